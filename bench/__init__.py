@@ -1,0 +1,1 @@
+"""The benchmark of unspool against its peers. Start it with `bench/run`."""

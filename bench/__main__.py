@@ -1,0 +1,93 @@
+"""Compare unspool with its peers, making the data and the peers' environments if they are absent.
+
+The exit status is 1 if a reader fails or values differ. A missed bar is only reported, because
+timings depend on the machine and on what else it does.
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+from bench import environments, memory, report, runner, workloads
+from bench.jobs import JOBS, Job
+from bench.readers import PEERS, READERS
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def folder(text: str) -> Path:
+    return Path(text).resolve()
+
+
+def arguments() -> argparse.Namespace:
+    # bench/run looks for --no-setup by its full name.
+    parser = argparse.ArgumentParser("bench/run", description=__doc__, allow_abbrev=False)
+    add, here = parser.add_argument, environments.BENCH
+    add("jobs", nargs="*", metavar="JOB", help=f"default: {' '.join(JOBS)}")
+    add("--data", type=folder, default=here / "data", metavar="DIR", help="default: bench/data")
+    add("--envs", type=folder, default=here / "envs", metavar="DIR", help="default: bench/envs")
+    add("--runs", type=positive, default=3, metavar="N", help="rounds to take medians of (3)")
+    add("--peers", default=",".join(PEERS), metavar="A,B", help="default: %(default)s")
+    add("--shards", type=positive, metavar="N", help="read only N shards, for a quick trial")
+    add("--json", type=Path, metavar="FILE", help="write every measurement there too")
+    add("--memory", action="store_true", help="measure unspool's peak memory and `head` instead")
+    add("--no-setup", action="store_true", help="do not run scripts/setup first")
+    args = parser.parse_args()
+    args.peers = [name for name in args.peers.split(",") if name]
+    for kind, given, known in (("job", args.jobs, JOBS), ("peer", args.peers, PEERS)):
+        if unknown := [name for name in given if name not in known]:
+            parser.error(f"unknown {kind} {unknown[0]!r}; choose from {', '.join(known)}")
+    return args
+
+
+def timed_files(job: Job, args: argparse.Namespace) -> list[Path]:
+    # Most peers share out whole files, so fewer files than cores would hold them back.
+    usual = max(job.shards, environments.CORES) if job.shards else None
+    return workloads.ensure(job.workload, args.data)[: args.shards or usual]
+
+
+def compare(jobs: list[Job], args: argparse.Namespace) -> int:
+    files = {job.name: timed_files(job, args) for job in jobs}
+    pythons = {
+        name: environments.ensure(READERS[name].environment, args.envs)
+        for name in ("unspool", *args.peers)
+        if any(name in job.readers for job in jobs)
+    }
+    results = [runner.compare(job, files[job.name], pythons, args.runs) for job in jobs]
+    print(report.speed(results))
+    if args.json:
+        report.write_json(args.json, jobs=[asdict(r) | {"ratio": r.ratio} for r in results])
+    return int(any(result.errors for result in results))
+
+
+def measure_memory(jobs: list[Job], args: argparse.Namespace) -> int:
+    try:
+        peaks = [
+            memory.peaks(job, workloads.ensure(job.workload, args.data)[: args.shards])
+            for job in jobs
+        ]
+        head = memory.head(workloads.ensure(workloads.DETECTION, args.data), args.runs)
+    except runner.RunError as error:
+        print(f"ERROR: unspool failed: {error}", file=sys.stderr)
+        return 1
+    print(report.memory(peaks, head))
+    if args.json:
+        report.write_json(args.json, memory=peaks, head=head)
+    return 0
+
+
+def main() -> int:
+    args = arguments()
+    jobs = [JOBS[name] for name in args.jobs or JOBS]
+    return measure_memory(jobs, args) if args.memory else compare(jobs, args)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,50 @@
+"""A virtual environment for each peer whose dependencies clash with those of the others."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+BENCH = Path(__file__).resolve().parent
+CORES = len(os.sched_getaffinity(0))
+
+
+def variables() -> dict[str, str]:
+    """The environment variables of every process that the benchmark starts."""
+    paths = [str(BENCH.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+    return os.environ | {
+        "PYTHONPATH": os.pathsep.join(paths),
+        "TF_CPP_MIN_LOG_LEVEL": "2",
+        "CUDA_VISIBLE_DEVICES": "",
+        "DO_NOT_TRACK": "1",
+    }
+
+
+def requirements(name: str) -> Path:
+    return BENCH / "requirements" / f"{name}.txt"
+
+
+def install(python: Path, name: str) -> None:
+    command = [str(python), "-m", "pip", "install", "--quiet", "-r", str(requirements(name))]
+    subprocess.run(command, check=True, stdout=sys.stderr)
+
+
+def ensure(name: str | None, envs: Path) -> Path | None:
+    """The interpreter of an environment, or None if it cannot be installed here."""
+    if name is None:
+        return Path(sys.executable)
+    python, stamp = envs / name / "bin" / "python", envs / name / "installed.txt"
+    wanted = requirements(name).read_text()
+    if python.exists() and stamp.exists() and stamp.read_text() == wanted:
+        return python
+    print(f"installing {envs / name}", file=sys.stderr)
+    try:
+        if not python.exists():
+            subprocess.run([sys.executable, "-m", "venv", str(envs / name)], check=True)
+        install(python, name)
+    except subprocess.CalledProcessError:
+        return None
+    stamp.write_text(wanted)
+    return python

@@ -1,0 +1,193 @@
+"""Write a workload with TensorFlow's own writer: `python -m bench.generate DIR WORKLOAD`.
+
+Every shard is seeded by its workload and number, so the output is reproducible for fixed
+versions of NumPy, Pillow and TensorFlow.
+"""
+
+from __future__ import annotations
+
+import io
+import sys
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from numpy.random import Generator
+from PIL import Image
+
+from bench.environments import CORES
+from bench.workloads import CATEGORICAL, DENSE, WORKLOADS, Workload
+
+PHOTOS = [
+    "astronaut.png",
+    "chelsea.png",
+    "coffee.png",
+    "hubble_deep_field.jpg",
+    "ihc.png",
+    "motorcycle_left.png",
+    "motorcycle_right.png",
+    "rocket.jpg",
+]
+LIST_OF = {bytes: "bytes_list", float: "float_list", int: "int64_list"}
+
+
+def fill(features: Any, row: dict[str, list[Any]]) -> None:
+    for name, values in row.items():
+        getattr(features.feature[name], LIST_OF[type(values[0])]).value.extend(values)
+
+
+def example(row: dict[str, list[Any]]) -> bytes:
+    message = tf.train.Example()
+    fill(message.features, row)
+    return message.SerializeToString(deterministic=True)
+
+
+@cache
+def photos() -> list[Image.Image]:
+    folder = files("skimage") / "data"
+    return [Image.open(str(folder / name)).convert("RGB") for name in PHOTOS]
+
+
+def photo_patch(rng: Generator, width: int, height: int) -> Image.Image:
+    photo = photos()[rng.integers(len(PHOTOS))]
+    scale = min(photo.width / width, photo.height / height) * rng.uniform(0.7, 0.999)
+    w, h = width * scale, height * scale
+    x, y = rng.uniform(0, photo.width - w), rng.uniform(0, photo.height - h)
+    return photo.resize((width, height), Image.Resampling.BICUBIC, (x, y, x + w, y + h))
+
+
+@cache
+def jpegs() -> list[tuple[bytes, int, int]]:
+    """A pool of 1500 baseline 4:2:0 JPEGs, as (bytes, width, height)."""
+    rng, pool = np.random.default_rng(0), []
+    for _ in range(1500):
+        size = (500, int(rng.integers(333, 418)))
+        width, height = size if rng.random() < 0.75 else size[::-1]
+        out = io.BytesIO()
+        photo_patch(rng, width, height).save(out, "JPEG", quality=90)
+        pool.append((out.getvalue(), width, height))
+    return pool
+
+
+def tabular(rng: Generator, shard: int, count: int) -> Iterator[bytes]:
+    """Criteo-like rows. Every third column is absent from 30% of the rows."""
+    names = DENSE + CATEGORICAL
+    vocabulary = [b"%08x" % n for n in rng.integers(1 << 32, size=10_000).tolist()]
+    dense = rng.lognormal(1, 2, (count, len(DENSE))).round()
+    codes = (len(vocabulary) ** rng.random((count, len(CATEGORICAL)))).astype(int) - 1
+    present = rng.random((count, len(names))) >= np.resize([0.3, 0, 0], len(names))
+    labels = (rng.random(count) < 0.25).astype(int).tolist()
+    lengths = rng.integers(1, 21, count)
+    history = rng.integers(1_000_000, size=(count, 20))
+    for i in range(count):
+        values = dense[i].tolist() + [vocabulary[code] for code in codes[i].tolist()]
+        row = {
+            k: [v] for k, v, keep in zip(names, values, present[i].tolist(), strict=True) if keep
+        }
+        yield example(row | {"label": [labels[i]], "history": history[i, : lengths[i]].tolist()})
+
+
+def tokens(rng: Generator, shard: int, count: int) -> Iterator[bytes]:
+    weights = 1 / np.arange(1, 50_001)
+    draws = rng.choice(50_000, 1 << 21, p=weights / weights.sum()).astype(np.uint16)
+    for _ in range(count):
+        yield example({"input_ids": draws[rng.integers(len(draws), size=2048)].tolist()})
+
+
+def detection(rng: Generator, shard: int, count: int) -> Iterator[bytes]:
+    for i in range(count):
+        jpeg, width, height = jpegs()[rng.integers(len(jpegs()))]
+        boxes, label = int(rng.geometric(1 / 7)), int(rng.integers(1000))
+        parts, labels = boxes * 17, rng.integers(80, size=boxes).tolist()
+        (xmin, xmax), (ymin, ymax) = np.sort(rng.random((2, 2, boxes)), axis=1)
+        row = {
+            "height": [height],
+            "width": [width],
+            "colorspace": [b"RGB"],
+            "channels": [3],
+            "format": [b"JPEG"],
+            "filename": [b"%02d%06d.jpg" % (shard, i)],
+            "id": [b"%02d%06d" % (shard, i)],
+            "encoded": [jpeg],
+            "extra": [b""],
+            "class/label": [label],
+            "class/text": [b"class %d" % label],
+            "class/conf": [rng.random()],
+            "object/bbox/xmin": xmin.tolist(),
+            "object/bbox/xmax": xmax.tolist(),
+            "object/bbox/ymin": ymin.tolist(),
+            "object/bbox/ymax": ymax.tolist(),
+            "object/bbox/label": labels,
+            "object/bbox/text": [b"object %d" % n for n in labels],
+            "object/bbox/conf": rng.random(boxes).tolist(),
+            "object/bbox/score": rng.random(boxes).tolist(),
+            "object/parts/x": rng.random(parts).tolist(),
+            "object/parts/y": rng.random(parts).tolist(),
+            "object/parts/v": rng.integers(3, size=parts).tolist(),
+            "object/parts/score": rng.random(parts).tolist(),
+            "object/count": [boxes],
+            "object/area": ((xmax - xmin) * (ymax - ymin)).tolist(),
+            "object/id": [b"%d-%d" % (i, n) for n in range(boxes)],
+        }
+        yield example({f"image/{name}": values for name, values in row.items()})
+
+
+def sequence(rng: Generator, shard: int, count: int) -> Iterator[bytes]:
+    for i in range(count):
+        message, frames = tf.train.SequenceExample(), int(rng.integers(120, 301))
+        labels = rng.integers(3862, size=rng.integers(1, 7)).tolist()
+        fill(message.context, {"id": [b"%d%04d" % (shard, i)], "labels": labels})
+        lists = message.feature_lists.feature_list
+        rgb, audio = lists["rgb"].feature, lists["audio"].feature
+        for frame in rng.integers(256, size=(frames, 1024), dtype=np.uint8):
+            rgb.add().bytes_list.value.append(frame.tobytes())
+        for values in rng.random((frames, 128), np.float32).tolist():
+            audio.add().float_list.value.extend(values)
+        yield message.SerializeToString(deterministic=True)
+
+
+RECORDS: dict[str, Callable[[Generator, int, int], Iterator[bytes]]] = {
+    "tabular": tabular,
+    "tokens": tokens,
+    "sequence": sequence,
+    "detection": detection,
+}
+
+
+def write_tfrecord(path: Path, index_path: Path, records: Iterable[bytes]) -> None:
+    """Write the records and the "offset size" index that DALI requires."""
+    offset = 0
+    with tf.io.TFRecordWriter(str(path)) as out, index_path.open("w") as index:
+        for record in records:
+            out.write(record)
+            print(offset, len(record) + 16, file=index)
+            offset += len(record) + 16
+
+
+def write_shard(data: Path, workload: Workload, shard: int) -> None:
+    path = workload.paths(data)[shard]
+    if path.exists():
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    rng = np.random.default_rng([zlib.crc32(workload.name.encode()), shard])
+    records = RECORDS[workload.name](rng, shard, workload.records_per_shard)
+    # Renamed at the end, so that an interrupted run leaves nothing that passes for a shard.
+    unfinished = path.with_name(f".{path.name}.partial")
+    write_tfrecord(unfinished, path.with_suffix(".idx"), records)
+    unfinished.rename(path)
+
+
+def main() -> None:
+    data, workload = Path(sys.argv[1]), WORKLOADS[sys.argv[2]]
+    with ProcessPoolExecutor(min(CORES, workload.shards)) as pool:
+        list(pool.map(partial(write_shard, data, workload), range(workload.shards)))
+
+
+if __name__ == "__main__":
+    main()

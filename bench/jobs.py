@@ -1,0 +1,162 @@
+"""What is measured: the data, the declared fields, each reader's settings and the bar."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from bench import workloads
+from bench.workloads import Workload
+
+
+@dataclass(frozen=True)
+class Field:
+    """A declared field, which each reader puts in its own terms.
+
+    A scalar defaults to 0 or b"". The shape is that of one step if `steps` is set.
+    """
+
+    dtype: Literal["int64", "float32", "bytes", "uint8"]
+    shape: tuple[int | None, ...] = ()
+    steps: bool = False
+    encoding: Literal["raw"] | None = None
+
+    @property
+    def stored(self) -> str:
+        """The dtype in the file."""
+        return "bytes" if self.encoding else self.dtype
+
+    @property
+    def scalar(self) -> bool:
+        return self.shape == () and not self.steps
+
+    @property
+    def ragged(self) -> bool:
+        return self.shape == (None,)
+
+    @property
+    def default(self) -> bytes | int:
+        return b"" if self.stored == "bytes" else 0
+
+
+@dataclass(frozen=True)
+class Tuning:
+    batch: int
+    pool: Literal["auto", "none", "threads", "processes"] = "auto"
+    """Who runs in parallel: left to the reader, nobody, a thread or DataLoader worker per core."""
+    limit: int | None = None
+    """Records for each worker, which keeps the runs of the slowest peers short."""
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    workload: Workload
+    fields: dict[str, Field]
+    bar: float
+    """The multiple of the fastest peer that unspool is to reach."""
+    readers: dict[str, Tuning]
+    shards: int | None = None
+    """How many are timed, where all of them would keep the peers busy for too long."""
+    memory_bar_mb: int = 250
+
+    @property
+    def has_steps(self) -> bool:
+        return any(field.steps for field in self.fields.values())
+
+
+def named(prefix: str, names: str, field: Field) -> dict[str, Field]:
+    return {prefix + name: field for name in names.split()}
+
+
+INT, FLOAT, BYTES = Field("int64"), Field("float32"), Field("bytes")
+INTS, FLOATS, STRINGS = Field("int64", (None,)), Field("float32", (None,)), Field("bytes", (None,))
+
+DETECTION = (
+    named("image/", "height width channels class/label object/count", INT)
+    | named("image/", "colorspace format filename id encoded extra class/text", BYTES)
+    | named("image/", "class/conf", FLOAT)
+    | named("image/object/bbox/", "xmin xmax ymin ymax conf score", FLOATS)
+    | named("image/object/", "parts/x parts/y parts/score area", FLOATS)
+    | named("image/object/", "bbox/label parts/v", INTS)
+    | named("image/object/", "bbox/text id", STRINGS)
+)
+
+_JOBS = [
+    Job(
+        "tabular",
+        workloads.TABULAR,
+        {"label": INT, "history": INTS}
+        | dict.fromkeys(workloads.DENSE, FLOAT)
+        | dict.fromkeys(workloads.CATEGORICAL, BYTES),
+        bar=8,
+        shards=4,
+        readers={
+            "unspool": Tuning(1024),
+            "tf.data": Tuning(1024),
+            "tf.data-tensors": Tuning(1024),
+            "tfx-bsl": Tuning(4096, "threads"),
+            "rustfrecord": Tuning(1024, "none", limit=20_480),
+            "tfrecord": Tuning(1024, "processes", limit=5_120),
+        },
+    ),
+    Job(
+        "tokens",
+        workloads.TOKENS,
+        {"input_ids": Field("int64", (2048,))},
+        bar=5,
+        shards=4,
+        readers={
+            "unspool": Tuning(256),
+            "tf.data": Tuning(64),
+            "tfx-bsl": Tuning(64, "threads"),
+            "dali": Tuning(256, "threads"),
+            "rustfrecord": Tuning(256, "none", limit=16_000),
+            "tfrecord": Tuning(256, "processes", limit=4_096),
+        },
+    ),
+    Job(
+        "sequence",
+        workloads.SEQUENCE,
+        {
+            "id": BYTES,
+            "labels": INTS,
+            "rgb": Field("uint8", (1024,), steps=True, encoding="raw"),
+            "audio": Field("float32", (128,), steps=True),
+        },
+        bar=3,
+        readers={
+            "unspool": Tuning(32),
+            "tf.data": Tuning(32),
+            "tfx-bsl": Tuning(8, "threads"),
+            "tfrecord": Tuning(8, "processes", limit=800),
+        },
+    ),
+    Job(
+        "detection-parse",
+        workloads.DETECTION,
+        DETECTION,
+        bar=4,
+        readers={
+            "unspool": Tuning(128),
+            "tf.data": Tuning(128, "threads"),
+            "tfx-bsl": Tuning(64, "threads"),
+            "dali": Tuning(256, "threads"),
+            "rustfrecord": Tuning(64, "none"),
+            "tfrecord": Tuning(64, "none", limit=6_000),
+        },
+    ),
+    Job(
+        "detection-label",
+        workloads.DETECTION,
+        {"image/class/label": INT},
+        bar=3,
+        readers={
+            "unspool": Tuning(256),
+            "tf.data": Tuning(64, "threads"),
+            "dali": Tuning(256, "threads"),
+            "tfrecord": Tuning(256, "processes"),
+        },
+    ),
+]
+JOBS = {job.name: job for job in _JOBS}

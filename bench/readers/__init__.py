@@ -1,0 +1,31 @@
+"""unspool and its peers, a module each, imported only in the environment that has the library.
+
+A module has two functions:
+
+- `read(task, sink)` builds the pipeline, hands every batch to `sink` and returns the number of
+  records. It is timed, so the module imports at its top all that this needs.
+- `columns(job, batch)` turns such a batch into what `digest.of_column` takes. It is not timed.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Reader:
+    module: str
+    environment: str | None = None
+    """The name of a file in `requirements/`; None for the repository's own environment."""
+
+
+READERS = {
+    "unspool": Reader("unspool"),
+    "tf.data": Reader("tf_data"),
+    "tf.data-tensors": Reader("tf_data_tensors"),
+    "tfx-bsl": Reader("tfx_bsl", "tfx"),
+    "dali": Reader("dali", "dali"),
+    "rustfrecord": Reader("rustfrecord", "rustfrecord"),
+    "tfrecord": Reader("tfrecord", "torch"),
+}
+PEERS = [name for name in READERS if name != "unspool"]

@@ -1,0 +1,32 @@
+"""rustfrecord: a Rust reader that gives a dict of arrays per record."""
+
+from __future__ import annotations
+
+from itertools import chain, islice
+from typing import Any
+
+import torch
+from rustfrecord import Reader
+
+from bench.jobs import STRINGS, Job
+from bench.readers.common import Batches, Sink, Task, chunks, collate, fan_out, uncollate
+
+torch.set_num_threads(1)
+
+
+def read(task: Task, sink: Sink) -> int:
+    def batches(files: list[str]) -> Batches:
+        rows = chain.from_iterable(Reader(file, compressed=False) for file in files)
+        for chunk in chunks(islice(rows, task.tuning.limit), task.tuning.batch):
+            yield len(chunk), collate(chunk, task.job.fields)
+
+    return fan_out(task, batches, sink)
+
+
+def columns(job: Job, batch: Any) -> dict[str, Any]:
+    # It joins a list of strings into one array, so those cannot be compared.
+    return {
+        name: uncollate(field, *batch[name])
+        for name, field in job.fields.items()
+        if field != STRINGS
+    }

@@ -1,0 +1,81 @@
+"""tf.data: interleaved files, then batched parsing in parallel, unordered and prefetched."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from bench.environments import CORES
+from bench.jobs import Field, Job
+from bench.readers.common import Sink, Task, drain, split
+
+DTYPES = {"int64": tf.int64, "float32": tf.float32, "bytes": tf.string}
+
+
+def records(task: Task, files: Any) -> Any:
+    return tf.data.TFRecordDataset(files, buffer_size=1 << 18).batch(task.tuning.batch)
+
+
+def feature(field: Field) -> Any:
+    dtype = DTYPES[field.stored]
+    if field.ragged or field.steps:
+        return tf.io.RaggedFeature(dtype)
+    if field.scalar:
+        return tf.io.FixedLenFeature([], dtype, field.default)
+    return tf.io.FixedLenFeature(field.shape, dtype)
+
+
+def parse(job: Job, serialized: Any) -> dict[str, Any]:
+    context = {name: feature(field) for name, field in job.fields.items() if not field.steps}
+    if not job.has_steps:
+        return tf.io.parse_example(serialized, context)
+    lists = {name: feature(field) for name, field in job.fields.items() if field.steps}
+    row, steps, _ = tf.io.parse_sequence_example(serialized, context, lists)
+    for name, value in steps.items():
+        if job.fields[name].encoding == "raw":
+            value = value.with_flat_values(
+                tf.io.decode_raw(value.flat_values, job.fields[name].dtype)
+            )
+        row[name] = value
+    return row
+
+
+def dataset(task: Task) -> Any:
+    # AutoGraph has nothing to convert here, and trying would count against tf.data.
+    @tf.autograph.experimental.do_not_convert
+    def source(file: Any) -> Any:
+        return records(task, file)
+
+    @tf.autograph.experimental.do_not_convert
+    def flat(serialized: Any) -> Any:
+        # Plain tensors cross into Python faster than a dict of ragged ones.
+        row = parse(task.job, serialized)
+        values = [row[name] for name in task.job.fields]
+        return tf.size(serialized), tuple(tf.nest.flatten(values, expand_composites=True))
+
+    auto = task.tuning.pool == "auto"
+    return (
+        tf.data.Dataset.from_tensor_slices(task.files)
+        .interleave(source, CORES, num_parallel_calls=CORES, deterministic=False)
+        .map(flat, num_parallel_calls=tf.data.AUTOTUNE if auto else CORES, deterministic=False)
+        .prefetch(tf.data.AUTOTUNE if auto else CORES)
+    )
+
+
+def read(task: Task, sink: Sink) -> int:
+    return drain(dataset(task).as_numpy_iterator(), sink)
+
+
+def columns(job: Job, batch: Any) -> dict[str, Any]:
+    parts, result = map(np.asarray, batch), {}
+    for name, field in job.fields.items():
+        values = next(parts)
+        if field.steps:
+            offsets, _value_offsets = next(parts), next(parts)
+            values = split(values.reshape(-1, *field.shape), offsets)
+        elif field.ragged:
+            values = split(values, next(parts))
+        result[name] = values
+    return result

@@ -1,0 +1,112 @@
+"""The results as tables, which are valid Markdown, and as JSON."""
+
+from __future__ import annotations
+
+import json
+import platform
+import re
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from bench.environments import CORES
+from bench.memory import Head, Peaks
+from bench.runner import Comparison
+
+
+def machine() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    processor = model[1] if model else platform.machine()
+    return f"{CORES} cores of {processor}, Python {platform.python_version()}"
+
+
+def table(header: dict[str, str], rows: list[list[str]]) -> str:
+    """Lay out rows under a header that maps each title to its alignment, "<" or ">"."""
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    layout = list(zip(header.values(), widths, strict=True))
+    rule = ["-" * (width - 1) + (":" if align == ">" else "-") for align, width in layout]
+    lines = (
+        " | ".join(
+            f"{cell:{align}{width}}" for cell, (align, width) in zip(row, layout, strict=True)
+        )
+        for row in (list(header), rule, *rows)
+    )
+    return "\n".join(f"| {line} |" for line in lines)
+
+
+def verdict(result: Comparison) -> str:
+    if result.errors:
+        return "FAILED"
+    if result.ratio is None:
+        return "no peer"
+    word = "met" if result.ratio >= result.bar else "MISSED"
+    return f"{word}, PEERS ABSENT" if result.absent else word
+
+
+def reader_rows(result: Comparison) -> list[list[str]]:
+    rows = []
+    for name in filter(result.samples.__contains__, ["unspool", *result.peers]):
+        rates = [sample.rate for sample in result.samples[name]]
+        rows.append(
+            [
+                result.job,
+                name,
+                f"{result.rate(name):,.0f}",
+                f"{min(rates):,.0f} to {max(rates):,.0f}" if len(rates) > 1 else "",
+                str(len(rates)),
+                f"{result.peak_mb(name):,.0f}",
+                "" if name == "unspool" else "same" if name in result.agreed else "NOT CONFIRMED",
+            ]
+        )
+    return rows + [[result.job, name, "ABSENT", "", "0", "", ""] for name in result.absent]
+
+
+def summary_row(result: Comparison) -> list[str]:
+    ours = "unspool" in result.samples
+    peer = result.peers[0] if result.peers else None
+    return [
+        result.job,
+        f"{result.rate('unspool'):,.0f}" if ours else "",
+        peer or "",
+        f"{result.rate(peer):,.0f}" if peer else "",
+        f"{result.ratio:.2f}x" if result.ratio else "",
+        f"{result.bar:g}x",
+        f"{result.peak_mb('unspool'):,.0f}" if ours else "",
+        f"{result.peak_mb(peer):,.0f}" if peer else "",
+        verdict(result),
+    ]
+
+
+def speed(results: list[Comparison]) -> str:
+    readers = {"Job": "<", "Reader": "<", "Records/s": ">", "Range": ">", "Runs": ">"}
+    readers |= {"Peak MB": ">", "Values": "<"}
+    summary = {"Job": "<", "unspool/s": ">", "Fastest peer": "<", "Peer/s": ">", "Ratio": ">"}
+    summary |= {"Bar": ">", "unspool MB": ">", "Peer MB": ">", "Result": "<"}
+    parts = [
+        machine(),
+        table(readers, [row for result in results for row in reader_rows(result)]),
+        table(summary, [summary_row(result) for result in results]),
+    ]
+    if absent := sorted({name for result in results for name in result.absent}):
+        parts.append(f"WARNING: could not install {', '.join(absent)}. Ratios may be too high.")
+    parts += [f"ERROR in {result.job}: {error}" for result in results for error in result.errors]
+    return "\n\n".join(parts)
+
+
+def memory(peaks: list[Peaks], head: Head) -> str:
+    header = {"Job": "<", "Peak MB": ">", "10x the data": ">", "Slow consumer": ">", "Bar": ">"}
+    rows = []
+    for peak in peaks:
+        sizes = (peak.once_mb, peak.tenfold_mb, peak.slow_mb)
+        result = "met" if max(sizes) < peak.bar_mb else "MISSED"
+        rows.append([peak.job, *(f"{size:,.0f}" for size in (*sizes, peak.bar_mb)), result])
+    result = "met" if head.seconds <= head.bar_seconds else "MISSED"
+    line = (
+        f"unspool head on {head.data_bytes / 1e9:.1f} GB: {head.seconds:.3f} s"
+        f" (bar {head.bar_seconds} s: {result})"
+    )
+    return "\n\n".join([machine(), table(header | {"Result": "<"}, rows), line])
+
+
+def write_json(path: Path, **results: Any) -> None:
+    path.write_text(json.dumps({"machine": machine(), **results}, indent=2, default=asdict) + "\n")

@@ -1,0 +1,121 @@
+"""Run unspool and the peers alternately, each time in a fresh process."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import median
+
+from bench import digest, environments
+from bench.jobs import Job
+from bench.worker import Sample
+
+CONTENDER = 0.6
+"""A peer below this share of the fastest peer's rate in the first round runs no more."""
+TIMEOUT_SECONDS = 900
+
+
+class RunError(Exception):
+    """A process of the benchmark failed."""
+
+
+@dataclass
+class Comparison:
+    job: str
+    bar: float
+    samples: dict[str, list[Sample]] = field(default_factory=dict)
+    agreed: list[str] = field(default_factory=list)
+    absent: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+
+    def rate(self, reader: str) -> float:
+        return median(sample.rate for sample in self.samples[reader])
+
+    def peak_mb(self, reader: str) -> float:
+        return max(sample.peak_mb for sample in self.samples[reader])
+
+    @property
+    def peers(self) -> list[str]:
+        """The peers that ran, fastest first."""
+        names = (name for name in self.samples if name != "unspool")
+        return sorted(names, key=self.rate, reverse=True)
+
+    @property
+    def ratio(self) -> float | None:
+        if "unspool" not in self.samples or not self.peers:
+            return None
+        return self.rate("unspool") / self.rate(self.peers[0])
+
+
+def execute(command: list[str]) -> str:
+    try:
+        done = subprocess.run(
+            command,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            env=environments.variables(),
+            timeout=TIMEOUT_SECONDS,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise RunError(str(error)) from error
+    if done.returncode:
+        raise RunError(f"exit status {done.returncode}\n{done.stderr[-2000:].rstrip()}")
+    return done.stdout
+
+
+def run_once(python: Path, job: Job, reader: str, files: list[Path], *options: str) -> Sample:
+    command = [str(python), "-m", "bench.worker", job.name, reader, *map(str, files), *options]
+    sample = Sample(**json.loads(execute(command).splitlines()[-1]))
+    expected = len(files) * job.workload.records_per_shard
+    if job.readers[reader].limit is None and sample.records != expected:
+        raise RunError(f"read {sample.records} records of {expected}")
+    print(f"{job.name:<18}{reader:<18}{sample.rate:>12,.0f} records/s", file=sys.stderr)
+    return sample
+
+
+def compare(
+    job: Job, files: list[Path], pythons: Mapping[str, Path | None], rounds: int
+) -> Comparison:
+    """Measure the job's readers that are in `pythons`, where None stands for an absent one."""
+    result = Comparison(job.name, job.bar)
+    result.absent = [name for name in job.readers if name in pythons and not pythons[name]]
+    running = {name: python for name in job.readers if (python := pythons.get(name))}
+
+    def run_round(digests: Path | None) -> None:
+        for name, python in list(running.items()):
+            options = ["--digest", str(digests / f"{name}.npz")] if digests else []
+            try:
+                sample = run_once(python, job, name, files, *options)
+            except RunError as error:
+                result.errors.append(f"{name} failed: {error}")
+                del running[name]
+            else:
+                result.samples.setdefault(name, []).append(sample)
+
+    with tempfile.TemporaryDirectory() as folder:
+        run_round(Path(folder))
+        if "unspool" not in running:
+            return result
+        check(job, Path(folder), result)
+    for name in result.peers:
+        if result.rate(name) < CONTENDER * result.rate(result.peers[0]):
+            del running[name]
+    for _ in range(rounds - 1):
+        run_round(None)
+    return result
+
+
+def check(job: Job, digests: Path, result: Comparison) -> None:
+    ours = digest.load(digests / "unspool.npz")
+    for name in result.peers:
+        theirs = digest.load(digests / f"{name}.npz")
+        if problem := digest.difference(ours, theirs, whole=job.readers[name].limit is None):
+            result.errors.append(f"unspool and {name} gave different values: {problem}")
+        else:
+            result.agreed.append(name)

@@ -1,0 +1,44 @@
+"""Where the data of the benchmark lies. `generate` says what is in it."""
+
+from __future__ import annotations
+
+import importlib.util
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench import environments
+
+DENSE = [f"I{i}" for i in range(1, 14)]
+CATEGORICAL = [f"C{i}" for i in range(1, 27)]
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    shards: int
+    records_per_shard: int
+
+    def paths(self, data: Path) -> list[Path]:
+        return [data / self.name / f"{shard:02d}.tfrecord" for shard in range(self.shards)]
+
+
+TABULAR = Workload("tabular", 8, 100_000)
+TOKENS = Workload("tokens", 8, 32_000)
+SEQUENCE = Workload("sequence", 8, 800)
+DETECTION = Workload("detection", 16, 3_000)
+WORKLOADS = {workload.name: workload for workload in (TABULAR, TOKENS, SEQUENCE, DETECTION)}
+
+
+def ensure(workload: Workload, data: Path) -> list[Path]:
+    """The shards. Another process writes absent ones, to keep TensorFlow out of this one."""
+    paths = workload.paths(data)
+    if all(path.exists() for path in paths):
+        return paths
+    if importlib.util.find_spec("skimage") is None:
+        environments.install(Path(sys.executable), "generate")
+    print(f"writing {data / workload.name}", file=sys.stderr)
+    command = [sys.executable, "-m", "bench.generate", str(data), workload.name]
+    subprocess.run(command, check=True, env=environments.variables())
+    return paths
