@@ -1,0 +1,125 @@
+//! The flags that every command shares, and reading by them.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueEnum};
+use unspool::internal::parse_size;
+use unspool::{Dataset, Declaration, Fields, Infer, Limits, Options, Record};
+
+use crate::failure::{Failure, Result, warn};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Records {
+    /// All of a small dataset, and the starts of some files of a large one
+    Sample,
+    /// All records, at the cost of one more pass
+    All,
+}
+
+#[derive(Args)]
+pub struct Input {
+    /// A file, folder, glob, braces (train-{000..127}), name@N, or - for standard input
+    #[arg(required = true, value_name = "SRC")]
+    sources: Vec<PathBuf>,
+    /// Read only these fields; new=old renames one
+    #[arg(long, value_name = "A,B,NEW=OLD", value_delimiter = ',')]
+    select: Option<Vec<String>>,
+    /// Declarations, in the form that `inspect --json` prints
+    #[arg(long, value_name = "FILE")]
+    schema: Option<PathBuf>,
+    /// The records that the schema is inferred from
+    #[arg(long, value_name = "RECORDS", default_value = "sample")]
+    infer: Records,
+    /// Require this format instead of telling it from content
+    #[arg(long)]
+    format: Option<String>,
+    /// Stop after this many records
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    /// Threads to read with [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<usize>,
+    /// Change one of the limits on input, as in record_size=4GiB
+    #[arg(long, value_name = "NAME=VALUE")]
+    max: Vec<String>,
+}
+
+impl Input {
+    pub fn limit(&self) -> usize {
+        self.limit.unwrap_or(usize::MAX)
+    }
+
+    /// Runs `job`, and once more with a schema from all records if the sampled one proves wrong.
+    pub fn with_dataset<T>(&self, infer_all: bool, mut job: impl FnMut(&Dataset) -> Result<T>) -> Result<T> {
+        let infer = if infer_all || self.infer == Records::All { Infer::All } else { Infer::Sample };
+        let options = self.options()?;
+        let dataset = options.clone().infer(infer).open_all(&self.sources)?;
+        dataset.warnings().iter().for_each(warn);
+        match job(&dataset) {
+            Err(Failure::Engine(error)) if error.outgrew_sample() && infer == Infer::Sample => {
+                let place = error
+                    .path()
+                    .zip(error.record())
+                    .map(|(path, record)| format!("record {record} of {}", path.display()));
+                warn(format!(
+                    "{} does not fit the inferred schema. Going on with one from all records; --infer all uses that from the start",
+                    place.as_deref().unwrap_or("a record")
+                ));
+                job(&options.infer(Infer::All).reopen(&dataset)?)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Shows `visit` each of the first `most` records once, with its number.
+    pub fn each_record(&self, most: usize, mut visit: impl FnMut(usize, &Record) -> Result) -> Result {
+        let mut done = 0;
+        self.with_dataset(false, |dataset| {
+            for (number, record) in dataset.records().take(most.min(self.limit())).enumerate() {
+                let record = record?;
+                if number == done {
+                    visit(number, &record)?;
+                    done += 1;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn options(&self) -> Result<Options> {
+        let mut limits = Limits::default();
+        for setting in &self.max {
+            let usage = || Failure::Usage(format!("--max takes NAME=VALUE, not {setting:?}"));
+            let (name, value) = setting.split_once('=').ok_or_else(usage)?;
+            limits.set(name, parse_size(value)?)?;
+        }
+        let mut options = Options::new().limits(limits);
+        if let Some(fields) = self.fields()? {
+            options = options.fields(fields);
+        }
+        if let Some(format) = &self.format {
+            options = options.format(format);
+        }
+        Ok(self.threads.into_iter().fold(options, Options::threads))
+    }
+
+    /// With both flags, `--select` chooses among the declarations and the stored fields.
+    fn fields(&self) -> Result<Option<Fields>> {
+        let declared = self.schema.as_deref().map(read_schema).transpose()?;
+        let Some(selection) = &self.select else { return Ok(declared) };
+        let declared = declared.unwrap_or_default();
+        Ok(Some(selection.iter().fold(Fields::new(), |fields, item| {
+            let (name, source) = item.split_once('=').unwrap_or((item, item));
+            let source = source.trim();
+            fields.declare(name.trim(), declared.get(source).unwrap_or_else(|| Declaration::stored(source)))
+        })))
+    }
+}
+
+fn read_schema(path: &Path) -> Result<Fields> {
+    let usage =
+        |error: &dyn std::error::Error| Failure::Usage(format!("--schema {}: {error}", path.display()));
+    Fields::from_json(&fs::read_to_string(path).map_err(|error| usage(&error))?)
+        .map_err(|error| usage(&error))
+}

@@ -1,0 +1,54 @@
+//! The `unspool` command, as a library so that the Python package can ship it too.
+
+mod cat;
+mod failure;
+mod head;
+mod input;
+mod inspect;
+mod preview;
+
+use std::ffi::OsString;
+use std::io::{self, BufWriter, Write};
+
+use clap::{Parser, Subcommand};
+
+use failure::Failure;
+
+/// Read machine-learning data containers in place.
+#[derive(Parser)]
+#[command(name = "unspool", bin_name = "unspool", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show the format, size and fields of a dataset
+    Inspect(inspect::Inspect),
+    /// Show the first records, for a person
+    Head(head::Head),
+    /// Print every record as a line of JSON
+    Cat(cat::Cat),
+}
+
+/// Runs the command whose name and arguments these are, and gives its exit status.
+#[doc(hidden)]
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let command = match Arguments::try_parse_from(arguments) {
+        Ok(arguments) => arguments.command,
+        Err(error) => {
+            let _nowhere_left_to_report = error.print();
+            return if error.use_stderr() { 2 } else { 0 };
+        }
+    };
+    let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+    let outcome = match command {
+        Command::Inspect(command) => command.run(&mut out),
+        Command::Head(command) => command.run(&mut out),
+        Command::Cat(command) => command.run(&mut out),
+    };
+    // The good records come out before the fault does.
+    let flushed = out.flush().map_err(Failure::from);
+    outcome.and(flushed).map_or_else(Failure::report, |()| 0)
+}

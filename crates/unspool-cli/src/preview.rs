@@ -1,0 +1,127 @@
+//! Values and figures, short enough for a line and safe for a terminal.
+
+use std::io;
+
+use bytesize::ByteSize;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unspool::internal::{Number, counted, printable, shape_text};
+use unspool::{Array, DType, Value};
+
+const DEFAULT_WIDTH: usize = 120;
+const LEAST_ROOM: usize = 32;
+
+/// The columns left for a value on a line of which `used` are taken.
+pub fn room_after(used: usize) -> usize {
+    let width =
+        terminal_size::terminal_size_of(io::stdout()).map_or(DEFAULT_WIDTH, |(width, _)| width.0.into());
+    width.saturating_sub(used).max(LEAST_ROOM)
+}
+
+/// `value` in about `room` columns. What is left out is marked, and its size given.
+pub fn preview(value: Value<'_>, room: usize) -> String {
+    match value {
+        Value::Str(text) => quoted(text, room),
+        Value::Bytes(bytes) => match str::from_utf8(bytes) {
+            Ok(text) if reads_as_text(text) => quoted(text, room),
+            _ => binary(bytes, room),
+        },
+        Value::Array(array) => {
+            let element = |index| element(&array, index);
+            match array.shape() {
+                [] => element(0),
+                [len] => sequence((0..*len).map(element), &counted(*len, "value"), room),
+                shape => {
+                    let elements = (0..shape.iter().product()).map(element);
+                    let shape = shape_text(shape);
+                    format!("{shape} {}", sequence(elements, "", room.saturating_sub(shape.len() + 1)))
+                }
+            }
+        }
+        Value::List(items) => {
+            let (total, each) =
+                (counted(items.len(), "item"), room.saturating_sub(if items.len() > 1 { 18 } else { 2 }));
+            sequence(items.map(|item| preview(item, each)), &total, room)
+        }
+        _ => "missing".to_owned(),
+    }
+}
+
+/// Arrays of small numbers are often valid UTF-8, but mostly control characters.
+fn reads_as_text(text: &str) -> bool {
+    let start = &text.as_bytes()[..text.len().min(256)];
+    4 * start.iter().filter(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace()).count()
+        <= start.len()
+}
+
+fn quoted(text: &str, room: usize) -> String {
+    let ending = format!("…\" ({})", size(text.len() as u64));
+    let (mut out, mut width, mut cut_at) = (String::from('"'), 1, 1);
+    for c in text.chars() {
+        let shown = if matches!(c, '"' | '\\') {
+            format!("\\{c}")
+        } else {
+            printable(c.encode_utf8(&mut [0; 4])).into_owned()
+        };
+        width += shown.chars().map(|c| c.width().unwrap_or(0).max(1)).sum::<usize>();
+        if width >= room.max(LEAST_ROOM / 2) {
+            out.truncate(cut_at);
+            return out + &ending;
+        }
+        out += &shown;
+        if width + ending.width() <= room.max(ending.width() + 6) {
+            cut_at = out.len();
+        }
+    }
+    out + "\""
+}
+
+fn binary(bytes: &[u8], room: usize) -> String {
+    let total = size(bytes.len() as u64);
+    let shown = bytes.len().min(8).min(room.saturating_sub(total.len() + 5) / 3);
+    let start: String = bytes[..shown].iter().map(|byte| format!(" {byte:02x}")).collect();
+    format!("<{total}:{start}{}>", if shown < bytes.len() { " …" } else { "" })
+}
+
+/// At least the first item, and as many more as fit.
+fn sequence(items: impl Iterator<Item = String>, total: &str, room: usize) -> String {
+    let ending = if total.is_empty() { ", …]".to_owned() } else { format!(", …] ({total})") };
+    let (mut out, mut cut_at) = (String::from('['), 1);
+    for (index, item) in items.enumerate() {
+        out = if index == 0 { out + &item } else { format!("{out}, {item}") };
+        if index == 0 || out.width() + ending.width() <= room {
+            cut_at = out.len();
+        } else if out.width() >= room {
+            out.truncate(cut_at);
+            return out + &ending;
+        }
+    }
+    out + "]"
+}
+
+fn element(array: &Array<'_>, index: usize) -> String {
+    let text = |dtype: DType, index| {
+        dtype.number(array.bytes(), index).map_or_else(String::new, |it| number(it, dtype))
+    };
+    match array.dtype().complex_part() {
+        Some(part) => format!("{}+{}j", text(part, 2 * index), text(part, 2 * index + 1)).replace("+-", "-"),
+        None => text(array.dtype(), index),
+    }
+}
+
+/// The shortest text that reads back as this element of `dtype`.
+pub fn number(number: Number, dtype: DType) -> String {
+    match number {
+        Number::Int(value) if dtype == DType::Bool => (value != 0).to_string(),
+        Number::Float(value) if dtype != DType::Float64 => format!("{:?}", value as f32),
+        _ => number.to_string(),
+    }
+}
+
+pub fn size(bytes: u64) -> String {
+    if bytes < 1000 { counted(bytes as usize, "byte") } else { ByteSize(bytes).display().si().to_string() }
+}
+
+/// With commas between thousands.
+pub fn grouped(count: u64) -> String {
+    if count < 1000 { count.to_string() } else { format!("{},{:03}", grouped(count / 1000), count % 1000) }
+}

@@ -1,0 +1,46 @@
+//! The Arrow C stream.
+
+use std::task::Poll;
+use std::thread::{self, ThreadId};
+
+use arrow_array::ffi_stream::FFI_ArrowArrayStream;
+use arrow_array::{RecordBatch, RecordBatchReader};
+use arrow_schema::{ArrowError, SchemaRef};
+use pyo3::prelude::*;
+use pyo3::types::PyCapsule;
+use unspool::ArrowBatches;
+
+use crate::iterators::PATIENCE;
+
+pub fn stream(py: Python<'_>, batches: ArrowBatches) -> PyResult<Bound<'_, PyCapsule>> {
+    let reader = Interruptible { batches, caller: thread::current().id() };
+    PyCapsule::new_with_value(py, FFI_ArrowArrayStream::new(Box::new(reader)), c"arrow_array_stream")
+}
+
+/// A consumer reads the whole stream in one call, during which Python looks at no signal.
+struct Interruptible {
+    batches: ArrowBatches,
+    /// On another thread, taking Python's lock could deadlock with the caller.
+    caller: ThreadId,
+}
+
+impl Iterator for Interruptible {
+    type Item = Result<RecordBatch, ArrowError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            if thread::current().id() == self.caller && Python::attach(|py| py.check_signals().is_err()) {
+                return Some(Err(ArrowError::ExternalError("interrupted".into())));
+            }
+            if let Poll::Ready(item) = self.batches.poll(PATIENCE) {
+                return item;
+            }
+        }
+    }
+}
+
+impl RecordBatchReader for Interruptible {
+    fn schema(&self) -> SchemaRef {
+        self.batches.schema()
+    }
+}

@@ -1,0 +1,33 @@
+//! The engine's errors as Python's.
+
+use pyo3::exceptions::{PyFileNotFoundError, PyOSError, PyValueError};
+use pyo3::prelude::*;
+use unspool::{Error, ErrorKind};
+
+const ENOENT: i32 = 2;
+
+pub fn to_python(error: Error) -> PyErr {
+    let message = error.to_string();
+    let class = match (error.kind(), error.os_code()) {
+        (ErrorKind::Argument, _) => return PyValueError::new_err(message),
+        (ErrorKind::NotFound, _) => return PyFileNotFoundError::new_err((ENOENT, message)),
+        // Python picks the subclass, such as `PermissionError`, by the number.
+        (ErrorKind::Io, Some(code)) => return PyOSError::new_err((code, message)),
+        (ErrorKind::Corrupt, _) => "CorruptError",
+        (ErrorKind::Schema, _) => "SchemaError",
+        (ErrorKind::Format, _) => "FormatError",
+        (ErrorKind::Limit, _) => "LimitError",
+        _ => "Error",
+    };
+    Python::attach(|py| {
+        let place = (
+            message,
+            error.path().map(|path| path.as_os_str()),
+            error.record(),
+            error.offset(),
+            error.field(),
+        );
+        let made = py.import("unspool._errors").and_then(|module| module.getattr(class)?.call1(place));
+        made.map_or_else(|failure| failure, PyErr::from_value)
+    })
+}

@@ -1,0 +1,85 @@
+//! Iterators that wait without Python's lock, and answer Ctrl-C meanwhile.
+
+use std::sync::{Mutex, PoisonError};
+use std::task::Poll;
+use std::time::Duration;
+
+use pyo3::prelude::*;
+use pyo3::sync::MutexExt;
+use pyo3::types::{PyDict, PyString};
+use unspool::{Batch, Batches};
+
+use crate::errors::to_python;
+use crate::values;
+
+/// How long a signal may wait to be noticed.
+pub const PATIENCE: Duration = Duration::from_millis(50);
+
+pub fn next_batch(py: Python<'_>, batches: &mut Batches) -> PyResult<Option<Batch>> {
+    loop {
+        // Before the batch is taken, so that an interrupt cannot lose one.
+        py.check_signals()?;
+        if let Poll::Ready(batch) = py.detach(|| batches.poll(PATIENCE)) {
+            return batch.transpose().map_err(to_python);
+        }
+    }
+}
+
+struct Cursor {
+    batches: Batches,
+    /// For records: the batch that is being handed out, and its next row.
+    current: Option<(Batch, usize)>,
+}
+
+/// Gives a dict for each batch, or for each record.
+#[pyclass(frozen, module = "unspool._native")]
+pub struct Iterator {
+    names: Vec<Py<PyString>>,
+    by_record: bool,
+    cursor: Mutex<Cursor>,
+}
+
+impl Iterator {
+    pub fn new(py: Python<'_>, dataset: &unspool::Dataset, batches: Batches, by_record: bool) -> Self {
+        let names =
+            dataset.schema().fields().iter().map(|field| PyString::new(py, field.name()).unbind()).collect();
+        Self { names, by_record, cursor: Mutex::new(Cursor { batches, current: None }) }
+    }
+
+    fn dict<'py>(
+        &self,
+        py: Python<'py>,
+        values: impl IntoIterator<Item = PyResult<Bound<'py, PyAny>>>,
+    ) -> PyResult<Bound<'py, PyDict>> {
+        let dict = PyDict::new(py);
+        self.names.iter().zip(values).try_for_each(|(name, value)| dict.set_item(name, value?))?;
+        Ok(dict)
+    }
+}
+
+#[pymethods]
+impl Iterator {
+    fn __iter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
+        let Cursor { batches, current } =
+            &mut *self.cursor.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner);
+        if !self.by_record {
+            let columns = next_batch(py, batches)?.map(|batch| batch.into_columns().into_iter());
+            return columns
+                .map(|columns| self.dict(py, columns.map(|column| values::column(py, column))))
+                .transpose();
+        }
+        current.take_if(|(batch, row)| *row == batch.len());
+        if current.is_none() {
+            *current = next_batch(py, batches)?.map(|batch| (batch, 0));
+        }
+        let Some((batch, row)) = current else { return Ok(None) };
+        let record =
+            self.dict(py, batch.columns().iter().map(|column| values::value(py, column.value(*row))))?;
+        *row += 1;
+        Ok(Some(record))
+    }
+}

@@ -1,0 +1,33 @@
+//! `unspool._native`: the engine as the Python package needs it. Its types are in `_native.pyi`.
+
+mod arrays;
+mod arrow;
+mod dataset;
+mod errors;
+mod iterators;
+mod values;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _native {
+    use std::ffi::OsString;
+
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::dataset::{Dataset, open};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pyfunction]
+    fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+        py.detach(|| unspool_cli::run(arguments))
+    }
+
+    #[pyfunction]
+    fn parse_size(text: &str) -> PyResult<u64> {
+        unspool::internal::parse_size(text).map_err(crate::errors::to_python)
+    }
+}

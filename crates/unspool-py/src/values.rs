@@ -1,0 +1,57 @@
+//! Columns and values as the objects that users see.
+
+use numpy::PyArray1;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyBytes, PyList, PyString};
+use unspool::internal::Data;
+use unspool::{Column, DType, Value};
+
+use crate::arrays;
+
+pub fn value<'py>(py: Python<'py>, value: Value<'_>) -> PyResult<Bound<'py, PyAny>> {
+    Ok(match value {
+        Value::Bytes(bytes) => PyBytes::new(py, bytes).into_any(),
+        Value::Str(text) => PyString::new(py, text).into_any(),
+        Value::Array(array) => arrays::copy(py, &array)?,
+        Value::List(items) => {
+            PyList::new(py, items.map(|item| self::value(py, item)).collect::<PyResult<Vec<_>>>()?)?
+                .into_any()
+        }
+        _ => py.None().into_bound(py),
+    })
+}
+
+/// An `ndarray`, a `MaskedArray` or a `Ragged`, which takes over the column's buffers.
+pub fn column(py: Python<'_>, column: Column) -> PyResult<Bound<'_, PyAny>> {
+    static RAGGED: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    static MASKED: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let (len, missing, data) = column.into_parts();
+    let missing = missing.map(|flags| PyArray1::from_vec(py, flags));
+    let flat = |dtype: DType, values: unspool::internal::Buffer| {
+        arrays::adopt(py, dtype, &[values.len() / dtype.size()], values)
+    };
+    let (values, offsets, shapes, item) = match data {
+        Data::Dense { dtype, shape, values } => {
+            let array = arrays::adopt(py, dtype, &[&[len], &shape[..]].concat(), values)?;
+            let Some(missing) = missing else { return Ok(array) };
+            return MASKED.import(py, "unspool._ragged", "masked")?.call1((array, missing));
+        }
+        Data::Strings { text, values, offsets } => {
+            let item = if text { py.get_type::<PyString>() } else { py.get_type::<PyBytes>() };
+            (flat(DType::UInt8, values)?, offsets, None, Some(item))
+        }
+        Data::List { offsets, items } => (self::column(py, *items)?, offsets, None, None),
+        Data::Tensors { dtype, rank, values, offsets, shapes } => {
+            let shapes = PyArray1::from_vec(py, shapes).call_method1("reshape", (len, rank))?;
+            (flat(dtype, values)?, offsets, Some(shapes), None)
+        }
+    };
+    RAGGED.import(py, "unspool._ragged", "Ragged")?.call1((
+        values,
+        PyArray1::from_vec(py, offsets),
+        shapes,
+        missing,
+        item,
+    ))
+}

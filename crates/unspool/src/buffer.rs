@@ -1,0 +1,256 @@
+//! Aligned memory for blocks and columns, recycled while a scan runs.
+//!
+//! Faulting in fresh pages costs more than copying into them, and allocators hand large blocks
+//! straight back to the system. So large buffers are anonymous mappings that wait in a pool.
+
+use std::alloc::{Layout, handle_alloc_error};
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard};
+use std::{fmt, mem};
+
+use bytemuck::Pod;
+use memmap2::MmapMut;
+
+const POOLED_FROM: usize = 64 << 10;
+const HUGE_PAGE: usize = 2 << 20;
+const MOST_IDLE: usize = 256 << 20;
+/// Idle bytes that a miss leaves in the pool, so that a mix of sizes does not thrash.
+const SPARED: usize = 8 << 20;
+
+/// Growable bytes, aligned for every dtype.
+///
+/// The whole capacity is initialised (zeros, or an earlier user's bytes), so it can be written
+/// through plain slices without being cleared first.
+#[derive(Default)]
+pub struct Buffer {
+    store: Store,
+    len: usize,
+}
+
+enum Store {
+    Heap(Vec<u128>),
+    Pages(MmapMut),
+}
+
+impl Default for Store {
+    fn default() -> Self {
+        Self::Heap(Vec::new())
+    }
+}
+
+impl Buffer {
+    pub(crate) fn with_capacity(bytes: usize) -> Self {
+        let store = if bytes < POOLED_FROM {
+            Store::Heap(vec![0; bytes.div_ceil(16)])
+        } else {
+            Store::Pages(take_pages(bytes))
+        };
+        Self { store, len: 0 }
+    }
+
+    pub(crate) fn copy_of<T: Pod>(values: &[T]) -> Self {
+        let mut buffer = Self::with_capacity(size_of_val(values));
+        buffer.extend(values);
+        buffer
+    }
+
+    #[inline]
+    fn all(&self) -> &[u8] {
+        match &self.store {
+            Store::Heap(words) => bytemuck::cast_slice(words),
+            Store::Pages(pages) => pages,
+        }
+    }
+
+    #[inline]
+    fn all_mut(&mut self) -> &mut [u8] {
+        match &mut self.store {
+            Store::Heap(words) => bytemuck::cast_slice_mut(words),
+            Store::Pages(pages) => pages,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn capacity(&self) -> usize {
+        self.all().len()
+    }
+
+    #[inline]
+    pub(crate) fn reserve(&mut self, more: usize) {
+        if self.capacity() - self.len < more {
+            self.grow_to((self.len + more).max(2 * self.len).max(64));
+        }
+    }
+
+    #[cold]
+    pub(crate) fn grow_to(&mut self, capacity: usize) {
+        if capacity > self.capacity() {
+            let mut larger = Self::with_capacity(capacity);
+            larger.extend(self);
+            *self = larger;
+        }
+    }
+
+    /// Room for `count` more values, which [`advance`](Self::advance) then takes in.
+    #[inline]
+    pub(crate) fn spare<T: Pod>(&mut self, count: usize) -> &mut [T] {
+        let (start, size) = (self.len, count * size_of::<T>());
+        self.reserve(size);
+        bytemuck::cast_slice_mut(&mut self.all_mut()[start..start + size])
+    }
+
+    #[inline]
+    pub(crate) fn advance<T: Pod>(&mut self, count: usize) {
+        self.len += count * size_of::<T>();
+    }
+
+    /// Adds `count` values that the caller must write.
+    #[inline]
+    pub(crate) fn append<T: Pod>(&mut self, count: usize) -> &mut [T] {
+        let (start, size) = (self.len, count * size_of::<T>());
+        self.reserve(size);
+        self.len += size;
+        bytemuck::cast_slice_mut(&mut self.all_mut()[start..start + size])
+    }
+
+    #[inline]
+    pub(crate) fn extend<T: Pod>(&mut self, values: &[T]) {
+        self.append::<u8>(size_of_val(values)).copy_from_slice(bytemuck::cast_slice(values));
+    }
+
+    #[inline]
+    pub(crate) fn push<T: Pod>(&mut self, value: T) {
+        self.extend(&[value]);
+    }
+
+    pub(crate) fn push_zeros(&mut self, bytes: usize) {
+        self.append::<u8>(bytes).fill(0);
+    }
+
+    pub(crate) fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+    }
+
+    pub(crate) fn typed<T: Pod>(&self) -> &[T] {
+        bytemuck::cast_slice(self)
+    }
+}
+
+impl std::ops::Deref for Buffer {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.all()[..self.len]
+    }
+}
+
+impl std::ops::DerefMut for Buffer {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        let len = self.len;
+        &mut self.all_mut()[..len]
+    }
+}
+
+impl AsRef<[u8]> for Buffer {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
+impl Clone for Buffer {
+    fn clone(&self) -> Self {
+        Self::copy_of(self)
+    }
+}
+
+impl fmt::Debug for Buffer {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "Buffer({} bytes)", self.len)
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if let Store::Pages(pages) = mem::take(&mut self.store) {
+            give_back(pages);
+        }
+    }
+}
+
+struct Pool {
+    idle: VecDeque<MmapMut>,
+    bytes: usize,
+}
+
+static POOL: Mutex<Pool> = Mutex::new(Pool { idle: VecDeque::new(), bytes: 0 });
+static SCANS: AtomicUsize = AtomicUsize::new(0);
+
+/// Never blocks: after a `fork` the lock may belong to a thread that does not exist.
+fn pool() -> Option<MutexGuard<'static, Pool>> {
+    (0..200).find_map(|_| POOL.try_lock().inspect_err(|_| std::hint::spin_loop()).ok())
+}
+
+fn take_pages(bytes: usize) -> MmapMut {
+    // Four sizes to a doubling, so that like batches fit each other's buffers.
+    let size = bytes.next_multiple_of(bytes.next_power_of_two() / 8);
+    let size = if size > HUGE_PAGE * 3 / 4 { size.next_multiple_of(HUGE_PAGE) } else { size };
+    let mut evicted = Vec::new();
+    if let Some(mut pool) = pool() {
+        // The newest is the likeliest to be in cache.
+        let fit = pool.idle.iter().rposition(|pages| (bytes..=size + size / 2).contains(&pages.len()));
+        if let Some(pages) = fit.and_then(|at| pool.idle.remove(at)) {
+            pool.bytes -= pages.len();
+            return pages;
+        }
+        // Make room, so that the pool adds little to the peak.
+        let keep = pool.bytes.saturating_sub(size).max(SPARED);
+        while pool.bytes > keep
+            && let Some(pages) = pool.idle.pop_front()
+        {
+            pool.bytes -= pages.len();
+            evicted.push(pages);
+        }
+    }
+    drop(evicted);
+    let pages = MmapMut::map_anon(size)
+        .unwrap_or_else(|_| handle_alloc_error(Layout::array::<u8>(size).unwrap_or(Layout::new::<u8>())));
+    #[cfg(target_os = "linux")]
+    if size >= HUGE_PAGE {
+        let _only_advice = pages.advise(memmap2::Advice::HugePage);
+    }
+    pages
+}
+
+fn give_back(pages: MmapMut) {
+    if let Some(mut pool) = pool()
+        && SCANS.load(Ordering::Relaxed) > 0
+        && pool.bytes + pages.len() <= MOST_IDLE
+    {
+        pool.bytes += pages.len();
+        pool.idle.push_back(pages);
+    }
+}
+
+/// Buffers are recycled while one of these lives. The last to go empties the pool.
+pub(crate) struct Recycling(());
+
+impl Recycling {
+    pub fn start() -> Self {
+        SCANS.fetch_add(1, Ordering::Relaxed);
+        Self(())
+    }
+}
+
+impl Drop for Recycling {
+    fn drop(&mut self) {
+        if SCANS.fetch_sub(1, Ordering::Relaxed) == 1 {
+            let _unmapped_outside_the_lock = pool().map(|mut pool| {
+                pool.bytes = 0;
+                mem::take(&mut pool.idle)
+            });
+        }
+    }
+}

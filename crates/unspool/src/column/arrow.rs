@@ -1,0 +1,142 @@
+//! Columns as Arrow arrays that take over their buffers.
+
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use arrow_array::types::{Float16Type, Float32Type, Float64Type};
+use arrow_array::types::{Int8Type, Int16Type, Int32Type, Int64Type};
+use arrow_array::types::{UInt8Type, UInt16Type, UInt32Type, UInt64Type};
+use arrow_array::{
+    ArrayRef, ArrowPrimitiveType, BooleanArray, FixedSizeListArray, Int32Array, LargeBinaryArray,
+    LargeListArray, LargeStringArray, ListArray, PrimitiveArray, StructArray,
+};
+use arrow_buffer::{NullBuffer, OffsetBuffer};
+use arrow_schema::{ArrowError, Field, FieldRef};
+
+use super::{Column, Data};
+use crate::buffer::Buffer;
+use crate::schema::DType;
+
+type Result<T> = std::result::Result<T, ArrowError>;
+
+/// The Arrow field for columns laid out as this one, which should have no rows.
+pub(crate) fn arrow_field(name: &str, column: &Column) -> Result<Field> {
+    let array = arrow_array(column.clone())?;
+    Ok(Field::new(name, array.data_type().clone(), true).with_metadata(extension(&column.data)))
+}
+
+/// Written here because pyarrow rejects the JSON that arrow-schema writes for these types.
+fn extension(data: &Data) -> HashMap<String, String> {
+    let (name, metadata) = match data {
+        Data::Dense { shape, .. } if !shape.is_empty() => {
+            ("arrow.fixed_shape_tensor", format!("{{\"shape\":{shape:?}}}"))
+        }
+        Data::Tensors { .. } => ("arrow.variable_shape_tensor", "{}".to_owned()),
+        _ => return HashMap::new(),
+    };
+    HashMap::from([
+        ("ARROW:extension:name".into(), name.into()),
+        ("ARROW:extension:metadata".into(), metadata),
+    ])
+}
+
+pub(crate) fn arrow_array(column: Column) -> Result<ArrayRef> {
+    convert(column, false)
+}
+
+/// In a list, each fixed dimension is a level of its own; at the top they are one tensor.
+fn convert(column: Column, in_list: bool) -> Result<ArrayRef> {
+    let (len, missing, data) = column.into_parts();
+    let nulls = missing.map(|missing| missing.iter().map(|missing| !missing).collect::<NullBuffer>());
+    Ok(match data {
+        Data::Dense { dtype, shape, values } if shape.is_empty() => numbers(dtype, values, nulls)?,
+        Data::Dense { dtype, shape, values } => {
+            let levels = if in_list { shape } else { vec![shape.iter().product()] };
+            let mut array = numbers(dtype, values, None)?;
+            for depth in (0..levels.len()).rev() {
+                let len = len * levels[..depth].iter().product::<usize>();
+                array = fixed_list(array, levels[depth], len, nulls.clone().filter(|_| depth == 0))?;
+            }
+            array
+        }
+        Data::Strings { text: true, values, offsets } => {
+            Arc::new(LargeStringArray::try_new(OffsetBuffer::new(offsets.into()), shared(values), nulls)?)
+        }
+        Data::Strings { text: false, values, offsets } => {
+            Arc::new(LargeBinaryArray::try_new(OffsetBuffer::new(offsets.into()), shared(values), nulls)?)
+        }
+        Data::List { offsets, items } => {
+            let metadata = if matches!(items.data, Data::Tensors { .. }) {
+                extension(&items.data)
+            } else {
+                HashMap::new()
+            };
+            let items = convert(*items, true)?;
+            let field = Field::new_list_field(items.data_type().clone(), true).with_metadata(metadata);
+            Arc::new(LargeListArray::try_new(
+                Arc::new(field),
+                OffsetBuffer::new(offsets.into()),
+                items,
+                nulls,
+            )?)
+        }
+        Data::Tensors { dtype, rank, values, offsets, shapes } => {
+            let narrow = |wide: Vec<i64>| wide.into_iter().map(narrow).collect::<Result<Vec<i32>>>();
+            let values = numbers(dtype, values, None)?;
+            let data =
+                ListArray::try_new(item(&values), OffsetBuffer::new(narrow(offsets)?.into()), values, None)?;
+            let shape = fixed_list(Arc::new(Int32Array::from(narrow(shapes)?)), rank, len, None)?;
+            let arrays: Vec<ArrayRef> = vec![Arc::new(data), shape];
+            let field = |(name, array): (&str, &ArrayRef)| Field::new(name, array.data_type().clone(), true);
+            let fields = ["data", "shape"].into_iter().zip(&arrays).map(field).collect();
+            Arc::new(StructArray::try_new(fields, arrays, nulls)?)
+        }
+    })
+}
+
+fn narrow(size: impl TryInto<i32>) -> Result<i32> {
+    size.try_into()
+        .map_err(|_| ArrowError::InvalidArgumentError("a tensor has more elements than Arrow's 2^31".into()))
+}
+
+fn item(values: &ArrayRef) -> FieldRef {
+    Arc::new(Field::new_list_field(values.data_type().clone(), true))
+}
+
+fn fixed_list(values: ArrayRef, size: usize, len: usize, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+    Ok(Arc::new(FixedSizeListArray::try_new_with_length(item(&values), narrow(size)?, values, nulls, len)?))
+}
+
+fn numbers(dtype: DType, values: Buffer, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+    fn primitive<T: ArrowPrimitiveType>(values: Buffer, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+        Ok(Arc::new(PrimitiveArray::<T>::try_new(shared(values).into(), nulls)?))
+    }
+    let len = values.len() / dtype.size();
+    match dtype {
+        DType::Bool => Ok(Arc::new(BooleanArray::new(values.iter().map(|&byte| byte != 0).collect(), nulls))),
+        DType::Int8 => primitive::<Int8Type>(values, nulls),
+        DType::Int16 => primitive::<Int16Type>(values, nulls),
+        DType::Int32 => primitive::<Int32Type>(values, nulls),
+        DType::Int64 => primitive::<Int64Type>(values, nulls),
+        DType::UInt8 => primitive::<UInt8Type>(values, nulls),
+        DType::UInt16 => primitive::<UInt16Type>(values, nulls),
+        DType::UInt32 => primitive::<UInt32Type>(values, nulls),
+        DType::UInt64 => primitive::<UInt64Type>(values, nulls),
+        DType::Float16 => primitive::<Float16Type>(values, nulls),
+        DType::Float32 => primitive::<Float32Type>(values, nulls),
+        DType::Float64 => primitive::<Float64Type>(values, nulls),
+        DType::Complex64 => fixed_list(primitive::<Float32Type>(values, None)?, 2, len, nulls),
+        DType::Complex128 => fixed_list(primitive::<Float64Type>(values, None)?, 2, len, nulls),
+        DType::Bytes | DType::Str => unreachable!("strings have a layout of their own"),
+    }
+}
+
+#[expect(unsafe_code)]
+fn shared(values: Buffer) -> arrow_buffer::Buffer {
+    let owner = Arc::new(AssertUnwindSafe(values));
+    let (start, len) = (NonNull::from(&owner[..]).cast(), owner.len());
+    // SAFETY: `owner` keeps these `len` bytes alive and in place, and nothing can write through it.
+    unsafe { arrow_buffer::Buffer::from_custom_allocation(start, len, owner) }
+}

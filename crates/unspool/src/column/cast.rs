@@ -1,0 +1,80 @@
+//! Another dtype for the same values.
+
+use super::{Column, Data, row_span};
+use crate::buffer::Buffer;
+use crate::error::{Error, Partial};
+use crate::schema::{DType, Element, Number, with_number_type};
+
+impl Column {
+    /// Stops at a number that does not fit, or at bytes that are not text.
+    pub(crate) fn cast(mut self, to: DType) -> Partial<Self> {
+        let (dtype, values) = match &mut self.data {
+            Data::List { .. } => return self.map_items(|items, _| items.cast(to)),
+            Data::Strings { text, .. } if *text || to != DType::Str => {
+                *text = to == DType::Str;
+                return Partial::whole(self);
+            }
+            Data::Strings { .. } => return self.into_text(),
+            Data::Dense { dtype, values, .. } | Data::Tensors { dtype, values, .. } => (dtype, values),
+        };
+        if *dtype == to {
+            return Partial::whole(self);
+        }
+        let refuse =
+            || (Buffer::default(), Some((0, Error::schema(format!("{dtype} cannot be read as {to}")))));
+        let (converted, misfit) = with_number_type!(*dtype,
+            S => with_number_type!(to, T => convert::<S, T>(values.typed(), to), _ => refuse()),
+            _ => refuse());
+        (*dtype, *values) = (to, converted);
+        let fault = misfit.map(|(element, fault)| {
+            self.truncate(match &self.data {
+                Data::Dense { shape, .. } => element / shape.iter().product::<usize>().max(1),
+                _ => {
+                    self.offsets().map_or(0, |ends| ends[1..].partition_point(|&end| end as usize <= element))
+                }
+            });
+            fault
+        });
+        Partial { good: self, fault }
+    }
+
+    fn into_text(mut self) -> Partial<Self> {
+        let Data::Strings { text, values, offsets } = &mut self.data else {
+            unreachable!("only bytes become text")
+        };
+        *text = true;
+        if str::from_utf8(values).is_ok_and(|all| offsets.iter().all(|&at| all.is_char_boundary(at as usize)))
+        {
+            return Partial::whole(self);
+        }
+        self.checked(|column, row| {
+            let Data::Strings { values, offsets, .. } = &column.data else { return Ok(()) };
+            str::from_utf8(&values[row_span(offsets, row)]).map(drop).map_err(|error| {
+                Error::schema(format!("the value is not UTF-8 text at its byte {}", error.valid_up_to()))
+                    .remedy("Declare it with dtype=\"bytes\"")
+            })
+        })
+    }
+}
+
+/// `number` as an element of `dtype`, whose Rust type is `T`.
+#[inline]
+pub(super) fn fit<T: Element>(number: Number, dtype: DType) -> Option<T> {
+    T::from_number(number).filter(|fitted| dtype != DType::Bool || fitted.number() <= Number::Int(1))
+}
+
+/// Also gives the first element that does not fit.
+fn convert<S: Element, T: Element>(source: &[S], to: DType) -> (Buffer, Option<(usize, Error)>) {
+    let mut out = Buffer::with_capacity(source.len() * size_of::<T>());
+    let mut all_fit = true;
+    // No early exit, so that the loop vectorises.
+    for (slot, element) in out.append::<T>(source.len()).iter_mut().zip(source) {
+        let fitted = fit(element.number(), to);
+        all_fit &= fitted.is_some();
+        *slot = fitted.unwrap_or(T::zeroed());
+    }
+    let misfit =
+        (!all_fit).then(|| source.iter().position(|element| fit::<T>(element.number(), to).is_none()));
+    let fault = |at: usize| (at, Error::schema(format!("{} does not fit {to}", source[at].number())));
+    (out, misfit.flatten().map(fault))
+}

@@ -1,0 +1,124 @@
+//! One record's value, borrowed from its column.
+
+use std::ops::Range;
+
+use super::{Column, Data, row_size, row_span, scaled};
+use crate::schema::{DType, Element};
+
+/// What one record has in one field.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Value<'a> {
+    /// Nothing, which differs from an empty value.
+    Missing,
+    /// Bytes.
+    Bytes(&'a [u8]),
+    /// Text.
+    Str(&'a str),
+    /// Numbers; a scalar has no dimensions.
+    Array(Array<'a>),
+    /// Several bytes or texts, or steps that do not make one array.
+    List(Items<'a>),
+}
+
+/// Numbers in row-major order.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Array<'a> {
+    dtype: DType,
+    shape: Vec<usize>,
+    bytes: &'a [u8],
+}
+
+impl<'a> Array<'a> {
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The size of each dimension.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The elements, if they are of type `T`. Bools are `u8`.
+    pub fn elements<T: Element>(&self) -> Option<&'a [T]> {
+        elements(self.dtype, self.bytes)
+    }
+
+    /// The elements as they lie in memory.
+    pub fn bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+}
+
+pub(super) fn elements<T: Element>(dtype: DType, bytes: &[u8]) -> Option<&[T]> {
+    (dtype == T::DTYPE || (dtype, T::DTYPE) == (DType::Bool, DType::UInt8))
+        .then(|| bytemuck::cast_slice(bytes))
+}
+
+/// An iterator over the items of a [`Value::List`].
+#[derive(Clone, Debug)]
+pub struct Items<'a> {
+    column: &'a Column,
+    rows: Range<usize>,
+}
+
+impl<'a> Iterator for Items<'a> {
+    type Item = Value<'a>;
+
+    fn next(&mut self) -> Option<Value<'a>> {
+        self.rows.next().map(|row| self.column.value(row))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.rows.size_hint()
+    }
+}
+
+impl ExactSizeIterator for Items<'_> {}
+
+impl PartialEq for Items<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.clone().eq(other.clone())
+    }
+}
+
+impl Column {
+    /// The value in this row.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such row.
+    pub fn value(&self, row: usize) -> Value<'_> {
+        assert!(row < self.len, "row {row} of {}", self.len);
+        if self.is_missing(row) {
+            return Value::Missing;
+        }
+        let array = |dtype: &DType, shape, bytes| Value::Array(Array { dtype: *dtype, shape, bytes });
+        match &self.data {
+            Data::Dense { dtype, shape, values } => {
+                array(dtype, shape.clone(), &values[scaled(row..row + 1, row_size(*dtype, shape))])
+            }
+            Data::Strings { text, values, offsets } => {
+                let bytes = &values[row_span(offsets, row)];
+                text.then(|| str::from_utf8(bytes).ok()).flatten().map_or(Value::Bytes(bytes), Value::Str)
+            }
+            Data::Tensors { dtype, rank, values, offsets, shapes } => {
+                let shape = shapes[scaled(row..row + 1, *rank)].iter().map(|&size| size as usize).collect();
+                array(dtype, shape, &values[scaled(row_span(offsets, row), dtype.size())])
+            }
+            Data::List { offsets, items } => {
+                let rows = row_span(offsets, row);
+                match &items.data {
+                    Data::Dense { dtype, shape, values }
+                        if items.missing.is_empty() || !rows.clone().any(|item| items.is_missing(item)) =>
+                    {
+                        let whole = [&[rows.len()], &shape[..]].concat();
+                        array(dtype, whole, &values[scaled(rows, row_size(*dtype, shape))])
+                    }
+                    _ => Value::List(Items { column: items, rows }),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Records as columns, and one record among them.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::{RecordBatch, RecordBatchOptions};
+use arrow_schema::{ArrowError, SchemaRef};
+
+use crate::column::{Column, Value, arrow_array, arrow_field};
+use crate::schema::Schema;
+
+/// Consecutive records, with a column for each field of the schema.
+#[derive(Clone, Debug)]
+pub struct Batch {
+    pub(super) schema: Arc<Schema>,
+    pub(super) len: usize,
+    pub(super) columns: Vec<Column>,
+}
+
+impl Batch {
+    /// The number of records.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no records.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The columns, in the order of the schema.
+    pub fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    /// The column of a field.
+    pub fn column(&self, name: &str) -> Option<&Column> {
+        self.schema.fields.iter().position(|field| field.name == name).map(|index| &self.columns[index])
+    }
+
+    /// Gives up the columns.
+    #[doc(hidden)]
+    pub fn into_columns(self) -> Vec<Column> {
+        self.columns
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.columns.iter().map(Column::size).sum()
+    }
+
+    /// Copies rows of batches with this schema into one.
+    pub(super) fn joined(&self, parts: &[(&Self, Range<usize>)]) -> Self {
+        let column = |(index, column): (usize, &Column)| {
+            column.joined(parts.iter().map(move |(batch, rows)| (&batch.columns[index], rows.clone())))
+        };
+        let columns = self.columns.iter().enumerate().map(column).collect();
+        Self { schema: self.schema.clone(), len: parts.iter().map(|(_, rows)| rows.len()).sum(), columns }
+    }
+
+    /// For an empty batch, the Arrow schema of all batches like it.
+    pub(super) fn arrow_schema(&self) -> Result<SchemaRef, ArrowError> {
+        let fields = self
+            .schema
+            .fields
+            .iter()
+            .zip(&self.columns)
+            .map(|(field, column)| arrow_field(&field.name, column));
+        Ok(Arc::new(arrow_schema::Schema::new(fields.collect::<Result<Vec<_>, _>>()?)))
+    }
+
+    pub(super) fn into_arrow(self, schema: SchemaRef) -> Result<RecordBatch, ArrowError> {
+        let arrays = self.columns.into_iter().map(arrow_array).collect::<Result<_, _>>()?;
+        RecordBatch::try_new_with_options(
+            schema,
+            arrays,
+            &RecordBatchOptions::new().with_row_count(Some(self.len)),
+        )
+    }
+}
+
+/// One record. It keeps the records around it in memory.
+#[derive(Clone, Debug)]
+pub struct Record {
+    pub(super) batch: Arc<Batch>,
+    pub(super) row: usize,
+}
+
+impl Record {
+    /// The value of a field, or `None` if the schema has no such field.
+    pub fn get(&self, name: &str) -> Option<Value<'_>> {
+        self.batch.column(name).map(|column| column.value(self.row))
+    }
+
+    /// Each field's name and value, in the order of the schema.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, Value<'_>)> {
+        let fields = self.batch.schema.fields.iter().zip(&self.batch.columns);
+        fields.map(|(field, column)| (field.name(), column.value(self.row)))
+    }
+}

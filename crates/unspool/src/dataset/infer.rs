@@ -1,0 +1,223 @@
+//! Choosing and surveying the records that a schema is inferred from.
+//!
+//! The choice depends on the data alone, never on threads or timing.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use super::files::Files;
+use super::scan::{Pacing, Scan, Work};
+use crate::buffer::Buffer;
+use crate::error::{Error, ErrorKind, Partial, Result};
+use crate::format::{Framed, Framer, Opened, Run};
+use crate::schema::Survey;
+use crate::source::{Compression, Reading};
+
+/// A dataset stored in at most this many bytes is read whole,
+const SMALL: u64 = 64 << 20;
+/// unless it decompresses to more than this.
+const SMALL_DECOMPRESSED: u64 = 1 << 30;
+const SAMPLE_SIZE: u64 = 32 << 20;
+const SAMPLE_FILES: usize = 16;
+/// A compressed file with no records is smaller than this.
+const PERHAPS_EMPTY: u64 = 64;
+
+/// The starts of some files.
+#[derive(Clone)]
+pub(super) struct Selection {
+    /// Each file with the bytes, after decompression, past which no further block is read.
+    parts: Arc<[(usize, u64)]>,
+    reading: Reading,
+    cut_short: Arc<AtomicBool>,
+}
+
+impl Selection {
+    fn new(parts: impl Iterator<Item = (usize, u64)>, reading: Reading) -> Self {
+        Self { parts: parts.collect(), reading, cut_short: Arc::default() }
+    }
+
+    pub fn all(files: &Files) -> Self {
+        Self::new((0..files.sources.len()).map(|file| (file, u64::MAX)), Reading::Whole)
+    }
+
+    pub fn sample(files: &Files) -> Self {
+        let sizes = || files.sources.iter().map(|source| source.size).enumerate();
+        if let Some(total @ ..=SMALL) = sizes().map(|(_, size)| size).sum::<Option<u64>>() {
+            let share =
+                |size: u64| (size * SMALL_DECOMPRESSED / total.max(1)).max(SAMPLE_SIZE / SAMPLE_FILES as u64);
+            return Self::new(sizes().map(|(file, size)| (file, share(size.unwrap_or(0)))), Reading::Sample);
+        }
+        let filled = sizes().filter(|(_, size)| size.is_none_or(|size| size > PERHAPS_EMPTY));
+        let mut filled: Vec<usize> = filled.map(|(file, _)| file).collect();
+        if filled.is_empty() {
+            filled.extend(0..files.sources.len());
+        }
+        let count = filled.len().min(SAMPLE_FILES);
+        let spread = (0..count).map(|nth| filled[nth * (filled.len() - 1) / (count - 1).max(1)]);
+        Self::new(spread.map(|file| (file, SAMPLE_SIZE / count as u64)), Reading::Sample)
+    }
+
+    pub fn len(&self) -> usize {
+        self.parts.len()
+    }
+
+    pub fn open(&self, files: &Files, part: usize) -> Result<Option<Box<dyn Framer>>> {
+        let (file, allowance) = self.parts[part];
+        let ration = |inner| {
+            Box::new(Rationed { inner, allowance, cut_short: self.cut_short.clone() }) as Box<dyn Framer>
+        };
+        Ok(files.framer(file, self.reading)?.map(ration))
+    }
+}
+
+struct Rationed {
+    inner: Box<dyn Framer>,
+    allowance: u64,
+    cut_short: Arc<AtomicBool>,
+}
+
+impl Framer for Rationed {
+    fn next(&mut self) -> Framed {
+        let mut framed = self.inner.next();
+        if framed.end.is_none()
+            && framed.block.as_ref().is_some_and(|block| block.bounds.last() >= Some(&self.allowance))
+        {
+            self.cut_short.store(true, Ordering::Relaxed);
+            framed.end = Some(Ok(()));
+        }
+        framed
+    }
+
+    fn is_slow(&self) -> bool {
+        self.inner.is_slow()
+    }
+}
+
+/// What inference found.
+#[derive(Default)]
+pub(super) struct Sample {
+    pub survey: Survey,
+    /// Whether it covers every record.
+    pub complete: bool,
+    /// The stored bytes that it covers.
+    pub stored: f64,
+    pub compressions: BTreeSet<Option<Compression>>,
+    /// What ended it early. Reading will meet this again, after the good records.
+    pub fault: Option<Error>,
+}
+
+/// The survey of consecutive records of one file.
+struct Part {
+    file: Arc<Opened>,
+    survey: Survey,
+    /// The stored bytes from the start of the file to their end.
+    stored: f64,
+}
+
+struct Surveying {
+    files: Arc<Files>,
+    selection: Selection,
+}
+
+impl Work for Surveying {
+    type Output = Vec<Part>;
+
+    fn open(&self, part: usize) -> Result<Option<Box<dyn Framer>>> {
+        self.selection.open(&self.files, part)
+    }
+
+    fn run(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Vec<Part>> {
+        let mut parts = Vec::new();
+        for run in runs {
+            let Partial { good: survey, fault } = self.files.format.survey(run, &self.files.limits, scratch);
+            let good = survey.records as usize;
+            parts.push(Part {
+                file: run.block.file.clone(),
+                survey,
+                stored: run.bounds()[good] as f64 * run.block.density,
+            });
+            if let Some(fault) = fault {
+                return Partial {
+                    good: parts,
+                    fault: Some(Run::locate(std::slice::from_ref(run), good, fault)),
+                };
+            }
+        }
+        Partial::whole(parts)
+    }
+
+    fn size(_: &Vec<Part>) -> usize {
+        0
+    }
+}
+
+impl Sample {
+    /// The first block alone: enough to confirm the names of fully declared fields.
+    pub fn glance(files: &Files) -> Self {
+        let block =
+            files.framer(0, Reading::Sample).ok().flatten().and_then(|mut framer| framer.next().block);
+        let survey =
+            |block| files.format.survey(&Run::whole(block), &files.limits, &mut Buffer::default()).good;
+        let mut survey = block.map(survey).unwrap_or_default();
+        survey.close_file();
+        Self { survey, ..Self::default() }
+    }
+
+    pub fn take(
+        files: &Arc<Files>,
+        selection: Selection,
+        pacing: Pacing,
+        cancelled: &AtomicBool,
+    ) -> Result<Self> {
+        let mut scan = Scan::start(
+            Surveying { files: files.clone(), selection: selection.clone() },
+            selection.len(),
+            pacing,
+        );
+        let (mut sample, mut current) = (Self::default(), None::<Part>);
+        loop {
+            if cancelled.load(Ordering::Relaxed) {
+                return Err(Error::new(ErrorKind::Io, "interrupted"));
+            }
+            match scan.poll(Instant::now() + Duration::from_millis(50)) {
+                Poll::Pending => {}
+                Poll::Ready(None) => break,
+                Poll::Ready(Some(Err(fault))) => sample.fault = Some(fault),
+                Poll::Ready(Some(Ok(parts))) => {
+                    for part in parts {
+                        sample.add(current.take_if(|current| current.file.index != part.file.index));
+                        let current = current.get_or_insert_with(|| Part {
+                            file: part.file,
+                            survey: Survey::default(),
+                            stored: 0.0,
+                        });
+                        current.survey.merge(part.survey);
+                        current.stored = part.stored;
+                        let fields = current.survey.fields.len().max(sample.survey.fields.len());
+                        files
+                            .limits
+                            .check_fields(fields)
+                            .map_err(|error| error.in_file(&current.file.path))?;
+                    }
+                }
+            }
+        }
+        sample.add(current);
+        files.limits.check_fields(sample.survey.fields.len())?;
+        sample.complete = selection.len() == files.sources.len()
+            && !selection.cut_short.load(Ordering::Relaxed)
+            && sample.fault.is_none();
+        Ok(sample)
+    }
+
+    fn add(&mut self, file: Option<Part>) {
+        let Some(mut file) = file else { return };
+        file.survey.close_file();
+        self.survey.merge(file.survey);
+        self.stored += file.stored;
+        self.compressions.insert(file.file.compression);
+    }
+}

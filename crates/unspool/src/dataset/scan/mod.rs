@@ -1,0 +1,235 @@
+//! The ordered parallel scan.
+//!
+//! Every thread takes whichever job is most urgent: finding the next records of a file, or
+//! working on a piece of those that were found. So a thread mostly parses what it has just read,
+//! while that is in its cache. [`schedule`] decides; this file runs the threads.
+
+mod schedule;
+
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::task::Poll;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+pub(super) use schedule::Pacing;
+use schedule::{Done, Job, Schedule};
+
+use crate::buffer::{Buffer, Recycling};
+use crate::error::{Error, ErrorKind, Partial, Result};
+use crate::format::{Framed, Framer, Run};
+
+/// How long a dropped scan waits for its threads. One may be stuck on a pipe.
+const PARTING: Duration = Duration::from_millis(200);
+
+/// What a scan does with the records of its files.
+pub(super) trait Work: Send + Sync + 'static {
+    type Output: Send;
+
+    /// `None` for an empty file.
+    fn open(&self, file: usize) -> Result<Option<Box<dyn Framer>>>;
+
+    fn run(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Self::Output>;
+
+    fn size(output: &Self::Output) -> usize;
+}
+
+struct Shared<W: Work> {
+    work: W,
+    schedule: Mutex<Schedule<W::Output>>,
+    job_ready: Condvar,
+    piece_done: Condvar,
+}
+
+/// Outputs in file order. The first fault ends it.
+pub(super) struct Scan<W: Work> {
+    shared: Arc<Shared<W>>,
+    threads: Vec<JoinHandle<()>>,
+    outputs: VecDeque<Result<W::Output>>,
+    ended: bool,
+    process: u32,
+    _recycling: Recycling,
+}
+
+impl<W: Work> Scan<W> {
+    pub fn start(work: W, files: usize, pacing: Pacing) -> Self {
+        let schedule = Mutex::new(Schedule::new(files, pacing));
+        let mut scan = Self {
+            shared: Arc::new(Shared {
+                work,
+                schedule,
+                job_ready: Condvar::new(),
+                piece_done: Condvar::new(),
+            }),
+            threads: Vec::new(),
+            outputs: VecDeque::new(),
+            ended: false,
+            process: std::process::id(),
+            _recycling: Recycling::start(),
+        };
+        for _ in 0..pacing.threads {
+            let shared = scan.shared.clone();
+            match thread::Builder::new().name("unspool".into()).spawn(move || shared.serve()) {
+                Ok(thread) => scan.threads.push(thread),
+                Err(error) if scan.threads.is_empty() => return scan.failed(error.into()),
+                Err(_) => break,
+            }
+        }
+        scan
+    }
+
+    fn failed(mut self, error: Error) -> Self {
+        self.outputs.push_back(Err(error));
+        self.ended = true;
+        self
+    }
+
+    /// The next output, unless `deadline` comes first.
+    pub fn poll(&mut self, deadline: Instant) -> Poll<Option<Result<W::Output>>> {
+        while self.outputs.is_empty() && !self.ended {
+            if self.process != std::process::id() {
+                self.ended = true;
+                let error =
+                    Error::argument("this iterator was started before a fork, and its threads stayed behind");
+                return Poll::Ready(Some(Err(error.remedy("Iterate over the dataset anew in this process"))));
+            }
+            let mut schedule = self.shared.lock();
+            let done = loop {
+                match (schedule.deliver(), deadline.checked_duration_since(Instant::now())) {
+                    (Poll::Ready(done), _) => break done,
+                    (Poll::Pending, None) => return Poll::Pending,
+                    (Poll::Pending, Some(left)) => {
+                        schedule = self
+                            .shared
+                            .piece_done
+                            .wait_timeout(schedule, left)
+                            .unwrap_or_else(PoisonError::into_inner)
+                            .0;
+                    }
+                }
+            };
+            self.shared.release(schedule);
+            self.ended = done.as_ref().is_none_or(|done| done.fault.is_some());
+            if let Some(Done { outputs, fault, .. }) = done {
+                self.outputs.extend(outputs.into_iter().map(Ok).chain(fault.map(Err)));
+            }
+            if self.ended {
+                self.stop();
+            }
+        }
+        Poll::Ready(self.outputs.pop_front())
+    }
+
+    fn stop(&mut self) {
+        let dropped_outside_the_lock = self.shared.lock().stop();
+        self.shared.job_ready.notify_all();
+        drop(dropped_outside_the_lock);
+    }
+}
+
+impl<W: Work> Drop for Scan<W> {
+    fn drop(&mut self) {
+        if self.process != std::process::id() {
+            // The threads are the parent's, and one of them may have held the lock.
+            std::mem::forget((std::mem::take(&mut self.threads), self.shared.clone()));
+            return;
+        }
+        self.stop();
+        let deadline = Instant::now() + PARTING;
+        for thread in self.threads.drain(..) {
+            while !thread.is_finished() && Instant::now() < deadline {
+                thread::sleep(Duration::from_micros(50));
+            }
+            if thread.is_finished() {
+                let _panics_were_reported = thread.join();
+            }
+        }
+    }
+}
+
+impl<W: Work> Shared<W> {
+    fn lock(&self) -> MutexGuard<'_, Schedule<W::Output>> {
+        self.schedule.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Unlocks, and wakes a thread only if there is a job for it: a wake-up costs more than a small job.
+    fn release(&self, schedule: MutexGuard<'_, Schedule<W::Output>>) {
+        let wake = schedule.idle_threads > 0 && schedule.has_job();
+        drop(schedule);
+        if wake {
+            self.job_ready.notify_one();
+        }
+    }
+
+    fn serve(&self) {
+        let mut scratch = Buffer::default();
+        let mut schedule = self.lock();
+        while !schedule.is_stopped() {
+            let Some(job) = schedule.take_job() else {
+                schedule.idle_threads += 1;
+                schedule = self.job_ready.wait(schedule).unwrap_or_else(PoisonError::into_inner);
+                schedule.idle_threads -= 1;
+                continue;
+            };
+            self.release(schedule);
+            schedule = match job {
+                Job::Frame { file, mut framer } => {
+                    let framed = guarded(|| self.frame(file, &mut framer));
+                    let framed = framed.unwrap_or_else(|fault| Framed { block: None, end: Some(Err(fault)) });
+                    let framer = framer.filter(|_| framed.end.is_none());
+                    let mut schedule = self.lock();
+                    schedule.framed(file, framer, framed);
+                    if schedule.can_deliver() {
+                        self.piece_done.notify_one();
+                    }
+                    schedule
+                }
+                Job::Piece { number, parts } => {
+                    let done = self.work_on(parts, &mut scratch);
+                    let mut schedule = self.lock();
+                    schedule.finished(number, done);
+                    if schedule.can_deliver() {
+                        drop(schedule);
+                        self.piece_done.notify_one();
+                        schedule = self.lock();
+                    }
+                    schedule
+                }
+            };
+        }
+    }
+
+    fn frame(&self, file: usize, framer: &mut Option<Box<dyn Framer>>) -> Result<Framed> {
+        if framer.is_none() {
+            *framer = self.work.open(file)?;
+        }
+        Ok(framer.as_mut().map_or(Framed { block: None, end: Some(Ok(())) }, |framer| framer.next()))
+    }
+
+    fn work_on(&self, parts: Vec<Vec<Run>>, scratch: &mut Buffer) -> Done<W::Output> {
+        let mut done = Done { outputs: Vec::new(), size: 0, fault: None };
+        for runs in parts {
+            match guarded(|| Ok(self.work.run(&runs, scratch))) {
+                Ok(Partial { good, fault }) => {
+                    done.size += W::size(&good);
+                    done.outputs.push(good);
+                    done.fault = fault;
+                }
+                Err(fault) => done.fault = Some(Run::locate(&runs, 0, fault)),
+            }
+            if done.fault.is_some() {
+                break;
+            }
+        }
+        done
+    }
+}
+
+/// A thread that died would leave the consumer waiting for ever.
+fn guarded<T>(job: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(job)).unwrap_or_else(|_| {
+        Err(Error::new(ErrorKind::Io, "unspool failed at or after this place, which is a bug")
+            .remedy("Please report it"))
+    })
+}

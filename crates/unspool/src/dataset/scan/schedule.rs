@@ -1,0 +1,299 @@
+//! Which job comes next, within a budget of bytes. There are no threads here.
+//!
+//! Records move from a file's `Lane` to `ready` in order, are cut into pieces, and wait in
+//! `pieces` until they are delivered. Pieces end where batches end, so that a batch is normally
+//! built in place by one thread. The oldest piece always proceeds, whatever its size.
+
+use std::collections::VecDeque;
+use std::task::Poll;
+
+use crate::error::{Error, Result};
+use crate::format::{Framed, Framer, Run};
+
+/// Small batches share a piece, up to this many.
+const MOST_PARTS: usize = 64;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Pacing {
+    pub threads: usize,
+    /// Bytes in flight.
+    pub memory: usize,
+    pub batch_size: Option<usize>,
+    /// The size at which a piece is worth a hand-over between threads.
+    pub piece_size: usize,
+    /// Bytes of output for each record, however small it is stored.
+    pub row_size: usize,
+    /// Bytes of output for each stored byte, until some have been seen.
+    pub growth: f64,
+}
+
+pub(super) enum Job {
+    /// Find more records, opening the file if there is no framer yet.
+    Frame { file: usize, framer: Option<Box<dyn Framer>> },
+    /// Each part lies within one batch.
+    Piece { number: u64, parts: Vec<Vec<Run>> },
+}
+
+pub(super) struct Done<T> {
+    pub outputs: Vec<T>,
+    pub size: usize,
+    pub fault: Option<Error>,
+}
+
+#[derive(Default)]
+struct Lane {
+    framer: Option<Box<dyn Framer>>,
+    busy: bool,
+    runs: Vec<Run>,
+    end: Option<Result<()>>,
+}
+
+struct Piece<T> {
+    stored: usize,
+    /// Its share of `held`.
+    held: usize,
+    done: Option<Done<T>>,
+}
+
+enum Choice {
+    Frame { lane: usize },
+    Cut { rows: usize },
+}
+
+pub(super) struct Schedule<T> {
+    pacing: Pacing,
+    pub idle_threads: usize,
+    files: usize,
+    /// The file of the first lane.
+    head: usize,
+    lanes: VecDeque<Lane>,
+    ready: VecDeque<Run>,
+    ready_rows: usize,
+    ready_size: usize,
+    /// Records cut so far.
+    position: u64,
+    pieces: VecDeque<Piece<T>>,
+    delivered: u64,
+    /// Bytes in lanes, `ready` and pieces.
+    held: usize,
+    /// A fault that comes after all that is ready.
+    fault: Option<Error>,
+    stopped: bool,
+}
+
+impl<T> Schedule<T> {
+    pub fn new(files: usize, pacing: Pacing) -> Self {
+        Self {
+            pacing,
+            idle_threads: 0,
+            files,
+            head: 0,
+            lanes: VecDeque::new(),
+            ready: VecDeque::new(),
+            ready_rows: 0,
+            ready_size: 0,
+            position: 0,
+            pieces: VecDeque::new(),
+            delivered: 0,
+            held: 0,
+            fault: None,
+            stopped: false,
+        }
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stopped
+    }
+
+    /// Gives up what is in flight.
+    pub fn stop(&mut self) -> impl Sized + use<T> {
+        self.stopped = true;
+        (std::mem::take(&mut self.lanes), std::mem::take(&mut self.ready), std::mem::take(&mut self.pieces))
+    }
+
+    pub fn has_job(&self) -> bool {
+        self.choose().is_some()
+    }
+
+    fn all_framed(&self) -> bool {
+        self.head == self.files || self.fault.is_some()
+    }
+
+    fn most_pieces(&self) -> usize {
+        self.pacing.threads + 2
+    }
+
+    fn choose(&self) -> Option<Choice> {
+        let has_room = self.pieces.len() < self.most_pieces();
+        if self.stopped {
+            None
+        } else if let Some((rows, cost)) = self.next_cut() {
+            let fits = has_room && self.held.saturating_add(cost) <= self.pacing.memory;
+            (fits || self.pieces.is_empty()).then_some(Choice::Cut { rows })
+        } else if self.all_framed() {
+            None
+        } else if self.lanes.front().is_none_or(|lane| !lane.busy) {
+            Some(Choice::Frame { lane: 0 })
+        } else if has_room && self.held < self.pacing.memory / 4 * 3 {
+            // The first file is the bottleneck, so work ahead in the files after it.
+            let wants_more = |lane: &Lane| {
+                !lane.busy
+                    && lane.framer.as_ref().is_some_and(|framer| framer.is_slow() || lane.runs.is_empty())
+            };
+            let count = self.lanes.len();
+            let unopened =
+                (count < 4 * self.pacing.threads && self.head + count < self.files).then_some(count);
+            self.lanes.iter().position(wants_more).or(unopened).map(|lane| Choice::Frame { lane })
+        } else {
+            None
+        }
+    }
+
+    /// The memory, or the work if that is more, of a piece.
+    fn cost(&self, rows: usize, size: usize) -> usize {
+        ((size as f64 * self.pacing.growth.max(1.0)) as usize).max(rows.saturating_mul(self.pacing.row_size))
+    }
+
+    /// The most ready records, up to `most` and at least one, within `budget`; and their cost.
+    fn fitting(&self, most: usize, budget: usize) -> (usize, usize) {
+        let most = most.min(budget / self.pacing.row_size.max(1));
+        let room = (budget as f64 / self.pacing.growth.max(1.0)) as usize;
+        let (mut rows, mut size) = (0, 0);
+        for run in &self.ready {
+            let bounds = run.bounds();
+            let fit = bounds[1..].partition_point(|&end| size + (end - bounds[0]) as usize <= room);
+            let count = fit.min(most.saturating_sub(rows)).max(usize::from(rows == 0));
+            (rows, size) = (rows + count, size + (bounds[count] - bounds[0]) as usize);
+            if count < run.len() {
+                break;
+            }
+        }
+        (rows, self.cost(rows, size))
+    }
+
+    /// The next piece, unless more records must be found for it first.
+    fn next_cut(&self) -> Option<(usize, usize)> {
+        let large = self.pacing.memory / self.most_pieces();
+        let small = self.pacing.piece_size.min(large);
+        let fills = |budget| self.all_framed() || self.cost(self.ready_rows, self.ready_size) >= budget;
+        if self.ready_rows == 0 {
+            return None;
+        }
+        let Some(batch) = self.pacing.batch_size else {
+            return fills(small).then(|| self.fitting(usize::MAX, small));
+        };
+        let to_boundary = self.rows_to_boundary(batch);
+        if self.ready_rows < to_boundary {
+            return fills(large).then(|| self.fitting(to_boundary, large));
+        }
+        let further =
+            (self.fitting(usize::MAX, small).0.saturating_sub(to_boundary) / batch).min(MOST_PARTS - 1);
+        Some(self.fitting(to_boundary + further * batch, large))
+    }
+
+    fn rows_to_boundary(&self, batch: usize) -> usize {
+        batch - (self.position % batch as u64) as usize
+    }
+
+    pub fn take_job(&mut self) -> Option<Job> {
+        Some(match self.choose()? {
+            Choice::Frame { lane } => {
+                if lane == self.lanes.len() {
+                    self.lanes.push_back(Lane::default());
+                }
+                self.lanes[lane].busy = true;
+                Job::Frame { file: self.head + lane, framer: self.lanes[lane].framer.take() }
+            }
+            Choice::Cut { rows } => {
+                let (mut parts, mut left) = (Vec::new(), rows);
+                while left > 0 {
+                    let count =
+                        self.pacing.batch_size.map_or(left, |batch| self.rows_to_boundary(batch).min(left));
+                    parts.push(self.take_rows(count));
+                    left -= count;
+                }
+                let stored = parts.iter().flatten().map(Run::size).sum();
+                let (loaded, cost): (usize, _) =
+                    (parts.iter().flatten().map(Run::loaded_size).sum(), self.cost(rows, stored));
+                self.ready_size -= stored;
+                self.held += cost;
+                self.pieces.push_back(Piece { stored, held: loaded + cost, done: None });
+                Job::Piece { number: self.delivered + self.pieces.len() as u64 - 1, parts }
+            }
+        })
+    }
+
+    fn take_rows(&mut self, mut count: usize) -> Vec<Run> {
+        self.position += count as u64;
+        self.ready_rows -= count;
+        let mut runs = Vec::new();
+        while let Some(run) = self.ready.pop_front_if(|run| run.len() <= count) {
+            count -= run.len();
+            runs.push(run);
+        }
+        runs.extend(self.ready.front_mut().filter(|_| count > 0).map(|run| run.split_front(count)));
+        runs
+    }
+
+    pub fn framed(&mut self, file: usize, framer: Option<Box<dyn Framer>>, Framed { block, end }: Framed) {
+        let Some(lane) = self.lanes.get_mut(file - self.head) else { return };
+        let run = block.map(Run::whole);
+        self.held += run.as_ref().map_or(0, Run::loaded_size);
+        lane.runs.extend(run);
+        (lane.framer, lane.busy, lane.end) = (framer, false, end);
+        while let Some(lane) = self.lanes.front_mut() {
+            for run in lane.runs.drain(..) {
+                self.ready_rows += run.len();
+                self.ready_size += run.size();
+                self.ready.push_back(run);
+            }
+            match lane.end.take() {
+                None => break,
+                Some(Ok(())) => {
+                    self.lanes.pop_front();
+                    self.head += 1;
+                }
+                Some(Err(fault)) => {
+                    self.fault = Some(fault);
+                    self.held -= self
+                        .lanes
+                        .drain(..)
+                        .flat_map(|lane| lane.runs)
+                        .map(|run| run.loaded_size())
+                        .sum::<usize>();
+                }
+            }
+        }
+    }
+
+    pub fn finished(&mut self, number: u64, done: Done<T>) {
+        let Some(piece) = self.pieces.get_mut((number - self.delivered) as usize) else { return };
+        self.held = self.held - piece.held + done.size;
+        piece.held = done.size;
+        // Quick to rise, slow to fall; the first measure replaces the guess.
+        let growth = done.size as f64 / piece.stored.max(1) as f64;
+        self.pacing.growth = if number == 0 { growth } else { growth.max(0.8 * self.pacing.growth) };
+        piece.done = Some(done);
+    }
+
+    pub fn can_deliver(&self) -> bool {
+        self.pieces.front().map_or(self.all_framed() && self.ready_rows == 0, |piece| piece.done.is_some())
+    }
+
+    /// The oldest piece, or `None` at the end.
+    pub fn deliver(&mut self) -> Poll<Option<Done<T>>> {
+        if !self.can_deliver() {
+            return Poll::Pending;
+        }
+        let Some(piece) = self.pieces.pop_front() else {
+            return Poll::Ready(self.fault.clone().map(|fault| Done {
+                outputs: Vec::new(),
+                size: 0,
+                fault: Some(fault),
+            }));
+        };
+        self.delivered += 1;
+        self.held -= piece.held;
+        Poll::Ready(piece.done)
+    }
+}

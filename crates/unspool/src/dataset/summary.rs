@@ -1,0 +1,72 @@
+//! What `inspect` shows of a dataset.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use super::infer::{Sample, Selection};
+use super::{Batches, Dataset};
+use crate::error::{Error, Result};
+use crate::schema::{Field, Place};
+use crate::source::Compression;
+
+/// What inference learnt besides the schema.
+pub struct Summary {
+    /// Of the surveyed files, with `"none"` for plain ones.
+    pub compressions: Vec<&'static str>,
+    /// Files in its folders that are not data.
+    pub passed_over: Vec<PathBuf>,
+    /// Stored bytes, unless a pipe hides them.
+    pub size: Option<u64>,
+    /// Records surveyed.
+    pub surveyed: u64,
+    /// Whether those are all.
+    pub exact: bool,
+    /// Records in the dataset, estimated from its size unless `exact`.
+    pub records: Option<u64>,
+    /// For each field, the surveyed records that lack it.
+    pub missing: Vec<u64>,
+    /// Damage that ended the survey.
+    pub fault: Option<Error>,
+}
+
+impl Dataset {
+    /// Sizes and counts for `inspect`.
+    #[doc(hidden)]
+    pub fn summary(&self) -> Result<Summary> {
+        let sample = match &self.sample {
+            Some(sample) => sample.clone(),
+            None => Arc::new(Sample::take(
+                &self.files,
+                Selection::sample(&self.files),
+                self.pacing,
+                &AtomicBool::new(false),
+            )?),
+        };
+        let (size, surveyed) =
+            (self.files.sources.iter().map(|source| source.size).sum::<Option<u64>>(), sample.survey.records);
+        let estimate = |size: u64| (surveyed as f64 * size as f64 / sample.stored.max(1.0)) as u64;
+        let missing = |field: &Field| match field.place {
+            Place::File => 0,
+            place => {
+                surveyed - sample.survey.get(&field.source, place).map_or(0, |observed| observed.present)
+            }
+        };
+        Ok(Summary {
+            compressions: sample.compressions.iter().map(|it| it.map_or("none", Compression::name)).collect(),
+            passed_over: self.passed_over.to_vec(),
+            size,
+            surveyed,
+            exact: sample.complete,
+            records: if sample.complete { Some(surveyed) } else { size.map(estimate) },
+            missing: self.schema().fields.iter().map(missing).collect(),
+            fault: sample.fault.clone(),
+        })
+    }
+
+    /// The records that a sample covers.
+    #[doc(hidden)]
+    pub fn sampled(&self) -> Batches {
+        self.read(self.plan.clone(), Selection::sample(&self.files), self.pacing)
+    }
+}

@@ -1,0 +1,216 @@
+//! One error type that says where, why and what to do.
+
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+use crate::text::printable;
+
+/// The result of anything that can fail in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What kind of fault an [`Error`] reports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The data is damaged or cut short.
+    Corrupt,
+    /// A record or a declaration disagrees with the schema.
+    Schema,
+    /// The file is not in this format, or in none that is supported.
+    Format,
+    /// The data is past one of the [`Limits`](crate::Limits).
+    Limit,
+    /// A file is missing, or a pattern matches nothing.
+    NotFound,
+    /// The operating system reported a fault.
+    Io,
+    /// An argument makes no sense, whatever the data.
+    Argument,
+}
+
+/// A fault, with the file, record, offset and field where they are known.
+#[derive(Clone, Debug)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug)]
+struct Details {
+    kind: ErrorKind,
+    cause: String,
+    remedy: Option<String>,
+    path: Option<PathBuf>,
+    record: Option<u64>,
+    offset: Option<u64>,
+    decompressed: bool,
+    field: Option<String>,
+    os_code: Option<i32>,
+    outgrew_sample: bool,
+}
+
+impl Error {
+    #[cold]
+    pub(crate) fn new(kind: ErrorKind, cause: impl Into<String>) -> Self {
+        Self(Box::new(Details {
+            kind,
+            cause: cause.into(),
+            remedy: None,
+            path: None,
+            record: None,
+            offset: None,
+            decompressed: false,
+            field: None,
+            os_code: None,
+            outgrew_sample: false,
+        }))
+    }
+
+    pub(crate) fn corrupt(cause: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Corrupt, cause)
+    }
+
+    /// Damage to the stored bytes themselves, which no option mends.
+    pub(crate) fn damaged(cause: impl Into<String>) -> Self {
+        Self::corrupt(cause).remedy("Copy, download or write the file again")
+    }
+
+    pub(crate) fn schema(cause: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Schema, cause)
+    }
+
+    pub(crate) fn format(cause: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Format, cause)
+    }
+
+    pub(crate) fn argument(cause: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Argument, cause)
+    }
+
+    /// Says what to do, unless a lower layer already did.
+    pub(crate) fn remedy(mut self, remedy: impl Into<String>) -> Self {
+        self.0.remedy.get_or_insert_with(|| remedy.into());
+        self
+    }
+
+    pub(crate) fn in_file(mut self, path: &Path) -> Self {
+        self.0.path = Some(path.to_owned());
+        self
+    }
+
+    pub(crate) fn at(mut self, record: u64, offset: u64, decompressed: bool) -> Self {
+        self.0.record = Some(record);
+        self.0.offset = Some(offset);
+        self.0.decompressed = decompressed;
+        self
+    }
+
+    pub(crate) fn in_field(mut self, name: &str) -> Self {
+        self.0.field = Some(name.to_owned());
+        self
+    }
+
+    /// Marks a record that contradicts a schema which was guessed from a sample.
+    pub(crate) fn beyond_sample(mut self) -> Self {
+        self.0.outgrew_sample = true;
+        self.remedy("The schema was inferred from a sample: open with infer=\"all\" (--infer all), or declare the field")
+    }
+
+    /// The kind of fault.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The file at fault.
+    pub fn path(&self) -> Option<&Path> {
+        self.0.path.as_deref()
+    }
+
+    /// The record at fault, counted from 0 in its file.
+    pub fn record(&self) -> Option<u64> {
+        self.0.record
+    }
+
+    /// Where that record starts; in a compressed file, after decompression.
+    pub fn offset(&self) -> Option<u64> {
+        self.0.offset
+    }
+
+    /// The field at fault.
+    pub fn field(&self) -> Option<&str> {
+        self.0.field.as_deref()
+    }
+
+    /// The operating system's error number.
+    pub fn os_code(&self) -> Option<i32> {
+        self.0.os_code
+    }
+
+    /// Whether inferring the schema from all records may mend this.
+    #[doc(hidden)]
+    pub fn outgrew_sample(&self) -> bool {
+        self.0.outgrew_sample
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let it = &self.0;
+        let unit = if it.decompressed { " after decompression" } else { "" };
+        let place: Vec<String> = [
+            it.path.as_ref().map(|path| path.display().to_string()),
+            it.record.map(|record| format!("record {record}")),
+            it.offset.map(|offset| format!("offset {offset}{unit}")),
+            it.field.as_ref().map(|field| format!("field {field:?}")),
+        ]
+        .into_iter()
+        .flatten()
+        .collect();
+        let mut text = place.join(", ");
+        if !text.is_empty() {
+            text += ": ";
+        }
+        text += &it.cause;
+        if let Some(remedy) = &it.remedy {
+            text = format!("{text}. {remedy}");
+        }
+        out.write_str(&printable(&text))
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        let kind = match error.kind() {
+            io::ErrorKind::NotFound => ErrorKind::NotFound,
+            _ => ErrorKind::Io,
+        };
+        let mut result = Self::new(kind, error.to_string());
+        result.0.os_code = error.raw_os_error();
+        result
+    }
+}
+
+/// All that was good before a fault. The fault concerns the first row that is not there.
+pub(crate) struct Partial<T> {
+    pub good: T,
+    pub fault: Option<Error>,
+}
+
+impl<T> Partial<T> {
+    pub fn whole(good: T) -> Self {
+        Self { good, fault: None }
+    }
+
+    /// Runs the next step on the good rows. A fault there is in an earlier row, so it wins.
+    pub fn then<U>(self, step: impl FnOnce(T) -> Partial<U>) -> Partial<U> {
+        let next = step(self.good);
+        Partial { good: next.good, fault: next.fault.or(self.fault) }
+    }
+
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Partial<U> {
+        Partial { good: change(self.good), fault: self.fault }
+    }
+
+    pub fn into_result(self) -> Result<T> {
+        self.fault.map_or(Ok(self.good), Err)
+    }
+}

@@ -1,0 +1,153 @@
+//! Records that have been found but not yet parsed.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::buffer::Buffer;
+use crate::error::{Error, Partial, Result};
+use crate::source::{Compression, Seekable};
+
+/// Stays in a core's own cache between reading, checking and parsing.
+pub(super) const BLOCK_SIZE: usize = 256 << 10;
+
+/// A file that is being read.
+pub(crate) struct Opened {
+    /// Its place in the scan.
+    pub index: usize,
+    pub path: PathBuf,
+    pub compression: Option<Compression>,
+}
+
+impl Opened {
+    pub fn locate(&self, error: Error, record: u64, offset: u64) -> Error {
+        error.in_file(&self.path).at(record, offset, self.compression.is_some())
+    }
+}
+
+/// Consecutive records of one file.
+pub(crate) struct Block {
+    pub file: Arc<Opened>,
+    pub first_record: u64,
+    /// Where each record starts and the last one ends, after decompression.
+    pub bounds: Vec<u64>,
+    pub bytes: Bytes,
+    /// Stored bytes for each of these, as far as the file has been read.
+    pub density: f64,
+}
+
+pub(crate) enum Bytes {
+    Loaded(Buffer),
+    /// Left for the thread that parses them, so that reading is parallel too.
+    InFile(Seekable),
+}
+
+/// Some of the records of a block.
+#[derive(Clone)]
+pub(crate) struct Run {
+    pub block: Arc<Block>,
+    pub rows: Range<usize>,
+}
+
+/// Records in memory, with their framing.
+pub(super) struct Group<'a> {
+    bytes: &'a [u8],
+    bounds: &'a [u64],
+}
+
+impl<'a> Group<'a> {
+    pub fn len(&self) -> usize {
+        self.bounds.len() - 1
+    }
+
+    #[inline]
+    pub fn record(&self, row: usize) -> &'a [u8] {
+        let start = self.bounds[0];
+        &self.bytes[(self.bounds[row] - start) as usize..(self.bounds[row + 1] - start) as usize]
+    }
+}
+
+impl Run {
+    pub fn whole(block: Block) -> Self {
+        Self { rows: 0..block.bounds.len() - 1, block: Arc::new(block) }
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn bounds(&self) -> &[u64] {
+        &self.block.bounds[self.rows.start..=self.rows.end]
+    }
+
+    pub fn size(&self) -> usize {
+        (self.block.bounds[self.rows.end] - self.block.bounds[self.rows.start]) as usize
+    }
+
+    /// The part of [`size`](Self::size) that takes memory now.
+    pub fn loaded_size(&self) -> usize {
+        if matches!(self.block.bytes, Bytes::Loaded(_)) { self.size() } else { 0 }
+    }
+
+    /// Takes the first `count` records off.
+    pub fn split_front(&mut self, count: usize) -> Self {
+        let rows = self.rows.start..self.rows.start + count;
+        self.rows.start = rows.end;
+        Self { block: self.block.clone(), rows }
+    }
+
+    /// Adds the place of record `row` of `runs` to an error.
+    pub fn locate(runs: &[Self], mut row: usize, error: Error) -> Error {
+        for run in runs {
+            if row < run.len() {
+                let (block, row) = (&run.block, run.rows.start + row);
+                return block.file.locate(error, block.first_record + row as u64, block.bounds[row]);
+            }
+            row -= run.len();
+        }
+        error
+    }
+
+    /// Shows `visit` the records in groups of at most `most` that fit the cache, and sums the
+    /// records that it reports as good.
+    pub(super) fn each_group(
+        runs: &[Self],
+        most: usize,
+        scratch: &mut Buffer,
+        mut visit: impl FnMut(Group<'_>) -> Partial<usize>,
+    ) -> Partial<usize> {
+        let mut done = 0;
+        for run in runs {
+            let mut left = run.bounds();
+            while left.len() > 1 {
+                let fitting = left[..left.len().min(most + 1)]
+                    .partition_point(|&end| end - left[0] <= BLOCK_SIZE as u64);
+                let bounds = &left[..fitting.max(2)];
+                let outcome = match run.block.load(bounds[0]..bounds[bounds.len() - 1], scratch) {
+                    Ok(bytes) => visit(Group { bytes, bounds }),
+                    Err(fault) => Partial { good: 0, fault: Some(fault) },
+                };
+                done += outcome.good;
+                if outcome.fault.is_some() {
+                    return Partial { good: done, fault: outcome.fault };
+                }
+                left = &left[bounds.len() - 1..];
+            }
+        }
+        Partial::whole(done)
+    }
+}
+
+impl Block {
+    fn load<'a>(&'a self, range: Range<u64>, scratch: &'a mut Buffer) -> Result<&'a [u8]> {
+        let size = (range.end - range.start) as usize;
+        match &self.bytes {
+            Bytes::Loaded(bytes) => Ok(&bytes[(range.start - self.bounds[0]) as usize..][..size]),
+            Bytes::InFile(file) => {
+                let bytes = &mut scratch.spare(size.max(BLOCK_SIZE))[..size];
+                file.read_at(bytes, range.start)?;
+                Ok(bytes)
+            }
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Format and compression, told from content.
+
+use super::{FORMATS, Format};
+use crate::error::{Error, Result};
+use crate::source::{Compression, Input};
+
+/// Unwraps `input` and finds its format. An empty file has none.
+pub(crate) fn detect(
+    input: Input,
+    expected: Option<&'static dyn Format>,
+) -> Result<(Input, Option<&'static dyn Format>)> {
+    let candidates =
+        || FORMATS.into_iter().filter(|format| expected.is_none_or(|it| it.name() == format.name()));
+    let input = unwrap(input)?;
+    let head = input.head();
+    if let Some(format) = candidates().find(|format| format.recognise(head)) {
+        return Ok((input, Some(format)));
+    }
+    input.end()?;
+    if head.is_empty() {
+        return Ok((input, None));
+    }
+    let wanted = expected.map_or("a dataset in a supported format", Format::name);
+    let what = impostor(head);
+    if what.is_none()
+        && let Some(format) = candidates().find(|format| format.resembles(head))
+    {
+        return Ok((input, Some(format)));
+    }
+    let (what, remedy) = what
+        .unwrap_or(("unknown data", "Check that it is the right file, and that its start is not damaged"));
+    let start = head[..head.len().min(24)].escape_ascii();
+    Err(Error::format(format!("this is {what}, not {wanted} (it starts \"{start}\")")).remedy(remedy))
+}
+
+/// Whether the content is surely a dataset's.
+pub(crate) fn is_data(input: Input) -> bool {
+    unwrap(input).is_ok_and(|input| recognised(input.head()))
+}
+
+fn recognised(head: &[u8]) -> bool {
+    FORMATS.iter().any(|format| format.recognise(head))
+}
+
+fn unwrap(input: Input) -> Result<Input> {
+    let head = input.head();
+    // Text can pass zlib's two-byte test, and a plain file can start with any magic number.
+    match Compression::of(head).filter(|_| !recognised(head) && !is_text(head)) {
+        Some(compression) => input.decompressed(compression),
+        None => Ok(input),
+    }
+}
+
+fn is_text(head: &[u8]) -> bool {
+    let is_utf8 = str::from_utf8(head).map_or_else(|error| error.error_len().is_none(), |_| true);
+    is_utf8
+        && head.len() >= 8
+        && head.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace())
+}
+
+/// What people have under a data file's name instead, and what to do about it.
+fn impostor(head: &[u8]) -> Option<(&'static str, &'static str)> {
+    const FAILED_DOWNLOAD: &str =
+        "A download probably saved an error page: check its address and your access";
+    let text =
+        head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(head).trim_ascii_start().to_ascii_lowercase();
+    Some(match head {
+        _ if text.starts_with(b"version https://git-lfs") => {
+            ("a Git LFS pointer", "Fetch the data with `git lfs pull`")
+        }
+        [b'P', b'K', 3, 4, ..] => ("a zip archive", "Unzip it first"),
+        [b'P', b'A', b'R', b'1', ..] => ("a Parquet file", "Read it with a Parquet reader"),
+        [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] | [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => {
+            ("bzip2 or xz data", "Decompress it first")
+        }
+        _ if head.get(257..262) == Some(b"ustar") => ("a tar archive", "Unpack it first"),
+        _ if text.starts_with(b"<!doctype html") || text.starts_with(b"<html") => {
+            ("an HTML page", FAILED_DOWNLOAD)
+        }
+        _ if !is_text(head) => return None,
+        _ if text.starts_with(b"<") => ("an HTML or XML page", FAILED_DOWNLOAD),
+        _ => ("text", "Check that it is the right file"),
+    })
+}

@@ -1,0 +1,92 @@
+//! The containers. A format knows nothing of threads, or of where its bytes come from.
+
+mod block;
+mod detect;
+mod tfrecord;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+pub(crate) use block::{Block, Opened, Run};
+pub(crate) use detect::{detect, is_data};
+
+use crate::buffer::Buffer;
+use crate::column::Column;
+use crate::error::{Error, Partial, Result};
+use crate::limits::Limits;
+use crate::schema::{DType, Place, Survey};
+use crate::source::Input;
+
+pub(crate) static FORMATS: [&dyn Format; 1] = [&tfrecord::TfRecord];
+
+pub(crate) fn named(name: &str) -> Result<&'static dyn Format> {
+    FORMATS.into_iter().find(|format| format.name() == name).ok_or_else(|| {
+        let known = FORMATS.map(Format::name).join(", ");
+        Error::argument(format!("{name:?} is not a format")).remedy(format!("Use one of: {known}"))
+    })
+}
+
+pub(crate) trait Format: Sync {
+    fn name(&self) -> &'static str;
+
+    /// Whether a file that starts with these bytes is surely in this format.
+    fn recognise(&self, head: &[u8]) -> bool;
+
+    /// Whether it could be a damaged one, which is better reported as that.
+    fn resembles(&self, head: &[u8]) -> bool;
+
+    fn framer(&self, input: Input, file: Arc<Opened>, limits: Limits) -> Box<dyn Framer>;
+
+    /// Observes the fields of records.
+    fn survey(&self, run: &Run, limits: &Limits, scratch: &mut Buffer) -> Partial<Survey>;
+
+    fn parser(&self, request: Request) -> Box<dyn Parser>;
+}
+
+/// Finds the records of one file, in order. One thread at a time does this.
+pub(crate) trait Framer: Send {
+    fn next(&mut self) -> Framed;
+
+    /// Whether finding records is slow enough to be worth doing for later files meanwhile.
+    fn is_slow(&self) -> bool;
+}
+
+#[derive(Default)]
+pub(crate) struct Framed {
+    pub block: Option<Block>,
+    /// How the file ended, if it did after this block.
+    pub end: Option<Result<()>>,
+}
+
+/// Turns records into a column for each [`Want`]. All threads do this at once.
+pub(crate) trait Parser: Send + Sync {
+    fn parse(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Table>;
+}
+
+/// Columns of equal length, of which there may be none.
+pub(crate) struct Table {
+    pub len: usize,
+    pub columns: Vec<Column>,
+}
+
+pub(crate) struct Request {
+    pub wants: Vec<Want>,
+    /// Whether all fields were asked for, so that another one must not be passed over.
+    pub all: bool,
+    /// Wanted names that inference also saw in the other place, as a separate field.
+    pub twins: HashSet<String>,
+    pub limits: Limits,
+}
+
+/// A stored field to be read: as a scalar or a flat list, within a list of steps for [`Place::Steps`].
+pub(crate) struct Want {
+    /// The output name, for errors.
+    pub label: String,
+    pub name: String,
+    pub place: Place,
+    /// The format gives this dtype, or the nearest that it stores.
+    pub dtype: DType,
+    pub scalar: bool,
+    /// Whether the dtype was inferred, so that a value of another kind must not be converted.
+    pub guessed: bool,
+}

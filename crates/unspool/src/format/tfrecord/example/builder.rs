@@ -1,0 +1,268 @@
+//! One column, filled straight from the wire.
+
+use super::message::{self, Kind, Values};
+use crate::buffer::Buffer;
+use crate::column::{Column, mark};
+use crate::error::{Error, Partial, Result};
+use crate::format::Want;
+use crate::limits::Limits;
+use crate::protobuf::{malformed, sole, varint};
+use crate::schema::{DType, Element, Number, Place, with_number_type};
+use crate::text::counted;
+
+/// A cell is one `Feature`: a row, or one step of a row.
+pub(super) struct Builder<'a> {
+    want: &'a Want,
+    limits: &'a Limits,
+    /// Bytes, int64, float32 or float64.
+    dtype: DType,
+    /// The kind that is taken as it is.
+    kind: Option<Kind>,
+    values: Buffer,
+    string_ends: Vec<i64>,
+    /// In values; unused for scalars.
+    cell_ends: Vec<i64>,
+    cells: usize,
+    missing_cells: Vec<bool>,
+    /// In cells; used only with steps.
+    row_ends: Vec<i64>,
+    missing_rows: Vec<bool>,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(want: &'a Want, limits: &'a Limits, rows: usize, bytes: usize) -> Self {
+        let kind = match want.dtype {
+            DType::Bytes | DType::Str => Some(Kind::Bytes),
+            DType::Float16 | DType::Float32 => Some(Kind::Float),
+            DType::Float64 => None,
+            _ => Some(Kind::Int),
+        };
+        let ends = |used: bool| {
+            let mut ends = Vec::with_capacity(if used { rows + 1 } else { 0 });
+            ends.extend(used.then_some(0));
+            ends
+        };
+        Self {
+            want,
+            limits,
+            dtype: kind.map_or(DType::Float64, Kind::dtype),
+            kind,
+            values: Buffer::with_capacity(bytes),
+            string_ends: ends(kind == Some(Kind::Bytes)),
+            cell_ends: ends(!want.scalar),
+            cells: 0,
+            missing_cells: Vec::new(),
+            row_ends: ends(want.place == Place::Steps),
+            missing_rows: Vec::new(),
+        }
+    }
+
+    pub fn size(&self) -> usize {
+        self.values.len()
+    }
+
+    /// Adds a row for each map entry, and says how many were good.
+    pub fn extend(&mut self, entries: &[Option<&[u8]>]) -> Partial<usize> {
+        let outcome = match (self.want.place, self.kind) {
+            (Place::Record, _) => each(entries, |payload| {
+                self.push_string(payload.unwrap_or_default());
+                self.end_cell(1)
+            }),
+            (Place::Steps, _) => each(entries, |entry| self.push_steps(entry)),
+            (_, Some(Kind::Bytes)) if self.want.scalar => self.extend_scalars(entries, Kind::Bytes),
+            (_, Some(Kind::Float)) if self.want.scalar => self.extend_scalars(entries, Kind::Float),
+            (_, Some(Kind::Int)) if self.want.scalar => self.extend_scalars(entries, Kind::Int),
+            _ => each(entries, |entry| self.push_entry(entry)),
+        };
+        Partial { good: outcome.good, fault: outcome.fault.map(|error| error.in_field(&self.want.label)) }
+    }
+
+    /// Inlined so that each kind has a loop of its own.
+    #[inline(always)]
+    fn extend_scalars(&mut self, entries: &[Option<&[u8]>], kind: Kind) -> Partial<usize> {
+        // A flag for every row is cheaper than growing the flags at each missing one.
+        self.missing_cells.resize(self.cells + entries.len(), false);
+        each(entries, |entry| {
+            let Some(entry) = entry else {
+                self.missing_cells[self.cells] = true;
+                self.cells += 1;
+                match kind {
+                    Kind::Bytes => self.string_ends.push(self.values.len() as i64),
+                    Kind::Float => self.values.push(0f32),
+                    Kind::Int => self.values.push(0i64),
+                }
+                return Ok(());
+            };
+            match (kind, message::short_run(entry, kind)) {
+                (Kind::Bytes, Some(bytes)) => self.push_string(bytes),
+                (Kind::Float, Some(&[a, b, c, d])) => self.values.push(f32::from_le_bytes([a, b, c, d])),
+                (Kind::Int, Some(run)) if let Some((value, [])) = varint::read(run) => {
+                    self.values.push(value)
+                }
+                _ => return self.push_entry(Some(entry)),
+            }
+            self.cells += 1;
+            Ok(())
+        })
+    }
+
+    #[inline(never)]
+    fn push_entry(&mut self, entry: Option<&[u8]>) -> Result<()> {
+        let feature = entry.map(|entry| message::value(entry, self.limits)).transpose()?.flatten();
+        self.push_feature(feature.as_deref().unwrap_or_default())
+    }
+
+    fn push_steps(&mut self, entry: Option<&[u8]>) -> Result<()> {
+        match entry {
+            Some(entry) => {
+                let steps = message::value(entry, self.limits)?.unwrap_or_default();
+                message::each_delimited(&steps, 1, self.limits, |feature| self.push_feature(feature))?;
+            }
+            None => mark(&mut self.missing_rows, self.row_ends.len() - 1),
+        }
+        self.row_ends.push(self.cells as i64);
+        Ok(())
+    }
+
+    fn push_feature(&mut self, feature: &[u8]) -> Result<()> {
+        let before = self.value_count();
+        if let Some(kind) = self.kind
+            && let Some(list) = sole(feature, kind.tag())
+        {
+            self.push_list(kind, list)?;
+        } else {
+            match message::list(feature, self.limits)? {
+                Some((kind, list)) if Some(kind) == self.kind => self.push_list(kind, &list)?,
+                Some((kind, list)) => self.push_converted(kind, &list)?,
+                None => {
+                    mark(&mut self.missing_cells, self.cells);
+                    match self.dtype {
+                        DType::Bytes if self.want.scalar => self.push_string(&[]),
+                        dtype if self.want.scalar => self.values.push_zeros(dtype.size()),
+                        _ => {}
+                    }
+                }
+            }
+        }
+        self.end_cell(self.value_count() - before)
+    }
+
+    #[inline(always)]
+    fn push_list(&mut self, kind: Kind, list: &[u8]) -> Result<()> {
+        message::each_values(kind, list, self.limits, |values| {
+            match values {
+                Values::Bytes(bytes) => self.push_string(bytes),
+                Values::Floats(run) => {
+                    let floats = self.values.append::<f32>(run.len() / 4);
+                    floats
+                        .iter_mut()
+                        .zip(run.as_chunks().0)
+                        .for_each(|(float, bytes)| *float = f32::from_le_bytes(*bytes));
+                }
+                Values::Varints(run) => varint::decode(run, &mut self.values).ok_or_else(overlong)?,
+                Values::Int(value) => self.values.push(value),
+            }
+            Ok(())
+        })
+    }
+
+    /// A list of another kind than the column holds.
+    fn push_converted(&mut self, kind: Kind, list: &[u8]) -> Result<()> {
+        let (dtype, guessed) = (self.dtype, self.want.guessed);
+        let wrong_kind = || {
+            Error::schema(format!("the record has {} where {} is expected", kind.dtype(), self.want.dtype))
+        };
+        let strings = kind == Kind::Bytes || dtype == DType::Bytes;
+        if strings && !guessed {
+            return Err(wrong_kind());
+        }
+        let mut push = |number: Number| {
+            let misfit = || Error::schema(format!("{number} does not fit {}", self.want.dtype));
+            if guessed && matches!(number, Number::Int(int) if int as f64 as i128 != int) {
+                return Err(misfit().remedy("The field mixes integers and floats: declare its dtype"));
+            }
+            with_number_type!(dtype, T => self.values.push(T::from_number(number).ok_or_else(misfit)?), _ => {});
+            Ok(())
+        };
+        message::each_values(kind, list, self.limits, |values| match values {
+            _ if values.count() == 0 => Ok(()),
+            _ if strings => Err(wrong_kind()),
+            _ if guessed && dtype != DType::Float64 => {
+                let remedy = "Open with infer=\"all\" (--infer all), which reads such a mix as float64, or declare the dtype";
+                Err(wrong_kind().remedy(remedy).beyond_sample())
+            }
+            Values::Floats(run) => {
+                run.as_chunks().0.iter().try_for_each(|bytes| push(f32::from_le_bytes(*bytes).number()))
+            }
+            Values::Varints(mut run) => {
+                while !run.is_empty() {
+                    let (value, rest) = varint::read(run).ok_or_else(overlong)?;
+                    push((value as i64).number())?;
+                    run = rest;
+                }
+                Ok(())
+            }
+            Values::Int(value) => push(value.number()),
+            Values::Bytes(_) => Err(wrong_kind()),
+        })
+    }
+
+    #[inline(always)]
+    fn push_string(&mut self, bytes: &[u8]) {
+        self.values.extend(bytes);
+        self.string_ends.push(self.values.len() as i64);
+    }
+
+    #[inline(always)]
+    fn value_count(&self) -> usize {
+        match self.dtype {
+            DType::Bytes => self.string_ends.len() - 1,
+            DType::Float32 => self.values.len() / 4,
+            _ => self.values.len() / 8,
+        }
+    }
+
+    #[inline(always)]
+    fn end_cell(&mut self, count: usize) -> Result<()> {
+        if !self.want.scalar {
+            self.cell_ends.push(self.value_count() as i64);
+        } else if count != 1 {
+            return Err(Error::schema(format!("the shape () cannot hold {}", counted(count, "value"))));
+        }
+        self.cells += 1;
+        Ok(())
+    }
+
+    pub fn finish(self, rows: usize) -> Column {
+        let mut column = match self.dtype {
+            DType::Bytes => Column::strings(false, self.values, self.string_ends),
+            dtype => Column::scalars(dtype, self.values),
+        };
+        if !self.want.scalar {
+            column = Column::list(self.cell_ends, column);
+        }
+        column = column.with_missing(self.missing_cells);
+        if self.want.place == Place::Steps {
+            column = Column::list(self.row_ends, column).with_missing(self.missing_rows);
+        }
+        column.truncate(rows);
+        column
+    }
+}
+
+fn overlong() -> Error {
+    malformed("an integer is longer than ten bytes")
+}
+
+#[inline(always)]
+fn each<'a>(
+    entries: &[Option<&'a [u8]>],
+    mut push: impl FnMut(Option<&'a [u8]>) -> Result<()>,
+) -> Partial<usize> {
+    for (row, entry) in entries.iter().enumerate() {
+        if let Err(fault) = push(*entry) {
+            return Partial { good: row, fault: Some(fault) };
+        }
+    }
+    Partial::whole(entries.len())
+}

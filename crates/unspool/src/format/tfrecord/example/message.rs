@@ -1,0 +1,208 @@
+//! The messages on the wire, read by protobuf's rules.
+//!
+//! ```text
+//! Example          1: Features
+//! SequenceExample  1: Features, 2: FeatureLists
+//! Features         1: repeated entry { 1: key, 2: Feature }
+//! FeatureLists     1: repeated entry { 1: key, 2: FeatureList { 1: repeated Feature } }
+//! Feature          one of 1: BytesList, 2: FloatList, 3: Int64List, each { 1: repeated value }
+//! ```
+//!
+//! A message field that occurs twice is merged, which is the same as reading its parts joined.
+//! That is rare, so it is done by copying.
+
+use std::borrow::Cow;
+
+use super::keys::Key;
+use crate::error::{Error, Result};
+use crate::limits::Limits;
+use crate::protobuf::{Wire, delimited, malformed, next_field, sole, varint};
+use crate::schema::{DType, Place};
+
+/// The field number of a list in a `Feature`.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Bytes = 1,
+    Float = 2,
+    Int = 3,
+}
+
+impl Kind {
+    pub fn dtype(self) -> DType {
+        match self {
+            Self::Bytes => DType::Bytes,
+            Self::Float => DType::Float32,
+            Self::Int => DType::Int64,
+        }
+    }
+
+    pub fn tag(self) -> u8 {
+        (self as u8) << 3 | 2
+    }
+}
+
+/// Shows `visit` the two maps of a payload, and says whether it had either.
+#[inline(always)]
+pub(super) fn each_map<'a>(
+    mut payload: &'a [u8],
+    limits: &Limits,
+    mut visit: impl FnMut(Place, &'a [u8]) -> Result<()>,
+) -> Result<bool> {
+    let (mut found, mut foreign) = (false, false);
+    while let Some(field) = next_field(&mut payload, limits)? {
+        match field {
+            (number @ (1 | 2), Wire::Delimited(map)) => {
+                found = true;
+                visit(if number == 1 { Place::Value } else { Place::Steps }, map)?;
+            }
+            (1 | 2, _) => foreign = true,
+            _ => {}
+        }
+    }
+    // Protobuf would call an `Event` an empty Example, and its content would vanish.
+    if foreign && !found {
+        Err(Error::corrupt("the payload is another kind of protobuf message"))
+    } else {
+        Ok(found)
+    }
+}
+
+/// Shows `visit` each key with its entry, from which the key may have been left out.
+#[inline(always)]
+pub(super) fn each_entry<'a>(
+    mut map: &'a [u8],
+    limits: &Limits,
+    mut visit: impl FnMut(Key<'a>, &'a [u8]) -> Result<()>,
+) -> Result<()> {
+    while !map.is_empty() {
+        let (key, entry) = if let [0x0a, tail @ ..] = map
+            && let Some((entry, rest)) = delimited(tail)
+            && let [0x0a, len @ ..0x80, entry @ ..] = entry
+            && let Some((name, value)) = entry.split_at_checked(usize::from(*len))
+            && sole(value, 0x12).is_some()
+        {
+            let key = Key::within(name, &map[map.len() - rest.len() - entry.len()..]);
+            map = rest;
+            (key, value)
+        } else if let Some((1, Wire::Delimited(entry))) = next_field(&mut map, limits)? {
+            (Key::new(last_key(entry, limits)?), entry)
+        } else {
+            continue;
+        };
+        visit(key, entry)?;
+    }
+    Ok(())
+}
+
+fn last_key<'a>(entry: &'a [u8], limits: &Limits) -> Result<&'a [u8]> {
+    let mut key: &[u8] = &[];
+    each_delimited(entry, 1, limits, |found| {
+        key = found;
+        Ok(())
+    })?;
+    Ok(key)
+}
+
+/// Shows `visit` each occurrence of a delimited field.
+#[inline(always)]
+pub(super) fn each_delimited<'a>(
+    mut message: &'a [u8],
+    number: u64,
+    limits: &Limits,
+    mut visit: impl FnMut(&'a [u8]) -> Result<()>,
+) -> Result<()> {
+    while let Some(field) = next_field(&mut message, limits)? {
+        if let (found, Wire::Delimited(content)) = field
+            && found == number
+        {
+            visit(content)?;
+        }
+    }
+    Ok(())
+}
+
+/// The `Feature` or `FeatureList` of an entry.
+#[inline]
+pub(super) fn value<'a>(entry: &'a [u8], limits: &Limits) -> Result<Option<Cow<'a, [u8]>>> {
+    if let Some(value) = sole(entry, 0x12) {
+        return Ok(Some(Cow::Borrowed(value)));
+    }
+    let mut value: Option<Cow<'a, [u8]>> = None;
+    each_delimited(entry, 2, limits, |part| {
+        match &mut value {
+            Some(earlier) => earlier.to_mut().extend(part),
+            None => value = Some(Cow::Borrowed(part)),
+        }
+        Ok(())
+    })?;
+    Ok(value)
+}
+
+/// The list in a `Feature`. A later kind replaces an earlier one.
+#[inline]
+pub(super) fn list<'a>(mut feature: &'a [u8], limits: &Limits) -> Result<Option<(Kind, Cow<'a, [u8]>)>> {
+    let mut list: Option<(Kind, Cow<'a, [u8]>)> = None;
+    while let Some(field) = next_field(&mut feature, limits)? {
+        let (number @ 1..=3, Wire::Delimited(part)) = field else { continue };
+        let kind = [Kind::Bytes, Kind::Float, Kind::Int][number as usize - 1];
+        match &mut list {
+            Some((earlier_kind, earlier)) if *earlier_kind == kind => earlier.to_mut().extend(part),
+            _ => list = Some((kind, Cow::Borrowed(part))),
+        }
+    }
+    Ok(list)
+}
+
+/// Values of a list that lie together.
+pub(super) enum Values<'a> {
+    Bytes(&'a [u8]),
+    /// Little-endian, a whole number of them.
+    Floats(&'a [u8]),
+    Varints(&'a [u8]),
+    Int(i64),
+}
+
+impl Values<'_> {
+    pub fn count(&self) -> usize {
+        match self {
+            Self::Bytes(_) | Self::Int(_) => 1,
+            Self::Floats(run) => run.len() / 4,
+            Self::Varints(run) => varint::count(run),
+        }
+    }
+}
+
+/// Shows `visit` the values of a list, packed or not.
+#[inline(always)]
+pub(super) fn each_values<'a>(
+    kind: Kind,
+    mut list: &'a [u8],
+    limits: &Limits,
+    mut visit: impl FnMut(Values<'a>) -> Result<()>,
+) -> Result<()> {
+    while let Some(field) = next_field(&mut list, limits)? {
+        let (1, payload) = field else { continue };
+        visit(match (kind, payload) {
+            (Kind::Bytes, Wire::Delimited(bytes)) => Values::Bytes(bytes),
+            (Kind::Float, Wire::Delimited(run) | Wire::Fixed32(run)) if run.len() % 4 == 0 => {
+                Values::Floats(run)
+            }
+            (Kind::Int, Wire::Delimited(run)) if run.last().is_none_or(|&last| last < 0x80) => {
+                Values::Varints(run)
+            }
+            (Kind::Int, Wire::Varint(value)) => Values::Int(value as i64),
+            (_, Wire::Delimited(_)) => return Err(malformed("a packed list ends inside a number")),
+            _ => continue,
+        })?;
+    }
+    Ok(())
+}
+
+/// The one packed run or bytes value of a short entry in its usual form, checked in one comparison.
+#[inline(always)]
+pub(super) fn short_run(entry: &[u8], kind: Kind) -> Option<&[u8]> {
+    let (&[a, b, c, d, e, f], run) = entry.split_first_chunk()?;
+    let empty = u64::from_le_bytes([0x12, 4, kind.tag(), 2, 0x0a, 0, 0, 0]);
+    let expected = empty.wrapping_add((run.len() as u64).wrapping_mul(0x0100_0100_0100));
+    (run.len() < 0x80 - 4 && u64::from_le_bytes([a, b, c, d, e, f, 0, 0]) == expected).then_some(run)
+}

@@ -1,0 +1,141 @@
+//! Records to columns in two passes over a group of them.
+//!
+//! The first notes where each wanted entry lies, which also lets a later key win. The second
+//! fills one column at a time, in a loop whose branches repeat and so are predicted.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use super::builder::Builder;
+use super::keys::{Key, Keys};
+use super::message;
+use crate::buffer::Buffer;
+use crate::error::{Error, ErrorKind, Partial, Result};
+use crate::format::block::Group;
+use crate::format::tfrecord::frames;
+use crate::format::{Parser, Request, Run, Table};
+use crate::schema::Place;
+
+/// Entries noted for one group: about what a first-level cache holds.
+const GROUP_SLOTS: usize = 2048;
+/// The slot of the payload itself.
+const PAYLOAD: usize = 0;
+/// In place of a slot: the name is wanted, but from the other map.
+const MISPLACED: usize = usize::MAX;
+
+pub(crate) struct ExampleParser {
+    request: Request,
+    /// Slots by name, for `Place::Value` and `Place::Steps`.
+    keys: [Keys; 2],
+    slot_count: usize,
+    /// For each want.
+    slots: Vec<usize>,
+    /// For each want, bytes of values per byte of records in the last batch, as `f32` bits.
+    yields: Vec<AtomicU32>,
+}
+
+impl ExampleParser {
+    pub fn new(request: Request) -> Self {
+        let (mut keys, mut slot_count) = ([Keys::default(), Keys::default()], PAYLOAD + 1);
+        let mut slots = Vec::new();
+        for want in &request.wants {
+            let key = Key::new(want.name.as_bytes());
+            slots.push(match keys.get_mut(want.place as usize) {
+                None => PAYLOAD,
+                Some(keys) => keys.get(key).unwrap_or_else(|| {
+                    keys.insert(key, slot_count);
+                    slot_count += 1;
+                    slot_count - 1
+                }),
+            });
+        }
+        for want in request
+            .wants
+            .iter()
+            .filter(|want| want.place != Place::Record && !request.twins.contains(&want.name))
+        {
+            let (other, key) = (&mut keys[1 - want.place as usize], Key::new(want.name.as_bytes()));
+            if other.get(key).is_none() {
+                other.insert(key, MISPLACED);
+            }
+        }
+        let yields = slots.iter().map(|_| AtomicU32::new(0)).collect();
+        Self { request, keys, slot_count, slots, yields }
+    }
+
+    fn read_group(&self, group: &Group<'_>, builders: &mut [Builder<'_>]) -> Partial<usize> {
+        let rows = group.len();
+        let mut entries = vec![None; self.slot_count * rows];
+        let mut outcome = Partial::whole(rows);
+        for row in 0..rows {
+            if let Err(fault) = self.note_entries(group.record(row), &mut entries[row..], rows) {
+                outcome = Partial { good: row, fault: Some(fault) };
+                break;
+            }
+        }
+        for (builder, slot) in builders.iter_mut().zip(&self.slots) {
+            outcome = outcome.then(|good| builder.extend(&entries[slot * rows..][..good]));
+        }
+        outcome
+    }
+
+    #[inline(always)]
+    fn note_entries<'a>(
+        &self,
+        frame: &'a [u8],
+        entries: &mut [Option<&'a [u8]>],
+        stride: usize,
+    ) -> Result<()> {
+        let payload = frames::payload(frame)?;
+        entries[PAYLOAD] = Some(payload);
+        let Request { all, limits, .. } = &self.request;
+        if !all && self.keys.iter().all(Keys::is_empty) {
+            return Ok(());
+        }
+        let outcome = message::each_map(payload, limits, |place, map| {
+            let keys = &self.keys[place as usize];
+            message::each_entry(map, limits, |key, entry| {
+                match keys.get(key) {
+                    None if !all => {}
+                    Some(MISPLACED) | None => return Err(unexpected(key.name, place)),
+                    Some(slot) => entries[slot * stride] = Some(entry),
+                }
+                Ok(())
+            })
+        });
+        outcome.map(drop).map_err(|error| match error.kind() {
+            ErrorKind::Corrupt => {
+                error.remedy("It is no Example, unlike others. Select the field \"record\" for its bytes")
+            }
+            _ => error,
+        })
+    }
+}
+
+#[cold]
+fn unexpected(name: &[u8], place: Place) -> Error {
+    let what = if place == Place::Steps { "feature list" } else { "feature" };
+    match str::from_utf8(name) {
+        Ok(name) => Error::schema(format!("the schema has no such {what}")).in_field(name).beyond_sample(),
+        Err(_) => Error::corrupt(format!("the name of a {what} is not UTF-8")),
+    }
+}
+
+impl Parser for ExampleParser {
+    fn parse(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Table> {
+        let rows = runs.iter().map(Run::len).sum();
+        let size = runs.iter().map(Run::size).sum::<usize>() as f32;
+        let start = |(want, yielded): (_, &AtomicU32)| {
+            let expected = f32::from_bits(yielded.load(Ordering::Relaxed)) * size;
+            Builder::new(want, &self.request.limits, rows, (expected * 1.06) as usize + 64)
+        };
+        let mut builders: Vec<Builder<'_>> = self.request.wants.iter().zip(&self.yields).map(start).collect();
+        let most = (GROUP_SLOTS / self.slot_count).max(8);
+        Run::each_group(runs, most, scratch, |group| self.read_group(&group, &mut builders)).map(|len| {
+            let finish = |(builder, yielded): (Builder<'_>, &AtomicU32)| {
+                yielded.store((builder.size() as f32 / size.max(1.0)).to_bits(), Ordering::Relaxed);
+                builder.finish(len)
+            };
+            Table { len, columns: builders.into_iter().zip(&self.yields).map(finish).collect() }
+        })
+    }
+}

@@ -1,0 +1,42 @@
+//! TFRecord: checksummed frames, whose payloads are `Example`s, `SequenceExample`s or anything else.
+
+mod example;
+mod frames;
+
+use std::sync::Arc;
+
+use super::{Format, Framer, Opened, Parser, Request, Run};
+use crate::buffer::Buffer;
+use crate::error::Partial;
+use crate::limits::Limits;
+use crate::schema::Survey;
+use crate::source::Input;
+
+pub(super) struct TfRecord;
+
+impl Format for TfRecord {
+    fn name(&self) -> &'static str {
+        "tfrecord"
+    }
+
+    fn recognise(&self, head: &[u8]) -> bool {
+        head.first_chunk().is_some_and(|header| frames::payload_size(header).is_some())
+    }
+
+    /// The upper half of a real length is zero.
+    fn resembles(&self, head: &[u8]) -> bool {
+        head.iter().skip(4).take(4).filter(|&&byte| byte != 0).count() <= 1
+    }
+
+    fn framer(&self, input: Input, file: Arc<Opened>, limits: Limits) -> Box<dyn Framer> {
+        Box::new(frames::Frames::new(input, file, limits))
+    }
+
+    fn survey(&self, run: &Run, limits: &Limits, scratch: &mut Buffer) -> Partial<Survey> {
+        example::survey(run, limits, scratch)
+    }
+
+    fn parser(&self, request: Request) -> Box<dyn Parser> {
+        Box::new(example::ExampleParser::new(request))
+    }
+}

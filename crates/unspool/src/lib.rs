@@ -1,0 +1,81 @@
+//! Reads machine-learning data containers in place, as typed tensors.
+//!
+//! With no declarations, the schema is inferred:
+//!
+//! ```
+//! # std::env::set_current_dir("../..").unwrap();
+//! let dataset = unspool::open("samples/reviews.tfrecord")?;
+//! println!("{}", dataset.schema());
+//! for record in dataset.records() {
+//!     if let Some(unspool::Value::Bytes(text)) = record?.get("text") {
+//!         println!("{}", String::from_utf8_lossy(text));
+//!     }
+//! }
+//! # Ok::<(), unspool::Error>(())
+//! ```
+//!
+//! Declarations choose fields and say how they arrive. Batches are built on all cores:
+//!
+//! ```
+//! # std::env::set_current_dir("../..").unwrap();
+//! use unspool::{DType, Declaration, Fields, Options};
+//!
+//! let fields = Fields::new()
+//!     .select("tokens")
+//!     .declare("stars", Declaration::tensor().source("rating").dtype(DType::UInt8).shape([]));
+//! let dataset = Options::new().fields(fields).open("samples/*.tfrecord")?;
+//! for batch in dataset.batches(64) {
+//!     let batch = batch?;
+//!     let [tokens, stars] = batch.columns() else { unreachable!() };
+//!     assert_eq!(stars.elements::<u8>().unwrap().len(), batch.len());
+//!     assert_eq!(tokens.offsets().unwrap().len(), batch.len() + 1);
+//! }
+//! # Ok::<(), unspool::Error>(())
+//! ```
+//!
+//! What this documentation does not show is for the command and the Python package alone, and
+//! may change in any release.
+
+// Each layer uses only those above it.
+mod text;
+
+mod error;
+
+mod buffer;
+mod limits;
+
+mod protobuf;
+mod source;
+
+mod schema;
+
+mod column;
+
+mod codec;
+
+mod format;
+
+mod dataset;
+
+pub use column::{Array, Column, Items, Value};
+pub use dataset::{ArrowBatches, Batch, Batches, Dataset, Infer, Options, Record, Records};
+pub use error::{Error, ErrorKind, Result};
+pub use limits::Limits;
+pub use schema::{DType, Declaration, Dim, Element, Field, Fields, Schema};
+
+/// Opens a file, a folder, a glob, braces, `name@N`, or `-` for standard input, with all its fields.
+///
+/// [`Options`] has the other arguments.
+pub fn open(source: impl AsRef<std::path::Path>) -> Result<Dataset> {
+    Options::new().open(source)
+}
+
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::buffer::Buffer;
+    pub use crate::column::Data;
+    pub use crate::dataset::Summary;
+    pub use crate::limits::parse_size;
+    pub use crate::schema::Number;
+    pub use crate::text::{counted, printable, shape_text, table};
+}

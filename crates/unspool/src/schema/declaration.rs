@@ -1,0 +1,173 @@
+//! What the user says about fields.
+
+use std::fmt;
+
+use super::{DType, Schema};
+
+/// One dimension of a declared shape.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Dim {
+    /// The same in every record.
+    Fixed(usize),
+    /// Whatever the number of values makes it.
+    Any,
+    /// The value of this stored field in the same record.
+    Field(String),
+}
+
+impl Dim {
+    pub(crate) fn fixed(&self) -> Option<usize> {
+        match self {
+            Self::Fixed(size) => Some(*size),
+            _ => None,
+        }
+    }
+}
+
+impl From<usize> for Dim {
+    fn from(size: usize) -> Self {
+        Self::Fixed(size)
+    }
+}
+
+impl From<&str> for Dim {
+    fn from(name: &str) -> Self {
+        Self::Field(name.to_owned())
+    }
+}
+
+impl fmt::Display for Dim {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fixed(size) => write!(out, "{size}"),
+            Self::Any => out.write_str("None"),
+            Self::Field(name) => write!(out, "{name:?}"),
+        }
+    }
+}
+
+/// What stored bytes mean.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Encoding {
+    Raw(Raw),
+}
+
+impl Encoding {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Raw(_) => "raw",
+        }
+    }
+}
+
+/// Elements back to back, in row-major order.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Raw {
+    pub big_endian: bool,
+    /// Stored as the upper halves of float32, a type that NumPy lacks.
+    pub bfloat16: bool,
+    /// Each stored value is padded with zeros or cut to this many bytes.
+    pub fixed_length: Option<usize>,
+}
+
+/// How to read one field. What it leaves unsaid is inferred.
+///
+/// ```
+/// use unspool::{DType, Declaration, Dim};
+///
+/// let label = Declaration::tensor().source("image/class/label").dtype(DType::Int32).shape([]).default(-1);
+/// let boxes = Declaration::tensor().shape([Dim::Any, Dim::Fixed(4)]);
+/// let frames = Declaration::raw(DType::UInt8, [Dim::Fixed(1024)]).steps();
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Declaration {
+    pub(crate) source: Option<String>,
+    pub(crate) dtype: Option<DType>,
+    /// Of one step, where there are steps.
+    pub(crate) dims: Option<Vec<Dim>>,
+    pub(crate) steps: bool,
+    pub(crate) encoding: Option<Encoding>,
+    pub(crate) default: Option<serde_json::Value>,
+}
+
+impl Declaration {
+    /// Stored values as an array.
+    pub fn tensor() -> Self {
+        Self { source: None, dtype: None, dims: None, steps: false, encoding: None, default: None }
+    }
+
+    /// Stored bytes as little-endian elements.
+    pub fn raw(dtype: DType, shape: impl IntoIterator<Item = Dim>) -> Self {
+        Self { encoding: Some(Encoding::Raw(Raw::default())), ..Self::tensor().dtype(dtype).shape(shape) }
+    }
+
+    /// A stored field just as inference finds it, missing where it is absent.
+    pub fn stored(source: impl Into<String>) -> Self {
+        Self::tensor().source(source).default(())
+    }
+
+    /// The stored name, if it is not the output name.
+    pub fn source(self, source: impl Into<String>) -> Self {
+        Self { source: Some(source.into()), ..self }
+    }
+
+    /// The dtype to deliver. A value that does not fit it is an error.
+    pub fn dtype(self, dtype: DType) -> Self {
+        Self { dtype: Some(dtype), ..self }
+    }
+
+    /// The shape of the value, or of one step.
+    pub fn shape(self, shape: impl IntoIterator<Item = Dim>) -> Self {
+        Self { dims: Some(shape.into_iter().collect()), ..self }
+    }
+
+    /// What an absent value becomes: a number, text or an array of them. `()` keeps it missing.
+    ///
+    /// Without a default it is empty if its first dimension varies, and otherwise an error.
+    pub fn default(self, value: impl Into<serde_json::Value>) -> Self {
+        Self { default: Some(value.into()), ..self }
+    }
+
+    /// One such value for each step of a sequence, which adds a first dimension.
+    pub fn steps(self) -> Self {
+        Self { steps: true, ..self }
+    }
+}
+
+/// The fields to read: output names with their declarations, in order.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Fields(pub(crate) Vec<(String, Declaration)>);
+
+impl Fields {
+    /// No fields yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a stored field under its own name, as inferred.
+    pub fn select(self, name: &str) -> Self {
+        self.declare(name, Declaration::stored(name))
+    }
+
+    /// Adds a declared field.
+    pub fn declare(mut self, name: &str, declaration: Declaration) -> Self {
+        self.0.push((name.to_owned(), declaration));
+        self
+    }
+
+    /// The declaration of an output name, with its source spelled out.
+    #[doc(hidden)]
+    pub fn get(&self, name: &str) -> Option<Declaration> {
+        let (_, declaration) = self.0.iter().find(|(known, _)| known == name)?;
+        Some(declaration.clone().source(declaration.source.as_deref().unwrap_or(name)))
+    }
+}
+
+impl From<&Schema> for Fields {
+    fn from(schema: &Schema) -> Self {
+        Self(schema.fields.iter().map(|field| (field.name.clone(), field.declaration())).collect())
+    }
+}

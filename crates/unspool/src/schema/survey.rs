@@ -1,0 +1,128 @@
+//! What inference has seen of the stored fields. Surveys of parts merge into one of the whole.
+
+use std::collections::BTreeMap;
+
+use super::DType;
+
+/// Where in a record a stored field lives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Place {
+    /// One list of values.
+    Value,
+    /// A list of values for each step.
+    Steps,
+    /// The record itself, as bytes.
+    Record,
+    /// Not stored: the path of the record's file.
+    File,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Observed {
+    /// Records in which the field is not missing.
+    pub present: u64,
+    /// Of the first list that had values.
+    first_dtype: Option<DType>,
+    /// Of the first list, which counts only if none ever has values.
+    empty_dtype: Option<DType>,
+    has_integers: bool,
+    has_floats: bool,
+    /// The fewest and the most values in a list.
+    counts: Option<(usize, usize)>,
+}
+
+impl Observed {
+    /// Notes one list: a record's values, or a step's.
+    #[inline]
+    pub fn see(&mut self, dtype: Option<DType>, count: usize) {
+        self.empty_dtype = self.empty_dtype.or(dtype);
+        if count > 0 {
+            self.first_dtype = self.first_dtype.or(dtype);
+            self.has_integers |= dtype == Some(DType::Int64);
+            self.has_floats |= dtype == Some(DType::Float32);
+        }
+        self.see_counts((count, count));
+    }
+
+    #[inline]
+    fn see_counts(&mut self, (fewest, most): (usize, usize)) {
+        self.counts =
+            Some(self.counts.map_or((fewest, most), |known| (known.0.min(fewest), known.1.max(most))));
+    }
+
+    pub fn merge(&mut self, later: &Self) {
+        self.present += later.present;
+        self.first_dtype = self.first_dtype.or(later.first_dtype);
+        self.empty_dtype = self.empty_dtype.or(later.empty_dtype);
+        self.has_integers |= later.has_integers;
+        self.has_floats |= later.has_floats;
+        if let Some(counts) = later.counts {
+            self.see_counts(counts);
+        }
+    }
+
+    /// With `widen`, a mix of integers and floats gets the type that holds both.
+    pub fn dtype(&self, widen: bool) -> DType {
+        match self.first_dtype.or(self.empty_dtype) {
+            Some(DType::Int64 | DType::Float32) if widen && self.has_integers && self.has_floats => {
+                DType::Float64
+            }
+            found => found.unwrap_or(DType::Bytes),
+        }
+    }
+
+    /// The length that all lists share. With no list at all the field is a missing scalar.
+    pub fn count(&self) -> Option<usize> {
+        match self.counts {
+            None => Some(1),
+            Some((fewest, most)) => (fewest == most && most > 0).then_some(most),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Survey {
+    pub records: u64,
+    pub fields: BTreeMap<(String, Place), Observed>,
+    /// Records that surely have fields, that surely are something else, and that seem to be.
+    pub structured: u64,
+    pub opaque: u64,
+    pub doubtful: u64,
+    /// The records themselves, as bytes.
+    pub whole: Observed,
+}
+
+impl Survey {
+    pub fn merge(&mut self, later: Self) {
+        self.records += later.records;
+        self.structured += later.structured;
+        self.opaque += later.opaque;
+        self.doubtful += later.doubtful;
+        self.whole.merge(&later.whole);
+        for (key, observed) in later.fields {
+            self.fields.entry(key).or_default().merge(&observed);
+        }
+    }
+
+    /// Closes the survey of one file. Where most records are something else, the few that
+    /// parsed did so by chance; otherwise the others are damage, which reading will report.
+    pub fn close_file(&mut self) {
+        if self.opaque > self.structured {
+            self.structured = 0;
+            self.fields.clear();
+        }
+    }
+
+    /// Whether the records have no fields that can be read, only their bytes.
+    pub fn is_opaque(&self) -> bool {
+        self.structured == 0 && self.opaque + self.doubtful > 0
+    }
+
+    pub fn get(&self, name: &str, place: Place) -> Option<&Observed> {
+        match place {
+            Place::Record => Some(&self.whole),
+            _ if self.is_opaque() => None,
+            _ => self.fields.get(&(name.to_owned(), place)),
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! Whole-file compression.
+//!
+//! The libraries' readers drop what they decoded in a call that fails, and some end in silence
+//! at a cut. Driving the decoders directly keeps every good byte and notices every cut.
+
+use flate2::{Decompress, FlushDecompress, Status};
+use zstd::stream::raw::{self, InBuffer, Operation, OutBuffer};
+
+use super::Input;
+use crate::buffer::Buffer;
+use crate::error::{Error, Result};
+
+const CHUNK: usize = 64 << 10;
+/// Admits files made with `zstd --long=31`. The window is touched only as it fills.
+const ZSTD_WINDOW_LOG: u32 = 31;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Compression {
+    Gzip,
+    Zlib,
+    Zstd,
+}
+
+impl Compression {
+    /// Plain data can start with the same bytes, so ask the formats first.
+    pub fn of(head: &[u8]) -> Option<Self> {
+        match *head {
+            [0x1f, 0x8b, 8, ..] => Some(Self::Gzip),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
+            [a, b, ..] if a & 0x8f == 8 && u16::from_be_bytes([a, b]).is_multiple_of(31) => Some(Self::Zlib),
+            _ => None,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Gzip => "gzip",
+            Self::Zlib => "zlib",
+            Self::Zstd => "zstd",
+        }
+    }
+}
+
+enum Decoder {
+    Deflate(Decompress),
+    Zstd(raw::Decoder<'static>),
+}
+
+struct Step {
+    consumed: usize,
+    produced: usize,
+    /// Whether a member ended here, or why decoding cannot go on.
+    outcome: Result<bool, String>,
+}
+
+impl Decoder {
+    fn new(compression: Compression) -> Result<Self> {
+        Ok(match compression {
+            Compression::Gzip => Self::Deflate(Decompress::new_gzip(15)),
+            Compression::Zlib => Self::Deflate(Decompress::new(true)),
+            Compression::Zstd => {
+                let mut decoder = raw::Decoder::new()?;
+                decoder.set_parameter(raw::DParameter::WindowLogMax(ZSTD_WINDOW_LOG))?;
+                Self::Zstd(decoder)
+            }
+        })
+    }
+
+    fn step(&mut self, input: &[u8], out: &mut [u8]) -> Step {
+        match self {
+            Self::Deflate(state) => {
+                let before = (state.total_in(), state.total_out());
+                let status = state.decompress(input, out, FlushDecompress::None);
+                Step {
+                    consumed: (state.total_in() - before.0) as usize,
+                    produced: (state.total_out() - before.1) as usize,
+                    outcome: status
+                        .map(|status| status == Status::StreamEnd)
+                        .map_err(|error| error.to_string()),
+                }
+            }
+            Self::Zstd(state) => {
+                // zstd reports no progress from a call that fails. So first drain what it holds,
+                // then feed it with no room for output, which stops it after one block.
+                let (mut input, mut out) = (InBuffer::around(input), OutBuffer::around(out));
+                let mut left = state.run(&mut InBuffer::around(&[]), &mut out);
+                if out.pos() == 0 && left.is_ok() {
+                    left = state.run(&mut input, &mut OutBuffer::around(&mut [0u8; 0][..]));
+                }
+                let outcome = left.map(|left| left == 0).map_err(|error| error.to_string());
+                Step { consumed: input.pos(), produced: out.pos(), outcome }
+            }
+        }
+    }
+}
+
+pub(super) struct Decompressor {
+    pub compression: Compression,
+    /// Stored bytes decoded so far.
+    pub consumed: u64,
+    input: Input,
+    chunk: Buffer,
+    position: usize,
+    decoder: Decoder,
+    between_members: bool,
+    fault: Option<Error>,
+}
+
+impl Decompressor {
+    pub fn new(input: Input, compression: Compression) -> Result<Self> {
+        Ok(Self {
+            compression,
+            consumed: 0,
+            input,
+            chunk: Buffer::with_capacity(CHUNK),
+            position: 0,
+            decoder: Decoder::new(compression)?,
+            between_members: false,
+            fault: None,
+        })
+    }
+
+    /// Gives 0 only at a clean end.
+    pub fn read(&mut self, out: &mut [u8]) -> Result<usize> {
+        let name = self.compression.name();
+        loop {
+            if let Some(fault) = &self.fault {
+                return Err(fault.clone());
+            }
+            if self.position == self.chunk.len() {
+                self.chunk.truncate(0);
+                let count = self.input.fill(self.chunk.spare(CHUNK));
+                self.chunk.advance::<u8>(count);
+                self.position = 0;
+            }
+            if self.between_members {
+                if self.chunk.is_empty() {
+                    return self.input.end().map(|()| 0);
+                }
+                if let Decoder::Deflate(_) = self.decoder {
+                    self.decoder = Decoder::new(self.compression)?;
+                }
+            }
+            let step = self.decoder.step(&self.chunk[self.position..], out);
+            self.position += step.consumed;
+            self.consumed += step.consumed as u64;
+            let at = self.consumed;
+            match step.outcome {
+                Ok(false) if step.consumed == 0 && step.produced == 0 => {
+                    self.input.end()?;
+                    return Err(Error::damaged(format!(
+                        "the {name} stream is cut short after {at} stored bytes"
+                    )));
+                }
+                Ok(ended) => self.between_members = ended,
+                Err(cause) => {
+                    let what = if self.between_members { "is followed by other bytes" } else { "is damaged" };
+                    self.fault = Some(Error::damaged(format!(
+                        "the {name} stream {what} near stored byte {at} ({cause})"
+                    )));
+                }
+            }
+            if step.produced > 0 {
+                return Ok(step.produced);
+            }
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! One open file as a stream of bytes, whatever wraps it.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use super::compression::{Compression, Decompressor};
+use crate::error::{Error, Result};
+
+/// Enough to tell every format apart.
+const HEAD: usize = 512;
+
+/// A file that any thread can read at any offset.
+#[derive(Clone)]
+pub(crate) struct Seekable {
+    file: Arc<File>,
+    /// As it was when opened.
+    pub size: u64,
+}
+
+impl Seekable {
+    /// Reads bytes that lay within the file when it was opened.
+    pub fn read_at(&self, out: &mut [u8], offset: u64) -> Result<()> {
+        self.file.read_exact_at(out, offset).map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => shrank(),
+            _ => error.into(),
+        })
+    }
+
+    /// Starts the disk on a range, for reads whose pattern hides that they are sequential.
+    pub fn will_need(&self, offset: u64, len: u64) {
+        #[cfg(target_os = "linux")]
+        let _only_advice =
+            rustix::fs::fadvise(&self.file, offset, len.try_into().ok(), rustix::fs::Advice::WillNeed);
+        #[cfg(not(target_os = "linux"))]
+        let _ = (offset, len);
+    }
+}
+
+fn shrank() -> Error {
+    Error::corrupt("the file shrank while it was being read")
+        .remedy("Wait until it is written, and read it again")
+}
+
+enum Reader {
+    File(Seekable),
+    Stream(Box<dyn Read + Send>),
+    Compressed(Box<Decompressor>),
+}
+
+/// Bytes in order. A fault is held back until all bytes before it have been delivered.
+pub(crate) struct Input {
+    reader: Reader,
+    /// Bytes that `reader` has given.
+    read: u64,
+    /// The last of those, when they were only looked at.
+    ahead: Vec<u8>,
+    end: Option<Result<()>>,
+}
+
+impl Input {
+    fn new(reader: Reader) -> Self {
+        let mut input = Self { reader, read: 0, ahead: Vec::new(), end: None };
+        let mut head = vec![0; HEAD];
+        let count = input.fill(&mut head);
+        head.truncate(count);
+        input.ahead = head;
+        input
+    }
+
+    pub fn of_file(file: Arc<File>) -> Result<Self> {
+        let size = file.metadata()?.len();
+        Ok(Self::new(Reader::File(Seekable { file, size })))
+    }
+
+    pub fn of_stream(stream: Box<dyn Read + Send>) -> Self {
+        Self::new(Reader::Stream(stream))
+    }
+
+    pub fn decompressed(self, compression: Compression) -> Result<Self> {
+        Ok(Self::new(Reader::Compressed(Box::new(Decompressor::new(self, compression)?))))
+    }
+
+    /// The first bytes, as long as none has been read.
+    pub fn head(&self) -> &[u8] {
+        &self.ahead
+    }
+
+    pub fn compression(&self) -> Option<Compression> {
+        match &self.reader {
+            Reader::Compressed(decompressor) => Some(decompressor.compression),
+            _ => None,
+        }
+    }
+
+    pub fn seekable(&self) -> Option<&Seekable> {
+        match &self.reader {
+            Reader::File(file) => Some(file),
+            _ => None,
+        }
+    }
+
+    /// Moves a [seekable](Self::seekable) input.
+    pub fn seek(&mut self, offset: u64) {
+        (self.read, self.end) = (offset, None);
+        self.ahead.clear();
+    }
+
+    /// Stored bytes for each delivered byte so far.
+    pub fn density(&self) -> f64 {
+        match &self.reader {
+            Reader::Compressed(decompressor) => decompressor.consumed as f64 / self.read.max(1) as f64,
+            _ => 1.0,
+        }
+    }
+
+    /// Fills `out` unless the input ends first; then [`end`](Self::end) says how.
+    pub fn fill(&mut self, out: &mut [u8]) -> usize {
+        let mut filled = self.ahead.len().min(out.len());
+        out[..filled].copy_from_slice(&self.ahead[..filled]);
+        self.ahead.drain(..filled);
+        while filled < out.len() && self.end.is_none() {
+            match self.read_some(&mut out[filled..]) {
+                Ok(0) => self.end = Some(Ok(())),
+                Ok(count) => {
+                    filled += count;
+                    self.read += count as u64;
+                }
+                Err(error) => self.end = Some(Err(error)),
+            }
+        }
+        filled
+    }
+
+    /// The fault that ended the input early, if one did.
+    pub fn end(&self) -> Result<()> {
+        self.end.clone().unwrap_or(Ok(()))
+    }
+
+    fn read_some(&mut self, out: &mut [u8]) -> Result<usize> {
+        loop {
+            let outcome = match &mut self.reader {
+                Reader::Compressed(decompressor) => return decompressor.read(out),
+                Reader::Stream(stream) => stream.read(out),
+                Reader::File(Seekable { file, size }) => {
+                    let left = usize::try_from(*size - self.read).unwrap_or(usize::MAX).min(out.len());
+                    if left == 0 {
+                        return Ok(0);
+                    }
+                    match file.read_at(&mut out[..left], self.read) {
+                        Ok(0) => return Err(shrank()),
+                        outcome => outcome,
+                    }
+                }
+            };
+            if !matches!(&outcome, Err(error) if error.kind() == io::ErrorKind::Interrupted) {
+                return Ok(outcome?);
+            }
+        }
+    }
+}

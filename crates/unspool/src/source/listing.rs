@@ -1,0 +1,195 @@
+//! From what the user typed to the files in reading order.
+
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use glob::{MatchOptions, Pattern};
+
+use super::{Input, braces};
+use crate::error::{Error, ErrorKind, Result};
+
+/// Extensions of files that accompany data. Content that is recognised as data overrules them.
+const SIDECARS: &[&str] = &[
+    "bib", "config", "crc", "csv", "gif", "htm", "html", "idx", "index", "ini", "ipynb", "jpeg", "jpg",
+    "json", "jsonl", "lock", "log", "md", "md5", "names", "pbtxt", "pdf", "png", "py", "rst", "sh", "sha1",
+    "sha256", "tfindex", "toml", "tsv", "txt", "vocab", "xml", "yaml", "yml",
+];
+const NOTES: &[&str] =
+    &["CITATION", "COPYING", "LICENCE", "LICENSE", "MD5SUMS", "NOTICE", "README", "SHA256SUMS"];
+
+#[derive(Default)]
+pub(crate) struct Listing {
+    pub files: Vec<PathBuf>,
+    /// What a folder or a glob held besides data.
+    pub passed_over: Vec<PathBuf>,
+}
+
+/// Expands folders and patterns. `is_data` judges the content of a file whose name suggests a sidecar.
+pub(crate) fn list(patterns: &[PathBuf], is_data: fn(Input) -> bool) -> Result<Listing> {
+    if patterns.is_empty() {
+        return Err(Error::new(ErrorKind::NotFound, "the list of files is empty"));
+    }
+    let mut lister = Lister { listing: Listing::default(), is_data };
+    for pattern in patterns {
+        lister
+            .add(pattern)
+            .map_err(|error| if error.path().is_some() { error } else { error.in_file(pattern) })?;
+    }
+    Ok(lister.listing)
+}
+
+struct Lister {
+    listing: Listing,
+    is_data: fn(Input) -> bool,
+}
+
+impl Lister {
+    fn add(&mut self, pattern: &Path) -> Result<()> {
+        // A name that exists is never a pattern, whatever brackets it has.
+        let Some(text) = pattern.to_str().filter(|_| !pattern.exists()) else {
+            return self.add_name(pattern);
+        };
+        if text.contains("://") {
+            return Err(Error::format("URLs are not supported")
+                .remedy("Download the data, or pipe it in and read \"-\""));
+        }
+        let text = match (text.strip_prefix("~/"), std::env::home_dir()) {
+            (Some(rest), Some(home)) => home.join(rest).to_string_lossy().into_owned(),
+            _ => text.to_owned(),
+        };
+        for name in braces::expand(&text)? {
+            match braces::shards(&name)?.filter(|_| !Path::new(&name).exists()) {
+                Some(shards) => shards.iter().try_for_each(|shard| self.add_name(Path::new(shard)))?,
+                None => self.add_name(Path::new(&name))?,
+            }
+        }
+        Ok(())
+    }
+
+    fn add_name(&mut self, name: &Path) -> Result<()> {
+        let roots = match fs::metadata(name) {
+            _ if name == Path::new("-") => Vec::new(),
+            Ok(metadata) if metadata.is_dir() => vec![name.to_owned()],
+            Ok(_) => Vec::new(),
+            Err(_) if is_glob(&name.to_string_lossy()) => {
+                let mut found = Vec::new();
+                glob(PathBuf::new(), &name.components().collect::<Vec<_>>(), &mut found)?;
+                if found.is_empty() {
+                    return Err(Error::new(ErrorKind::NotFound, "no file matches this pattern").in_file(name));
+                }
+                found
+            }
+            Err(error) => return Err(Error::from(error).in_file(name)),
+        };
+        if roots.is_empty() {
+            self.listing.files.push(name.to_owned());
+            return Ok(());
+        }
+        let mut found = Listing::default();
+        for root in roots {
+            self.gather(root, &mut Vec::new(), &mut found)?;
+        }
+        for paths in [&mut found.files, &mut found.passed_over] {
+            paths.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+            paths.dedup();
+        }
+        if found.files.is_empty() {
+            let cause = match found.passed_over.first() {
+                Some(other) => format!("there is no data file here, only others such as {}", other.display()),
+                None => "there is no file here".to_owned(),
+            };
+            return Err(Error::new(ErrorKind::NotFound, cause).in_file(name));
+        }
+        self.listing.files.append(&mut found.files);
+        self.listing.passed_over.append(&mut found.passed_over);
+        Ok(())
+    }
+
+    /// `above` holds the folders being walked, so that a link back to one is not followed.
+    fn gather(&self, path: PathBuf, above: &mut Vec<(u64, u64)>, found: &mut Listing) -> Result<()> {
+        let name = file_name(&path);
+        let named_by_user = above.is_empty();
+        if !named_by_user && name.starts_with('.') {
+            found.passed_over.push(path);
+            return Ok(());
+        }
+        let metadata = fs::metadata(&path).map_err(|error| Error::from(error).in_file(&path))?;
+        let identity = (metadata.dev(), metadata.ino());
+        if metadata.is_dir() && (named_by_user || !name.starts_with('_')) && !above.contains(&identity) {
+            above.push(identity);
+            entries(&path)?.into_iter().try_for_each(|entry| self.gather(entry, above, found))?;
+            above.pop();
+        } else if metadata.is_file() && !self.is_sidecar(&path, &name) {
+            found.files.push(path);
+        } else {
+            found.passed_over.push(path);
+        }
+        Ok(())
+    }
+
+    fn is_sidecar(&self, path: &Path, name: &str) -> bool {
+        // TF-Agents and TFX keep these in the framing of data.
+        if name.ends_with(".spec") || name.ends_with("_stats.pb") {
+            return true;
+        }
+        let unpacked = name.strip_suffix(".gz").unwrap_or(name);
+        let extension = unpacked.rsplit_once('.').map_or(String::new(), |(_, end)| end.to_lowercase());
+        let suspect = SIDECARS.contains(&extension.as_str())
+            || NOTES.iter().any(|note| name.starts_with(note))
+            || (name.starts_with('_') && matches!(extension.as_str(), "" | "pb"));
+        // One that cannot be opened stays in, to be reported.
+        suspect && File::open(path).is_ok_and(|file| !Input::of_file(Arc::new(file)).is_ok_and(self.is_data))
+    }
+}
+
+fn is_glob(text: &str) -> bool {
+    text.contains(['*', '?', '['])
+}
+
+fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
+    fs::read_dir(Path::new(".").join(folder))
+        .and_then(|entries| entries.map(|entry| Ok(folder.join(entry?.file_name()))).collect())
+        .map_err(|error| Error::from(error).in_file(folder))
+}
+
+/// Walks part by part, so that a folder named `run[1]` needs no escaping and an unreadable one is an error.
+fn glob(base: PathBuf, parts: &[Component<'_>], found: &mut Vec<PathBuf>) -> Result<()> {
+    let Some((part, rest)) = parts.split_first() else {
+        found.push(if base.as_os_str().is_empty() { PathBuf::from(".") } else { base });
+        return Ok(());
+    };
+    let (literal, text) = (base.join(part), part.as_os_str().to_string_lossy());
+    if literal.exists() {
+        return glob(literal, rest, found);
+    }
+    if !is_glob(&text) || !Path::new(".").join(&base).is_dir() {
+        return Ok(());
+    }
+    if text == "**" {
+        glob(base.clone(), rest, found)?;
+        // A folder at the end of a pattern is read whole anyway.
+        let descend = |entry: &PathBuf| {
+            !rest.is_empty()
+                && entry.is_dir()
+                && !entry.is_symlink()
+                && !file_name(entry).starts_with(['.', '_'])
+        };
+        return entries(&base)?.into_iter().filter(descend).try_for_each(|entry| glob(entry, parts, found));
+    }
+    let Ok(pattern) = Pattern::new(&text) else { return Ok(()) };
+    let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
+    for entry in entries(&base)? {
+        let name = file_name(&entry);
+        let scratch_folder = name.starts_with('_') && !text.starts_with('_') && entry.is_dir();
+        if pattern.matches_with(&name, options) && !scratch_folder {
+            glob(entry, rest, found)?;
+        }
+    }
+    Ok(())
+}

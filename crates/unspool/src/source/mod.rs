@@ -1,0 +1,74 @@
+//! Where bytes come from: patterns, files, pipes and decompression.
+
+mod braces;
+mod compression;
+mod input;
+mod listing;
+mod pipe;
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub(crate) use compression::Compression;
+pub(crate) use input::{Input, Seekable};
+pub(crate) use listing::list;
+pub(crate) use pipe::Reading;
+
+use crate::error::{Error, Result};
+use pipe::Pipe;
+
+/// One file of a dataset, not yet opened.
+#[derive(Clone)]
+pub(crate) struct Source {
+    /// The name as the user gave it.
+    pub path: PathBuf,
+    /// Stored bytes. Unknown for a pipe that has not ended.
+    pub size: Option<u64>,
+    origin: Origin,
+}
+
+#[derive(Clone)]
+enum Origin {
+    /// Absolute, so that a later change of directory does not matter.
+    File(PathBuf),
+    Pipe(Arc<Pipe>),
+}
+
+impl Source {
+    /// With `spool`, a long pipe goes to a temporary file so that it can be read again.
+    pub fn new(path: PathBuf, spool: bool) -> Result<Self> {
+        let (origin, size) = locate(&path, spool).map_err(|error| error.in_file(&path))?;
+        Ok(Self { path, size, origin })
+    }
+
+    /// Where another process would find this file.
+    pub fn location(&self) -> Option<&Path> {
+        match &self.origin {
+            Origin::File(path) => Some(path),
+            Origin::Pipe(_) => None,
+        }
+    }
+
+    /// The stored bytes, from the start.
+    pub fn open(&self, reading: Reading) -> Result<Input> {
+        match &self.origin {
+            Origin::File(path) => Input::of_file(Arc::new(File::open(path)?)),
+            Origin::Pipe(pipe) => pipe.open(reading),
+        }
+    }
+}
+
+fn locate(path: &Path, spool: bool) -> Result<(Origin, Option<u64>), Error> {
+    let pipe = if path == Path::new("-") {
+        Pipe::new(Box::new(std::io::stdin()), spool)?
+    } else {
+        let metadata = fs::metadata(path)?;
+        if metadata.is_file() {
+            return Ok((Origin::File(std::path::absolute(path)?), Some(metadata.len())));
+        }
+        Pipe::new(Box::new(File::open(path)?), spool)?
+    };
+    let size = pipe.size;
+    Ok((Origin::Pipe(Arc::new(pipe)), size))
+}

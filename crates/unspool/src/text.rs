@@ -1,0 +1,68 @@
+//! Text for people, made from text that came from the data.
+
+use std::borrow::Cow;
+
+use unicode_width::UnicodeWidthStr;
+
+/// Escapes what a terminal would act on: control characters and marks that reorder a line.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let acts = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(acts) {
+        return Cow::Borrowed(text);
+    }
+    let mut out = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        if acts(c) {
+            out.extend(c.escape_default());
+        } else {
+            out.push(c);
+        }
+    }
+    Cow::Owned(out)
+}
+
+/// "1 value", "2 values".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// A shape as Python prints it.
+pub fn shape_text<T: ToString>(dims: impl IntoIterator<Item = T>) -> String {
+    let dims: Vec<String> = dims.into_iter().map(|dim| dim.to_string()).collect();
+    format!("({}{})", dims.join(", "), if dims.len() == 1 { "," } else { "" })
+}
+
+/// Up to three of `names` that look like `name`, the likeliest first.
+pub(crate) fn nearest<'a>(name: &str, names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let name = name.to_lowercase();
+    let likeness = |other: &str| {
+        let other = other.to_lowercase();
+        let last_part = other.rsplit('/').next().unwrap_or(&other);
+        let score = |text: &str| strsim::normalized_damerau_levenshtein(&name, text);
+        score(&other).max(0.9 * score(last_part))
+    };
+    let mut scored: Vec<(f64, &str)> =
+        names.map(|other| (likeness(other), other)).filter(|(score, _)| *score >= 0.55).collect();
+    scored.sort_by(|a, b| b.0.total_cmp(&a.0));
+    scored.into_iter().take(3).map(|(_, name)| name).collect()
+}
+
+/// Names in quotes, with commas between.
+pub(crate) fn quoted<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    names.into_iter().map(|name| format!("{name:?}")).collect::<Vec<_>>().join(", ")
+}
+
+/// Aligns cells under a first row of titles. A column with nothing under its title is left out.
+pub fn table(rows: &[Vec<String>]) -> String {
+    let columns = rows.first().map_or(0, Vec::len);
+    let used = |&column: &usize| rows.len() == 1 || rows[1..].iter().any(|row| !row[column].is_empty());
+    let widest = |column: usize| (column, rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
+    let widths: Vec<(usize, usize)> = (0..columns).filter(used).map(widest).collect();
+    let line = |row: &Vec<String>| {
+        let cell = |&(column, width): &(usize, usize)| {
+            row[column].clone() + &" ".repeat(width + 2 - row[column].width())
+        };
+        widths.iter().map(cell).collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}

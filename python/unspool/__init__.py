@@ -1,0 +1,42 @@
+"""Read machine-learning data containers in place, as typed tensors."""
+
+from typing import TYPE_CHECKING
+
+from unspool._dataset import Dataset, open
+from unspool._declarations import Declaration, raw, steps, tensor
+from unspool._errors import CorruptError, Error, FormatError, LimitError, SchemaError
+from unspool._native import VERSION
+from unspool._schema import Field, Schema
+
+if TYPE_CHECKING:
+    from unspool._ragged import Ragged
+else:
+
+    def __getattr__(name: str) -> object:
+        # NumPy takes longer to import than most commands take to run, so it waits until needed.
+        if name == "Ragged":
+            from unspool._ragged import Ragged
+
+            return Ragged
+        raise AttributeError(f"module 'unspool' has no attribute {name!r}")
+
+
+__version__: str = VERSION
+del VERSION
+
+__all__ = [
+    "CorruptError",
+    "Dataset",
+    "Declaration",
+    "Error",
+    "Field",
+    "FormatError",
+    "LimitError",
+    "Ragged",
+    "Schema",
+    "SchemaError",
+    "open",
+    "raw",
+    "steps",
+    "tensor",
+]

@@ -1,0 +1,146 @@
+"""Opening and reading datasets."""
+
+from __future__ import annotations
+
+import functools
+import json
+import operator
+import os
+import sys
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Literal
+
+from unspool import _native
+from unspool._declarations import Declaration
+from unspool._schema import Schema
+
+Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+Fields = Iterable[str] | Mapping[str, str | Declaration]
+
+
+class Dataset:
+    """Records that share a schema, over one or more files. Made by `open`.
+
+    It holds no file open, can be read any number of times, and can be pickled.
+    """
+
+    def __init__(self, sources: list[str], settings: Mapping[str, object]) -> None:
+        self._settings = settings
+        self._native = _native.open(sources, settings)
+
+    @property
+    def files(self) -> list[str]:
+        """The files, in reading order."""
+        return self._native.files()
+
+    @property
+    def format(self) -> str:
+        """The name of the container format."""
+        return self._native.format()
+
+    @functools.cached_property
+    def schema(self) -> Schema:
+        """The fields of every record."""
+        return Schema(json.loads(self._native.schema_json())["schema"], self._native.schema_table())
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        """A dict for each record, in file order."""
+        return self._native.records()
+
+    def batches(self, batch_size: int, drop_last: bool = False) -> Iterator[dict[str, Any]]:
+        """A dict of columns for each `batch_size` records, running on across files.
+
+        A column of fixed shape is an `ndarray` (a `MaskedArray` if a value is missing), and any
+        other is a `Ragged`. `drop_last` leaves out a last batch that is not full.
+        """
+        return self._native.batches(_positive("batch_size", batch_size), bool(drop_last))
+
+    def count(self) -> int:
+        """Count the records, checking every checksum."""
+        return self._native.count()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """The records for pyarrow, Polars, DuckDB and others that read Arrow streams."""
+        return self._native.arrow_stream()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        locations = self._native.locations()
+        if locations is None:
+            raise TypeError("a dataset that reads a pipe cannot be pickled")
+        return Dataset, (locations, self._settings)
+
+    def __repr__(self) -> str:
+        files = self.files
+        where = repr(files[0]) if len(files) == 1 else f"{len(files)} files"
+        return f"<unspool.Dataset: {self.format}, {where}>\n{self.schema}"
+
+
+def open(
+    source: Path | Iterable[Path],
+    fields: Fields | None = None,
+    *,
+    decode: bool = True,
+    infer: Literal["sample", "all"] = "sample",
+    format: str | None = None,
+    threads: int | None = None,
+    memory: int | str | None = None,
+    limits: Mapping[str, int | str] | None = None,
+) -> Dataset:
+    """Open a dataset. Format and compression are told from content.
+
+    Args:
+        source: A file, a folder, a glob, braces ("train-{000..127}"), "name@N", "-" for standard
+            input, or a list of them.
+        fields: None for all; a list of stored names; or a dict from output name to stored name
+            or declaration. Other fields are stepped over.
+        decode: With False, inference leaves stored bytes as bytes. Declarations always apply.
+        infer: The records that the schema is inferred from. A sample is all of a dataset of up
+            to 64 MiB.
+        format: Require this format.
+        threads: The threads of each pass; by default one for each core.
+        memory: Bytes of work in flight beyond the batch asked for, such as "256MB".
+        limits: Other bounds on input, by name.
+
+    Raises:
+        FileNotFoundError: A file is missing, or a pattern matches nothing.
+        unspool.Error: A field does not exist, or not even the first record can be read. Later
+            faults are raised by iteration, after all good records.
+    """
+    if infer not in ("sample", "all"):
+        raise ValueError(f'infer is "sample" or "all", not {infer!r}')
+    sources = [source] if isinstance(source, str | bytes | os.PathLike) else source
+    settings = {
+        "fields": None if fields is None else _fields_json(fields),
+        "decode": bool(decode),
+        "infer_all": infer == "all",
+        "format": format,
+        "threads": None if threads is None else _positive("threads", threads),
+        "memory": None if memory is None else _size("memory", memory),
+        "limits": {name: _size(name, value) for name, value in dict(limits or {}).items()},
+    }
+    dataset = Dataset([os.fsdecode(path) for path in sources], settings)
+    for message in dataset._native.warnings():
+        warnings.warn(message, stacklevel=2)
+    return dataset
+
+
+def _fields_json(fields: Fields) -> str:
+    if isinstance(fields, str | bytes):
+        raise TypeError(f"fields is a list or a dict; did you mean [{fields!r}]?")
+    members: dict[str, object] = {}
+    for name, field in fields.items() if isinstance(fields, Mapping) else ((n, n) for n in fields):
+        if not isinstance(name, str) or not isinstance(field, str | Declaration):
+            raise TypeError(f"expected a name with a stored name or a declaration: {name!r}")
+        members[name] = field if isinstance(field, str) else field._members
+    return json.dumps(members)
+
+
+def _positive(name: str, value: int) -> int:
+    if operator.index(value) < 1:
+        raise ValueError(f"{name} must be at least 1, not {value}")
+    return min(operator.index(value), sys.maxsize)
+
+
+def _size(name: str, value: int | str) -> int:
+    return _positive(name, _native.parse_size(value) if isinstance(value, str) else value)

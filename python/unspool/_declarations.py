@@ -1,0 +1,125 @@
+"""What users say about fields. The engine takes it in the JSON form of schema files."""
+
+from __future__ import annotations
+
+import binascii
+import math
+import operator
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+Shape = Sequence[int | str | None] | int
+
+
+class Declaration:
+    """How to read one field. Made by `tensor`, `raw` and `steps`."""
+
+    def __init__(self, members: Mapping[str, Any]) -> None:
+        self._members = {k: v for k, v in members.items() if v is not None or k == "default"}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Declaration) and self._members == other._members
+
+    def __repr__(self) -> str:
+        members = ", ".join(f"{key}={value!r}" for key, value in self._members.items())
+        return f"{type(self).__name__}({members})"
+
+
+def tensor(
+    source: str | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    shape: Shape | None = None,
+    default: object = ...,
+    encoding: str | None = None,
+) -> Declaration:
+    """Stored values as an array, or as bytes or text.
+
+    Args:
+        source: The stored name, if it is not the output name.
+        dtype: A NumPy dtype, "bytes" or "str"; None is as inferred. A value that does not fit
+            it is an error.
+        shape: () for one value, (None,) for any number, (None, 4) for rows of four; None is as
+            inferred.
+        default: What an absent value becomes; None keeps it missing. Without one, an absent
+            value is empty if the first dimension varies, and otherwise an error.
+        encoding: What the stored bytes mean, as `Field.encoding` names it.
+    """
+    members = {"source": source, **_dtype(dtype), "shape": _shape(shape), "encoding": encoding}
+    return Declaration(members if default is ... else members | {"default": _json(default)})
+
+
+def raw(
+    source: str | None = None,
+    *,
+    dtype: DTypeLike,
+    shape: Shape,
+    default: object = ...,
+    fixed_length: int | None = None,
+) -> Declaration:
+    """Stored bytes as the elements of an array. Several values in a record are joined.
+
+    Args:
+        source: The stored name, if it is not the output name.
+        dtype: A NumPy dtype, little-endian unless it says otherwise (">i2"), or "bfloat16",
+            which arrives as float32.
+        shape: Each dimension is a size, the name of a stored field that holds it, or (for one
+            of them) None.
+        default: As for `tensor`.
+        fixed_length: Pad each stored value with zeros, or cut it, to this many bytes.
+    """
+    declared = tensor(source, dtype=dtype, shape=shape, default=default, encoding="raw")
+    return Declaration(declared._members | {"fixed_length": _json(fixed_length)})
+
+
+def steps(declaration: Declaration) -> Declaration:
+    """One such value for each step of a sequence, which adds a first dimension."""
+    if not isinstance(declaration, Declaration):
+        raise TypeError(f"steps() takes a declaration such as tensor(), not {declaration!r}")
+    members = declaration._members
+    if members.get("steps"):
+        raise ValueError("this declaration has steps already")
+    shape = [None, *members["shape"]] if "shape" in members else None
+    return Declaration(members | {"steps": True, "shape": shape})
+
+
+def _dtype(dtype: DTypeLike | None) -> dict[str, str]:
+    if dtype is None:
+        return {}
+    if isinstance(dtype, str) and dtype == "bfloat16":
+        return {"dtype": dtype}
+    import numpy as np
+
+    known = np.dtype(dtype)
+    name = {"S": "bytes", "U": "str"}.get(known.kind, known.name)
+    return {"dtype": name} | ({"byte_order": "big"} if known.byteorder == ">" else {})
+
+
+def _shape(shape: Shape | None) -> list[int | str | None] | None:
+    if shape is None:
+        return None
+    dims = [shape] if isinstance(shape, int | str) else shape
+    return [dim if dim is None or isinstance(dim, str) else _size(dim) for dim in dims]
+
+
+def _size(dim: int) -> int:
+    if operator.index(dim) < 0:
+        raise ValueError(f"a dimension cannot be {dim}; one that varies is None")
+    return operator.index(dim)
+
+
+def _json(value: object) -> object:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [_json(item) for item in value]
+    if isinstance(value, bytes):
+        return {"base64": binascii.b2a_base64(value, newline=False).decode()}
+    if isinstance(value, float) and not math.isfinite(value):
+        return "NaN" if math.isnan(value) else str(value).replace("inf", "Infinity")
+    if value is None or isinstance(value, int | float | str):
+        return value
+    raise TypeError(f"expected a number, bytes, text or an array of them, not {value!r}")

@@ -1,0 +1,170 @@
+"""Columns whose items differ in size."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any, SupportsIndex, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+Integers = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+
+class Ragged(Sequence[Any]):
+    """A column whose item `i` is what record `i` would give. Items are made only when asked for.
+
+    Attributes:
+        values: All items joined along their first dimension: `uint8` for bytes and text, flat
+            where other dimensions vary too, and another `Ragged` where the items are lists.
+        offsets: Where each item starts in `values`, and where the last one ends.
+        shapes: The shape of each item where `values` is flat, and otherwise None.
+    """
+
+    __module__ = "unspool"
+    __slots__ = ("_missing", "_string", "offsets", "shapes", "values")
+
+    def __init__(
+        self,
+        values: NDArray[Any] | Ragged,
+        offsets: Integers,
+        shapes: Integers | None = None,
+        _missing: Flags | None = None,
+        _string: type[bytes] | type[str] | None = None,
+    ) -> None:
+        self.values = values
+        self.offsets = offsets
+        self.shapes = shapes
+        self._missing = _missing
+        self._string = _string
+
+    @property
+    def lengths(self) -> Integers:
+        """The differences of `offsets`; 0 for a missing item."""
+        return np.diff(self.offsets)
+
+    @property
+    def missing(self) -> Flags:
+        """Which items are None."""
+        return np.zeros(len(self), bool) if self._missing is None else self._missing
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> Any: ...
+    @overload
+    def __getitem__(self, index: slice) -> Ragged: ...
+    def __getitem__(self, index: SupportsIndex | slice) -> Any:
+        if isinstance(index, slice):
+            return self._take(np.arange(len(self))[index])
+        row = operator.index(index)
+        if not -len(self) <= row < len(self):
+            raise IndexError(f"item {row} of {len(self)}")
+        row %= len(self)
+        return self._item(row, int(self.offsets[row]), int(self.offsets[row + 1]))
+
+    def __iter__(self) -> Iterator[Any]:
+        offsets = self.offsets.tolist()
+        return map(self._item, range(len(self)), offsets, offsets[1:])
+
+    def tolist(self) -> list[Any]:
+        """The items, as a list."""
+        return list(self)
+
+    def _item(self, row: int, start: int, end: int) -> Any:
+        if self._missing is not None and self._missing[row]:
+            return None
+        if isinstance(self.values, Ragged):
+            return [self.values[item] for item in range(start, end)]
+        values = self.values[start:end]
+        if self._string is not None:
+            return values.tobytes() if self._string is bytes else values.tobytes().decode()
+        if self.shapes is not None:
+            return values.reshape(self.shapes[row])
+        if type(values) is not np.ndarray:
+            absent = _absent(values)
+            steps = np.asarray(values)
+            return [None if gone else steps[i] for i, gone in enumerate(absent)] if absent.any() else steps
+        return values
+
+    def _take(self, rows: Integers) -> Ragged:
+        lengths = self.lengths[rows]
+        offsets = np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths)])
+        values: NDArray[Any] | Ragged
+        if isinstance(self.values, Ragged):
+            shift = np.repeat(self.offsets[rows] - offsets[:-1], lengths)
+            values = self.values._take(np.arange(offsets[-1]) + shift)
+        else:
+            parts = [self.values[self.offsets[row] : self.offsets[row + 1]] for row in rows]
+            join: Any = np.concatenate if type(self.values) is np.ndarray else np.ma.concatenate
+            values = join([self.values[:0], *parts])
+        shapes = None if self.shapes is None else self.shapes[rows]
+        missing = None if self._missing is None else self._missing[rows]
+        return Ragged(values, offsets, shapes, missing, self._string)
+
+    def pad(self, value: Any = 0, length: int | None = None) -> tuple[NDArray[Any], Flags]:
+        """Pad the items to one shape.
+
+        Args:
+            value: What fills the gaps. It must fit the dtype.
+            length: The size of the first dimension; by default the longest item's.
+
+        Returns:
+            The padded array, and a mask over the batch and the dimensions that vary that is true
+            for real entries. Bytes and text are padded as `uint8`.
+
+        Raises:
+            ValueError: An item is longer than `length`.
+        """
+        sizes = self.lengths[:, None] if self.shapes is None else self.shapes
+        shape = sizes.max(axis=0, initial=0).tolist()
+        if length is not None:
+            if length < shape[0]:
+                raise ValueError(f"an item of length {shape[0]} does not fit length={length}")
+            shape[0] = length
+        mask = np.ones((len(self), *shape), bool)
+        for axis, places in enumerate(np.indices(shape, sparse=True)):
+            mask &= places < sizes[:, axis].reshape(-1, *[1] * len(shape))
+        if isinstance(self.values, Ragged):
+            values, inner = self.values.pad(value)
+        else:
+            values = np.asarray(self.values)
+            inner = None if type(self.values) is np.ndarray else ~_absent(self.values)
+        padded = np.full(mask.shape + values.shape[1:], _fitted(value, values.dtype))
+        padded[mask] = values
+        if inner is not None:
+            outer, mask = mask, np.zeros(mask.shape + inner.shape[1:], bool)
+            mask[outer] = inner
+            padded[~mask] = value
+        return padded, mask
+
+    def __repr__(self) -> str:
+        leaf = self
+        while isinstance(leaf.values, Ragged):
+            leaf = leaf.values
+        dtype = leaf._string.__name__ if leaf._string else leaf.values.dtype
+        lengths = np.array2string(self.lengths, separator=", ", threshold=8)
+        return f"<Ragged: {len(self)} items of {dtype}, lengths {lengths}>"
+
+
+def _fitted(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    with np.errstate(invalid="ignore"):
+        fitted = np.asarray(value).astype(dtype)
+    if dtype.kind in "biu" and np.any(fitted != np.asarray(value)):
+        raise ValueError(f"the padding {value!r} does not fit {dtype}")
+    return fitted
+
+
+def _absent(rows: NDArray[Any]) -> Flags:
+    """The masked rows of a `MaskedArray`."""
+    return np.asarray(np.ma.getmaskarray(rows).any(axis=tuple(range(1, rows.ndim))))
+
+
+def masked(values: NDArray[Any], missing: Flags) -> NDArray[Any]:
+    """`values` with the rows in `missing` masked."""
+    if values.ndim > 1:
+        missing = np.repeat(missing, values[0].size).reshape(values.shape)
+    return np.ma.MaskedArray(values, missing)
