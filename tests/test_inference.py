@@ -150,7 +150,7 @@ def test_payloads_of_examples_can_be_asked_for(write):
     assert read(write(payloads), ["record"]) == [{"record": payload} for payload in payloads]
 
 
-@pytest.mark.parametrize("other", [0.5, b"a", floats()])
+@pytest.mark.parametrize("other", [0.5, b"a"])
 def test_first_kind_wins_and_another_is_an_error(write, other):
     payloads = column(1, 2, other, other, other)
     path = write(payloads)
@@ -158,6 +158,13 @@ def test_first_kind_wins_and_another_is_an_error(write, other):
     assert len(records) == 2
     assert isinstance(error, unspool.SchemaError)
     assert (*place(error), error.field) == (str(path), 2, offset_of(payloads, 2), "x")
+
+
+def test_empty_list_of_another_kind_is_empty_unless_declared(write):
+    path = write(column(floats(), 1, floats()))
+    assert read_x(path) == [[], [1], []]
+    with pytest.raises(unspool.SchemaError):
+        read_x(path, unspool.tensor(dtype="bytes", shape=(None,)))
 
 
 def test_infer_all_widens_integers_and_floats(write):

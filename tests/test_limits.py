@@ -85,7 +85,6 @@ def test_accepted_arguments(write, options):
     [
         {"source": 3},
         {"source": None},
-        {"source": []},
         {"fields": 3},
         {"fields": [3]},
         {"infer": "some"},
@@ -112,3 +111,8 @@ def test_refused_arguments(options):
 def test_refused_batch_sizes(size):
     with pytest.raises((ValueError, TypeError)):
         list(unspool.open(SAMPLE).batches(size))
+
+
+def test_empty_list_of_files():
+    with pytest.raises(FileNotFoundError):
+        unspool.open([])

@@ -87,7 +87,11 @@ class Ragged(Sequence[Any]):
         if type(values) is not np.ndarray:
             absent = _absent(values)
             steps = np.asarray(values)
-            return [None if gone else steps[i] for i, gone in enumerate(absent)] if absent.any() else steps
+            return (
+                [None if gone else steps[i] for i, gone in enumerate(absent)]
+                if absent.any()
+                else steps
+            )
         return values
 
     def _take(self, rows: Integers) -> Ragged:

@@ -117,7 +117,8 @@ impl Column {
     }
 
     pub(crate) fn any_missing(&self) -> bool {
-        self.missing.contains(&true)
+        // Unlike a search, this vectorises.
+        self.missing.iter().fold(false, |any, missing| any | missing)
     }
 
     /// The elements of all rows, flat, if they are of type `T`. Bools, bytes and text are `u8`.

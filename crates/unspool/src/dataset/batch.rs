@@ -45,7 +45,8 @@ impl Batch {
     }
 
     pub(super) fn size(&self) -> usize {
-        self.columns.iter().map(Column::size).sum()
+        size_of::<Self>()
+            + self.columns.iter().map(|column| size_of::<Column>() + column.size()).sum::<usize>()
     }
 
     /// Copies rows of batches with this schema into one.

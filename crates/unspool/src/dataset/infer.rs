@@ -12,7 +12,7 @@ use super::files::Files;
 use super::scan::{Pacing, Scan, Work};
 use crate::buffer::Buffer;
 use crate::error::{Error, ErrorKind, Partial, Result};
-use crate::format::{Framed, Framer, Opened, Run};
+use crate::format::{Framed, Framer, Opened, Reader, Run};
 use crate::schema::Survey;
 use crate::source::{Compression, Reading};
 
@@ -22,13 +22,13 @@ const SMALL: u64 = 64 << 20;
 const SMALL_DECOMPRESSED: u64 = 1 << 30;
 const SAMPLE_SIZE: u64 = 32 << 20;
 const SAMPLE_FILES: usize = 16;
-/// A compressed file with no records is smaller than this.
-const PERHAPS_EMPTY: u64 = 64;
+/// No larger than a gzip file with no records.
+const PERHAPS_EMPTY: u64 = 20;
 
 /// The starts of some files.
 #[derive(Clone)]
 pub(super) struct Selection {
-    /// Each file with the bytes, after decompression, past which no further block is read.
+    /// Each file with the bytes, after decompression, past which no further record starts.
     parts: Arc<[(usize, u64)]>,
     reading: Reading,
     cut_short: Arc<AtomicBool>,
@@ -80,11 +80,16 @@ struct Rationed {
 }
 
 impl Framer for Rationed {
-    fn next(&mut self) -> Framed {
-        let mut framed = self.inner.next();
-        if framed.end.is_none()
-            && framed.block.as_ref().is_some_and(|block| block.bounds.last() >= Some(&self.allowance))
-        {
+    fn next(&mut self, reader: Reader) -> Framed {
+        let mut framed = self.inner.next(reader);
+        // By the record, since where blocks end depends on who reads them.
+        if let Some(block) = &mut framed.block {
+            let within = block.bounds.partition_point(|&start| start < self.allowance).max(1);
+            if within + 1 < block.bounds.len() {
+                block.bounds.truncate(within + 1);
+            } else if block.bounds.last() < Some(&self.allowance) || matches!(framed.end, Some(Ok(()))) {
+                return framed;
+            }
             self.cut_short.store(true, Ordering::Relaxed);
             framed.end = Some(Ok(()));
         }
@@ -149,16 +154,19 @@ impl Work for Surveying {
         Partial::whole(parts)
     }
 
-    fn size(_: &Vec<Part>) -> usize {
-        0
+    fn size(parts: &Vec<Part>) -> usize {
+        parts.iter().map(|part| size_of::<Part>() + 160 * part.survey.fields.len()).sum()
     }
 }
 
 impl Sample {
     /// The first block alone: enough to confirm the names of fully declared fields.
     pub fn glance(files: &Files) -> Self {
-        let block =
-            files.framer(0, Reading::Sample).ok().flatten().and_then(|mut framer| framer.next().block);
+        let block = files
+            .framer(0, Reading::Sample)
+            .ok()
+            .flatten()
+            .and_then(|mut framer| framer.next(Reader::Same).block);
         let survey =
             |block| files.format.survey(&Run::whole(block), &files.limits, &mut Buffer::default()).good;
         let mut survey = block.map(survey).unwrap_or_default();

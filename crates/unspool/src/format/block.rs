@@ -10,6 +10,9 @@ use crate::source::{Compression, Seekable};
 
 /// Stays in a core's own cache between reading, checking and parsing.
 pub(super) const BLOCK_SIZE: usize = 256 << 10;
+/// A block may run on to the end of a record.
+pub(super) const GROUP_SIZE: usize = BLOCK_SIZE * 3 / 2;
+const PAGE: usize = 4096;
 
 /// A file that is being read.
 pub(crate) struct Opened {
@@ -51,7 +54,7 @@ pub(crate) struct Run {
 
 /// Records in memory, with their framing.
 pub(super) struct Group<'a> {
-    bytes: &'a [u8],
+    pub bytes: &'a [u8],
     bounds: &'a [u64],
 }
 
@@ -121,7 +124,7 @@ impl Run {
             let mut left = run.bounds();
             while left.len() > 1 {
                 let fitting = left[..left.len().min(most + 1)]
-                    .partition_point(|&end| end - left[0] <= BLOCK_SIZE as u64);
+                    .partition_point(|&end| end - left[0] <= GROUP_SIZE as u64);
                 let bounds = &left[..fitting.max(2)];
                 let outcome = match run.block.load(bounds[0]..bounds[bounds.len() - 1], scratch) {
                     Ok(bytes) => visit(Group { bytes, bounds }),
@@ -144,7 +147,9 @@ impl Block {
         match &self.bytes {
             Bytes::Loaded(bytes) => Ok(&bytes[(range.start - self.bounds[0]) as usize..][..size]),
             Bytes::InFile(file) => {
-                let bytes = &mut scratch.spare(size.max(BLOCK_SIZE))[..size];
+                // The kernel copies up to four times faster between equal offsets within a page.
+                let skew = range.start as usize % PAGE;
+                let bytes = &mut scratch.spare(size.max(GROUP_SIZE) + PAGE)[skew..][..size];
                 file.read_at(bytes, range.start)?;
                 Ok(bytes)
             }

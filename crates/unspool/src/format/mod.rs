@@ -45,10 +45,18 @@ pub(crate) trait Format: Sync {
 
 /// Finds the records of one file, in order. One thread at a time does this.
 pub(crate) trait Framer: Send {
-    fn next(&mut self) -> Framed;
+    fn next(&mut self, reader: Reader) -> Framed;
 
     /// Whether finding records is slow enough to be worth doing for later files meanwhile.
     fn is_slow(&self) -> bool;
+}
+
+/// Which thread will read the records that a framer finds.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reader {
+    Same,
+    /// So they are best left in the file.
+    Other,
 }
 
 #[derive(Default)]

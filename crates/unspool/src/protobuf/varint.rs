@@ -58,7 +58,7 @@ fn decode_into(run: &[u8], out: &mut [i64]) -> Option<usize> {
 
 /// One varint out of a whole word, with no branch on its length up to eight bytes.
 #[inline(always)]
-fn read_wide(bytes: &[u8]) -> Option<(u64, &[u8])> {
+pub(crate) fn read_wide(bytes: &[u8]) -> Option<(u64, &[u8])> {
     let Some((word, rest)) = bytes.split_first_chunk() else { return read_long(bytes) };
     let word = u64::from_le_bytes(*word);
     let ends = !word & 0x8080_8080_8080_8080;

@@ -77,7 +77,7 @@ impl Read for Playback {
                 match (&mut tape.rest, self.reading) {
                     (None, _) => return Err(io::Error::other(READ_BEFORE)),
                     (Some(rest), Reading::Sample) => {
-                        drop(rest.take(out.len() as u64).read_to_end(&mut tape.kept)?)
+                        rest.take(out.len() as u64).read_to_end(&mut tape.kept)?;
                     }
                     (rest, Reading::Whole) => self.rest = rest.take(),
                 }

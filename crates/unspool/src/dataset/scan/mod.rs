@@ -14,14 +14,16 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 pub(super) use schedule::Pacing;
-use schedule::{Done, Job, Schedule};
+use schedule::{Done, Item, Job, Schedule};
 
 use crate::buffer::{Buffer, Recycling};
 use crate::error::{Error, ErrorKind, Partial, Result};
-use crate::format::{Framed, Framer, Run};
+use crate::format::{Framed, Framer, Reader, Run};
 
 /// How long a dropped scan waits for its threads. One may be stuck on a pipe.
 const PARTING: Duration = Duration::from_millis(200);
+/// Bytes that a thread sweeps before it hands in their outputs.
+const SWEEP_SIZE: usize = 8 << 20;
 
 /// What a scan does with the records of its files.
 pub(super) trait Work: Send + Sync + 'static {
@@ -173,56 +175,71 @@ impl<W: Work> Shared<W> {
                 continue;
             };
             self.release(schedule);
-            schedule = match job {
-                Job::Frame { file, mut framer } => {
-                    let framed = guarded(|| self.frame(file, &mut framer));
-                    let framed = framed.unwrap_or_else(|fault| Framed { block: None, end: Some(Err(fault)) });
-                    let framer = framer.filter(|_| framed.end.is_none());
-                    let mut schedule = self.lock();
-                    schedule.framed(file, framer, framed);
-                    if schedule.can_deliver() {
-                        self.piece_done.notify_one();
-                    }
-                    schedule
-                }
-                Job::Piece { number, parts } => {
-                    let done = self.work_on(parts, &mut scratch);
-                    let mut schedule = self.lock();
-                    schedule.finished(number, done);
-                    if schedule.can_deliver() {
-                        drop(schedule);
-                        self.piece_done.notify_one();
-                        schedule = self.lock();
-                    }
-                    schedule
-                }
-            };
+            schedule = self.perform(job, &mut scratch);
+            if schedule.can_deliver() {
+                drop(schedule);
+                self.piece_done.notify_one();
+                schedule = self.lock();
+            }
         }
     }
 
-    fn frame(&self, file: usize, framer: &mut Option<Box<dyn Framer>>) -> Result<Framed> {
-        if framer.is_none() {
-            *framer = self.work.open(file)?;
-        }
-        Ok(framer.as_mut().map_or(Framed { block: None, end: Some(Ok(())) }, |framer| framer.next()))
+    /// Does a job without the lock, and takes the lock to hand in the result.
+    fn perform(&self, job: Job, scratch: &mut Buffer) -> MutexGuard<'_, Schedule<W::Output>> {
+        let mut done = Done::default();
+        let (file, framer, item, end) = match job {
+            Job::Piece { number, parts } => {
+                parts.into_iter().all(|runs| self.work_on(&runs, scratch, &mut done));
+                let mut schedule = self.lock();
+                schedule.finished(number, done);
+                return schedule;
+            }
+            Job::Frame { file, mut framer } => {
+                let Framed { block, end } = self.frame(file, &mut framer, Reader::Other);
+                (file, framer, block.map(|block| Item::Found(Run::whole(block))), end)
+            }
+            Job::Sweep { file, mut framer } => {
+                let mut end = None;
+                while end.is_none() && done.stored.max(done.size) < SWEEP_SIZE {
+                    let framed = self.frame(file, &mut framer, Reader::Same);
+                    let sound = framed
+                        .block
+                        .is_none_or(|block| self.work_on(&[Run::whole(block)], scratch, &mut done));
+                    end = if sound { framed.end } else { Some(Ok(())) };
+                }
+                (file, framer, Some(Item::Swept(done)), end)
+            }
+        };
+        let framer = framer.filter(|_| end.is_none());
+        let mut schedule = self.lock();
+        schedule.framed(file, framer, item, end);
+        schedule
     }
 
-    fn work_on(&self, parts: Vec<Vec<Run>>, scratch: &mut Buffer) -> Done<W::Output> {
-        let mut done = Done { outputs: Vec::new(), size: 0, fault: None };
-        for runs in parts {
-            match guarded(|| Ok(self.work.run(&runs, scratch))) {
-                Ok(Partial { good, fault }) => {
-                    done.size += W::size(&good);
-                    done.outputs.push(good);
-                    done.fault = fault;
-                }
-                Err(fault) => done.fault = Some(Run::locate(&runs, 0, fault)),
+    fn frame(&self, file: usize, framer: &mut Option<Box<dyn Framer>>, reader: Reader) -> Framed {
+        let ended = |end| Framed { block: None, end: Some(end) };
+        let next = || {
+            if framer.is_none() {
+                *framer = self.work.open(file)?;
             }
-            if done.fault.is_some() {
-                break;
+            Ok(framer.as_mut().map_or(ended(Ok(())), |framer| framer.next(reader)))
+        };
+        guarded(next).unwrap_or_else(|fault| ended(Err(fault)))
+    }
+
+    /// Says whether all records were good.
+    fn work_on(&self, runs: &[Run], scratch: &mut Buffer, done: &mut Done<W::Output>) -> bool {
+        done.rows += runs.iter().map(Run::len).sum::<usize>();
+        done.stored += runs.iter().map(Run::size).sum::<usize>();
+        match guarded(|| Ok(self.work.run(runs, scratch))) {
+            Ok(Partial { good, fault }) => {
+                done.size += W::size(&good);
+                done.outputs.push(good);
+                done.fault = fault;
             }
+            Err(fault) => done.fault = Some(Run::locate(runs, 0, fault)),
         }
-        done
+        done.fault.is_none()
     }
 }
 

@@ -3,15 +3,21 @@
 //! Records move from a file's `Lane` to `ready` in order, are cut into pieces, and wait in
 //! `pieces` until they are delivered. Pieces end where batches end, so that a batch is normally
 //! built in place by one thread. The oldest piece always proceeds, whatever its size.
+//!
+//! Where little is kept of each record and there are files enough, each thread instead sweeps
+//! through a file of its own, and only outputs wait in the lanes. Then no bytes pass between
+//! cores, and compressed files of any size are inflated side by side.
 
 use std::collections::VecDeque;
 use std::task::Poll;
 
 use crate::error::{Error, Result};
-use crate::format::{Framed, Framer, Run};
+use crate::format::{Framer, Run};
 
 /// Small batches share a piece, up to this many.
 const MOST_PARTS: usize = 64;
+/// Bytes of output for each stored byte below which files are swept.
+const SWEEP_BELOW: f64 = 1.0 / 16.0;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Pacing {
@@ -30,26 +36,51 @@ pub(crate) struct Pacing {
 pub(super) enum Job {
     /// Find more records, opening the file if there is no framer yet.
     Frame { file: usize, framer: Option<Box<dyn Framer>> },
+    /// Find more records, and work on them at once.
+    Sweep { file: usize, framer: Option<Box<dyn Framer>> },
     /// Each part lies within one batch.
     Piece { number: u64, parts: Vec<Vec<Run>> },
 }
 
 pub(super) struct Done<T> {
     pub outputs: Vec<T>,
+    /// The records worked on, and their stored bytes.
+    pub rows: usize,
+    pub stored: usize,
+    /// Bytes of output.
     pub size: usize,
     pub fault: Option<Error>,
 }
 
-#[derive(Default)]
-struct Lane {
+impl<T> Default for Done<T> {
+    fn default() -> Self {
+        Self { outputs: Vec::new(), rows: 0, stored: 0, size: 0, fault: None }
+    }
+}
+
+/// What one job on a file gave.
+pub(super) enum Item<T> {
+    Found(Run),
+    Swept(Done<T>),
+}
+
+impl<T> Item<T> {
+    fn held(&self) -> usize {
+        match self {
+            Self::Found(run) => run.loaded_size(),
+            Self::Swept(done) => done.size,
+        }
+    }
+}
+
+struct Lane<T> {
     framer: Option<Box<dyn Framer>>,
     busy: bool,
-    runs: Vec<Run>,
+    items: VecDeque<Item<T>>,
     end: Option<Result<()>>,
 }
 
 struct Piece<T> {
-    stored: usize,
     /// Its share of `held`.
     held: usize,
     done: Option<Done<T>>,
@@ -66,7 +97,7 @@ pub(super) struct Schedule<T> {
     files: usize,
     /// The file of the first lane.
     head: usize,
-    lanes: VecDeque<Lane>,
+    lanes: VecDeque<Lane<T>>,
     ready: VecDeque<Run>,
     ready_rows: usize,
     ready_size: usize,
@@ -119,6 +150,16 @@ impl<T> Schedule<T> {
         self.head == self.files || self.fault.is_some()
     }
 
+    /// Whether no more records will join those that are ready.
+    fn ready_is_closed(&self) -> bool {
+        self.all_framed() || self.lanes.front().is_some_and(|lane| !lane.items.is_empty())
+    }
+
+    fn sweeps(&self) -> bool {
+        let ended = self.lanes.iter().filter(|lane| lane.end.is_some()).count();
+        self.pacing.growth < SWEEP_BELOW && self.files - self.head - ended >= self.pacing.threads
+    }
+
     fn most_pieces(&self) -> usize {
         self.pacing.threads + 2
     }
@@ -133,12 +174,16 @@ impl<T> Schedule<T> {
         } else if self.all_framed() {
             None
         } else if self.lanes.front().is_none_or(|lane| !lane.busy) {
-            Some(Choice::Frame { lane: 0 })
+            (has_room || !self.sweeps()).then_some(Choice::Frame { lane: 0 })
         } else if has_room && self.held < self.pacing.memory / 4 * 3 {
             // The first file is the bottleneck, so work ahead in the files after it.
-            let wants_more = |lane: &Lane| {
+            let sweeps = self.sweeps();
+            let wants_more = |lane: &Lane<T>| {
                 !lane.busy
-                    && lane.framer.as_ref().is_some_and(|framer| framer.is_slow() || lane.runs.is_empty())
+                    && lane
+                        .framer
+                        .as_ref()
+                        .is_some_and(|framer| sweeps || framer.is_slow() || lane.items.is_empty())
             };
             let count = self.lanes.len();
             let unopened =
@@ -175,7 +220,7 @@ impl<T> Schedule<T> {
     fn next_cut(&self) -> Option<(usize, usize)> {
         let large = self.pacing.memory / self.most_pieces();
         let small = self.pacing.piece_size.min(large);
-        let fills = |budget| self.all_framed() || self.cost(self.ready_rows, self.ready_size) >= budget;
+        let fills = |budget| self.ready_is_closed() || self.cost(self.ready_rows, self.ready_size) >= budget;
         if self.ready_rows == 0 {
             return None;
         }
@@ -199,10 +244,16 @@ impl<T> Schedule<T> {
         Some(match self.choose()? {
             Choice::Frame { lane } => {
                 if lane == self.lanes.len() {
-                    self.lanes.push_back(Lane::default());
+                    self.lanes.push_back(Lane {
+                        framer: None,
+                        busy: false,
+                        items: VecDeque::new(),
+                        end: None,
+                    });
                 }
                 self.lanes[lane].busy = true;
-                Job::Frame { file: self.head + lane, framer: self.lanes[lane].framer.take() }
+                let (file, framer) = (self.head + lane, self.lanes[lane].framer.take());
+                if self.sweeps() { Job::Sweep { file, framer } } else { Job::Frame { file, framer } }
             }
             Choice::Cut { rows } => {
                 let (mut parts, mut left) = (Vec::new(), rows);
@@ -212,13 +263,15 @@ impl<T> Schedule<T> {
                     parts.push(self.take_rows(count));
                     left -= count;
                 }
-                let stored = parts.iter().flatten().map(Run::size).sum();
+                let stored: usize = parts.iter().flatten().map(Run::size).sum();
                 let (loaded, cost): (usize, _) =
                     (parts.iter().flatten().map(Run::loaded_size).sum(), self.cost(rows, stored));
                 self.ready_size -= stored;
                 self.held += cost;
-                self.pieces.push_back(Piece { stored, held: loaded + cost, done: None });
-                Job::Piece { number: self.delivered + self.pieces.len() as u64 - 1, parts }
+                self.pieces.push_back(Piece { held: loaded + cost, done: None });
+                let number = self.delivered + self.pieces.len() as u64 - 1;
+                self.advance();
+                Job::Piece { number, parts }
             }
         })
     }
@@ -235,19 +288,42 @@ impl<T> Schedule<T> {
         runs
     }
 
-    pub fn framed(&mut self, file: usize, framer: Option<Box<dyn Framer>>, Framed { block, end }: Framed) {
+    pub fn framed(
+        &mut self,
+        file: usize,
+        framer: Option<Box<dyn Framer>>,
+        item: Option<Item<T>>,
+        end: Option<Result<()>>,
+    ) {
+        if let Some(Item::Swept(done)) = &item {
+            self.observe(done, false);
+        }
         let Some(lane) = self.lanes.get_mut(file - self.head) else { return };
-        let run = block.map(Run::whole);
-        self.held += run.as_ref().map_or(0, Run::loaded_size);
-        lane.runs.extend(run);
+        self.held += item.as_ref().map_or(0, Item::held);
+        lane.items.extend(item);
         (lane.framer, lane.busy, lane.end) = (framer, false, end);
+        self.advance();
+    }
+
+    /// Moves on what the first lanes hold, in order.
+    fn advance(&mut self) {
         while let Some(lane) = self.lanes.front_mut() {
-            for run in lane.runs.drain(..) {
-                self.ready_rows += run.len();
-                self.ready_size += run.size();
-                self.ready.push_back(run);
+            while let Some(item) =
+                lane.items.pop_front_if(|item| matches!(item, Item::Found(_)) || self.ready_rows == 0)
+            {
+                match item {
+                    Item::Found(run) => {
+                        self.ready_rows += run.len();
+                        self.ready_size += run.size();
+                        self.ready.push_back(run);
+                    }
+                    Item::Swept(done) => {
+                        self.position += done.rows as u64;
+                        self.pieces.push_back(Piece { held: done.size, done: Some(done) });
+                    }
+                }
             }
-            match lane.end.take() {
+            match lane.end.take_if(|_| lane.items.is_empty()) {
                 None => break,
                 Some(Ok(())) => {
                     self.lanes.pop_front();
@@ -258,8 +334,8 @@ impl<T> Schedule<T> {
                     self.held -= self
                         .lanes
                         .drain(..)
-                        .flat_map(|lane| lane.runs)
-                        .map(|run| run.loaded_size())
+                        .flat_map(|lane| lane.items)
+                        .map(|item| item.held())
                         .sum::<usize>();
                 }
             }
@@ -267,13 +343,17 @@ impl<T> Schedule<T> {
     }
 
     pub fn finished(&mut self, number: u64, done: Done<T>) {
+        self.observe(&done, number == 0);
         let Some(piece) = self.pieces.get_mut((number - self.delivered) as usize) else { return };
         self.held = self.held - piece.held + done.size;
         piece.held = done.size;
-        // Quick to rise, slow to fall; the first measure replaces the guess.
-        let growth = done.size as f64 / piece.stored.max(1) as f64;
-        self.pacing.growth = if number == 0 { growth } else { growth.max(0.8 * self.pacing.growth) };
         piece.done = Some(done);
+    }
+
+    /// The growth is quick to rise and slow to fall. The first measure replaces the guess.
+    fn observe(&mut self, done: &Done<T>, first: bool) {
+        let growth = done.size as f64 / done.stored.max(1) as f64;
+        self.pacing.growth = if first { growth } else { growth.max(0.8 * self.pacing.growth) };
     }
 
     pub fn can_deliver(&self) -> bool {
@@ -286,11 +366,9 @@ impl<T> Schedule<T> {
             return Poll::Pending;
         }
         let Some(piece) = self.pieces.pop_front() else {
-            return Poll::Ready(self.fault.clone().map(|fault| Done {
-                outputs: Vec::new(),
-                size: 0,
-                fault: Some(fault),
-            }));
+            return Poll::Ready(
+                self.fault.clone().map(|fault| Done { fault: Some(fault), ..Done::default() }),
+            );
         };
         self.delivered += 1;
         self.held -= piece.held;

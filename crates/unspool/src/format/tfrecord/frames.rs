@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use super::checksum::masked_crc;
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
-use crate::format::block::{BLOCK_SIZE, Bytes};
-use crate::format::{Block, Framed, Framer, Opened};
+use crate::format::block::{BLOCK_SIZE, Bytes, GROUP_SIZE};
+use crate::format::{Block, Framed, Framer, Opened, Reader};
 use crate::limits::Limits;
 use crate::source::{Input, Seekable};
 
@@ -17,13 +18,9 @@ const HOP_BLOCK_SIZE: u64 = 2 << 20;
 /// A block that is left in its file keeps it open, so small files are always read through.
 const HOP_FILE_SIZE: u64 = 8 << 20;
 const READ_AHEAD: u64 = 8 << 20;
+const LONG_CARRY: usize = 4 << 10;
 /// What a record's length alone may allocate. Beyond it, the buffer grows as bytes arrive.
 const TRUSTED: usize = 4 << 20;
-
-#[inline]
-fn masked_crc(bytes: &[u8]) -> [u8; 4] {
-    crc_fast::crc32_iscsi(bytes).rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes()
-}
 
 #[inline]
 pub(super) fn payload_size(header: &[u8; HEADER]) -> Option<u64> {
@@ -31,11 +28,16 @@ pub(super) fn payload_size(header: &[u8; HEADER]) -> Option<u64> {
     (masked_crc(length) == crc).then(|| u64::from_le_bytes(*length))
 }
 
+#[inline]
+pub(super) fn unchecked_payload(frame: &[u8]) -> &[u8] {
+    &frame[HEADER..frame.len() - 4]
+}
+
 /// The payload of a whole frame, if its checksum holds.
 #[inline]
 pub(super) fn payload(frame: &[u8]) -> Result<&[u8]> {
-    let (payload, crc) = frame[HEADER..].split_at(frame.len() - FRAMING as usize);
-    if masked_crc(payload) == crc {
+    let payload = unchecked_payload(frame);
+    if frame.ends_with(&masked_crc(payload)) {
         Ok(payload)
     } else {
         Err(Error::damaged("the checksum of the payload is wrong"))
@@ -86,14 +88,16 @@ impl Frames {
     }
 
     /// Reads a block's worth, or one larger record, and finds the frames in it.
-    fn read_through(&mut self, bounds: &mut Vec<u64>) -> (Bytes, Option<Result<()>>) {
+    fn read_through(&mut self, bounds: &mut Vec<u64>, reader: Reader) -> (Bytes, Option<Result<()>>) {
         let left = self.input.seekable().map_or(u64::MAX, |file| file.size - self.offset);
         // With the next header, so that the next buffer too can be of the right size at once.
         let with_next_header = |size: u64| (size as usize).saturating_add(HEADER);
         let first = self.carry.first_chunk().and_then(|header| self.frame_size(header, self.offset).ok());
         let mut goal =
             with_next_header(first.unwrap_or(0)).max(left.saturating_add(1).min(BLOCK_SIZE as u64) as usize);
-        let mut bytes = Buffer::with_capacity(goal.min(TRUSTED));
+
+        let mut bytes =
+            Buffer::with_capacity(if goal == BLOCK_SIZE { GROUP_SIZE } else { goal.min(TRUSTED) });
         bytes.extend(&self.carry);
         let mut at = 0;
         let end = loop {
@@ -111,7 +115,15 @@ impl Frames {
                 break Some(self.input.end().and(if rest == 0 { Ok(()) } else { Err(cut(rest, length)) }));
             }
             match unfinished {
-                Some(size) if at == 0 && !self.can_hop() => goal = with_next_header(size),
+                Some(size) if at == 0 && (reader == Reader::Same || !self.can_hop()) => {
+                    goal = with_next_header(size)
+                }
+                // One more read is cheaper than carrying a long start over to the next block.
+                Some(size)
+                    if bytes.len() - at > LONG_CARRY && with_next_header(size) <= bytes.capacity() - at =>
+                {
+                    goal = at + with_next_header(size);
+                }
                 _ => break None,
             }
         };
@@ -164,17 +176,18 @@ impl Frames {
 }
 
 impl Framer for Frames {
-    fn next(&mut self) -> Framed {
+    fn next(&mut self, reader: Reader) -> Framed {
         let mut bounds = vec![self.offset];
-        let (bytes, end) = match self.input.seekable().filter(|_| self.hopping).cloned() {
-            Some(file) => {
-                let end = self.hop(&file, &mut bounds).map(|ended| ended.then_some(())).transpose();
-                self.carry.clear();
-                self.input.seek(bounds[bounds.len() - 1]);
-                (Bytes::InFile(file), end)
-            }
-            None => self.read_through(&mut bounds),
-        };
+        let (bytes, end) =
+            match self.input.seekable().filter(|_| self.hopping && reader == Reader::Other).cloned() {
+                Some(file) => {
+                    let end = self.hop(&file, &mut bounds).map(|ended| ended.then_some(())).transpose();
+                    self.carry.clear();
+                    self.input.seek(bounds[bounds.len() - 1]);
+                    (Bytes::InFile(file), end)
+                }
+                None => self.read_through(&mut bounds, reader),
+            };
         let (first_record, count) = (self.record, bounds.len() as u64 - 1);
         (self.record, self.offset) = (first_record + count, bounds[count as usize]);
         self.hopping = self.can_hop() && self.offset - bounds[0] >= count * HOP_FROM;
@@ -205,7 +218,6 @@ mod tests {
 
     #[test]
     fn checksums_match_tensorflow() {
-        assert_eq!(masked_crc(b"123456789"), 0xc78a_b0e5_u32.to_le_bytes());
         let frame = b"\x03\0\0\0\0\0\0\0\xb0\x99\x49\x0eabc\x6e\x57\xf1\x21";
         assert_eq!(payload_size(frame.first_chunk().unwrap()), Some(3));
         assert_eq!(payload(frame).unwrap(), b"abc");

@@ -1,5 +1,6 @@
 //! TFRecord: checksummed frames, whose payloads are `Example`s, `SequenceExample`s or anything else.
 
+mod checksum;
 mod example;
 mod frames;
 

@@ -1,6 +1,8 @@
 //! One column, filled straight from the wire.
 
-use super::message::{self, Kind, Values};
+use std::hint::select_unpredictable;
+
+use super::message::{self, Kind, RUN_HEADER, Values};
 use crate::buffer::Buffer;
 use crate::column::{Column, mark};
 use crate::error::{Error, Partial, Result};
@@ -9,6 +11,16 @@ use crate::limits::Limits;
 use crate::protobuf::{malformed, sole, varint};
 use crate::schema::{DType, Element, Number, Place, with_number_type};
 use crate::text::counted;
+
+/// A value up to this long is copied as a whole window, whatever its length.
+const SHORT_RUN: usize = 32;
+
+/// Where a map entry lies among a group's bytes. None starts at 0, so that means absent.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Span {
+    pub start: u32,
+    pub len: u32,
+}
 
 /// A cell is one `Feature`: a row, or one step of a row.
 pub(super) struct Builder<'a> {
@@ -61,52 +73,80 @@ impl<'a> Builder<'a> {
         self.values.len()
     }
 
-    /// Adds a row for each map entry, and says how many were good.
-    pub fn extend(&mut self, entries: &[Option<&[u8]>]) -> Partial<usize> {
-        let outcome = match (self.want.place, self.kind) {
-            (Place::Record, _) => each(entries, |payload| {
-                self.push_string(payload.unwrap_or_default());
-                self.end_cell(1)
-            }),
-            (Place::Steps, _) => each(entries, |entry| self.push_steps(entry)),
-            (_, Some(Kind::Bytes)) if self.want.scalar => self.extend_scalars(entries, Kind::Bytes),
-            (_, Some(Kind::Float)) if self.want.scalar => self.extend_scalars(entries, Kind::Float),
-            (_, Some(Kind::Int)) if self.want.scalar => self.extend_scalars(entries, Kind::Int),
-            _ => each(entries, |entry| self.push_entry(entry)),
-        };
-        Partial { good: outcome.good, fault: outcome.fault.map(|error| error.in_field(&self.want.label)) }
-    }
-
-    /// Inlined so that each kind has a loop of its own.
-    #[inline(always)]
-    fn extend_scalars(&mut self, entries: &[Option<&[u8]>], kind: Kind) -> Partial<usize> {
-        // A flag for every row is cheaper than growing the flags at each missing one.
-        self.missing_cells.resize(self.cells + entries.len(), false);
-        each(entries, |entry| {
-            let Some(entry) = entry else {
-                self.missing_cells[self.cells] = true;
-                self.cells += 1;
-                match kind {
-                    Kind::Bytes => self.string_ends.push(self.values.len() as i64),
-                    Kind::Float => self.values.push(0f32),
-                    Kind::Int => self.values.push(0i64),
-                }
-                return Ok(());
-            };
-            match (kind, message::short_run(entry, kind)) {
-                (Kind::Bytes, Some(bytes)) => self.push_string(bytes),
-                (Kind::Float, Some(&[a, b, c, d])) => self.values.push(f32::from_le_bytes([a, b, c, d])),
-                (Kind::Int, Some(run)) if let Some((value, [])) = varint::read(run) => {
-                    self.values.push(value)
-                }
-                _ => return self.push_entry(Some(entry)),
+    /// Adds a row for each entry in `bytes`, and says how many were good.
+    pub fn extend(&mut self, bytes: &[u8], spans: &[Span]) -> Partial<usize> {
+        let mut done = 0;
+        loop {
+            if self.want.scalar && self.want.place == Place::Value {
+                done += self.extend_short(bytes, &spans[done..]);
             }
-            self.cells += 1;
-            Ok(())
-        })
+            let Some(span) = spans.get(done) else { return Partial::whole(done) };
+            let entry = (span.start > 0).then(|| &bytes[span.start as usize..][..span.len as usize]);
+            let pushed =
+                if self.want.place == Place::Steps { self.push_steps(entry) } else { self.push_entry(entry) };
+            if let Err(fault) = pushed {
+                return Partial { good: done, fault: Some(fault.in_field(&self.want.label)) };
+            }
+            done += 1;
+        }
     }
 
-    #[inline(never)]
+    /// Adds a row that is this payload.
+    pub fn push_record(&mut self, payload: &[u8]) -> Result<()> {
+        if self.dtype != DType::Bytes {
+            return Err(Error::schema("a record is bytes").in_field(&self.want.label));
+        }
+        self.push_string(payload);
+        self.end_cell(1)
+    }
+
+    /// Adds scalars for as long as they are short and in the usual form, or absent.
+    fn extend_short(&mut self, bytes: &[u8], spans: &[Span]) -> usize {
+        self.missing_cells.resize(self.cells + spans.len(), false);
+        let missing = &mut self.missing_cells[self.cells..];
+        let count = match self.kind {
+            Some(Kind::Float) => {
+                let out = self.values.spare::<u32>(spans.len());
+                let count =
+                    each_short(bytes, spans, missing, Kind::Float, |row, &[a, b, c, d, ..], len, present| {
+                        out[row] = u32::from_le_bytes([a, b, c, d]) * u32::from(present);
+                        len == 4
+                    });
+                self.values.advance::<u32>(count);
+                count
+            }
+            Some(Kind::Int) => {
+                let out = self.values.spare::<u64>(spans.len());
+                let count = each_short(bytes, spans, missing, Kind::Int, |row, window, len, present| {
+                    let (value, rest) = varint::read_wide(window).unwrap_or((0, &[]));
+                    out[row] = value * u64::from(present);
+                    (len == window.len() - rest.len()) & !rest.is_empty()
+                });
+                self.values.advance::<u64>(count);
+                count
+            }
+            Some(Kind::Bytes) => {
+                let (first, start) = (self.string_ends.len(), self.values.len());
+                self.string_ends.resize(first + spans.len(), 0);
+                let (out, ends, mut size) =
+                    (self.values.spare(spans.len() * SHORT_RUN), &mut self.string_ends[first..], 0);
+                let count = each_short(bytes, spans, missing, Kind::Bytes, |row, window, len, _| {
+                    out[size..][..SHORT_RUN].copy_from_slice(window);
+                    size += len;
+                    ends[row] = (start + size) as i64;
+                    true
+                });
+                self.values.advance::<u8>(size);
+                self.string_ends.truncate(first + count);
+                count
+            }
+            None => 0,
+        };
+        self.cells += count;
+        count
+    }
+
+    #[inline]
     fn push_entry(&mut self, entry: Option<&[u8]>) -> Result<()> {
         let feature = entry.map(|entry| message::value(entry, self.limits)).transpose()?.flatten();
         self.push_feature(feature.as_deref().unwrap_or_default())
@@ -254,15 +294,30 @@ fn overlong() -> Error {
     malformed("an integer is longer than ten bytes")
 }
 
+/// Shows `take` each row with the bytes from its run on, the run's length, and whether it is present.
+/// It says whether a present run was whole. An absent row takes the same branches as any other.
 #[inline(always)]
-fn each<'a>(
-    entries: &[Option<&'a [u8]>],
-    mut push: impl FnMut(Option<&'a [u8]>) -> Result<()>,
-) -> Partial<usize> {
-    for (row, entry) in entries.iter().enumerate() {
-        if let Err(fault) = push(*entry) {
-            return Partial { good: row, fault: Some(fault) };
+fn each_short(
+    bytes: &[u8],
+    spans: &[Span],
+    missing: &mut [bool],
+    kind: Kind,
+    mut take: impl FnMut(usize, &[u8; SHORT_RUN], usize, bool) -> bool,
+) -> usize {
+    for (row, (span, missing)) in spans.iter().zip(missing).enumerate() {
+        let (absent, len) = (span.start == 0, (span.len as usize).saturating_sub(RUN_HEADER));
+        let Some(window) = bytes[span.start as usize..].first_chunk::<{ RUN_HEADER + SHORT_RUN }>() else {
+            return row;
+        };
+        let (Some(header), Some(run)) = (window.first_chunk(), window.last_chunk()) else { return row };
+        let usual = message::is_run_header(*header, kind, (span.len as usize).wrapping_sub(RUN_HEADER))
+            & (span.len as usize >= RUN_HEADER);
+        if !select_unpredictable(absent, true, usual & (len <= SHORT_RUN))
+            || !select_unpredictable(absent, true, take(row, run, len, !absent))
+        {
+            return row;
         }
+        *missing = absent;
     }
-    Partial::whole(entries.len())
+    spans.len()
 }

@@ -1,88 +1,94 @@
 //! Numbers for feature names, found as fast in any key order.
 
-const PREFIX: usize = 16;
+/// A name up to this long is its own tag.
+pub(super) const SHORT: usize = 15;
 
 #[derive(Clone, Copy)]
 pub(super) struct Key<'a> {
     pub name: &'a [u8],
-    /// The first bytes of the name, padded with zeros.
-    prefix: u128,
+    /// A short name's length and bytes. For a longer one, 255 and a hash.
+    tag: u128,
 }
 
-static MASKS: [u128; PREFIX + 1] = {
-    let (mut masks, mut len) = ([u128::MAX; PREFIX + 1], 0);
-    while len < PREFIX {
-        masks[len] = (1 << (8 * len)) - 1;
+static MASKS: [u128; SHORT + 1] = {
+    let (mut masks, mut len) = ([0; SHORT + 1], 0);
+    while len <= SHORT {
+        masks[len] = u128::MAX >> (8 * (SHORT - len));
         len += 1;
     }
     masks
 };
 
+#[inline(always)]
+fn mix(state: u64, block: u128) -> u64 {
+    let product = u128::from(block as u64 ^ state) * u128::from((block >> 64) as u64 ^ 0x9e37_79b9_7f4a_7c15);
+    product as u64 ^ (product >> 64) as u64
+}
+
+const SEED: u64 = 0xd6e8_feb8_6659_fd93;
+
 impl<'a> Key<'a> {
+    #[inline]
     pub fn new(name: &'a [u8]) -> Self {
-        let prefix = name.iter().take(PREFIX).rev().fold(0, |prefix, &byte| prefix << 8 | u128::from(byte));
-        Self { name, prefix }
-    }
-
-    /// `window` starts with the name; what follows it saves a branch on the length.
-    #[inline(always)]
-    pub fn within(name: &'a [u8], window: &[u8]) -> Self {
-        match window.first_chunk() {
-            Some(bytes) => Self { name, prefix: u128::from_le_bytes(*bytes) & MASKS[name.len().min(PREFIX)] },
-            None => Self::new(name),
-        }
-    }
-
-    #[inline(always)]
-    fn hash(&self) -> usize {
-        let mix = |state: u64, block: u128| {
-            let product =
-                u128::from(block as u64 ^ state) * u128::from((block >> 64) as u64 ^ 0x9e37_79b9_7f4a_7c15);
-            product as u64 ^ (product >> 64) as u64
+        let tag = match name.last_chunk() {
+            Some(last) => {
+                let blocks = name.as_chunks().0.iter().chain([last]);
+                u128::from(blocks.fold(SEED, |state, block| mix(state, u128::from_le_bytes(*block)))) << 8
+                    | 255
+            }
+            None => {
+                name.iter().rev().fold(0, |tag, &byte| (tag | u128::from(byte)) << 8) | name.len() as u128
+            }
         };
-        let mut state = mix(0xd6e8_feb8_6659_fd93, self.prefix);
-        let mut rest = self.name;
-        while let (true, Some((front, block))) = (rest.len() > PREFIX, rest.split_last_chunk()) {
-            (state, rest) = (mix(state, u128::from_le_bytes(*block)), front);
-        }
-        (state.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize
+        Self { name, tag }
+    }
+
+    /// A short name that lies after its length at the start of `window`. This takes no branch.
+    #[inline(always)]
+    pub fn short(window: &'a [u8; SHORT + 1]) -> Self {
+        let len = usize::from(window[0]) & SHORT;
+        Self { name: &window[1..=len], tag: u128::from_le_bytes(*window) & MASKS[len] }
     }
 }
 
-struct Known {
-    prefix: u128,
-    name: Box<[u8]>,
+#[derive(Clone, Copy)]
+struct Bucket {
+    tag: u128,
     value: usize,
+    /// Its index in `names`.
+    name: usize,
 }
+
+/// No name has this tag.
+const FREE: Bucket = Bucket { tag: 254, value: 0, name: 0 };
 
 /// Open addressing, kept sparse because a second probe is a mispredicted branch.
 pub(super) struct Keys {
-    /// Indexes into `known`, or past its end where free.
-    buckets: Vec<u32>,
-    known: Vec<Known>,
+    buckets: Vec<Bucket>,
+    names: Vec<Box<[u8]>>,
 }
 
 impl Default for Keys {
     fn default() -> Self {
-        Self { buckets: vec![u32::MAX; 1024], known: Vec::new() }
+        Self { buckets: vec![FREE; 64], names: Vec::new() }
     }
 }
 
 impl Keys {
     pub fn is_empty(&self) -> bool {
-        self.known.is_empty()
+        self.names.is_empty()
     }
 
     #[inline(always)]
     pub fn get(&self, key: Key<'_>) -> Option<usize> {
-        let mut at = key.hash();
+        let mut at = mix(SEED, key.tag) as usize;
         loop {
-            let known = self.known.get(self.buckets[at & (self.buckets.len() - 1)] as usize)?;
-            if known.prefix == key.prefix
-                && known.name.len() == key.name.len()
-                && (key.name.len() <= PREFIX || *known.name == *key.name)
-            {
-                return Some(known.value);
+            let bucket = self.buckets.get(at & self.buckets.len().wrapping_sub(1))?;
+            if bucket.tag == key.tag && (key.name.len() <= SHORT || *self.names[bucket.name] == *key.name) {
+                return Some(bucket.value);
+            }
+            if bucket.tag == FREE.tag {
+                return None;
             }
             at += 1;
         }
@@ -90,20 +96,21 @@ impl Keys {
 
     /// Adds a key that is not there.
     pub fn insert(&mut self, key: Key<'_>, value: usize) {
-        self.known.push(Known { prefix: key.prefix, name: key.name.into(), value });
-        let mut unplaced = self.known.len() - 1;
-        if self.buckets.len() < 8 * self.known.len() {
-            self.buckets = vec![u32::MAX; 4 * self.buckets.len()];
-            unplaced = 0;
+        if self.buckets.len() <= 4 * self.names.len() {
+            let larger = vec![FREE; 4 * self.buckets.len()];
+            let old = std::mem::replace(&mut self.buckets, larger);
+            old.into_iter().filter(|bucket| bucket.tag != FREE.tag).for_each(|bucket| self.place(bucket));
         }
-        let mask = self.buckets.len() - 1;
-        for (index, known) in self.known.iter().enumerate().skip(unplaced) {
-            let mut at = Key { name: &known.name, prefix: known.prefix }.hash();
-            while self.buckets[at & mask] != u32::MAX {
-                at += 1;
-            }
-            self.buckets[at & mask] = index as u32;
+        self.place(Bucket { tag: key.tag, value, name: self.names.len() });
+        self.names.push(key.name.into());
+    }
+
+    fn place(&mut self, bucket: Bucket) {
+        let (mut at, mask) = (mix(SEED, bucket.tag) as usize, self.buckets.len() - 1);
+        while self.buckets[at & mask].tag != FREE.tag {
+            at += 1;
         }
+        self.buckets[at & mask] = bucket;
     }
 }
 
@@ -114,6 +121,7 @@ mod tests {
     #[test]
     fn like_names_stay_apart() {
         let mut names: Vec<Vec<u8>> = (0..40).map(|len| vec![0; len]).collect();
+        names.extend((0..3000).map(|n| format!("k{n}").into_bytes()));
         names.extend(
             (0..3000).map(|n| format!("a/long/common/prefix/{n}/and/a/long/common/suffix").into_bytes()),
         );
@@ -123,7 +131,9 @@ mod tests {
             keys.insert(Key::new(name), index);
         }
         for (index, name) in names.iter().enumerate() {
-            assert_eq!(keys.get(Key::within(name, &[name, &[7; 20][..]].concat())), Some(index));
+            assert_eq!(keys.get(Key::new(name)), Some(index));
+            let window = [&[name.len() as u8], &name[..], &[7; SHORT]].concat();
+            assert!(name.len() > SHORT || keys.get(Key::short(window.first_chunk().unwrap())) == Some(index));
         }
     }
 }

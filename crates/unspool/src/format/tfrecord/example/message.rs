@@ -13,7 +13,7 @@
 
 use std::borrow::Cow;
 
-use super::keys::Key;
+use super::keys::{Key, SHORT};
 use crate::error::{Error, Result};
 use crate::limits::Limits;
 use crate::protobuf::{Wire, delimited, malformed, next_field, sole, varint};
@@ -75,23 +75,37 @@ pub(super) fn each_entry<'a>(
     mut visit: impl FnMut(Key<'a>, &'a [u8]) -> Result<()>,
 ) -> Result<()> {
     while !map.is_empty() {
-        let (key, entry) = if let [0x0a, tail @ ..] = map
-            && let Some((entry, rest)) = delimited(tail)
-            && let [0x0a, len @ ..0x80, entry @ ..] = entry
-            && let Some((name, value)) = entry.split_at_checked(usize::from(*len))
-            && sole(value, 0x12).is_some()
-        {
-            let key = Key::within(name, &map[map.len() - rest.len() - entry.len()..]);
+        // Two calls of `visit`, so that the short form has a loop that stays in registers.
+        while let Some((key, entry, rest)) = short_entry(map) {
+            visit(key, entry)?;
             map = rest;
-            (key, value)
-        } else if let Some((1, Wire::Delimited(entry))) = next_field(&mut map, limits)? {
-            (Key::new(last_key(entry, limits)?), entry)
-        } else {
-            continue;
-        };
-        visit(key, entry)?;
+        }
+        if let Some((1, Wire::Delimited(entry))) = next_field(&mut map, limits)? {
+            let (name, entry) = match entry.strip_prefix(&[0x0a]).and_then(delimited) {
+                Some((name, value)) if sole(value, 0x12).is_some() => (name, value),
+                _ => (last_key(entry, limits)?, entry),
+            };
+            visit(Key::new(name), entry)?;
+        }
     }
     Ok(())
+}
+
+/// An entry of under 128 bytes that is a short key and then a value, and what follows it.
+#[inline(always)]
+fn short_entry(map: &[u8]) -> Option<(Key<'_>, &[u8], &[u8])> {
+    let window: &[u8; SHORT + 6] = map.first_chunk()?;
+    if u32::from_le_bytes(*window.first_chunk()?) & u32::from_le_bytes([0xff, 0x80, 0xff, !(SHORT as u8)])
+        != 0x000a_000a
+    {
+        return None;
+    }
+    let (end, value) = (2 + usize::from(window[1]), 4 + (usize::from(window[3]) & SHORT));
+    if window[value] != 0x12 || value + 2 + usize::from(window[value + 1]) != end {
+        return None;
+    }
+    let (entry, rest) = map.split_at_checked(end)?;
+    Some((Key::short(window[3..].first_chunk()?), entry.get(value..)?, rest))
 }
 
 fn last_key<'a>(entry: &'a [u8], limits: &Limits) -> Result<&'a [u8]> {
@@ -198,11 +212,13 @@ pub(super) fn each_values<'a>(
     Ok(())
 }
 
-/// The one packed run or bytes value of a short entry in its usual form, checked in one comparison.
+/// The bytes of an entry before its values, where those are one short run.
+pub(super) const RUN_HEADER: usize = 6;
+
+/// Whether an entry starts with these bytes that holds one packed run or bytes value of `len`, up to 123.
 #[inline(always)]
-pub(super) fn short_run(entry: &[u8], kind: Kind) -> Option<&[u8]> {
-    let (&[a, b, c, d, e, f], run) = entry.split_first_chunk()?;
+pub(super) fn is_run_header(start: [u8; 8], kind: Kind, len: usize) -> bool {
     let empty = u64::from_le_bytes([0x12, 4, kind.tag(), 2, 0x0a, 0, 0, 0]);
-    let expected = empty.wrapping_add((run.len() as u64).wrapping_mul(0x0100_0100_0100));
-    (run.len() < 0x80 - 4 && u64::from_le_bytes([a, b, c, d, e, f, 0, 0]) == expected).then_some(run)
+    u64::from_le_bytes(start) << 16
+        == (empty << 16).wrapping_add((len as u64).wrapping_mul(0x0100_0100_0100 << 16))
 }

@@ -5,7 +5,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use super::builder::Builder;
+use super::builder::{Builder, Span};
 use super::keys::{Key, Keys};
 use super::message;
 use crate::buffer::Buffer;
@@ -17,8 +17,6 @@ use crate::schema::Place;
 
 /// Entries noted for one group: about what a first-level cache holds.
 const GROUP_SLOTS: usize = 2048;
-/// The slot of the payload itself.
-const PAYLOAD: usize = 0;
 /// In place of a slot: the name is wanted, but from the other map.
 const MISPLACED: usize = usize::MAX;
 
@@ -27,24 +25,24 @@ pub(crate) struct ExampleParser {
     /// Slots by name, for `Place::Value` and `Place::Steps`.
     keys: [Keys; 2],
     slot_count: usize,
-    /// For each want.
-    slots: Vec<usize>,
+    /// For each want, unless it is the payload itself.
+    slots: Vec<Option<usize>>,
     /// For each want, bytes of values per byte of records in the last batch, as `f32` bits.
     yields: Vec<AtomicU32>,
 }
 
 impl ExampleParser {
     pub fn new(request: Request) -> Self {
-        let (mut keys, mut slot_count) = ([Keys::default(), Keys::default()], PAYLOAD + 1);
+        let (mut keys, mut slot_count) = ([Keys::default(), Keys::default()], 0);
         let mut slots = Vec::new();
         for want in &request.wants {
             let key = Key::new(want.name.as_bytes());
             slots.push(match keys.get_mut(want.place as usize) {
-                None => PAYLOAD,
-                Some(keys) => keys.get(key).unwrap_or_else(|| {
+                None => None,
+                Some(keys) => keys.get(key).or_else(|| {
                     keys.insert(key, slot_count);
                     slot_count += 1;
-                    slot_count - 1
+                    Some(slot_count - 1)
                 }),
             });
         }
@@ -64,43 +62,59 @@ impl ExampleParser {
 
     fn read_group(&self, group: &Group<'_>, builders: &mut [Builder<'_>]) -> Partial<usize> {
         let rows = group.len();
-        let mut entries = vec![None; self.slot_count * rows];
+        let mut spans = vec![Span::default(); self.slot_count * rows];
         let mut outcome = Partial::whole(rows);
         for row in 0..rows {
-            if let Err(fault) = self.note_entries(group.record(row), &mut entries[row..], rows) {
+            if let Err(fault) = self.note_entries(group, row, &mut spans) {
                 outcome = Partial { good: row, fault: Some(fault) };
                 break;
             }
         }
         for (builder, slot) in builders.iter_mut().zip(&self.slots) {
-            outcome = outcome.then(|good| builder.extend(&entries[slot * rows..][..good]));
+            outcome = outcome.then(|good| match slot {
+                Some(slot) => builder.extend(group.bytes, &spans[slot * rows..][..good]),
+                None => {
+                    let fault = (0..good).find_map(|row| {
+                        builder.push_record(frames::unchecked_payload(group.record(row))).err()
+                    });
+                    Partial { good: if fault.is_some() { 0 } else { good }, fault }
+                }
+            });
         }
         outcome
     }
 
-    #[inline(always)]
-    fn note_entries<'a>(
-        &self,
-        frame: &'a [u8],
-        entries: &mut [Option<&'a [u8]>],
-        stride: usize,
-    ) -> Result<()> {
-        let payload = frames::payload(frame)?;
-        entries[PAYLOAD] = Some(payload);
+    #[inline(never)]
+    fn note_entries(&self, group: &Group<'_>, row: usize, spans: &mut [Span]) -> Result<()> {
+        let payload = frames::payload(group.record(row))?;
         let Request { all, limits, .. } = &self.request;
         if !all && self.keys.iter().all(Keys::is_empty) {
             return Ok(());
         }
+        if u32::try_from(group.bytes.len()).is_err() {
+            return Err(Error::new(ErrorKind::Limit, "an Example cannot be larger than 4 GiB"));
+        }
+        let (base, stride) = (group.bytes.as_ptr().addr(), group.len());
         let outcome = message::each_map(payload, limits, |place, map| {
             let keys = &self.keys[place as usize];
-            message::each_entry(map, limits, |key, entry| {
-                match keys.get(key) {
-                    None if !all => {}
-                    Some(MISPLACED) | None => return Err(unexpected(key.name, place)),
-                    Some(slot) => entries[slot * stride] = Some(entry),
-                }
-                Ok(())
-            })
+            message::each_entry(
+                map,
+                limits,
+                #[inline(always)]
+                |key, entry| {
+                    match keys.get(key) {
+                        None if !all => {}
+                        Some(MISPLACED) | None => return Err(unexpected(key.name, place)),
+                        Some(slot) => {
+                            spans[slot * stride + row] = Span {
+                                start: (entry.as_ptr().addr() - base) as u32,
+                                len: entry.len() as u32,
+                            };
+                        }
+                    }
+                    Ok(())
+                },
+            )
         });
         outcome.map(drop).map_err(|error| match error.kind() {
             ErrorKind::Corrupt => {
@@ -122,14 +136,20 @@ fn unexpected(name: &[u8], place: Place) -> Error {
 
 impl Parser for ExampleParser {
     fn parse(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Table> {
-        let rows = runs.iter().map(Run::len).sum();
+        let most = (GROUP_SLOTS / self.slot_count.max(8)).max(8);
+        let rows: usize = runs.iter().map(Run::len).sum();
         let size = runs.iter().map(Run::size).sum::<usize>() as f32;
         let start = |(want, yielded): (_, &AtomicU32)| {
             let expected = f32::from_bits(yielded.load(Ordering::Relaxed)) * size;
-            Builder::new(want, &self.request.limits, rows, (expected * 1.06) as usize + 64)
+            Builder::new(
+                want,
+                &self.request.limits,
+                rows,
+                (expected * 1.06) as usize + 32 * rows.min(most) + 64,
+            )
         };
         let mut builders: Vec<Builder<'_>> = self.request.wants.iter().zip(&self.yields).map(start).collect();
-        let most = (GROUP_SLOTS / self.slot_count).max(8);
+
         Run::each_group(runs, most, scratch, |group| self.read_group(&group, &mut builders)).map(|len| {
             let finish = |(builder, yielded): (Builder<'_>, &AtomicU32)| {
                 yielded.store((builder.size() as f32 / size.max(1.0)).to_bits(), Ordering::Relaxed);

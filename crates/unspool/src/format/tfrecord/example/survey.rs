@@ -23,7 +23,13 @@ pub(crate) fn survey(run: &Run, limits: &Limits, scratch: &mut Buffer) -> Partia
         Partial::whole(group.len())
     });
     let Surveyor { mut survey, features, .. } = surveyor;
-    survey.fields.extend(features.into_iter().filter_map(|feature| Some((feature.key, feature.observed?))));
+    // Too many fields are passed on as they are, so that opening fails and not some later record.
+    let past_limit = limits.check_fields(features.len()).is_err().then(Observed::default);
+    survey.fields.extend(
+        features
+            .into_iter()
+            .filter_map(|feature| Some((feature.key, feature.observed.or(past_limit.clone())?))),
+    );
     outcome.map(|records| Survey { records: records as u64, ..survey })
 }
 
@@ -95,10 +101,10 @@ impl Surveyor {
                 let keys = &mut self.keys[place as usize];
                 let index = keys.get(key).unwrap_or(self.features.len());
                 if index == self.features.len() {
-                    limits.check_fields(index + 1)?;
                     let name = String::from_utf8(key.name.to_vec()).map_err(|_| not_an_example())?;
                     keys.insert(key, index);
                     self.features.push(Feature { key: (name, place), observed: None, last: 0 });
+                    limits.check_fields(self.features.len())?;
                 }
                 self.features[index].last = entries.len();
                 entries.push((index, entry));
