@@ -3,6 +3,9 @@
 A digest holds a number for every field of every record: the bits of a numeric scalar, else a
 CRC-32 of shape and bytes. Two digests agree if they hold the same rows in any order, so a value in
 the wrong record is noticed although most peers deliver records unordered.
+
+Decoded JPEGs cannot agree to the bit: TensorFlow's default is a fast, inexact DCT, and the peers
+resize without antialiasing. Their shapes must be equal, and the mean colours of tiles near.
 """
 
 from __future__ import annotations
@@ -15,10 +18,13 @@ from zlib import crc32
 
 import numpy as np
 
-from bench.jobs import Field
+from bench.jobs import BYTES, Field
 
 Digest = dict[str, np.ndarray]
-"""A number per record, by field."""
+"""A number per record, by field; for an image also a row of tile means per record."""
+TILES = 8
+TOLERANCE = 6
+"""In levels of 255. tf.data, the furthest, is about 3.5 from Pillow after resizing."""
 
 
 def of_column(field: Field, column: Any) -> np.ndarray:
@@ -42,8 +48,32 @@ def typed(field: Field, values: Any) -> np.ndarray:
     return array
 
 
+def tile_means(image: np.ndarray) -> np.ndarray:
+    bands = np.stack([band.mean(0) for band in np.array_split(image, TILES)], axis=1)
+    return np.ravel([tile.mean(0) for tile in np.array_split(bands, TILES)])
+
+
 def of_batch(fields: Mapping[str, Field], columns: Mapping[str, Any]) -> Digest:
-    return {name: of_column(fields[name], column) for name, column in columns.items()}
+    result = {}
+    for name, column in columns.items():
+        if fields[name].encoding != "image":
+            result[name] = of_column(fields[name], column)
+            continue
+        images = [typed(fields[name], image) for image in column]
+        result[name] = np.array([crc32(repr(image.shape).encode()) for image in images], np.uint64)
+        result[f"the pixels of {name}"] = np.array([tile_means(image) for image in images])
+    return result
+
+
+def of_pngs(folder: Path) -> Digest:
+    from PIL import Image  # Only the environments of readers that export have it.
+
+    paths = list(folder.iterdir())
+    pixels = (np.asarray(Image.open(path, formats=["PNG"]).convert("RGB")) for path in paths)
+    return {
+        "file names": of_column(BYTES, (path.name.encode() for path in paths)),
+        "pixels": of_column(Field("uint8", (None, None, 3)), pixels),
+    }
 
 
 def save(path: Path, batches: list[Digest]) -> None:
@@ -55,9 +85,22 @@ def load(path: Path) -> Digest:
         return dict(arrays)
 
 
+def keys(digest: Digest, names: Iterable[str]) -> list[bytes]:
+    return list(map(bytes, np.column_stack([digest[name] for name in names])))
+
+
 def rows(digest: Digest, names: Iterable[str]) -> Counter[bytes]:
-    table = np.column_stack([digest[name] for name in names])
-    return Counter(map(bytes, table))
+    return Counter(keys(digest, names))
+
+
+def pixel_difference(ours: Digest, theirs: Digest, exact: list[str]) -> str | None:
+    """Compare the tile means of records paired by their exact fields, which include an id."""
+    for name in theirs.keys() - exact:
+        position = {key: i for i, key in enumerate(keys(ours, exact))}
+        paired = ours[name][[position[key] for key in keys(theirs, exact)]]
+        if (worst := np.abs(paired - theirs[name]).max()) > TOLERANCE:
+            return f"{name} are up to {worst:.1f} levels apart in the mean of a tile"
+    return None
 
 
 def difference(ours: Digest, theirs: Digest, *, whole: bool) -> str | None:
@@ -71,9 +114,10 @@ def difference(ours: Digest, theirs: Digest, *, whole: bool) -> str | None:
     (our_count,), (their_count,) = counts
     if not their_count or (whole and our_count != their_count):
         return f"{our_count} records against {their_count}"
-    unmatched = (rows(theirs, theirs) - rows(ours, theirs)).total()
+    exact = [name for name, column in theirs.items() if column.ndim == 1]
+    unmatched = (rows(theirs, exact) - rows(ours, exact)).total()
     if not unmatched:
-        return None
-    wrong = [name for name in theirs if rows(theirs, [name]) - rows(ours, [name])]
+        return pixel_difference(ours, theirs, exact)
+    wrong = [name for name in exact if rows(theirs, [name]) - rows(ours, [name])]
     cause = f"in {', '.join(wrong)}" if wrong else "by values that are in the wrong record"
     return f"{unmatched} of {their_count} records differ {cause}"

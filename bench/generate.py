@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from numpy.random import Generator
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 
 from bench.environments import CORES
 from bench.workloads import CATEGORICAL, DENSE, WORKLOADS, Workload
@@ -33,6 +33,33 @@ PHOTOS = [
     "motorcycle_left.png",
     "motorcycle_right.png",
     "rocket.jpg",
+]
+WORDS = [
+    "Settings",
+    "Search",
+    "Account",
+    "Wi-Fi",
+    "Battery",
+    "Install",
+    "Open",
+    "Cart",
+    "Checkout",
+    "Price",
+    "$19.99",
+    "delivery",
+    "reviews",
+    "today",
+    "the",
+    "and",
+    "for",
+    "with",
+    "your",
+    "new",
+    "free",
+    "Photos",
+    "Maps",
+    "Privacy",
+    "4.5",
 ]
 LIST_OF = {bytes: "bytes_list", float: "float_list", int: "int64_list"}
 
@@ -138,6 +165,56 @@ def detection(rng: Generator, shard: int, count: int) -> Iterator[bytes]:
         yield example({f"image/{name}": values for name, values in row.items()})
 
 
+@cache
+def font(size: int) -> Any:
+    return ImageFont.load_default(size)
+
+
+def screenshot(rng: Generator) -> Image.Image:
+    """An app bar above rows of text, some with a thumbnail or a photo banner."""
+    paper, ink = ("#202124", "#e8eaed") if rng.random() < 0.2 else ("#ffffff", "#202124")
+    image = Image.new("RGB", (540, 1080), paper)
+    draw = ImageDraw.Draw(image)
+    draw.rectangle((0, 0, 540, 110), tuple(rng.integers(256, size=3).tolist()))
+    draw.text((24, 55), " ".join(rng.choice(WORDS, 2)), "#ffffff", font(28))
+    y = 125
+    while y < 1000:
+        kind, x = rng.random(), 24
+        if kind < 0.08:
+            image.paste(photo_patch(rng, 492, 220), (x, y))
+            y += 235
+            continue
+        if kind < 0.4:
+            image.paste(photo_patch(rng, 72, 72), (x, y))
+            x += 88
+        elif kind < 0.6:
+            draw.rounded_rectangle((12, y, 528, y + 76), 12, "#8ab4f8")
+        draw.text((x, y + 8), " ".join(rng.choice(WORDS, 3)), ink, font(22))
+        draw.text((x, y + 42), " ".join(rng.choice(WORDS, 6)), "#70757a", font(16))
+        draw.line((0, y + 84, 540, y + 84), "#dadce0")
+        y += 92
+    return image
+
+
+def episodes(rng: Generator, shard: int, count: int) -> Iterator[bytes]:
+    while count:
+        length = min(count, int(rng.integers(4, 16)))
+        episode_id = b"%d" % rng.integers(1 << 62)
+        count -= length
+        for step in range(length):
+            yield example(
+                {
+                    "episode_id": [episode_id],
+                    "episode_length": [length],
+                    "step_id": [step],
+                    "image/encoded": [screenshot(rng).tobytes()],
+                    "image/height": [1080],
+                    "image/width": [540],
+                    "image/channels": [3],
+                }
+            )
+
+
 def sequence(rng: Generator, shard: int, count: int) -> Iterator[bytes]:
     for i in range(count):
         message, frames = tf.train.SequenceExample(), int(rng.integers(120, 301))
@@ -157,6 +234,7 @@ RECORDS: dict[str, Callable[[Generator, int, int], Iterator[bytes]]] = {
     "tokens": tokens,
     "sequence": sequence,
     "detection": detection,
+    "episodes": episodes,
 }
 
 
@@ -170,6 +248,12 @@ def write_tfrecord(path: Path, index_path: Path, records: Iterable[bytes]) -> No
             offset += len(record) + 16
 
 
+def write_gzip_tfrecord(path: Path, records: Iterable[bytes]) -> None:
+    with tf.io.TFRecordWriter(str(path), "GZIP") as out:
+        for record in records:
+            out.write(record)
+
+
 def write_shard(data: Path, workload: Workload, shard: int) -> None:
     path = workload.paths(data)[shard]
     if path.exists():
@@ -179,7 +263,10 @@ def write_shard(data: Path, workload: Workload, shard: int) -> None:
     records = RECORDS[workload.name](rng, shard, workload.records_per_shard)
     # Renamed at the end, so that an interrupted run leaves nothing that passes for a shard.
     unfinished = path.with_name(f".{path.name}.partial")
-    write_tfrecord(unfinished, path.with_suffix(".idx"), records)
+    if workload.gzip:
+        write_gzip_tfrecord(unfinished, records)
+    else:
+        write_tfrecord(unfinished, path.with_suffix(".idx"), records)
     unfinished.rename(path)
 
 

@@ -13,13 +13,14 @@ from bench.workloads import Workload
 class Field:
     """A declared field, which each reader puts in its own terms.
 
-    A scalar defaults to 0 or b"". The shape is that of one step if `steps` is set.
+    A scalar defaults to 0 or b"". The shape is that of one step if `steps` is set. Raw bytes
+    may name other fields as their dimensions.
     """
 
     dtype: Literal["int64", "float32", "bytes", "uint8"]
-    shape: tuple[int | None, ...] = ()
+    shape: tuple[int | str | None, ...] = ()
     steps: bool = False
-    encoding: Literal["raw"] | None = None
+    encoding: Literal["raw", "image"] | None = None
 
     @property
     def stored(self) -> str:
@@ -33,6 +34,12 @@ class Field:
     @property
     def ragged(self) -> bool:
         return self.shape == (None,)
+
+    @property
+    def size(self) -> tuple[int, int] | None:
+        """The height and width that an image is resized to."""
+        height, width, _ = self.shape
+        return (height, width) if isinstance(height, int) and isinstance(width, int) else None
 
     @property
     def default(self) -> bytes | int:
@@ -59,6 +66,12 @@ class Job:
     shards: int | None = None
     """How many are timed, where all of them would keep the peers busy for too long."""
     memory_bar_mb: int = 250
+    exports: bool = False
+    """Whether the readers write a PNG file per record instead of delivering batches."""
+
+    @property
+    def images(self) -> dict[str, Field]:
+        return {name: field for name, field in self.fields.items() if field.encoding == "image"}
 
     @property
     def has_steps(self) -> bool:
@@ -80,6 +93,12 @@ DETECTION = (
     | named("image/object/", "parts/x parts/y parts/score area", FLOATS)
     | named("image/object/", "bbox/label parts/v", INTS)
     | named("image/object/", "bbox/text id", STRINGS)
+)
+PIXELS = "image/encoded"
+EPISODES = (
+    named("", "step_id episode_length image/height image/width image/channels", INT)
+    | {"episode_id": BYTES}
+    | {PIXELS: Field("uint8", ("image/height", "image/width", "image/channels"), encoding="raw")}
 )
 
 _JOBS = [
@@ -156,6 +175,64 @@ _JOBS = [
             "tf.data": Tuning(64, "threads"),
             "dali": Tuning(256, "threads"),
             "tfrecord": Tuning(256, "processes"),
+        },
+    ),
+    Job(
+        "detection-decode",
+        workloads.DETECTION,
+        DETECTION | {PIXELS: Field("uint8", (None, None, 3), encoding="image")},
+        bar=1.3,
+        shards=2,
+        memory_bar_mb=300,
+        readers={
+            "unspool": Tuning(32),
+            "tf.data": Tuning(16),
+            "dali": Tuning(32, "threads"),
+            "torchvision": Tuning(16, "threads"),
+        },
+    ),
+    Job(
+        "detection-resize",
+        workloads.DETECTION,
+        DETECTION | {PIXELS: Field("uint8", (224, 224, 3), encoding="image")},
+        bar=1.3,
+        shards=2,
+        memory_bar_mb=300,
+        readers={
+            "unspool": Tuning(32),
+            "tf.data": Tuning(32),
+            "dali": Tuning(32, "threads"),
+            "torchvision": Tuning(32, "threads"),
+        },
+    ),
+    Job(
+        "episodes-parse",
+        workloads.EPISODES,
+        EPISODES,
+        bar=2,
+        shards=8,
+        memory_bar_mb=300,
+        readers={
+            "unspool": Tuning(4),
+            "tf.data": Tuning(4, "threads"),
+            "rustfrecord": Tuning(1, "threads"),
+            "tfrecord": Tuning(1, "threads"),
+        },
+    ),
+    Job(
+        "episodes-png",
+        workloads.EPISODES,
+        EPISODES,
+        bar=6,
+        shards=4,
+        memory_bar_mb=300,
+        exports=True,
+        readers={
+            "unspool": Tuning(1),
+            "tf.data": Tuning(2),
+            "tf-loop": Tuning(1, "none"),
+            "pillow": Tuning(1, "processes"),
+            "pillow-level1": Tuning(1, "processes"),
         },
     ),
 ]

@@ -19,7 +19,7 @@ class Peaks:
     job: str
     once_mb: float
     tenfold_mb: float
-    slow_mb: float
+    slow_mb: float | None
     bar_mb: int
 
 
@@ -34,6 +34,9 @@ def peaks(job: Job, files: list[Path]) -> Peaks:
     def peak(files: list[Path], *options: str) -> float:
         return run_once(Path(sys.executable), job, "unspool", files, *options).peak_mb
 
+    if job.exports:
+        # A repeated file would map two records to one name, and there is no consumer to slow.
+        return Peaks(job.name, peak(files[:1]), peak(files[:10]), None, job.memory_bar_mb)
     return Peaks(job.name, peak(files), peak(files * 10), peak(files, "--slow"), job.memory_bar_mb)
 
 

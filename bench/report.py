@@ -11,7 +11,7 @@ from typing import Any
 
 from bench.environments import CORES
 from bench.memory import Head, Peaks
-from bench.runner import Comparison
+from bench.runner import SIZE_BAR, Comparison
 
 
 def machine() -> str:
@@ -39,7 +39,7 @@ def verdict(result: Comparison) -> str:
         return "FAILED"
     if result.ratio is None:
         return "no peer"
-    word = "met" if result.ratio >= result.bar else "MISSED"
+    word = "met" if result.ratio >= result.bar and not result.oversized("unspool") else "MISSED"
     return f"{word}, PEERS ABSENT" if result.absent else word
 
 
@@ -63,7 +63,7 @@ def reader_rows(result: Comparison) -> list[list[str]]:
 
 def summary_row(result: Comparison) -> list[str]:
     ours = "unspool" in result.samples
-    peer = result.peers[0] if result.peers else None
+    peer = result.fastest
     return [
         result.job,
         f"{result.rate('unspool'):,.0f}" if ours else "",
@@ -77,6 +77,20 @@ def summary_row(result: Comparison) -> list[str]:
     ]
 
 
+def sizes(result: Comparison) -> str:
+    header = {f"Files of {result.job}": "<", "MB": ">", "Against Pillow": ">", "Bar": "<"}
+    rows = [
+        [
+            name,
+            f"{samples[0].output_bytes / 1e6:,.1f}",
+            f"{result.size(name):.3f}x",
+            f"{'over' if result.oversized(name) else 'within'} {SIZE_BAR}x",
+        ]
+        for name, samples in result.samples.items()
+    ]
+    return table(header, rows)
+
+
 def speed(results: list[Comparison]) -> str:
     readers = {"Job": "<", "Reader": "<", "Records/s": ">", "Range": ">", "Runs": ">"}
     readers |= {"Peak MB": ">", "Values": "<"}
@@ -87,6 +101,7 @@ def speed(results: list[Comparison]) -> str:
         table(readers, [row for result in results for row in reader_rows(result)]),
         table(summary, [summary_row(result) for result in results]),
     ]
+    parts += [sizes(result) for result in results if "pillow" in result.samples]
     if absent := sorted({name for result in results for name in result.absent}):
         parts.append(f"WARNING: could not install {', '.join(absent)}. Ratios may be too high.")
     parts += [f"ERROR in {result.job}: {error}" for result in results for error in result.errors]
@@ -97,9 +112,11 @@ def memory(peaks: list[Peaks], head: Head) -> str:
     header = {"Job": "<", "Peak MB": ">", "10x the data": ">", "Slow consumer": ">", "Bar": ">"}
     rows = []
     for peak in peaks:
-        sizes = (peak.once_mb, peak.tenfold_mb, peak.slow_mb)
-        result = "met" if max(sizes) < peak.bar_mb else "MISSED"
-        rows.append([peak.job, *(f"{size:,.0f}" for size in (*sizes, peak.bar_mb)), result])
+        runs = (peak.once_mb, peak.tenfold_mb, peak.slow_mb)
+        result = "met" if max(filter(None, runs)) < peak.bar_mb else "MISSED"
+        rows.append(
+            [peak.job, *(f"{mb:,.0f}" if mb else "" for mb in runs), str(peak.bar_mb), result]
+        )
     result = "met" if head.seconds <= head.bar_seconds else "MISSED"
     line = (
         f"unspool head on {head.data_bytes / 1e9:.1f} GB: {head.seconds:.3f} s"

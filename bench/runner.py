@@ -17,6 +17,8 @@ from bench.worker import Sample
 
 CONTENDER = 0.6
 """A peer below this share of the fastest peer's rate in the first round runs no more."""
+SIZE_BAR = 1.15
+"""Exported files may be this much larger than Pillow's default, for unspool and peers alike."""
 TIMEOUT_SECONDS = 900
 
 
@@ -45,11 +47,24 @@ class Comparison:
         names = (name for name in self.samples if name != "unspool")
         return sorted(names, key=self.rate, reverse=True)
 
+    def size(self, reader: str) -> float | None:
+        """The size of a reader's exported files as a multiple of Pillow's."""
+        if "pillow" not in self.samples:
+            return None
+        return self.samples[reader][0].output_bytes / self.samples["pillow"][0].output_bytes
+
+    def oversized(self, reader: str) -> bool:
+        return (self.size(reader) or 0) > SIZE_BAR
+
+    @property
+    def fastest(self) -> str | None:
+        return next((name for name in self.peers if not self.oversized(name)), None)
+
     @property
     def ratio(self) -> float | None:
-        if "unspool" not in self.samples or not self.peers:
+        if "unspool" not in self.samples or not self.fastest:
             return None
-        return self.rate("unspool") / self.rate(self.peers[0])
+        return self.rate("unspool") / self.rate(self.fastest)
 
 
 def execute(command: list[str]) -> str:
@@ -103,8 +118,9 @@ def compare(
         if "unspool" not in running:
             return result
         check(job, Path(folder), result)
+    least = CONTENDER * result.rate(result.fastest) if result.fastest else 0
     for name in result.peers:
-        if result.rate(name) < CONTENDER * result.rate(result.peers[0]):
+        if result.rate(name) < least or result.oversized(name):
             del running[name]
     for _ in range(rounds - 1):
         run_round(None)

@@ -9,6 +9,8 @@ import argparse
 import importlib
 import itertools
 import json
+import resource
+import tempfile
 import time
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -29,6 +31,7 @@ class Sample:
     seconds: float
     cpu_seconds: float
     peak_mb: float
+    output_bytes: int
 
     @property
     def rate(self) -> float:
@@ -44,9 +47,11 @@ def warm(files: list[str]) -> None:
 
 
 def peak_mb() -> float:
-    # Not getrusage, whose maximum starts at the size of the parent process.
+    """The peak of this process or of its largest child, such as `unspool extract`."""
+    # The maximum of getrusage starts at the size of the parent, so it serves for children only.
     status = Path("/proc/self/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+    own = int(status.partition("VmHWM:")[2].split()[0])
+    return max(own, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss) * 1024 / 1e6
 
 
 def slow_sink() -> Sink:
@@ -59,10 +64,15 @@ def measure(reader: ModuleType, task: Task, sink: Sink) -> Sample:
     warm(task.files)
     start, cpu_start = time.perf_counter(), time.process_time()
     records = reader.read(task, sink)
-    return Sample(records, time.perf_counter() - start, time.process_time() - cpu_start, peak_mb())
+    seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
+    written = sum(path.stat().st_size for path in task.out.iterdir())
+    return Sample(records, seconds, cpu_seconds, peak_mb(), written)
 
 
 def write_digest(reader: ModuleType, task: Task, path: Path) -> None:
+    if task.job.exports:
+        digest.save(path, [digest.of_pngs(task.out)])
+        return
     job, batches = task.job, []
     reader.read(
         replace(task, files=task.files[:CHECKED_SHARDS], checking=True),
@@ -81,11 +91,12 @@ def main() -> None:
     args = parser.parse_args()
 
     job = JOBS[args.job]
-    task = Task(job, job.readers[args.reader], args.files)
     reader = importlib.import_module(f"bench.readers.{READERS[args.reader].module}")
-    sample = measure(reader, task, slow_sink() if args.slow else lambda _: None)
-    if args.digest:
-        write_digest(reader, task, args.digest)
+    with tempfile.TemporaryDirectory() as out:
+        task = Task(job, job.readers[args.reader], args.files, Path(out))
+        sample = measure(reader, task, slow_sink() if args.slow else lambda _: None)
+        if args.digest:
+            write_digest(reader, task, args.digest)
     print(json.dumps(asdict(sample)))
 
 

@@ -19,16 +19,19 @@ class Workload:
     name: str
     shards: int
     records_per_shard: int
+    gzip: bool = False
 
     def paths(self, data: Path) -> list[Path]:
-        return [data / self.name / f"{shard:02d}.tfrecord" for shard in range(self.shards)]
+        suffix = "tfrecord.gz" if self.gzip else "tfrecord"
+        return [data / self.name / f"{shard:02d}.{suffix}" for shard in range(self.shards)]
 
 
 TABULAR = Workload("tabular", 8, 100_000)
 TOKENS = Workload("tokens", 8, 32_000)
 SEQUENCE = Workload("sequence", 8, 800)
 DETECTION = Workload("detection", 16, 3_000)
-WORKLOADS = {workload.name: workload for workload in (TABULAR, TOKENS, SEQUENCE, DETECTION)}
+EPISODES = Workload("episodes", 16, 80, gzip=True)
+WORKLOADS = {w.name: w for w in (TABULAR, TOKENS, SEQUENCE, DETECTION, EPISODES)}
 
 
 def ensure(workload: Workload, data: Path) -> list[Path]:

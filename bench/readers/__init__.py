@@ -5,6 +5,8 @@ A module has two functions:
 - `read(task, sink)` builds the pipeline, hands every batch to `sink` and returns the number of
   records. It is timed, so the module imports at its top all that this needs.
 - `columns(job, batch)` turns such a batch into what `digest.of_column` takes. It is not timed.
+
+In a job that exports, `read` writes files into `task.out`, and those are checked instead.
 """
 
 from __future__ import annotations
@@ -27,5 +29,9 @@ READERS = {
     "dali": Reader("dali", "dali"),
     "rustfrecord": Reader("rustfrecord", "rustfrecord"),
     "tfrecord": Reader("tfrecord", "torch"),
+    "torchvision": Reader("torchvision", "torch"),
+    "pillow": Reader("pillow", "torch"),
+    "pillow-level1": Reader("pillow_level1", "torch"),
+    "tf-loop": Reader("tf_loop"),
 }
 PEERS = [name for name in READERS if name != "unspool"]

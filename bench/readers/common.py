@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice, pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,8 @@ class Task:
     job: Job
     tuning: Tuning
     files: list[str]
+    out: Path
+    """An empty folder for the files of a job that exports."""
     checking: bool = False
     """Whether this is the untimed pass that feeds the value check."""
 
@@ -67,19 +70,28 @@ def split(values: Any, offsets: Any) -> list[Any]:
     return [values[start:stop] for start, stop in pairwise(np.asarray(offsets).tolist())]
 
 
+def reshape_raw(row: dict[str, Any], name: str, field: Field) -> np.ndarray:
+    """View raw bytes in the shape that other fields of their record give."""
+    return np.frombuffer(row[name], field.dtype).reshape([row[str(n)][0] for n in field.shape])
+
+
 def collate(rows: list[dict[str, Any]], fields: dict[str, Field]) -> dict[str, Any]:
     """Batch for the peers that read a record at a time: a (values, lengths) pair a column."""
     batch = {}
     for name, field in fields.items():
         values = [row[name] for row in rows if name in row]
         lengths = np.array([len(row[name]) if name in row else 0 for row in rows])
-        as_list = not values or field.dtype == "bytes"
+        if field.encoding == "raw" and not field.steps:
+            values = [reshape_raw(row, name, field) for row in rows]
+        as_list = not values or (field.stored == "bytes" and not field.steps)
         batch[name] = (values if as_list else np.concatenate(values), lengths)
     return batch
 
 
 def uncollate(field: Field, values: Any, lengths: Any) -> Any:
     """A column of `collate` in the form that the value check takes."""
+    if field.encoding and not field.steps:
+        return values
     lengths = np.asarray(lengths)
     if field.dtype == "bytes":
         if len(values) < len(lengths):  # Some records lack the field.

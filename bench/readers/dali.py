@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from nvidia.dali import fn, pipeline_def, tfrecord
+from nvidia.dali import fn, pipeline_def, tfrecord, types
 
 from bench.environments import CORES
-from bench.jobs import STRINGS, Field, Job
+from bench.jobs import PIXELS, STRINGS, Field, Job
 from bench.readers.common import Batches, Sink, Task, drain
 
 TYPES = {
@@ -38,10 +38,14 @@ def read(task: Task, sink: Sink) -> int:
     fields, size = readable(task.job), task.tuning.batch
 
     def output(name: str, value: Any) -> Any:
+        if name in task.job.images:
+            image = fn.decoders.image(value, device="cpu", output_type=types.RGB)
+            resized = fields[name].size
+            return fn.resize(image, size=resized, antialias=False) if resized else image
         # One padded array reaches Python faster than an array per record, unless the values are
         # large. Padding loses the lengths, so the value check goes without.
         varies = fields[name].ragged or fields[name].dtype == "bytes"
-        return fn.pad(value) if varies and name != "image/encoded" and not task.checking else value
+        return fn.pad(value) if varies and name != PIXELS and not task.checking else value
 
     @pipeline_def(batch_size=size, num_threads=CORES, device_id=None)
     def graph() -> Any:

@@ -16,7 +16,9 @@ torch.set_num_threads(1)
 
 def read(task: Task, sink: Sink) -> int:
     def batches(files: list[str]) -> Batches:
-        rows = chain.from_iterable(Reader(file, compressed=False) for file in files)
+        rows = chain.from_iterable(
+            Reader(file, compressed=task.job.workload.gzip) for file in files
+        )
         for chunk in chunks(islice(rows, task.tuning.limit), task.tuning.batch):
             yield len(chunk), collate(chunk, task.job.fields)
 

@@ -8,21 +8,22 @@ import numpy as np
 import tensorflow as tf
 
 from bench.environments import CORES
-from bench.jobs import Field, Job
+from bench.jobs import PIXELS, Field, Job
 from bench.readers.common import Sink, Task, drain, split
 
 DTYPES = {"int64": tf.int64, "float32": tf.float32, "bytes": tf.string}
 
 
 def records(task: Task, files: Any) -> Any:
-    return tf.data.TFRecordDataset(files, buffer_size=1 << 18).batch(task.tuning.batch)
+    compression = "GZIP" if task.job.workload.gzip else ""
+    return tf.data.TFRecordDataset(files, compression, buffer_size=1 << 18).batch(task.tuning.batch)
 
 
 def feature(field: Field) -> Any:
     dtype = DTYPES[field.stored]
     if field.ragged or field.steps:
         return tf.io.RaggedFeature(dtype)
-    if field.scalar:
+    if field.scalar or field.encoding:
         return tf.io.FixedLenFeature([], dtype, field.default)
     return tf.io.FixedLenFeature(field.shape, dtype)
 
@@ -42,6 +43,22 @@ def parse(job: Job, serialized: Any) -> dict[str, Any]:
     return row
 
 
+def decode(field: Field, values: Any, row: dict[str, Any], batch: int) -> Any:
+    if field.encoding == "raw":
+        shape = [row[str(name)][0] for name in field.shape]
+        return tf.reshape(tf.io.decode_raw(values, field.dtype), [-1, *shape])
+    if not field.size:
+        # Images of unequal size make no one tensor. A short batch repeats its last.
+        last = tf.size(values) - 1
+        return [tf.io.decode_jpeg(values[tf.minimum(i, last)], 3) for i in range(batch)]
+
+    @tf.autograph.experimental.do_not_convert
+    def resized(jpeg: Any) -> Any:
+        return tf.cast(tf.image.resize(tf.io.decode_jpeg(jpeg, 3), field.size), tf.uint8)
+
+    return tf.map_fn(resized, values, fn_output_signature=tf.uint8)
+
+
 def dataset(task: Task) -> Any:
     # AutoGraph has nothing to convert here, and trying would count against tf.data.
     @tf.autograph.experimental.do_not_convert
@@ -52,6 +69,12 @@ def dataset(task: Task) -> Any:
     def flat(serialized: Any) -> Any:
         # Plain tensors cross into Python faster than a dict of ragged ones.
         row = parse(task.job, serialized)
+        for name, field in task.job.fields.items():
+            if field.encoding and not field.steps:
+                row[name] = decode(field, row[name], row, task.tuning.batch)
+        if task.job.exports:
+            pngs = tf.io.encode_png(row[PIXELS])
+            return tf.size(serialized), (row["episode_id"], row["step_id"], pngs)
         values = [row[name] for name in task.job.fields]
         return tf.size(serialized), tuple(tf.nest.flatten(values, expand_composites=True))
 
@@ -65,7 +88,11 @@ def dataset(task: Task) -> Any:
 
 
 def read(task: Task, sink: Sink) -> int:
-    return drain(dataset(task).as_numpy_iterator(), sink)
+    def write(batch: Any) -> None:
+        for episode, step, png in zip(*batch, strict=True):
+            (task.out / f"{episode.decode()}_{step}.png").write_bytes(png)
+
+    return drain(dataset(task).as_numpy_iterator(), write if task.job.exports else sink)
 
 
 def columns(job: Job, batch: Any) -> dict[str, Any]:
@@ -77,5 +104,8 @@ def columns(job: Job, batch: Any) -> dict[str, Any]:
             values = split(values.reshape(-1, *field.shape), offsets)
         elif field.ragged:
             values = split(values, next(parts))
+        elif field.encoding == "image" and not field.size:
+            images = [values, *(next(parts) for _ in range(job.readers["tf.data"].batch - 1))]
+            values = images[: len(batch[0])]
         result[name] = values
     return result

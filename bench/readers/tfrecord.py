@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -19,9 +20,10 @@ torch.set_num_threads(1)
 def rows(job: Job, files: list[str]) -> Iterator[dict[str, Any]]:
     # Naming features makes an absent one an error, so only a job that selects one does it.
     names = list(job.fields) if len(job.fields) == 1 else None
+    compression = "gzip" if job.workload.gzip else None
     for file in files:
         if not job.has_steps:
-            yield from reader.example_loader(file, None, names)
+            yield from reader.example_loader(file, None, names, compression_type=compression)
             continue
         for row, lists in reader.sequence_loader(file, None):
             for name, steps in lists.items():
@@ -34,12 +36,13 @@ def rows(job: Job, files: list[str]) -> Iterator[dict[str, Any]]:
             yield row
 
 
-def read(task: Task, sink: Sink) -> int:
-    def batches(files: list[str]) -> Batches:
-        for chunk in chunks(islice(rows(task.job, files), task.tuning.limit), task.tuning.batch):
-            yield len(chunk), collate(chunk, task.job.fields)
+def batches(task: Task, files: list[str]) -> Batches:
+    for chunk in chunks(islice(rows(task.job, files), task.tuning.limit), task.tuning.batch):
+        yield len(chunk), collate(chunk, task.job.fields)
 
-    return fan_out(task, batches, sink)
+
+def read(task: Task, sink: Sink) -> int:
+    return fan_out(task, partial(batches, task), sink)
 
 
 def columns(job: Job, batch: Any) -> dict[str, Any]:

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import subprocess
+import sys
+from pathlib import Path
 from typing import Any
 
 import unspool
 
-from bench.jobs import Field, Job
+from bench.jobs import PIXELS, Field, Job
 from bench.readers.common import Sink, Task, drain
 
 
 def declare(field: Field) -> Any:
-    if field.encoding == "raw":
+    if field.encoding == "image":
+        value = unspool.image(size=field.size)
+    elif field.encoding == "raw":
         value = unspool.raw(dtype=field.dtype, shape=field.shape)
     elif field.scalar:
         value = unspool.tensor(dtype=field.dtype, shape=(), default=field.default)
@@ -20,7 +25,17 @@ def declare(field: Field) -> Any:
     return unspool.steps(value) if field.steps else value
 
 
+def export(task: Task) -> int:
+    """Run the installed command. Unlike the peers, it starts up on the clock."""
+    command, template = Path(sys.executable).with_name("unspool"), "{episode_id}_{step_id}.png"
+    options = ["--field", PIXELS, "--to", str(task.out / template)]
+    subprocess.run([str(command), "extract", *task.files, *options], check=True, stdout=sys.stderr)
+    return sum(1 for _ in task.out.iterdir())
+
+
 def read(task: Task, sink: Sink) -> int:
+    if task.job.exports:
+        return export(task)
     fields = {name: declare(field) for name, field in task.job.fields.items()}
     first = next(iter(fields))
     batches = unspool.open(task.files, fields).batches(task.tuning.batch)
