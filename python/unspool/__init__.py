@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from unspool._dataset import Dataset, open
-from unspool._declarations import Declaration, raw, steps, tensor
+from unspool._declarations import Declaration, image, raw, steps, tensor
 from unspool._errors import CorruptError, Error, FormatError, LimitError, SchemaError
 from unspool._native import VERSION
 from unspool._schema import Field, Schema
@@ -35,6 +35,7 @@ __all__ = [
     "Ragged",
     "Schema",
     "SchemaError",
+    "image",
     "open",
     "raw",
     "steps",

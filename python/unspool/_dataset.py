@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import io
 import json
 import operator
 import os
@@ -12,11 +13,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
 from unspool import _native
-from unspool._declarations import Declaration
+from unspool._declarations import Declaration, to_json
+from unspool._errors import Error
 from unspool._schema import Schema
 
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Fields = Iterable[str] | Mapping[str, str | Declaration]
+# Field names, and the values that they may have together as JSON.
+Condition = tuple[list[str], str]
 
 
 class Dataset:
@@ -25,9 +29,15 @@ class Dataset:
     It holds no file open, can be read any number of times, and can be pickled.
     """
 
-    def __init__(self, sources: list[str], settings: Mapping[str, object]) -> None:
+    def __init__(
+        self,
+        native: _native.Dataset,
+        settings: Mapping[str, object],
+        conditions: tuple[Condition, ...] = (),
+    ) -> None:
+        self._native = native
         self._settings = settings
-        self._native = _native.open(sources, settings)
+        self._conditions = conditions
 
     @property
     def files(self) -> list[str]:
@@ -44,6 +54,11 @@ class Dataset:
         """The fields of every record."""
         return Schema(json.loads(self._native.schema_json())["schema"], self._native.schema_table())
 
+    @property
+    def skipped(self) -> list[Error]:
+        """What `on_error="skip"` has passed over so far, in file order and each once."""
+        return self._native.skipped()
+
     def __iter__(self) -> Iterator[dict[str, Any]]:
         """A dict for each record, in file order."""
         return self._native.records()
@@ -56,6 +71,25 @@ class Dataset:
         """
         return self._native.batches(_positive("batch_size", batch_size), bool(drop_last))
 
+    def groups(self, key: str | Iterable[str]) -> Iterator[dict[str, Any]]:
+        """A batch for each run of records with the same value in one or several scalar fields."""
+        return self._native.groups([key] if isinstance(key, str) else list(key))
+
+    def filter(self, conditions: Mapping[Any, Any]) -> Dataset:
+        """The records that meet every condition. The others are never decoded.
+
+        Args:
+            conditions: From the name of a scalar field to a value, or to a set or list of values.
+                With a tuple of names, each value is a tuple. None matches a missing value.
+        """
+        return self._filtered(tuple(_condition(*item) for item in conditions.items()))
+
+    def _filtered(self, conditions: tuple[Condition, ...]) -> Dataset:
+        native = self._native
+        for names, allowed in conditions:
+            native = native.filter(names, allowed)
+        return Dataset(native, self._settings, self._conditions + conditions)
+
     def count(self) -> int:
         """Count the records, checking every checksum."""
         return self._native.count()
@@ -65,10 +99,10 @@ class Dataset:
         return self._native.arrow_stream()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        locations = self._native.locations()
-        if locations is None:
+        whereabouts = self._native.whereabouts()
+        if whereabouts is None:
             raise TypeError("a dataset that reads a pipe cannot be pickled")
-        return Dataset, (locations, self._settings)
+        return _unpickle, (whereabouts, self._settings, self._conditions)
 
     def __repr__(self) -> str:
         files = self.files
@@ -82,7 +116,9 @@ def open(
     *,
     decode: bool = True,
     infer: Literal["sample", "all"] = "sample",
+    on_error: Literal["raise", "skip"] = "raise",
     format: str | None = None,
+    split: str | None = None,
     threads: int | None = None,
     memory: int | str | None = None,
     limits: Mapping[str, int | str] | None = None,
@@ -97,7 +133,10 @@ def open(
         decode: With False, inference leaves stored bytes as bytes. Declarations always apply.
         infer: The records that the schema is inferred from. A sample is all of a dataset of up
             to 64 MiB.
+        on_error: With "skip", a damaged record is passed over with a warning, and listed in
+            `Dataset.skipped`.
         format: Require this format.
+        split: The split of a TensorFlow Datasets folder; required where there are several.
         threads: The threads of each pass; by default one for each core.
         memory: Bytes of work in flight beyond the batch asked for, such as "256MB".
         limits: Other bounds on input, by name.
@@ -109,20 +148,44 @@ def open(
     """
     if infer not in ("sample", "all"):
         raise ValueError(f'infer is "sample" or "all", not {infer!r}')
+    if on_error not in ("raise", "skip"):
+        raise ValueError(f'on_error is "raise" or "skip", not {on_error!r}')
+    if isinstance(source, io.IOBase):
+        raise TypeError('source is a path, not an open file; "-" reads standard input')
     sources = [source] if isinstance(source, str | bytes | os.PathLike) else source
     settings = {
         "fields": None if fields is None else _fields_json(fields),
         "decode": bool(decode),
         "infer_all": infer == "all",
+        "skip": on_error == "skip",
         "format": format,
+        "split": split,
         "threads": None if threads is None else _positive("threads", threads),
         "memory": None if memory is None else _size("memory", memory),
         "limits": {name: _size(name, value) for name, value in dict(limits or {}).items()},
     }
-    dataset = Dataset([os.fsdecode(path) for path in sources], settings)
+    dataset = Dataset(_native.open([os.fsdecode(path) for path in sources], settings), settings)
     for message in dataset._native.warnings():
         warnings.warn(message, stacklevel=2)
     return dataset
+
+
+def _unpickle(
+    whereabouts: object, settings: Mapping[str, object], conditions: tuple[Condition, ...]
+) -> Dataset:
+    return Dataset(_native.open_again(whereabouts, settings), settings)._filtered(conditions)
+
+
+def _condition(key: str | tuple[str, ...], wanted: Any) -> Condition:
+    several = isinstance(wanted, Iterable) and not isinstance(wanted, str | bytes)
+    if isinstance(key, str):
+        return [key], json.dumps([[to_json(value)] for value in (wanted if several else [wanted])])
+    if isinstance(wanted, tuple) and not any(isinstance(value, tuple) for value in wanted):
+        wanted = [wanted]
+    rows = [to_json(row) for row in wanted] if several else [None]
+    if not all(isinstance(row, list) for row in rows):
+        raise TypeError(f"the values for {key} are tuples of {len(key)}")
+    return list(key), json.dumps(rows)
 
 
 def _fields_json(fields: Fields) -> str:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import binascii
 import math
 import operator
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -15,7 +15,7 @@ Shape = Sequence[int | str | None] | int
 
 
 class Declaration:
-    """How to read one field. Made by `tensor`, `raw` and `steps`."""
+    """How to read one field. Made by `tensor`, `raw`, `image` and `steps`."""
 
     def __init__(self, members: Mapping[str, Any]) -> None:
         self._members = {k: v for k, v in members.items() if v is not None or k == "default"}
@@ -49,7 +49,7 @@ def tensor(
         encoding: What the stored bytes mean, as `Field.encoding` names it.
     """
     members = {"source": source, **_dtype(dtype), "shape": _shape(shape), "encoding": encoding}
-    return Declaration(members if default is ... else members | {"default": _json(default)})
+    return Declaration(members if default is ... else members | {"default": to_json(default)})
 
 
 def raw(
@@ -72,7 +72,41 @@ def raw(
         fixed_length: Pad each stored value with zeros, or cut it, to this many bytes.
     """
     declared = tensor(source, dtype=dtype, shape=shape, default=default, encoding="raw")
-    return Declaration(declared._members | {"fixed_length": _json(fixed_length)})
+    return Declaration(declared._members | {"fixed_length": to_json(fixed_length)})
+
+
+def image(
+    source: str | None = None,
+    *,
+    channels: int | Literal["indices"] | None = 3,
+    size: Sequence[int] | None = None,
+    fit: Literal["stretch", "pad", "crop", "random_crop"] = "stretch",
+    crop_fraction: float = 1.0,
+    flip: bool = False,
+    default: object = ...,
+) -> Declaration:
+    """A JPEG, PNG, WebP, GIF, BMP or TIFF file as an array of height x width x channels.
+
+    Args:
+        source: The stored name, if it is not the output name.
+        channels: 1 to 4 for grey, grey with alpha, RGB and RGBA, as uint8. None keeps the stored
+            channels and depth. "indices" gives the indices of a PNG with a palette.
+        size: The height and width to resize to, with antialiasing.
+        fit: "stretch" changes the proportions, "pad" centres the image between zeros, "crop"
+            takes its centre, and "random_crop" a part like torchvision's RandomResizedCrop.
+        crop_fraction: The share of each side that "crop" keeps, beyond what the proportions cut.
+        flip: Mirror the images of half of the records, at random.
+        default: As for `tensor`. An empty string counts as absent.
+    """
+    options = {
+        "channels": channels,
+        "size": size,
+        "fit": None if fit == "stretch" else fit,
+        "crop_fraction": None if crop_fraction == 1 else crop_fraction,
+        "flip": bool(flip) or None,
+    }
+    declared = tensor(source, default=default, encoding="image")
+    return Declaration(declared._members | {key: to_json(value) for key, value in options.items()})
 
 
 def steps(declaration: Declaration) -> Declaration:
@@ -80,10 +114,9 @@ def steps(declaration: Declaration) -> Declaration:
     if not isinstance(declaration, Declaration):
         raise TypeError(f"steps() takes a declaration such as tensor(), not {declaration!r}")
     members = declaration._members
-    if members.get("steps"):
-        raise ValueError("this declaration has steps already")
     shape = [None, *members["shape"]] if "shape" in members else None
-    return Declaration(members | {"steps": True, "shape": shape})
+    depth = members["steps"] + 1 if members.get("steps") else True
+    return Declaration(members | {"steps": depth, "shape": shape})
 
 
 def _dtype(dtype: DTypeLike | None) -> dict[str, str]:
@@ -93,15 +126,18 @@ def _dtype(dtype: DTypeLike | None) -> dict[str, str]:
         return {"dtype": dtype}
     import numpy as np
 
-    known = np.dtype(dtype)
-    name = {"S": "bytes", "U": "str"}.get(known.kind, known.name)
+    if isinstance(dtype, str) and dtype == "string":
+        raise TypeError('a string is dtype="bytes", or dtype="str" for UTF-8 text')
+    # TensorFlow's dtypes say which of NumPy's they are.
+    known = np.dtype(getattr(dtype, "as_numpy_dtype", dtype))
+    name = {"S": "bytes", "O": "bytes", "U": "str"}.get(known.kind, known.name)
     return {"dtype": name} | ({"byte_order": "big"} if known.byteorder == ">" else {})
 
 
 def _shape(shape: Shape | None) -> list[int | str | None] | None:
     if shape is None:
         return None
-    dims = [shape] if isinstance(shape, int | str) else shape
+    dims = [shape] if isinstance(shape, str) or not isinstance(shape, Iterable) else shape
     return [dim if dim is None or isinstance(dim, str) else _size(dim) for dim in dims]
 
 
@@ -111,11 +147,11 @@ def _size(dim: int) -> int:
     return operator.index(dim)
 
 
-def _json(value: object) -> object:
+def to_json(value: object) -> object:
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, list | tuple):
-        return [_json(item) for item in value]
+        return [to_json(item) for item in value]
     if isinstance(value, bytes):
         return {"base64": binascii.b2a_base64(value, newline=False).decode()}
     if isinstance(value, float) and not math.isfinite(value):

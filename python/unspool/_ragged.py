@@ -155,6 +155,8 @@ class Ragged(Sequence[Any]):
 
 
 def _fitted(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    if isinstance(value, str | bytes):
+        raise TypeError(f"the padding is a number, also for bytes and text, not {value!r}")
     with np.errstate(invalid="ignore"):
         fitted = np.asarray(value).astype(dtype)
     if dtype.kind in "biu" and np.any(fitted != np.asarray(value)):

@@ -45,6 +45,11 @@ class Field(Declaration):
         """Whether the first dimension counts the steps of a sequence."""
         return bool(self._members.get("steps"))
 
+    @property
+    def class_names(self) -> list[str] | None:
+        """What each value of a label stands for, if metadata says."""
+        return self._members.get("class_names")
+
     def __repr__(self) -> str:
         encoding = f", encoding={self.encoding!r}" if self.encoding else ""
         return f"Field({self.name!r}, dtype={self.dtype!r}, shape={self.shape}{encoding})"

@@ -50,7 +50,7 @@ fn write_text(out: &mut impl Write, text: &str) -> io::Result<()> {
     Ok(serde_json::to_writer(out, text)?)
 }
 
-fn write_value(out: &mut impl Write, value: Value<'_>) -> io::Result<()> {
+pub fn write_value(out: &mut impl Write, value: Value<'_>) -> io::Result<()> {
     match value {
         Value::Str(text) => write_text(out, text),
         Value::Bytes(bytes) => match str::from_utf8(bytes) {

@@ -12,6 +12,8 @@ pub enum Failure {
     Engine(unspool::Error),
     Output(io::Error),
     Usage(String),
+    /// A file that should be written cannot be.
+    Target(String),
 }
 
 impl Failure {
@@ -19,6 +21,7 @@ impl Failure {
         let (status, message) = match self {
             Self::Output(error) if error.kind() == io::ErrorKind::BrokenPipe => return 0,
             Self::Output(error) => (1, format!("cannot write the output: {error}")),
+            Self::Target(message) => (1, message),
             Self::Usage(message) => (2, message),
             Self::Engine(error) => match error.kind() {
                 ErrorKind::Argument => (2, error.to_string()),
@@ -34,6 +37,10 @@ impl Failure {
 
 pub fn warn(message: impl Display) {
     tell("warning", message);
+}
+
+pub fn warn_of(losses: Vec<unspool::Error>) {
+    losses.iter().for_each(|loss| warn(format!("skipped {loss}")));
 }
 
 fn tell(level: &str, message: impl Display) {

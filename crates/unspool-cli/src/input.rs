@@ -1,13 +1,14 @@
 //! The flags that every command shares, and reading by them.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use unspool::internal::parse_size;
-use unspool::{Dataset, Declaration, Fields, Infer, Limits, Options, Record};
+use unspool::{DType, Dataset, Declaration, Fields, Infer, Limits, OnError, Options, Record};
 
-use crate::failure::{Failure, Result, warn};
+use crate::failure::{Failure, Result, warn, warn_of};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Records {
@@ -15,6 +16,14 @@ enum Records {
     Sample,
     /// All records, at the cost of one more pass
     All,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Damage {
+    /// Stop with an error
+    Raise,
+    /// Warn, and go on
+    Skip,
 }
 
 #[derive(Args)]
@@ -25,6 +34,15 @@ pub struct Input {
     /// Read only these fields; new=old renames one
     #[arg(long, value_name = "A,B,NEW=OLD", value_delimiter = ',')]
     select: Option<Vec<String>>,
+    /// Keep records with this value. Given again, it allows one more value or requires one more field
+    #[arg(long = "where", value_name = "FIELD=VALUE")]
+    conditions: Vec<String>,
+    /// The split of a TensorFlow Datasets folder
+    #[arg(long, value_name = "NAME")]
+    split: Option<String>,
+    /// What to do about a damaged record
+    #[arg(long, value_name = "ACTION", default_value = "raise")]
+    on_error: Damage,
     /// Declarations, in the form that `inspect --json` prints
     #[arg(long, value_name = "FILE")]
     schema: Option<PathBuf>,
@@ -50,13 +68,25 @@ impl Input {
         self.limit.unwrap_or(usize::MAX)
     }
 
+    pub fn threads(&self) -> usize {
+        self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
+    }
+
+    pub fn skips(&self) -> bool {
+        self.on_error == Damage::Skip
+    }
+
+    pub fn filters(&self) -> bool {
+        !self.conditions.is_empty()
+    }
+
     /// Runs `job`, and once more with a schema from all records if the sampled one proves wrong.
     pub fn with_dataset<T>(&self, infer_all: bool, mut job: impl FnMut(&Dataset) -> Result<T>) -> Result<T> {
         let infer = if infer_all || self.infer == Records::All { Infer::All } else { Infer::Sample };
         let options = self.options()?;
         let dataset = options.clone().infer(infer).open_all(&self.sources)?;
         dataset.warnings().iter().for_each(warn);
-        match job(&dataset) {
+        match job(&self.filtered(&dataset)?) {
             Err(Failure::Engine(error)) if error.outgrew_sample() && infer == Infer::Sample => {
                 let place = error
                     .path()
@@ -66,7 +96,7 @@ impl Input {
                     "{} does not fit the inferred schema. Going on with one from all records; --infer all uses that from the start",
                     place.as_deref().unwrap_or("a record")
                 ));
-                job(&options.infer(Infer::All).reopen(&dataset)?)
+                job(&self.filtered(&options.infer(Infer::All).reopen(&dataset)?)?)
             }
             outcome => outcome,
         }
@@ -76,14 +106,40 @@ impl Input {
     pub fn each_record(&self, most: usize, mut visit: impl FnMut(usize, &Record) -> Result) -> Result {
         let mut done = 0;
         self.with_dataset(false, |dataset| {
-            for (number, record) in dataset.records().take(most.min(self.limit())).enumerate() {
-                let record = record?;
+            let mut records = dataset.records();
+            for number in 0..most.min(self.limit()) {
+                let next = records.next();
+                warn_of(records.new_losses());
+                let Some(record) = next.transpose()? else { break };
                 if number == done {
                     visit(number, &record)?;
                     done += 1;
                 }
             }
             Ok(())
+        })
+    }
+
+    fn filtered(&self, dataset: &Dataset) -> Result<Dataset> {
+        let mut allowed: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+        for condition in &self.conditions {
+            let usage = || Failure::Usage(format!("--where takes FIELD=VALUE, not {condition:?}"));
+            let (name, value) = condition.split_once('=').ok_or_else(usage)?;
+            allowed.entry(name.trim()).or_default().push(value);
+        }
+        allowed.into_iter().try_fold(dataset.clone(), |dataset, (name, texts)| {
+            let field = dataset.any_field(name)?;
+            let value = |text: &str| match field.dtype() {
+                DType::Bytes | DType::Str => text.into(),
+                _ => text
+                    .trim()
+                    .parse::<i64>()
+                    .map(Into::into)
+                    .or_else(|_| text.parse())
+                    .unwrap_or_else(|_| text.into()),
+            };
+            let values: Vec<_> = texts.into_iter().map(|text| vec![value(text)]).collect();
+            Ok(dataset.filter_fields(vec![field], &values)?)
         })
     }
 
@@ -94,7 +150,9 @@ impl Input {
             let (name, value) = setting.split_once('=').ok_or_else(usage)?;
             limits.set(name, parse_size(value)?)?;
         }
-        let mut options = Options::new().limits(limits);
+        let mut options =
+            Options::new().limits(limits).on_error(if self.skips() { OnError::Skip } else { OnError::Raise });
+        options = self.split.iter().fold(options, Options::split);
         if let Some(fields) = self.fields()? {
             options = options.fields(fields);
         }

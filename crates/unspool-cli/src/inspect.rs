@@ -9,7 +9,7 @@ use unicode_width::UnicodeWidthStr;
 use unspool::internal::{Number, Summary, printable, table};
 use unspool::{Batch, DType, Dataset, Value};
 
-use crate::failure::Result;
+use crate::failure::{Result, warn_of};
 use crate::input::Input;
 use crate::preview::{grouped, number, preview, room_after, size};
 
@@ -32,6 +32,7 @@ pub struct Inspect {
 /// What the values of one field showed.
 #[derive(Clone, Default)]
 struct Seen {
+    present: u64,
     example: Option<String>,
     /// An example with nothing in it stands only until a better one comes.
     example_is_full: bool,
@@ -62,7 +63,7 @@ impl Inspect {
             dataset.schema().to_string().lines().map(UnicodeWidthStr::width).max().unwrap_or(0);
         let room = room_after(schema_width + "  missing  ".len() + if self.all { RANGE_WIDTH } else { 0 });
         // A small dataset is read to its end, so that a record which does not fit is reported.
-        let (to_the_end, mut left) = (self.all || summary.exact, self.input.limit());
+        let (to_the_end, mut left) = (self.all || summary.exact || self.input.filters(), self.input.limit());
         for batch in if self.all { dataset.chunks() } else { dataset.sampled() } {
             match batch {
                 Ok(batch) => {
@@ -80,11 +81,20 @@ impl Inspect {
                 break;
             }
         }
+        warn_of(dataset.skipped());
+        if self.input.filters() {
+            let kept = (self.input.limit() - left) as u64;
+            let share = kept as f64 / summary.surveyed.max(1) as f64;
+            summary.records = summary.records.map(|all| (all as f64 * share).round() as u64);
+            (summary.surveyed, summary.missing) =
+                (kept, fields.iter().map(|seen| kept - seen.present).collect());
+        }
         Ok(Report { dataset: dataset.clone(), summary, fields })
     }
 
     fn see(&self, batch: &Batch, rows: usize, room: usize, fields: &mut [Seen]) {
         for (column, seen) in batch.columns().iter().zip(fields) {
+            seen.present += (0..rows).filter(|&row| !column.is_missing(row)).count() as u64;
             for value in (0..rows).map(|row| column.value(row)).filter(|value| *value != Value::Missing) {
                 if seen.example.is_none() || (!seen.example_is_full && is_full(&value)) {
                     seen.example_is_full = is_full(&value);

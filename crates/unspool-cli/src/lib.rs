@@ -1,6 +1,7 @@
 //! The `unspool` command, as a library so that the Python package can ship it too.
 
 mod cat;
+mod extract;
 mod failure;
 mod head;
 mod input;
@@ -30,6 +31,8 @@ enum Command {
     Head(head::Head),
     /// Print every record as a line of JSON
     Cat(cat::Cat),
+    /// Save each value of a field as a file
+    Extract(extract::Extract),
 }
 
 /// Runs the command whose name and arguments these are, and gives its exit status.
@@ -47,6 +50,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Inspect(command) => command.run(&mut out),
         Command::Head(command) => command.run(&mut out),
         Command::Cat(command) => command.run(&mut out),
+        Command::Extract(command) => command.run(&mut out),
     };
     // The good records come out before the fault does.
     let flushed = out.flush().map_err(Failure::from);

@@ -98,7 +98,7 @@ fn sequence(items: impl Iterator<Item = String>, total: &str, room: usize) -> St
     out + "]"
 }
 
-fn element(array: &Array<'_>, index: usize) -> String {
+pub fn element(array: &Array<'_>, index: usize) -> String {
     let text = |dtype: DType, index| {
         dtype.number(array.bytes(), index).map_or_else(String::new, |it| number(it, dtype))
     };

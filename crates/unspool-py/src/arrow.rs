@@ -10,6 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use unspool::ArrowBatches;
 
+use crate::errors::warn_of;
 use crate::iterators::PATIENCE;
 
 pub fn stream(py: Python<'_>, batches: ArrowBatches) -> PyResult<Bound<'_, PyCapsule>> {
@@ -32,7 +33,15 @@ impl Iterator for Interruptible {
             if thread::current().id() == self.caller && Python::attach(|py| py.check_signals().is_err()) {
                 return Some(Err(ArrowError::ExternalError("interrupted".into())));
             }
-            if let Poll::Ready(item) = self.batches.poll(PATIENCE) {
+            let (polled, losses) = (self.batches.poll(PATIENCE), self.batches.new_losses());
+            if thread::current().id() != self.caller {
+                losses.iter().for_each(|loss| eprintln!("unspool: warning: skipped {loss}"));
+            } else if !losses.is_empty()
+                && let Err(error) = Python::attach(|py| warn_of(py, losses))
+            {
+                return Some(Err(ArrowError::ExternalError(error.to_string().into())));
+            }
+            if let Poll::Ready(item) = polled {
                 return item;
             }
         }

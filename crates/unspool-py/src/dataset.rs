@@ -9,10 +9,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 
-use pyo3::exceptions::PyRuntimeError;
+use pyo3::exceptions::{PyBaseException, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
-use unspool::{Fields, Infer, Limits, Options};
+use unspool::internal::Whereabouts;
+use unspool::{Fields, Infer, Limits, OnError, Options};
 
 use crate::errors::to_python;
 use crate::iterators::{Iterator, PATIENCE, next_batch};
@@ -22,7 +23,10 @@ use crate::iterators::{Iterator, PATIENCE, next_batch};
 pub struct Settings {
     /// Declarations as JSON.
     fields: Option<String>,
+    decode: bool,
     infer_all: bool,
+    skip: bool,
+    split: Option<String>,
     format: Option<String>,
     threads: Option<usize>,
     memory: Option<usize>,
@@ -42,19 +46,35 @@ impl Settings {
             .transpose()?
             .into_iter()
             .fold(options, Options::fields);
+        options =
+            options.decode(self.decode).on_error(if self.skip { OnError::Skip } else { OnError::Raise });
+        options = self.split.into_iter().fold(options, Options::split);
         options = self.format.into_iter().fold(options, Options::format);
         options = self.threads.into_iter().fold(options, Options::threads);
         Ok(self.memory.into_iter().fold(options, Options::memory))
     }
 }
 
-/// Opens on another thread, since a pipe or a full survey can take any time.
 #[pyfunction]
 pub fn open(py: Python<'_>, sources: Vec<PathBuf>, settings: Settings) -> PyResult<Dataset> {
+    open_with(py, settings, |options| options.open_all(sources))
+}
+
+#[pyfunction]
+pub fn open_again(py: Python<'_>, whereabouts: Whereabouts, settings: Settings) -> PyResult<Dataset> {
+    open_with(py, settings, |options| options.open_again(whereabouts))
+}
+
+/// Opens on another thread, since a pipe or a full survey can take any time.
+fn open_with(
+    py: Python<'_>,
+    settings: Settings,
+    open: impl FnOnce(Options) -> unspool::Result<unspool::Dataset> + Send + 'static,
+) -> PyResult<Dataset> {
     let cancelled = Arc::new(AtomicBool::new(false));
     let options = settings.options().map_err(to_python)?.cancel_on(cancelled.clone());
     let (sender, mut receiver) = mpsc::channel();
-    let opener = thread::Builder::new().spawn(move || drop(sender.send(options.open_all(sources))))?;
+    let opener = thread::Builder::new().spawn(move || drop(sender.send(open(options))))?;
     loop {
         let receiver = &mut receiver;
         match py.detach(move || receiver.recv_timeout(PATIENCE)) {
@@ -81,8 +101,28 @@ impl Dataset {
         self.0.files().map(Path::as_os_str).collect()
     }
 
-    fn locations(&self) -> Option<Vec<&OsStr>> {
-        Some(self.0.locations()?.into_iter().map(Path::as_os_str).collect())
+    fn whereabouts(&self) -> Option<Whereabouts> {
+        self.0.whereabouts()
+    }
+
+    fn skipped(&self, py: Python<'_>) -> Vec<Py<PyBaseException>> {
+        self.0.skipped().into_iter().map(|loss| to_python(loss).into_value(py)).collect()
+    }
+
+    /// `allowed` is JSON: a list for each combination of values.
+    fn filter(&self, names: Vec<String>, allowed: &str) -> PyResult<Self> {
+        let allowed: Vec<_> =
+            serde_json::from_str(allowed).map_err(|error| PyValueError::new_err(error.to_string()))?;
+        self.0
+            .filter_together(&names.iter().map(String::as_str).collect::<Vec<_>>(), &allowed)
+            .map(Self)
+            .map_err(to_python)
+    }
+
+    fn groups(&self, py: Python<'_>, keys: Vec<String>) -> PyResult<Iterator> {
+        let groups =
+            self.0.groups(&keys.iter().map(String::as_str).collect::<Vec<_>>()).map_err(to_python)?;
+        Ok(Iterator::new(py, &self.0, groups, false))
     }
 
     fn format(&self) -> &str {

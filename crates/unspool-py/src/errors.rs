@@ -31,3 +31,9 @@ pub fn to_python(error: Error) -> PyErr {
         made.map_or_else(|failure| failure, PyErr::from_value)
     })
 }
+
+pub fn warn_of(py: Python<'_>, losses: Vec<Error>) -> PyResult<()> {
+    losses.iter().try_for_each(|loss| {
+        py.import("warnings")?.call_method1("warn", (format!("skipped {loss}"),)).map(drop)
+    })
+}

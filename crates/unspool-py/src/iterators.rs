@@ -9,7 +9,7 @@ use pyo3::sync::MutexExt;
 use pyo3::types::{PyDict, PyString};
 use unspool::{Batch, Batches};
 
-use crate::errors::to_python;
+use crate::errors::{to_python, warn_of};
 use crate::values;
 
 /// How long a signal may wait to be noticed.
@@ -19,7 +19,9 @@ pub fn next_batch(py: Python<'_>, batches: &mut Batches) -> PyResult<Option<Batc
     loop {
         // Before the batch is taken, so that an interrupt cannot lose one.
         py.check_signals()?;
-        if let Poll::Ready(batch) = py.detach(|| batches.poll(PATIENCE)) {
+        let polled = py.detach(|| batches.poll(PATIENCE));
+        warn_of(py, batches.new_losses())?;
+        if let Poll::Ready(batch) = polled {
             return batch.transpose().map_err(to_python);
         }
     }

@@ -16,7 +16,7 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::dataset::{Dataset, open};
+    use crate::dataset::{Dataset, open, open_again};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

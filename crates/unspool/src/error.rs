@@ -113,6 +113,12 @@ impl Error {
         self.remedy("The schema was inferred from a sample: open with infer=\"all\" (--infer all), or declare the field")
     }
 
+    /// For a skipped fault after which no further record can be found.
+    pub(crate) fn ending_its_file(mut self) -> Self {
+        self.0.cause += "; the rest of the file is left out";
+        self
+    }
+
     /// The kind of fault.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind

@@ -23,7 +23,7 @@
 //! let fields = Fields::new()
 //!     .select("tokens")
 //!     .declare("stars", Declaration::tensor().source("rating").dtype(DType::UInt8).shape([]));
-//! let dataset = Options::new().fields(fields).open("samples/*.tfrecord")?;
+//! let dataset = Options::new().fields(fields).open("samples/review*.tfrecord")?;
 //! for batch in dataset.batches(64) {
 //!     let batch = batch?;
 //!     let [tokens, stars] = batch.columns() else { unreachable!() };
@@ -37,6 +37,7 @@
 //! may change in any release.
 
 // Each layer uses only those above it.
+mod hash;
 mod text;
 
 mod error;
@@ -45,6 +46,7 @@ mod buffer;
 mod limits;
 
 mod protobuf;
+mod sink;
 mod source;
 
 mod schema;
@@ -58,10 +60,10 @@ mod format;
 mod dataset;
 
 pub use column::{Array, Column, Items, Value};
-pub use dataset::{ArrowBatches, Batch, Batches, Dataset, Infer, Options, Record, Records};
+pub use dataset::{ArrowBatches, Batch, Batches, Dataset, Infer, OnError, Options, Record, Records};
 pub use error::{Error, ErrorKind, Result};
 pub use limits::Limits;
-pub use schema::{DType, Declaration, Dim, Element, Field, Fields, Schema};
+pub use schema::{Channels, DType, Declaration, Dim, Element, Field, Fields, Fit, Image, Schema};
 
 /// Opens a file, a folder, a glob, braces, `name@N`, or `-` for standard input, with all its fields.
 ///
@@ -73,9 +75,11 @@ pub fn open(source: impl AsRef<std::path::Path>) -> Result<Dataset> {
 #[doc(hidden)]
 pub mod internal {
     pub use crate::buffer::Buffer;
+    pub use crate::codec::{ImageFormat, encode_npy};
     pub use crate::column::Data;
-    pub use crate::dataset::Summary;
+    pub use crate::dataset::{Deferred, Summary, Whereabouts};
     pub use crate::limits::parse_size;
     pub use crate::schema::Number;
+    pub use crate::sink::write_whole;
     pub use crate::text::{counted, printable, shape_text, table};
 }

@@ -10,6 +10,8 @@ pub struct Limits {
     pub record_size: u64,
     /// Bytes in one decoded value. 2 GiB by default.
     pub value_size: u64,
+    /// Bytes of values in one group. 8 GiB by default.
+    pub group_size: u64,
     /// Fields in a dataset. 100,000 by default.
     pub fields: u64,
     /// Depth of nested structures in a record. 100 by default.
@@ -18,7 +20,7 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { record_size: 2 << 30, value_size: 2 << 30, fields: 100_000, nesting: 100 }
+        Self { record_size: 2 << 30, value_size: 2 << 30, group_size: 8 << 30, fields: 100_000, nesting: 100 }
     }
 }
 
@@ -29,11 +31,12 @@ impl Limits {
         *match name {
             "record_size" => &mut self.record_size,
             "value_size" => &mut self.value_size,
+            "group_size" => &mut self.group_size,
             "fields" => &mut self.fields,
             "nesting" => &mut self.nesting,
             _ => {
                 return Err(Error::argument(format!("there is no limit {name:?}"))
-                    .remedy("The limits are record_size, value_size, fields and nesting"));
+                    .remedy("The limits are record_size, value_size, group_size, fields and nesting"));
             }
         } = value;
         Ok(())
@@ -45,6 +48,10 @@ impl Limits {
 
     pub(crate) fn check_value(&self, size: u64) -> Result<()> {
         check(size, self.value_size, "value_size", "bytes in a decoded value")
+    }
+
+    pub(crate) fn check_group(&self, size: u64) -> Result<()> {
+        check(size, self.group_size, "group_size", "bytes in a group")
     }
 
     pub(crate) fn check_fields(&self, count: usize) -> Result<()> {

@@ -1,23 +1,52 @@
-//! Stored bytes to values. A codec knows nothing of the container that the bytes came in.
+//! Stored bytes to values and back. A codec knows nothing of the container that the bytes are in.
 
+mod arrays;
+mod image;
+mod npy;
 mod raw;
+mod tensor_proto;
+
+pub use image::ImageFormat;
+pub use npy::encode_npy;
 
 use crate::column::{Column, Sizes};
 use crate::error::Partial;
 use crate::limits::Limits;
-use crate::schema::{Encoding, Field};
+use crate::schema::{Encoding, Field, Guess};
 
-/// Decodes each row of `stored`: bytes, or a list of bytes that belong together.
+/// What a codec may need to know about the row at some index of its column.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub limits: &'a Limits,
+    pub sizes: Sizes<'a>,
+    /// For random choices. It is the same for all values of a record.
+    pub seed: &'a dyn Fn(usize) -> u64,
+}
+
+/// Decodes each row of `stored`: bytes, or for raw elements also a list of bytes that belong together.
 pub(crate) fn decode(
     encoding: &Encoding,
     field: &Field,
     stored: Column,
-    sizes: Sizes<'_>,
-    limits: &Limits,
+    context: Context<'_>,
 ) -> Partial<Column> {
     match encoding {
-        Encoding::Raw(layout) => {
-            raw::decode(stored, field.dtype, layout, limits).then(|flat| flat.reshape(&field.dims, sizes))
+        Encoding::Raw(layout) => raw::decode(stored, field, layout, context),
+        Encoding::Zlib(layout) => {
+            raw::inflate(&stored, context.limits).then(|bytes| raw::decode(bytes, field, layout, context))
         }
+        Encoding::Image(options) => image::decode(&stored, field, options, context),
+        Encoding::TensorProto => {
+            arrays::decode_each(&stored, field, context, stored.size(), tensor_proto::decode)
+        }
+    }
+}
+
+/// What a value holds, if its content tells.
+#[inline]
+pub(crate) fn sniff(bytes: &[u8], limits: &Limits) -> Option<Guess> {
+    match bytes {
+        [0x08, _, 0x12, ..] => tensor_proto::sniff(bytes, limits),
+        _ => image::sniff(bytes),
     }
 }

@@ -1,14 +1,66 @@
 //! Bytes as elements, in place where the layout allows.
 
+use std::io::Read;
+
+use super::Context;
 use crate::buffer::Buffer;
-use crate::column::{Column, Data, row_span};
+use crate::column::{Column, Data, mark, row_span};
 use crate::error::{Error, Partial};
 use crate::limits::Limits;
-use crate::schema::{DType, Raw};
+use crate::schema::{DType, Dim, Field, Raw};
 use crate::text::counted;
 
+pub(super) fn decode(stored: Column, field: &Field, layout: &Raw, context: Context<'_>) -> Partial<Column> {
+    let flat = elements(stored, field.stored_dtype.unwrap_or(field.dtype), layout, context.limits);
+    flat.then(|flat| flat.cast(field.dtype)).then(|mut flat| {
+        // Writers put an empty string where they have no value.
+        if let Data::List { offsets, .. } = &flat.data
+            && field.default.is_some()
+            && !field.dims.iter().any(|dim| matches!(dim, Dim::Any | Dim::Fixed(0) | Dim::Listed { .. }))
+        {
+            (0..flat.len)
+                .filter(|&row| row_span(offsets, row).is_empty())
+                .for_each(|row| mark(&mut flat.missing, row));
+        }
+        flat.reshape(&field.dims, context.sizes)
+    })
+}
+
+/// The content of a zlib stream in each row.
+pub(super) fn inflate(stored: &Column, limits: &Limits) -> Partial<Column> {
+    let (mut values, mut offsets) = (Buffer::default(), vec![0]);
+    let outcome = stored.each_string().try_for_each(|bytes| {
+        let (mut stream, start) = (flate2::bufread::ZlibDecoder::new(bytes), values.len());
+        while !bytes.is_empty() {
+            let count = stream
+                .read(values.spare(32 << 10))
+                .map_err(|error| Error::corrupt(format!("the zlib stream is damaged: {error}")))?;
+            values.advance::<u8>(count);
+            limits.check_value((values.len() - start) as u64)?;
+            if count == 0 {
+                break;
+            }
+        }
+        offsets.push(values.len() as i64);
+        Ok(())
+    });
+    let mut good = Column::strings(false, values, offsets).with_missing(stored.missing.clone());
+    good.truncate(usize::MAX);
+    Partial { good, fault: outcome.err() }
+}
+
+/// Brings stored elements to this machine's byte order, and bools to 0 and 1.
+pub(super) fn normalise(bytes: &mut [u8], dtype: DType, big_endian: bool) {
+    if big_endian != cfg!(target_endian = "big") {
+        bytes.chunks_exact_mut(dtype.complex_part().unwrap_or(dtype).size()).for_each(<[u8]>::reverse);
+    }
+    if dtype == DType::Bool {
+        bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+    }
+}
+
 /// Gives a flat list of elements for each row.
-pub(super) fn decode(stored: Column, dtype: DType, layout: &Raw, limits: &Limits) -> Partial<Column> {
+fn elements(stored: Column, dtype: DType, layout: &Raw, limits: &Limits) -> Partial<Column> {
     let size = if layout.bfloat16 { 2 } else { dtype.size() };
     let sized = match layout.fixed_length {
         Some(length) => stored
@@ -37,18 +89,13 @@ pub(super) fn decode(stored: Column, dtype: DType, layout: &Raw, limits: &Limits
     whole_elements.map(|column| {
         let Data::Strings { mut values, mut offsets, .. } = column.data else { unreachable!("joined") };
         offsets.iter_mut().for_each(|offset| *offset >>= size.ilog2());
-        if layout.big_endian != cfg!(target_endian = "big") {
-            values.chunks_exact_mut(dtype.complex_part().map_or(size, DType::size)).for_each(<[u8]>::reverse);
-        }
+        normalise(&mut values, if layout.bfloat16 { DType::UInt16 } else { dtype }, layout.big_endian);
         if layout.bfloat16 {
             let halves = std::mem::take(&mut values);
             let wide = values.append::<u32>(halves.len() / 2);
             wide.iter_mut()
                 .zip(halves.typed::<u16>())
                 .for_each(|(wide, &half)| *wide = u32::from(half) << 16);
-        }
-        if dtype == DType::Bool {
-            values.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
         }
         Column::list(offsets, Column::scalars(dtype, values)).with_missing(column.missing)
     })

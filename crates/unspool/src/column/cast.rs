@@ -20,11 +20,8 @@ impl Column {
         if *dtype == to {
             return Partial::whole(self);
         }
-        let refuse =
-            || (Buffer::default(), Some((0, Error::schema(format!("{dtype} cannot be read as {to}")))));
-        let (converted, misfit) = with_number_type!(*dtype,
-            S => with_number_type!(to, T => convert::<S, T>(values.typed(), to), _ => refuse()),
-            _ => refuse());
+        let mut converted = Buffer::default();
+        let misfit = append_cast(values, *dtype, to, &mut converted).err();
         (*dtype, *values) = (to, converted);
         let fault = misfit.map(|(element, fault)| {
             self.truncate(match &self.data {
@@ -36,6 +33,15 @@ impl Column {
             fault
         });
         Partial { good: self, fault }
+    }
+
+    /// For unsigned numbers that were stored in the bits of signed ones.
+    pub(crate) fn take_as_unsigned(&mut self) {
+        match &mut self.data {
+            Data::List { items, .. } => items.take_as_unsigned(),
+            Data::Dense { dtype: dtype @ DType::Int64, .. } => *dtype = DType::UInt64,
+            _ => {}
+        }
     }
 
     fn into_text(mut self) -> Partial<Self> {
@@ -63,9 +69,26 @@ pub(super) fn fit<T: Element>(number: Number, dtype: DType) -> Option<T> {
     T::from_number(number).filter(|fitted| dtype != DType::Bool || fitted.number() <= Number::Int(1))
 }
 
-/// Also gives the first element that does not fit.
-fn convert<S: Element, T: Element>(source: &[S], to: DType) -> (Buffer, Option<(usize, Error)>) {
-    let mut out = Buffer::with_capacity(source.len() * size_of::<T>());
+/// Adds aligned elements to `out` in another dtype. An error has the first one that does not fit.
+pub(crate) fn append_cast(
+    bytes: &[u8],
+    from: DType,
+    to: DType,
+    out: &mut Buffer,
+) -> Result<(), (usize, Error)> {
+    let refuse = || Err((0, Error::schema(format!("{from} cannot be read as {to}"))));
+    if let (Some(from), Some(to)) = (from.complex_part(), to.complex_part()) {
+        return append_cast(bytes, from, to, out).map_err(|(at, fault)| (at / 2, fault));
+    }
+    if bytes.is_empty() {
+        return Ok(());
+    }
+    with_number_type!(from,
+        S => with_number_type!(to, T => convert::<S, T>(bytemuck::cast_slice(bytes), to, out), _ => refuse()),
+        _ => refuse())
+}
+
+fn convert<S: Element, T: Element>(source: &[S], to: DType, out: &mut Buffer) -> Result<(), (usize, Error)> {
     let mut all_fit = true;
     // No early exit, so that the loop vectorises.
     for (slot, element) in out.append::<T>(source.len()).iter_mut().zip(source) {
@@ -76,5 +99,5 @@ fn convert<S: Element, T: Element>(source: &[S], to: DType) -> (Buffer, Option<(
     let misfit =
         (!all_fit).then(|| source.iter().position(|element| fit::<T>(element.number(), to).is_none()));
     let fault = |at: usize| (at, Error::schema(format!("{} does not fit {to}", source[at].number())));
-    (out, misfit.flatten().map(fault))
+    misfit.flatten().map(fault).map_or(Ok(()), Err)
 }

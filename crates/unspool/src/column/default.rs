@@ -7,7 +7,9 @@ use super::{Column, Data};
 use crate::buffer::Buffer;
 use crate::error::{Error, Partial, Result};
 use crate::schema::{DType, Dim, Number, bytes_of_json, number_of_json, with_number_type};
+use crate::text::shape_text;
 
+#[derive(Clone)]
 pub(crate) enum Absent {
     Missing,
     /// What a missing row already holds: no items, or zeros.
@@ -23,7 +25,7 @@ impl Absent {
             None if dims.first() == Some(&Dim::Any) && dims[1..].iter().all(|dim| dim.fixed().is_some()) => {
                 Self::Blank
             }
-            None if dims.first() == Some(&Dim::Any) => {
+            None if dims.first() == Some(&Dim::Any) && !dims[1..].contains(&Dim::Any) => {
                 Self::Filled(default_row(&Json::Array(Vec::new()), dtype, dims)?)
             }
             None => Self::Refused,
@@ -81,7 +83,8 @@ impl Absent {
 /// A scalar fills the fixed dimensions; an array must have the number of values that the shape takes.
 fn default_row(default: &Json, dtype: DType, dims: &[Dim]) -> Result<Column> {
     let refuse = || {
-        Error::argument(format!("the default {:.60} does not fit the dtype and shape", default.to_string()))
+        let shown = if default.is_object() { "of bytes".to_owned() } else { default.to_string() };
+        Error::argument(format!("the default {shown:.60} does not fit {dtype} of shape {}", shape_text(dims)))
     };
     let mut leaves = Vec::new();
     flatten(default, &mut leaves);
@@ -104,11 +107,28 @@ fn default_row(default: &Json, dtype: DType, dims: &[Dim]) -> Result<Column> {
     // A dimension that another field gives is as the default's own nesting has it.
     let own: Vec<&Vec<Json>> =
         std::iter::successors(default.as_array(), |items| items.first()?.as_array()).collect();
-    let own_size = |name: &str, _| {
-        let depth = dims.iter().position(|dim| *dim == Dim::from(name)).unwrap_or(0);
+    let nests_alike = own.len() == dims.len()
+        && dims.iter().zip(&own).all(|(dim, items)| dim.fixed().is_none_or(|size| size == items.len()));
+    if own.len() > 1 && !(nests_alike && own.iter().map(|items| items.len()).product::<usize>() == flat.len) {
+        return Err(refuse());
+    }
+    // Several open dimensions, too, are as the default nests.
+    let several = dims.iter().filter(|dim| **dim == Dim::Any).count() > 1;
+    let stated: Vec<Dim> = dims
+        .iter()
+        .map(|dim| if several && *dim == Dim::Any { Dim::from("") } else { dim.clone() })
+        .collect();
+    let dims = &stated;
+    let own_size = |wanted: &Dim, _| {
+        let depth = dims.iter().position(|dim| std::ptr::eq(dim, wanted)).unwrap_or(0);
         Ok(own.get(depth).map_or(usize::from(own.is_empty()), |items| items.len()))
     };
     Column::list(vec![0, flat.len as i64], flat).reshape(dims, &own_size).into_result().map_err(|_| refuse())
+}
+
+/// One row, if `value` is a scalar of this dtype.
+pub(crate) fn scalar_of_json(value: &Json, dtype: DType) -> Option<Column> {
+    default_row(value, dtype, &[]).ok().filter(|_| !value.is_array())
 }
 
 fn flatten<'a>(value: &'a Json, leaves: &mut Vec<&'a Json>) {

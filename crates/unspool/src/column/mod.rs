@@ -9,8 +9,9 @@ mod value;
 use std::ops::Range;
 
 pub(crate) use arrow::{arrow_array, arrow_field};
-pub(crate) use default::Absent;
-pub(crate) use reshape::Sizes;
+pub(crate) use cast::append_cast;
+pub(crate) use default::{Absent, scalar_of_json};
+pub(crate) use reshape::{Sizes, check_extent};
 pub use value::{Array, Items, Value};
 
 use crate::buffer::Buffer;
@@ -201,6 +202,21 @@ impl Column {
         Partial { good: self, fault }
     }
 
+    /// The rows of a column of bytes or text. A missing one is empty.
+    pub(crate) fn each_string(&self) -> impl Iterator<Item = &[u8]> {
+        let Data::Strings { values, offsets, .. } = &self.data else { unreachable!("codecs read bytes") };
+        (0..self.len).map(|row| &values[row_span(offsets, row)])
+    }
+
+    /// From lists of bytes to their only item; an empty list is missing.
+    pub(crate) fn at_most_one(mut self) -> Partial<Self> {
+        let Data::List { offsets, .. } = &self.data else { return Partial::whole(self) };
+        (0..self.len)
+            .filter(|&row| row_span(offsets, row).is_empty())
+            .for_each(|row| mark(&mut self.missing, row));
+        self.reshape(&[], &|_, _| Ok(0))
+    }
+
     /// Changes the items of a list one for one.
     pub(crate) fn map_items(self, change: impl FnOnce(Self, &[i64]) -> Partial<Self>) -> Partial<Self> {
         let Data::List { offsets, items } = self.data else { unreachable!("only lists have items") };
@@ -229,7 +245,7 @@ impl Column {
     }
 
     /// Bytes of values in these rows.
-    fn value_bytes(&self, rows: Range<usize>) -> usize {
+    pub(crate) fn value_bytes(&self, rows: Range<usize>) -> usize {
         match &self.data {
             Data::Dense { dtype, shape, .. } => rows.len() * row_size(*dtype, shape),
             Data::Strings { offsets, .. } => span(offsets, rows).len(),

@@ -1,4 +1,4 @@
-//! From a flat list in each row to the declared shape, without moving values where none is missing.
+//! From a flat list in each row to a shape, without moving values where none is missing.
 
 use super::{Column, Data, row_span, scaled};
 use crate::buffer::Buffer;
@@ -6,8 +6,8 @@ use crate::error::{Error, Partial, Result};
 use crate::schema::Dim;
 use crate::text::{counted, shape_text};
 
-/// Gives the value of the stored field that a dimension names, in a row.
-pub(crate) type Sizes<'a> = &'a dyn Fn(&str, usize) -> Result<usize>;
+/// Gives the size of a dimension that another stored field holds, in a row.
+pub(crate) type Sizes<'a> = &'a dyn Fn(&Dim, usize) -> Result<usize>;
 
 impl Column {
     /// Gives each row of a list of scalars the shape `dims`.
@@ -15,74 +15,117 @@ impl Column {
         if dims == [Dim::Any] {
             return Partial::whole(self);
         }
-        let fixed: Option<Vec<usize>> = dims.iter().map(Dim::fixed).collect();
-        let inner: Option<Vec<usize>> = dims.iter().skip(1).map(Dim::fixed).collect();
-        let fixed_count = fixed.as_ref().map(|shape| shape.iter().product::<usize>());
+        let fixed_count: Option<usize> = dims.iter().map(Dim::fixed).product();
         let mut shapes = Vec::new();
         let checked = self.checked(|column, row| {
             let count = column.offsets().map_or(0, |offsets| row_span(offsets, row).len());
             if column.is_missing(row) {
                 shapes.extend(dims.iter().map(|_| 0));
             } else if Some(count) != fixed_count {
-                push_shape(dims, count, &|name| sizes(name, row), &mut shapes)?;
+                push_shape(dims, count, &|dim| sizes(dim, row), &mut shapes)?;
             }
             Ok(())
         });
-        checked.map(|column| {
-            let Column { len, missing, data: Data::List { offsets, items } } = column else {
-                unreachable!("only lists are reshaped")
+        checked.map(|column| column.shaped(dims, shapes))
+    }
+
+    /// Lays out a list of scalars as `dims` asks. Unless all are fixed, `shapes` has each row's.
+    pub(crate) fn shaped(self, dims: &[Dim], mut shapes: Vec<i64>) -> Self {
+        let Self { len, missing, data: Data::List { offsets, items } } = self else {
+            unreachable!("only lists are shaped")
+        };
+        let fixed: Option<Vec<usize>> = dims.iter().map(Dim::fixed).collect();
+        let inner: Option<Vec<usize>> = dims.iter().skip(1).map(Dim::fixed).collect();
+        shapes.truncate(len * dims.len());
+        let size = |row: usize, axis: usize| match &fixed {
+            Some(_) if missing.get(row) == Some(&true) => 0,
+            Some(shape) => shape[axis] as i64,
+            None => shapes[row * dims.len() + axis],
+        };
+        // The lists at one depth: each row has as many as its outer dimensions make.
+        let level = |axis: usize| {
+            let lists = |row| {
+                std::iter::repeat_n(
+                    size(row, axis),
+                    (0..axis).map(|outer| size(row, outer) as usize).product(),
+                )
             };
-            shapes.truncate(len * dims.len());
-            match (fixed, inner, items.data) {
-                (Some(shape), _, Data::Dense { dtype, values, .. }) => {
-                    let size = shape.iter().product::<usize>() * dtype.size();
-                    let values = spread(values, &offsets, dtype.size(), size);
-                    Self::of(len, Data::Dense { dtype, shape, values })
-                }
-                (Some(shape), _, strings) if shape.is_empty() => {
-                    let Data::Strings { text, values, offsets: ends } = strings else {
-                        unreachable!("not dense")
-                    };
-                    Self::strings(text, values, offsets.iter().map(|&item| ends[item as usize]).collect())
-                }
-                (fixed, Some(inner), data) => {
-                    let first = |row: usize| match &fixed {
-                        Some(_) if missing.get(row) == Some(&true) => 0,
-                        Some(shape) => shape[0] as i64,
-                        None => shapes[row * dims.len()],
-                    };
-                    let mut offsets = Vec::with_capacity(len + 1);
-                    offsets.push(0);
-                    (0..len).for_each(|row| offsets.push(offsets[row] + first(row)));
-                    let items = nest(Self::of(items.len, data), offsets[len] as usize, inner);
-                    Self::list(offsets, items)
-                }
-                (_, None, Data::Dense { dtype, values, .. }) => {
-                    Self::of(len, Data::Tensors { dtype, rank: dims.len(), values, offsets, shapes })
-                }
-                _ => unreachable!("only the first dimension of strings can vary"),
+            running_sum((0..len).flat_map(lists))
+        };
+        match (&fixed, inner, items.data) {
+            (Some(shape), _, Data::Dense { dtype, values, .. }) => {
+                let values =
+                    spread(values, &offsets, dtype.size(), shape.iter().product::<usize>() * dtype.size());
+                Self::of(len, Data::Dense { dtype, shape: shape.clone(), values })
             }
-            .with_missing(missing)
+            (None, Some(shape), Data::Dense { dtype, values, .. }) => {
+                let offsets = level(0);
+                let items = Self::of(offsets[len] as usize, Data::Dense { dtype, shape, values });
+                Self::list(offsets, items)
+            }
+            (_, None, Data::Dense { dtype, values, .. }) => {
+                Self::of(len, Data::Tensors { dtype, rank: dims.len(), values, offsets, shapes })
+            }
+            (_, _, Data::Strings { text, values, offsets: ends }) if dims.is_empty() => {
+                Self::strings(text, values, offsets.iter().map(|&item| ends[item as usize]).collect())
+            }
+            (_, _, strings) => (0..dims.len())
+                .rev()
+                .fold(Self::of(items.len, strings), |items, axis| Self::list(level(axis), items)),
+        }
+        .with_missing(missing)
+    }
+
+    /// Groups the items of each row into lists, whose lengths are that row of `lengths`.
+    pub(crate) fn regroup(self, lengths: &Self) -> Partial<Self> {
+        let (Some(all), Some(ends)) = (lengths.elements::<i64>(), lengths.offsets()) else {
+            unreachable!("a list of integers")
+        };
+        let checked = self.checked(|column, row| {
+            let count = column.offsets().map_or(0, |offsets| row_span(offsets, row).len());
+            let sum = all[row_span(ends, row)]
+                .iter()
+                .try_fold(0usize, |sum, &length| sum.checked_add(length.try_into().ok()?));
+            if sum == Some(count) {
+                Ok(())
+            } else {
+                Err(Error::schema(format!("its row lengths do not add up to {}", counted(count, "item"))))
+            }
+        });
+        checked.map(|column| {
+            let Data::List { items, .. } = column.data else { unreachable!("only lists are regrouped") };
+            let ends = &ends[..=column.len];
+            let lists = Self::list(running_sum(all[..ends[column.len] as usize].iter().copied()), *items);
+            Self::list(ends.to_vec(), lists).with_missing(lengths.missing.clone())
         })
     }
+}
+
+fn running_sum(lengths: impl Iterator<Item = i64>) -> Vec<i64> {
+    let mut sum = 0;
+    let ends = lengths.map(|length| {
+        sum += length;
+        sum
+    });
+    [0].into_iter().chain(ends).collect()
 }
 
 /// Works out the shape of `count` values.
 fn push_shape(
     dims: &[Dim],
     count: usize,
-    size_of: &dyn Fn(&str) -> Result<usize>,
+    size_of: &dyn Fn(&Dim) -> Result<usize>,
     out: &mut Vec<i64>,
 ) -> Result<()> {
     let (start, mut known, mut open) = (out.len(), 1usize, None);
     for dim in dims {
         let size = match dim {
             Dim::Fixed(size) => *size,
-            Dim::Field(name) => size_of(name)?,
             Dim::Any => {
                 open = Some(out.len());
                 1
             }
+            _ => size_of(dim)?,
         };
         known = known.saturating_mul(size);
         out.push(size as i64);
@@ -97,6 +140,15 @@ fn push_shape(
             let shape = shape_text(dims.iter().zip(&out[start..]).map(size));
             return Err(Error::schema(format!("the shape {shape} cannot hold {}", counted(count, "value"))));
         }
+    }
+    check_extent(out[start..].iter().map(|&size| size as usize), count)
+}
+
+/// With a 0 in it, a shape is not bounded by its values. Its other dimensions must still be sane.
+pub(crate) fn check_extent(shape: impl Iterator<Item = usize>, count: usize) -> Result<()> {
+    const MOST_EMPTY_CELLS: usize = 1 << 24;
+    if count == 0 && shape.fold(1usize, |cells, size| cells.saturating_mul(size.max(1))) > MOST_EMPTY_CELLS {
+        return Err(Error::schema("the value is empty, but its other dimensions multiply to more than 2^24"));
     }
     Ok(())
 }
@@ -114,16 +166,4 @@ fn spread(values: Buffer, offsets: &[i64], element: usize, size: usize) -> Buffe
         out.push_zeros(size - present.len());
     }
     out
-}
-
-/// Groups scalars into `len` items of one shape.
-fn nest(scalars: Column, len: usize, shape: Vec<usize>) -> Column {
-    match (scalars.data, shape.split_first()) {
-        (Data::Dense { dtype, values, .. }, _) => Column::of(len, Data::Dense { dtype, shape, values }),
-        (data, None) => Column::of(len, data),
-        (data, Some((&first, rest))) => {
-            let items = nest(Column::of(scalars.len, data), len * first, rest.to_vec());
-            Column::list((0..=len).map(|item| (item * first) as i64).collect(), items)
-        }
-    }
 }

@@ -45,6 +45,14 @@ impl<'a> Array<'a> {
         elements(self.dtype, self.bytes)
     }
 
+    /// The part at `index` of the first dimension.
+    #[doc(hidden)]
+    pub fn item(&self, index: usize) -> Option<Self> {
+        let (_, shape) = self.shape.split_first().filter(|(len, _)| index < **len)?;
+        let bytes = &self.bytes[scaled(index..index + 1, row_size(self.dtype, shape))];
+        Some(Self { dtype: self.dtype, shape: shape.to_vec(), bytes })
+    }
+
     /// The elements as they lie in memory.
     pub fn bytes(&self) -> &'a [u8] {
         self.bytes
@@ -68,6 +76,10 @@ impl<'a> Iterator for Items<'a> {
 
     fn next(&mut self) -> Option<Value<'a>> {
         self.rows.next().map(|row| self.column.value(row))
+    }
+
+    fn nth(&mut self, skipped: usize) -> Option<Value<'a>> {
+        self.rows.nth(skipped).map(|row| self.column.value(row))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

@@ -7,6 +7,8 @@ use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_schema::{ArrowError, SchemaRef};
 
 use crate::column::{Column, Value, arrow_array, arrow_field};
+use crate::error::Error;
+use crate::format::Opened;
 use crate::schema::Schema;
 
 /// Consecutive records, with a column for each field of the schema.
@@ -15,6 +17,8 @@ pub struct Batch {
     pub(super) schema: Arc<Schema>,
     pub(super) len: usize,
     pub(super) columns: Vec<Column>,
+    /// The file, number and offset of each record, if the plan asks for them.
+    pub(super) places: Vec<(Arc<Opened>, u64, u64)>,
 }
 
 impl Batch {
@@ -55,7 +59,18 @@ impl Batch {
             column.joined(parts.iter().map(move |(batch, rows)| (&batch.columns[index], rows.clone())))
         };
         let columns = self.columns.iter().enumerate().map(column).collect();
-        Self { schema: self.schema.clone(), len: parts.iter().map(|(_, rows)| rows.len()).sum(), columns }
+        let places = parts
+            .iter()
+            .filter_map(|(batch, rows)| batch.places.get(rows.clone()))
+            .flatten()
+            .cloned()
+            .collect();
+        Self {
+            schema: self.schema.clone(),
+            len: parts.iter().map(|(_, rows)| rows.len()).sum(),
+            columns,
+            places,
+        }
     }
 
     /// For an empty batch, the Arrow schema of all batches like it.
@@ -87,6 +102,28 @@ pub struct Record {
 }
 
 impl Record {
+    pub(super) fn seed(&self) -> u64 {
+        self.batch
+            .places
+            .get(self.row)
+            .map_or(0, |(file, record, _)| crate::hash::seed(&[file.index as u64, *record]))
+    }
+
+    /// Adds this record's place to an error, if it is known.
+    #[doc(hidden)]
+    pub fn locate(&self, error: Error) -> Error {
+        match self.batch.places.get(self.row) {
+            Some((file, record, offset)) => file.locate(error, *record, *offset),
+            None => error,
+        }
+    }
+
+    /// An error about one of this record's fields.
+    #[doc(hidden)]
+    pub fn error(&self, field: &str, cause: String) -> Error {
+        self.locate(Error::schema(cause).in_field(field))
+    }
+
     /// The value of a field, or `None` if the schema has no such field.
     pub fn get(&self, name: &str) -> Option<Value<'_>> {
         self.batch.column(name).map(|column| column.value(self.row))

@@ -1,6 +1,5 @@
 //! The iterators over a dataset.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::{Poll, ready};
 use std::time::{Duration, Instant};
@@ -8,9 +7,11 @@ use std::time::{Duration, Instant};
 use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::{ArrowError, SchemaRef};
 
+use super::cuts::{Cut, Waiting};
 use super::files::Files;
 use super::infer::Selection;
-use super::plan::Plan;
+use super::losses::{Losses, persevere};
+use super::plan::{Attempt, Plan};
 use super::scan::{Pacing, Scan, Work};
 use super::{Batch, Record};
 use crate::buffer::Buffer;
@@ -32,7 +33,19 @@ impl Work for Reading {
     }
 
     fn run(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Batch> {
-        self.plan.batch(runs, scratch)
+        let mut parts = Vec::new();
+        let outcome = persevere(self.selection.losses.as_ref(), runs, |runs| {
+            let Attempt { batch, fault } = self.plan.batch(runs, scratch);
+            parts.push(batch);
+            fault
+        });
+        let good = match &parts[..] {
+            [first, _, ..] => {
+                first.joined(&parts.iter().map(|part| (part, 0..part.len())).collect::<Vec<_>>())
+            }
+            _ => parts.remove(0),
+        };
+        Partial { good, fault: outcome.err() }
     }
 
     fn size(batch: &Batch) -> usize {
@@ -49,26 +62,29 @@ pub struct Batches {
     pacing: Pacing,
     drop_last: bool,
     scan: Option<Scan<Reading>>,
-    /// What has arrived for the next batch; the first `taken` rows are gone.
-    parts: VecDeque<Batch>,
-    taken: usize,
-    rows: usize,
+    cut: Cut,
+    waiting: Waiting,
     ended: bool,
     fault: Option<Error>,
+    /// The dataset's list.
+    skipped: Losses,
+    unreported: Vec<Error>,
 }
 
 impl Batches {
-    pub(super) fn new(reading: Reading, pacing: Pacing) -> Self {
+    pub(super) fn new(reading: Reading, pacing: Pacing, cut: Cut, skipped: Losses) -> Self {
+        let (waiting, unreported) = Default::default();
         Self {
             reading,
             pacing,
             drop_last: false,
             scan: None,
-            parts: VecDeque::new(),
-            taken: 0,
-            rows: 0,
+            cut,
+            waiting,
             ended: false,
             fault: None,
+            skipped,
+            unreported,
         }
     }
 
@@ -77,50 +93,45 @@ impl Batches {
         Self { drop_last: true, ..self }
     }
 
+    /// What was skipped since the last call.
+    #[doc(hidden)]
+    pub fn new_losses(&mut self) -> Vec<Error> {
+        std::mem::take(&mut self.unreported)
+    }
+
     /// [`next`](Iterator::next), unless that would wait longer than `patience`.
     #[doc(hidden)]
     pub fn poll(&mut self, patience: Duration) -> Poll<Option<Result<Batch>>> {
         let deadline = Instant::now() + patience;
-        while self.rows < self.pacing.batch_size.unwrap_or(1) && !self.ended {
+        while self.waiting.next_len(&self.cut).is_none() && !self.ended {
             let start = || Scan::start(self.reading.clone(), self.reading.selection.len(), self.pacing);
-            match ready!(self.scan.get_or_insert_with(start).poll(deadline)) {
-                Some(Ok(part)) if part.is_empty() => {}
-                Some(Ok(part)) => {
-                    self.rows += part.len();
-                    self.parts.push_back(part);
-                }
+            let arrived = ready!(self.scan.get_or_insert_with(start).poll(deadline));
+            self.unreported.extend(
+                self.reading.selection.losses.iter().flat_map(|losses| losses.hand_to(&self.skipped)),
+            );
+            let limits = &self.reading.files.limits;
+            let push = |part: Batch| {
+                if part.is_empty() { Ok(()) } else { self.waiting.push(part, &self.cut, limits) }
+            };
+            match arrived.map(|part| part.and_then(push)) {
+                Some(Ok(())) => {}
                 end => (self.ended, self.fault, self.scan) = (true, end.and_then(Result::err), None),
             }
             // A huge batch may never have to wait for a part.
-            if self.rows < self.pacing.batch_size.unwrap_or(1) && !self.ended && Instant::now() > deadline {
+            if self.waiting.next_len(&self.cut).is_none() && !self.ended && Instant::now() > deadline {
                 return Poll::Pending;
             }
         }
-        let wanted = self.pacing.batch_size.unwrap_or(self.rows);
-        Poll::Ready(match self.rows.min(wanted) {
-            0 => self.fault.take().map(Err),
-            count if count < wanted && self.drop_last => self.fault.take().map(Err),
-            count => self.take_rows(count).map(Ok),
+        // A group that a fault cut short would pass for a whole one.
+        let drops_rest = self.drop_last || (self.fault.is_some() && matches!(self.cut, Cut::Between(_)));
+        let rest = Some(self.waiting.rows).filter(|&rows| rows > 0 && !drops_rest);
+        Poll::Ready(match self.waiting.next_len(&self.cut).or(rest) {
+            Some(count) => self.waiting.take(count).map(Ok),
+            None => {
+                self.waiting = Waiting::default();
+                self.fault.take().map(Err)
+            }
         })
-    }
-
-    fn take_rows(&mut self, count: usize) -> Option<Batch> {
-        self.rows -= count;
-        if let Some(batch) = self.parts.pop_front_if(|first| self.taken == 0 && first.len() == count) {
-            return Some(batch);
-        }
-        let (mut ranges, mut start, mut left) = (Vec::new(), self.taken, count);
-        for part in &self.parts {
-            let rows = start..part.len().min(start + left);
-            (start, left) = (0, left - rows.len());
-            ranges.push((part, rows));
-        }
-        let batch = self.parts.front()?.joined(&ranges);
-        self.taken += count;
-        while let Some(part) = self.parts.pop_front_if(|first| first.len() <= self.taken) {
-            self.taken -= part.len();
-        }
-        Some(batch)
     }
 }
 
@@ -141,6 +152,14 @@ impl Iterator for Batches {
 pub struct Records {
     pub(super) batches: Batches,
     pub(super) next: Option<Record>,
+}
+
+impl Records {
+    /// What was skipped since the last call.
+    #[doc(hidden)]
+    pub fn new_losses(&mut self) -> Vec<Error> {
+        self.batches.new_losses()
+    }
 }
 
 impl Iterator for Records {
@@ -169,7 +188,7 @@ pub struct ArrowBatches {
 
 impl ArrowBatches {
     pub(super) fn new(batches: Batches) -> Result<Self> {
-        let empty = batches.reading.plan.batch(&[], &mut Buffer::default()).into_result()?;
+        let empty = batches.reading.plan.batch(&[], &mut Buffer::default()).batch;
         let schema = empty.arrow_schema().map_err(|error| Error::schema(error.to_string()))?;
         Ok(Self { batches, schema })
     }
@@ -178,6 +197,12 @@ impl ArrowBatches {
     #[doc(hidden)]
     pub fn poll(&mut self, patience: Duration) -> Poll<Option<Result<RecordBatch, ArrowError>>> {
         self.batches.poll(patience).map(|item| item.map(|batch| self.convert(batch)))
+    }
+
+    /// What was skipped since the last call.
+    #[doc(hidden)]
+    pub fn new_losses(&mut self) -> Vec<Error> {
+        self.batches.new_losses()
     }
 
     fn convert(&self, batch: Result<Batch>) -> Result<RecordBatch, ArrowError> {

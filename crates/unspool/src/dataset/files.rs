@@ -1,11 +1,13 @@
 //! The files of a dataset, and how each becomes a stream of records.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
 use crate::format::{self, Format, Framer, Opened};
 use crate::limits::Limits;
-use crate::source::{Input, Reading, Source};
+use crate::schema::Described;
+use crate::source::{Input, Listing, Reading, Source};
 
 /// Files looked at for the format, so that many bad ones fail quickly.
 const MOST_REFUSED: usize = 16;
@@ -16,16 +18,49 @@ pub(super) struct Files {
     /// Whether the user named the format, or some file was seen to be in it.
     is_known: bool,
     pub limits: Limits,
+    pub described: Described,
+    /// What another process needs to find the same files: the current folder, and that of the metadata.
+    pub base: PathBuf,
+    pub metadata: Option<PathBuf>,
+    pub passed_over: Vec<PathBuf>,
 }
 
 impl Files {
     /// The format is that of the first file that has one. A bad file is reported when its turn comes.
-    pub fn new(sources: Vec<Source>, named: Option<&'static dyn Format>, limits: Limits) -> Self {
+    pub fn new(
+        listing: Listing,
+        base: PathBuf,
+        spool: bool,
+        named: Option<&'static dyn Format>,
+        limits: Limits,
+    ) -> Result<Self> {
+        let sources = listing
+            .files
+            .into_iter()
+            .map(|path| Source::new(path, &base, spool))
+            .collect::<Result<Vec<_>>>()?;
+        let metadata =
+            listing.catalogued.into_iter().next().or_else(|| common_folder(&sources).map(Path::to_owned));
+        let described = metadata
+            .as_ref()
+            .map(|folder| format::tfds::describe(&base.join(folder)))
+            .transpose()?
+            .unwrap_or_default();
         let detect = |source: &Source| {
             Some(open(source, None, Reading::Sample).map(|(_, format)| format).transpose()?.ok())
         };
         let found = named.or_else(|| sources.iter().filter_map(detect).take(MOST_REFUSED).flatten().next());
-        Self { sources, format: found.unwrap_or(format::FORMATS[0]), is_known: found.is_some(), limits }
+        let (format, passed_over) = (found.unwrap_or(format::FORMATS[0]), listing.passed_over);
+        Ok(Self {
+            sources,
+            format,
+            is_known: found.is_some(),
+            limits,
+            described,
+            base,
+            metadata,
+            passed_over,
+        })
     }
 
     /// `None` for an empty file.
@@ -35,6 +70,11 @@ impl Files {
         let file = Arc::new(Opened { index, path: source.path.clone(), compression: input.compression() });
         Ok(format.map(|_| self.format.framer(input, file, self.limits)))
     }
+}
+
+fn common_folder(sources: &[Source]) -> Option<&Path> {
+    let folder = sources.first()?.path.parent();
+    folder.filter(|_| sources.iter().all(|source| source.path.parent() == folder && !source.is_pipe()))
 }
 
 fn open(

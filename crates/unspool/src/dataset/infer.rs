@@ -9,6 +9,7 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use super::files::Files;
+use super::losses::{Losses, OnError, persevere};
 use super::scan::{Pacing, Scan, Work};
 use crate::buffer::Buffer;
 use crate::error::{Error, ErrorKind, Partial, Result};
@@ -18,7 +19,7 @@ use crate::source::{Compression, Reading};
 
 /// A dataset stored in at most this many bytes is read whole,
 const SMALL: u64 = 64 << 20;
-/// unless it decompresses to more than this.
+/// unless a file decompresses to more than its share of this, and to more than `SMALL`.
 const SMALL_DECOMPRESSED: u64 = 1 << 30;
 const SAMPLE_SIZE: u64 = 32 << 20;
 const SAMPLE_FILES: usize = 16;
@@ -32,11 +33,17 @@ pub(super) struct Selection {
     parts: Arc<[(usize, u64)]>,
     reading: Reading,
     cut_short: Arc<AtomicBool>,
+    /// Where damage is noted, if it is to be passed over.
+    pub losses: Option<Losses>,
 }
 
 impl Selection {
     fn new(parts: impl Iterator<Item = (usize, u64)>, reading: Reading) -> Self {
-        Self { parts: parts.collect(), reading, cut_short: Arc::default() }
+        Self { parts: parts.collect(), reading, cut_short: Arc::default(), losses: None }
+    }
+
+    pub fn on_error(self, on_error: OnError) -> Self {
+        Self { losses: (on_error == OnError::Skip).then(Losses::default), ..self }
     }
 
     pub fn all(files: &Files) -> Self {
@@ -46,8 +53,10 @@ impl Selection {
     pub fn sample(files: &Files) -> Self {
         let sizes = || files.sources.iter().map(|source| source.size).enumerate();
         if let Some(total @ ..=SMALL) = sizes().map(|(_, size)| size).sum::<Option<u64>>() {
-            let share =
-                |size: u64| (size * SMALL_DECOMPRESSED / total.max(1)).max(SAMPLE_SIZE / SAMPLE_FILES as u64);
+            let share = |size: u64| {
+                (size * SMALL_DECOMPRESSED / total.max(1))
+                    .max(size.saturating_mul(2000).clamp(1 << 20, SMALL))
+            };
             return Self::new(sizes().map(|(file, size)| (file, share(size.unwrap_or(0)))), Reading::Sample);
         }
         let filled = sizes().filter(|(_, size)| size.is_none_or(|size| size > PERHAPS_EMPTY));
@@ -69,7 +78,11 @@ impl Selection {
         let ration = |inner| {
             Box::new(Rationed { inner, allowance, cut_short: self.cut_short.clone() }) as Box<dyn Framer>
         };
-        Ok(files.framer(file, self.reading)?.map(ration))
+        let opened = files.framer(file, self.reading).map(|framer| framer.map(ration));
+        match &self.losses {
+            Some(losses) => losses.tolerate(file, opened),
+            None => opened,
+        }
     }
 }
 
@@ -136,22 +149,22 @@ impl Work for Surveying {
 
     fn run(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Vec<Part>> {
         let mut parts = Vec::new();
-        for run in runs {
-            let Partial { good: survey, fault } = self.files.format.survey(run, &self.files.limits, scratch);
-            let good = survey.records as usize;
-            parts.push(Part {
-                file: run.block.file.clone(),
-                survey,
-                stored: run.bounds()[good] as f64 * run.block.density,
-            });
-            if let Some(fault) = fault {
-                return Partial {
-                    good: parts,
-                    fault: Some(Run::locate(std::slice::from_ref(run), good, fault)),
-                };
-            }
-        }
-        Partial::whole(parts)
+        let outcome = persevere(self.selection.losses.as_ref(), runs, |runs| {
+            let mut done = 0;
+            runs.iter().find_map(|run| {
+                let Partial { good: survey, fault } =
+                    self.files.format.survey(run, &self.files.limits, scratch);
+                let good = survey.records as usize;
+                parts.push(Part {
+                    file: run.block.file.clone(),
+                    survey,
+                    stored: run.bounds()[good] as f64 * run.block.density,
+                });
+                done += good;
+                Some((done, Run::locate(runs, done, fault?)))
+            })
+        });
+        Partial { good: parts, fault: outcome.err() }
     }
 
     fn size(parts: &Vec<Part>) -> usize {

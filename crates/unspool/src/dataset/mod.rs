@@ -2,8 +2,13 @@
 
 mod batch;
 mod batches;
+mod cuts;
+mod deferred;
 mod files;
+mod filter;
+mod finish;
 mod infer;
+mod losses;
 mod options;
 mod plan;
 mod scan;
@@ -18,13 +23,24 @@ pub use batches::{ArrowBatches, Batches, Records};
 pub use options::{Infer, Options};
 pub use summary::Summary;
 
-use crate::error::Result;
-use crate::schema::Schema;
+pub use deferred::Deferred;
+pub use losses::OnError;
+
+use serde_json::Value as Json;
+
+use crate::error::{Error, Result};
+use crate::schema::{Declaration, Field, Schema, suggestion};
 use batches::Reading;
+use cuts::Cut;
 use files::Files;
+use filter::Condition;
 use infer::{Sample, Selection};
-use plan::Plan;
+use losses::Losses;
+use plan::{Plan, Query};
 use scan::Pacing;
+
+/// The files as they were named, the folder that those names start from, and that of the metadata.
+pub type Whereabouts = (Vec<PathBuf>, PathBuf, Option<PathBuf>);
 
 /// Large enough that Arrow consumers spend their time on values, not on batches.
 const ARROW_PIECE_SIZE: usize = 8 << 20;
@@ -33,11 +49,13 @@ const ARROW_PIECE_SIZE: usize = 8 << 20;
 #[derive(Clone)]
 pub struct Dataset {
     files: Arc<Files>,
-    passed_over: Arc<[PathBuf]>,
     plan: Arc<Plan>,
     pacing: Pacing,
-    /// `None` where the declarations made one needless.
-    sample: Option<Arc<Sample>>,
+    options: Arc<Options>,
+    sample: Arc<Sample>,
+    /// Whether the declarations made more than a glance at the data needless.
+    is_glance: bool,
+    skipped: Losses,
     warnings: Vec<String>,
 }
 
@@ -74,20 +92,56 @@ impl Dataset {
     /// If `size` is 0.
     pub fn batches(&self, size: usize) -> Batches {
         assert!(size > 0, "a batch has at least one record");
-        self.read(
-            self.plan.clone(),
-            Selection::all(&self.files),
-            Pacing { batch_size: Some(size), ..self.pacing },
-        )
+        let batch_size = self.plan.query.conditions.is_empty().then_some(size);
+        self.read(Selection::all(&self.files), Pacing { batch_size, ..self.pacing }, Cut::Every(size))
+    }
+
+    /// Reads a batch for each run of records that are equal in these scalar fields, across files too.
+    pub fn groups(&self, keys: &[&str]) -> Result<Batches> {
+        if keys.is_empty() {
+            return Err(Error::argument("groups need at least one field"));
+        }
+        let column = |name: &&str| {
+            let column = self.position(name)?;
+            filter::check_key(&self.schema().fields[column]).map(|()| column)
+        };
+        let cut = Cut::Between(keys.iter().map(column).collect::<Result<_>>()?);
+        Ok(self.read(Selection::all(&self.files), self.pacing, cut))
+    }
+
+    /// Keeps the records whose scalar field has one of these values. The others are never decoded.
+    ///
+    /// `()` stands for a missing value.
+    pub fn filter(&self, name: &str, values: impl IntoIterator<Item = impl Into<Json>>) -> Result<Self> {
+        self.filter_together(&[name], &values.into_iter().map(|value| vec![value.into()]).collect::<Vec<_>>())
+    }
+
+    /// Keeps the records in which these fields have one of these combinations of values.
+    pub fn filter_together(&self, names: &[&str], allowed: &[Vec<Json>]) -> Result<Self> {
+        let field = |name: &&str| Ok(self.schema().fields[self.position(name)?].clone());
+        self.filter_fields(names.iter().map(field).collect::<Result<_>>()?, allowed)
+    }
+
+    /// Filters by fields that need not be in the schema.
+    #[doc(hidden)]
+    pub fn filter_fields(&self, fields: Vec<Field>, allowed: &[Vec<Json>]) -> Result<Self> {
+        let mut query = self.plan.query.clone();
+        query.conditions.push(Arc::new(Condition::new(fields, allowed)?));
+        Ok(Self { skipped: Losses::default(), ..self.asking(query)? })
+    }
+
+    /// What [`OnError::Skip`] has passed over so far, in file order and each once.
+    pub fn skipped(&self) -> Vec<Error> {
+        self.skipped.list()
     }
 
     /// Reads Arrow record batches.
     pub fn arrow(&self) -> Result<ArrowBatches> {
         let pacing = Pacing { piece_size: ARROW_PIECE_SIZE, ..self.pacing };
-        ArrowBatches::new(self.read(self.plan.clone(), Selection::all(&self.files), pacing))
+        ArrowBatches::new(self.read(Selection::all(&self.files), pacing, Cut::AsDelivered))
     }
 
-    /// Counts the records, checking every checksum but parsing nothing.
+    /// Counts the records, checking every checksum but parsing only what a filter needs.
     pub fn count(&self) -> Result<u64> {
         self.counting()?.map(|batch| Ok(batch?.len() as u64)).sum()
     }
@@ -95,25 +149,62 @@ impl Dataset {
     /// Batches of whatever size the scan makes.
     #[doc(hidden)]
     pub fn chunks(&self) -> Batches {
-        self.read(self.plan.clone(), Selection::all(&self.files), self.pacing)
+        self.read(Selection::all(&self.files), self.pacing, Cut::AsDelivered)
     }
 
     /// Batches with no columns.
     #[doc(hidden)]
     pub fn counting(&self) -> Result<Batches> {
-        let plan = Plan::new(Schema::default(), &self.files, &Sample::default(), false)?;
-        Ok(self.read(Arc::new(plan), Selection::all(&self.files), self.pacing))
+        Ok(self
+            .asking(Query { conditions: self.plan.query.conditions.clone(), ..Query::default() })?
+            .chunks())
     }
 
-    /// Where another process would find the files; `None` if one is a pipe.
+    /// How another process would find the files; `None` if one is a pipe.
     #[doc(hidden)]
-    pub fn locations(&self) -> Option<Vec<&Path>> {
-        self.files.sources.iter().map(|source| source.location()).collect()
+    pub fn whereabouts(&self) -> Option<Whereabouts> {
+        let Files { sources, base, metadata, .. } = &*self.files;
+        let paths = sources.iter().map(|source| (!source.is_pipe()).then(|| source.path.clone()));
+        Some((paths.collect::<Option<_>>()?, base.clone(), metadata.clone()))
     }
 
-    fn read(&self, plan: Arc<Plan>, selection: Selection, pacing: Pacing) -> Batches {
-        let pacing = Pacing { row_size: plan.row_size, ..pacing };
-        Batches::new(Reading { files: self.files.clone(), selection, plan }, pacing)
+    /// A field of the schema, or else a stored one.
+    #[doc(hidden)]
+    pub fn any_field(&self, name: &str) -> Result<Field> {
+        if let Some(field) = self.schema().field(name) {
+            return Ok(field.clone());
+        }
+        self.options.resolver(&self.files, &*self.full_sample()?).field(name, &Declaration::stored(name))
+    }
+
+    fn position(&self, name: &str) -> Result<usize> {
+        let names: Vec<String> = self.schema().fields.iter().map(|field| field.name.clone()).collect();
+        let unknown = || {
+            Error::schema(format!("the schema has no field named {name:?}")).remedy(suggestion(name, &names))
+        };
+        names.iter().position(|known| known == name).ok_or_else(unknown)
+    }
+
+    fn full_sample(&self) -> Result<Arc<Sample>> {
+        Ok(if self.is_glance {
+            Arc::new(self.options.sample(&self.files, self.pacing)?)
+        } else {
+            self.sample.clone()
+        })
+    }
+
+    fn asking(&self, query: Query) -> Result<Self> {
+        Ok(Self { plan: Arc::new(Plan::new(query, &self.files, &self.sample)?), ..self.clone() })
+    }
+
+    fn read(&self, selection: Selection, pacing: Pacing, cut: Cut) -> Batches {
+        let pacing = Pacing { row_size: self.plan.row_size(), growth: self.plan.growth(), ..pacing };
+        let reading = Reading {
+            files: self.files.clone(),
+            selection: selection.on_error(self.options.on_error),
+            plan: self.plan.clone(),
+        };
+        Batches::new(reading, pacing, cut, self.skipped.clone())
     }
 }
 

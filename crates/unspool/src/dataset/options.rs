@@ -5,16 +5,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use super::Dataset;
 use super::files::Files;
 use super::infer::{Sample, Selection};
-use super::plan::Plan;
+use super::losses::{Losses, OnError};
+use super::plan::{Plan, Query};
 use super::scan::Pacing;
+use super::{Dataset, Whereabouts};
 use crate::error::{Error, Result};
 use crate::format;
 use crate::limits::Limits;
 use crate::schema::{Fields, Resolver};
-use crate::source::{self, Source};
+use crate::source::{self, Listing};
 
 const MOST_THREADS: usize = 1024;
 const MEMORY_PER_THREAD: usize = 64 << 20;
@@ -37,6 +38,9 @@ pub enum Infer {
 pub struct Options {
     fields: Option<Fields>,
     infer: Infer,
+    undecoded: bool,
+    pub(super) on_error: OnError,
+    split: Option<String>,
     format: Option<String>,
     threads: Option<usize>,
     memory: Option<usize>,
@@ -58,6 +62,21 @@ impl Options {
     /// Chooses the records that the schema is inferred from.
     pub fn infer(self, infer: Infer) -> Self {
         Self { infer, ..self }
+    }
+
+    /// With `false`, inference leaves stored bytes as they are. Declarations always apply.
+    pub fn decode(self, decode: bool) -> Self {
+        Self { undecoded: !decode, ..self }
+    }
+
+    /// Chooses what becomes of a damaged record.
+    pub fn on_error(self, on_error: OnError) -> Self {
+        Self { on_error, ..self }
+    }
+
+    /// Chooses a split of a TensorFlow Datasets folder. It is required where there are several.
+    pub fn split(self, split: impl Into<String>) -> Self {
+        Self { split: Some(split.into()), ..self }
     }
 
     /// Requires a format, such as `"tfrecord"`, that is otherwise told from content.
@@ -94,35 +113,48 @@ impl Options {
 
     /// Opens several sources, in this order, as one dataset.
     pub fn open_all(&self, sources: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Dataset> {
-        let (pacing, named) = (self.pacing()?, self.format.as_deref().map(format::named).transpose()?);
         let patterns: Vec<PathBuf> = sources.into_iter().map(|source| source.as_ref().to_owned()).collect();
-        let listing = source::list(&patterns, format::is_data)?;
-        let sources = listing.files.into_iter().map(|path| Source::new(path, self.infer == Infer::All));
-        let files = Arc::new(Files::new(sources.collect::<Result<_>>()?, named, self.limits));
-        self.read_schema(files, listing.passed_over.into(), pacing)
+        let catalogue = |folder: &Path| format::tfds::shards(folder, self.split.as_deref());
+        let listing = source::list(&patterns, format::is_data, &catalogue)?;
+        if self.split.is_some() && listing.catalogued.is_empty() {
+            let error =
+                Error::argument("only a TensorFlow Datasets folder, with its dataset_info.json, has splits");
+            return Err(error.remedy("Leave out split= (--split), and name the files with a pattern"));
+        }
+        self.open_listing(listing, std::env::current_dir().unwrap_or_default())
+    }
+
+    /// Opens what [`Dataset::whereabouts`] gave, perhaps in another process.
+    #[doc(hidden)]
+    pub fn open_again(&self, (files, base, metadata): Whereabouts) -> Result<Dataset> {
+        self.open_listing(
+            Listing { files, catalogued: metadata.into_iter().collect(), passed_over: Vec::new() },
+            base,
+        )
+    }
+
+    fn open_listing(&self, listing: Listing, base: PathBuf) -> Result<Dataset> {
+        let (pacing, named) = (self.pacing()?, self.format.as_deref().map(format::named).transpose()?);
+        self.read_schema(
+            Arc::new(Files::new(listing, base, self.infer == Infer::All, named, self.limits)?),
+            pacing,
+        )
     }
 
     /// Opens the files of `dataset` with these options.
     #[doc(hidden)]
     pub fn reopen(&self, dataset: &Dataset) -> Result<Dataset> {
-        self.read_schema(dataset.files.clone(), dataset.passed_over.clone(), self.pacing()?)
+        self.read_schema(dataset.files.clone(), self.pacing()?)
     }
 
-    fn read_schema(&self, files: Arc<Files>, passed_over: Arc<[PathBuf]>, pacing: Pacing) -> Result<Dataset> {
+    fn read_schema(&self, files: Arc<Files>, pacing: Pacing) -> Result<Dataset> {
         let settled = self.fields.as_ref().filter(|_| self.infer == Infer::Sample).and_then(|fields| {
             Some(Sample::glance(&files))
-                .filter(|glance| glance.survey.records > 0 && self.resolver(glance).settles(fields))
+                .filter(|glance| glance.survey.records > 0 && self.resolver(&files, glance).settles(fields))
         });
         let is_glance = settled.is_some();
-        let sample = settled.map_or_else(
-            || {
-                let selection =
-                    if self.infer == Infer::All { Selection::all(&files) } else { Selection::sample(&files) };
-                Sample::take(&files, selection, pacing, &self.cancelled)
-            },
-            Ok,
-        )?;
-        let resolved = self.resolver(&sample).schema(self.fields.as_ref());
+        let sample = settled.map_or_else(|| self.sample(&files, pacing), Ok)?;
+        let resolved = self.resolver(&files, &sample).schema(self.fields.as_ref());
         let (schema, warnings) = match (resolved, &sample.fault) {
             // With nothing good before the fault, or a name that may lie behind it, the fault is the news.
             (_, Some(fault)) if sample.survey.records == 0 => return Err(fault.clone()),
@@ -131,19 +163,27 @@ impl Options {
             }
             (resolved, _) => resolved?,
         };
-        let plan = Arc::new(Plan::new(schema, &files, &sample, self.fields.is_none())?);
-        Ok(Dataset {
-            files,
-            passed_over,
-            plan,
-            pacing,
-            sample: (!is_glance).then(|| Arc::new(sample)),
-            warnings,
-        })
+        let query = Query { fields: schema.fields, all: self.fields.is_none(), ..Query::default() };
+        let plan = Arc::new(Plan::new(query, &files, &sample)?);
+        let (options, sample) = (Arc::new(self.clone()), Arc::new(sample));
+        Ok(Dataset { files, plan, pacing, options, sample, is_glance, warnings, skipped: Losses::default() })
     }
 
-    fn resolver<'a>(&self, sample: &'a Sample) -> Resolver<'a> {
-        Resolver { survey: &sample.survey, complete: sample.complete, widen: self.infer == Infer::All }
+    pub(super) fn sample(&self, files: &Arc<Files>, pacing: Pacing) -> Result<Sample> {
+        let selection =
+            if self.infer == Infer::All { Selection::all(files) } else { Selection::sample(files) };
+        Sample::take(files, selection.on_error(self.on_error), pacing, &self.cancelled)
+    }
+
+    pub(super) fn resolver<'a>(&self, files: &'a Files, sample: &'a Sample) -> Resolver<'a> {
+        let (widen, decode) = (self.infer == Infer::All, !self.undecoded);
+        Resolver {
+            survey: &sample.survey,
+            described: &files.described,
+            complete: sample.complete,
+            widen,
+            decode,
+        }
     }
 
     fn pacing(&self) -> Result<Pacing> {

@@ -1,176 +1,180 @@
-//! From a schema to the steps that make its batches: parse, cast or decode, shape, fill in.
+//! How records become a batch: parse, filter, finish each field.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::Batch;
 use super::files::Files;
+use super::filter::Condition;
+use super::finish::{Finisher, Surroundings};
 use super::infer::Sample;
 use crate::buffer::Buffer;
-use crate::codec;
-use crate::column::{Absent, Column, Sizes, Value};
+use crate::column::Column;
 use crate::error::{Error, ErrorKind, Partial, Result};
 use crate::format::{Parser, Request, Run, Table, Want};
 use crate::limits::Limits;
-use crate::schema::{DType, Dim, Field, Place, Schema};
+use crate::schema::{Encoding, Field, Place, Schema};
+
+/// What a plan is made from.
+#[derive(Clone, Default)]
+pub(super) struct Query {
+    pub fields: Vec<Field>,
+    /// Whether those stand for every stored field.
+    pub all: bool,
+    pub conditions: Vec<Arc<Condition>>,
+    /// Whether batches say where each record lies.
+    pub locates: bool,
+}
 
 pub(super) struct Plan {
+    pub query: Query,
     pub schema: Arc<Schema>,
     parser: Box<dyn Parser>,
-    /// For each field: what becomes of an absent value, and of an absent step.
-    absent: Vec<(Absent, Absent)>,
-    /// Stored fields that give dimensions. Their columns follow those of the fields.
-    sizes: Vec<String>,
+    /// For the fields of the conditions, and then for those of the schema.
+    finishers: Vec<Finisher>,
+    /// The wants of each finisher: how many, and whether the first is a scalar.
+    stored: Vec<(usize, bool)>,
     limits: Limits,
     from_sample: bool,
-    /// Bytes that every record takes in a batch.
-    pub row_size: usize,
+}
+
+/// A batch, and how far it got.
+pub(super) struct Attempt {
+    pub batch: Batch,
+    /// The record that ended it, counted in the runs, with what is wrong with it.
+    pub fault: Option<(usize, Error)>,
 }
 
 impl Plan {
-    /// `all` says that the schema stands for every stored field.
-    pub fn new(schema: Schema, files: &Files, sample: &Sample, all: bool) -> Result<Self> {
-        let (mut absent, mut row_size) = (Vec::new(), 0usize);
-        for field in &schema.fields {
-            let in_field = |error: Error| error.in_field(&field.name);
-            let size = field
-                .dims
-                .iter()
-                .filter_map(Dim::fixed)
-                .fold(field.dtype.size().max(1), |size, dim| size.saturating_mul(dim.max(1)));
-            files.limits.check_value(size as u64).map_err(in_field)?;
-            let is_fixed = field.shape().iter().all(Option::is_some);
-            row_size = row_size.saturating_add(if is_fixed { size } else { 8 });
-            let value = Absent::new(field.default.as_ref(), field.dtype, &field.dims).map_err(in_field)?;
-            absent.push(match value {
-                Absent::Missing if field.steps => (Absent::Missing, value),
-                _ if field.steps => (Absent::Blank, value),
-                _ => (value, Absent::Missing),
-            });
-        }
-        let mut wants: Vec<Want> =
-            schema.fields.iter().filter(|field| field.place != Place::File).map(want).collect();
-        let mut sizes = Vec::new();
-        for (field, dim) in
-            schema.fields.iter().flat_map(|field| field.dims.iter().map(move |dim| (field, dim)))
-        {
-            if let Dim::Field(name) = dim
-                && !sizes.contains(name)
-            {
-                sizes.push(name.clone());
-                let (label, name) = (field.name.clone(), name.clone());
-                wants.push(Want {
-                    label,
-                    name,
-                    place: Place::Value,
-                    dtype: DType::Int64,
-                    scalar: true,
-                    guessed: false,
-                });
-            }
-        }
+    pub fn new(query: Query, files: &Files, sample: &Sample) -> Result<Self> {
+        let fields = query.conditions.iter().flat_map(|condition| &condition.fields).chain(&query.fields);
+        let finishers =
+            fields.map(|field| Finisher::new(field.clone(), &files.limits)).collect::<Result<Vec<_>>>()?;
+        let stored = finishers
+            .iter()
+            .map(|it| (it.wants().count(), it.wants().next().is_some_and(|want| want.scalar)))
+            .collect();
+        let wants: Vec<Want> =
+            finishers.iter().flat_map(Finisher::wants).filter(|want| want.place != Place::File).collect();
         let is_twin = |name: &&String| {
             [Place::Value, Place::Steps].iter().all(|&place| sample.survey.get(name, place).is_some())
         };
-        let twins = wants.iter().map(|want| &want.name).filter(is_twin).cloned().collect();
-        let request = Request { wants, all: all && !sample.survey.is_opaque(), twins, limits: files.limits };
+        let twins: HashSet<String> = wants.iter().map(|want| &want.name).filter(is_twin).cloned().collect();
+        let request =
+            Request { wants, all: query.all && !sample.survey.is_opaque(), twins, limits: files.limits };
         Ok(Self {
-            schema: Arc::new(schema),
+            schema: Arc::new(Schema { fields: query.fields.clone() }),
+            query,
             parser: files.format.parser(request),
-            absent,
-            sizes,
+            finishers,
+            stored,
             limits: files.limits,
             from_sample: !sample.complete && sample.fault.is_none(),
-            row_size,
         })
     }
 
-    pub fn batch(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Batch> {
-        let Partial { good: Table { mut len, mut columns }, mut fault } = self.parser.parse(runs, scratch);
-        let size_columns = columns.split_off(columns.len() - self.sizes.len());
-        let size_of = |name: &str, row: usize| {
-            let column = self.sizes.iter().zip(&size_columns).find(|(known, _)| *known == name);
-            let size = match column.map(|(_, column)| column.value(row)) {
-                Some(Value::Array(size)) => size.elements::<i64>().and_then(|size| size[0].try_into().ok()),
-                _ => None,
-            };
-            size.ok_or_else(|| {
-                Error::schema(format!("{name:?}, which gives one of its dimensions, is missing or negative"))
-            })
-        };
-        let mut stored = columns.into_iter();
-        let mut columns = Vec::with_capacity(self.absent.len());
-        for (field, absent) in self.schema.fields.iter().zip(&self.absent) {
-            let stored = if field.place == Place::File { None } else { stored.next() };
-            let mut column = stored.unwrap_or_else(|| paths(runs, want(field).scalar));
-            column.truncate(len);
-            let finished = self.finish(field, absent, column, &size_of);
-            if let Some(earlier) = finished.fault {
-                (len, fault) = (finished.good.len(), Some(earlier.in_field(&field.name)));
-            }
-            columns.push(finished.good);
-        }
-        if fault.is_some() {
-            columns.iter_mut().for_each(|column| column.truncate(len));
-        }
-        let fault = fault.map(|fault| Run::locate(runs, len, self.advise(fault)));
-        Partial { good: Batch { schema: self.schema.clone(), len, columns }, fault }
+    /// Bytes that every record takes in a batch.
+    pub fn row_size(&self) -> usize {
+        self.finishers.iter().fold(0, |size, finisher| size.saturating_add(finisher.row_size))
     }
 
-    fn finish(
-        &self,
-        field: &Field,
-        (absent, absent_step): &(Absent, Absent),
-        stored: Column,
-        sizes: Sizes<'_>,
-    ) -> Partial<Column> {
-        let value = |stored: Column, sizes: Sizes<'_>| match &field.encoding {
-            Some(encoding) => codec::decode(encoding, field, stored, sizes, &self.limits),
-            None if field.dims.is_empty() => stored.cast(field.dtype),
-            None => stored.cast(field.dtype).then(|flat| flat.reshape(&field.dims, sizes)),
-        };
-        let shaped = if !field.steps {
-            value(stored, sizes)
-        } else if field.place == Place::Steps || field.encoding.is_some() {
-            stored.map_items(|steps, offsets| {
-                let row_of = |step: usize| offsets[1..].partition_point(|&end| end as usize <= step);
-                value(steps, &|name, step| sizes(name, row_of(step))).then(|steps| absent_step.apply(steps))
-            })
-        } else {
-            stored
-                .cast(field.dtype)
-                .then(|flat| flat.reshape(&[&[Dim::Any], &field.dims[..]].concat(), sizes))
-        };
-        shaped.then(|column| absent.apply(column))
+    /// A cautious guess at the bytes of output for each stored byte.
+    pub fn growth(&self) -> f64 {
+        let expands = |field: &Field| matches!(field.encoding, Some(Encoding::Image(_) | Encoding::Zlib(_)));
+        if self.schema.fields.iter().any(expands) { 64.0 } else { 2.0 }
+    }
+
+    pub fn batch(&self, runs: &[Run], scratch: &mut Buffer) -> Attempt {
+        let Partial { good: Table { len, columns }, fault } = self.parser.parse(runs, scratch);
+        let mut parsed = columns.into_iter();
+        let mut stored = self.finishers.iter().zip(&self.stored).map(|(finisher, &(count, scalar))| {
+            let path = (finisher.field.place == Place::File).then(|| paths(runs, scalar));
+            (finisher, path.into_iter().chain(parsed.by_ref()).take(count).collect::<Vec<Column>>())
+        });
+        let mut rows =
+            Rows { runs, kept: None, len, fault: fault.map(|fault| (len, fault)), limits: &self.limits };
+        for condition in &self.query.conditions {
+            let columns: Vec<Column> = stored
+                .by_ref()
+                .take(condition.fields.len())
+                .map(|(it, stored)| rows.finish(it, stored))
+                .collect();
+            let kept: Vec<usize> =
+                condition.matches(&columns, rows.len).map(|row| rows.record(row)).collect();
+            (rows.len, rows.kept) = (kept.len(), Some(kept));
+        }
+        let mut columns: Vec<Column> =
+            stored.map(|(finisher, stored)| rows.finish(finisher, stored)).collect();
+        if rows.fault.is_some() {
+            columns.iter_mut().for_each(|column| column.truncate(rows.len));
+        }
+        let located = (0..rows.len)
+            .take_while(|_| self.query.locates)
+            .filter_map(|row| Run::place(runs, rows.record(row)));
+        let places = located.map(|(file, record, offset)| (file.clone(), record, offset)).collect();
+        let fault = rows.fault.map(|(record, fault)| (record, Run::locate(runs, record, self.advise(fault))));
+        Attempt { batch: Batch { schema: self.schema.clone(), len: rows.len, columns, places }, fault }
     }
 
     /// Says what mends a record that does not fit its field.
     fn advise(&self, fault: Error) -> Error {
-        match fault
-            .field()
-            .and_then(|name| self.schema.field(name))
-            .filter(|_| fault.kind() == ErrorKind::Schema)
-        {
-            Some(field) if (field.guessed_dtype || field.guessed_shape) && self.from_sample => {
-                fault.beyond_sample()
+        let Some(field) =
+            self.finishers.iter().map(|it| &it.field).find(|field| Some(field.name()) == fault.field())
+        else {
+            return fault;
+        };
+        let guessed = field.guessed_dtype || field.guessed_shape;
+        match (fault.kind(), field.encoding) {
+            (ErrorKind::Corrupt, Some(_)) | (ErrorKind::Schema, Some(Encoding::Raw(_))) if guessed || fault.kind() == ErrorKind::Corrupt => {
+                fault.remedy("Pass over such records with on_error=\"skip\" (--on-error skip), or read the field with dtype=\"bytes\"")
             }
-            Some(field) if field.guessed_dtype && field.guessed_shape => {
+            (ErrorKind::Schema, _) if guessed && self.from_sample => fault.beyond_sample(),
+            (ErrorKind::Schema, _) if field.guessed_dtype && field.guessed_shape => {
                 fault.remedy("Other records differ: declare the field, or select the others")
             }
-            Some(_) => fault.remedy("Check its declaration against `unspool inspect`"),
-            None => fault,
+            (ErrorKind::Schema, _) => fault.remedy("Check its declaration against `unspool inspect`"),
+            _ => fault,
         }
     }
 }
 
-fn want(field: &Field) -> Want {
-    let flat_steps = field.steps && field.place != Place::Steps;
-    Want {
-        label: field.name.clone(),
-        name: field.source.clone(),
-        place: field.place,
-        dtype: if field.encoding.is_some() { DType::Bytes } else { field.dtype },
-        scalar: field.encoding.is_none() && field.dims.is_empty() && !flat_steps,
-        guessed: field.guessed_dtype,
+/// The records that are still in the batch.
+struct Rows<'a> {
+    runs: &'a [Run],
+    /// Their numbers in the runs, once a condition has left some out.
+    kept: Option<Vec<usize>>,
+    len: usize,
+    fault: Option<(usize, Error)>,
+    limits: &'a Limits,
+}
+
+impl Rows<'_> {
+    fn record(&self, row: usize) -> usize {
+        self.kept.as_ref().map_or(row, |kept| kept[row])
+    }
+
+    /// A fault here lies before any earlier one, and ends the batch in its place.
+    fn finish(&mut self, finisher: &Finisher, mut stored: Vec<Column>) -> Column {
+        for column in &mut stored {
+            match &self.kept {
+                Some(kept) if kept.len() < column.len() => {
+                    *column = column.joined(kept[..self.len].iter().map(|&row| (&*column, row..row + 1)))
+                }
+                _ => column.truncate(self.len),
+            }
+        }
+        let own = stored.remove(0);
+        let seed_of_row = |row| {
+            Run::place(self.runs, self.record(row))
+                .map_or(0, |(file, record, _)| crate::hash::seed(&[file.index as u64, record]))
+        };
+        let Partial { good, fault } = finisher
+            .finish(own, Surroundings { limits: self.limits, helpers: &stored, seed_of_row: &seed_of_row });
+        if let Some(fault) = fault {
+            (self.len, self.fault) =
+                (good.len(), Some((self.record(good.len()), fault.in_field(&finisher.field.name))));
+        }
+        good
     }
 }
 

@@ -1,10 +1,9 @@
 //! What `inspect` shows of a dataset.
 
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
-use super::infer::{Sample, Selection};
+use super::cuts::Cut;
+use super::infer::Selection;
 use super::{Batches, Dataset};
 use crate::error::{Error, Result};
 use crate::schema::{Field, Place};
@@ -34,15 +33,7 @@ impl Dataset {
     /// Sizes and counts for `inspect`.
     #[doc(hidden)]
     pub fn summary(&self) -> Result<Summary> {
-        let sample = match &self.sample {
-            Some(sample) => sample.clone(),
-            None => Arc::new(Sample::take(
-                &self.files,
-                Selection::sample(&self.files),
-                self.pacing,
-                &AtomicBool::new(false),
-            )?),
-        };
+        let sample = self.full_sample()?;
         let (size, surveyed) =
             (self.files.sources.iter().map(|source| source.size).sum::<Option<u64>>(), sample.survey.records);
         let estimate = |size: u64| (surveyed as f64 * size as f64 / sample.stored.max(1.0)) as u64;
@@ -54,7 +45,7 @@ impl Dataset {
         };
         Ok(Summary {
             compressions: sample.compressions.iter().map(|it| it.map_or("none", Compression::name)).collect(),
-            passed_over: self.passed_over.to_vec(),
+            passed_over: self.files.passed_over.clone(),
             size,
             surveyed,
             exact: sample.complete,
@@ -67,6 +58,6 @@ impl Dataset {
     /// The records that a sample covers.
     #[doc(hidden)]
     pub fn sampled(&self) -> Batches {
-        self.read(self.plan.clone(), Selection::sample(&self.files), self.pacing)
+        self.read(Selection::sample(&self.files), self.pacing, Cut::AsDelivered)
     }
 }

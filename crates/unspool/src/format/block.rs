@@ -15,6 +15,7 @@ pub(super) const GROUP_SIZE: usize = BLOCK_SIZE * 3 / 2;
 const PAGE: usize = 4096;
 
 /// A file that is being read.
+#[derive(Debug)]
 pub(crate) struct Opened {
     /// Its place in the scan.
     pub index: usize,
@@ -99,16 +100,33 @@ impl Run {
         Self { block: self.block.clone(), rows }
     }
 
-    /// Adds the place of record `row` of `runs` to an error.
-    pub fn locate(runs: &[Self], mut row: usize, error: Error) -> Error {
+    /// The file, number and offset of record `row` of `runs`.
+    pub fn place(runs: &[Self], mut row: usize) -> Option<(&Arc<Opened>, u64, u64)> {
         for run in runs {
             if row < run.len() {
                 let (block, row) = (&run.block, run.rows.start + row);
-                return block.file.locate(error, block.first_record + row as u64, block.bounds[row]);
+                return Some((&block.file, block.first_record + row as u64, block.bounds[row]));
             }
             row -= run.len();
         }
-        error
+        None
+    }
+
+    /// Adds the place of record `row` of `runs` to an error.
+    pub fn locate(runs: &[Self], row: usize, error: Error) -> Error {
+        match Self::place(runs, row) {
+            Some((file, record, offset)) => file.locate(error, record, offset),
+            None => error,
+        }
+    }
+
+    pub fn slice(runs: &[Self], mut rows: Range<usize>) -> Vec<Self> {
+        let part = |run: &Self| {
+            let own = run.rows.start + rows.start.min(run.len())..run.rows.start + rows.end.min(run.len());
+            rows = rows.start.saturating_sub(run.len())..rows.end.saturating_sub(run.len());
+            (!own.is_empty()).then(|| Self { block: run.block.clone(), rows: own })
+        };
+        runs.iter().filter_map(part).collect()
     }
 
     /// Shows `visit` the records in groups of at most `most` that fit the cache, and sums the

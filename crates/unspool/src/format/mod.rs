@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 pub(crate) use block::{Block, Opened, Run};
 pub(crate) use detect::{detect, is_data};
+pub(crate) use tfrecord::tfds;
 
 use crate::buffer::Buffer;
 use crate::column::Column;

@@ -10,9 +10,9 @@ use crate::limits::Limits;
 pub(crate) enum Wire<'a> {
     Varint(u64),
     Fixed32(&'a [u8]),
+    Fixed64(&'a [u8]),
     Delimited(&'a [u8]),
-    /// A 64-bit value or a group.
-    Other,
+    Group,
 }
 
 #[cold]
@@ -63,14 +63,14 @@ fn any_field<'a>(message: &mut &'a [u8], limits: &Limits) -> Result<(u64, Wire<'
         }
         let (payload, rest) = match tag & 7 {
             0 => varint::read(tail).map(|(value, rest)| (Wire::Varint(value), rest)),
-            1 => tail.get(8..).map(|rest| (Wire::Other, rest)),
+            1 => tail.split_at_checked(8).map(|(value, rest)| (Wire::Fixed64(value), rest)),
             2 => delimited(tail).map(|(content, rest)| (Wire::Delimited(content), rest)),
             3 => {
                 open_groups.push(number);
                 limits.check_nesting(open_groups.len())?;
-                Some((Wire::Other, tail))
+                Some((Wire::Group, tail))
             }
-            4 if open_groups.pop() == Some(number) => Some((Wire::Other, tail)),
+            4 if open_groups.pop() == Some(number) => Some((Wire::Group, tail)),
             5 => tail.split_at_checked(4).map(|(value, rest)| (Wire::Fixed32(value), rest)),
             _ => return Err(malformed("a field has no valid wire type")),
         }

@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-use super::{DType, Schema};
+use super::{Channels, DType, Encoding, Image, Raw, Schema};
+
+/// TFDS keeps the values of nested sequences under this ending, and their lengths beside them.
+pub(crate) const RAGGED_VALUES: &str = "/ragged_flat_values";
 
 /// One dimension of a declared shape.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,12 +17,23 @@ pub enum Dim {
     Any,
     /// The value of this stored field in the same record.
     Field(String),
+    /// One of a stored field's values, which are a shape of this rank for each step.
+    #[doc(hidden)]
+    Listed { source: String, axis: usize, rank: usize },
 }
 
 impl Dim {
     pub(crate) fn fixed(&self) -> Option<usize> {
         match self {
             Self::Fixed(size) => Some(*size),
+            _ => None,
+        }
+    }
+
+    /// The stored field that holds the size.
+    pub(crate) fn source(&self) -> Option<&str> {
+        match self {
+            Self::Field(source) | Self::Listed { source, .. } => Some(source),
             _ => None,
         }
     }
@@ -42,33 +56,9 @@ impl fmt::Display for Dim {
         match self {
             Self::Fixed(size) => write!(out, "{size}"),
             Self::Any => out.write_str("None"),
-            Self::Field(name) => write!(out, "{name:?}"),
+            Self::Field(name) | Self::Listed { source: name, .. } => write!(out, "{name:?}"),
         }
     }
-}
-
-/// What stored bytes mean.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Encoding {
-    Raw(Raw),
-}
-
-impl Encoding {
-    pub fn name(&self) -> &str {
-        match self {
-            Self::Raw(_) => "raw",
-        }
-    }
-}
-
-/// Elements back to back, in row-major order.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Raw {
-    pub big_endian: bool,
-    /// Stored as the upper halves of float32, a type that NumPy lacks.
-    pub bfloat16: bool,
-    /// Each stored value is padded with zeros or cut to this many bytes.
-    pub fixed_length: Option<usize>,
 }
 
 /// How to read one field. What it leaves unsaid is inferred.
@@ -87,7 +77,11 @@ pub struct Declaration {
     pub(crate) dtype: Option<DType>,
     /// Of one step, where there are steps.
     pub(crate) dims: Option<Vec<Dim>>,
-    pub(crate) steps: bool,
+    /// Sequences around the value.
+    pub(crate) steps: usize,
+    /// What the stored values are, where that is neither evident nor `dtype`.
+    pub(crate) stored_dtype: Option<DType>,
+    pub(crate) class_names: Option<Vec<String>>,
     pub(crate) encoding: Option<Encoding>,
     pub(crate) default: Option<serde_json::Value>,
 }
@@ -95,12 +89,30 @@ pub struct Declaration {
 impl Declaration {
     /// Stored values as an array.
     pub fn tensor() -> Self {
-        Self { source: None, dtype: None, dims: None, steps: false, encoding: None, default: None }
+        Self {
+            source: None,
+            dtype: None,
+            dims: None,
+            steps: 0,
+            stored_dtype: None,
+            class_names: None,
+            encoding: None,
+            default: None,
+        }
     }
 
     /// Stored bytes as little-endian elements.
     pub fn raw(dtype: DType, shape: impl IntoIterator<Item = Dim>) -> Self {
-        Self { encoding: Some(Encoding::Raw(Raw::default())), ..Self::tensor().dtype(dtype).shape(shape) }
+        Self { encoding: Some(Encoding::Raw(Raw::PLAIN)), ..Self::tensor().dtype(dtype).shape(shape) }
+    }
+
+    /// An image file as height x width x channels.
+    pub fn image(image: Image) -> Self {
+        let declaration = Self { encoding: Some(Encoding::Image(image)), ..Self::tensor() };
+        match image.channels {
+            Channels::AsStored => declaration,
+            _ => declaration.dtype(DType::UInt8).shape(image.dims(Dim::Any)),
+        }
     }
 
     /// A stored field just as inference finds it, missing where it is absent.
@@ -132,8 +144,21 @@ impl Declaration {
 
     /// One such value for each step of a sequence, which adds a first dimension.
     pub fn steps(self) -> Self {
-        Self { steps: true, ..self }
+        Self { steps: self.steps + 1, ..self }
     }
+
+    /// Every stored field that it reads.
+    pub(super) fn stored_parts(&self) -> Vec<String> {
+        let source = self.source.as_deref().unwrap_or_default();
+        let dims = self.dims.iter().flatten().filter_map(Dim::source);
+        dims.chain([source]).map(str::to_owned).chain(row_lengths(source, self.steps)).collect()
+    }
+}
+
+/// The stored fields that divide a flat list into nested sequences, from the outside in.
+pub(super) fn row_lengths(source: &str, steps: usize) -> impl Iterator<Item = String> {
+    let base = source.strip_suffix(RAGGED_VALUES);
+    (1..steps).filter_map(move |depth| Some(format!("{}/ragged_row_lengths_{}", base?, depth - 1)))
 }
 
 /// The fields to read: output names with their declarations, in order.

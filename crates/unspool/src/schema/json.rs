@@ -4,17 +4,22 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value, json};
 
-use super::{DType, Declaration, Dim, Encoding, Fields, Number, Raw, Schema};
+use super::{Channels, DType, Declaration, Dim, Encoding, Fields, Fit, Image, Number, Raw, Schema};
 use crate::error::{Error, Result};
 
 const VERSION: u64 = 1;
-const KEYS: &str = "source, dtype, shape, steps, encoding, default, byte_order, fixed_length";
+const KEYS: &str = "source, dtype, shape, steps, encoding, default, stored_dtype, class_names, byte_order, \
+    fixed_length, channels, size, fit, crop_fraction, flip";
+const FITS: [(&str, Fit); 4] =
+    [("stretch", Fit::Stretch), ("pad", Fit::Pad), ("crop", Fit::Crop), ("random_crop", Fit::RandomCrop)];
 
 impl Fields {
     /// Reads a schema file: what `unspool inspect --json` prints, or only its `schema` member.
     pub fn from_json(text: &str) -> Result<Self> {
-        let root: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-            .map_err(|error| Error::argument(format!("the schema is not JSON: {error}")))?;
+        let root: Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+            let error = Error::argument(format!("the schema is not JSON: {error}"));
+            if text.contains("NaN") { error.remedy("Write NaN in quotes, as \"NaN\"") } else { error }
+        })?;
         let fields = match root.get("version").and_then(Value::as_u64) {
             Some(VERSION) => &root["schema"],
             Some(other) => {
@@ -51,32 +56,47 @@ fn declaration_json(declaration: &Declaration) -> Value {
             Dim::Fixed(size) => json!(size),
             Dim::Any => Value::Null,
             Dim::Field(name) => json!(name),
+            Dim::Listed { source, axis, rank } => json!({"source": source, "axis": axis, "rank": rank}),
         };
         out["shape"] =
-            declaration.steps.then_some(Value::Null).into_iter().chain(dims.iter().map(dim)).collect();
+            std::iter::repeat_n(Value::Null, declaration.steps).chain(dims.iter().map(dim)).collect();
     }
-    if declaration.steps {
-        out["steps"] = json!(true);
-    }
-    if let Some(encoding) = &declaration.encoding {
-        out["encoding"] = json!(encoding.name());
-        let Encoding::Raw(raw) = encoding;
-        if raw.big_endian {
-            out["byte_order"] = json!("big");
+    let mut set = |key: &str, value: Option<Value>| value.into_iter().for_each(|value| out[key] = value);
+    set(
+        "steps",
+        (declaration.steps > 0)
+            .then(|| if declaration.steps == 1 { json!(true) } else { json!(declaration.steps) }),
+    );
+    set("encoding", declaration.encoding.map(|encoding| json!(encoding.name())));
+    set("stored_dtype", declaration.stored_dtype.map(|dtype| json!(dtype.name())));
+    match declaration.encoding {
+        Some(Encoding::Raw(raw) | Encoding::Zlib(raw)) => {
+            set("byte_order", raw.big_endian.then(|| json!("big")));
+            set(
+                if declaration.stored_dtype.is_some() { "stored_dtype" } else { "dtype" },
+                raw.bfloat16.then(|| json!("bfloat16")),
+            );
+            set("fixed_length", raw.fixed_length.map(Value::from));
         }
-        if raw.bfloat16 {
-            out["dtype"] = json!("bfloat16");
+        Some(Encoding::Image(image)) => {
+            set(
+                "channels",
+                match image.channels {
+                    Channels::Count(count) => Some(json!(count)),
+                    Channels::AsStored => None,
+                    Channels::Indices => Some(json!("indices")),
+                },
+            );
+            set("size", image.size.map(|size| json!(size)));
+            set("fit", FITS[1..].iter().find(|(_, fit)| *fit == image.fit).map(|(name, _)| json!(name)));
+            set("crop_fraction", (image.crop_fraction < 1.0).then(|| json!(image.crop_fraction)));
+            set("flip", image.flip.then(|| json!(true)));
         }
-        if let Some(length) = raw.fixed_length {
-            out["fixed_length"] = json!(length);
-        }
+        _ => {}
     }
-    if let Some(source) = &declaration.source {
-        out["source"] = json!(source);
-    }
-    if let Some(default) = &declaration.default {
-        out["default"] = default.clone();
-    }
+    set("source", declaration.source.as_deref().map(Value::from));
+    set("default", declaration.default.clone());
+    set("class_names", declaration.class_names.as_deref().map(Value::from));
     out
 }
 
@@ -85,25 +105,54 @@ fn declaration(value: &Value) -> Result<Declaration> {
         return Ok(Declaration::stored(source));
     }
     let members = value.as_object().ok_or_else(|| expected("a stored name or a declaration", value))?;
-    let (mut out, mut raw, mut encoding) = (Declaration::tensor(), Raw::default(), None);
+    let (mut out, mut raw, mut image) = (Declaration::tensor(), Raw::PLAIN, Image::AS_STORED);
     for (key, value) in members {
-        let text = || value.as_str().ok_or_else(|| expected(&format!("text for {key:?}"), value));
+        let wrong = |what: &str| expected(&format!("{what} for {key:?}"), value);
+        let text = || value.as_str().ok_or_else(|| wrong("text"));
+        let mut dtype = || {
+            raw.bfloat16 |= value == "bfloat16";
+            text()?.replace("bfloat16", "float32").parse().map(Some)
+        };
         match key.as_str() {
             "default" => out.default = Some(value.clone()),
             _ if value.is_null() && KEYS.split(", ").any(|known| known == key) => {}
             "source" => out.source = Some(text()?.to_owned()),
-            "dtype" if value == "bfloat16" => (out.dtype, raw.bfloat16) = (Some(DType::Float32), true),
-            "dtype" => out.dtype = Some(text()?.parse()?),
+            "dtype" => out.dtype = dtype()?,
+            "stored_dtype" => out.stored_dtype = dtype()?,
             "shape" => out.dims = Some(dims(value)?),
             "steps" => {
-                out.steps = value.as_bool().ok_or_else(|| expected("true or false for \"steps\"", value))?
+                out.steps = value
+                    .as_bool()
+                    .map(usize::from)
+                    .or(size(value))
+                    .filter(|&depth| depth < 64)
+                    .ok_or_else(|| wrong("true, false or a depth"))?
             }
-            "encoding" => encoding = Some(text()?),
+            "class_names" => {
+                out.class_names =
+                    serde_json::from_value(value.clone()).map_err(|_| wrong("a list of names"))?
+            }
+            "encoding" => out.encoding = Some(encoding(text()?)?),
             "byte_order" if value == "big" || value == "little" => raw.big_endian = value == "big",
-            "byte_order" => return Err(expected("\"big\" or \"little\"", value)),
-            "fixed_length" => {
-                raw.fixed_length = Some(size(value).ok_or_else(|| expected("a length", value))?)
+            "byte_order" => return Err(wrong("\"big\" or \"little\"")),
+            "fixed_length" => raw.fixed_length = Some(size(value).ok_or_else(|| wrong("a length"))?),
+            "channels" if value == "indices" => image.channels = Channels::Indices,
+            "channels" => {
+                image.channels = Channels::Count(size(value).ok_or_else(|| wrong("1 to 4 or \"indices\""))?)
             }
+            "size" => {
+                image.size =
+                    serde_json::from_value(value.clone()).map_err(|_| wrong("a height and a width"))?
+            }
+            "fit" => {
+                image.fit = FITS
+                    .iter()
+                    .find(|(name, _)| value == name)
+                    .ok_or_else(|| wrong("stretch, pad, crop or random_crop"))?
+                    .1
+            }
+            "crop_fraction" => image.crop_fraction = value.as_f64().ok_or_else(|| wrong("a number"))?,
+            "flip" => image.flip = value.as_bool().ok_or_else(|| wrong("true or false"))?,
             _ => {
                 return Err(
                     Error::argument(format!("a declaration has no {key:?}")).remedy(format!("Use {KEYS}"))
@@ -111,27 +160,37 @@ fn declaration(value: &Value) -> Result<Declaration> {
             }
         }
     }
-    out.encoding = match encoding {
-        Some("raw") => Some(Encoding::Raw(raw)),
-        Some(other) => {
-            return Err(Error::argument(format!("{other:?} is not an encoding")).remedy("Use \"raw\""));
-        }
-        None if raw != Raw::default() => {
-            return Err(Error::argument(
-                "bfloat16, a byte order and a fixed length belong to the raw encoding",
-            ));
-        }
-        None => None,
-    };
-    if out.steps
-        && let Some(dims) = &mut out.dims
-    {
-        if dims.first() != Some(&Dim::Any) {
+    if let Some(dims) = &mut out.dims {
+        if dims.iter().take_while(|dim| **dim == Dim::Any).count() < out.steps {
             return Err(Error::argument("a shape with steps starts with null, for their number"));
         }
-        dims.remove(0);
+        dims.drain(..out.steps);
+    }
+    match &mut out.encoding {
+        Some(Encoding::Raw(layout) | Encoding::Zlib(layout)) => std::mem::swap(layout, &mut raw),
+        Some(Encoding::Image(options)) => {
+            let implied = Declaration::image(image);
+            (out.dtype, out.dims) = (out.dtype.or(implied.dtype), out.dims.or(implied.dims));
+            std::mem::swap(options, &mut image);
+        }
+        _ => {}
+    }
+    if raw != Raw::PLAIN {
+        return Err(Error::argument("bfloat16, a byte order and a fixed length belong to the raw encoding"));
+    }
+    if image != Image::AS_STORED {
+        return Err(Error::argument(
+            "channels, size, fit, crop_fraction and flip belong to the image encoding",
+        ));
     }
     Ok(out)
+}
+
+fn encoding(name: &str) -> Result<Encoding> {
+    Encoding::ALL.into_iter().find(|encoding| encoding.name() == name).ok_or_else(|| {
+        let known = crate::text::quoted(Encoding::ALL.iter().map(Encoding::name));
+        Error::argument(format!("{name:?} is not an encoding")).remedy(format!("Use one of {known}"))
+    })
 }
 
 fn size(value: &Value) -> Option<usize> {
@@ -144,6 +203,13 @@ fn dims(shape: &Value) -> Result<Vec<Dim>> {
         Value::String(name) => Ok(Dim::Field(name.clone())),
         _ => size(value)
             .map(Dim::Fixed)
+            .or_else(|| {
+                Some(Dim::Listed {
+                    source: value["source"].as_str()?.to_owned(),
+                    axis: size(&value["axis"])?,
+                    rank: size(&value["rank"])?,
+                })
+            })
             .ok_or_else(|| expected("a size, null or a field's name as a dimension", value)),
     };
     shape.as_array().ok_or_else(|| expected("a list of dimensions", shape))?.iter().map(dim).collect()

@@ -1,22 +1,30 @@
 //! Fields, declarations, and what inference has seen.
 
+mod content;
 mod declaration;
 mod dtype;
+mod encoding;
 mod json;
 mod resolve;
 mod survey;
 
 use std::fmt;
 
+pub(crate) use content::Guess;
+pub(crate) use declaration::RAGGED_VALUES;
 pub use declaration::{Declaration, Dim, Fields};
-pub(crate) use declaration::{Encoding, Raw};
 pub(crate) use dtype::with_number_type;
 pub use dtype::{DType, Element, Number};
+pub use encoding::{Channels, Fit, Image};
+pub(crate) use encoding::{Encoding, Raw};
 pub(crate) use json::{bytes_of_json, number_of_json};
-pub(crate) use resolve::Resolver;
+pub(crate) use resolve::{Described, Resolver, suggestion};
 pub(crate) use survey::{Observed, Place, Survey};
 
+use crate::error::{Error, Result};
 use crate::text::{printable, shape_text};
+
+const MOST_DIMS: usize = 30;
 
 /// The name, dtype and shape of one value in every record.
 #[derive(Clone, Debug)]
@@ -27,7 +35,9 @@ pub struct Field {
     pub(crate) dtype: DType,
     /// Of one step, where there are steps.
     pub(crate) dims: Vec<Dim>,
-    pub(crate) steps: bool,
+    pub(crate) steps: usize,
+    pub(crate) stored_dtype: Option<DType>,
+    pub(crate) class_names: Option<Vec<String>>,
     pub(crate) encoding: Option<Encoding>,
     /// `None`: there is no default. JSON null: an absent value stays missing.
     pub(crate) default: Option<serde_json::Value>,
@@ -54,12 +64,17 @@ impl Field {
 
     /// The shape of one record's value, with `None` where a dimension varies.
     pub fn shape(&self) -> Vec<Option<usize>> {
-        self.steps.then_some(None).into_iter().chain(self.dims.iter().map(Dim::fixed)).collect()
+        std::iter::repeat_n(None, self.steps).chain(self.dims.iter().map(Dim::fixed)).collect()
     }
 
     /// Whether the first dimension counts the steps of a sequence.
     pub fn has_steps(&self) -> bool {
-        self.steps
+        self.steps > 0
+    }
+
+    /// What each value of a label stands for, if metadata says.
+    pub fn class_names(&self) -> Option<&[String]> {
+        self.class_names.as_deref()
     }
 
     /// How the value is decoded from stored bytes, if it is.
@@ -74,9 +89,49 @@ impl Field {
             dtype: Some(self.dtype),
             dims: Some(self.dims.clone()),
             steps: self.steps,
-            encoding: self.encoding.clone(),
+            stored_dtype: self.stored_dtype,
+            class_names: self.class_names.clone(),
+            encoding: self.encoding,
             default: self.default.clone(),
         }
+    }
+
+    pub(crate) fn row_lengths(&self) -> impl Iterator<Item = String> {
+        declaration::row_lengths(&self.source, self.steps)
+    }
+
+    /// Whether the parts of the declaration go together.
+    fn check(&self) -> Result<()> {
+        let open = self.dims.iter().filter(|dim| **dim == Dim::Any).count();
+        // Steps that the format does not keep apart, but that lie in one list.
+        let flat_steps = self.steps - usize::from(self.place == Place::Steps);
+        let is_fixed = self.dims.iter().all(|dim| dim.fixed().is_some());
+        let flaw = match self.encoding {
+            _ if self.steps + self.dims.len() > MOST_DIMS => "a value has at most 30 dimensions",
+            _ if flat_steps > 1 + self.row_lengths().count()
+                || (self.place == Place::Steps && self.steps > 2) =>
+            {
+                return Err(Error::schema("the stored field has fewer levels of steps"));
+            }
+            Some(Encoding::Image(image)) => match image.flaw() {
+                Some(flaw) => flaw,
+                None if self.dims.len() != 3 || self.dtype.is_string() => {
+                    "an image is numbers of height x width x channels"
+                }
+                None => return Ok(()),
+            },
+            Some(encoding) if encoding.describes_itself() => return Ok(()),
+            _ if open > 1 => "only one dimension can be None, unless stored fields give the others",
+            Some(_) if self.dtype.is_string() => "raw bytes need a numeric dtype",
+            None if self.dtype.complex_part().is_some() => {
+                "complex numbers are read only from raw bytes or serialized tensors"
+            }
+            None if flat_steps > 0 && !is_fixed => {
+                return Err(Error::schema("it is stored as one list, whose steps need a fixed shape"));
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::argument(flaw))
     }
 
     /// The shape as Python prints it.

@@ -1,8 +1,8 @@
-//! From declarations and a survey to a schema.
+//! From declarations, metadata and a survey to a schema, in that order of authority.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
-use super::{DType, Declaration, Dim, Field, Fields, Observed, Place, Schema, Survey};
+use super::{Channels, DType, Declaration, Dim, Encoding, Field, Fields, Observed, Place, Schema, Survey};
 use crate::error::{Error, Result};
 use crate::text::{nearest, quoted};
 
@@ -10,14 +10,17 @@ const FILE_FIELD: &str = "__file__";
 const RECORD_FIELD: &str = "record";
 /// Tells a feature list from a context feature of the same name.
 const LIST_PREFIX: &str = "feature_lists/";
-/// NumPy's own limit, less one for the batch and one for steps.
-const MOST_DIMS: usize = 30;
+
+/// What metadata says of fields, by name: complete declarations.
+pub(crate) type Described = BTreeMap<String, Declaration>;
 
 pub(crate) struct Resolver<'a> {
     pub survey: &'a Survey,
+    pub described: &'a Described,
     /// Whether the survey covers every record.
     pub complete: bool,
     pub widen: bool,
+    pub decode: bool,
 }
 
 impl Resolver<'_> {
@@ -46,14 +49,18 @@ impl Resolver<'_> {
     pub fn settles(&self, fields: &Fields) -> bool {
         fields.0.iter().all(|(name, declaration)| {
             let source = declaration.source.as_deref().unwrap_or(name);
-            let dims = declaration.dims.iter().flatten();
-            let seen =
-                |name, steps| self.locate(name, steps).is_some_and(|(_, place)| place != Place::Record);
-            source == FILE_FIELD
-                || (declaration.dtype.is_some()
-                    && declaration.dims.is_some()
-                    && seen(source, declaration.steps)
-                    && dims.into_iter().all(|dim| !matches!(dim, Dim::Field(name) if !seen(name, false))))
+            let seen = |name, steps| {
+                let (name, place) = self.locate(name, steps).filter(|(_, place)| *place != Place::Record)?;
+                self.survey.get(name, place)
+            };
+            let (Some(dtype), Some(dims), Some(observed)) =
+                (declaration.dtype, &declaration.dims, seen(source, declaration.steps > 0))
+            else {
+                return source == FILE_FIELD;
+            };
+            let encoding_is_open =
+                declaration.encoding.is_none() && !dtype.is_string() && observed.dtype(false) == DType::Bytes;
+            !encoding_is_open && dims.iter().filter_map(Dim::source).all(|name| seen(name, false).is_some())
         })
     }
 
@@ -62,16 +69,36 @@ impl Resolver<'_> {
         if self.survey.is_opaque() {
             return vec![RECORD_FIELD.to_owned()];
         }
+        let described = || self.described.keys().filter_map(|name| Some((name, self.description(name)?)));
+        let parts: HashSet<String> = described().flat_map(|(_, it)| it.stored_parts()).collect();
         let name = |(name, place): &(String, Place)| match place {
             Place::Steps if self.survey.get(name, Place::Value).is_some() => format!("{LIST_PREFIX}{name}"),
             _ => name.clone(),
         };
-        let mut names: Vec<String> = self.survey.fields.keys().map(name).collect();
+        let mut names: Vec<String> =
+            self.survey.fields.keys().map(name).filter(|name| !parts.contains(name)).collect();
+        names.extend(described().map(|(name, _)| name.clone()));
         names.sort();
+        names.dedup();
         names
     }
 
-    fn locate<'n>(&self, source: &'n str, steps: bool) -> Option<(&'n str, Place)> {
+    /// Metadata that the records bear out.
+    fn description(&self, name: &str) -> Option<&Declaration> {
+        let it = self.described.get(name)?;
+        let is_bytes = it.encoding.is_some() || it.dtype.is_some_and(DType::is_string);
+        let observed =
+            self.survey.get(it.source.as_deref()?, Place::Value).filter(|observed| observed.present > 0);
+        // Undecoded, the shape that lies in another field would be lost.
+        let usable = self.decode || it.dims.iter().flatten().all(|dim| dim.source().is_none());
+        (usable && observed.is_none_or(|observed| (observed.dtype(false) == DType::Bytes) == is_bytes))
+            .then_some(it)
+    }
+
+    fn locate<'n>(&'n self, source: &'n str, steps: bool) -> Option<(&'n str, Place)> {
+        if let Some(stored) = self.description(source).and_then(|it| it.source.as_deref()) {
+            return Some((stored, Place::Value));
+        }
         let order = if steps { [Place::Steps, Place::Value] } else { [Place::Value, Place::Steps] };
         let list = source.strip_prefix(LIST_PREFIX).map(|name| (name, Place::Steps));
         let stored = order.map(|place| (source, place)).into_iter().chain(list);
@@ -82,10 +109,10 @@ impl Resolver<'_> {
         })
     }
 
-    fn field(&self, name: &str, declaration: &Declaration) -> Result<Field> {
+    pub fn field(&self, name: &str, declaration: &Declaration) -> Result<Field> {
         let wanted = declaration.source.as_deref().unwrap_or(name);
-        let unseen = (wanted, if declaration.steps { Place::Steps } else { Place::Value });
-        let (source, place) = match self.locate(wanted, declaration.steps) {
+        let unseen = (wanted, if declaration.steps > 0 { Place::Steps } else { Place::Value });
+        let (source, place) = match self.locate(wanted, declaration.steps > 0) {
             Some(found) => found,
             None if self.survey.records == 0 || (may_be_absent(declaration) && !self.survey.is_opaque()) => {
                 unseen
@@ -94,67 +121,101 @@ impl Resolver<'_> {
         };
         let nothing = Observed::default();
         let observed = self.survey.get(source, place).unwrap_or(&nothing);
-        let stored_dtype = if place == Place::File { DType::Str } else { observed.dtype(self.widen) };
-        let mut field = Field {
+        let base = self.base(declaration, self.description(wanted), observed, source, place);
+        let dtype = declaration
+            .dtype
+            .or(base.dtype)
+            .ok_or_else(|| Error::argument("its dtype cannot be inferred: declare it"))?;
+        // A flat list takes any shape; other steps are there whether or not they are declared.
+        let is_flat = declaration.dims.is_some() && base.encoding.is_none();
+        let least_steps =
+            if is_flat && base.steps < 2 { usize::from(place == Place::Steps) } else { base.steps };
+        let steps = declaration.steps.max(least_steps);
+        let added = steps - declaration.steps;
+        let dims = match &declaration.dims {
+            Some(dims) if added == 0 => dims.clone(),
+            Some(dims)
+                if declaration.encoding.is_none()
+                    && dims.iter().take_while(|dim| **dim == Dim::Any).count() >= added =>
+            {
+                dims[added..].to_vec()
+            }
+            Some(_) => {
+                return Err(Error::schema("it has a value for each step")
+                    .remedy("Wrap the declaration in steps(...)"));
+            }
+            None if steps > base.steps && base.encoding.is_none() => Vec::new(),
+            None => base.dims.unwrap_or_else(|| vec![Dim::Any]),
+        };
+        let field = Field {
             name: name.to_owned(),
             source: source.to_owned(),
             place,
-            dtype: declaration.dtype.unwrap_or(stored_dtype),
-            dims: Vec::new(),
-            steps: declaration.steps || place == Place::Steps,
-            encoding: declaration.encoding.clone(),
+            dtype,
+            stored_dtype: declaration.stored_dtype.or(base.stored_dtype).or(match base.encoding {
+                Some(Encoding::TensorProto) | None => None,
+                Some(_) => base.dtype.filter(|&stored| stored != dtype && declaration.encoding.is_none()),
+            }),
+            dims,
+            steps,
+            encoding: base.encoding,
             default: declaration.default.clone(),
-            guessed_dtype: declaration.dtype.is_none(),
-            guessed_shape: declaration.dims.is_none(),
+            class_names: declaration.class_names.clone().or(base.class_names),
+            guessed_dtype: declaration.dtype.is_none() && self.description(wanted).is_none(),
+            guessed_shape: declaration.dims.is_none() && self.description(wanted).is_none(),
         };
-        let adds_steps = field.steps && !declaration.steps;
-        field.dims = match (declaration.dims.as_deref(), &field.encoding) {
-            (_, Some(_)) if field.guessed_dtype => return Err(Error::argument("raw bytes need a dtype")),
-            (Some([Dim::Any, step @ ..]), None) if adds_steps => step.to_vec(),
-            (Some(_), _) if adds_steps => {
-                return Err(Error::schema("it is a feature list, with a value for each step")
-                    .remedy("Wrap the declaration in steps(...)"));
-            }
-            (Some(dims), _) => dims.to_vec(),
-            (None, Some(_)) => vec![Dim::Any],
-            (None, None) if field.steps && place == Place::Value => Vec::new(),
-            (None, None) => match observed.count() {
-                _ if place == Place::Value && source.contains("/object/") => vec![Dim::Any],
-                Some(1) => Vec::new(),
-                count => vec![count.map_or(Dim::Any, Dim::Fixed)],
-            },
-        };
-        self.check(&field)?;
-        Ok(field)
+        field.check()?;
+        let unknown = |name: &&str| self.survey.records > 0 && self.survey.get(name, Place::Value).is_none();
+        let missing = declaration.dims.iter().flatten().filter_map(Dim::source).find(unknown);
+        missing.map_or(Ok(field), |name| Err(self.unknown(name)))
     }
 
-    fn check(&self, field: &Field) -> Result<()> {
-        let varies = |dims: &[Dim]| dims.iter().any(|dim| dim.fixed().is_none());
-        let cause = if field.dims.len() > MOST_DIMS {
-            "a shape has at most 30 dimensions"
-        } else if field.dims.iter().filter(|dim| **dim == Dim::Any).count() > 1 {
-            "only one dimension can be None, since it follows from the number of values"
-        } else if field.encoding.is_some() && field.dtype.is_string() {
-            "raw bytes need a numeric dtype"
-        } else if field.encoding.is_none() && field.dtype.complex_part().is_some() {
-            "complex numbers are stored as bytes: declare them with raw(...)"
-        } else if field.dtype.is_string() && varies(field.dims.get(1..).unwrap_or_default()) {
-            "only the first dimension of bytes or text can vary"
-        } else if field.steps
-            && field.place != Place::Steps
-            && field.encoding.is_none()
-            && varies(&field.dims)
-        {
-            "it is stored as one flat list, so its steps need a fixed shape"
-        } else {
-            let unknown =
-                |name: &str| self.survey.records > 0 && self.survey.get(name, Place::Value).is_none();
-            return field.dims.iter().try_for_each(|dim| match dim {
-                Dim::Field(name) if unknown(name) => Err(self.unknown(name)),
-                _ => Ok(()),
-            });
+    /// How the field is read where `declaration` is silent.
+    fn base(
+        &self,
+        declaration: &Declaration,
+        described: Option<&Declaration>,
+        observed: &Observed,
+        source: &str,
+        place: Place,
+    ) -> Declaration {
+        let count = observed.count().filter(|_| place != Place::Value || !source.contains("/object/"));
+        let list_steps = usize::from(place == Place::Steps);
+        if let Some(encoding) = declaration.encoding {
+            let guess = observed.content.of(&encoding).filter(|_| encoding.describes_itself());
+            let mut base =
+                Declaration { steps: list_steps, encoding: Some(encoding), ..Declaration::tensor() };
+            (base.dtype, base.dims) = (guess.map(|guess| guess.dtype), guess.map(|guess| guess.dims.clone()));
+            if let Encoding::Image(image) = encoding {
+                let stored = base.dims.and_then(|dims| dims.last().cloned());
+                base.dtype =
+                    base.dtype.filter(|_| image.channels == Channels::AsStored).or(Some(DType::UInt8));
+                base.dims = Some(image.dims(stored.unwrap_or(Dim::Any)));
+            }
+            return base;
+        }
+        let encoded = |natural: &Declaration| match declaration.dtype {
+            None => self.decode,
+            Some(DType::Bytes) => false,
+            Some(dtype) => natural.dtype.is_some_and(DType::is_string) == dtype.is_string(),
         };
-        Err(Error::argument(cause))
+        match described {
+            Some(it) if it.encoding.is_none() || encoded(it) => return it.clone(),
+            Some(it) => {
+                return Declaration { steps: it.steps, ..Declaration::tensor().dtype(DType::Bytes).shape([]) };
+            }
+            None => {}
+        }
+        if let Some(natural) = observed.content.declaration().filter(encoded) {
+            let is_list = count != Some(1) && !observed.has_at_most_one();
+            return Declaration {
+                steps: list_steps + usize::from(is_list || source.contains("/object/")),
+                ..natural
+            };
+        }
+        let dtype = if place == Place::File { DType::Str } else { observed.dtype(self.widen) };
+        let dims = (count != Some(1)).then(|| count.map_or(Dim::Any, Dim::Fixed));
+        Declaration { steps: list_steps, ..Declaration::tensor().dtype(dtype).shape(dims) }
     }
 
     fn records_seen(&self) -> &'static str {
@@ -162,14 +223,7 @@ impl Resolver<'_> {
     }
 
     fn unknown(&self, source: &str) -> Error {
-        let names = self.stored_names();
-        let near = nearest(source, names.iter().map(String::as_str));
-        let mut remedy = if near.is_empty() {
-            let more = if names.len() > 12 { ", ..." } else { "" };
-            format!("The fields are [{}{more}].", quoted(names.iter().take(12).map(String::as_str)))
-        } else {
-            format!("Did you mean {}?", quoted(near))
-        };
+        let mut remedy = suggestion(source, &self.stored_names());
         if !self.complete {
             remedy += " If it is rare, open with infer=\"all\" (--infer all), or declare its dtype, shape and default";
         }
@@ -179,7 +233,7 @@ impl Resolver<'_> {
     /// A name that may be absent everywhere is allowed, but may well be a slip.
     fn warning(&self, name: &str, declaration: &Declaration, fields: &Fields) -> Option<String> {
         let source = declaration.source.as_deref().unwrap_or(name);
-        if self.survey.records == 0 || self.locate(source, declaration.steps).is_some() {
+        if self.survey.records == 0 || self.locate(source, declaration.steps > 0).is_some() {
             return None;
         }
         let taken: HashSet<&str> =
@@ -198,8 +252,21 @@ impl Resolver<'_> {
     }
 }
 
+/// What to say of a name that is not among `names`.
+pub(crate) fn suggestion(name: &str, names: &[String]) -> String {
+    let near = nearest(name, names.iter().map(String::as_str));
+    if near.is_empty() {
+        let more = if names.len() > 12 { ", ..." } else { "" };
+        format!("The fields are [{}{more}].", quoted(names.iter().take(12).map(String::as_str)))
+    } else {
+        format!("Did you mean {}?", quoted(near))
+    }
+}
+
 /// Whether the declaration says all that is needed to read records without the field.
 fn may_be_absent(declaration: &Declaration) -> bool {
     let Some(dims) = declaration.dims.as_ref().filter(|_| declaration.dtype.is_some()) else { return false };
-    declaration.default.is_some() || declaration.steps || dims.first() == Some(&Dim::Any)
+    declaration.default.is_some()
+        || declaration.steps > 0
+        || (dims.first() == Some(&Dim::Any) && declaration.encoding.is_none_or(|it| !it.describes_itself()))
 }

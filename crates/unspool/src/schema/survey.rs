@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::DType;
+use super::content::Content;
 
 /// Where in a record a stored field lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,6 +22,7 @@ pub(crate) enum Place {
 pub(crate) struct Observed {
     /// Records in which the field is not missing.
     pub present: u64,
+    pub content: Content,
     /// Of the first list that had values.
     first_dtype: Option<DType>,
     /// Of the first list, which counts only if none ever has values.
@@ -52,6 +54,7 @@ impl Observed {
 
     pub fn merge(&mut self, later: &Self) {
         self.present += later.present;
+        self.content.merge(&later.content);
         self.first_dtype = self.first_dtype.or(later.first_dtype);
         self.empty_dtype = self.empty_dtype.or(later.empty_dtype);
         self.has_integers |= later.has_integers;
@@ -69,6 +72,10 @@ impl Observed {
             }
             found => found.unwrap_or(DType::Bytes),
         }
+    }
+
+    pub fn has_at_most_one(&self) -> bool {
+        self.counts.is_none_or(|(_, most)| most <= 1)
     }
 
     /// The length that all lists share. With no list at all the field is a missing scalar.

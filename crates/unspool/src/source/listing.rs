@@ -24,14 +24,23 @@ pub(crate) struct Listing {
     pub files: Vec<PathBuf>,
     /// What a folder or a glob held besides data.
     pub passed_over: Vec<PathBuf>,
+    /// Folders whose metadata named their files.
+    pub catalogued: Vec<PathBuf>,
 }
 
+/// The files of a folder, if it has metadata that names them.
+pub(crate) type Catalogue<'a> = &'a dyn Fn(&Path) -> Result<Option<Vec<PathBuf>>>;
+
 /// Expands folders and patterns. `is_data` judges the content of a file whose name suggests a sidecar.
-pub(crate) fn list(patterns: &[PathBuf], is_data: fn(Input) -> bool) -> Result<Listing> {
+pub(crate) fn list(
+    patterns: &[PathBuf],
+    is_data: fn(Input) -> bool,
+    catalogue: Catalogue<'_>,
+) -> Result<Listing> {
     if patterns.is_empty() {
         return Err(Error::new(ErrorKind::NotFound, "the list of files is empty"));
     }
-    let mut lister = Lister { listing: Listing::default(), is_data };
+    let mut lister = Lister { listing: Listing::default(), is_data, catalogue };
     for pattern in patterns {
         lister
             .add(pattern)
@@ -40,12 +49,13 @@ pub(crate) fn list(patterns: &[PathBuf], is_data: fn(Input) -> bool) -> Result<L
     Ok(lister.listing)
 }
 
-struct Lister {
+struct Lister<'a> {
+    catalogue: Catalogue<'a>,
     listing: Listing,
     is_data: fn(Input) -> bool,
 }
 
-impl Lister {
+impl Lister<'_> {
     fn add(&mut self, pattern: &Path) -> Result<()> {
         // A name that exists is never a pattern, whatever brackets it has.
         let Some(text) = pattern.to_str().filter(|_| !pattern.exists()) else {
@@ -89,7 +99,16 @@ impl Lister {
         }
         let mut found = Listing::default();
         for root in roots {
+            let before = found.catalogued.len();
             self.gather(root, &mut Vec::new(), &mut found)?;
+            if let [first, second, ..] = &found.catalogued[before..] {
+                let cause = format!(
+                    "there are several datasets here, such as {} and {}",
+                    first.display(),
+                    second.display()
+                );
+                return Err(Error::argument(cause).remedy("Open one of them").in_file(name));
+            }
         }
         for paths in [&mut found.files, &mut found.passed_over] {
             paths.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
@@ -102,6 +121,7 @@ impl Lister {
             };
             return Err(Error::new(ErrorKind::NotFound, cause).in_file(name));
         }
+        self.listing.catalogued.append(&mut found.catalogued);
         self.listing.files.append(&mut found.files);
         self.listing.passed_over.append(&mut found.passed_over);
         Ok(())
@@ -117,7 +137,12 @@ impl Lister {
         }
         let metadata = fs::metadata(&path).map_err(|error| Error::from(error).in_file(&path))?;
         let identity = (metadata.dev(), metadata.ino());
-        if metadata.is_dir() && (named_by_user || !name.starts_with('_')) && !above.contains(&identity) {
+        if metadata.is_dir() && (named_by_user || !is_scratch(&name)) && !above.contains(&identity) {
+            if let Some(files) = (self.catalogue)(&path)? {
+                found.files.extend(files);
+                found.catalogued.push(path);
+                return Ok(());
+            }
             above.push(identity);
             entries(&path)?.into_iter().try_for_each(|entry| self.gather(entry, above, found))?;
             above.pop();
@@ -142,6 +167,11 @@ impl Lister {
         // One that cannot be opened stays in, to be reported.
         suspect && File::open(path).is_ok_and(|file| !Input::of_file(Arc::new(file)).is_ok_and(self.is_data))
     }
+}
+
+/// Spark's `_temporary`, but not its partition `_year=2024`.
+fn is_scratch(folder: &str) -> bool {
+    folder.starts_with('_') && !folder.contains('=')
 }
 
 fn is_glob(text: &str) -> bool {
@@ -178,7 +208,8 @@ fn glob(base: PathBuf, parts: &[Component<'_>], found: &mut Vec<PathBuf>) -> Res
             !rest.is_empty()
                 && entry.is_dir()
                 && !entry.is_symlink()
-                && !file_name(entry).starts_with(['.', '_'])
+                && !file_name(entry).starts_with('.')
+                && !is_scratch(&file_name(entry))
         };
         return entries(&base)?.into_iter().filter(descend).try_for_each(|entry| glob(entry, parts, found));
     }
@@ -186,7 +217,7 @@ fn glob(base: PathBuf, parts: &[Component<'_>], found: &mut Vec<PathBuf>) -> Res
     let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
     for entry in entries(&base)? {
         let name = file_name(&entry);
-        let scratch_folder = name.starts_with('_') && !text.starts_with('_') && entry.is_dir();
+        let scratch_folder = is_scratch(&name) && !text.starts_with('_') && entry.is_dir();
         if pattern.matches_with(&name, options) && !scratch_folder {
             glob(entry, rest, found)?;
         }

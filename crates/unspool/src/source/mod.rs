@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub(crate) use compression::Compression;
 pub(crate) use input::{Input, Seekable};
-pub(crate) use listing::list;
+pub(crate) use listing::{Listing, list};
 pub(crate) use pipe::Reading;
 
 use crate::error::{Error, Result};
@@ -36,18 +36,14 @@ enum Origin {
 }
 
 impl Source {
-    /// With `spool`, a long pipe goes to a temporary file so that it can be read again.
-    pub fn new(path: PathBuf, spool: bool) -> Result<Self> {
-        let (origin, size) = locate(&path, spool).map_err(|error| error.in_file(&path))?;
+    /// A relative path starts from `base`. With `spool`, a long pipe goes to a temporary file so that it can be read again.
+    pub fn new(path: PathBuf, base: &Path, spool: bool) -> Result<Self> {
+        let (origin, size) = locate(&path, base, spool).map_err(|error| error.in_file(&path))?;
         Ok(Self { path, size, origin })
     }
 
-    /// Where another process would find this file.
-    pub fn location(&self) -> Option<&Path> {
-        match &self.origin {
-            Origin::File(path) => Some(path),
-            Origin::Pipe(_) => None,
-        }
+    pub fn is_pipe(&self) -> bool {
+        matches!(self.origin, Origin::Pipe(_))
     }
 
     /// The stored bytes, from the start.
@@ -59,10 +55,11 @@ impl Source {
     }
 }
 
-fn locate(path: &Path, spool: bool) -> Result<(Origin, Option<u64>), Error> {
+fn locate(path: &Path, base: &Path, spool: bool) -> Result<(Origin, Option<u64>), Error> {
     let pipe = if path == Path::new("-") {
         Pipe::new(Box::new(std::io::stdin()), spool)?
     } else {
+        let path = &base.join(path);
         let metadata = fs::metadata(path)?;
         if metadata.is_file() {
             return Ok((Origin::File(std::path::absolute(path)?), Some(metadata.len())));

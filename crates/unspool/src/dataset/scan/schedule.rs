@@ -18,6 +18,8 @@ use crate::format::{Framer, Run};
 const MOST_PARTS: usize = 64;
 /// Bytes of output for each stored byte below which files are swept.
 const SWEEP_BELOW: f64 = 1.0 / 16.0;
+/// A sweep takes whole blocks, in which tiny records could each bring a large default.
+const SWEPT_ROW_SIZE: usize = 512;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Pacing {
@@ -157,7 +159,9 @@ impl<T> Schedule<T> {
 
     fn sweeps(&self) -> bool {
         let ended = self.lanes.iter().filter(|lane| lane.end.is_some()).count();
-        self.pacing.growth < SWEEP_BELOW && self.files - self.head - ended >= self.pacing.threads
+        self.pacing.growth < SWEEP_BELOW
+            && self.pacing.row_size <= SWEPT_ROW_SIZE
+            && self.files - self.head - ended >= self.pacing.threads
     }
 
     fn most_pieces(&self) -> usize {

@@ -3,6 +3,7 @@
 mod checksum;
 mod example;
 mod frames;
+pub(crate) mod tfds;
 
 use std::sync::Arc;
 

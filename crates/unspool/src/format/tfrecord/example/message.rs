@@ -48,22 +48,22 @@ pub(super) fn each_map<'a>(
     limits: &Limits,
     mut visit: impl FnMut(Place, &'a [u8]) -> Result<()>,
 ) -> Result<bool> {
-    let (mut found, mut foreign) = (false, false);
+    let (mut found, mut foreign) = (0, false);
     while let Some(field) = next_field(&mut payload, limits)? {
         match field {
             (number @ (1 | 2), Wire::Delimited(map)) => {
-                found = true;
+                found |= number;
                 visit(if number == 1 { Place::Value } else { Place::Steps }, map)?;
             }
             (1 | 2, _) => foreign = true,
             _ => {}
         }
     }
-    // Protobuf would call an `Event` an empty Example, and its content would vanish.
-    if foreign && !found {
+    // Protobuf would call an `Event` or a `TensorProto` an empty Example, and its content would vanish.
+    if foreign && found & 1 == 0 {
         Err(Error::corrupt("the payload is another kind of protobuf message"))
     } else {
-        Ok(found)
+        Ok(found != 0)
     }
 }
 

@@ -4,6 +4,7 @@ mod builder;
 mod keys;
 mod message;
 mod parser;
+mod pixels;
 mod survey;
 
 pub(super) use parser::ExampleParser;

@@ -116,12 +116,15 @@ impl ExampleParser {
                 },
             )
         });
-        outcome.map(drop).map_err(|error| match error.kind() {
-            ErrorKind::Corrupt => {
-                error.remedy("It is no Example, unlike others. Select the field \"record\" for its bytes")
-            }
-            _ => error,
-        })
+        let foreign = || Error::corrupt("the payload is another kind of protobuf message");
+        outcome.and_then(|found| if found || payload.is_empty() { Ok(()) } else { Err(foreign()) }).map_err(
+            |error| match error.kind() {
+                ErrorKind::Corrupt => {
+                    error.remedy("It is no Example, unlike others. Select the field \"record\" for its bytes")
+                }
+                _ => error,
+            },
+        )
     }
 }
 

@@ -1,0 +1,98 @@
+//! Pixels to image files.
+
+use std::io::Cursor;
+
+use image::ExtendedColorType as Colour;
+use libjpeg_turbo_rs::{PixelFormat, Subsampling};
+
+use super::{ImageFormat, rare};
+use crate::column::Array;
+use crate::error::{Error, Result};
+use crate::schema::DType;
+use crate::text::shape_text;
+
+const JPEG_QUALITY: u8 = 95;
+
+impl ImageFormat {
+    /// A file of pixels that are height x width, or that by 1 to 4 channels. Only JPEG loses detail.
+    pub fn encode(self, pixels: &Array<'_>) -> Result<Vec<u8>> {
+        let refuse = |cause: &dyn std::fmt::Display| {
+            let (dtype, shape) = (pixels.dtype(), shape_text(pixels.shape()));
+            Error::schema(format!("{dtype} of shape {shape} cannot be saved as {}: {cause}", self.name()))
+                .remedy("Save it as .npy")
+        };
+        let (height, width, channels, wide) = match (pixels.shape(), pixels.dtype()) {
+            (
+                &[height @ 1..=0x7fff_ffff, width @ 1..=0x7fff_ffff, ref rest @ ..],
+                dtype @ (DType::UInt8 | DType::UInt16),
+            ) if matches!(rest, [] | [1..=4]) => {
+                (height, width, rest.first().copied().unwrap_or(1), dtype == DType::UInt16)
+            }
+            _ => return Err(refuse(&"an image is uint8 or uint16, height x width x 1 to 4 channels")),
+        };
+        match self {
+            Self::Png => {
+                png_file(pixels.bytes(), height, width, channels, wide).map_err(|error| refuse(&error))
+            }
+            Self::Gif => Err(refuse(&"a GIF would lose colours")),
+            Self::Jpeg => {
+                let colours = if channels < 3 { 1 } else { 3 };
+                let each = || pixels.bytes().chunks_exact(channels);
+                if wide || (channels > colours && each().any(|pixel| pixel[colours] != 255)) {
+                    return Err(refuse(&"it has 8 bits and no transparency"));
+                }
+                let opaque: Option<Vec<u8>> = (channels > colours)
+                    .then(|| each().flat_map(|pixel| &pixel[..colours]).copied().collect());
+                let format = if colours == 1 { PixelFormat::Grayscale } else { PixelFormat::Rgb };
+                libjpeg_turbo_rs::compress(
+                    opaque.as_deref().unwrap_or(pixels.bytes()),
+                    width,
+                    height,
+                    format,
+                    JPEG_QUALITY,
+                    Subsampling::S444,
+                )
+                .map_err(|error| refuse(&error))
+            }
+            _ => {
+                let colours = [
+                    [Colour::L8, Colour::La8, Colour::Rgb8, Colour::Rgba8],
+                    [Colour::L16, Colour::La16, Colour::Rgb16, Colour::Rgba16],
+                ];
+                let (mut out, colour) = (Cursor::new(Vec::new()), colours[usize::from(wide)][channels - 1]);
+                image::write_buffer_with_format(
+                    &mut out,
+                    pixels.bytes(),
+                    width as u32,
+                    height as u32,
+                    colour,
+                    rare::library_format(self),
+                )
+                .map_err(|error| refuse(&error))?;
+                Ok(out.into_inner())
+            }
+        }
+    }
+}
+
+fn png_file(
+    pixels: &[u8],
+    height: usize,
+    width: usize,
+    channels: usize,
+    wide: bool,
+) -> Result<Vec<u8>, png::EncodingError> {
+    use png::ColorType::{Grayscale, GrayscaleAlpha, Rgb, Rgba};
+    let mut out = Vec::new();
+    let mut encoder = png::Encoder::new(&mut out, width as u32, height as u32);
+    encoder.set_color([Grayscale, GrayscaleAlpha, Rgb, Rgba][channels - 1]);
+    encoder.set_depth(if wide { png::BitDepth::Sixteen } else { png::BitDepth::Eight });
+    encoder.set_deflate_compression(png::DeflateCompression::Level(2));
+    encoder.set_filter(png::Filter::Up);
+    let mut pixels = std::borrow::Cow::Borrowed(pixels);
+    if wide {
+        crate::codec::raw::normalise(pixels.to_mut(), DType::UInt16, true);
+    }
+    encoder.write_header()?.write_image_data(&pixels)?;
+    Ok(out)
+}

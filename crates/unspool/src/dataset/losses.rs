@@ -1,0 +1,117 @@
+//! Passing over damage, and keeping account of it.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::{Framed, Framer, Reader, Run};
+
+/// After a fault, records are retried this many at a time, so that dense damage stays cheap.
+const RETRIED: usize = 64;
+
+/// What to do about a damaged record.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OnError {
+    /// End with an error.
+    #[default]
+    Raise,
+    /// Go on, and list it in [`Dataset::skipped`](crate::Dataset::skipped).
+    Skip,
+}
+
+/// Faults that were passed over, by file and record.
+#[derive(Clone, Default)]
+pub(super) struct Losses(Arc<Mutex<BTreeMap<(usize, u64), Error>>>);
+
+impl Losses {
+    fn with<T>(&self, action: impl FnOnce(&mut BTreeMap<(usize, u64), Error>) -> T) -> T {
+        action(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub fn list(&self) -> Vec<Error> {
+        self.with(|losses| losses.values().cloned().collect())
+    }
+
+    /// Moves them to `all`, and gives them.
+    pub fn hand_to(&self, all: &Self) -> Vec<Error> {
+        let new = self.with(std::mem::take);
+        if !new.is_empty() {
+            all.with(|all| all.extend(new.clone()));
+        }
+        new.into_values().collect()
+    }
+
+    /// Takes the fault in, unless it is not the data's: a failing disk, or a schema that was guessed wrong.
+    fn absorb(&self, file: usize, fault: Error) -> Result<()> {
+        let is_damage = matches!(
+            fault.kind(),
+            ErrorKind::Corrupt | ErrorKind::Schema | ErrorKind::Format | ErrorKind::Limit
+        );
+        if !is_damage || fault.outgrew_sample() {
+            return Err(fault);
+        }
+        self.with(|losses| losses.insert((file, fault.record().unwrap_or(0)), fault));
+        Ok(())
+    }
+
+    /// A framer whose faults end only its own file.
+    pub fn tolerate(
+        &self,
+        file: usize,
+        opened: Result<Option<Box<dyn Framer>>>,
+    ) -> Result<Option<Box<dyn Framer>>> {
+        match opened {
+            Ok(framer) => Ok(framer
+                .map(|inner| Box::new(Tolerant { inner, file, losses: self.clone() }) as Box<dyn Framer>)),
+            Err(fault) => self.absorb(file, fault).map(|()| None),
+        }
+    }
+}
+
+/// Lets `attempt` work through `runs`. It gives the record at which it failed, if it did; with
+/// `losses`, it is called again for the records after that one.
+pub(super) fn persevere(
+    losses: Option<&Losses>,
+    runs: &[Run],
+    mut attempt: impl FnMut(&[Run]) -> Option<(usize, Error)>,
+) -> Result<()> {
+    let (total, mut start, mut end) = (runs.iter().map(Run::len).sum::<usize>(), 0, 0);
+    let mut fault = attempt(runs);
+    loop {
+        start = match (fault, losses) {
+            (None, _) if start == 0 => total,
+            (None, _) => end,
+            (Some((_, fault)), None) => return Err(fault),
+            (Some((row, fault)), Some(losses)) => {
+                losses.absorb(Run::place(runs, start + row).map_or(0, |(file, ..)| file.index), fault)?;
+                start + row + 1
+            }
+        };
+        if start >= total {
+            return Ok(());
+        }
+        end = total.min(start + RETRIED);
+        fault = attempt(&Run::slice(runs, start..end));
+    }
+}
+
+struct Tolerant {
+    inner: Box<dyn Framer>,
+    file: usize,
+    losses: Losses,
+}
+
+impl Framer for Tolerant {
+    fn next(&mut self, reader: Reader) -> Framed {
+        let Framed { block, end } = self.inner.next(reader);
+        Framed {
+            block,
+            end: end.map(|end| end.or_else(|fault| self.losses.absorb(self.file, fault.ending_its_file()))),
+        }
+    }
+
+    fn is_slow(&self) -> bool {
+        self.inner.is_slow()
+    }
+}

@@ -1,0 +1,88 @@
+//! The metadata of a TensorFlow Datasets folder.
+
+mod features;
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+pub(crate) use features::describe;
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+use crate::text::quoted;
+
+const DEFAULT_TEMPLATE: &str = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}";
+
+fn read_text(path: &Path) -> Result<Option<String>> {
+    match fs::read_to_string(path) {
+        Ok(text) => Ok(Some(text.trim_start_matches('\u{feff}').to_owned())),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(Error::from(error).in_file(path)),
+    }
+}
+
+fn read_json(path: &Path) -> Result<Option<Value>> {
+    let parse = |text: String| {
+        serde_json::from_str(&text)
+            .map_err(|error| Error::damaged(format!("this is not JSON: {error}")).in_file(path))
+    };
+    read_text(path)?.map(parse).transpose()
+}
+
+/// Protobuf's JSON has 64-bit integers as strings.
+fn integer(value: &Value) -> Option<i64> {
+    value.as_i64().or_else(|| value.as_str()?.parse().ok())
+}
+
+/// The shards of one split, if this is a TFDS folder.
+pub(crate) fn shards(folder: &Path, split: Option<&str>) -> Result<Option<Vec<PathBuf>>> {
+    let path = folder.join("dataset_info.json");
+    let Some(info) = read_json(&path)? else { return Ok(None) };
+    // Hugging Face has a file of the same name, whose splits are an object.
+    let (Some(name), Some(splits)) = (info["name"].as_str(), info["splits"].as_array()) else {
+        return Ok(None);
+    };
+    let format = info["fileFormat"].as_str().unwrap_or("tfrecord");
+    if format != "tfrecord" {
+        let error = Error::format(format!("the shards are {format} files, which are not supported"));
+        return Err(error.remedy("Prepare the dataset with file_format=\"tfrecord\"").in_file(&path));
+    }
+    let chosen = match (split, &splits[..]) {
+        (None, [only]) => Some(only),
+        _ => splits.iter().find(|it| split.is_some() && it["name"].as_str() == split),
+    };
+    let Some(chosen) = chosen else {
+        let cause = split.map_or("this dataset has several splits".to_owned(), |split| {
+            format!("there is no split {split:?}")
+        });
+        let names = quoted(splits.iter().filter_map(|it| it["name"].as_str()));
+        return Err(Error::argument(cause)
+            .remedy(format!("Choose one of {names} with split= (--split)"))
+            .in_file(folder));
+    };
+    let listed = chosen["shardLengths"].as_array().map(Vec::len).filter(|&count| count > 0);
+    let count =
+        listed.or_else(|| integer(&chosen["numShards"])?.try_into().ok()).filter(|&count| count <= 1_000_000);
+    let count = count.ok_or_else(|| Error::corrupt("the split lists no shards").in_file(&path))?;
+    let template = chosen["filepathTemplate"]
+        .as_str()
+        .filter(|template| !template.is_empty())
+        .unwrap_or(DEFAULT_TEMPLATE);
+    let width = count.to_string().len().max(5);
+    let pattern = template
+        .replace("{SHARD_X_OF_Y}", "{SHARD_INDEX}-of-{NUM_SHARDS}")
+        .replace("{NUM_SHARDS}", &format!("{count:0width$}"))
+        .replace("{FILEFORMAT}", format)
+        .replace("{DATASET}", name)
+        .replace("{SPLIT}", chosen["name"].as_str().unwrap_or_default());
+    if Path::new(&pattern).components().any(|part| !matches!(part, std::path::Component::Normal(_))) {
+        return Err(
+            Error::corrupt(format!("the shards {pattern:?} would lie outside the folder")).in_file(&path)
+        );
+    }
+    Ok(Some(
+        (0..count)
+            .map(|index| folder.join(pattern.replace("{SHARD_INDEX}", &format!("{index:0width$}"))))
+            .collect(),
+    ))
+}

@@ -1,0 +1,97 @@
+//! What the bytes values of a field seem to hold.
+
+use super::{Channels, DType, Declaration, Dim, Encoding, Image};
+
+/// What one value holds, or what several of one encoding have in common.
+#[derive(Clone, Debug)]
+pub(crate) struct Guess {
+    pub encoding: Encoding,
+    pub dtype: DType,
+    pub dims: Vec<Dim>,
+    /// The stored fields that give the dimensions, if any do.
+    pub siblings: Vec<String>,
+    /// A JPEG marks a field of photographs, which are wanted as RGB.
+    pub is_photo: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Content {
+    /// Values that are not empty.
+    values: u64,
+    /// One for each encoding.
+    tallies: Vec<Tally>,
+}
+
+#[derive(Clone, Debug)]
+struct Tally {
+    guess: Guess,
+    count: u64,
+    /// Whether the values have a dtype and a rank in common.
+    agree: bool,
+}
+
+impl Content {
+    pub fn count(&mut self, values: u64) {
+        self.values += values;
+    }
+
+    pub fn note(&mut self, guess: Guess) {
+        self.add(Tally { guess, count: 1, agree: true });
+    }
+
+    pub fn merge(&mut self, later: &Self) {
+        self.values += later.values;
+        later.tallies.iter().for_each(|tally| self.add(tally.clone()));
+    }
+
+    fn add(&mut self, new: Tally) {
+        let alike = |known: &&mut Tally| {
+            known.guess.encoding == new.guess.encoding && known.guess.siblings == new.guess.siblings
+        };
+        let Some(Tally { guess, count, agree }) = self.tallies.iter_mut().find(alike) else {
+            return self.tallies.push(new);
+        };
+        *count += new.count;
+        *agree &= new.agree && guess.dims.len() == new.guess.dims.len();
+        guess.is_photo |= new.guess.is_photo;
+        match guess.encoding {
+            _ if guess.dtype == new.guess.dtype => {}
+            Encoding::Image(_) => guess.dtype = DType::UInt16,
+            _ => *agree = false,
+        }
+        guess
+            .dims
+            .iter_mut()
+            .zip(&new.guess.dims)
+            .filter(|(dim, other)| dim != other)
+            .for_each(|(dim, _)| *dim = Dim::Any);
+    }
+
+    /// What the values of this encoding have in common, however few they are.
+    pub fn of(&self, encoding: &Encoding) -> Option<&Guess> {
+        self.tallies
+            .iter()
+            .find(|tally| tally.agree && tally.guess.encoding.name() == encoding.name())
+            .map(|tally| &tally.guess)
+    }
+
+    /// How to read one value, if at least half of them hold the same. The others are then damage.
+    pub fn declaration(&self) -> Option<Declaration> {
+        // Raw pixels can start with any magic number, so they win a tie.
+        let Tally { guess, count, agree } =
+            self.tallies.iter().max_by_key(|tally| (tally.count, &tally.guess.siblings))?;
+        if !agree || 2 * count < self.values {
+            return None;
+        }
+        if guess.is_photo {
+            return Some(Declaration::image(Image::default().channels(Channels::Count(3))));
+        }
+        let dim = |(axis, dim): (usize, &Dim)| match guess.siblings.get(axis) {
+            Some(name) if *dim == Dim::Any => Dim::Field(name.clone()),
+            _ => dim.clone(),
+        };
+        let declaration =
+            Declaration::tensor().dtype(guess.dtype).shape(guess.dims.iter().enumerate().map(dim));
+        Some(Declaration { encoding: Some(guess.encoding), ..declaration })
+    }
+}

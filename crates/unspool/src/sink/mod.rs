@@ -1,0 +1,39 @@
+//! Writing files so that a crash leaves none half written.
+
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+/// Gives the file its name only once it is whole. Without `replace`, an existing one is an error.
+pub fn write_whole(path: &Path, bytes: &[u8], replace: bool) -> io::Result<()> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    if !folder.is_dir() {
+        fs::create_dir_all(folder)?;
+    }
+    #[cfg(target_os = "linux")]
+    if !replace && write_unnamed(folder, path, bytes).is_ok() {
+        return Ok(());
+    }
+    let mut file = tempfile::Builder::new()
+        .prefix(".unspool-")
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(folder)?;
+    file.write_all(bytes)?;
+    if replace { file.persist(path) } else { file.persist_noclobber(path) }
+        .map(drop)
+        .map_err(|error| error.error)
+}
+
+/// Leaves not even a hidden file behind if the process is killed. Not every file system can.
+#[cfg(target_os = "linux")]
+fn write_unnamed(folder: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
+    use std::os::fd::AsRawFd;
+
+    use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat, open};
+
+    let mut file =
+        fs::File::from(open(folder, OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC, Mode::from(0o666))?);
+    file.write_all(bytes)?;
+    Ok(linkat(CWD, format!("/proc/self/fd/{}", file.as_raw_fd()), CWD, path, AtFlags::SYMLINK_FOLLOW)?)
+}
