@@ -1,9 +1,12 @@
 """The manual's examples run as written."""
 
 import re
+import shlex
 from pathlib import Path
 
 import pytest
+
+from test_cli import run
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = {
@@ -11,6 +14,11 @@ EXAMPLES = {
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     if (blocks := re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
 }
+COMMANDS = [
+    found
+    for page in sorted(ROOT.glob("docs/*.md"))
+    for found in re.findall(r"```console\n\$ unspool (.*?)\n(.*?)```", page.read_text(), re.DOTALL)
+]
 
 
 @pytest.mark.parametrize("page", EXAMPLES)
@@ -21,3 +29,10 @@ def test_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch):
     for block in EXAMPLES[page]:
         exec(compile(block, page, "exec"), names)
     assert "unspool" in names
+
+
+@pytest.mark.parametrize(("command", "printed"), COMMANDS)
+def test_command_prints_what_is_shown(command, printed, tmp_path, monkeypatch):
+    (tmp_path / "samples").symlink_to(ROOT / "samples")
+    monkeypatch.chdir(tmp_path)
+    assert run(*shlex.split(command))[0] == printed

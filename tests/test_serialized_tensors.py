@@ -109,7 +109,9 @@ def test_strings(write, stored, shape):
 def test_typed_lists_fill_out_as_in_tensorflow(write, dtype, member, items, count):
     data = proto(dtype, (2, 2), **{member: (items * 3)[:count]})
     expected = tf.io.parse_tensor(data, dtype).numpy()
-    assert_same(values(write(column(data)), DECLARED), [expected])
+    # With no values at all, the message could be any other, so its dtype is not guessed.
+    declared = unspool.tensor(dtype=dtype, shape=(2, 2), encoding="tensor_proto")
+    assert_same(values(write(column(data)), DECLARED if count else declared), [expected])
 
 
 def test_typed_lists_are_inferred(write):

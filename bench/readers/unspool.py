@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import unspool
-
 from bench.jobs import PIXELS, Field, Job
 from bench.readers.common import Sink, Task, drain
 

@@ -82,6 +82,8 @@ class Dataset:
             conditions: From the name of a scalar field to a value, or to a set or list of values.
                 With a tuple of names, each value is a tuple. None matches a missing value.
         """
+        if not isinstance(conditions, Mapping):
+            raise TypeError('filter takes a dict from names to values, such as {"label": {3, 7}}')
         return self._filtered(tuple(_condition(*item) for item in conditions.items()))
 
     def _filtered(self, conditions: tuple[Condition, ...]) -> Dataset:

@@ -132,6 +132,7 @@ class Ragged(Sequence[Any]):
         mask = np.ones((len(self), *shape), bool)
         for axis, places in enumerate(np.indices(shape, sparse=True)):
             mask &= places < sizes[:, axis].reshape(-1, *[1] * len(shape))
+        inner: Flags | None
         if isinstance(self.values, Ragged):
             values, inner = self.values.pad(value)
         else:

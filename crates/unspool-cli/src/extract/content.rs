@@ -33,6 +33,10 @@ impl Form<'_> {
             _ => true,
         };
         Ok(match self.deferred {
+            // Decoded only so that half an image is noticed.
+            Some(deferred) if is_that_form && ImageFormat::of(stored).is_some() => {
+                deferred.decode(stored, record).map(|_| stored.into())?
+            }
             _ if is_that_form => Cow::Borrowed(stored),
             Some(deferred) => self.encode(deferred.decode(stored, record)?.value(0), record)?.into(),
             None => self.encode(value, record)?.into(),
@@ -51,10 +55,12 @@ impl Form<'_> {
                 text.push(b'\n');
                 text
             }
-            (Value::Array(array), ..) => array.bytes().to_vec(),
+            (Value::Array(array), "bin" | "raw", _) => array.bytes().to_vec(),
             (value, extension, _) => {
                 let remedy = if matches!(value, Value::List(_)) {
                     "Put {index} into --to for a file for each item"
+                } else if matches!(value, Value::Array(_)) {
+                    "Save numbers as .npy, .json, .txt or .bin"
                 } else {
                     "Declare what its bytes hold, or save them under an extension such as .bin"
                 };

@@ -162,7 +162,7 @@ impl Extraction<'_> {
             };
             for item in (0..count.unwrap_or(1)).map(|index| count.and(Some(index))) {
                 let value = self.value(&record, item)?;
-                if value == Value::Missing || (value == Value::Bytes(b"") && self.form.deferred.is_some()) {
+                if value == Value::Missing || (value == Value::Bytes(b"") && self.form.extension != "txt") {
                     self.counts.missing.fetch_add(1, Ordering::Relaxed);
                     continue;
                 }

@@ -18,13 +18,18 @@ impl Only {
     pub fn read(path: &Path, key: Option<&str>) -> Result<Self> {
         let usage =
             |cause: &dyn std::fmt::Display| Failure::Usage(format!("--only {}: {cause}", path.display()));
-        let text = fs::read_to_string(path).map_err(|error| usage(&error))?;
+        let text = fs::read_to_string(path)
+            .map_err(|error| usage(&format!("{error}. The list is a text file in UTF-8")))?;
         let text = text.trim_start_matches('\u{feff}');
         let documents =
             serde_json::Deserializer::from_str(text).into_iter().collect::<serde_json::Result<Vec<Value>>>();
         let mut names = Vec::new();
         match (&documents, key) {
-            (Err(error), Some(_)) => return Err(usage(&format!("this is not JSON or JSON Lines: {error}"))),
+            (Err(error), _)
+                if key.is_some() || path.extension().is_some_and(|end| end == "json" || end == "jsonl") =>
+            {
+                return Err(usage(&format!("this is not JSON or JSON Lines: {error}")));
+            }
             (Ok(documents), _)
                 if key.is_some()
                     || documents.first().is_some_and(|first| first.is_array() || first.is_object()) =>
@@ -51,7 +56,9 @@ impl Only {
     pub fn report(&self) {
         let absent: Vec<&String> = self.0.iter().filter(|(_, met)| !**met).map(|(name, _)| name).collect();
         absent.iter().take(MOST_REPORTED).for_each(|name| warn(format!("never found: {name}")));
-        if !absent.is_empty() {
+        if self.0.is_empty() {
+            warn("the list of --only is empty");
+        } else if !absent.is_empty() {
             warn(format!(
                 "{} of {} listed names were never found",
                 grouped(absent.len() as u64),

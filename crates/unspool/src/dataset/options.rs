@@ -18,7 +18,7 @@ use crate::schema::{Fields, Resolver};
 use crate::source::{self, Listing};
 
 const MOST_THREADS: usize = 1024;
-const MEMORY_PER_THREAD: usize = 64 << 20;
+const MEMORY_PER_THREAD: usize = 80 << 20;
 const PIECE_SIZE: usize = 1 << 20;
 
 /// Which records the schema is inferred from.
@@ -89,8 +89,8 @@ impl Options {
         Self { threads: Some(threads), ..self }
     }
 
-    /// Bytes of work in flight beyond the batch asked for. By default 64 MiB for each thread,
-    /// from 128 MiB to 2 GiB.
+    /// Bytes of work in flight beyond the batch asked for. By default 80 MiB for each thread,
+    /// from 160 MiB to 2.5 GiB.
     pub fn memory(self, bytes: usize) -> Self {
         Self { memory: Some(bytes), ..self }
     }

@@ -128,6 +128,9 @@ impl Plan {
             (ErrorKind::Corrupt, Some(_)) | (ErrorKind::Schema, Some(Encoding::Raw(_))) if guessed || fault.kind() == ErrorKind::Corrupt => {
                 fault.remedy("Pass over such records with on_error=\"skip\" (--on-error skip), or read the field with dtype=\"bytes\"")
             }
+            (ErrorKind::Schema, Some(Encoding::Image(_))) if !guessed && field.steps == 0 => {
+fault.remedy("A list of images is declared with steps(image(...))")
+}
             (ErrorKind::Schema, _) if guessed && self.from_sample => fault.beyond_sample(),
             (ErrorKind::Schema, _) if field.guessed_dtype && field.guessed_shape => {
                 fault.remedy("Other records differ: declare the field, or select the others")

@@ -70,9 +70,6 @@ fn impostor(head: &[u8]) -> Option<(&'static str, &'static str)> {
         }
         [b'P', b'K', 3, 4, ..] => ("a zip archive", "Unzip it first"),
         [b'P', b'A', b'R', b'1', ..] => ("a Parquet file", "Read it with a Parquet reader"),
-        [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] | [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => {
-            ("bzip2 or xz data", "Decompress it first")
-        }
         _ if head.get(257..262) == Some(b"ustar") => ("a tar archive", "Unpack it first"),
         _ if text.starts_with(b"<!doctype html") || text.starts_with(b"<html") => {
             ("an HTML page", FAILED_DOWNLOAD)

@@ -77,9 +77,11 @@ impl Content {
 
     /// How to read one value, if at least half of them hold the same. The others are then damage.
     pub fn declaration(&self) -> Option<Declaration> {
-        // Raw pixels can start with any magic number, so they win a tie.
-        let Tally { guess, count, agree } =
-            self.tallies.iter().max_by_key(|tally| (tally.count, &tally.guess.siblings))?;
+        // An image file wins a tie: its whole header is less likely to be chance than its length.
+        let Tally { guess, count, agree } = self
+            .tallies
+            .iter()
+            .max_by_key(|tally| (tally.count, tally.guess.siblings.is_empty(), &tally.guess.siblings))?;
         if !agree || 2 * count < self.values {
             return None;
         }

@@ -202,7 +202,10 @@ impl Resolver<'_> {
         match described {
             Some(it) if it.encoding.is_none() || encoded(it) => return it.clone(),
             Some(it) => {
-                return Declaration { steps: it.steps, ..Declaration::tensor().dtype(DType::Bytes).shape([]) };
+                return Declaration {
+                    steps: it.steps,
+                    ..Declaration::tensor().dtype(DType::Bytes).shape([])
+                };
             }
             None => {}
         }

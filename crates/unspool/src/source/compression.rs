@@ -3,7 +3,7 @@
 //! The libraries' readers drop what they decoded in a call that fails, and some end in silence
 //! at a cut. Driving the decoders directly keeps every good byte and notices every cut.
 
-use flate2::{Decompress, FlushDecompress, Status};
+use liblzma::stream as xz;
 use zstd::stream::raw::{self, InBuffer, Operation, OutBuffer};
 
 use super::Input;
@@ -13,12 +13,16 @@ use crate::error::{Error, Result};
 const CHUNK: usize = 64 << 10;
 /// Admits files made with `zstd --long=31`. The window is touched only as it fills.
 const ZSTD_WINDOW_LOG: u32 = 31;
+/// Admits the largest dictionary that `xz` makes.
+const XZ_MEMORY: u64 = 2 << 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Compression {
     Gzip,
     Zlib,
     Zstd,
+    Bzip2,
+    Xz,
 }
 
 impl Compression {
@@ -27,6 +31,9 @@ impl Compression {
         match *head {
             [0x1f, 0x8b, 8, ..] => Some(Self::Gzip),
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
+            [b'B', b'Z', b'h', b'1'..=b'9', 0x31, 0x41, 0x59, ..]
+            | [b'B', b'Z', b'h', _, 0x17, 0x72, 0x45, ..] => Some(Self::Bzip2),
+            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Self::Xz),
             [a, b, ..] if a & 0x8f == 8 && u16::from_be_bytes([a, b]).is_multiple_of(31) => Some(Self::Zlib),
             _ => None,
         }
@@ -37,12 +44,15 @@ impl Compression {
             Self::Gzip => "gzip",
             Self::Zlib => "zlib",
             Self::Zstd => "zstd",
+            Self::Bzip2 => "bzip2",
+            Self::Xz => "xz",
         }
     }
 }
 
 enum Decoder {
-    Deflate(Decompress),
+    Bzip2(bzip2::Decompress),
+    Xz(xz::Stream),
     Zstd(raw::Decoder<'static>),
 }
 
@@ -53,12 +63,21 @@ struct Step {
     outcome: Result<bool, String>,
 }
 
+impl Step {
+    fn between(before: (u64, u64), after: (u64, u64), outcome: Result<bool, impl ToString>) -> Self {
+        let (consumed, produced) = ((after.0 - before.0) as usize, (after.1 - before.1) as usize);
+        Self { consumed, produced, outcome: outcome.map_err(|error| error.to_string()) }
+    }
+}
+
 impl Decoder {
     fn new(compression: Compression) -> Result<Self> {
         Ok(match compression {
-            Compression::Gzip => Self::Deflate(Decompress::new_gzip(15)),
-            Compression::Zlib => Self::Deflate(Decompress::new(true)),
-            Compression::Zstd => {
+            Compression::Bzip2 => Self::Bzip2(bzip2::Decompress::new(false)),
+            Compression::Xz => {
+                Self::Xz(xz::Stream::new_stream_decoder(XZ_MEMORY, 0).map_err(std::io::Error::from)?)
+            }
+            _ => {
                 let mut decoder = raw::Decoder::new()?;
                 decoder.set_parameter(raw::DParameter::WindowLogMax(ZSTD_WINDOW_LOG))?;
                 Self::Zstd(decoder)
@@ -68,16 +87,16 @@ impl Decoder {
 
     fn step(&mut self, input: &[u8], out: &mut [u8]) -> Step {
         match self {
-            Self::Deflate(state) => {
+            Self::Bzip2(state) => {
                 let before = (state.total_in(), state.total_out());
-                let status = state.decompress(input, out, FlushDecompress::None);
-                Step {
-                    consumed: (state.total_in() - before.0) as usize,
-                    produced: (state.total_out() - before.1) as usize,
-                    outcome: status
-                        .map(|status| status == Status::StreamEnd)
-                        .map_err(|error| error.to_string()),
-                }
+                let status = state.decompress(input, out).map(|status| status == bzip2::Status::StreamEnd);
+                Step::between(before, (state.total_in(), state.total_out()), status)
+            }
+            Self::Xz(state) => {
+                let before = (state.total_in(), state.total_out());
+                let status =
+                    state.process(input, out, xz::Action::Run).map(|status| status == xz::Status::StreamEnd);
+                Step::between(before, (state.total_in(), state.total_out()), status)
             }
             Self::Zstd(state) => {
                 // zstd reports no progress from a call that fails. So first drain what it holds,
@@ -137,7 +156,12 @@ impl Decompressor {
                 if self.chunk.is_empty() {
                     return self.input.end().map(|()| 0);
                 }
-                if let Decoder::Deflate(_) = self.decoder {
+                if self.compression == Compression::Xz && self.chunk[self.position] == 0 {
+                    // Padding between streams.
+                    self.position += 1;
+                    continue;
+                }
+                if self.compression != Compression::Zstd {
                     self.decoder = Decoder::new(self.compression)?;
                 }
             }

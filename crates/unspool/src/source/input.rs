@@ -6,6 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use super::compression::{Compression, Decompressor};
+use super::inflate::Inflater;
 use crate::error::{Error, Result};
 
 /// Enough to tell every format apart.
@@ -46,6 +47,7 @@ fn shrank() -> Error {
 enum Reader {
     File(Seekable),
     Stream(Box<dyn Read + Send>),
+    Inflated(Box<Inflater>),
     Compressed(Box<Decompressor>),
 }
 
@@ -79,7 +81,12 @@ impl Input {
     }
 
     pub fn decompressed(self, compression: Compression) -> Result<Self> {
-        Ok(Self::new(Reader::Compressed(Box::new(Decompressor::new(self, compression)?))))
+        Ok(Self::new(match compression {
+            Compression::Gzip | Compression::Zlib => {
+                Reader::Inflated(Box::new(Inflater::new(self, compression)))
+            }
+            _ => Reader::Compressed(Box::new(Decompressor::new(self, compression)?)),
+        }))
     }
 
     /// The first bytes, as long as none has been read.
@@ -89,6 +96,7 @@ impl Input {
 
     pub fn compression(&self) -> Option<Compression> {
         match &self.reader {
+            Reader::Inflated(inflater) => Some(inflater.compression),
             Reader::Compressed(decompressor) => Some(decompressor.compression),
             _ => None,
         }
@@ -110,6 +118,7 @@ impl Input {
     /// Stored bytes for each delivered byte so far.
     pub fn density(&self) -> f64 {
         match &self.reader {
+            Reader::Inflated(inflater) => inflater.consumed() as f64 / self.read.max(1) as f64,
             Reader::Compressed(decompressor) => decompressor.consumed as f64 / self.read.max(1) as f64,
             _ => 1.0,
         }
@@ -141,6 +150,7 @@ impl Input {
     fn read_some(&mut self, out: &mut [u8]) -> Result<usize> {
         loop {
             let outcome = match &mut self.reader {
+                Reader::Inflated(inflater) => return inflater.read(out),
                 Reader::Compressed(decompressor) => return decompressor.read(out),
                 Reader::Stream(stream) => stream.read(out),
                 Reader::File(Seekable { file, size }) => {

@@ -2,6 +2,7 @@
 
 mod braces;
 mod compression;
+mod inflate;
 mod input;
 mod listing;
 mod pipe;

@@ -38,24 +38,23 @@ pub(super) fn header(bytes: &[u8]) -> Option<Header> {
 /// some files that libjpeg reads. So a port of libjpeg-turbo has the last word.
 pub(super) fn read(bytes: &[u8], header: &Header, out: &mut [u8]) -> Result<()> {
     let (space, format) = match header.layout.channels {
-        1 => (Some(ColorSpace::Luma), PixelFormat::Grayscale),
-        3 => (Some(ColorSpace::RGB), PixelFormat::Rgb),
-        _ => (None, PixelFormat::Cmyk),
+        1 => (ColorSpace::Luma, PixelFormat::Grayscale),
+        3 => (ColorSpace::RGB, PixelFormat::Rgb),
+        _ => (ColorSpace::CMYK, PixelFormat::Cmyk),
     };
-    if let Some(space) = space {
-        let options = DecoderOptions::new_fast().set_strict_mode(true).jpeg_set_out_colorspace(space);
-        let mut decoder = JpegDecoder::new_with_options(
-            ZCursor::new(bytes),
-            options.set_max_width(1 << 16).set_max_height(1 << 16),
-        );
-        if decoder.decode_into(out).is_ok() && decoder.output_buffer_size() == Some(out.len()) {
-            return Ok(());
+    let options = DecoderOptions::new_fast().set_strict_mode(true).jpeg_set_out_colorspace(space);
+    let mut decoder = JpegDecoder::new_with_options(
+        ZCursor::new(bytes),
+        options.set_max_width(1 << 16).set_max_height(1 << 16),
+    );
+    let converts = decoder.decode_headers().is_ok()
+        && (!header.layout.cmyk || decoder.input_colorspace() == Some(space));
+    if !(converts && decoder.decode_into(out).is_ok() && decoder.output_buffer_size() == Some(out.len())) {
+        let info = libjpeg_turbo_rs::decompress_into(bytes, format, out)
+            .map_err(|error| damaged(ImageFormat::Jpeg, error))?;
+        if [info.height, info.width] != header.size {
+            return Err(damaged(ImageFormat::Jpeg, "it has two sizes"));
         }
-    }
-    let info = libjpeg_turbo_rs::decompress_into(bytes, format, out)
-        .map_err(|error| damaged(ImageFormat::Jpeg, error))?;
-    if [info.height, info.width] != header.size {
-        return Err(damaged(ImageFormat::Jpeg, "it has two sizes"));
     }
     if header.layout.cmyk {
         // Adobe stores the inks inverted, and everyone follows.

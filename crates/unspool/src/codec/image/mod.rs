@@ -8,6 +8,8 @@ mod pixels;
 mod png;
 mod rare;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 pub use header::ImageFormat;
 
 use super::Context;
@@ -57,8 +59,8 @@ fn header_of(bytes: &[u8]) -> Result<Header> {
     let unknown = || {
         let start = bytes[..bytes.len().min(16)].escape_ascii();
         Error::corrupt(format!(
-            "the value is no JPEG, PNG, WebP, GIF, BMP or TIFF image (it starts \"{start}\")"
-        ))
+            "the value is no JPEG, PNG, WebP, GIF, BMP or TIFF image (it starts \"{start}\")"))
+.remedy("Raw pixels are declared with raw(...). Pass over single bad values with on_error=\"skip\" (--on-error skip)")
     };
     Header::read(bytes, ImageFormat::of(bytes).ok_or_else(unknown)?)
 }
@@ -122,10 +124,15 @@ impl Decoder<'_> {
 
 /// Decodes straight into `out` if the file has that layout.
 fn read_as(bytes: &[u8], header: &Header, layout: Layout, out: &mut [u8]) -> Result<()> {
-    let read = |out: &mut [u8]| match header.format {
+    let decode = |out: &mut [u8]| match header.format {
         ImageFormat::Jpeg => jpeg::read(bytes, header, out),
         ImageFormat::Png => png::read(bytes, header, out),
         _ => rare::read(bytes, header, out),
+    };
+    // A library that panics on one image must cost only that record.
+    let read = |out: &mut [u8]| {
+        catch_unwind(AssertUnwindSafe(|| decode(out)))
+            .unwrap_or_else(|_| Err(damaged(header.format, "its decoder failed")))
     };
     if layout == header.layout {
         return read(out);

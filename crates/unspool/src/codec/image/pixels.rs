@@ -36,13 +36,9 @@ pub(super) fn convert(source: &[u8], from: Layout, out: &mut [u8], to: Layout) {
     }
     let opaque = if from.wide { 0xffff } else { 0xff };
     for (pixel, out) in source.chunks_exact(from.pixel_size()).zip(out.chunks_exact_mut(to.pixel_size())) {
-        let sample = |at: usize| {
-            u32::from(if from.wide {
-                u16::from_ne_bytes([pixel[2 * at], pixel[2 * at + 1]])
-            } else {
-                pixel[at].into()
-            })
-        };
+        let wide =
+            |at: usize| u16::from_ne_bytes([pixel[2 * at], pixel[2 * at + 1]]) >> if to.wide { 0 } else { 8 };
+        let sample = |at: usize| u32::from(if from.wide { wide(at) } else { pixel[at].into() });
         let paper = |ink: usize| 255 - sample(3) - (sample(ink) * (255 - sample(3)) + 127) / 255;
         let [red, green, blue, alpha] = match from.channels {
             4 if from.cmyk && !to.cmyk => [paper(0), paper(1), paper(2), opaque],
@@ -57,7 +53,7 @@ pub(super) fn convert(source: &[u8], from: Layout, out: &mut [u8], to: Layout) {
             if to.wide {
                 out[2 * at..2 * at + 2].copy_from_slice(&(value as u16).to_ne_bytes());
             } else {
-                out[at] = (if from.wide { value >> 8 } else { value }) as u8;
+                out[at] = value as u8;
             }
         }
     }
