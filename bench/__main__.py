@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import argparse
 import sys
+from ctypes.util import find_library
 from dataclasses import asdict
 from pathlib import Path
 
 from bench import environments, memory, report, runner, workloads
 from bench.jobs import JOBS, Job
-from bench.readers import PEERS, READERS
+from bench.readers import PEERS, READERS, Reader
 
 
 def positive(text: str) -> int:
@@ -53,10 +54,17 @@ def timed_files(job: Job, args: argparse.Namespace) -> list[Path]:
     return workloads.ensure(job.workload, args.data)[: args.shards or usual]
 
 
+def interpreter(reader: Reader, envs: Path) -> Path | None:
+    if reader.library and not find_library(reader.library):
+        print(f"{reader.module} needs the system's lib{reader.library}", file=sys.stderr)
+        return None
+    return environments.ensure(reader.environment, envs)
+
+
 def compare(jobs: list[Job], args: argparse.Namespace) -> int:
     files = {job.name: timed_files(job, args) for job in jobs}
     pythons = {
-        name: environments.ensure(READERS[name].environment, args.envs)
+        name: interpreter(READERS[name], args.envs)
         for name in ("unspool", *args.peers)
         if any(name in job.readers for job in jobs)
     }

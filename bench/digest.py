@@ -10,6 +10,7 @@ resize without antialiasing. Their shapes must be equal, and the mean colours of
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -29,6 +30,10 @@ TOLERANCE = 6
 
 def of_column(field: Field, column: Any) -> np.ndarray:
     """Digest an array of numeric scalars, or any iterable with an item per record."""
+    if field.dtype == "str":
+        values = column if field.encoding == "json" else (list(map(str, item)) for item in column)
+        texts = (json.dumps(value, sort_keys=True).encode() for value in values)
+        return np.fromiter(map(crc32, texts), np.uint64)
     if field.scalar and field.dtype != "bytes":
         array = typed(field, column)
         return array.view(f"u{array.itemsize}").astype(np.uint64)

@@ -1,4 +1,4 @@
-"""Write a workload with TensorFlow's own writer: `python -m bench.generate DIR WORKLOAD`.
+"""Write a workload with TensorFlow or `tarfile`: `python -m bench.generate DIR WORKLOAD`.
 
 Every shard is seeded by its workload and number, so the output is reproducible for fixed
 versions of NumPy, Pillow and TensorFlow.
@@ -6,13 +6,11 @@ versions of NumPy, Pillow and TensorFlow.
 
 from __future__ import annotations
 
-import io
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -21,19 +19,11 @@ import tensorflow as tf
 from numpy.random import Generator
 from PIL import Image, ImageDraw, ImageFont
 
+from bench import tars
 from bench.environments import CORES
+from bench.photos import jpegs, photo_patch
 from bench.workloads import CATEGORICAL, DENSE, WORKLOADS, Workload
 
-PHOTOS = [
-    "astronaut.png",
-    "chelsea.png",
-    "coffee.png",
-    "hubble_deep_field.jpg",
-    "ihc.png",
-    "motorcycle_left.png",
-    "motorcycle_right.png",
-    "rocket.jpg",
-]
 WORDS = [
     "Settings",
     "Search",
@@ -73,33 +63,6 @@ def example(row: dict[str, list[Any]]) -> bytes:
     message = tf.train.Example()
     fill(message.features, row)
     return message.SerializeToString(deterministic=True)
-
-
-@cache
-def photos() -> list[Image.Image]:
-    folder = files("skimage") / "data"
-    return [Image.open(str(folder / name)).convert("RGB") for name in PHOTOS]
-
-
-def photo_patch(rng: Generator, width: int, height: int) -> Image.Image:
-    photo = photos()[rng.integers(len(PHOTOS))]
-    scale = min(photo.width / width, photo.height / height) * rng.uniform(0.7, 0.999)
-    w, h = width * scale, height * scale
-    x, y = rng.uniform(0, photo.width - w), rng.uniform(0, photo.height - h)
-    return photo.resize((width, height), Image.Resampling.BICUBIC, (x, y, x + w, y + h))
-
-
-@cache
-def jpegs() -> list[tuple[bytes, int, int]]:
-    """A pool of 1500 baseline 4:2:0 JPEGs, as (bytes, width, height)."""
-    rng, pool = np.random.default_rng(0), []
-    for _ in range(1500):
-        size = (500, int(rng.integers(333, 418)))
-        width, height = size if rng.random() < 0.75 else size[::-1]
-        out = io.BytesIO()
-        photo_patch(rng, width, height).save(out, "JPEG", quality=90)
-        pool.append((out.getvalue(), width, height))
-    return pool
 
 
 def tabular(rng: Generator, shard: int, count: int) -> Iterator[bytes]:
@@ -229,12 +192,14 @@ def sequence(rng: Generator, shard: int, count: int) -> Iterator[bytes]:
         yield message.SerializeToString(deterministic=True)
 
 
-RECORDS: dict[str, Callable[[Generator, int, int], Iterator[bytes]]] = {
+RECORDS: dict[str, Callable[[Generator, int, int], Iterator[Any]]] = {
     "tabular": tabular,
     "tokens": tokens,
     "sequence": sequence,
     "detection": detection,
     "episodes": episodes,
+    "npytar": tars.npytar,
+    "wds": tars.wds,
 }
 
 
@@ -263,7 +228,9 @@ def write_shard(data: Path, workload: Workload, shard: int) -> None:
     records = RECORDS[workload.name](rng, shard, workload.records_per_shard)
     # Renamed at the end, so that an interrupted run leaves nothing that passes for a shard.
     unfinished = path.with_name(f".{path.name}.partial")
-    if workload.gzip:
+    if workload.tar:
+        tars.write(unfinished, path.with_suffix(".idx"), records)
+    elif workload.gzip:
         write_gzip_tfrecord(unfinished, records)
     else:
         write_tfrecord(unfinished, path.with_suffix(".idx"), records)

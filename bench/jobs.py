@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from bench import workloads
 from bench.workloads import Workload
@@ -17,10 +17,10 @@ class Field:
     may name other fields as their dimensions.
     """
 
-    dtype: Literal["int64", "float32", "bytes", "uint8"]
+    dtype: Literal["int64", "int32", "float32", "bytes", "uint8", "str"]
     shape: tuple[int | str | None, ...] = ()
     steps: bool = False
-    encoding: Literal["raw", "image"] | None = None
+    encoding: Literal["raw", "image", "npy", "integer", "json"] | None = None
 
     @property
     def stored(self) -> str:
@@ -99,6 +99,26 @@ EPISODES = (
     named("", "step_id episode_length image/height image/width image/channels", INT)
     | {"episode_id": BYTES}
     | {PIXELS: Field("uint8", ("image/height", "image/width", "image/channels"), encoding="raw")}
+)
+
+
+def arrays(names: str, dtype: Any, *shape: int | None) -> dict[str, Field]:
+    return {f"{name}.npy": Field(dtype, shape, encoding="npy") for name in names.split()}
+
+
+POSES = (
+    arrays("rgb rgb_R", "uint8", 1440, 2560, 3)
+    | arrays("depth depth_R", "float32", 1440, 2560)
+    | arrays("mask", "int32", 1440, 2560)
+    | arrays("cam_matrix", "float32", 3, 3)
+    | arrays("cam_location", "float32", 3)
+    | arrays("cam_rotation", "float32", 4)
+    | arrays("obj_classes", "str", None)
+    | arrays("obj_pos", "float32", None, 3)
+    | arrays("obj_rot", "float32", None, 4)
+    | arrays("obj_bbox_obj obj_bbox_visib", "int32", None, 4)
+    | arrays("obj_ids obj_px_count_all obj_px_count_valid obj_px_count_visib", "int32", None)
+    | arrays("obj_visib_fract", "float32", None)
 )
 
 _JOBS = [
@@ -233,6 +253,53 @@ _JOBS = [
             "tf-loop": Tuning(1, "none"),
             "pillow": Tuning(1, "processes"),
             "pillow-level1": Tuning(1, "processes"),
+        },
+    ),
+    Job(
+        "npytar-all",
+        workloads.NPYTAR,
+        POSES,
+        bar=1.7,
+        memory_bar_mb=450,
+        readers={
+            "unspool": Tuning(1),
+            "spdl": Tuning(1, "threads"),
+            "tarfile": Tuning(1, "threads"),
+            "tarfile-direct": Tuning(1, "threads"),
+            "dali-tar": Tuning(1, "threads"),
+            "webdataset": Tuning(1, "processes"),
+        },
+    ),
+    Job(
+        "npytar-select",
+        workloads.NPYTAR,
+        {name: POSES[name] for name in ("obj_pos.npy", "cam_matrix.npy")},
+        bar=3,
+        readers={
+            "unspool": Tuning(2),
+            "dali-tar": Tuning(2, "threads"),
+            "tarfile": Tuning(2, "none"),
+            "tarfile-direct": Tuning(2, "none"),
+            "webdataset": Tuning(1, "threads"),
+        },
+    ),
+    Job(
+        "wds",
+        workloads.WDS,
+        {
+            "jpg": Field("uint8", (224, 224, 3), encoding="image"),
+            "cls": Field("int64", encoding="integer"),
+            "json": Field("str", encoding="json"),
+        },
+        bar=1.4,
+        shards=4,
+        memory_bar_mb=300,
+        readers={
+            "unspool": Tuning(32),
+            "webdataset": Tuning(32, "threads"),
+            "datasets": Tuning(32, "threads"),
+            "spdl-ffmpeg": Tuning(32, "threads"),
+            "dali-tar": Tuning(32, "threads"),
         },
     ),
 ]

@@ -20,9 +20,10 @@ class Workload:
     shards: int
     records_per_shard: int
     gzip: bool = False
+    tar: bool = False
 
     def paths(self, data: Path) -> list[Path]:
-        suffix = "tfrecord.gz" if self.gzip else "tfrecord"
+        suffix = "tar" if self.tar else "tfrecord.gz" if self.gzip else "tfrecord"
         return [data / self.name / f"{shard:02d}.{suffix}" for shard in range(self.shards)]
 
 
@@ -31,7 +32,9 @@ TOKENS = Workload("tokens", 8, 32_000)
 SEQUENCE = Workload("sequence", 8, 800)
 DETECTION = Workload("detection", 16, 3_000)
 EPISODES = Workload("episodes", 16, 80, gzip=True)
-WORKLOADS = {w.name: w for w in (TABULAR, TOKENS, SEQUENCE, DETECTION, EPISODES)}
+NPYTAR = Workload("npytar", 4, 6, tar=True)
+WDS = Workload("wds", 8, 768, tar=True)
+WORKLOADS = {w.name: w for w in (TABULAR, TOKENS, SEQUENCE, DETECTION, EPISODES, NPYTAR, WDS)}
 
 
 def ensure(workload: Workload, data: Path) -> list[Path]:

@@ -19,6 +19,8 @@ class Reader:
     module: str
     environment: str | None = None
     """The name of a file in `requirements/`; None for the repository's own environment."""
+    library: str | None = None
+    """A system library that pip cannot install. Without it the reader counts as absent."""
 
 
 READERS = {
@@ -33,5 +35,12 @@ READERS = {
     "pillow": Reader("pillow", "torch"),
     "pillow-level1": Reader("pillow_level1", "torch"),
     "tf-loop": Reader("tf_loop"),
+    "tarfile": Reader("tarfile"),
+    "tarfile-direct": Reader("tarfile_direct"),
+    "dali-tar": Reader("dali_tar", "dali"),
+    "webdataset": Reader("webdataset", "torch"),
+    "datasets": Reader("datasets", "torch"),
+    "spdl": Reader("spdl", "spdl"),
+    "spdl-ffmpeg": Reader("spdl_ffmpeg", "spdl", library="avfilter"),
 }
 PEERS = [name for name in READERS if name != "unspool"]

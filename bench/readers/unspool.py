@@ -13,7 +13,9 @@ from bench.jobs import PIXELS, Field, Job
 from bench.readers.common import Sink, Task, drain
 
 
-def declare(field: Field) -> Any:
+def declare(name: str, field: Field) -> Any:
+    if field.encoding in ("integer", "json"):
+        return name  # The extension declares it.
     if field.encoding == "image":
         value = unspool.image(size=field.size)
     elif field.encoding == "raw":
@@ -36,7 +38,7 @@ def export(task: Task) -> int:
 def read(task: Task, sink: Sink) -> int:
     if task.job.exports:
         return export(task)
-    fields = {name: declare(field) for name, field in task.job.fields.items()}
+    fields = {name: declare(name, field) for name, field in task.job.fields.items()}
     first = next(iter(fields))
     batches = unspool.open(task.files, fields).batches(task.tuning.batch)
     return drain(((len(batch[first]), batch) for batch in batches), sink)
@@ -44,6 +46,6 @@ def read(task: Task, sink: Sink) -> int:
 
 def columns(job: Job, batch: Any) -> dict[str, Any]:
     return {
-        name: batch[name].tolist() if field.dtype == "bytes" else batch[name]
+        name: batch[name].tolist() if field.dtype in ("bytes", "str") else batch[name]
         for name, field in job.fields.items()
     }
