@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, SupportsIndex, overload
 
 import numpy as np
@@ -32,7 +32,7 @@ class Ragged(Sequence[Any]):
         offsets: Integers,
         shapes: Integers | None = None,
         _missing: Flags | None = None,
-        _string: type[bytes] | type[str] | None = None,
+        _string: Callable[[bytes], Any] | None = None,
     ) -> None:
         self.values = values
         self.offsets = offsets
@@ -81,7 +81,8 @@ class Ragged(Sequence[Any]):
             return [self.values[item] for item in range(start, end)]
         values = self.values[start:end]
         if self._string is not None:
-            return values.tobytes() if self._string is bytes else values.tobytes().decode()
+            stored = values.tobytes()
+            return stored.decode() if self._string is str else self._string(stored)
         if self.shapes is not None:
             return values.reshape(self.shapes[row])
         if type(values) is not np.ndarray:
@@ -150,7 +151,7 @@ class Ragged(Sequence[Any]):
         leaf = self
         while isinstance(leaf.values, Ragged):
             leaf = leaf.values
-        dtype = leaf._string.__name__ if leaf._string else leaf.values.dtype
+        dtype = leaf._string.__name__.replace("loads", "json") if leaf._string else leaf.values.dtype
         lengths = np.array2string(self.lengths, separator=", ", threshold=8)
         return f"<Ragged: {len(self)} items of {dtype}, lengths {lengths}>"
 

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use clap::Args;
-use unspool::internal::Number;
-use unspool::{Array, DType, Value};
+use unspool::internal::{Number, document_json, npz_arrays};
+use unspool::{Array, DType, Document, Limits, Value};
 
 use crate::failure::Result;
 use crate::input::Input;
@@ -58,6 +58,15 @@ pub fn write_value(out: &mut impl Write, value: Value<'_>) -> io::Result<()> {
             Err(_) => write!(out, "{{\"base64\":\"{}\"}}", BASE64_STANDARD.encode(bytes)),
         },
         Value::Array(array) => write_array(out, &array, array.shape(), &mut 0),
+        Value::Document(Document::Npz, file) => {
+            let arrays = npz_arrays(file, &Limits::NONE).map_err(io::Error::other)?;
+            write_each(out, b"{}", arrays.iter(), |out, (name, array)| {
+                write_text(out, name)?;
+                out.write_all(b":")?;
+                write_value(out, array.value(0))
+            })
+        }
+        Value::Document(document, bytes) => out.write_all(document_json(document, bytes).as_bytes()),
         Value::List(items) => write_each(out, b"[]", items, write_value),
         _ => out.write_all(b"null"),
     }

@@ -112,7 +112,7 @@ impl Inspect {
 
 fn is_full(value: &Value<'_>) -> bool {
     match value {
-        Value::Bytes(bytes) => !bytes.is_empty(),
+        Value::Bytes(bytes) | Value::Document(_, bytes) => !bytes.is_empty(),
         Value::Str(text) => !text.is_empty(),
         Value::Array(array) => !array.bytes().is_empty(),
         Value::List(items) => items.len() > 0,

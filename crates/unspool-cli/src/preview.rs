@@ -4,8 +4,8 @@ use std::io;
 
 use bytesize::ByteSize;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
-use unspool::internal::{Number, counted, printable, shape_text};
-use unspool::{Array, DType, Value};
+use unspool::internal::{Number, counted, document_json, npz_arrays, printable, shape_text};
+use unspool::{Array, DType, Document, Limits, Value};
 
 const DEFAULT_WIDTH: usize = 120;
 const LEAST_ROOM: usize = 32;
@@ -35,6 +35,21 @@ pub fn preview(value: Value<'_>, room: usize) -> String {
                     let shape = shape_text(shape);
                     format!("{shape} {}", sequence(elements, "", room.saturating_sub(shape.len() + 1)))
                 }
+            }
+        }
+        Value::Document(Document::Npz, file) => {
+            let arrays = npz_arrays(file, &Limits::NONE).unwrap_or_default();
+            let shown = |(name, array): &(String, unspool::Column)| {
+                format!("{}: {}", printable(name), preview(array.value(0), LEAST_ROOM))
+            };
+            sequence(arrays.iter().map(shown), &counted(arrays.len(), "array"), room)
+        }
+        Value::Document(document, bytes) => {
+            let line = printable(&document_json(document, bytes)).into_owned();
+            if line.width() <= room {
+                line
+            } else {
+                format!("{line:.0$}… ({1})", room.saturating_sub(14), size(bytes.len() as u64))
             }
         }
         Value::List(items) => {

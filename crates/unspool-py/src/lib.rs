@@ -3,6 +3,7 @@
 mod arrays;
 mod arrow;
 mod dataset;
+mod documents;
 mod errors;
 mod iterators;
 mod values;
@@ -17,6 +18,9 @@ mod _native {
 
     #[pymodule_export]
     use crate::dataset::{Dataset, open, open_again};
+
+    #[pymodule_export]
+    use crate::documents::{msgpack, npz};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -7,12 +7,15 @@ use pyo3::types::{PyBytes, PyList, PyString};
 use unspool::internal::Data;
 use unspool::{Column, DType, Value};
 
-use crate::arrays;
+use crate::{arrays, documents};
 
 pub fn value<'py>(py: Python<'py>, value: Value<'_>) -> PyResult<Bound<'py, PyAny>> {
     Ok(match value {
         Value::Bytes(bytes) => PyBytes::new(py, bytes).into_any(),
         Value::Str(text) => PyString::new(py, text).into_any(),
+        Value::Document(document, bytes) => {
+            documents::reader(py, document)?.call1((PyBytes::new(py, bytes),))?
+        }
         Value::Array(array) => arrays::copy(py, &array)?,
         Value::List(items) => {
             PyList::new(py, items.map(|item| self::value(py, item)).collect::<PyResult<Vec<_>>>()?)?
@@ -26,6 +29,7 @@ pub fn value<'py>(py: Python<'py>, value: Value<'_>) -> PyResult<Bound<'py, PyAn
 pub fn column(py: Python<'_>, column: Column) -> PyResult<Bound<'_, PyAny>> {
     static RAGGED: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     static MASKED: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let reader = column.document().map(|document| documents::reader(py, document).cloned()).transpose()?;
     let (len, missing, data) = column.into_parts();
     let missing = missing.map(|flags| PyArray1::from_vec(py, flags));
     let flat = |dtype: DType, values: unspool::internal::Buffer| {
@@ -39,7 +43,7 @@ pub fn column(py: Python<'_>, column: Column) -> PyResult<Bound<'_, PyAny>> {
         }
         Data::Strings { text, values, offsets } => {
             let item = if text { py.get_type::<PyString>() } else { py.get_type::<PyBytes>() };
-            (flat(DType::UInt8, values)?, offsets, None, Some(item))
+            (flat(DType::UInt8, values)?, offsets, None, reader.or(Some(item.into_any())))
         }
         Data::List { offsets, items } => (self::column(py, *items)?, offsets, None, None),
         Data::Tensors { dtype, rank, values, offsets, shapes } => {

@@ -41,6 +41,7 @@ struct Details {
     record: Option<u64>,
     offset: Option<u64>,
     decompressed: bool,
+    key: Option<String>,
     field: Option<String>,
     os_code: Option<i32>,
     outgrew_sample: bool,
@@ -57,6 +58,7 @@ impl Error {
             record: None,
             offset: None,
             decompressed: false,
+            key: None,
             field: None,
             os_code: None,
             outgrew_sample: false,
@@ -99,6 +101,11 @@ impl Error {
         self.0.record = Some(record);
         self.0.offset = Some(offset);
         self.0.decompressed = decompressed;
+        self
+    }
+
+    pub(crate) fn with_key(mut self, key: Option<String>) -> Self {
+        self.0.key = key;
         self
     }
 
@@ -164,6 +171,7 @@ impl fmt::Display for Error {
             it.path.as_ref().map(|path| path.display().to_string()),
             it.record.map(|record| format!("record {record}")),
             it.offset.map(|offset| format!("offset {offset}{unit}")),
+            it.key.as_ref().map(|key| format!("key {key:?}")),
             it.field.as_ref().map(|field| format!("field {field:?}")),
         ]
         .into_iter()

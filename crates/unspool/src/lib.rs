@@ -59,7 +59,7 @@ mod format;
 
 mod dataset;
 
-pub use column::{Array, Column, Items, Value};
+pub use column::{Array, Column, Document, Items, Value};
 pub use dataset::{ArrowBatches, Batch, Batches, Dataset, Infer, OnError, Options, Record, Records};
 pub use error::{Error, ErrorKind, Result};
 pub use limits::Limits;
@@ -75,7 +75,7 @@ pub fn open(source: impl AsRef<std::path::Path>) -> Result<Dataset> {
 #[doc(hidden)]
 pub mod internal {
     pub use crate::buffer::Buffer;
-    pub use crate::codec::{ImageFormat, encode_npy};
+    pub use crate::codec::{ImageFormat, document_json, encode_npy, npz_arrays};
     pub use crate::column::Data;
     pub use crate::dataset::{Deferred, Summary, Whereabouts};
     pub use crate::limits::parse_size;

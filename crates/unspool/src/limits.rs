@@ -25,6 +25,16 @@ impl Default for Limits {
 }
 
 impl Limits {
+    /// For a value that has passed its limits already.
+    #[doc(hidden)]
+    pub const NONE: Self = Self {
+        record_size: u64::MAX,
+        value_size: u64::MAX,
+        group_size: u64::MAX,
+        fields: u64::MAX,
+        nesting: u64::MAX,
+    };
+
     /// Sets a limit by its name.
     #[doc(hidden)]
     pub fn set(&mut self, name: &str, value: u64) -> Result<()> {

@@ -27,6 +27,7 @@ impl Form<'_> {
                 ImageFormat::of(stored) == Some(format) && !self.deferred.is_some_and(Deferred::transforms)
             }
             ("npy", _) => stored.starts_with(b"\x93NUMPY"),
+            ("json", _) if self.deferred.is_some_and(|it| it.encoding() == "json") => true,
             ("json", _) => serde_json::from_slice::<serde_json::Value>(stored)
                 .is_ok_and(|it| it.is_object() || it.is_array()),
             ("txt", _) => self.deferred.is_none(),
@@ -49,12 +50,14 @@ impl Form<'_> {
                 format.encode(&pixels).map_err(|error| record.error(self.field, error.to_string()))?
             }
             (Value::Array(array), "npy", _) => encode_npy(&array),
-            (value, "json", _) | (value @ (Value::Array(_) | Value::List(_)), "txt", _) => {
+            (value, "json", _)
+            | (value @ (Value::Array(_) | Value::List(_) | Value::Document(..)), "txt", _) => {
                 let mut text = Vec::new();
                 write_value(&mut text, value)?;
                 text.push(b'\n');
                 text
             }
+            (Value::Document(_, bytes), _, None) => bytes.to_vec(),
             (Value::Array(array), "bin" | "raw", _) => array.bytes().to_vec(),
             (value, extension, _) => {
                 let remedy = if matches!(value, Value::List(_)) {

@@ -4,7 +4,7 @@ use super::Context;
 use crate::buffer::Buffer;
 use crate::column::{Column, append_cast, check_extent, mark};
 use crate::error::{Error, Partial, Result};
-use crate::schema::{DType, Dim, Field};
+use crate::schema::{DType, Dim, Encoding, Field};
 use crate::text::shape_text;
 
 pub(super) struct Arrays<'a> {
@@ -20,7 +20,7 @@ pub(super) struct Arrays<'a> {
     staging: Buffer,
 }
 
-/// Lets `decode` push one array for each value. An empty string stands for a missing one.
+/// Lets `decode` push one array for each value. An empty image or tensor stands for a missing one.
 pub(super) fn decode_each(
     stored: &Column,
     field: &Field,
@@ -40,7 +40,9 @@ pub(super) fn decode_each(
     };
     let mut missing = Vec::new();
     let outcome = stored.each_string().enumerate().try_for_each(|(row, bytes)| {
-        if bytes.is_empty() {
+        if bytes.is_empty()
+            && (stored.is_missing(row) || !matches!(field.encoding, Some(Encoding::Npy | Encoding::Integer)))
+        {
             mark(&mut missing, row);
             arrays.end_row(&vec![0; field.dims.len()], 0);
             return Ok(());
@@ -85,6 +87,16 @@ impl Arrays<'_> {
         }
         self.end_row(shape, count);
         Ok(())
+    }
+
+    /// Counts an array whose elements already lie in place.
+    pub fn push_placed(&mut self, dtype: DType, shape: &[usize]) -> Result<()> {
+        self.admit(dtype, shape).map(|count| self.end_row(shape, count))
+    }
+
+    /// Gives it the elements of all arrays, back to back.
+    pub fn place(&mut self, values: Buffer) {
+        self.values = values;
     }
 
     /// Adds an array of strings, of which `string` gives each by its index.

@@ -1,18 +1,21 @@
 //! Stored bytes to values and back. A codec knows nothing of the container that the bytes are in.
 
 mod arrays;
+mod document;
 mod image;
-mod npy;
+pub(crate) mod npy;
 mod raw;
 mod tensor_proto;
 
+pub(crate) use document::for_arrow;
+pub use document::{document_json, npz_arrays};
 pub use image::ImageFormat;
 pub use npy::encode_npy;
 
-use crate::column::{Column, Sizes};
-use crate::error::Partial;
+use crate::column::{Column, Document, Sizes};
+use crate::error::{Error, Partial, Result};
 use crate::limits::Limits;
-use crate::schema::{Encoding, Field, Guess};
+use crate::schema::{DType, Encoding, Field, Guess};
 
 /// What a codec may need to know about the row at some index of its column.
 #[derive(Clone, Copy)]
@@ -36,10 +39,29 @@ pub(crate) fn decode(
             raw::inflate(&stored, context.limits).then(|bytes| raw::decode(bytes, field, layout, context))
         }
         Encoding::Image(options) => image::decode(&stored, field, options, context),
+        Encoding::Npy => arrays::decode_each(&stored, field, context, stored.size(), npy::decode),
+        Encoding::Integer => arrays::decode_each(&stored, field, context, 0, integer),
+        Encoding::Json => document::check(stored, Document::Json, context.limits),
+        Encoding::MessagePack => document::check(stored, Document::MessagePack, context.limits),
+        Encoding::Npz => document::check(stored, Document::Npz, context.limits),
+        Encoding::Text => stored.cast(DType::Str),
         Encoding::TensorProto => {
             arrays::decode_each(&stored, field, context, stored.size(), tensor_proto::decode)
         }
     }
+}
+
+fn integer(bytes: &[u8], arrays: &mut arrays::Arrays<'_>) -> Result<()> {
+    let text = String::from_utf8_lossy(bytes);
+    let value: i64 = text
+        .trim_start_matches('\u{feff}')
+        .trim()
+        .parse()
+        .map_err(|_| Error::corrupt(format!("\"{text:.40}\" is not a 64-bit integer")))?;
+    arrays.push(DType::Int64, &[], |out| {
+        out.copy_from_slice(&value.to_ne_bytes());
+        Ok(())
+    })
 }
 
 /// What a value holds, if its content tells.

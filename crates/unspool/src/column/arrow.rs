@@ -15,7 +15,7 @@ use arrow_array::{
 use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::{ArrowError, Field, FieldRef};
 
-use super::{Column, Data};
+use super::{Column, Data, Document};
 use crate::buffer::Buffer;
 use crate::schema::DType;
 
@@ -24,12 +24,13 @@ type Result<T> = std::result::Result<T, ArrowError>;
 /// The Arrow field for columns laid out as this one, which should have no rows.
 pub(crate) fn arrow_field(name: &str, column: &Column) -> Result<Field> {
     let array = arrow_array(column.clone())?;
-    Ok(Field::new(name, array.data_type().clone(), true).with_metadata(extension(&column.data)))
+    Ok(Field::new(name, array.data_type().clone(), true).with_metadata(extension(column)))
 }
 
 /// Written here because pyarrow rejects the JSON that arrow-schema writes for these types.
-fn extension(data: &Data) -> HashMap<String, String> {
-    let (name, metadata) = match data {
+fn extension(column: &Column) -> HashMap<String, String> {
+    let (name, metadata) = match &column.data {
+        _ if column.document == Some(Document::Json) => ("arrow.json", String::new()),
         Data::Dense { shape, .. } if !shape.is_empty() => {
             ("arrow.fixed_shape_tensor", format!("{{\"shape\":{shape:?}}}"))
         }
@@ -68,11 +69,8 @@ fn convert(column: Column, in_list: bool) -> Result<ArrayRef> {
             Arc::new(LargeBinaryArray::try_new(OffsetBuffer::new(offsets.into()), shared(values), nulls)?)
         }
         Data::List { offsets, items } => {
-            let metadata = if matches!(items.data, Data::Tensors { .. }) {
-                extension(&items.data)
-            } else {
-                HashMap::new()
-            };
+            let metadata =
+                if matches!(items.data, Data::Tensors { .. }) { extension(&items) } else { HashMap::new() };
             let items = convert(*items, true)?;
             let field = Field::new_list_field(items.data_type().clone(), true).with_metadata(metadata);
             Arc::new(LargeListArray::try_new(

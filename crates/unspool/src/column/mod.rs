@@ -25,6 +25,20 @@ pub struct Column {
     /// Rows past the end of this are present, so it is empty where none is missing.
     pub(crate) missing: Vec<bool>,
     pub(crate) data: Data,
+    /// What its strings are, once they have been checked to be that.
+    pub(crate) document: Option<Document>,
+}
+
+/// A value that is a structure and no tensor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Document {
+    /// JSON in UTF-8. As in Python, `NaN` and `Infinity` may stand in it.
+    Json,
+    /// MessagePack.
+    MessagePack,
+    /// A NumPy `.npz` file.
+    Npz,
 }
 
 /// The layouts. `offsets` has one more entry than there are rows, and starts at 0.
@@ -92,7 +106,7 @@ impl Column {
     }
 
     pub(crate) fn of(len: usize, data: Data) -> Self {
-        Self { len, missing: Vec::new(), data }
+        Self { len, missing: Vec::new(), data, document: None }
     }
 
     pub(crate) fn with_missing(mut self, missing: Vec<bool>) -> Self {
@@ -145,6 +159,12 @@ impl Column {
                 Some(offsets)
             }
         }
+    }
+
+    /// What its bytes are, if they are documents.
+    #[doc(hidden)]
+    pub fn document(&self) -> Option<Document> {
+        self.document
     }
 
     /// The number of rows, a flag for each if any is missing, and the buffers.
@@ -208,6 +228,24 @@ impl Column {
         (0..self.len).map(|row| &values[row_span(offsets, row)])
     }
 
+    /// Bytes as a format hands them over: scalars or lists of one. For numbers, all must be missing.
+    pub(crate) fn into_wanted(self, dtype: DType, scalar: bool) -> Self {
+        let present: Vec<usize> = (0..self.len).filter(|&row| !self.is_missing(row)).collect();
+        let Data::Strings { values, offsets, .. } = self.data else { unreachable!("members are bytes") };
+        let items = match (dtype.is_string(), scalar) {
+            (true, true) => return Self::strings(false, values, offsets).with_missing(self.missing),
+            (true, false) => Self::strings(
+                false,
+                values,
+                [0].into_iter().chain(present.iter().map(|row| offsets[row + 1])).collect(),
+            ),
+            (false, _) => Self::scalars(dtype, Buffer::default()),
+        };
+        let ends = (0..=self.len).map(|row| present.partition_point(|&earlier| earlier < row) as i64);
+        let list = Self::list(ends.collect(), items).with_missing(self.missing);
+        if scalar { list.shaped(&[], Vec::new()) } else { list }
+    }
+
     /// From lists of bytes to their only item; an empty list is missing.
     pub(crate) fn at_most_one(mut self) -> Partial<Self> {
         let Data::List { offsets, .. } = &self.data else { return Partial::whole(self) };
@@ -235,7 +273,9 @@ impl Column {
             Data::Dense { dtype, shape, .. } => {
                 Self::of(0, Data::Dense { dtype: *dtype, shape: shape.clone(), values: room() })
             }
-            Data::Strings { text, .. } => Self::strings(*text, room(), vec![0]),
+            Data::Strings { text, .. } => {
+                Self { document: self.document, ..Self::strings(*text, room(), vec![0]) }
+            }
             Data::List { items, .. } => Self::list(vec![0], items.empty_like(bytes)),
             &Data::Tensors { dtype, rank, .. } => Self::of(
                 0,

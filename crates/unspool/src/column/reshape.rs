@@ -31,7 +31,7 @@ impl Column {
 
     /// Lays out a list of scalars as `dims` asks. Unless all are fixed, `shapes` has each row's.
     pub(crate) fn shaped(self, dims: &[Dim], mut shapes: Vec<i64>) -> Self {
-        let Self { len, missing, data: Data::List { offsets, items } } = self else {
+        let Self { len, missing, data: Data::List { offsets, items }, .. } = self else {
             unreachable!("only lists are shaped")
         };
         let fixed: Option<Vec<usize>> = dims.iter().map(Dim::fixed).collect();

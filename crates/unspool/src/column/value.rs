@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Column, Data, row_size, row_span, scaled};
+use super::{Column, Data, Document, row_size, row_span, scaled};
 use crate::schema::{DType, Element};
 
 /// What one record has in one field.
@@ -15,6 +15,8 @@ pub enum Value<'a> {
     Bytes(&'a [u8]),
     /// Text.
     Str(&'a str),
+    /// The stored bytes of a structure, which have been checked.
+    Document(Document, &'a [u8]),
     /// Numbers; a scalar has no dimensions.
     Array(Array<'a>),
     /// Several bytes or texts, or steps that do not make one array.
@@ -113,6 +115,9 @@ impl Column {
             }
             Data::Strings { text, values, offsets } => {
                 let bytes = &values[row_span(offsets, row)];
+                if let Some(document) = self.document {
+                    return Value::Document(document, bytes);
+                }
                 text.then(|| str::from_utf8(bytes).ok()).flatten().map_or(Value::Bytes(bytes), Value::Str)
             }
             Data::Tensors { dtype, rank, values, offsets, shapes } => {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_schema::{ArrowError, SchemaRef};
 
+use crate::codec::for_arrow;
 use crate::column::{Column, Value, arrow_array, arrow_field};
 use crate::error::Error;
 use crate::format::Opened;
@@ -80,12 +81,12 @@ impl Batch {
             .fields
             .iter()
             .zip(&self.columns)
-            .map(|(field, column)| arrow_field(&field.name, column));
+            .map(|(field, column)| arrow_field(&field.name, &for_arrow(column.clone())));
         Ok(Arc::new(arrow_schema::Schema::new(fields.collect::<Result<Vec<_>, _>>()?)))
     }
 
     pub(super) fn into_arrow(self, schema: SchemaRef) -> Result<RecordBatch, ArrowError> {
-        let arrays = self.columns.into_iter().map(arrow_array).collect::<Result<_, _>>()?;
+        let arrays = self.columns.into_iter().map(for_arrow).map(arrow_array).collect::<Result<_, _>>()?;
         RecordBatch::try_new_with_options(
             schema,
             arrays,

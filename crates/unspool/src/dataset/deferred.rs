@@ -5,6 +5,7 @@ use super::{Dataset, Record};
 use crate::codec::{self, Context};
 use crate::column::{Column, Value};
 use crate::error::{Error, Result};
+use crate::format::Storage;
 use crate::limits::Limits;
 use crate::schema::{Channels, DType, Dim, Encoding, Field};
 
@@ -38,6 +39,11 @@ impl Deferred {
         decoded.into_result().map_err(|error| record.locate(error.in_field(&self.field.name)))
     }
 
+    /// As [`Field::encoding`] names it.
+    pub fn encoding(&self) -> &str {
+        self.encoding.name()
+    }
+
     /// Whether the declaration asks for something else than what is stored.
     pub fn transforms(&self) -> bool {
         matches!(self.encoding, Encoding::Image(image)
@@ -50,7 +56,10 @@ impl Dataset {
     #[doc(hidden)]
     pub fn narrowed(&self, names: &[&str]) -> Result<(Self, Option<Deferred>)> {
         let mut fields = names.iter().map(|name| self.any_field(name)).collect::<Result<Vec<_>>>()?;
-        let first = fields.first_mut().filter(|field| field.dims.iter().all(|dim| dim.source().is_none()));
+        let first = fields.first_mut().filter(|field| {
+            field.dims.iter().all(|dim| dim.source().is_none())
+                && self.files.format.storage(&field.source) != Storage::Packed
+        });
         let deferred = first.and_then(|field| {
             let encoding = field.encoding.filter(Encoding::describes_itself)?;
             let default = field.default.as_ref().map(|_| serde_json::Value::Null);

@@ -47,9 +47,13 @@ impl Files {
             .transpose()?
             .unwrap_or_default();
         let detect = |source: &Source| {
-            Some(open(source, None, Reading::Sample).map(|(_, format)| format).transpose()?.ok())
+            // An empty archive and a file that was never filled in start alike, so they only count last.
+            let seen = open(source, None, Reading::Sample)
+                .map(|(input, format)| Some((format?, input.head().iter().any(|&byte| byte != 0))));
+            Some(seen.transpose()?.ok())
         };
-        let found = named.or_else(|| sources.iter().filter_map(detect).take(MOST_REFUSED).flatten().next());
+        let seen = || sources.iter().filter_map(detect).take(MOST_REFUSED).flatten();
+        let found = named.or_else(|| Some(seen().find(|(_, is_sure)| *is_sure).or_else(|| seen().next())?.0));
         let (format, passed_over) = (found.unwrap_or(format::FORMATS[0]), listing.passed_over);
         Ok(Self {
             sources,

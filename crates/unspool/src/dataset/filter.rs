@@ -58,6 +58,10 @@ impl Condition {
 
 /// Filters and groups compare one number or string.
 pub(super) fn check_key(field: &Field) -> Result<()> {
+    if field.encoding.is_some_and(|it| it.is_document()) {
+        return Err(Error::schema("records are compared by single values, and this field holds documents")
+            .in_field(&field.name));
+    }
     if field.shape().is_empty() {
         return Ok(());
     }
@@ -69,7 +73,7 @@ pub(super) fn check_key(field: &Field) -> Result<()> {
 /// Appends bytes that are equal just when the values are.
 pub(super) fn push_key(key: &mut Vec<u8>, value: Value<'_>) {
     let bytes = match &value {
-        Value::Bytes(bytes) => bytes,
+        Value::Bytes(bytes) | Value::Document(_, bytes) => bytes,
         Value::Str(text) => text.as_bytes(),
         Value::Array(array) => match array.dtype().number(array.bytes(), 0) {
             Some(Number::Float(0.0)) => b"0",

@@ -3,7 +3,7 @@
 use crate::codec::{self, Context};
 use crate::column::{Absent, Column};
 use crate::error::{Error, Partial, Result};
-use crate::format::Want;
+use crate::format::{Part, Storage, Want};
 use crate::limits::Limits;
 use crate::schema::{DType, Dim, Encoding, Field, Place};
 
@@ -14,6 +14,8 @@ pub(super) struct Finisher {
     absent_step: Absent,
     /// Stored lists of integers that it needs: those of its dimensions, then its row lengths.
     helpers: Vec<String>,
+    /// Whether the headers of its arrays are read apart, as the last helper.
+    apart: bool,
     /// Bytes that every record takes in a batch.
     pub row_size: usize,
 }
@@ -31,7 +33,7 @@ pub(super) struct Surroundings<'a> {
 }
 
 impl Finisher {
-    pub fn new(field: Field, limits: &Limits) -> Result<Self> {
+    pub fn new(field: Field, storage: Storage, limits: &Limits) -> Result<Self> {
         let in_field = |error: Error| error.in_field(&field.name);
         let fixed = field.dims.iter().filter_map(Dim::fixed);
         let size = fixed.fold(if field.dtype.is_string() { 8 } else { field.dtype.size() }, |size, dim| {
@@ -51,7 +53,8 @@ impl Finisher {
         let mut helpers: Vec<String> = field.dims.iter().filter_map(Dim::source).map(str::to_owned).collect();
         helpers.extend(field.row_lengths());
         let row_size = if field.shape().contains(&None) { 8 } else { size };
-        Ok(Self { field, absent, absent_step, helpers, row_size })
+        let apart = storage == Storage::Apart && field.encoding == Some(Encoding::Npy) && field.steps == 0;
+        Ok(Self { field, absent, absent_step, helpers, apart, row_size })
     }
 
     /// What to ask of the format: the field itself, then its helpers.
@@ -66,9 +69,15 @@ impl Finisher {
             name: field.source.clone(),
             place: field.place,
             dtype: if field.encoding.is_some() { DType::Bytes } else { field.dtype },
-            scalar: is_single
-                && field.steps == usize::from(field.place == Place::Steps)
-                && !(field.encoding.is_some() && field.guessed_shape),
+            part: match field.encoding {
+                _ if self.apart => Part::Elements,
+                None if field.dtype == DType::Bytes => Part::Stored,
+                _ => Part::Content,
+            },
+            scalar: self.apart
+                || is_single
+                    && field.steps == usize::from(field.place == Place::Steps)
+                    && !(field.encoding.is_some() && field.guessed_shape),
             guessed: field.guessed_dtype,
         };
         let helper = |name: &String| Want {
@@ -77,9 +86,11 @@ impl Finisher {
             place: Place::Value,
             dtype: DType::Int64,
             scalar: false,
+            part: Part::Stored,
             guessed: false,
         };
-        [own].into_iter().chain(self.helpers.iter().map(helper))
+        let header = self.apart.then(|| Want { part: Part::Header, ..own.clone() });
+        [own].into_iter().chain(self.helpers.iter().map(helper)).chain(header)
     }
 
     pub fn finish(&self, stored: Column, around: Surroundings<'_>) -> Partial<Column> {
@@ -119,6 +130,9 @@ impl Finisher {
                     sizes: &sizes,
                     seed: &|index| (around.seed_of_row)(origin(index).0),
                 };
+                if let Some(headers) = around.helpers.last().filter(|_| self.apart) {
+                    return codec::npy::decode_apart(headers, stored, field, context);
+                }
                 let single = if matches!(encoding, Encoding::Raw(_)) {
                     Partial::whole(stored)
                 } else {

@@ -97,10 +97,14 @@ impl Framer for Rationed {
         let mut framed = self.inner.next(reader);
         // By the record, since where blocks end depends on who reads them.
         if let Some(block) = &mut framed.block {
-            let within = block.bounds.partition_point(|&start| start < self.allowance).max(1);
+            let least = self.inner.least_surveyed().saturating_sub(block.first_record) as usize;
+            let within = block.bounds.partition_point(|&start| start < self.allowance).max(least).max(1);
             if within + 1 < block.bounds.len() {
                 block.bounds.truncate(within + 1);
-            } else if block.bounds.last() < Some(&self.allowance) || matches!(framed.end, Some(Ok(()))) {
+            } else if within == block.bounds.len()
+                || least >= block.bounds.len()
+                || matches!(framed.end, Some(Ok(())))
+            {
                 return framed;
             }
             self.cut_short.store(true, Ordering::Relaxed);

@@ -48,8 +48,9 @@ pub(super) struct Attempt {
 impl Plan {
     pub fn new(query: Query, files: &Files, sample: &Sample) -> Result<Self> {
         let fields = query.conditions.iter().flat_map(|condition| &condition.fields).chain(&query.fields);
-        let finishers =
-            fields.map(|field| Finisher::new(field.clone(), &files.limits)).collect::<Result<Vec<_>>>()?;
+        let finishers = fields
+            .map(|field| Finisher::new(field.clone(), files.format.storage(&field.source), &files.limits))
+            .collect::<Result<Vec<_>>>()?;
         let stored = finishers
             .iter()
             .map(|it| (it.wants().count(), it.wants().next().is_some_and(|want| want.scalar)))
@@ -81,7 +82,13 @@ impl Plan {
     /// A cautious guess at the bytes of output for each stored byte.
     pub fn growth(&self) -> f64 {
         let expands = |field: &Field| matches!(field.encoding, Some(Encoding::Image(_) | Encoding::Zlib(_)));
-        if self.schema.fields.iter().any(expands) { 64.0 } else { 2.0 }
+        if self.schema.fields.iter().any(expands) {
+            64.0
+        } else if self.schema.fields.iter().any(|field| field.encoding == Some(Encoding::Npy)) {
+            1.0
+        } else {
+            2.0
+        }
     }
 
     pub fn batch(&self, runs: &[Run], scratch: &mut Buffer) -> Attempt {

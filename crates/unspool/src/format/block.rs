@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::webdataset::Sample;
 use crate::buffer::Buffer;
 use crate::error::{Error, Partial, Result};
 use crate::source::{Compression, Seekable};
@@ -38,6 +39,8 @@ pub(crate) struct Block {
     pub bytes: Bytes,
     /// Stored bytes for each of these, as far as the file has been read.
     pub density: f64,
+    /// The key and members of each record, in a format that has them.
+    pub samples: Vec<Sample>,
 }
 
 pub(crate) enum Bytes {
@@ -114,6 +117,10 @@ impl Run {
 
     /// Adds the place of record `row` of `runs` to an error.
     pub fn locate(runs: &[Self], row: usize, error: Error) -> Error {
+        let key = Self::slice(runs, row..row + 1)
+            .first()
+            .and_then(|run| Some(run.block.samples.get(run.rows.start)?.key.clone()));
+        let error = error.with_key(key);
         match Self::place(runs, row) {
             Some((file, record, offset)) => file.locate(error, record, offset),
             None => error,

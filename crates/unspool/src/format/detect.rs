@@ -21,9 +21,12 @@ pub(crate) fn detect(
         return Ok((input, None));
     }
     let wanted = expected.map_or("a dataset in a supported format", Format::name);
-    let what = impostor(head);
+    let other =
+        FORMATS.into_iter().find(|format| format.recognise(head) && head.iter().any(|&byte| byte != 0));
+    let what =
+        other.map(|format| (format.name(), "The files of one dataset have one format")).or(impostor(head));
     if what.is_none()
-        && let Some(format) = candidates().find(|format| format.resembles(head))
+        && let Some(format) = candidates().rev().find(|format| format.resembles(head))
     {
         return Ok((input, Some(format)));
     }
@@ -70,7 +73,7 @@ fn impostor(head: &[u8]) -> Option<(&'static str, &'static str)> {
         }
         [b'P', b'K', 3, 4, ..] => ("a zip archive", "Unzip it first"),
         [b'P', b'A', b'R', b'1', ..] => ("a Parquet file", "Read it with a Parquet reader"),
-        _ if head.get(257..262) == Some(b"ustar") => ("a tar archive", "Unpack it first"),
+
         _ if text.starts_with(b"<!doctype html") || text.starts_with(b"<html") => {
             ("an HTML page", FAILED_DOWNLOAD)
         }

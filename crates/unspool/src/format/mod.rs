@@ -3,6 +3,7 @@
 mod block;
 mod detect;
 mod tfrecord;
+mod webdataset;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -18,7 +19,7 @@ use crate::limits::Limits;
 use crate::schema::{DType, Place, Survey};
 use crate::source::Input;
 
-pub(crate) static FORMATS: [&dyn Format; 1] = [&tfrecord::TfRecord];
+pub(crate) static FORMATS: [&dyn Format; 2] = [&tfrecord::TfRecord, &webdataset::WebDataset];
 
 pub(crate) fn named(name: &str) -> Result<&'static dyn Format> {
     FORMATS.into_iter().find(|format| format.name() == name).ok_or_else(|| {
@@ -42,6 +43,31 @@ pub(crate) trait Format: Sync {
     fn survey(&self, run: &Run, limits: &Limits, scratch: &mut Buffer) -> Partial<Survey>;
 
     fn parser(&self, request: Request) -> Box<dyn Parser>;
+
+    fn storage(&self, _field: &str) -> Storage {
+        Storage::Inline
+    }
+}
+
+/// How the values of a field lie in their records.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Storage {
+    Inline,
+    /// Each by itself, so that any [`Part`] of it can be read.
+    Apart,
+    /// Each compressed by itself.
+    Packed,
+}
+
+/// Which bytes of a value are wanted.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Part {
+    Stored,
+    /// Unpacked, if it is [`Storage::Packed`].
+    Content,
+    /// The two parts of an `.npy` file. Without their headers, the elements are the finished column.
+    Header,
+    Elements,
 }
 
 /// Finds the records of one file, in order. One thread at a time does this.
@@ -50,6 +76,11 @@ pub(crate) trait Framer: Send {
 
     /// Whether finding records is slow enough to be worth doing for later files meanwhile.
     fn is_slow(&self) -> bool;
+
+    /// The records that a sample of this file has, whatever their size.
+    fn least_surveyed(&self) -> u64 {
+        1
+    }
 }
 
 /// Which thread will read the records that a framer finds.
@@ -88,6 +119,7 @@ pub(crate) struct Request {
 }
 
 /// A stored field to be read: as a scalar or a flat list, within a list of steps for [`Place::Steps`].
+#[derive(Clone)]
 pub(crate) struct Want {
     /// The output name, for errors.
     pub label: String,
@@ -96,6 +128,7 @@ pub(crate) struct Want {
     /// The format gives this dtype, or the nearest that it stores.
     pub dtype: DType,
     pub scalar: bool,
+    pub part: Part,
     /// Whether the dtype was inferred, so that a value of another kind must not be converted.
     pub guessed: bool,
 }

@@ -20,6 +20,8 @@ pub(crate) struct Content {
     values: u64,
     /// One for each encoding.
     tallies: Vec<Tally>,
+    /// What the name of the field says, for when no value shows anything.
+    named: Option<Guess>,
 }
 
 #[derive(Clone, Debug)]
@@ -39,7 +41,12 @@ impl Content {
         self.add(Tally { guess, count: 1, agree: true });
     }
 
+    pub fn otherwise(&mut self, named: Guess) {
+        self.named = Some(named);
+    }
+
     pub fn merge(&mut self, later: &Self) {
+        self.named = self.named.take().or_else(|| later.named.clone());
         self.values += later.values;
         later.tallies.iter().for_each(|tally| self.add(tally.clone()));
     }
@@ -52,10 +59,12 @@ impl Content {
             return self.tallies.push(new);
         };
         *count += new.count;
-        *agree &= new.agree && guess.dims.len() == new.guess.dims.len();
+        // An array that differs from the first is better an error than all of them bytes.
+        let is_array = guess.encoding == Encoding::Npy;
+        *agree &= is_array || (new.agree && guess.dims.len() == new.guess.dims.len());
         guess.is_photo |= new.guess.is_photo;
         match guess.encoding {
-            _ if guess.dtype == new.guess.dtype => {}
+            _ if guess.dtype == new.guess.dtype || is_array => {}
             Encoding::Image(_) => guess.dtype = DType::UInt16,
             _ => *agree = false,
         }
@@ -78,13 +87,14 @@ impl Content {
     /// How to read one value, if at least half of them hold the same. The others are then damage.
     pub fn declaration(&self) -> Option<Declaration> {
         // An image file wins a tie: its whole header is less likely to be chance than its length.
-        let Tally { guess, count, agree } = self
+        let guess = match self
             .tallies
             .iter()
-            .max_by_key(|tally| (tally.count, tally.guess.siblings.is_empty(), &tally.guess.siblings))?;
-        if !agree || 2 * count < self.values {
-            return None;
-        }
+            .max_by_key(|tally| (tally.count, tally.guess.siblings.is_empty(), &tally.guess.siblings))
+        {
+            Some(tally) => Some(&tally.guess).filter(|_| tally.agree && 2 * tally.count >= self.values)?,
+            None => self.named.as_ref().filter(|_| self.values == 0)?,
+        };
         if guess.is_photo {
             return Some(Declaration::image(Image::default().channels(Channels::Count(3))));
         }
@@ -94,6 +104,6 @@ impl Content {
         };
         let declaration =
             Declaration::tensor().dtype(guess.dtype).shape(guess.dims.iter().enumerate().map(dim));
-        Some(Declaration { encoding: Some(guess.encoding), ..declaration })
+        Some(Declaration { encoding: Some(guess.encoding).filter(|it| *it != Encoding::Text), ..declaration })
     }
 }

@@ -9,12 +9,29 @@ pub(crate) enum Encoding {
     Zlib(Raw),
     Image(Image),
     TensorProto,
+    Npy,
+    Npz,
+    /// In decimal digits.
+    Integer,
+    Json,
+    MessagePack,
+    /// Only ever guessed: it becomes the dtype `str`.
+    Text,
 }
 
 impl Encoding {
     /// Each with its options at their defaults.
-    pub const ALL: [Self; 4] =
-        [Self::Raw(Raw::PLAIN), Self::Zlib(Raw::PLAIN), Self::Image(Image::AS_STORED), Self::TensorProto];
+    pub const ALL: [Self; 9] = [
+        Self::Raw(Raw::PLAIN),
+        Self::Zlib(Raw::PLAIN),
+        Self::Image(Image::AS_STORED),
+        Self::TensorProto,
+        Self::Npy,
+        Self::Npz,
+        Self::Integer,
+        Self::Json,
+        Self::MessagePack,
+    ];
 
     pub fn name(&self) -> &'static str {
         match self {
@@ -22,7 +39,18 @@ impl Encoding {
             Self::Zlib(_) => "zlib",
             Self::Image(_) => "image",
             Self::TensorProto => "tensor_proto",
+            Self::Npy => "npy",
+            Self::Npz => "npz",
+            Self::Integer => "integer",
+            Self::Json => "json",
+            Self::MessagePack => "msgpack",
+            Self::Text => "text",
         }
+    }
+
+    /// Whether a value is a structure and no tensor. It stays bytes until someone looks at it.
+    pub fn is_document(&self) -> bool {
+        matches!(self, Self::Npz | Self::Json | Self::MessagePack)
     }
 
     /// Whether each value carries its own dtype and shape.

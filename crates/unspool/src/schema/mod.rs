@@ -96,6 +96,26 @@ impl Field {
         }
     }
 
+    /// One that takes just what was guessed.
+    pub(crate) fn of_guess(Guess { encoding, dtype, dims, .. }: Guess) -> Self {
+        let (name, source, stored_dtype, class_names, default) = Default::default();
+        let (place, encoding) = (Place::Value, Some(encoding));
+        Self {
+            name,
+            source,
+            place,
+            dtype,
+            dims,
+            steps: 0,
+            stored_dtype,
+            class_names,
+            encoding,
+            default,
+            guessed_dtype: true,
+            guessed_shape: true,
+        }
+    }
+
     pub(crate) fn row_lengths(&self) -> impl Iterator<Item = String> {
         declaration::row_lengths(&self.source, self.steps)
     }
@@ -120,6 +140,11 @@ impl Field {
                 }
                 None => return Ok(()),
             },
+            Some(encoding)
+                if encoding.is_document() && (self.dtype != DType::Bytes || !self.dims.is_empty()) =>
+            {
+                "a document has the dtype bytes and the shape ()"
+            }
             Some(encoding) if encoding.describes_itself() => return Ok(()),
             _ if open > 1 => "only one dimension can be None, unless stored fields give the others",
             Some(_) if self.dtype.is_string() => "raw bytes need a numeric dtype",

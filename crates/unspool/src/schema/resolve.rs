@@ -58,8 +58,10 @@ impl Resolver<'_> {
             else {
                 return source == FILE_FIELD;
             };
-            let encoding_is_open =
-                declaration.encoding.is_none() && !dtype.is_string() && observed.dtype(false) == DType::Bytes;
+            let encoding_is_open = declaration.encoding.is_none()
+                && dtype != DType::Bytes
+                && (dtype != DType::Str || self.survey.folds_case)
+                && observed.dtype(false) == DType::Bytes;
             !encoding_is_open && dims.iter().filter_map(Dim::source).all(|name| seen(name, false).is_some())
         })
     }
@@ -103,7 +105,7 @@ impl Resolver<'_> {
         let list = source.strip_prefix(LIST_PREFIX).map(|name| (name, Place::Steps));
         let stored = order.map(|place| (source, place)).into_iter().chain(list);
         stored.into_iter().find(|&(name, place)| self.survey.get(name, place).is_some()).or(match source {
-            RECORD_FIELD => Some((source, Place::Record)),
+            RECORD_FIELD if !self.survey.folds_case => Some((source, Place::Record)),
             FILE_FIELD => Some((source, Place::File)),
             _ => None,
         })
@@ -153,7 +155,7 @@ impl Resolver<'_> {
             place,
             dtype,
             stored_dtype: declaration.stored_dtype.or(base.stored_dtype).or(match base.encoding {
-                Some(Encoding::TensorProto) | None => None,
+                Some(Encoding::TensorProto | Encoding::Npy | Encoding::Integer) | None => None,
                 Some(_) => base.dtype.filter(|&stored| stored != dtype && declaration.encoding.is_none()),
             }),
             dims,
@@ -186,6 +188,9 @@ impl Resolver<'_> {
             let mut base =
                 Declaration { steps: list_steps, encoding: Some(encoding), ..Declaration::tensor() };
             (base.dtype, base.dims) = (guess.map(|guess| guess.dtype), guess.map(|guess| guess.dims.clone()));
+            if encoding.is_document() || encoding == Encoding::Integer {
+                base = base.dtype(if encoding.is_document() { DType::Bytes } else { DType::Int64 }).shape([]);
+            }
             if let Encoding::Image(image) = encoding {
                 let stored = base.dims.and_then(|dims| dims.last().cloned());
                 base.dtype =
@@ -197,6 +202,7 @@ impl Resolver<'_> {
         let encoded = |natural: &Declaration| match declaration.dtype {
             None => self.decode,
             Some(DType::Bytes) => false,
+            Some(_) if natural.encoding.is_some_and(|it| it.is_document()) => false,
             Some(dtype) => natural.dtype.is_some_and(DType::is_string) == dtype.is_string(),
         };
         match described {

@@ -95,6 +95,8 @@ pub(crate) struct Survey {
     pub structured: u64,
     pub opaque: u64,
     pub doubtful: u64,
+    /// Whether names are stored in lower case, and match in any.
+    pub folds_case: bool,
     /// The records themselves, as bytes.
     pub whole: Observed,
 }
@@ -102,6 +104,7 @@ pub(crate) struct Survey {
 impl Survey {
     pub fn merge(&mut self, later: Self) {
         self.records += later.records;
+        self.folds_case |= later.folds_case;
         self.structured += later.structured;
         self.opaque += later.opaque;
         self.doubtful += later.doubtful;
@@ -129,6 +132,7 @@ impl Survey {
         match place {
             Place::Record => Some(&self.whole),
             _ if self.is_opaque() => None,
+            _ if self.folds_case => self.fields.get(&(name.to_lowercase(), place)),
             _ => self.fields.get(&(name.to_owned(), place)),
         }
     }

@@ -65,6 +65,9 @@ impl Lister<'_> {
             return Err(Error::format("URLs are not supported")
                 .remedy("Download the data, or pipe it in and read \"-\""));
         }
+        if text.contains("::") {
+            return text.split("::").try_for_each(|part| self.add(Path::new(part)));
+        }
         let text = match (text.strip_prefix("~/"), std::env::home_dir()) {
             (Some(rest), Some(home)) => home.join(rest).to_string_lossy().into_owned(),
             _ => text.to_owned(),

@@ -6,6 +6,7 @@ mod inflate;
 mod input;
 mod listing;
 mod pipe;
+pub(crate) mod tar;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};

@@ -191,8 +191,14 @@ impl Framer for Frames {
         let (first_record, count) = (self.record, bounds.len() as u64 - 1);
         (self.record, self.offset) = (first_record + count, bounds[count as usize]);
         self.hopping = self.can_hop() && self.offset - bounds[0] >= count * HOP_FROM;
-        let block =
-            Block { file: self.file.clone(), first_record, bounds, bytes, density: self.input.density() };
+        let block = Block {
+            file: self.file.clone(),
+            first_record,
+            bounds,
+            bytes,
+            density: self.input.density(),
+            samples: Vec::new(),
+        };
         let end = end.map(|end| end.map_err(|error| self.file.locate(error, self.record, self.offset)));
         Framed { block: (count > 0).then_some(block), end }
     }

@@ -1,0 +1,79 @@
+//! A member's name and bytes.
+
+use std::io::Cursor;
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::buffer::Buffer;
+use crate::error::Result;
+use crate::format::Block;
+use crate::format::block::Bytes;
+use crate::limits::Limits;
+use crate::source::{Compression, Input};
+
+#[derive(Clone)]
+pub(super) struct Member {
+    pub field: Arc<str>,
+    /// In the bytes of its block.
+    pub data: Range<u64>,
+}
+
+/// The key and the extension, unless the member is no part of a sample.
+pub(super) fn split(name: &[u8]) -> Option<(&[u8], &[u8])> {
+    let parts = || name.split(|&byte| byte == b'/');
+    let (first, last) = (parts().next()?, parts().next_back()?);
+    let is_metadata = first.len() >= 4 && first.starts_with(b"__") && first.ends_with(b"__");
+    let dot = last.iter().position(|&byte| byte == b'.').filter(|&dot| dot > 0)?;
+    let (key, extension) = name.split_at(name.len() - last.len() + dot);
+    (!is_metadata && !parts().any(|part| part == b"__MACOSX")).then(|| (key, &extension[1..]))
+}
+
+/// For a member that is compressed by itself, its field without that ending.
+pub(super) fn packing(field: &str) -> Option<(&str, Compression)> {
+    let (inner, ending) = field.rsplit_once('.')?;
+    Some((
+        inner,
+        match ending {
+            "gz" | "gzip" => Compression::Gzip,
+            "bz2" => Compression::Bzip2,
+            "xz" => Compression::Xz,
+            "zst" => Compression::Zstd,
+            _ => return None,
+        },
+    ))
+}
+
+impl Member {
+    pub fn size(&self) -> usize {
+        (self.data.end - self.data.start) as usize
+    }
+
+    /// Adds as much of `part` to `out` as the member has.
+    pub fn read(&self, block: &Block, part: Range<usize>, out: &mut Buffer) -> Result<()> {
+        let count = part.end.min(self.size()).saturating_sub(part.start);
+        let start = self.data.start + part.start.min(self.size()) as u64;
+        match &block.bytes {
+            Bytes::Loaded(bytes) => out.extend(&bytes[start as usize..][..count]),
+            Bytes::InFile(file) => file.read_at(out.append(count), start)?,
+        }
+        Ok(())
+    }
+
+    /// Adds its content to `out`, and may stop once there are `enough` bytes of that.
+    pub fn unpack(&self, block: &Block, enough: usize, limits: &Limits, out: &mut Buffer) -> Result<()> {
+        const STEP: usize = 32 << 10;
+        let Some((_, compression)) = packing(&self.field) else { return self.read(block, 0..enough, out) };
+        let (mut stored, start) = (Buffer::default(), out.len());
+        self.read(block, 0..usize::MAX, &mut stored)?;
+        let mut input = Input::of_stream(Box::new(Cursor::new(stored))).decompressed(compression)?;
+        while out.len() - start < enough {
+            let count = input.fill(out.spare(STEP));
+            out.advance::<u8>(count);
+            limits.check_value((out.len() - start) as u64)?;
+            if count < STEP {
+                return input.end();
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,51 @@
+//! WebDataset: tar archives in which the members with one key are a sample.
+
+mod members;
+mod parser;
+mod samples;
+mod survey;
+
+use std::sync::Arc;
+
+pub(super) use samples::Sample;
+
+use super::{Format, Framer, Opened, Parser, Request, Run, Storage};
+use crate::buffer::Buffer;
+use crate::error::Partial;
+use crate::limits::Limits;
+use crate::schema::Survey;
+use crate::source::{Input, tar};
+
+const KEY_FIELD: &str = "__key__";
+
+pub(super) struct WebDataset;
+
+impl Format for WebDataset {
+    fn name(&self) -> &'static str {
+        "webdataset"
+    }
+
+    fn recognise(&self, head: &[u8]) -> bool {
+        tar::is_header(head) || head == [0; 512]
+    }
+
+    fn resembles(&self, head: &[u8]) -> bool {
+        head.get(257..262) == Some(b"ustar")
+    }
+
+    fn framer(&self, input: Input, file: Arc<Opened>, limits: Limits) -> Box<dyn Framer> {
+        Box::new(samples::Samples::new(input, file, limits))
+    }
+
+    fn survey(&self, run: &Run, limits: &Limits, scratch: &mut Buffer) -> Partial<Survey> {
+        survey::survey(run, limits, scratch)
+    }
+
+    fn parser(&self, request: Request) -> Box<dyn Parser> {
+        Box::new(parser::MemberParser::new(request))
+    }
+
+    fn storage(&self, name: &str) -> Storage {
+        if members::packing(&name.to_lowercase()).is_some() { Storage::Packed } else { Storage::Apart }
+    }
+}

@@ -1,0 +1,223 @@
+//! Members grouped into samples.
+//!
+//! Of a plain file all headers are read first, since any later member may belong to the first
+//! sample, and the data is left for whoever wants it. A stream is taken as it comes.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use super::members::{Member, split};
+use crate::buffer::Buffer;
+use crate::error::{Error, Result};
+use crate::format::block::{BLOCK_SIZE, Bytes};
+use crate::format::{Block, Framed, Framer, Opened, Reader};
+use crate::limits::Limits;
+use crate::source::tar::{Entry, Walker};
+use crate::source::{Input, Seekable};
+
+/// A block that is left in its file keeps it open, so smaller files are loaded.
+const LEFT_FROM: u64 = 1 << 20;
+const LEFT_BLOCK_SIZE: u64 = 2 << 20;
+
+pub(crate) struct Sample {
+    pub key: String,
+    pub(super) members: Vec<Member>,
+    /// What is wrong with this sample alone.
+    pub(super) fault: Option<Error>,
+    start: u64,
+    size: u64,
+}
+
+impl Sample {
+    pub(super) fn member(&self, field: &str) -> Option<&Member> {
+        self.members.iter().find(|member| *member.field == *field)
+    }
+}
+
+pub(super) struct Samples {
+    walker: Walker,
+    file: Arc<Opened>,
+    limits: Limits,
+    /// Field names by extension, so that members share them.
+    fields: HashMap<Vec<u8>, Arc<str>>,
+    /// The number of each key's sample.
+    numbers: HashMap<Vec<u8>, usize>,
+    found: VecDeque<Sample>,
+    delivered: usize,
+    /// In a stream: the first member of the next block, whose data is still to be read.
+    pending: Option<Entry>,
+    /// Where the last good sample ends, and how the file does.
+    end: Option<(u64, Result<()>)>,
+}
+
+impl Samples {
+    pub fn new(input: Input, file: Arc<Opened>, limits: Limits) -> Self {
+        let (fields, numbers, found) = Default::default();
+        Self {
+            walker: Walker::new(input),
+            file,
+            limits,
+            fields,
+            numbers,
+            found,
+            delivered: 0,
+            pending: None,
+            end: None,
+        }
+    }
+
+    /// Walks on to the end, or in a stream until `loaded` is a block's worth. Says whether it ended.
+    fn gather(&mut self, mut loaded: Option<&mut Buffer>) -> Result<bool> {
+        while let Some(entry) =
+            self.pending.take().map_or_else(|| self.walker.next(), |entry| Ok(Some(entry)))?
+        {
+            let Some((key, extension)) = split(&entry.name) else { continue };
+            let data = match (&entry.link, &loaded) {
+                (None, None) => entry.data..entry.data + entry.size,
+                (None, Some(bytes)) => bytes.len() as u64..bytes.len() as u64 + entry.size,
+                (Some(target), None) if let Some(member) = self.earlier(target) => member.data.clone(),
+                _ => continue,
+            };
+            let next = self.delivered + self.found.len();
+            let number = self.numbers.get(key).copied().unwrap_or(next);
+            if number == next {
+                if loaded.is_some()
+                    && self.found.front().is_some_and(|first| entry.start - first.start >= BLOCK_SIZE as u64)
+                {
+                    self.pending = Some(entry);
+                    return Ok(false);
+                }
+                self.numbers.insert(key.to_vec(), number);
+                let key = String::from_utf8_lossy(key).into_owned();
+                self.found.push_back(Sample {
+                    key,
+                    members: Vec::new(),
+                    fault: None,
+                    start: entry.start,
+                    size: 0,
+                });
+            } else if loaded.is_some() && number + 1 != next {
+                let cause = format!(
+                    "the members of the sample {:?} lie apart, and this stream cannot go back to join them",
+                    String::from_utf8_lossy(key)
+                );
+                return Err(Error::format(cause).remedy(
+                    "Make the archive with `tar --sort=name`, or read it from an uncompressed file",
+                ));
+            }
+            let field = self.field(extension)?;
+            let sample = &mut self.found[number - self.delivered];
+            if sample.member(&field).is_some() {
+                let twice = || {
+                    Error::corrupt(format!(
+                        "the member {:?} occurs twice in its sample",
+                        String::from_utf8_lossy(&entry.name)
+                    ))
+                };
+                sample
+                    .fault
+                    .get_or_insert_with(|| twice().remedy("Make the archive with one file of each name"));
+            }
+            sample.size += data.end - data.start;
+            sample.members.push(Member { field, data });
+            if let Some(bytes) = &mut loaded {
+                self.limits.check_record(sample.size)?;
+                self.walker.read_data(entry.size, bytes)?;
+            }
+            self.walker.finish_member()?;
+            sample.fault = sample.fault.take().or(self.limits.check_record(sample.size).err());
+        }
+        Ok(true)
+    }
+
+    fn earlier(&self, name: &[u8]) -> Option<&Member> {
+        let (key, extension) = split(name)?;
+        self.found[*self.numbers.get(key)?].member(self.fields.get(extension)?)
+    }
+
+    fn field(&mut self, extension: &[u8]) -> Result<Arc<str>> {
+        if let Some(field) = self.fields.get(extension) {
+            return Ok(field.clone());
+        }
+        self.limits.check_fields(self.fields.len() + 1)?;
+        let field: Arc<str> = String::from_utf8_lossy(extension).to_lowercase().into();
+        self.fields.insert(extension.to_vec(), field.clone());
+        Ok(field)
+    }
+
+    fn advance(&mut self, loaded: Option<&mut Buffer>) {
+        self.end = match self.gather(loaded) {
+            Ok(ended) => ended.then_some((self.walker.offset, Ok(()))),
+            Err(fault) => {
+                // Only the header after it shows that a sample is whole.
+                let offset = self.found.pop_back().map_or(0, |sample| sample.start);
+                Some((
+                    offset,
+                    Err(self.file.locate(fault, (self.delivered + self.found.len()) as u64, offset)),
+                ))
+            }
+        };
+    }
+
+    /// How many of the found samples make the next block, and their bytes.
+    fn block_of(&mut self, file: Seekable) -> Result<(usize, Bytes)> {
+        if file.size < LEFT_FROM {
+            let mut bytes = Buffer::default();
+            file.read_at(bytes.append(file.size as usize), 0)
+                .map_err(|fault| fault.in_file(&self.file.path))?;
+            return Ok((self.found.len(), Bytes::Loaded(bytes)));
+        }
+        let first = self.found.front().map_or(0, |sample| sample.start);
+        Ok((self.found.partition_point(|sample| sample.start - first < LEFT_BLOCK_SIZE), Bytes::InFile(file)))
+    }
+}
+
+impl Framer for Samples {
+    fn next(&mut self, _: Reader) -> Framed {
+        let (count, bytes) = match self.walker.input.seekable().cloned() {
+            Some(file) => {
+                if self.end.is_none() {
+                    self.advance(None);
+                    self.numbers = HashMap::new();
+                }
+                match self.block_of(file) {
+                    Ok(block) => block,
+                    Err(fault) => return Framed { block: None, end: Some(Err(fault)) },
+                }
+            }
+            None => {
+                let mut bytes = Buffer::default();
+                self.advance(Some(&mut bytes));
+                (self.found.len(), Bytes::Loaded(bytes))
+            }
+        };
+        let samples: Vec<Sample> = self.found.drain(..count).collect();
+        let next =
+            self.found.front().map(|sample| sample.start).or(self.pending.as_ref().map(|entry| entry.start));
+        let bounds = samples
+            .iter()
+            .map(|sample| sample.start)
+            .chain(next.or(self.end.as_ref().map(|end| end.0)))
+            .collect();
+        let (first_record, density) = (self.delivered as u64, self.walker.input.density());
+        self.delivered += count;
+        let block = (count > 0).then(|| Block {
+            file: self.file.clone(),
+            first_record,
+            bounds,
+            bytes,
+            density,
+            samples,
+        });
+        Framed { block, end: self.end.take_if(|_| next.is_none()).map(|end| end.1) }
+    }
+
+    fn is_slow(&self) -> bool {
+        self.file.compression.is_some()
+    }
+
+    /// Their headers cost little, however large they are.
+    fn least_surveyed(&self) -> u64 {
+        if self.walker.input.seekable().is_some() { 64 } else { 1 }
+    }
+}

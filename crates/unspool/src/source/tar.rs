@@ -1,0 +1,229 @@
+//! Walking a tar archive: V7, ustar, GNU and pax.
+//!
+//! The libraries end in silence at a cut header or at the first end mark, and cannot step over
+//! data without reading it through one cursor.
+
+use super::{Input, Seekable};
+use crate::buffer::Buffer;
+use crate::error::{Error, Result};
+
+const BLOCK: usize = 512;
+/// For a long name or pax records.
+const MOST_EXTENSION: u64 = 16 << 20;
+/// What `tar` and Python write for an archive with no members.
+const EMPTY_SIZES: [u64; 2] = [1024, 10_240];
+
+pub(crate) struct Entry {
+    pub name: Vec<u8>,
+    /// The name of the earlier member whose data a hard link shares.
+    pub link: Option<Vec<u8>>,
+    /// Where its first header starts, and its data.
+    pub start: u64,
+    pub data: u64,
+    pub size: u64,
+}
+
+pub(crate) fn is_header(block: &[u8]) -> bool {
+    let Some(block) = block.first_chunk::<BLOCK>() else { return false };
+    let sum = |value: fn(u8) -> i32| {
+        let total = |bytes: &[u8]| bytes.iter().map(|&byte| value(byte)).sum::<i32>();
+        (total(block) - total(&block[148..156]) + 8 * 32) as u64
+    };
+    // Some old writers sum signed bytes.
+    number(&block[148..156])
+        .is_some_and(|stored| stored == sum(i32::from) || stored == sum(|byte| (byte as i8).into()))
+}
+
+fn number(field: &[u8]) -> Option<u64> {
+    if field[0] == 0x80 {
+        return field[1..].iter().try_fold(0u64, |sum, &byte| sum.checked_mul(256)?.checked_add(byte.into()));
+    }
+    match str::from_utf8(until_nul(field)).ok()?.trim() {
+        "" => Some(0),
+        digits => u64::from_str_radix(digits, 8).ok(),
+    }
+}
+
+fn until_nul(field: &[u8]) -> &[u8] {
+    field.split(|&byte| byte == 0).next().unwrap_or_default()
+}
+
+fn shown(name: &[u8]) -> String {
+    format!("{:?}", String::from_utf8_lossy(name))
+}
+
+/// What headers before a member say about it.
+#[derive(Default)]
+struct Extensions {
+    name: Option<Vec<u8>>,
+    link: Option<Vec<u8>>,
+    size: Option<u64>,
+    is_sparse: bool,
+}
+
+impl Extensions {
+    /// Lines of `<length> <key>=<value>`.
+    fn read_pax(&mut self, mut records: &[u8]) -> Option<()> {
+        fn decimal<T: std::str::FromStr>(digits: &[u8]) -> Option<T> {
+            str::from_utf8(digits).ok()?.parse().ok()
+        }
+        while records.first().is_some_and(|&byte| byte != 0) {
+            let space = records.iter().position(|&byte| byte == b' ')?;
+            let (record, rest) = records.split_at_checked(decimal(&records[..space])?)?;
+            let record = record.get(space + 1..)?.strip_suffix(b"\n")?;
+            let equals = record.iter().position(|&byte| byte == b'=')?;
+            match (&record[..equals], &record[equals + 1..]) {
+                (b"path", value) => self.name = Some(value.to_vec()),
+                (b"linkpath", value) => self.link = Some(value.to_vec()),
+                (b"size", value) => self.size = Some(decimal(value)?),
+                (key, _) => self.is_sparse |= key.starts_with(b"GNU.sparse"),
+            }
+            records = rest;
+        }
+        Some(())
+    }
+}
+
+/// Gives the files and hard links of an archive, and of any that are joined to it.
+pub(crate) struct Walker {
+    pub input: Input,
+    pub offset: u64,
+    /// The last member's name, and where its padding ends.
+    last: (Vec<u8>, u64),
+    /// Bytes of a seekable file from some offset on, so that small members share a system call.
+    ahead: (u64, Vec<u8>),
+    read_ahead: u64,
+}
+
+impl Walker {
+    pub fn new(input: Input) -> Self {
+        Self { input, offset: 0, last: (Vec::new(), 0), ahead: (0, Vec::new()), read_ahead: 0 }
+    }
+
+    pub fn next(&mut self) -> Result<Option<Entry>> {
+        let (mut extensions, mut start) = (Extensions::default(), None);
+        loop {
+            self.finish_member()?;
+            let (at, mut block) = (self.offset, [0; BLOCK]);
+            let count = self.fill(&mut block)?;
+            let is_zeros = block == [0; BLOCK];
+            match count {
+                BLOCK if is_zeros && start.is_none() => continue,
+                BLOCK if is_header(&block) => {}
+                BLOCK => {
+                    let name = shown(until_nul(&block[..100]));
+                    return Err(Error::damaged(format!(
+                        "the checksum of the tar header at offset {at} is wrong (its name reads {name})"
+                    )));
+                }
+                0 if self.last.1 == 0 && !EMPTY_SIZES.contains(&at) => {
+                    return Err(Error::damaged("the file holds nothing but zeros"));
+                }
+                0 if start.is_none() => return Ok(None),
+                _ => {
+                    return Err(Error::damaged(format!(
+                        "the file is cut short: it ends {count} bytes into the tar header at offset {at}"
+                    )));
+                }
+            }
+            let first = *start.get_or_insert(at);
+            let (kind, is_extension) = (block[156], b"LKxXg".contains(&block[156]));
+            let name = extensions.name.take_if(|_| !is_extension).unwrap_or_else(|| {
+                match until_nul(&block[345..500]) {
+                    prefix @ [_, ..] if &block[257..263] == b"ustar\0" => {
+                        [prefix, b"/", until_nul(&block[..100])].concat()
+                    }
+                    _ => until_nul(&block[..100]).to_vec(),
+                }
+            });
+            let wrong = |what: &str| {
+                Error::damaged(format!("the tar header of {} at offset {at} has {what}", shown(&name)))
+            };
+            let size = extensions.size.filter(|_| !is_extension).or(number(&block[124..136]));
+            let size = size
+                .filter(|&size| size < if is_extension { MOST_EXTENSION } else { 1 << 62 })
+                .ok_or_else(|| wrong("an impossible size"))?;
+            // Links, folders and devices have no data, whatever their size.
+            let size = if (b'1'..=b'6').contains(&kind) { 0 } else { size };
+            self.last = (name.clone(), self.offset + size.next_multiple_of(BLOCK as u64));
+            self.read_ahead = if is_extension {
+                self.read_ahead
+            } else if size < 4 << 10 {
+                16 << 10
+            } else {
+                3 * BLOCK as u64
+            };
+            if is_extension {
+                let mut data = Buffer::default();
+                self.read_data(size, &mut data)?;
+                match kind {
+                    b'L' => extensions.name = Some(until_nul(&data).to_vec()),
+                    b'K' => extensions.link = Some(until_nul(&data).to_vec()),
+                    b'g' => start = None,
+                    _ => extensions.read_pax(&data).ok_or_else(|| wrong("malformed pax records"))?,
+                }
+                continue;
+            }
+            if kind == b'S' || extensions.is_sparse {
+                return Err(Error::format(format!("{} is stored as a sparse file", shown(&name)))
+                    .remedy("Make the archive without --sparse"));
+            }
+            if matches!(kind, 0 | b'0' | b'1' | b'7') {
+                let link = (kind == b'1')
+                    .then(|| extensions.link.unwrap_or_else(|| until_nul(&block[157..257]).to_vec()));
+                return Ok(Some(Entry { name, link, start: first, data: self.offset, size }));
+            }
+            (extensions, start) = Default::default();
+        }
+    }
+
+    /// Adds the data of the last entry to `out`, which grows only as bytes arrive.
+    pub fn read_data(&mut self, mut size: u64, out: &mut Buffer) -> Result<()> {
+        while size > 0 {
+            let step = size.min((1 << 20).max(out.len() as u64)) as usize;
+            if self.fill(out.append(step))? < step {
+                return Err(self.cut());
+            }
+            size -= step as u64;
+        }
+        Ok(())
+    }
+
+    /// Steps over what is left of the last entry, which must all be there.
+    pub fn finish_member(&mut self) -> Result<()> {
+        if let Some(file) = self.input.seekable() {
+            self.offset = self.offset.max(self.last.1.min(file.size));
+        }
+        while self.offset < self.last.1 {
+            if self.fill(&mut vec![0; (self.last.1 - self.offset).min(64 << 10) as usize])? == 0 {
+                return Err(self.cut());
+            }
+        }
+        Ok(())
+    }
+
+    fn cut(&self) -> Error {
+        Error::damaged(format!("the file is cut short: it ends inside the member {}", shown(&self.last.0)))
+    }
+
+    fn fill(&mut self, out: &mut [u8]) -> Result<usize> {
+        let count = match self.input.seekable().cloned() {
+            Some(file) => self.fill_from(&file, out)?,
+            None => self.input.fill(out),
+        };
+        self.offset += count as u64;
+        if count < out.len() { self.input.end().map(|()| count) } else { Ok(count) }
+    }
+
+    fn fill_from(&mut self, file: &Seekable, out: &mut [u8]) -> Result<usize> {
+        let left = file.size - self.offset;
+        let (count, (start, bytes)) = (left.min(out.len() as u64), &mut self.ahead);
+        if self.offset + count > *start + bytes.len() as u64 {
+            *start = self.offset;
+            bytes.resize(count.max(self.read_ahead).min(left) as usize, 0);
+            file.read_at(bytes, *start)?;
+        }
+        out[..count as usize].copy_from_slice(&bytes[(self.offset - *start) as usize..][..count as usize]);
+        Ok(count as usize)
+    }
+}
