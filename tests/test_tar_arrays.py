@@ -206,9 +206,5 @@ def test_npz_is_a_dict_of_arrays(tmp_path, save):
     assert dataset.schema["npz"].encoding == "npz"
     found, empty = (record["npz"] for record in dataset)
     assert empty == {}
-    assert {name: value.tolist() for name, value in found.items() if name != "weights"} == {
-        "a/b": [],
-        "count": 7,
-        "names": ["a", "茶"],
-    }
+    assert (found["a/b"].tolist(), found["count"], found["names"]) == ([], 7, ["a", "茶"])
     assert_array(found["weights"], arrays["weights"])

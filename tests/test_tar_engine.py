@@ -141,4 +141,4 @@ def test_arrow_json(tmp_path, extension, data):
 def test_duckdb(files):
     with duckdb.connect() as connection:
         relation = connection.from_arrow(unspool.open(files))
-        assert relation.aggregate("sum(cls)").fetchone() == (sum(range(600)),)
+        assert relation.aggregate("sum(cls)").fetchall()[0] == (sum(range(600)),)

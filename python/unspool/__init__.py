@@ -1,23 +1,23 @@
 """Read machine-learning data containers in place, as typed tensors."""
 
+import importlib
 from typing import TYPE_CHECKING
 
 from unspool._dataset import Dataset, open
-from unspool._declarations import Declaration, image, raw, steps, tensor
+from unspool._declarations import Declaration, image, raw, sparse, steps, tensor
 from unspool._errors import CorruptError, Error, FormatError, LimitError, SchemaError
 from unspool._native import VERSION
 from unspool._schema import Field, Schema
 
 if TYPE_CHECKING:
     from unspool._ragged import Ragged
+    from unspool._sparse import Sparse
 else:
 
     def __getattr__(name: str) -> object:
         # NumPy takes longer to import than most commands take to run, so it waits until needed.
-        if name == "Ragged":
-            from unspool._ragged import Ragged
-
-            return Ragged
+        if name in ("Ragged", "Sparse"):
+            return getattr(importlib.import_module(f"unspool._{name.lower()}"), name)
         raise AttributeError(f"module 'unspool' has no attribute {name!r}")
 
 
@@ -35,9 +35,11 @@ __all__ = [
     "Ragged",
     "Schema",
     "SchemaError",
+    "Sparse",
     "image",
     "open",
     "raw",
+    "sparse",
     "steps",
     "tensor",
 ]

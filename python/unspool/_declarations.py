@@ -15,7 +15,7 @@ Shape = Sequence[int | str | None] | int
 
 
 class Declaration:
-    """How to read one field. Made by `tensor`, `raw`, `image` and `steps`."""
+    """How to read one field. Made by `tensor`, `raw`, `image`, `sparse` and `steps`."""
 
     def __init__(self, members: Mapping[str, Any]) -> None:
         self._members = {k: v for k, v in members.items() if v is not None or k == "default"}
@@ -107,6 +107,17 @@ def image(
     }
     declared = tensor(source, default=default, encoding="image")
     return Declaration(declared._members | {key: to_json(value) for key, value in options.items()})
+
+
+def sparse(source: str | None = None, *, dim: int, dtype: DTypeLike = "float32") -> Declaration:
+    """A sequence of sparse vectors, which a record gives as a `Sparse`.
+
+    Args:
+        source: The stored name, if it is not the output name.
+        dim: The length of each vector.
+        dtype: The type of the values.
+    """
+    return steps(tensor(source, dtype=dtype, shape=(_size(dim),), encoding="sparse"))
 
 
 def steps(declaration: Declaration) -> Declaration:

@@ -9,6 +9,8 @@ from typing import Any, SupportsIndex, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from unspool._sparse import Sparse, regather
+
 Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
@@ -18,7 +20,8 @@ class Ragged(Sequence[Any]):
 
     Attributes:
         values: All items joined along their first dimension: `uint8` for bytes and text, flat
-            where other dimensions vary too, and another `Ragged` where the items are lists.
+            where other dimensions vary too, another `Ragged` where the items are lists, and one
+            `Sparse` where they are sparse.
         offsets: Where each item starts in `values`, and where the last one ends.
         shapes: The shape of each item where `values` is flat, and otherwise None.
     """
@@ -28,7 +31,7 @@ class Ragged(Sequence[Any]):
 
     def __init__(
         self,
-        values: NDArray[Any] | Ragged,
+        values: NDArray[Any] | Ragged | Sparse,
         offsets: Integers,
         shapes: Integers | None = None,
         _missing: Flags | None = None,
@@ -79,6 +82,8 @@ class Ragged(Sequence[Any]):
             return None
         if isinstance(self.values, Ragged):
             return [self.values[item] for item in range(start, end)]
+        if isinstance(self.values, Sparse):
+            return self.values._between(start, end)
         values = self.values[start:end]
         if self._string is not None:
             stored = values.tobytes()
@@ -96,13 +101,12 @@ class Ragged(Sequence[Any]):
         return values
 
     def _take(self, rows: Integers) -> Ragged:
-        lengths = self.lengths[rows]
-        offsets = np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths)])
-        values: NDArray[Any] | Ragged
-        if isinstance(self.values, Ragged):
-            shift = np.repeat(self.offsets[rows] - offsets[:-1], lengths)
-            values = self.values._take(np.arange(offsets[-1]) + shift)
+        values: NDArray[Any] | Ragged | Sparse
+        if isinstance(self.values, Ragged | Sparse):
+            offsets, items = regather(self.offsets, rows)
+            values = self.values._take(items)
         else:
+            offsets = np.concatenate([np.zeros(1, np.int64), np.cumsum(self.lengths[rows])])
             parts = [self.values[self.offsets[row] : self.offsets[row + 1]] for row in rows]
             join: Any = np.concatenate if type(self.values) is np.ndarray else np.ma.concatenate
             values = join([self.values[:0], *parts])
@@ -136,6 +140,8 @@ class Ragged(Sequence[Any]):
         inner: Flags | None
         if isinstance(self.values, Ragged):
             values, inner = self.values.pad(value)
+        elif isinstance(self.values, Sparse):
+            values, inner = self.values.to_dense(), None
         else:
             values = np.asarray(self.values)
             inner = None if type(self.values) is np.ndarray else ~_absent(self.values)
@@ -151,7 +157,9 @@ class Ragged(Sequence[Any]):
         leaf = self
         while isinstance(leaf.values, Ragged):
             leaf = leaf.values
-        dtype = leaf._string.__name__.replace("loads", "json") if leaf._string else leaf.values.dtype
+        dtype = (
+            leaf._string.__name__.replace("loads", "json") if leaf._string else leaf.values.dtype
+        )
         lengths = np.array2string(self.lengths, separator=", ", threshold=8)
         return f"<Ragged: {len(self)} items of {dtype}, lengths {lengths}>"
 

@@ -67,6 +67,13 @@ pub fn write_value(out: &mut impl Write, value: Value<'_>) -> io::Result<()> {
             })
         }
         Value::Document(document, bytes) => out.write_all(document_json(document, bytes).as_bytes()),
+        Value::Sparse(sparse) => write_each(out, b"[]", sparse.steps(), |out, (indices, values)| {
+            out.write_all(b"{\"indices\":")?;
+            serde_json::to_writer(&mut *out, indices)?;
+            out.write_all(b",\"values\":")?;
+            write_array(out, &values, values.shape(), &mut 0)?;
+            out.write_all(b"}")
+        }),
         Value::List(items) => write_each(out, b"[]", items, write_value),
         _ => out.write_all(b"null"),
     }

@@ -116,6 +116,7 @@ fn is_full(value: &Value<'_>) -> bool {
         Value::Str(text) => !text.is_empty(),
         Value::Array(array) => !array.bytes().is_empty(),
         Value::List(items) => items.len() > 0,
+        Value::Sparse(sparse) => !sparse.joined().0.is_empty(),
         _ => false,
     }
 }
@@ -123,6 +124,7 @@ fn is_full(value: &Value<'_>) -> bool {
 /// NaN has no place in a range.
 fn widen(range: &mut Option<(Number, Number)>, value: Value<'_>) {
     match value {
+        Value::Sparse(sparse) => widen(range, Value::Array(sparse.joined().1)),
         Value::List(items) => items.for_each(|item| widen(range, item)),
         Value::Array(array) => {
             let numbers = (0..).map_while(|index| array.dtype().number(array.bytes(), index));

@@ -52,6 +52,14 @@ pub fn preview(value: Value<'_>, room: usize) -> String {
                 format!("{line:.0$}… ({1})", room.saturating_sub(14), size(bytes.len() as u64))
             }
         }
+        Value::Sparse(sparse) => {
+            let step = |(indices, values): (&[i32], Array<'_>)| {
+                let entries =
+                    indices.iter().enumerate().map(|(at, index)| format!("{index}:{}", element(&values, at)));
+                sequence(entries, "", LEAST_ROOM)
+            };
+            sequence(sparse.steps().map(step), &counted(sparse.steps().len(), "step"), room)
+        }
         Value::List(items) => {
             let (total, each) =
                 (counted(items.len(), "item"), room.saturating_sub(if items.len() > 1 { 18 } else { 2 }));

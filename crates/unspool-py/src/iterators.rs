@@ -78,6 +78,11 @@ impl Iterator {
         if current.is_none() {
             *current = next_batch(py, batches)?.map(|batch| (batch, 0));
         }
+        if let Some((batch, _)) = current.take_if(|(batch, _)| batch.len() == 1) {
+            return self
+                .dict(py, batch.into_columns().into_iter().map(|column| values::sole(py, column)))
+                .map(Some);
+        }
         let Some((batch, row)) = current else { return Ok(None) };
         let record =
             self.dict(py, batch.columns().iter().map(|column| values::value(py, column.value(*row))))?;

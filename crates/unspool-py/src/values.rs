@@ -17,12 +17,56 @@ pub fn value<'py>(py: Python<'py>, value: Value<'_>) -> PyResult<Bound<'py, PyAn
             documents::reader(py, document)?.call1((PyBytes::new(py, bytes),))?
         }
         Value::Array(array) => arrays::copy(py, &array)?,
+        Value::Sparse(sparse) => {
+            let (indices, values) = sparse.joined();
+            let ends = sparse.steps().scan(0, |end, (indices, _)| {
+                *end += indices.len() as i64;
+                Some(*end)
+            });
+            let offsets = [0].into_iter().chain(ends).collect();
+            matrix(
+                arrays::copy(py, &values)?,
+                PyArray1::from_slice(py, indices).into_any(),
+                offsets,
+                sparse.dim(),
+            )?
+        }
         Value::List(items) => {
             PyList::new(py, items.map(|item| self::value(py, item)).collect::<PyResult<Vec<_>>>()?)?
                 .into_any()
         }
         _ => py.None().into_bound(py),
     })
+}
+
+fn matrix<'py>(
+    values: Bound<'py, PyAny>,
+    indices: Bound<'py, PyAny>,
+    offsets: Vec<i64>,
+    dim: Option<usize>,
+) -> PyResult<Bound<'py, PyAny>> {
+    static SPARSE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let (py, shape) = (values.py(), (offsets.len() - 1, dim));
+    SPARSE.import(py, "unspool._sparse", "Sparse")?.call1((
+        values,
+        indices,
+        PyArray1::from_vec(py, offsets),
+        shape,
+    ))
+}
+
+/// The value in a column of one row. An array takes over the buffer, since it may be large.
+pub fn sole(py: Python<'_>, column: Column) -> PyResult<Bound<'_, PyAny>> {
+    let (dtype, shape) = match column.value(0) {
+        Value::Array(array) if !array.shape().is_empty() => (array.dtype(), array.shape().to_vec()),
+        other => return value(py, other),
+    };
+    let data = match column.into_parts().2 {
+        Data::List { items, .. } => items.into_parts().2,
+        data => data,
+    };
+    let (Data::Dense { values, .. } | Data::Tensors { values, .. }) = data else { unreachable!("an array") };
+    arrays::adopt(py, dtype, &shape, values)
 }
 
 /// An `ndarray`, a `MaskedArray` or a `Ragged`, which takes over the column's buffers.
@@ -44,6 +88,9 @@ pub fn column(py: Python<'_>, column: Column) -> PyResult<Bound<'_, PyAny>> {
         Data::Strings { text, values, offsets } => {
             let item = if text { py.get_type::<PyString>() } else { py.get_type::<PyBytes>() };
             (flat(DType::UInt8, values)?, offsets, None, reader.or(Some(item.into_any())))
+        }
+        Data::Sparse { dtype, dim, values, indices, offsets } => {
+            return matrix(flat(dtype, values)?, flat(DType::Int32, indices)?, offsets, dim);
         }
         Data::List { offsets, items } => (self::column(py, *items)?, offsets, None, None),
         Data::Tensors { dtype, rank, values, offsets, shapes } => {

@@ -114,6 +114,12 @@ impl Error {
         self
     }
 
+    /// Adds a place that only some formats have, such as a line.
+    pub(crate) fn within(mut self, place: String) -> Self {
+        self.0.cause = format!("{place}: {}", self.0.cause);
+        self
+    }
+
     /// Marks a record that contradicts a schema which was guessed from a sample.
     pub(crate) fn beyond_sample(mut self) -> Self {
         self.0.outgrew_sample = true;

@@ -59,7 +59,7 @@ mod format;
 
 mod dataset;
 
-pub use column::{Array, Column, Document, Items, Value};
+pub use column::{Array, Column, Document, Items, Sparse, Value};
 pub use dataset::{ArrowBatches, Batch, Batches, Dataset, Infer, OnError, Options, Record, Records};
 pub use error::{Error, ErrorKind, Result};
 pub use limits::Limits;

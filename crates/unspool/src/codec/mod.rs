@@ -44,6 +44,7 @@ pub(crate) fn decode(
         Encoding::Json => document::check(stored, Document::Json, context.limits),
         Encoding::MessagePack => document::check(stored, Document::MessagePack, context.limits),
         Encoding::Npz => document::check(stored, Document::Npz, context.limits),
+        Encoding::Sparse => unreachable!("it is not stored as bytes"),
         Encoding::Text => stored.cast(DType::Str),
         Encoding::TensorProto => {
             arrays::decode_each(&stored, field, context, stored.size(), tensor_proto::decode)

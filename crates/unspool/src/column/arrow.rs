@@ -80,18 +80,29 @@ fn convert(column: Column, in_list: bool) -> Result<ArrayRef> {
                 nulls,
             )?)
         }
+        Data::Sparse { dtype, values, indices, offsets, .. } => {
+            let offsets = OffsetBuffer::new(offsets.into());
+            let list = |dtype, values| -> Result<ArrayRef> {
+                let values = numbers(dtype, values, None)?;
+                Ok(Arc::new(LargeListArray::try_new(item(&values), offsets.clone(), values, None)?))
+            };
+            pair(["indices", "values"], [list(DType::Int32, indices)?, list(dtype, values)?], nulls)?
+        }
         Data::Tensors { dtype, rank, values, offsets, shapes } => {
             let narrow = |wide: Vec<i64>| wide.into_iter().map(narrow).collect::<Result<Vec<i32>>>();
             let values = numbers(dtype, values, None)?;
             let data =
                 ListArray::try_new(item(&values), OffsetBuffer::new(narrow(offsets)?.into()), values, None)?;
             let shape = fixed_list(Arc::new(Int32Array::from(narrow(shapes)?)), rank, len, None)?;
-            let arrays: Vec<ArrayRef> = vec![Arc::new(data), shape];
-            let field = |(name, array): (&str, &ArrayRef)| Field::new(name, array.data_type().clone(), true);
-            let fields = ["data", "shape"].into_iter().zip(&arrays).map(field).collect();
-            Arc::new(StructArray::try_new(fields, arrays, nulls)?)
+            pair(["data", "shape"], [Arc::new(data), shape], nulls)?
         }
     })
+}
+
+fn pair(names: [&str; 2], arrays: [ArrayRef; 2], nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+    let field = |(name, array): (&str, &ArrayRef)| Field::new(name, array.data_type().clone(), true);
+    let fields = names.into_iter().zip(&arrays).map(field).collect();
+    Ok(Arc::new(StructArray::try_new(fields, arrays.into(), nulls)?))
 }
 
 fn narrow(size: impl TryInto<i32>) -> Result<i32> {

@@ -15,7 +15,9 @@ impl Column {
                 return Partial::whole(self);
             }
             Data::Strings { .. } => return self.into_text(),
-            Data::Dense { dtype, values, .. } | Data::Tensors { dtype, values, .. } => (dtype, values),
+            Data::Dense { dtype, values, .. }
+            | Data::Tensors { dtype, values, .. }
+            | Data::Sparse { dtype, values, .. } => (dtype, values),
         };
         if *dtype == to {
             return Partial::whole(self);

@@ -12,7 +12,7 @@ pub(crate) use arrow::{arrow_array, arrow_field};
 pub(crate) use cast::append_cast;
 pub(crate) use default::{Absent, scalar_of_json};
 pub(crate) use reshape::{Sizes, check_extent};
-pub use value::{Array, Items, Value};
+pub use value::{Array, Items, Sparse, Value};
 
 use crate::buffer::Buffer;
 use crate::error::{Error, Partial};
@@ -53,6 +53,8 @@ pub enum Data {
     List { offsets: Vec<i64>, items: Box<Column> },
     /// Numbers whose shape varies: `rank` entries of `shapes` a row, and `offsets` in elements.
     Tensors { dtype: DType, rank: usize, values: Buffer, offsets: Vec<i64>, shapes: Vec<i64> },
+    /// A vector in each row, as values and their `i32` indices. Only ever the items of a list.
+    Sparse { dtype: DType, dim: Option<usize>, values: Buffer, indices: Buffer, offsets: Vec<i64> },
 }
 
 /// What the rows `rows` cover of the values or items.
@@ -141,9 +143,9 @@ impl Column {
     /// A missing row of a fixed shape is zeros.
     pub fn elements<T: Element>(&self) -> Option<&[T]> {
         match &self.data {
-            Data::Dense { dtype, values, .. } | Data::Tensors { dtype, values, .. } => {
-                value::elements(*dtype, values)
-            }
+            Data::Dense { dtype, values, .. }
+            | Data::Tensors { dtype, values, .. }
+            | Data::Sparse { dtype, values, .. } => value::elements(*dtype, values),
             Data::Strings { values, .. } => value::elements(DType::UInt8, values),
             Data::List { items, .. } => items.elements(),
         }
@@ -155,9 +157,10 @@ impl Column {
     pub fn offsets(&self) -> Option<&[i64]> {
         match &self.data {
             Data::Dense { .. } => None,
-            Data::Strings { offsets, .. } | Data::List { offsets, .. } | Data::Tensors { offsets, .. } => {
-                Some(offsets)
-            }
+            Data::Strings { offsets, .. }
+            | Data::List { offsets, .. }
+            | Data::Tensors { offsets, .. }
+            | Data::Sparse { offsets, .. } => Some(offsets),
         }
     }
 
@@ -181,6 +184,7 @@ impl Column {
     pub(crate) fn size(&self) -> usize {
         match &self.data {
             Data::Dense { values, .. } => values.len(),
+            Data::Sparse { values, indices, offsets, .. } => values.len() + indices.len() + 8 * offsets.len(),
             Data::Strings { values, offsets, .. } => values.len() + 8 * offsets.len(),
             Data::List { offsets, items } => items.size() + 8 * offsets.len(),
             Data::Tensors { values, offsets, shapes, .. } => {
@@ -202,6 +206,10 @@ impl Column {
             Data::Dense { dtype, shape, values } => values.truncate(rows * row_size(*dtype, shape)),
             Data::Strings { values, offsets, .. } => values.truncate(cut(offsets)),
             Data::List { offsets, items } => items.truncate(cut(offsets)),
+            Data::Sparse { dtype, values, indices, offsets, .. } => {
+                values.truncate(cut(offsets) * dtype.size());
+                indices.truncate(cut(offsets) * 4);
+            }
             Data::Tensors { dtype, rank, values, offsets, shapes } => {
                 values.truncate(cut(offsets) * dtype.size());
                 shapes.truncate(rows * *rank);
@@ -277,6 +285,9 @@ impl Column {
                 Self { document: self.document, ..Self::strings(*text, room(), vec![0]) }
             }
             Data::List { items, .. } => Self::list(vec![0], items.empty_like(bytes)),
+            &Data::Sparse { dtype, dim, .. } => {
+                Self::of(0, Data::Sparse { dtype, dim, values: room(), indices: room(), offsets: vec![0] })
+            }
             &Data::Tensors { dtype, rank, .. } => Self::of(
                 0,
                 Data::Tensors { dtype, rank, values: room(), offsets: vec![0], shapes: Vec::new() },
@@ -290,7 +301,9 @@ impl Column {
             Data::Dense { dtype, shape, .. } => rows.len() * row_size(*dtype, shape),
             Data::Strings { offsets, .. } => span(offsets, rows).len(),
             Data::List { offsets, items } => items.value_bytes(span(offsets, rows)),
-            Data::Tensors { dtype, offsets, .. } => span(offsets, rows).len() * dtype.size(),
+            Data::Tensors { dtype, offsets, .. } | Data::Sparse { dtype, offsets, .. } => {
+                span(offsets, rows).len() * dtype.size()
+            }
         }
     }
 
@@ -329,6 +342,14 @@ impl Column {
             ) => {
                 values.extend(&theirs[scaled(follow(offsets, ends), dtype.size())]);
                 shapes.extend(&their_shapes[scaled(rows, *rank)]);
+            }
+            (
+                Data::Sparse { dtype, values, indices, offsets, .. },
+                Data::Sparse { values: theirs, indices: their_indices, offsets: ends, .. },
+            ) => {
+                let entries = follow(offsets, ends);
+                values.extend(&theirs[scaled(entries.clone(), dtype.size())]);
+                indices.extend(&their_indices[scaled(entries, 4)]);
             }
             _ => unreachable!("a field has one layout"),
         }

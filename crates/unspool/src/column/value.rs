@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Column, Data, Document, row_size, row_span, scaled};
+use super::{Column, Data, Document, row_size, row_span, scaled, span};
 use crate::schema::{DType, Element};
 
 /// What one record has in one field.
@@ -21,6 +21,48 @@ pub enum Value<'a> {
     Array(Array<'a>),
     /// Several bytes or texts, or steps that do not make one array.
     List(Items<'a>),
+    /// A sequence of sparse vectors.
+    Sparse(Sparse<'a>),
+}
+
+/// A matrix of which each row, a step, stores only some entries.
+#[derive(Clone, Debug)]
+pub struct Sparse<'a> {
+    dtype: DType,
+    dim: Option<usize>,
+    /// Of the whole column, of which `offsets` covers a part.
+    values: &'a [u8],
+    indices: &'a [i32],
+    offsets: &'a [i64],
+}
+
+impl<'a> Sparse<'a> {
+    /// The length of each step's vector, if it is known.
+    pub fn dim(&self) -> Option<usize> {
+        self.dim
+    }
+
+    /// The indices and values of each step.
+    pub fn steps(&self) -> impl ExactSizeIterator<Item = (&'a [i32], Array<'a>)> + '_ {
+        (0..self.offsets.len() - 1).map(|step| self.entries(step..step + 1))
+    }
+
+    /// The indices and values of all steps, joined.
+    pub fn joined(&self) -> (&'a [i32], Array<'a>) {
+        self.entries(0..self.offsets.len() - 1)
+    }
+
+    fn entries(&self, steps: Range<usize>) -> (&'a [i32], Array<'a>) {
+        let (dtype, entries) = (self.dtype, span(self.offsets, steps));
+        let bytes = &self.values[scaled(entries.clone(), dtype.size())];
+        (&self.indices[entries.clone()], Array { dtype, shape: vec![entries.len()], bytes })
+    }
+}
+
+impl PartialEq for Sparse<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.dim == other.dim && self.steps().eq(other.steps())
+    }
 }
 
 /// Numbers in row-major order.
@@ -124,6 +166,7 @@ impl Column {
                 let shape = shapes[scaled(row..row + 1, *rank)].iter().map(|&size| size as usize).collect();
                 array(dtype, shape, &values[scaled(row_span(offsets, row), dtype.size())])
             }
+            Data::Sparse { .. } => unreachable!("sparse vectors are the items of a list"),
             Data::List { offsets, items } => {
                 let rows = row_span(offsets, row);
                 match &items.data {
@@ -132,6 +175,15 @@ impl Column {
                     {
                         let whole = [&[rows.len()], &shape[..]].concat();
                         array(dtype, whole, &values[scaled(rows, row_size(*dtype, shape))])
+                    }
+                    &Data::Sparse { dtype, dim, ref values, ref indices, ref offsets } => {
+                        Value::Sparse(Sparse {
+                            dtype,
+                            dim,
+                            values,
+                            indices: indices.typed(),
+                            offsets: &offsets[rows.start..=rows.end],
+                        })
                     }
                     _ => Value::List(Items { column: items, rows }),
                 }

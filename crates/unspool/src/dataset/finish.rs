@@ -1,7 +1,7 @@
 //! From one field's stored column to its values: cast or decode, shape, fill in.
 
 use crate::codec::{self, Context};
-use crate::column::{Absent, Column};
+use crate::column::{Absent, Column, Data};
 use crate::error::{Error, Partial, Result};
 use crate::format::{Part, Storage, Want};
 use crate::limits::Limits;
@@ -35,7 +35,8 @@ pub(super) struct Surroundings<'a> {
 impl Finisher {
     pub fn new(field: Field, storage: Storage, limits: &Limits) -> Result<Self> {
         let in_field = |error: Error| error.in_field(&field.name);
-        let fixed = field.dims.iter().filter_map(Dim::fixed);
+        let fixed =
+            field.dims.iter().filter_map(Dim::fixed).filter(|_| field.encoding != Some(Encoding::Sparse));
         let size = fixed.fold(if field.dtype.is_string() { 8 } else { field.dtype.size() }, |size, dim| {
             size.saturating_mul(dim.max(1))
         });
@@ -64,11 +65,18 @@ impl Finisher {
             Some(encoding) => !matches!(encoding, Encoding::Raw(_)),
             None => field.dims.is_empty(),
         };
+        let sparse = field.encoding == Some(Encoding::Sparse);
+        let width = match field.shape()[..] {
+            [None, ref step @ ..] if !step.is_empty() => step.iter().copied().product(),
+            _ => None,
+        };
         let own = Want {
+            sparse,
+            width,
             label: field.name.clone(),
             name: field.source.clone(),
             place: field.place,
-            dtype: if field.encoding.is_some() { DType::Bytes } else { field.dtype },
+            dtype: if field.encoding.is_some() && !sparse { DType::Bytes } else { field.dtype },
             part: match field.encoding {
                 _ if self.apart => Part::Elements,
                 None if field.dtype == DType::Bytes => Part::Stored,
@@ -88,6 +96,8 @@ impl Finisher {
             scalar: false,
             part: Part::Stored,
             guessed: false,
+            sparse: false,
+            width: None,
         };
         let header = self.apart.then(|| Want { part: Part::Header, ..own.clone() });
         [own].into_iter().chain(self.helpers.iter().map(helper)).chain(header)
@@ -107,6 +117,7 @@ impl Finisher {
                 .then(|flat| flat.reshape(&[&[Dim::Any], &field.dims[..]].concat(), &|_, _| Ok(0))),
         };
         let shaped = match (field.place, field.steps) {
+            _ if field.encoding == Some(Encoding::Sparse) => self.sparse(stored),
             (_, 0) => value(stored, top),
             (Place::Steps, 1) => within(stored, top, step),
             (Place::Steps, _) => within(stored, top, flat_steps),
@@ -143,6 +154,19 @@ impl Finisher {
             None if field.dims.is_empty() => self.cast(stored),
             None => self.cast(stored).then(|flat| flat.reshape(&field.dims, &sizes)),
         }
+    }
+
+    fn sparse(&self, stored: Column) -> Partial<Column> {
+        if matches!(&stored.data, Data::List { items, .. } if matches!(items.data, Data::Sparse { .. })) {
+            return self.cast(stored);
+        }
+        let (dtype, dim, (values, indices)) =
+            (self.field.dtype, self.field.dims[0].fixed(), Default::default());
+        let none = Column::of(0, Data::Sparse { dtype, dim, values, indices, offsets: vec![0] });
+        let blank = Column::list(vec![0; stored.len + 1], none).with_missing(stored.missing);
+        blank.checked(
+            |it, row| if it.is_missing(row) { Ok(()) } else { Err(Error::schema("it is not stored sparse")) },
+        )
     }
 
     fn cast(&self, mut stored: Column) -> Partial<Column> {

@@ -113,6 +113,10 @@ impl Framer for Rationed {
         framed
     }
 
+    fn recover(&mut self) -> bool {
+        self.inner.recover()
+    }
+
     fn is_slow(&self) -> bool {
         self.inner.is_slow()
     }

@@ -42,20 +42,16 @@ impl Losses {
         new.into_values().collect()
     }
 
-    /// Takes the fault in, unless it is not the data's: a failing disk, or a schema that was guessed wrong.
+    /// Takes the fault in, if it is damage.
     fn absorb(&self, file: usize, fault: Error) -> Result<()> {
-        let is_damage = matches!(
-            fault.kind(),
-            ErrorKind::Corrupt | ErrorKind::Schema | ErrorKind::Format | ErrorKind::Limit
-        );
-        if !is_damage || fault.outgrew_sample() {
+        if !is_damage(&fault) {
             return Err(fault);
         }
         self.with(|losses| losses.insert((file, fault.record().unwrap_or(0)), fault));
         Ok(())
     }
 
-    /// A framer whose faults end only its own file.
+    /// A framer that goes on after a fault, or else ends only its own file.
     pub fn tolerate(
         &self,
         file: usize,
@@ -67,6 +63,12 @@ impl Losses {
             Err(fault) => self.absorb(file, fault).map(|()| None),
         }
     }
+}
+
+/// Not a failing disk, nor a schema that was guessed wrong.
+fn is_damage(fault: &Error) -> bool {
+    matches!(fault.kind(), ErrorKind::Corrupt | ErrorKind::Schema | ErrorKind::Format | ErrorKind::Limit)
+        && !fault.outgrew_sample()
 }
 
 /// Lets `attempt` work through `runs`. It gives the record at which it failed, if it did; with
@@ -105,10 +107,10 @@ struct Tolerant {
 impl Framer for Tolerant {
     fn next(&mut self, reader: Reader) -> Framed {
         let Framed { block, end } = self.inner.next(reader);
-        Framed {
-            block,
-            end: end.map(|end| end.or_else(|fault| self.losses.absorb(self.file, fault.ending_its_file()))),
-        }
+        let Some(Err(fault)) = end else { return Framed { block, end } };
+        let goes_on = is_damage(&fault) && self.inner.recover();
+        let outcome = self.losses.absorb(self.file, if goes_on { fault } else { fault.ending_its_file() });
+        Framed { block, end: (!goes_on).then_some(outcome) }
     }
 
     fn is_slow(&self) -> bool {

@@ -132,7 +132,8 @@ impl Plan {
         };
         let guessed = field.guessed_dtype || field.guessed_shape;
         match (fault.kind(), field.encoding) {
-            (ErrorKind::Corrupt, Some(_)) | (ErrorKind::Schema, Some(Encoding::Raw(_))) if guessed || fault.kind() == ErrorKind::Corrupt => {
+            (ErrorKind::Corrupt, Some(Encoding::Sparse)) => fault,
+(ErrorKind::Corrupt, Some(_)) | (ErrorKind::Schema, Some(Encoding::Raw(_))) if guessed || fault.kind() == ErrorKind::Corrupt => {
                 fault.remedy("Pass over such records with on_error=\"skip\" (--on-error skip), or read the field with dtype=\"bytes\"")
             }
             (ErrorKind::Schema, Some(Encoding::Image(_))) if !guessed && field.steps == 0 => {

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::cbf::Sequences;
 use super::webdataset::Sample;
 use crate::buffer::Buffer;
 use crate::error::{Error, Partial, Result};
@@ -39,8 +40,16 @@ pub(crate) struct Block {
     pub bytes: Bytes,
     /// Stored bytes for each of these, as far as the file has been read.
     pub density: f64,
-    /// The key and members of each record, in a format that has them.
-    pub samples: Vec<Sample>,
+    pub layout: Layout,
+}
+
+/// What a framer has found out about its records besides their bounds.
+pub(crate) enum Layout {
+    Plain,
+    /// The number of each record's first line.
+    Lines(Vec<u64>),
+    Samples(Vec<Sample>),
+    Sequences(Sequences),
 }
 
 pub(crate) enum Bytes {
@@ -108,7 +117,7 @@ impl Run {
         for run in runs {
             if row < run.len() {
                 let (block, row) = (&run.block, run.rows.start + row);
-                return Some((&block.file, block.first_record + row as u64, block.bounds[row]));
+                return Some((&block.file, block.first_record + row as u64, block.offset(row)));
             }
             row -= run.len();
         }
@@ -119,7 +128,7 @@ impl Run {
     pub fn locate(runs: &[Self], row: usize, error: Error) -> Error {
         let key = Self::slice(runs, row..row + 1)
             .first()
-            .and_then(|run| Some(run.block.samples.get(run.rows.start)?.key.clone()));
+            .and_then(|run| Some(run.block.samples().get(run.rows.start)?.key.clone()));
         let error = error.with_key(key);
         match Self::place(runs, row) {
             Some((file, record, offset)) => file.locate(error, record, offset),
@@ -167,7 +176,18 @@ impl Run {
 }
 
 impl Block {
-    fn load<'a>(&'a self, range: Range<u64>, scratch: &'a mut Buffer) -> Result<&'a [u8]> {
+    pub(super) fn samples(&self) -> &[Sample] {
+        if let Layout::Samples(samples) = &self.layout { samples } else { &[] }
+    }
+
+    fn offset(&self, row: usize) -> u64 {
+        match &self.layout {
+            Layout::Sequences(sequences) => sequences.offset(row),
+            _ => self.bounds[row],
+        }
+    }
+
+    pub(super) fn load<'a>(&'a self, range: Range<u64>, scratch: &'a mut Buffer) -> Result<&'a [u8]> {
         let size = (range.end - range.start) as usize;
         match &self.bytes {
             Bytes::Loaded(bytes) => Ok(&bytes[(range.start - self.bounds[0]) as usize..][..size]),

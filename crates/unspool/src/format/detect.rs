@@ -4,6 +4,8 @@ use super::{FORMATS, Format};
 use crate::error::{Error, Result};
 use crate::source::{Compression, Input};
 
+const TEXT: &str = "text";
+
 /// Unwraps `input` and finds its format. An empty file has none.
 pub(crate) fn detect(
     input: Input,
@@ -20,13 +22,17 @@ pub(crate) fn detect(
     if head.is_empty() {
         return Ok((input, None));
     }
+    if expected.is_some_and(Format::is_text) && head.trim_ascii().is_empty() {
+        return Ok((input, expected));
+    }
     let wanted = expected.map_or("a dataset in a supported format", Format::name);
     let other =
         FORMATS.into_iter().find(|format| format.recognise(head) && head.iter().any(|&byte| byte != 0));
     let what =
         other.map(|format| (format.name(), "The files of one dataset have one format")).or(impostor(head));
-    if what.is_none()
-        && let Some(format) = candidates().rev().find(|format| format.resembles(head))
+    if what.is_none_or(|(what, _)| what == TEXT)
+        && let Some(format) =
+            candidates().rev().find(|format| format.resembles(head) && (what.is_none() || format.is_text()))
     {
         return Ok((input, Some(format)));
     }
@@ -54,7 +60,7 @@ fn unwrap(input: Input) -> Result<Input> {
     }
 }
 
-fn is_text(head: &[u8]) -> bool {
+pub(super) fn is_text(head: &[u8]) -> bool {
     let is_utf8 = str::from_utf8(head).map_or_else(|error| error.error_len().is_none(), |_| true);
     is_utf8
         && head.len() >= 8
@@ -77,8 +83,9 @@ fn impostor(head: &[u8]) -> Option<(&'static str, &'static str)> {
         _ if text.starts_with(b"<!doctype html") || text.starts_with(b"<html") => {
             ("an HTML page", FAILED_DOWNLOAD)
         }
+        [0xff, 0xfe, _, 0, ..] | [0xfe, 0xff, 0, ..] => ("UTF-16 text", "Save it as UTF-8"),
         _ if !is_text(head) => return None,
         _ if text.starts_with(b"<") => ("an HTML or XML page", FAILED_DOWNLOAD),
-        _ => ("text", "Check that it is the right file"),
+        _ => (TEXT, "Check that it is the right file"),
     })
 }

@@ -1,14 +1,17 @@
 //! The containers. A format knows nothing of threads, or of where its bytes come from.
 
 mod block;
+mod cbf;
+mod ctf;
 mod detect;
+mod streams;
 mod tfrecord;
 mod webdataset;
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-pub(crate) use block::{Block, Opened, Run};
+pub(crate) use block::{Block, Layout, Opened, Run};
 pub(crate) use detect::{detect, is_data};
 pub(crate) use tfrecord::tfds;
 
@@ -19,7 +22,8 @@ use crate::limits::Limits;
 use crate::schema::{DType, Place, Survey};
 use crate::source::Input;
 
-pub(crate) static FORMATS: [&dyn Format; 2] = [&tfrecord::TfRecord, &webdataset::WebDataset];
+pub(crate) static FORMATS: [&dyn Format; 4] =
+    [&tfrecord::TfRecord, &webdataset::WebDataset, &cbf::Cbf, &ctf::Ctf];
 
 pub(crate) fn named(name: &str) -> Result<&'static dyn Format> {
     FORMATS.into_iter().find(|format| format.name() == name).ok_or_else(|| {
@@ -43,6 +47,10 @@ pub(crate) trait Format: Sync {
     fn survey(&self, run: &Run, limits: &Limits, scratch: &mut Buffer) -> Partial<Survey>;
 
     fn parser(&self, request: Request) -> Box<dyn Parser>;
+
+    fn is_text(&self) -> bool {
+        false
+    }
 
     fn storage(&self, _field: &str) -> Storage {
         Storage::Inline
@@ -80,6 +88,11 @@ pub(crate) trait Framer: Send {
     /// The records that a sample of this file has, whatever their size.
     fn least_surveyed(&self) -> u64 {
         1
+    }
+
+    /// After a fault, moves on to the next good record. Says whether there can be one.
+    fn recover(&mut self) -> bool {
+        false
     }
 }
 
@@ -131,4 +144,8 @@ pub(crate) struct Want {
     pub part: Part,
     /// Whether the dtype was inferred, so that a value of another kind must not be converted.
     pub guessed: bool,
+    /// Whether it is wanted as a list of sparse vectors.
+    pub sparse: bool,
+    /// The values in each step, if the shape says.
+    pub width: Option<usize>,
 }

@@ -115,6 +115,11 @@ impl Declaration {
         }
     }
 
+    /// A sequence of sparse vectors of length `dim`.
+    pub fn sparse(dtype: DType, dim: usize) -> Self {
+        Self { encoding: Some(Encoding::Sparse), ..Self::tensor().dtype(dtype).shape([dim.into()]).steps() }
+    }
+
     /// A stored field just as inference finds it, missing where it is absent.
     pub fn stored(source: impl Into<String>) -> Self {
         Self::tensor().source(source).default(())

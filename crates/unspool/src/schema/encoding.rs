@@ -15,13 +15,15 @@ pub(crate) enum Encoding {
     Integer,
     Json,
     MessagePack,
+    /// Not bytes: indices and values for each step, as the container stores them.
+    Sparse,
     /// Only ever guessed: it becomes the dtype `str`.
     Text,
 }
 
 impl Encoding {
     /// Each with its options at their defaults.
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Raw(Raw::PLAIN),
         Self::Zlib(Raw::PLAIN),
         Self::Image(Image::AS_STORED),
@@ -31,6 +33,7 @@ impl Encoding {
         Self::Integer,
         Self::Json,
         Self::MessagePack,
+        Self::Sparse,
     ];
 
     pub fn name(&self) -> &'static str {
@@ -44,6 +47,7 @@ impl Encoding {
             Self::Integer => "integer",
             Self::Json => "json",
             Self::MessagePack => "msgpack",
+            Self::Sparse => "sparse",
             Self::Text => "text",
         }
     }
@@ -55,7 +59,7 @@ impl Encoding {
 
     /// Whether each value carries its own dtype and shape.
     pub fn describes_itself(&self) -> bool {
-        !matches!(self, Self::Raw(_) | Self::Zlib(_))
+        !matches!(self, Self::Raw(_) | Self::Zlib(_) | Self::Sparse)
     }
 }
 

@@ -19,7 +19,7 @@ pub use encoding::{Channels, Fit, Image};
 pub(crate) use encoding::{Encoding, Raw};
 pub(crate) use json::{bytes_of_json, number_of_json};
 pub(crate) use resolve::{Described, Resolver, suggestion};
-pub(crate) use survey::{Observed, Place, Survey};
+pub(crate) use survey::{Observed, Place, Stream, Survey};
 
 use crate::error::{Error, Result};
 use crate::text::{printable, shape_text};
@@ -145,6 +145,14 @@ impl Field {
             {
                 "a document has the dtype bytes and the shape ()"
             }
+            Some(Encoding::Sparse) => match self.dims[..] {
+                _ if self.dtype.is_string() || self.dtype.complex_part().is_some() => {
+                    "sparse values are real numbers"
+                }
+                _ if self.default.as_ref().is_some_and(|it| !it.is_null()) => "a sparse field has no default",
+                [Dim::Any | Dim::Fixed(..=0x7fff_ffff)] if self.steps == 1 => return Ok(()),
+                _ => "a sparse field has the shape (None, dim), with dim below 2^31",
+            },
             Some(encoding) if encoding.describes_itself() => return Ok(()),
             _ if open > 1 => "only one dimension can be None, unless stored fields give the others",
             Some(_) if self.dtype.is_string() => "raw bytes need a numeric dtype",

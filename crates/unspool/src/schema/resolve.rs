@@ -105,7 +105,9 @@ impl Resolver<'_> {
         let list = source.strip_prefix(LIST_PREFIX).map(|name| (name, Place::Steps));
         let stored = order.map(|place| (source, place)).into_iter().chain(list);
         stored.into_iter().find(|&(name, place)| self.survey.get(name, place).is_some()).or(match source {
-            RECORD_FIELD if !self.survey.folds_case => Some((source, Place::Record)),
+            RECORD_FIELD if !self.survey.folds_case && !self.survey.has_streams() => {
+                Some((source, Place::Record))
+            }
             FILE_FIELD => Some((source, Place::File)),
             _ => None,
         })
@@ -123,6 +125,10 @@ impl Resolver<'_> {
         };
         let nothing = Observed::default();
         let observed = self.survey.get(source, place).unwrap_or(&nothing);
+        let is_sparse = observed.stream.is_some_and(|stream| stream.sparse != Some(false));
+        if declaration.encoding == Some(Encoding::Sparse) && observed.present > 0 && !is_sparse {
+            return Err(Error::schema("it is not stored sparse").remedy("Declare it with tensor(...)"));
+        }
         let base = self.base(declaration, self.description(wanted), observed, source, place);
         let dtype = declaration
             .dtype
@@ -155,7 +161,9 @@ impl Resolver<'_> {
             place,
             dtype,
             stored_dtype: declaration.stored_dtype.or(base.stored_dtype).or(match base.encoding {
-                Some(Encoding::TensorProto | Encoding::Npy | Encoding::Integer) | None => None,
+                Some(Encoding::TensorProto | Encoding::Npy | Encoding::Integer | Encoding::Sparse) | None => {
+                    None
+                }
                 Some(_) => base.dtype.filter(|&stored| stored != dtype && declaration.encoding.is_none()),
             }),
             dims,
@@ -183,6 +191,15 @@ impl Resolver<'_> {
     ) -> Declaration {
         let count = observed.count().filter(|_| place != Place::Value || !source.contains("/object/"));
         let list_steps = usize::from(place == Place::Steps);
+        if let Some(stream) =
+            observed.stream.filter(|_| declaration.encoding.is_none_or(|it| it == Encoding::Sparse))
+        {
+            // Steps that were all empty can be declared as either kind.
+            let is_dense =
+                stream.sparse.is_none() && declaration.dims.is_some() && declaration.encoding.is_none();
+            let base = stream.declaration();
+            return Declaration { encoding: base.encoding.filter(|_| !is_dense), ..base };
+        }
         if let Some(encoding) = declaration.encoding {
             let guess = observed.content.of(&encoding).filter(|_| encoding.describes_itself());
             let mut base =

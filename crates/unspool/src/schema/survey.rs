@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::DType;
 use super::content::Content;
+use super::{DType, Declaration, Dim, Encoding};
 
 /// Where in a record a stored field lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,8 +18,35 @@ pub(crate) enum Place {
     File,
 }
 
+/// A field that is a vector for each step.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Stream {
+    pub dtype: DType,
+    /// `None` while no step has shown which it is.
+    pub sparse: Option<bool>,
+    pub dim: Option<usize>,
+}
+
+impl Stream {
+    /// What holds the steps of both.
+    pub fn widened(self, later: Self) -> Self {
+        let dtype = if later.dtype == DType::Float64 { later.dtype } else { self.dtype };
+        match self.sparse {
+            None => Self { dtype, ..later },
+            kind if kind == later.sparse => Self { dtype, dim: self.dim.max(later.dim), ..self },
+            _ => self,
+        }
+    }
+
+    pub fn declaration(self) -> Declaration {
+        let vectors = Declaration::tensor().dtype(self.dtype).shape([self.dim.map_or(Dim::Any, Dim::Fixed)]);
+        Declaration { encoding: (self.sparse != Some(false)).then_some(Encoding::Sparse), ..vectors.steps() }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Observed {
+    pub stream: Option<Stream>,
     /// Records in which the field is not missing.
     pub present: u64,
     pub content: Content,
@@ -52,7 +79,13 @@ impl Observed {
             Some(self.counts.map_or((fewest, most), |known| (known.0.min(fewest), known.1.max(most))));
     }
 
+    pub fn see_stream(&mut self, stream: Stream) {
+        self.first_dtype = Some(stream.dtype);
+        self.stream = Some(self.stream.map_or(stream, |known| known.widened(stream)));
+    }
+
     pub fn merge(&mut self, later: &Self) {
+        later.stream.into_iter().for_each(|stream| self.see_stream(stream));
         self.present += later.present;
         self.content.merge(&later.content);
         self.first_dtype = self.first_dtype.or(later.first_dtype);
@@ -126,6 +159,10 @@ impl Survey {
     /// Whether the records have no fields that can be read, only their bytes.
     pub fn is_opaque(&self) -> bool {
         self.structured == 0 && self.opaque + self.doubtful > 0
+    }
+
+    pub fn has_streams(&self) -> bool {
+        self.fields.values().any(|observed| observed.stream.is_some())
     }
 
     pub fn get(&self, name: &str, place: Place) -> Option<&Observed> {

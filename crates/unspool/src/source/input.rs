@@ -1,16 +1,18 @@
 //! One open file as a stream of bytes, whatever wraps it.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use super::compression::{Compression, Decompressor};
 use super::inflate::Inflater;
+use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 
 /// Enough to tell every format apart.
-const HEAD: usize = 512;
+pub(crate) const HEAD: usize = 512;
+const MOST_PEEKED: u64 = 64 << 20;
 
 /// A file that any thread can read at any offset.
 #[derive(Clone)]
@@ -113,6 +115,59 @@ impl Input {
     pub fn seek(&mut self, offset: u64) {
         (self.read, self.end) = (offset, None);
         self.ahead.clear();
+    }
+
+    /// Puts bytes back, to be read again.
+    pub fn unread(&mut self, bytes: &[u8]) {
+        self.ahead.splice(..0, bytes.iter().copied());
+    }
+
+    /// Up to `count` bytes from `distance` ahead. A stream is not looked at far ahead.
+    pub fn peek(&mut self, distance: u64, count: usize) -> Vec<u8> {
+        if let Some(file) = self.seekable() {
+            let start = self.position().saturating_add(distance);
+            let mut bytes = vec![0; count.min(file.size.saturating_sub(start) as usize)];
+            return file.read_at(&mut bytes, start).map_or(Vec::new(), |()| bytes);
+        }
+        let Some(start) = (distance <= MOST_PEEKED).then_some(distance as usize) else { return Vec::new() };
+        let mut bytes = std::mem::take(&mut self.ahead);
+        let known = bytes.len();
+        bytes.resize(known.max(start + count), 0);
+        let filled = self.fill(&mut bytes[known..]);
+        bytes.truncate(known + filled);
+        self.ahead = bytes;
+        self.ahead.iter().skip(start).take(count).copied().collect()
+    }
+
+    /// Steps over `count` bytes, or as many as there are.
+    pub fn skip(&mut self, count: u64) -> u64 {
+        if let Some(file) = self.seekable() {
+            let count = count.min(file.size - self.position());
+            self.seek(self.position() + count);
+            return count;
+        }
+        let (mut dropped, mut left) = (Buffer::default(), count);
+        while let filled @ 1.. = self.fill(dropped.spare(left.min(256 << 10) as usize)) {
+            left -= filled as u64;
+        }
+        count - left
+    }
+
+    fn position(&self) -> u64 {
+        self.read - self.ahead.len() as u64
+    }
+
+    /// For formats that start at their end. What cannot seek is copied to a temporary file.
+    pub fn into_seekable(mut self) -> Result<Seekable> {
+        if let Some(file) = self.seekable() {
+            return Ok(file.clone());
+        }
+        let (mut file, mut bytes, mut size) = (tempfile::tempfile()?, vec![0; 256 << 10], 0);
+        while let filled @ 1.. = self.fill(&mut bytes) {
+            file.write_all(&bytes[..filled])?;
+            size += filled as u64;
+        }
+        self.end().map(|()| Seekable { file: Arc::new(file), size })
     }
 
     /// Stored bytes for each delivered byte so far.

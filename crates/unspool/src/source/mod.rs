@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub(crate) use compression::Compression;
-pub(crate) use input::{Input, Seekable};
+pub(crate) use input::{HEAD, Input, Seekable};
 pub(crate) use listing::{Listing, list};
 pub(crate) use pipe::Reading;
 

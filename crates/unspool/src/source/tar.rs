@@ -84,10 +84,53 @@ impl Extensions {
     }
 }
 
+/// What was stepped over from a damaged header to the next sound one.
+pub(crate) struct Gap {
+    pub fault: Error,
+    pub start: u64,
+    header: [u8; BLOCK],
+    /// What a sound header before it said.
+    long_name: Option<Vec<u8>>,
+    /// Whether the damage seems to lie within that header, so that most of it still holds.
+    pub is_local: bool,
+}
+
+impl Gap {
+    pub fn name(&self) -> Vec<u8> {
+        self.long_name.clone().unwrap_or_else(|| name_in(&self.header))
+    }
+
+    /// Whether the header only described the member after it.
+    pub fn is_extension(&self) -> bool {
+        let has = |word: &[u8]| self.header[..100].windows(word.len()).any(|part| part == word);
+        has(b"PaxHeader")
+            || has(b"@LongLink")
+            || (b"LKxX".contains(&self.header[156]) && self.header.starts_with(b"./"))
+    }
+
+    /// Whether the header is sound once its name starts so.
+    pub fn is_mended_by(&self, start: &[u8]) -> bool {
+        let mut header = self.header;
+        header[..100].get_mut(..start.len()).map(|name| name.copy_from_slice(start)).is_some()
+            && is_header(&header)
+    }
+}
+
+fn name_in(header: &[u8; BLOCK]) -> Vec<u8> {
+    match until_nul(&header[345..500]) {
+        prefix @ [_, ..] if &header[257..263] == b"ustar\0" => {
+            [prefix, b"/", until_nul(&header[..100])].concat()
+        }
+        _ => until_nul(&header[..100]).to_vec(),
+    }
+}
+
 /// Gives the files and hard links of an archive, and of any that are joined to it.
 pub(crate) struct Walker {
     pub input: Input,
     pub offset: u64,
+    /// Damage that the last call went past, which the caller must take.
+    pub gap: Option<Gap>,
     /// The last member's name, and where its padding ends.
     last: (Vec<u8>, u64),
     /// Bytes of a seekable file from some offset on, so that small members share a system call.
@@ -97,7 +140,7 @@ pub(crate) struct Walker {
 
 impl Walker {
     pub fn new(input: Input) -> Self {
-        Self { input, offset: 0, last: (Vec::new(), 0), ahead: (0, Vec::new()), read_ahead: 0 }
+        Self { input, offset: 0, gap: None, last: (Vec::new(), 0), ahead: (0, Vec::new()), read_ahead: 0 }
     }
 
     pub fn next(&mut self) -> Result<Option<Entry>> {
@@ -112,9 +155,22 @@ impl Walker {
                 BLOCK if is_header(&block) => {}
                 BLOCK => {
                     let name = shown(until_nul(&block[..100]));
-                    return Err(Error::damaged(format!(
+                    let fault = Error::damaged(format!(
                         "the checksum of the tar header at offset {at} is wrong (its name reads {name})"
-                    )));
+                    ));
+                    let is_first = self.gap.is_none();
+                    let gap = Gap {
+                        fault,
+                        start: start.unwrap_or(at),
+                        header: block,
+                        long_name: extensions.name,
+                        is_local: false,
+                    };
+                    let gap = self.gap.take().unwrap_or(gap);
+                    let is_local = self.step_over(&block).map_err(|_| gap.fault.clone())?;
+                    self.gap = Some(Gap { is_local: is_local && is_first, ..gap });
+                    (extensions, start) = Default::default();
+                    continue;
                 }
                 0 if self.last.1 == 0 && !EMPTY_SIZES.contains(&at) => {
                     return Err(Error::damaged("the file holds nothing but zeros"));
@@ -128,14 +184,7 @@ impl Walker {
             }
             let first = *start.get_or_insert(at);
             let (kind, is_extension) = (block[156], b"LKxXg".contains(&block[156]));
-            let name = extensions.name.take_if(|_| !is_extension).unwrap_or_else(|| {
-                match until_nul(&block[345..500]) {
-                    prefix @ [_, ..] if &block[257..263] == b"ustar\0" => {
-                        [prefix, b"/", until_nul(&block[..100])].concat()
-                    }
-                    _ => until_nul(&block[..100]).to_vec(),
-                }
-            });
+            let name = extensions.name.take_if(|_| !is_extension).unwrap_or_else(|| name_in(&block));
             let wrong = |what: &str| {
                 Error::damaged(format!("the tar header of {} at offset {at} has {what}", shown(&name)))
             };
@@ -175,6 +224,42 @@ impl Walker {
             }
             (extensions, start) = Default::default();
         }
+    }
+
+    /// Moves on from a damaged header. Says whether the damage seems to end with it.
+    fn step_over(&mut self, header: &[u8; BLOCK]) -> Result<bool> {
+        let has_magic = |block: &[u8]| &block[257..262] == b"ustar";
+        // Its size is asked first, since a member can itself be an archive.
+        if let Some(size) =
+            number(&header[124..136]).and_then(|size| size.checked_next_multiple_of(BLOCK as u64))
+            && let next = self.peek(size)
+            && (is_header(&next)
+                || (next == [0; BLOCK]
+                    && has_magic(header)
+                    && self.peek(size + 40 * BLOCK as u64).is_empty()))
+        {
+            self.last.1 = self.offset + size;
+            return Ok(has_magic(header)
+                || size > 0
+                || is_header(&[&header[..257], &next[257..262], &header[262..]].concat()));
+        }
+        let mut is_local = has_magic(header);
+        while let next = self.peek(0)
+            && next.len() == BLOCK
+            && !is_header(&next)
+        {
+            is_local &= !has_magic(&next);
+            self.fill(&mut [0; BLOCK])?;
+        }
+        self.last.1 = self.offset;
+        Ok(is_local)
+    }
+
+    fn peek(&mut self, distance: u64) -> Vec<u8> {
+        if self.input.seekable().is_some() {
+            self.input.seek(self.offset);
+        }
+        self.input.peek(distance, BLOCK)
     }
 
     /// Adds the data of the last entry to `out`, which grows only as bytes arrive.

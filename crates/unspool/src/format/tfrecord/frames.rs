@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use super::checksum::masked_crc;
+use super::resync;
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 use crate::format::block::{BLOCK_SIZE, Bytes, GROUP_SIZE};
-use crate::format::{Block, Framed, Framer, Opened, Reader};
+use crate::format::{Block, Framed, Framer, Layout, Opened, Reader};
 use crate::limits::Limits;
 use crate::source::{Input, Seekable};
 
-const HEADER: usize = 12;
-const FRAMING: u64 = 16;
+pub(super) const HEADER: usize = 12;
+pub(super) const FRAMING: u64 = 16;
 /// From this mean record size on, a system call for each header is cheaper than reading through.
 const HOP_FROM: u64 = 16 << 10;
 const HOP_BLOCK_SIZE: u64 = 2 << 20;
@@ -197,10 +198,17 @@ impl Framer for Frames {
             bounds,
             bytes,
             density: self.input.density(),
-            samples: Vec::new(),
+            layout: Layout::Plain,
         };
         let end = end.map(|end| end.map_err(|error| self.file.locate(error, self.record, self.offset)));
         Framed { block: (count > 0).then_some(block), end }
+    }
+
+    fn recover(&mut self) -> bool {
+        self.input.unread(&std::mem::take(&mut self.carry));
+        let Some(skipped) = resync::step_over(&mut self.input) else { return false };
+        (self.record, self.offset, self.hopping) = (self.record + 1, self.offset + skipped, false);
+        true
     }
 
     fn is_slow(&self) -> bool {

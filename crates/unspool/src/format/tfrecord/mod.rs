@@ -3,6 +3,7 @@
 mod checksum;
 mod example;
 mod frames;
+mod resync;
 pub(crate) mod tfds;
 
 use std::sync::Arc;

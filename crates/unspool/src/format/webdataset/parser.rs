@@ -88,7 +88,7 @@ impl Parser for MemberParser {
     fn parse(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Table> {
         let mut rows: Vec<Row<'_>> = runs
             .iter()
-            .flat_map(|run| run.block.samples[run.rows.clone()].iter().map(|sample| (&*run.block, sample)))
+            .flat_map(|run| run.block.samples()[run.rows.clone()].iter().map(|sample| (&*run.block, sample)))
             .collect();
         let mut fault =
             rows.iter().enumerate().find_map(|(row, (_, sample))| Some((row, self.check(sample)?)));

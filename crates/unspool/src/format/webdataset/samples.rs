@@ -10,9 +10,9 @@ use super::members::{Member, split};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 use crate::format::block::{BLOCK_SIZE, Bytes};
-use crate::format::{Block, Framed, Framer, Opened, Reader};
+use crate::format::{Block, Framed, Framer, Layout, Opened, Reader};
 use crate::limits::Limits;
-use crate::source::tar::{Entry, Walker};
+use crate::source::tar::{Entry, Gap, Walker};
 use crate::source::{Input, Seekable};
 
 /// A block that is left in its file keeps it open, so smaller files are loaded.
@@ -46,6 +46,8 @@ pub(super) struct Samples {
     delivered: usize,
     /// In a stream: the first member of the next block, whose data is still to be read.
     pending: Option<Entry>,
+    /// Damage that the next sample may have lost members to.
+    blamed_next: Option<Error>,
     /// Where the last good sample ends, and how the file does.
     end: Option<(u64, Result<()>)>,
 }
@@ -62,15 +64,19 @@ impl Samples {
             found,
             delivered: 0,
             pending: None,
+            blamed_next: None,
             end: None,
         }
     }
 
     /// Walks on to the end, or in a stream until `loaded` is a block's worth. Says whether it ended.
     fn gather(&mut self, mut loaded: Option<&mut Buffer>) -> Result<bool> {
-        while let Some(entry) =
-            self.pending.take().map_or_else(|| self.walker.next(), |entry| Ok(Some(entry)))?
-        {
+        loop {
+            let entry = self.pending.take().map_or_else(|| self.walker.next(), |entry| Ok(Some(entry)));
+            if let Some(gap) = self.walker.gap.take() {
+                self.blame(gap, entry.as_ref().ok().and_then(Option::as_ref));
+            }
+            let Some(entry) = entry? else { return Ok(true) };
             let Some((key, extension)) = split(&entry.name) else { continue };
             let data = match (&entry.link, &loaded) {
                 (None, None) => entry.data..entry.data + entry.size,
@@ -87,15 +93,7 @@ impl Samples {
                     self.pending = Some(entry);
                     return Ok(false);
                 }
-                self.numbers.insert(key.to_vec(), number);
-                let key = String::from_utf8_lossy(key).into_owned();
-                self.found.push_back(Sample {
-                    key,
-                    members: Vec::new(),
-                    fault: None,
-                    start: entry.start,
-                    size: 0,
-                });
+                self.start_sample(key, entry.start);
             } else if loaded.is_some() && number + 1 != next {
                 let cause = format!(
                     "the members of the sample {:?} lie apart, and this stream cannot go back to join them",
@@ -107,6 +105,7 @@ impl Samples {
             }
             let field = self.field(extension)?;
             let sample = &mut self.found[number - self.delivered];
+            sample.fault = sample.fault.take().or(self.blamed_next.take());
             if sample.member(&field).is_some() {
                 let twice = || {
                     Error::corrupt(format!(
@@ -127,7 +126,36 @@ impl Samples {
             self.walker.finish_member()?;
             sample.fault = sample.fault.take().or(self.limits.check_record(sample.size).err());
         }
-        Ok(true)
+    }
+
+    fn start_sample(&mut self, key: &[u8], start: u64) {
+        self.numbers.insert(key.to_vec(), self.delivered + self.found.len());
+        let key = String::from_utf8_lossy(key).into_owned();
+        self.found.push_back(Sample { key, members: Vec::new(), fault: None, start, size: 0 });
+    }
+
+    /// Gives the fault to the sample that lost a member, or to both neighbours if that is unknown.
+    fn blame(&mut self, gap: Gap, next: Option<&Entry>) {
+        let before = self.found.back().map(|sample| sample.key.clone().into_bytes());
+        let after = next.and_then(|entry| split(&entry.name)).map(|(key, _)| key.to_vec());
+        let (name, mut neighbours) = (gap.name(), [&before, &after].into_iter().flatten());
+        let owner = match next {
+            _ if !gap.is_local => None,
+            // Without its extension, a long name is cut.
+            Some(entry) if gap.is_extension() => after.clone().filter(|_| entry.name.len() < 99),
+            _ => neighbours
+                .find(|key| gap.is_mended_by(&[key, &b"."[..]].concat()))
+                .cloned()
+                .or(split(&name).map(|(key, _)| key.to_vec())),
+        };
+        if owner.is_none() {
+            self.blamed_next = Some(gap.fault.clone());
+        }
+        let key = owner.or(before.clone()).unwrap_or(name);
+        if self.numbers.get(&key).is_none_or(|&number| number < self.delivered) {
+            self.start_sample(&key, gap.start);
+        }
+        self.found[self.numbers[&key] - self.delivered].fault.get_or_insert(gap.fault);
     }
 
     fn earlier(&self, name: &[u8]) -> Option<&Member> {
@@ -150,7 +178,9 @@ impl Samples {
             Ok(ended) => ended.then_some((self.walker.offset, Ok(()))),
             Err(fault) => {
                 // Only the header after it shows that a sample is whole.
-                let offset = self.found.pop_back().map_or(0, |sample| sample.start);
+                let (offset, earlier) =
+                    self.found.pop_back().map_or((0, None), |sample| (sample.start, sample.fault));
+                let fault = earlier.filter(|it| it.kind() == fault.kind()).unwrap_or(fault);
                 Some((
                     offset,
                     Err(self.file.locate(fault, (self.delivered + self.found.len()) as u64, offset)),
@@ -207,7 +237,7 @@ impl Framer for Samples {
             bounds,
             bytes,
             density,
-            samples,
+            layout: Layout::Samples(samples),
         });
         Framed { block, end: self.end.take_if(|_| next.is_none()).map(|end| end.1) }
     }

@@ -1,0 +1,74 @@
+//! CNTK's binary format: chunks of sequences, and at the end a header that describes them.
+
+mod chunks;
+mod header;
+mod parser;
+
+use std::sync::Arc;
+
+pub(super) use chunks::Sequences;
+
+use super::{Block, Format, Framer, Layout, Opened, Parser, Request, Run};
+use crate::buffer::Buffer;
+use crate::error::Partial;
+use crate::limits::Limits;
+use crate::schema::{Place, Stream, Survey};
+use crate::source::Input;
+
+pub(super) struct Cbf;
+
+impl Format for Cbf {
+    fn name(&self) -> &'static str {
+        "cbf"
+    }
+
+    fn recognise(&self, head: &[u8]) -> bool {
+        head.starts_with(header::MAGIC)
+    }
+
+    fn resembles(&self, head: &[u8]) -> bool {
+        header::is_old(head)
+            || head.iter().zip(header::MAGIC).filter(|(byte, magic)| byte == magic).count() >= 6
+    }
+
+    fn framer(&self, input: Input, file: Arc<Opened>, limits: Limits) -> Box<dyn Framer> {
+        Box::new(chunks::Chunks::new(input, file, limits))
+    }
+
+    fn survey(&self, run: &Run, _: &Limits, _: &mut Buffer) -> Partial<Survey> {
+        let records = run.len() as u64;
+        let mut survey = Survey { records, structured: records, ..Survey::default() };
+        for stream in &sequences(&run.block).header.streams {
+            let observed = survey.fields.entry((stream.name.clone(), Place::Value)).or_default();
+            observed.present = records;
+            observed.see_stream(Stream {
+                dtype: stream.dtype,
+                sparse: Some(stream.sparse),
+                dim: Some(stream.dim),
+            });
+        }
+        Partial::whole(survey)
+    }
+
+    fn parser(&self, request: Request) -> Box<dyn Parser> {
+        Box::new(parser::SequenceParser(request))
+    }
+}
+
+fn sequences(block: &Block) -> &Sequences {
+    let Layout::Sequences(sequences) = &block.layout else { unreachable!("a dataset has one format") };
+    sequences
+}
+
+/// Nothing in the file is aligned.
+#[inline]
+fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
+    let (first, rest) = bytes.split_first_chunk()?;
+    *bytes = rest;
+    Some(*first)
+}
+
+#[inline]
+fn count(bytes: &mut &[u8]) -> Option<usize> {
+    take(bytes).map(|bytes| u32::from_le_bytes(bytes) as usize)
+}

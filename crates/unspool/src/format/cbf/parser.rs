@@ -1,0 +1,149 @@
+//! Sequences to columns. Their sizes have been checked; what they hold is checked here.
+
+use super::header::Stream;
+use super::{count, sequences};
+use crate::buffer::Buffer;
+use crate::column::append_cast;
+use crate::error::{Error, Partial, Result};
+use crate::format::block::Bytes;
+use crate::format::streams::{Steps, table, unexpected};
+use crate::format::{Parser, Request, Run, Table};
+
+pub(super) struct SequenceParser(pub Request);
+
+impl Parser for SequenceParser {
+    fn parse(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Table> {
+        let mut columns: Vec<Steps<'_>> = self.0.wants.iter().map(Steps::new).collect();
+        columns.iter_mut().for_each(|steps| reserve(steps, runs));
+        let mut done = 0;
+        let fault = runs.iter().find_map(|run| {
+            let read = self.read(run, &mut columns, scratch);
+            done += read.good;
+            read.fault
+        });
+        table(columns, Partial { good: done, fault })
+    }
+}
+
+impl SequenceParser {
+    fn read(&self, run: &Run, columns: &mut [Steps<'_>], scratch: &mut Buffer) -> Partial<usize> {
+        let found = sequences(&run.block);
+        let is_unknown =
+            |stream: &&Stream| self.0.all && self.0.wants.iter().all(|want| want.name != stream.name);
+        if let Some(stream) = found.header.streams.iter().find(is_unknown) {
+            return Partial { good: 0, fault: Some(unexpected(&stream.name)) };
+        }
+        columns.iter_mut().fold(Partial::whole(run.len()), |rows, steps| {
+            rows.then(|rows| {
+                let mut good = 0;
+                let outcome = match stored(run, steps) {
+                    Some((stream, parts)) => admit(steps, stream).and_then(|()| {
+                        parts.take(rows).try_for_each(|bytes| {
+                            push(steps, stream, bytes, scratch)?;
+                            steps.end_row(false);
+                            good += 1;
+                            Ok(())
+                        })
+                    }),
+                    None => {
+                        (0..rows).for_each(|_| steps.end_row(true));
+                        return Partial::whole(rows);
+                    }
+                };
+                let fault = outcome.err().filter(|_| good < rows).map(|fault| {
+                    let chunk = found.chunk_of(run.block.first_record + (run.rows.start + good) as u64);
+                    fault
+                        .within(format!("chunk {chunk}, stream {:?}", steps.want.name))
+                        .in_field(&steps.want.label)
+                });
+                Partial { good, fault }
+            })
+        })
+    }
+}
+
+/// The wanted stream, and the bytes from each of its sequences on.
+fn stored<'a>(
+    run: &'a Run,
+    steps: &Steps<'_>,
+) -> Option<(&'a Stream, impl Iterator<Item = &'a [u8]> + use<'a>)> {
+    let (found, Bytes::Loaded(bytes)) = (sequences(&run.block), &run.block.bytes) else { return None };
+    let index = found.header.streams.iter().position(|stream| stream.name == steps.want.name)?;
+    Some((&found.header.streams[index], run.rows.clone().map(move |row| &bytes[found.start(row, index)..])))
+}
+
+fn reserve(steps: &mut Steps<'_>, runs: &[Run]) {
+    let (mut samples, mut values) = (0, 0);
+    for (stream, parts) in runs.iter().filter_map(|run| stored(run, steps)) {
+        for mut bytes in parts {
+            let own = count(&mut bytes).unwrap_or(0);
+            samples += own;
+            values += if stream.sparse { count(&mut bytes).unwrap_or(0) } else { own * stream.dim };
+        }
+    }
+    steps.values.grow_to(values * steps.dtype.size());
+    if steps.want.sparse {
+        steps.indices.grow_to(values * 4);
+        steps.step_ends.reserve(samples);
+    }
+}
+
+fn admit(steps: &Steps<'_>, stream: &Stream) -> Result<()> {
+    let want = steps.want;
+    steps.admit(stream.sparse)?;
+    match want.width {
+        Some(width) if width != stream.dim => Err(Error::schema(format!(
+            "the stream has the dimension {} where {width} is expected",
+            stream.dim
+        ))),
+        // Files of both precisions are read in the wider one.
+        _ if want.guessed && stream.dtype.size() > want.dtype.size() => {
+            Err(Error::schema(format!("the stream has {} where {} is expected", stream.dtype, want.dtype)))
+        }
+        _ => Ok(()),
+    }
+}
+
+#[inline]
+fn push(steps: &mut Steps<'_>, stream: &Stream, mut bytes: &[u8], scratch: &mut Buffer) -> Result<()> {
+    let samples = count(&mut bytes).unwrap_or(0);
+    let entries = if stream.sparse { count(&mut bytes).unwrap_or(0) } else { samples * stream.dim };
+    let (values, rest) = bytes.split_at(entries * stream.dtype.size());
+    if stream.dtype == steps.dtype {
+        steps.values.extend(values);
+    } else {
+        scratch.truncate(0);
+        scratch.extend(values);
+        let cast = append_cast(scratch, stream.dtype, steps.dtype, &mut steps.values);
+        scratch.truncate(0);
+        cast.map_err(|(_, fault)| fault)?;
+    }
+    if !stream.sparse {
+        return Ok(());
+    }
+    let (indices, counts) = rest[..4 * (entries + samples)].split_at(4 * entries);
+    // Read as unsigned, a negative number is too large.
+    if let Some(index) = words(indices).max().filter(|&index| index as usize >= stream.dim) {
+        return Err(Error::damaged(format!(
+            "the index {} lies outside the dimension {}",
+            index as i32, stream.dim
+        )));
+    }
+    let start = steps.indices.len() as i64 / 4;
+    let mut end = start;
+    steps.indices.extend(indices);
+    steps.step_ends.extend(words(counts).map(|count| {
+        end += i64::from(count);
+        end
+    }));
+    if end - start != entries as i64 {
+        return Err(Error::damaged(format!(
+            "the counts of its samples do not add up to its {entries} entries (nnz)"
+        )));
+    }
+    Ok(())
+}
+
+fn words(bytes: &[u8]) -> impl Iterator<Item = u32> {
+    bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word))
+}

@@ -1,0 +1,136 @@
+//! The grammar of one line.
+
+use fast_float2::FastFloat;
+use memchr::memchr;
+
+use crate::buffer::Buffer;
+use crate::error::{Error, Partial, Result};
+use crate::format::{Layout, Run};
+
+const BOM: &[u8] = "\u{feff}".as_bytes();
+
+#[derive(Clone, Copy)]
+pub(super) struct Line<'a> {
+    /// What stands before the first bar.
+    head: &'a [u8],
+    /// From that bar on.
+    pub fields: &'a [u8],
+    /// False only where the file ends without a newline.
+    pub is_ended: bool,
+}
+
+pub(super) fn split(mut text: &[u8]) -> impl Iterator<Item = Line<'_>> {
+    std::iter::from_fn(move || {
+        let end = memchr(b'\n', text).map_or(text.len(), |at| at + 1);
+        text.split_off(..end).filter(|line| !line.is_empty()).map(Line::new)
+    })
+}
+
+impl<'a> Line<'a> {
+    /// A byte order mark may start any line, since files get joined.
+    pub fn new(text: &'a [u8]) -> Self {
+        let (head, fields) = text.split_at(text.iter().position(|&byte| byte == b'|').unwrap_or(text.len()));
+        Self {
+            head: head.strip_prefix(BOM).unwrap_or(head).trim_ascii(),
+            fields,
+            is_ended: text.ends_with(b"\n"),
+        }
+    }
+
+    pub fn id(&self) -> Result<Option<u64>> {
+        let digit =
+            |id: u64, byte: &u8| id.checked_mul(10)?.checked_add(char::from(*byte).to_digit(10)?.into());
+        match self.head.iter().try_fold(0, digit) {
+            Some(id) => Ok(Some(id).filter(|_| !self.head.is_empty())),
+            None => Err(malformed(format!("{} is neither a sequence id nor a |stream", shown(self.head)))),
+        }
+    }
+
+    /// Whether it has nothing but comments.
+    pub fn is_blank(&self) -> bool {
+        self.samples().next().is_none()
+            && (self.head.is_empty() || (!self.fields.is_empty() && self.id().is_ok()))
+    }
+
+    /// The name of each sample's stream, and the text of its values.
+    pub fn samples(&self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> + use<'a> {
+        let mut rest = self.fields;
+        let fields = std::iter::from_fn(move || {
+            rest.split_off_first()?;
+            rest.split_off(..memchr(b'|', rest).unwrap_or(rest.len()))
+        });
+        fields
+            .filter(|field| !field.starts_with(b"#"))
+            .map(|field| field.split_at(field.iter().position(is_space).unwrap_or(field.len())))
+    }
+}
+
+#[inline]
+pub(super) fn is_space(byte: &u8) -> bool {
+    matches!(byte, b' ' | b'\t' | b'\r' | b'\n')
+}
+
+pub(super) fn tokens(values: &[u8]) -> impl Iterator<Item = &[u8]> {
+    values.split(is_space).filter(|token| !token.is_empty())
+}
+
+/// The correctly rounded number at the start of `text`, and what follows it.
+#[inline]
+pub(super) fn number<T: FastFloat>(text: &[u8]) -> Option<(T, &[u8])> {
+    let (value, length) = fast_float2::parse_partial(text).ok()?;
+    Some((value, &text[length..]))
+}
+
+pub(super) fn check_name(name: &[u8]) -> Result<&str> {
+    match str::from_utf8(name) {
+        Ok("") => Err(malformed("a | is not followed at once by the name of a stream")),
+        Ok(name) if !name.contains(char::is_control) => Ok(name),
+        _ => Err(malformed(format!("the name {} is not UTF-8 text", shown(name)))),
+    }
+}
+
+pub(super) fn malformed(cause: impl Into<String>) -> Error {
+    Error::corrupt(cause)
+        .remedy("Mend the line, or pass over its sequence with on_error=\"skip\" (--on-error skip)")
+}
+
+pub(super) fn shown(text: &[u8]) -> String {
+    format!("{:?}", String::from_utf8_lossy(&text[..text.len().min(40)]))
+}
+
+pub(super) enum Event<'a> {
+    Line(Line<'a>),
+    /// The sequence has ended after this many lines.
+    End(usize),
+}
+
+/// Shows `visit` the lines with samples, and counts the sequences that it finds good.
+pub(super) fn each_line(
+    runs: &[Run],
+    scratch: &mut Buffer,
+    mut visit: impl FnMut(Event<'_>) -> Result<()>,
+) -> Partial<usize> {
+    let mut good = 0;
+    let mut read = |run: &Run, row: usize| {
+        let block = &run.block;
+        let placed = |fault: Error, line: usize| match &block.layout {
+            Layout::Lines(first) => fault.within(format!("line {}", first[row] + line as u64)),
+            _ => fault.within(format!("line {} of the sequence", line + 1)),
+        };
+        let (mut lines, mut last) = (0, 0);
+        let text = block.load(block.bounds[row]..block.bounds[row + 1], scratch)?;
+        for (number, line) in split(text).enumerate().filter(|(_, line)| !line.is_blank()) {
+            let has_fields =
+                |_| if line.fields.is_empty() { Err(malformed("no |stream follows the id")) } else { Ok(()) };
+            line.id()
+                .and_then(has_fields)
+                .and_then(|()| visit(Event::Line(line)))
+                .map_err(|fault| placed(fault, number))?;
+            (lines, last) = (lines + 1, number);
+        }
+        visit(Event::End(lines)).map_err(|fault| placed(fault, last))
+    };
+    let mut rows = runs.iter().flat_map(|run| run.rows.clone().map(move |row| (run, row)));
+    let fault = rows.try_for_each(|(run, row)| read(run, row).map(|()| good += 1)).err();
+    Partial { good, fault }
+}

@@ -1,0 +1,72 @@
+//! CNTK's text format: lines of `id |stream values |stream index:value`.
+
+mod line;
+mod lines;
+mod parser;
+mod survey;
+
+use std::sync::Arc;
+
+use super::{Format, Framer, Opened, Parser, Request, Run};
+use crate::buffer::Buffer;
+use crate::error::Partial;
+use crate::limits::Limits;
+use crate::schema::Survey;
+use crate::source::Input;
+
+pub(super) struct Ctf;
+
+impl Format for Ctf {
+    fn name(&self) -> &'static str {
+        "ctf"
+    }
+
+    /// Tables in Markdown and pipe-separated values have bars too, but no name and numbers after one.
+    fn recognise(&self, head: &[u8]) -> bool {
+        let is_whole = head.len() < crate::source::HEAD;
+        let mut lines = line::split(head).filter(|line| !line.is_blank()).peekable();
+        let Some(first) = lines.next() else {
+            return !is_whole && line::split(head).any(|line| line.fields.starts_with(b"|#"));
+        };
+        let mut numbers = 0;
+        let is_sound = |(name, values): (&[u8], &[u8])| {
+            numbers += line::tokens(values).count();
+            let is_numeric = |token: &[u8]| line::number::<f32>(token).is_some();
+            line::check_name(name).is_ok()
+                && line::tokens(values)
+                    .next()
+                    .is_none_or(|token| is_numeric(token) || token.len() < 3 && !is_whole)
+        };
+        first.id().is_ok()
+            && !first.fields.is_empty()
+            && first.samples().take(2).all(is_sound)
+            && (numbers > 0
+                || lines.any(|line| line.samples().any(|(_, values)| line::tokens(values).next().is_some())))
+    }
+
+    fn resembles(&self, head: &[u8]) -> bool {
+        let has_stream = |line: line::Line<'_>| {
+            line.samples().any(|(name, values)| {
+                line::check_name(name).is_ok()
+                    && line::tokens(values).any(|token| line::number::<f32>(token).is_some())
+            })
+        };
+        super::detect::is_text(head) && line::split(head).any(has_stream)
+    }
+
+    fn is_text(&self) -> bool {
+        true
+    }
+
+    fn framer(&self, input: Input, file: Arc<Opened>, limits: Limits) -> Box<dyn Framer> {
+        Box::new(lines::Lines::new(input, file, limits))
+    }
+
+    fn survey(&self, run: &Run, limits: &Limits, scratch: &mut Buffer) -> Partial<Survey> {
+        survey::survey(run, limits, scratch)
+    }
+
+    fn parser(&self, request: Request) -> Box<dyn Parser> {
+        Box::new(parser::TextParser::new(request))
+    }
+}

@@ -1,0 +1,125 @@
+//! Lines to columns. The values of streams that are not wanted are stepped over.
+
+use std::collections::HashMap;
+
+use bytemuck::Pod;
+use fast_float2::FastFloat;
+
+use super::line::{Event, Line, check_name, each_line, is_space, malformed, number, shown, tokens};
+use crate::buffer::Buffer;
+use crate::error::{Error, Partial, Result};
+use crate::format::streams::{Steps, table, unexpected};
+use crate::format::{Parser, Request, Run, Table};
+use crate::schema::DType;
+
+pub(super) struct TextParser {
+    request: Request,
+    /// The wants of each name.
+    wanted: HashMap<Vec<u8>, Vec<usize>>,
+}
+
+impl TextParser {
+    pub fn new(request: Request) -> Self {
+        let mut wanted: HashMap<_, Vec<_>> = HashMap::new();
+        for (index, want) in request.wants.iter().enumerate() {
+            wanted.entry(want.name.clone().into_bytes()).or_default().push(index);
+        }
+        Self { request, wanted }
+    }
+
+    fn read(&self, line: Line<'_>, columns: &mut [Steps<'_>], counts: &mut [usize]) -> Result<()> {
+        for (name, values) in line.samples() {
+            let Some(wants) = self.wanted.get(name) else {
+                let name = check_name(name)?;
+                if self.request.all {
+                    return Err(unexpected(name));
+                }
+                continue;
+            };
+            let ends_file = !line.is_ended && values.as_ptr_range().end == line.fields.as_ptr_range().end;
+            for &index in wants {
+                let steps = &mut columns[index];
+                let push = if steps.dtype == DType::Float32 { push::<f32> } else { push::<f64> };
+                counts[index] += 1;
+                // Zeros fill a short sample, so a small line can ask for much.
+                let size =
+                    if steps.want.sparse { 0 } else { steps.want.width.unwrap_or(0) * steps.dtype.size() };
+                let fits = self.request.limits.check_value(counts[index].saturating_mul(size) as u64);
+                fits.and_then(|()| push(steps, values, ends_file))
+                    .map_err(|fault| fault.in_field(&steps.want.label))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Parser for TextParser {
+    fn parse(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Table> {
+        let mut columns: Vec<Steps<'_>> = self.request.wants.iter().map(Steps::new).collect();
+        let mut counts = vec![0; columns.len()];
+        let rows = each_line(runs, scratch, |event| match event {
+            Event::Line(line) => self.read(line, &mut columns, &mut counts),
+            Event::End(lines) => columns.iter_mut().zip(&mut counts).try_for_each(|(steps, count)| {
+                let (want, count) = (steps.want, std::mem::take(count));
+                if count > lines {
+                    return Err(malformed("the stream has more samples than its sequence has lines")
+                        .in_field(&want.label));
+                }
+                steps.end_row(count == 0 && !want.sparse && want.width.is_none());
+                Ok(())
+            }),
+        });
+        table(columns, rows)
+    }
+}
+
+/// Adds one sample.
+fn push<T: FastFloat + Pod>(steps: &mut Steps<'_>, text: &[u8], ends_file: bool) -> Result<()> {
+    let (sparse, width) = (steps.want.sparse, steps.want.width);
+    steps.admit(tokens(text).next().map_or(sparse, |first| first.contains(&b':')))?;
+    let (mut rest, mut count) = (text, 0);
+    while let Some(start) = rest.iter().position(|byte| !is_space(byte)) {
+        let token = &rest[start..];
+        let wrong =
+            |what: &str| malformed(format!("{} is not {what}", shown(tokens(token).next().unwrap_or(token))));
+        let what = if sparse { "an index:value pair" } else { "a number" };
+        let mut value = token;
+        if sparse {
+            let index;
+            (index, value) = index_of(token).ok_or_else(|| wrong(what))?;
+            if let Some(dim) = width.filter(|&dim| index as usize >= dim) {
+                return Err(Error::schema(format!("the index {index} lies outside the dimension {dim}")));
+            }
+            steps.indices.push(index);
+        }
+        let ends = |rest: &[u8]| {
+            rest.first().is_none_or(|byte| is_space(byte) || (!sparse && matches!(byte, b'-' | b'+')))
+        };
+        let parsed: T;
+        (parsed, rest) = number(value).filter(|(_, rest)| ends(rest)).ok_or_else(|| wrong(what))?;
+        steps.values.push(parsed);
+        count += 1;
+    }
+    let lacking = if sparse { 0 } else { width.unwrap_or(0).saturating_sub(count) };
+    if ends_file && (lacking > 0 || text.is_empty()) {
+        return Err(Error::corrupt("the file is cut short: it ends inside a sample")
+            .remedy("If the sample is meant to be short, end its line with a newline"));
+    }
+    if sparse {
+        steps.step_ends.push(steps.indices.len() as i64 / 4);
+    } else if let Some(width) = width.filter(|&width| count > width) {
+        return Err(Error::schema(format!("the sample has {count} values where {width} are expected")));
+    }
+    steps.values.push_zeros(lacking * size_of::<T>());
+    Ok(())
+}
+
+/// The index before a colon, and what follows that.
+fn index_of(token: &[u8]) -> Option<(i32, &[u8])> {
+    let (digits, rest) =
+        token.split_at(token.iter().position(|byte| !byte.is_ascii_digit()).filter(|&end| end > 0)?);
+    let index = digits
+        .iter()
+        .try_fold(0i32, |index, digit| index.checked_mul(10)?.checked_add((digit - b'0').into()))?;
+    Some((index, rest.strip_prefix(b":")?))
+}
