@@ -39,6 +39,13 @@ impl Compression {
         }
     }
 
+    pub const ALL: [Self; 5] = [Self::Gzip, Self::Zlib, Self::Zstd, Self::Bzip2, Self::Xz];
+
+    /// Whether decompressing can be taken up in mid-file.
+    pub fn has_checkpoints(self) -> bool {
+        matches!(self, Self::Gzip | Self::Zlib)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Gzip => "gzip",

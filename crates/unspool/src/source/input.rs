@@ -2,49 +2,17 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
+use super::Seekable;
 use super::compression::{Compression, Decompressor};
-use super::inflate::Inflater;
+use super::inflate::{Checkpoint, Inflater, Trail};
 use crate::buffer::Buffer;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 /// Enough to tell every format apart.
 pub(crate) const HEAD: usize = 512;
 const MOST_PEEKED: u64 = 64 << 20;
-
-/// A file that any thread can read at any offset.
-#[derive(Clone)]
-pub(crate) struct Seekable {
-    file: Arc<File>,
-    /// As it was when opened.
-    pub size: u64,
-}
-
-impl Seekable {
-    /// Reads bytes that lay within the file when it was opened.
-    pub fn read_at(&self, out: &mut [u8], offset: u64) -> Result<()> {
-        self.file.read_exact_at(out, offset).map_err(|error| match error.kind() {
-            io::ErrorKind::UnexpectedEof => shrank(),
-            _ => error.into(),
-        })
-    }
-
-    /// Starts the disk on a range, for reads whose pattern hides that they are sequential.
-    pub fn will_need(&self, offset: u64, len: u64) {
-        #[cfg(target_os = "linux")]
-        let _only_advice =
-            rustix::fs::fadvise(&self.file, offset, len.try_into().ok(), rustix::fs::Advice::WillNeed);
-        #[cfg(not(target_os = "linux"))]
-        let _ = (offset, len);
-    }
-}
-
-fn shrank() -> Error {
-    Error::corrupt("the file shrank while it was being read")
-        .remedy("Wait until it is written, and read it again")
-}
 
 enum Reader {
     File(Seekable),
@@ -75,7 +43,32 @@ impl Input {
 
     pub fn of_file(file: Arc<File>) -> Result<Self> {
         let size = file.metadata()?.len();
-        Ok(Self::new(Reader::File(Seekable { file, size })))
+        Ok(Self::of_seekable(Seekable::new(file, size)))
+    }
+
+    pub fn of_seekable(file: Seekable) -> Self {
+        Self::new(Reader::File(file))
+    }
+
+    /// From an offset on, with no [`head`](Self::head).
+    pub fn starting_at(file: Seekable, offset: u64) -> Self {
+        Self { reader: Reader::File(file), read: offset, ahead: Vec::new(), end: None }
+    }
+
+    /// Inflates a whole file, and notes in `trail` where that can be taken up again.
+    pub fn leaving(file: Seekable, compression: Compression, trail: Trail) -> Self {
+        Self::new(Reader::Inflated(Box::new(Inflater::leaving(file, compression, trail))))
+    }
+
+    /// Inflates from a checkpoint on, or from the start. `sums` are those of the trail.
+    pub fn resuming(
+        file: Seekable,
+        compression: Compression,
+        checkpoint: Option<&Checkpoint>,
+        sums: Arc<[u32]>,
+    ) -> Result<Self> {
+        let reader = Reader::Inflated(Box::new(Inflater::resuming(file, compression, checkpoint, sums)?));
+        Ok(Self { reader, read: checkpoint.map_or(0, |it| it.offset), ahead: Vec::new(), end: None })
     }
 
     pub fn of_stream(stream: Box<dyn Read + Send>) -> Self {
@@ -153,7 +146,7 @@ impl Input {
         count - left
     }
 
-    fn position(&self) -> u64 {
+    pub fn position(&self) -> u64 {
         self.read - self.ahead.len() as u64
     }
 
@@ -167,7 +160,7 @@ impl Input {
             file.write_all(&bytes[..filled])?;
             size += filled as u64;
         }
-        self.end().map(|()| Seekable { file: Arc::new(file), size })
+        self.end().map(|()| Seekable::new(Arc::new(file), size))
     }
 
     /// Stored bytes for each delivered byte so far.
@@ -208,15 +201,9 @@ impl Input {
                 Reader::Inflated(inflater) => return inflater.read(out),
                 Reader::Compressed(decompressor) => return decompressor.read(out),
                 Reader::Stream(stream) => stream.read(out),
-                Reader::File(Seekable { file, size }) => {
-                    let left = usize::try_from(*size - self.read).unwrap_or(usize::MAX).min(out.len());
-                    if left == 0 {
-                        return Ok(0);
-                    }
-                    match file.read_at(&mut out[..left], self.read) {
-                        Ok(0) => return Err(shrank()),
-                        outcome => outcome,
-                    }
+                Reader::File(file) => {
+                    let left = file.size.saturating_sub(self.read).min(out.len() as u64) as usize;
+                    return if left == 0 { Ok(0) } else { file.read_some(&mut out[..left], self.read) };
                 }
             };
             if !matches!(&outcome, Err(error) if error.kind() == io::ErrorKind::Interrupted) {

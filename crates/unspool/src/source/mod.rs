@@ -6,16 +6,20 @@ mod inflate;
 mod input;
 mod listing;
 mod pipe;
+mod seekable;
 pub(crate) mod tar;
 
 use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub(crate) use compression::Compression;
-pub(crate) use input::{HEAD, Input, Seekable};
+pub(crate) use inflate::{Checkpoint, Trail};
+pub(crate) use input::{HEAD, Input};
 pub(crate) use listing::{Listing, list};
 pub(crate) use pipe::Reading;
+pub(crate) use seekable::Seekable;
 
 use crate::error::{Error, Result};
 use pipe::Pipe;
@@ -46,6 +50,22 @@ impl Source {
 
     pub fn is_pipe(&self) -> bool {
         matches!(self.origin, Origin::Pipe(_))
+    }
+
+    /// What tells it from other files, wherever the program runs.
+    pub fn address(&self) -> Option<&Path> {
+        if let Origin::File(path) = &self.origin { Some(path) } else { None }
+    }
+
+    /// The stored bytes, and a word that changes when they do.
+    pub fn open_seekable(&self) -> Result<(Seekable, String)> {
+        let Origin::File(path) = &self.origin else {
+            return Err(Error::argument("a pipe cannot be read out of order").remedy("Save it as a file"));
+        };
+        let file = File::open(path)?;
+        let metadata = file.metadata()?;
+        let version = format!("{}.{:09}", metadata.mtime(), metadata.mtime_nsec());
+        Ok((Seekable::new(Arc::new(file), metadata.len()), version))
     }
 
     /// The stored bytes, from the start.

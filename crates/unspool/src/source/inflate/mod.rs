@@ -3,6 +3,7 @@
 //! Inflating bounds the speed of most compressed data. The fastest libraries want a whole file in
 //! memory, and the streaming ones reach half their speed.
 
+mod checkpoint;
 mod fast;
 mod table;
 
@@ -11,6 +12,8 @@ use simd_adler32::Adler32;
 
 use super::{Compression, Input};
 use crate::error::{Error, Result};
+pub(crate) use checkpoint::{Checkpoint, Trail};
+use checkpoint::{SUMMED, Sums};
 use table::{END, INVALID, LITERAL, Table};
 
 const CHUNK: usize = 64 << 10;
@@ -38,6 +41,9 @@ struct Bits {
     before: u64,
     bits: u64,
     count: u32,
+    sums: Sums,
+    /// Whether the input seems to end because a sum was wrong.
+    has_changed: bool,
 }
 
 impl Bits {
@@ -53,12 +59,17 @@ impl Bits {
     fn has_bytes(&mut self) -> bool {
         if self.position == self.chunk.len() && !self.chunk.is_empty() {
             self.before += self.chunk.len() as u64;
-            self.chunk.resize(CHUNK.min(8 * self.chunk.len()), 0);
-            let count = self.input.fill(&mut self.chunk);
-            self.chunk.truncate(count);
-            self.position = 0;
+            self.load(CHUNK.min(8 * self.chunk.len()));
         }
         !self.chunk.is_empty()
+    }
+
+    fn load(&mut self, size: usize) {
+        self.chunk.resize(if matches!(self.sums, Sums::None) { size } else { SUMMED }, 0);
+        let count = self.input.fill(&mut self.chunk);
+        self.has_changed = !self.sums.admit(&self.chunk[..count], self.before);
+        self.chunk.truncate(if self.has_changed { 0 } else { count });
+        self.position = 0;
     }
 
     fn take(&mut self, count: u32) -> Outcome<u32> {
@@ -103,6 +114,8 @@ enum State {
 enum Checksum {
     Crc(Box<Digest>),
     Adler(Adler32),
+    /// The member was not read from its start.
+    Unknown,
 }
 
 pub(super) struct Inflater {
@@ -115,24 +128,40 @@ pub(super) struct Inflater {
     window: Vec<u8>,
     checksum: Checksum,
     member_size: u32,
+    /// Output of earlier calls.
+    produced: u64,
     fault: Option<Error>,
 }
 
 impl Inflater {
-    pub fn new(mut input: Input, compression: Compression) -> Self {
+    pub fn new(input: Input, compression: Compression) -> Self {
+        Self::with_sums(input, compression, Sums::None)
+    }
+
+    fn with_sums(input: Input, compression: Compression, sums: Sums) -> Self {
+        let before = input.position();
+        let mut bits = Bits {
+            input,
+            chunk: Vec::new(),
+            position: 0,
+            before,
+            bits: 0,
+            count: 0,
+            sums,
+            has_changed: false,
+        };
         // Small at first, since telling the format needs only the start.
-        let mut chunk = vec![0; CHUNK / 8];
-        let count = input.fill(&mut chunk);
-        chunk.truncate(count);
+        bits.load(CHUNK / 8);
         Self {
             compression,
-            bits: Bits { input, chunk, position: 0, before: 0, bits: 0, count: 0 },
+            bits,
             codes: Codes { literals: Table::new(), distances: Table::new() },
             state: State::BetweenMembers,
             is_last_block: false,
             window: Vec::new(),
             checksum: Checksum::Adler(Adler32::new()),
             member_size: 0,
+            produced: 0,
             fault: None,
         }
     }
@@ -154,6 +183,7 @@ impl Inflater {
             let kept = at.min(WINDOW);
             self.window.drain(..(self.window.len() + kept).saturating_sub(WINDOW));
             self.window.extend(&out[at - kept..at]);
+            self.produced += at as u64;
             if at > 0 {
                 return Ok(at);
             }
@@ -164,6 +194,9 @@ impl Inflater {
         let (name, at) = (self.compression.name(), self.consumed());
         match (fault, self.bits.input.end()) {
             (Fault::Cut, Err(cause)) => cause,
+            _ if self.bits.has_changed => Error::damaged(format!(
+                "the {name} stream has changed near stored byte {at} since it was indexed"
+            )),
             (Fault::Cut, _) => {
                 let size = self.bits.before;
                 Error::damaged(format!("the {name} stream is cut short after {size} stored bytes"))
@@ -202,6 +235,7 @@ impl Inflater {
             match &mut self.checksum {
                 Checksum::Crc(digest) => digest.update(&out[start..*at]),
                 Checksum::Adler(sum) => sum.write(&out[start..*at]),
+                Checksum::Unknown => {}
             }
             self.member_size = self.member_size.wrapping_add((*at - start) as u32);
             if ended {
@@ -251,6 +285,8 @@ impl Inflater {
                 digest.finalize() == u64::from(stored) && self.bits.take(32)? == self.member_size
             }
             Checksum::Adler(sum) => sum.finish() == stored.swap_bytes(),
+            Checksum::Unknown if self.compression == Compression::Gzip => self.bits.take(32).map(|_| true)?,
+            Checksum::Unknown => true,
         };
         self.state = State::BetweenMembers;
         require(holds, "its checksum is wrong")
@@ -277,7 +313,10 @@ impl Inflater {
                     self.read_symbol(out, at)?
                 }
                 _ if self.is_last_block => return Ok(true),
-                _ => self.start_block()?,
+                _ => {
+                    self.note_checkpoint(&out[..*at]);
+                    self.start_block()?
+                }
             };
         }
         Ok(false)

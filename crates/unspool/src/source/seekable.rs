@@ -1,0 +1,81 @@
+//! Bytes that any thread can read at any offset.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use crate::buffer::Buffer;
+use crate::error::{Error, Result};
+
+/// Where such bytes are kept.
+pub(crate) trait Store: Send + Sync {
+    /// Gives 0 only past the end.
+    fn read_some(&self, out: &mut [u8], offset: u64) -> Result<usize>;
+
+    fn will_need(&self, _offset: u64, _len: u64) {}
+}
+
+impl Store for File {
+    fn read_some(&self, out: &mut [u8], offset: u64) -> Result<usize> {
+        loop {
+            match self.read_at(out, offset) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                outcome => return Ok(outcome?),
+            }
+        }
+    }
+
+    #[cfg(target_os = "linux")]
+    fn will_need(&self, offset: u64, len: u64) {
+        let _only_advice =
+            rustix::fs::fadvise(self, offset, len.try_into().ok(), rustix::fs::Advice::WillNeed);
+    }
+}
+
+impl Store for Buffer {
+    fn read_some(&self, out: &mut [u8], offset: u64) -> Result<usize> {
+        Ok(io::Read::read(&mut self.get(offset as usize..).unwrap_or_default(), out)?)
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Seekable {
+    store: Arc<dyn Store>,
+    /// As it was when opened.
+    pub size: u64,
+}
+
+impl Seekable {
+    pub fn new(store: Arc<dyn Store>, size: u64) -> Self {
+        Self { store, size }
+    }
+
+    /// The same, as if it ended at `end`.
+    pub fn up_to(&self, end: u64) -> Self {
+        Self { store: self.store.clone(), size: self.size.min(end) }
+    }
+
+    /// Reads bytes that lay within the file when it was opened.
+    pub fn read_at(&self, out: &mut [u8], offset: u64) -> Result<()> {
+        let mut filled = 0;
+        while filled < out.len() {
+            filled += self.read_some(&mut out[filled..], offset + filled as u64)?;
+        }
+        Ok(())
+    }
+
+    /// Reads at least one such byte.
+    pub(super) fn read_some(&self, out: &mut [u8], offset: u64) -> Result<usize> {
+        match self.store.read_some(out, offset)? {
+            0 => Err(Error::corrupt("the file shrank while it was being read")
+                .remedy("Wait until it is written, and read it again")),
+            count => Ok(count),
+        }
+    }
+
+    /// Starts the disk on a range, for reads whose pattern hides that they are sequential.
+    pub fn will_need(&self, offset: u64, len: u64) {
+        self.store.will_need(offset, len);
+    }
+}
