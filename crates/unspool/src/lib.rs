@@ -57,10 +57,14 @@ mod codec;
 
 mod format;
 
+mod index;
+
 mod dataset;
 
+mod loader;
+
 pub use column::{Array, Column, Document, Items, Sparse, Value};
-pub use dataset::{ArrowBatches, Batch, Batches, Dataset, Infer, OnError, Options, Record, Records};
+pub use dataset::{ArrowBatches, Batch, Batches, Dataset, Indexed, Infer, OnError, Options, Record, Records};
 pub use error::{Error, ErrorKind, Result};
 pub use limits::Limits;
 pub use schema::{Channels, DType, Declaration, Dim, Element, Field, Fields, Fit, Image, Schema};
@@ -77,8 +81,9 @@ pub mod internal {
     pub use crate::buffer::Buffer;
     pub use crate::codec::{ImageFormat, document_json, encode_npy, npz_arrays};
     pub use crate::column::Data;
-    pub use crate::dataset::{Deferred, Summary, Whereabouts};
+    pub use crate::dataset::{Deferred, Saved, Summary, Verdict, Watch, Whereabouts};
     pub use crate::limits::parse_size;
+    pub use crate::loader::{Epoch, Last, Shuffle};
     pub use crate::schema::Number;
     pub use crate::sink::write_whole;
     pub use crate::text::{counted, printable, shape_text, table};

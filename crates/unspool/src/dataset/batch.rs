@@ -38,6 +38,12 @@ impl Batch {
         &self.columns
     }
 
+    /// The fields of the columns.
+    #[doc(hidden)]
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
     /// The column of a field.
     pub fn column(&self, name: &str) -> Option<&Column> {
         self.schema.fields.iter().position(|field| field.name == name).map(|index| &self.columns[index])
@@ -71,6 +77,16 @@ impl Batch {
             len: parts.iter().map(|(_, rows)| rows.len()).sum(),
             columns,
             places,
+        }
+    }
+
+    /// Of at least one batch.
+    pub(super) fn concatenated(mut parts: Vec<Self>) -> Self {
+        match &parts[..] {
+            [first, _, ..] => {
+                first.joined(&parts.iter().map(|part| (part, 0..part.len())).collect::<Vec<_>>())
+            }
+            _ => parts.remove(0),
         }
     }
 

@@ -13,12 +13,12 @@ use super::infer::Selection;
 use super::losses::{Losses, persevere};
 use super::plan::{Attempt, Plan};
 use super::scan::{Pacing, Scan, Work};
-use super::{Batch, Record};
+use super::{Batch, Dataset, Record};
 use crate::buffer::Buffer;
 use crate::error::{Error, Partial, Result};
 use crate::format::{Framer, Run};
+use crate::limits::Limits;
 
-#[derive(Clone)]
 pub(super) struct Reading {
     pub files: Arc<Files>,
     pub selection: Selection,
@@ -39,13 +39,26 @@ impl Work for Reading {
             parts.push(batch);
             fault
         });
-        let good = match &parts[..] {
-            [first, _, ..] => {
-                first.joined(&parts.iter().map(|part| (part, 0..part.len())).collect::<Vec<_>>())
-            }
-            _ => parts.remove(0),
-        };
-        Partial { good, fault: outcome.err() }
+        Partial { good: Batch::concatenated(parts), fault: outcome.err() }
+    }
+
+    fn size(batch: &Batch) -> usize {
+        batch.size()
+    }
+}
+
+/// Reading in order, or by position.
+type Shared = Arc<dyn Work<Output = Batch>>;
+
+impl Work for Shared {
+    type Output = Batch;
+
+    fn open(&self, part: usize) -> Result<Option<Box<dyn Framer>>> {
+        (**self).open(part)
+    }
+
+    fn run(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Batch> {
+        (**self).run(runs, scratch)
     }
 
     fn size(batch: &Batch) -> usize {
@@ -58,34 +71,56 @@ impl Work for Reading {
 /// Its threads start with the first batch, and stop when it is dropped.
 #[must_use]
 pub struct Batches {
-    reading: Reading,
+    work: Shared,
+    parts: usize,
     pacing: Pacing,
+    limits: Limits,
     drop_last: bool,
-    scan: Option<Scan<Reading>>,
+    /// Whether a batch that a fault cut short would pass for a whole one.
+    only_whole: bool,
+    scan: Option<Scan<Shared>>,
     cut: Cut,
     waiting: Waiting,
     ended: bool,
     fault: Option<Error>,
-    /// The dataset's list.
+    /// This pass's list, and the dataset's.
+    losses: Option<Losses>,
     skipped: Losses,
     unreported: Vec<Error>,
 }
 
 impl Batches {
-    pub(super) fn new(reading: Reading, pacing: Pacing, cut: Cut, skipped: Losses) -> Self {
-        let (waiting, unreported) = Default::default();
+    pub(super) fn new(
+        work: Shared,
+        parts: usize,
+        pacing: Pacing,
+        cut: Cut,
+        losses: Option<Losses>,
+        dataset: &Dataset,
+    ) -> Self {
+        let (drop_last, scan, waiting, ended, fault, unreported) = Default::default();
+        let (limits, skipped, only_whole) =
+            (dataset.files.limits, dataset.skipped.clone(), matches!(cut, Cut::Between(_)));
         Self {
-            reading,
+            work,
+            parts,
             pacing,
-            drop_last: false,
-            scan: None,
+            limits,
+            drop_last,
+            only_whole,
+            scan,
             cut,
             waiting,
-            ended: false,
-            fault: None,
+            ended,
+            fault,
+            losses,
             skipped,
             unreported,
         }
+    }
+
+    pub(super) fn only_whole(self) -> Self {
+        Self { only_whole: true, ..self }
     }
 
     /// Leaves out a last batch that is not full.
@@ -104,12 +139,10 @@ impl Batches {
     pub fn poll(&mut self, patience: Duration) -> Poll<Option<Result<Batch>>> {
         let deadline = Instant::now() + patience;
         while self.waiting.next_len(&self.cut).is_none() && !self.ended {
-            let start = || Scan::start(self.reading.clone(), self.reading.selection.len(), self.pacing);
+            let start = || Scan::start(self.work.clone(), self.parts, self.pacing);
             let arrived = ready!(self.scan.get_or_insert_with(start).poll(deadline));
-            self.unreported.extend(
-                self.reading.selection.losses.iter().flat_map(|losses| losses.hand_to(&self.skipped)),
-            );
-            let limits = &self.reading.files.limits;
+            self.unreported.extend(self.losses.iter().flat_map(|losses| losses.hand_to(&self.skipped)));
+            let limits = &self.limits;
             let push = |part: Batch| {
                 if part.is_empty() { Ok(()) } else { self.waiting.push(part, &self.cut, limits) }
             };
@@ -122,8 +155,7 @@ impl Batches {
                 return Poll::Pending;
             }
         }
-        // A group that a fault cut short would pass for a whole one.
-        let drops_rest = self.drop_last || (self.fault.is_some() && matches!(self.cut, Cut::Between(_)));
+        let drops_rest = self.drop_last || (self.fault.is_some() && self.only_whole);
         let rest = Some(self.waiting.rows).filter(|&rows| rows > 0 && !drops_rest);
         Poll::Ready(match self.waiting.next_len(&self.cut).or(rest) {
             Some(count) => self.waiting.take(count).map(Ok),
@@ -187,8 +219,8 @@ pub struct ArrowBatches {
 }
 
 impl ArrowBatches {
-    pub(super) fn new(batches: Batches) -> Result<Self> {
-        let empty = batches.reading.plan.batch(&[], &mut Buffer::default()).batch;
+    pub(super) fn new(batches: Batches, plan: &Plan) -> Result<Self> {
+        let empty = plan.batch(&[], &mut Buffer::default()).batch;
         let schema = empty.arrow_schema().map_err(|error| Error::schema(error.to_string()))?;
         Ok(Self { batches, schema })
     }

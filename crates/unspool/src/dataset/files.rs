@@ -1,5 +1,6 @@
 //! The files of a dataset, and how each becomes a stream of records.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -7,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::format::{self, Format, Framer, Opened};
 use crate::limits::Limits;
 use crate::schema::Described;
-use crate::source::{Input, Listing, Reading, Source};
+use crate::source::{Compression, Input, Listing, Reading, Seekable, Source, Trail};
 
 /// Files looked at for the format, so that many bad ones fail quickly.
 const MOST_REFUSED: usize = 16;
@@ -16,13 +17,17 @@ pub(super) struct Files {
     pub sources: Vec<Source>,
     pub format: &'static dyn Format,
     /// Whether the user named the format, or some file was seen to be in it.
-    is_known: bool,
+    pub is_known: bool,
     pub limits: Limits,
     pub described: Described,
     /// What another process needs to find the same files: the current folder, and that of the metadata.
     pub base: PathBuf,
     pub metadata: Option<PathBuf>,
     pub passed_over: Vec<PathBuf>,
+    /// Where indexes are saved.
+    pub cache: Option<PathBuf>,
+    /// For a partition, the number of its first file in the whole dataset.
+    pub first: u64,
 }
 
 impl Files {
@@ -64,15 +69,56 @@ impl Files {
             base,
             metadata,
             passed_over,
+            cache: None,
+            first: 0,
         })
+    }
+
+    pub fn some(&self, files: Range<usize>) -> Self {
+        Self {
+            first: self.first + files.start as u64,
+            sources: self.sources[files].to_vec(),
+            described: self.described.clone(),
+            base: self.base.clone(),
+            metadata: self.metadata.clone(),
+            passed_over: Vec::new(),
+            cache: self.cache.clone(),
+            ..*self
+        }
+    }
+
+    /// The file that a fault names.
+    pub fn number_of(&self, fault: &Error) -> usize {
+        self.sources.iter().position(|source| Some(&*source.path) == fault.path()).unwrap_or(0)
     }
 
     /// `None` for an empty file.
     pub fn framer(&self, index: usize, reading: Reading) -> Result<Option<Box<dyn Framer>>> {
-        let source = &self.sources[index];
-        let (input, format) = open(source, self.is_known.then_some(self.format), reading)?;
-        let file = Arc::new(Opened { index, path: source.path.clone(), compression: input.compression() });
-        Ok(format.map(|_| self.format.framer(input, file, self.limits)))
+        let (input, format) = open(&self.sources[index], self.is_known.then_some(self.format), reading)?;
+        Ok(format.map(|_| self.frame(index, input)))
+    }
+
+    /// For the open file `data`. If that is inflated, it leaves a trail.
+    pub fn framer_leaving(
+        &self,
+        index: usize,
+        data: Seekable,
+        trail: Trail,
+    ) -> Result<(Option<Box<dyn Framer>>, Option<Compression>)> {
+        let (input, format) = detect(
+            Input::of_seekable(data.clone()),
+            &self.sources[index],
+            self.is_known.then_some(self.format),
+        )?;
+        let compression = input.compression();
+        let input =
+            compression.filter(|it| it.has_checkpoints()).map_or(input, |it| Input::leaving(data, it, trail));
+        Ok((format.map(|_| self.frame(index, input)), compression))
+    }
+
+    fn frame(&self, index: usize, input: Input) -> Box<dyn Framer> {
+        let file = Opened { index, path: self.sources[index].path.clone(), compression: input.compression() };
+        self.format.framer(input, Arc::new(file), self.limits)
     }
 }
 
@@ -86,7 +132,13 @@ fn open(
     expected: Option<&'static dyn Format>,
     reading: Reading,
 ) -> Result<(Input, Option<&'static dyn Format>)> {
-    let in_file = |error: Error| error.in_file(&source.path);
-    format::detect(source.open(reading).map_err(in_file)?, expected)
-        .map_err(|error| in_file(error).at(0, 0, false))
+    detect(source.open(reading).map_err(|error| error.in_file(&source.path))?, source, expected)
+}
+
+fn detect(
+    input: Input,
+    source: &Source,
+    expected: Option<&'static dyn Format>,
+) -> Result<(Input, Option<&'static dyn Format>)> {
+    format::detect(input, expected).map_err(|error| error.in_file(&source.path).at(0, 0, false))
 }

@@ -3,6 +3,7 @@
 //! The choice depends on the data alone, never on threads or timing.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Poll;
@@ -11,9 +12,11 @@ use std::time::{Duration, Instant};
 use super::files::Files;
 use super::losses::{Losses, OnError, persevere};
 use super::scan::{Pacing, Scan, Work};
+use super::shelf::Shelf;
 use crate::buffer::Buffer;
 use crate::error::{Error, ErrorKind, Partial, Result};
 use crate::format::{Framed, Framer, Opened, Reader, Run};
+use crate::index::Index;
 use crate::schema::Survey;
 use crate::source::{Compression, Reading};
 
@@ -26,11 +29,15 @@ const SAMPLE_FILES: usize = 16;
 /// No larger than a gzip file with no records.
 const PERHAPS_EMPTY: u64 = 20;
 
-/// The starts of some files.
+type Ranges = Arc<[Option<Range<u64>>]>;
+
+/// The starts of some files, or all records.
 #[derive(Clone)]
 pub(super) struct Selection {
     /// Each file with the bytes, after decompression, past which no further record starts.
     parts: Arc<[(usize, u64)]>,
+    /// For each part, its records if it has only some, and the indexes that find those.
+    ranges: Option<(Ranges, Arc<Shelf>)>,
     reading: Reading,
     cut_short: Arc<AtomicBool>,
     /// Where damage is noted, if it is to be passed over.
@@ -39,7 +46,7 @@ pub(super) struct Selection {
 
 impl Selection {
     fn new(parts: impl Iterator<Item = (usize, u64)>, reading: Reading) -> Self {
-        Self { parts: parts.collect(), reading, cut_short: Arc::default(), losses: None }
+        Self { parts: parts.collect(), ranges: None, reading, cut_short: Arc::default(), losses: None }
     }
 
     pub fn on_error(self, on_error: OnError) -> Self {
@@ -48,6 +55,11 @@ impl Selection {
 
     pub fn all(files: &Files) -> Self {
         Self::new((0..files.sources.len()).map(|file| (file, u64::MAX)), Reading::Whole)
+    }
+
+    pub fn of_ranges(parts: Vec<(usize, Option<Range<u64>>)>, shelf: Shelf) -> Self {
+        let selection = Self::new(parts.iter().map(|part| (part.0, u64::MAX)), Reading::Whole);
+        Self { ranges: Some((parts.into_iter().map(|part| part.1).collect(), Arc::new(shelf))), ..selection }
     }
 
     pub fn sample(files: &Files) -> Self {
@@ -78,7 +90,10 @@ impl Selection {
         let ration = |inner| {
             Box::new(Rationed { inner, allowance, cut_short: self.cut_short.clone() }) as Box<dyn Framer>
         };
-        let opened = files.framer(file, self.reading).map(|framer| framer.map(ration));
+        let opened = match &self.ranges {
+            Some((ranges, shelf)) if let Some(records) = &ranges[part] => shelf.framer(file, records.clone()),
+            _ => files.framer(file, self.reading).map(|framer| framer.map(ration)),
+        };
         match &self.losses {
             Some(losses) => losses.tolerate(file, opened),
             None => opened,
@@ -128,6 +143,8 @@ pub(super) struct Sample {
     pub survey: Survey,
     /// Whether it covers every record.
     pub complete: bool,
+    /// Whether all records were asked for, so that the schema must hold every one.
+    pub is_exact: bool,
     /// The stored bytes that it covers.
     pub stored: f64,
     pub compressions: BTreeSet<Option<Compression>>,
@@ -181,6 +198,16 @@ impl Work for Surveying {
 }
 
 impl Sample {
+    pub fn of_indexes(indexes: &[Arc<Index>]) -> Option<Self> {
+        let mut sample = Self { complete: true, is_exact: true, ..Self::default() };
+        for index in indexes {
+            sample.survey.merge(index.survey()?);
+            sample.stored += index.stamp.size as f64;
+            sample.compressions.extend((index.records > 0).then_some(index.compression));
+        }
+        Some(sample)
+    }
+
     /// The first block alone: enough to confirm the names of fully declared fields.
     pub fn glance(files: &Files) -> Self {
         let block = files
@@ -188,11 +215,12 @@ impl Sample {
             .ok()
             .flatten()
             .and_then(|mut framer| framer.next(Reader::Same).block);
+        let compressions = block.iter().map(|block| block.file.compression).collect();
         let survey =
             |block| files.format.survey(&Run::whole(block), &files.limits, &mut Buffer::default()).good;
         let mut survey = block.map(survey).unwrap_or_default();
         survey.close_file();
-        Self { survey, ..Self::default() }
+        Self { survey, compressions, ..Self::default() }
     }
 
     pub fn take(

@@ -33,6 +33,10 @@ impl Losses {
         self.with(|losses| losses.values().cloned().collect())
     }
 
+    pub fn of_file(&self, file: usize) -> Vec<Error> {
+        self.with(|losses| losses.range((file, 0)..=(file, u64::MAX)).map(|(_, loss)| loss.clone()).collect())
+    }
+
     /// Moves them to `all`, and gives them.
     pub fn hand_to(&self, all: &Self) -> Vec<Error> {
         let new = self.with(std::mem::take);
@@ -43,7 +47,7 @@ impl Losses {
     }
 
     /// Takes the fault in, if it is damage.
-    fn absorb(&self, file: usize, fault: Error) -> Result<()> {
+    pub fn absorb(&self, file: usize, fault: Error) -> Result<()> {
         if !is_damage(&fault) {
             return Err(fault);
         }

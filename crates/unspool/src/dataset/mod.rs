@@ -7,21 +7,37 @@ mod deferred;
 mod files;
 mod filter;
 mod finish;
+mod indexed;
+mod indexing;
 mod infer;
 mod losses;
+mod numbering;
 mod options;
+mod parts;
+mod picking;
 mod plan;
 mod scan;
+mod shelf;
 mod summary;
+mod travel;
+mod verify;
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 pub use batch::{Batch, Record};
 pub use batches::{ArrowBatches, Batches, Records};
+pub(crate) use indexed::Span;
+pub use indexed::{Indexed, Saved};
+pub use indexing::Watch;
+pub(crate) use numbering::running;
 pub use options::{Infer, Options};
+pub(crate) use picking::{Picking, Picks};
+pub(crate) use shelf::{Slot, Stretch};
 pub use summary::Summary;
+pub use travel::Whereabouts;
+pub use verify::Verdict;
 
 pub use deferred::Deferred;
 pub use losses::OnError;
@@ -39,9 +55,6 @@ use losses::Losses;
 use plan::{Plan, Query};
 use scan::Pacing;
 
-/// The files as they were named, the folder that those names start from, and that of the metadata.
-pub type Whereabouts = (Vec<PathBuf>, PathBuf, Option<PathBuf>);
-
 /// Large enough that Arrow consumers spend their time on values, not on batches.
 const ARROW_PIECE_SIZE: usize = 8 << 20;
 
@@ -57,6 +70,8 @@ pub struct Dataset {
     is_glance: bool,
     skipped: Losses,
     warnings: Vec<String>,
+    /// Only a partition has these.
+    trims: Option<Arc<parts::Trims>>,
 }
 
 impl Dataset {
@@ -93,7 +108,7 @@ impl Dataset {
     pub fn batches(&self, size: usize) -> Batches {
         assert!(size > 0, "a batch has at least one record");
         let batch_size = self.plan.query.conditions.is_empty().then_some(size);
-        self.read(Selection::all(&self.files), Pacing { batch_size, ..self.pacing }, Cut::Every(size))
+        self.read(self.everything(), Pacing { batch_size, ..self.pacing }, Cut::Every(size))
     }
 
     /// Reads a batch for each run of records that are equal in these scalar fields, across files too.
@@ -106,7 +121,7 @@ impl Dataset {
             filter::check_key(&self.schema().fields[column]).map(|()| column)
         };
         let cut = Cut::Between(keys.iter().map(column).collect::<Result<_>>()?);
-        Ok(self.read(Selection::all(&self.files), self.pacing, cut))
+        Ok(self.read(self.everything(), self.pacing, cut))
     }
 
     /// Keeps the records whose scalar field has one of these values. The others are never decoded.
@@ -138,18 +153,18 @@ impl Dataset {
     /// Reads Arrow record batches.
     pub fn arrow(&self) -> Result<ArrowBatches> {
         let pacing = Pacing { piece_size: ARROW_PIECE_SIZE, ..self.pacing };
-        ArrowBatches::new(self.read(Selection::all(&self.files), pacing, Cut::AsDelivered))
+        ArrowBatches::new(self.read(self.everything(), pacing, Cut::AsDelivered), &self.plan)
     }
 
-    /// Counts the records, checking every checksum but parsing only what a filter needs.
+    /// Counts the records. Unless saved indexes tell, it checks every checksum, and parses what a filter needs.
     pub fn count(&self) -> Result<u64> {
-        self.counting()?.map(|batch| Ok(batch?.len() as u64)).sum()
+        self.indexed_count().map_or_else(|| self.counting()?.map(|batch| Ok(batch?.len() as u64)).sum(), Ok)
     }
 
     /// Batches of whatever size the scan makes.
     #[doc(hidden)]
     pub fn chunks(&self) -> Batches {
-        self.read(Selection::all(&self.files), self.pacing, Cut::AsDelivered)
+        self.read(self.everything(), self.pacing, Cut::AsDelivered)
     }
 
     /// Batches with no columns.
@@ -158,14 +173,6 @@ impl Dataset {
         Ok(self
             .asking(Query { conditions: self.plan.query.conditions.clone(), ..Query::default() })?
             .chunks())
-    }
-
-    /// How another process would find the files; `None` if one is a pipe.
-    #[doc(hidden)]
-    pub fn whereabouts(&self) -> Option<Whereabouts> {
-        let Files { sources, base, metadata, .. } = &*self.files;
-        let paths = sources.iter().map(|source| (!source.is_pipe()).then(|| source.path.clone()));
-        Some((paths.collect::<Option<_>>()?, base.clone(), metadata.clone()))
     }
 
     /// A field of the schema, or else a stored one.
@@ -197,14 +204,22 @@ impl Dataset {
         Ok(Self { plan: Arc::new(Plan::new(query, &self.files, &self.sample)?), ..self.clone() })
     }
 
+    /// With a schema from another sample, and the same filters.
+    fn with_sample(&self, sample: Sample) -> Result<Self> {
+        let dataset = self.options.dataset(self.files.clone(), sample, false)?;
+        let query = Query { conditions: self.plan.query.conditions.clone(), ..dataset.plan.query.clone() };
+        Self { skipped: self.skipped.clone(), ..dataset }.asking(query)
+    }
+
+    fn paced(&self, pacing: Pacing) -> Pacing {
+        Pacing { row_size: self.plan.row_size(), growth: self.plan.growth(), ..pacing }
+    }
+
     fn read(&self, selection: Selection, pacing: Pacing, cut: Cut) -> Batches {
-        let pacing = Pacing { row_size: self.plan.row_size(), growth: self.plan.growth(), ..pacing };
-        let reading = Reading {
-            files: self.files.clone(),
-            selection: selection.on_error(self.options.on_error),
-            plan: self.plan.clone(),
-        };
-        Batches::new(reading, pacing, cut, self.skipped.clone())
+        let selection = selection.on_error(self.options.on_error);
+        let (parts, losses) = (selection.len(), selection.losses.clone());
+        let reading = Reading { files: self.files.clone(), selection, plan: self.plan.clone() };
+        Batches::new(Arc::new(reading), parts, self.paced(pacing), cut, losses, self)
     }
 }
 

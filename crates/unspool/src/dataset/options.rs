@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use super::Dataset;
 use super::files::Files;
+use super::indexing::Indexer;
 use super::infer::{Sample, Selection};
 use super::losses::{Losses, OnError};
 use super::plan::{Plan, Query};
 use super::scan::Pacing;
-use super::{Dataset, Whereabouts};
 use crate::error::{Error, Result};
 use crate::format;
 use crate::limits::Limits;
@@ -40,11 +41,12 @@ pub struct Options {
     infer: Infer,
     undecoded: bool,
     pub(super) on_error: OnError,
-    split: Option<String>,
+    pub(super) split: Option<String>,
     format: Option<String>,
     threads: Option<usize>,
     memory: Option<usize>,
     limits: Limits,
+    cache_dir: Option<PathBuf>,
     cancelled: Arc<AtomicBool>,
 }
 
@@ -100,6 +102,11 @@ impl Options {
         Self { limits, ..self }
     }
 
+    /// Where indexes are saved. By default `UNSPOOL_CACHE`, or else the user's cache folder.
+    pub fn cache_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { cache_dir: Some(folder.into()), ..self }
+    }
+
     /// Opening gives up once this is set.
     #[doc(hidden)]
     pub fn cancel_on(self, cancelled: Arc<AtomicBool>) -> Self {
@@ -121,39 +128,33 @@ impl Options {
                 Error::argument("only a TensorFlow Datasets folder, with its dataset_info.json, has splits");
             return Err(error.remedy("Leave out split= (--split), and name the files with a pattern"));
         }
-        self.open_listing(listing, std::env::current_dir().unwrap_or_default())
+        self.read_schema(Arc::new(self.files(listing, std::env::current_dir().unwrap_or_default())?))
     }
 
-    /// Opens what [`Dataset::whereabouts`] gave, perhaps in another process.
-    #[doc(hidden)]
-    pub fn open_again(&self, (files, base, metadata): Whereabouts) -> Result<Dataset> {
-        self.open_listing(
-            Listing { files, catalogued: metadata.into_iter().collect(), passed_over: Vec::new() },
-            base,
-        )
-    }
-
-    fn open_listing(&self, listing: Listing, base: PathBuf) -> Result<Dataset> {
-        let (pacing, named) = (self.pacing()?, self.format.as_deref().map(format::named).transpose()?);
-        self.read_schema(
-            Arc::new(Files::new(listing, base, self.infer == Infer::All, named, self.limits)?),
-            pacing,
-        )
+    pub(super) fn files(&self, listing: Listing, base: PathBuf) -> Result<Files> {
+        let (_, named) = (self.pacing()?, self.format.as_deref().map(format::named).transpose()?);
+        let files = Files::new(listing, base, self.infer == Infer::All, named, self.limits)?;
+        Ok(Files { cache: crate::index::cache_folder(self.cache_dir.as_deref()), ..files })
     }
 
     /// Opens the files of `dataset` with these options.
     #[doc(hidden)]
     pub fn reopen(&self, dataset: &Dataset) -> Result<Dataset> {
-        self.read_schema(dataset.files.clone(), self.pacing()?)
+        self.read_schema(dataset.files.clone())
     }
 
-    fn read_schema(&self, files: Arc<Files>, pacing: Pacing) -> Result<Dataset> {
+    fn read_schema(&self, files: Arc<Files>) -> Result<Dataset> {
+        let pacing = self.pacing()?;
         let settled = self.fields.as_ref().filter(|_| self.infer == Infer::Sample).and_then(|fields| {
             Some(Sample::glance(&files))
                 .filter(|glance| glance.survey.records > 0 && self.resolver(&files, glance).settles(fields))
         });
         let is_glance = settled.is_some();
         let sample = settled.map_or_else(|| self.sample(&files, pacing), Ok)?;
+        self.dataset(files, sample, is_glance)
+    }
+
+    pub(super) fn dataset(&self, files: Arc<Files>, sample: Sample, is_glance: bool) -> Result<Dataset> {
         let resolved = self.resolver(&files, &sample).schema(self.fields.as_ref());
         let (schema, warnings) = match (resolved, &sample.fault) {
             // With nothing good before the fault, or a name that may lie behind it, the fault is the news.
@@ -165,18 +166,33 @@ impl Options {
         };
         let query = Query { fields: schema.fields, all: self.fields.is_none(), ..Query::default() };
         let plan = Arc::new(Plan::new(query, &files, &sample)?);
-        let (options, sample) = (Arc::new(self.clone()), Arc::new(sample));
-        Ok(Dataset { files, plan, pacing, options, sample, is_glance, warnings, skipped: Losses::default() })
+        let (options, sample, pacing) = (Arc::new(self.clone()), Arc::new(sample), self.pacing()?);
+        Ok(Dataset {
+            files,
+            plan,
+            pacing,
+            options,
+            sample,
+            is_glance,
+            warnings,
+            skipped: Losses::default(),
+            trims: None,
+        })
     }
 
     pub(super) fn sample(&self, files: &Arc<Files>, pacing: Pacing) -> Result<Sample> {
+        if let Some(sample) = Indexer::new(files, pacing).find_all().and_then(|all| Sample::of_indexes(&all))
+        {
+            return files.limits.check_fields(sample.survey.fields.len()).map(|()| sample);
+        }
         let selection =
             if self.infer == Infer::All { Selection::all(files) } else { Selection::sample(files) };
-        Sample::take(files, selection.on_error(self.on_error), pacing, &self.cancelled)
+        let sample = Sample::take(files, selection.on_error(self.on_error), pacing, &self.cancelled)?;
+        Ok(Sample { is_exact: self.infer == Infer::All, ..sample })
     }
 
     pub(super) fn resolver<'a>(&self, files: &'a Files, sample: &'a Sample) -> Resolver<'a> {
-        let (widen, decode) = (self.infer == Infer::All, !self.undecoded);
+        let (widen, decode) = (sample.is_exact, !self.undecoded);
         Resolver {
             survey: &sample.survey,
             described: &files.described,
@@ -186,7 +202,7 @@ impl Options {
         }
     }
 
-    fn pacing(&self) -> Result<Pacing> {
+    pub(super) fn pacing(&self) -> Result<Pacing> {
         let threads = self.threads.unwrap_or_else(|| {
             std::thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS)
         });

@@ -36,6 +36,7 @@ pub(super) struct Plan {
     stored: Vec<(usize, bool)>,
     limits: Limits,
     from_sample: bool,
+    first_file: u64,
 }
 
 /// A batch, and how far it got.
@@ -70,6 +71,7 @@ impl Plan {
             finishers,
             stored,
             limits: files.limits,
+            first_file: files.first,
             from_sample: !sample.complete && sample.fault.is_none(),
         })
     }
@@ -92,6 +94,11 @@ impl Plan {
     }
 
     pub fn batch(&self, runs: &[Run], scratch: &mut Buffer) -> Attempt {
+        self.salted_batch(runs, None, scratch)
+    }
+
+    /// Random choices depend on `salt` and on each record's place alone.
+    pub fn salted_batch(&self, runs: &[Run], salt: Option<u64>, scratch: &mut Buffer) -> Attempt {
         let Partial { good: Table { len, columns }, fault } = self.parser.parse(runs, scratch);
         let mut parsed = columns.into_iter();
         let mut stored = self.finishers.iter().zip(&self.stored).map(|(finisher, &(count, scalar))| {
@@ -99,7 +106,7 @@ impl Plan {
             (finisher, path.into_iter().chain(parsed.by_ref()).take(count).collect::<Vec<Column>>())
         });
         let mut rows =
-            Rows { runs, kept: None, len, fault: fault.map(|fault| (len, fault)), limits: &self.limits };
+            Rows { runs, kept: None, len, fault: fault.map(|fault| (len, fault)), plan: self, salt };
         for condition in &self.query.conditions {
             let columns: Vec<Column> = stored
                 .by_ref()
@@ -156,7 +163,8 @@ struct Rows<'a> {
     kept: Option<Vec<usize>>,
     len: usize,
     fault: Option<(usize, Error)>,
-    limits: &'a Limits,
+    plan: &'a Plan,
+    salt: Option<u64>,
 }
 
 impl Rows<'_> {
@@ -176,11 +184,15 @@ impl Rows<'_> {
         }
         let own = stored.remove(0);
         let seed_of_row = |row| {
-            Run::place(self.runs, self.record(row))
-                .map_or(0, |(file, record, _)| crate::hash::seed(&[file.index as u64, record]))
+            Run::place(self.runs, self.record(row)).map_or(0, |(file, record, _)| {
+                let own = crate::hash::seed(&[self.plan.first_file + file.index as u64, record]);
+                self.salt.map_or(own, |salt| crate::hash::seed(&[own, salt]))
+            })
         };
-        let Partial { good, fault } = finisher
-            .finish(own, Surroundings { limits: self.limits, helpers: &stored, seed_of_row: &seed_of_row });
+        let Partial { good, fault } = finisher.finish(
+            own,
+            Surroundings { limits: &self.plan.limits, helpers: &stored, seed_of_row: &seed_of_row },
+        );
         if let Some(fault) = fault {
             (self.len, self.fault) =
                 (good.len(), Some((self.record(good.len()), fault.in_field(&finisher.field.name))));
@@ -192,7 +204,7 @@ impl Rows<'_> {
 /// The column of `__file__`.
 fn paths(runs: &[Run], scalar: bool) -> Column {
     let paths =
-        runs.iter().flat_map(|run| std::iter::repeat_n(run.block.file.path.to_string_lossy(), run.len()));
+        runs.iter().flat_map(|run| run.rows.clone().map(|row| run.block.place(row).0.path.to_string_lossy()));
     let column = Column::of_strings(true, paths.map(|path| path.into_owned()));
     if scalar { column } else { Column::list((0..=column.len() as i64).collect(), column) }
 }

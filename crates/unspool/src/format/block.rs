@@ -11,10 +11,12 @@ use crate::error::{Error, Partial, Result};
 use crate::source::{Compression, Seekable};
 
 /// Stays in a core's own cache between reading, checking and parsing.
-pub(super) const BLOCK_SIZE: usize = 256 << 10;
+pub(crate) const BLOCK_SIZE: usize = 256 << 10;
 /// A block may run on to the end of a record.
 pub(super) const GROUP_SIZE: usize = BLOCK_SIZE * 3 / 2;
 const PAGE: usize = 4096;
+/// The mean size of records that are quicker to copy than to parse one by one.
+const GATHERED_BELOW: usize = 16 << 10;
 
 /// A file that is being read.
 #[derive(Debug)]
@@ -50,6 +52,8 @@ pub(crate) enum Layout {
     Lines(Vec<u64>),
     Samples(Vec<Sample>),
     Sequences(Sequences),
+    /// Copies of plain records from anywhere, each with its file, number and offset.
+    Gathered(Vec<(Arc<Opened>, u64, u64)>),
 }
 
 pub(crate) enum Bytes {
@@ -105,6 +109,50 @@ impl Run {
         if matches!(self.block.bytes, Bytes::Loaded(_)) { self.size() } else { 0 }
     }
 
+    /// Their numbers in the file.
+    pub fn records(&self) -> Range<u64> {
+        self.block.first_record + self.rows.start as u64..self.block.first_record + self.rows.end as u64
+    }
+
+    /// The first record that its framer found damaged.
+    pub fn flaw(&self) -> Option<(usize, Error)> {
+        let mut samples = self.block.samples().get(self.rows.clone())?.iter().enumerate();
+        samples.find_map(|(row, sample)| Some((row, sample.fault.clone()?)))
+    }
+
+    /// The same records in fewer runs, which parse faster.
+    pub fn gather(mut runs: Vec<Self>) -> Vec<Self> {
+        runs.dedup_by(|next, run| {
+            let follows = Arc::ptr_eq(&run.block, &next.block) && run.rows.end == next.rows.start;
+            run.rows.end = if follows { next.rows.end } else { run.rows.end };
+            follows
+        });
+        let (rows, size) = (runs.iter().map(Self::len).sum::<usize>(), runs.iter().map(Self::size).sum());
+        let is_plain =
+            |run: &Self| matches!((&run.block.layout, &run.block.bytes), (Layout::Plain, Bytes::Loaded(_)));
+        if runs.len() < 2
+            || rows > 16 * runs.len()
+            || size > GATHERED_BELOW * rows
+            || !runs.iter().all(is_plain)
+        {
+            return runs;
+        }
+        let (mut bytes, mut bounds, mut places) =
+            (Buffer::with_capacity(size), vec![0], Vec::with_capacity(rows));
+        for Self { block, rows } in &runs {
+            let Bytes::Loaded(loaded) = &block.bytes else { continue };
+            for row in rows.clone() {
+                let at = |bound: usize| (block.bounds[bound] - block.bounds[0]) as usize;
+                bytes.extend(&loaded[at(row)..at(row + 1)]);
+                bounds.push(bytes.len() as u64);
+                places.push((block.file.clone(), block.first_record + row as u64, block.bounds[row]));
+            }
+        }
+        let (file, bytes, layout) =
+            (runs[0].block.file.clone(), Bytes::Loaded(bytes), Layout::Gathered(places));
+        vec![Self::whole(Block { file, first_record: 0, bounds, bytes, density: 1.0, layout })]
+    }
+
     /// Takes the first `count` records off.
     pub fn split_front(&mut self, count: usize) -> Self {
         let rows = self.rows.start..self.rows.start + count;
@@ -116,8 +164,7 @@ impl Run {
     pub fn place(runs: &[Self], mut row: usize) -> Option<(&Arc<Opened>, u64, u64)> {
         for run in runs {
             if row < run.len() {
-                let (block, row) = (&run.block, run.rows.start + row);
-                return Some((&block.file, block.first_record + row as u64, block.offset(row)));
+                return Some(run.block.place(run.rows.start + row));
             }
             row -= run.len();
         }
@@ -178,6 +225,14 @@ impl Run {
 impl Block {
     pub(super) fn samples(&self) -> &[Sample] {
         if let Layout::Samples(samples) = &self.layout { samples } else { &[] }
+    }
+
+    /// The file, number and offset of a record.
+    pub fn place(&self, row: usize) -> (&Arc<Opened>, u64, u64) {
+        match &self.layout {
+            Layout::Gathered(places) => (&places[row].0, places[row].1, places[row].2),
+            _ => (&self.file, self.first_record + row as u64, self.offset(row)),
+        }
     }
 
     fn offset(&self, row: usize) -> u64 {

@@ -11,7 +11,7 @@ mod webdataset;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-pub(crate) use block::{Block, Layout, Opened, Run};
+pub(crate) use block::{BLOCK_SIZE, Block, Bytes, Layout, Opened, Run};
 pub(crate) use detect::{detect, is_data};
 pub(crate) use tfrecord::tfds;
 
@@ -48,6 +48,16 @@ pub(crate) trait Format: Sync {
 
     fn parser(&self, request: Request) -> Box<dyn Parser>;
 
+    /// How an index gets back to these records.
+    fn reach(&self, _run: &Run) -> Reach {
+        Reach::Bytes
+    }
+
+    /// Completes a block of records that an index has found by their bytes.
+    fn lay_out(&self, block: Block, _limits: &Limits) -> Block {
+        block
+    }
+
     fn is_text(&self) -> bool {
         false
     }
@@ -55,6 +65,17 @@ pub(crate) trait Format: Sync {
     fn storage(&self, _field: &str) -> Storage {
         Storage::Inline
     }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reach {
+    /// A record is the bytes between its bounds.
+    Bytes,
+    /// Through [`Framer::skip_to`], which is cheap where a chunk or a row group starts. It `splits`
+    /// one if it need not decode all records before.
+    Framed { starts_unit: bool, splits: bool },
+    /// Only by framing the whole file.
+    FileStart,
 }
 
 /// How the values of a field lie in their records.
@@ -89,6 +110,9 @@ pub(crate) trait Framer: Send {
     fn least_surveyed(&self) -> u64 {
         1
     }
+
+    /// Before the first block: passes over as many records before this one as it can.
+    fn skip_to(&mut self, _record: u64) {}
 
     /// After a fault, moves on to the next good record. Says whether there can be one.
     fn recover(&mut self) -> bool {

@@ -17,19 +17,19 @@ pub(crate) struct Guess {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Content {
     /// Values that are not empty.
-    values: u64,
+    pub(super) values: u64,
     /// One for each encoding.
-    tallies: Vec<Tally>,
+    pub(super) tallies: Vec<Tally>,
     /// What the name of the field says, for when no value shows anything.
-    named: Option<Guess>,
+    pub(super) named: Option<Guess>,
 }
 
 #[derive(Clone, Debug)]
-struct Tally {
-    guess: Guess,
-    count: u64,
+pub(super) struct Tally {
+    pub guess: Guess,
+    pub count: u64,
     /// Whether the values have a dtype and a rank in common.
-    agree: bool,
+    pub agree: bool,
 }
 
 impl Content {

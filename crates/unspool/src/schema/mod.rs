@@ -6,6 +6,7 @@ mod dtype;
 mod encoding;
 mod json;
 mod resolve;
+mod saved;
 mod survey;
 
 use std::fmt;
@@ -94,6 +95,18 @@ impl Field {
             encoding: self.encoding,
             default: self.default.clone(),
         }
+    }
+
+    /// A bool that the engine adds to each record.
+    pub(crate) fn flag(name: &str) -> Self {
+        let guess = Guess {
+            encoding: Encoding::Text,
+            dtype: DType::Bool,
+            dims: Vec::new(),
+            siblings: Vec::new(),
+            is_photo: false,
+        };
+        Self { name: name.to_owned(), source: name.to_owned(), encoding: None, ..Self::of_guess(guess) }
     }
 
     /// One that takes just what was guessed.

@@ -51,13 +51,13 @@ pub(crate) struct Observed {
     pub present: u64,
     pub content: Content,
     /// Of the first list that had values.
-    first_dtype: Option<DType>,
+    pub(super) first_dtype: Option<DType>,
     /// Of the first list, which counts only if none ever has values.
-    empty_dtype: Option<DType>,
-    has_integers: bool,
-    has_floats: bool,
+    pub(super) empty_dtype: Option<DType>,
+    pub(super) has_integers: bool,
+    pub(super) has_floats: bool,
     /// The fewest and the most values in a list.
-    counts: Option<(usize, usize)>,
+    pub(super) counts: Option<(usize, usize)>,
 }
 
 impl Observed {

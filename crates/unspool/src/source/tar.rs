@@ -140,7 +140,14 @@ pub(crate) struct Walker {
 
 impl Walker {
     pub fn new(input: Input) -> Self {
-        Self { input, offset: 0, gap: None, last: (Vec::new(), 0), ahead: (0, Vec::new()), read_ahead: 0 }
+        Self {
+            offset: input.position(),
+            input,
+            gap: None,
+            last: (Vec::new(), 0),
+            ahead: (0, Vec::new()),
+            read_ahead: 0,
+        }
     }
 
     pub fn next(&mut self) -> Result<Option<Entry>> {

@@ -34,7 +34,9 @@ pub(super) trait Work: Send + Sync + 'static {
 
     fn run(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Self::Output>;
 
-    fn size(output: &Self::Output) -> usize;
+    fn size(output: &Self::Output) -> usize
+    where
+        Self: Sized;
 }
 
 struct Shared<W: Work> {

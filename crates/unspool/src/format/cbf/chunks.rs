@@ -173,6 +173,12 @@ impl Framer for Chunks {
         }
     }
 
+    fn skip_to(&mut self, record: u64) {
+        if let Ok((_, header)) = self.open() {
+            self.next = header.chunks.partition_point(|chunk| chunk.first_record <= record).saturating_sub(1);
+        }
+    }
+
     fn recover(&mut self) -> bool {
         self.next += 1;
         self.opened.is_some()

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 pub(super) use chunks::Sequences;
 
-use super::{Block, Format, Framer, Layout, Opened, Parser, Request, Run};
+use super::{Block, Format, Framer, Layout, Opened, Parser, Reach, Request, Run};
 use crate::buffer::Buffer;
 use crate::error::Partial;
 use crate::limits::Limits;
@@ -48,6 +48,10 @@ impl Format for Cbf {
             });
         }
         Partial::whole(survey)
+    }
+
+    fn reach(&self, run: &Run) -> Reach {
+        Reach::Framed { starts_unit: run.rows.start == 0, splits: false }
     }
 
     fn parser(&self, request: Request) -> Box<dyn Parser> {

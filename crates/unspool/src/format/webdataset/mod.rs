@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 pub(super) use samples::Sample;
 
-use super::{Format, Framer, Opened, Parser, Request, Run, Storage};
+use super::{Block, Format, Framer, Opened, Parser, Reach, Request, Run, Storage};
 use crate::buffer::Buffer;
 use crate::error::Partial;
 use crate::limits::Limits;
@@ -43,6 +43,14 @@ impl Format for WebDataset {
 
     fn parser(&self, request: Request) -> Box<dyn Parser> {
         Box::new(parser::MemberParser::new(request))
+    }
+
+    fn reach(&self, run: &Run) -> Reach {
+        if samples::lie_within_bounds(run) { Reach::Bytes } else { Reach::FileStart }
+    }
+
+    fn lay_out(&self, block: Block, limits: &Limits) -> Block {
+        samples::lay_out(block, limits)
     }
 
     fn storage(&self, name: &str) -> Storage {

@@ -10,7 +10,7 @@ use super::members::{Member, split};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 use crate::format::block::{BLOCK_SIZE, Bytes};
-use crate::format::{Block, Framed, Framer, Layout, Opened, Reader};
+use crate::format::{Block, Framed, Framer, Layout, Opened, Reader, Run};
 use crate::limits::Limits;
 use crate::source::tar::{Entry, Gap, Walker};
 use crate::source::{Input, Seekable};
@@ -19,13 +19,16 @@ use crate::source::{Input, Seekable};
 const LEFT_FROM: u64 = 1 << 20;
 const LEFT_BLOCK_SIZE: u64 = 2 << 20;
 
+#[derive(Default)]
 pub(crate) struct Sample {
     pub key: String,
     pub(super) members: Vec<Member>,
     /// What is wrong with this sample alone.
-    pub(super) fault: Option<Error>,
+    pub(in crate::format) fault: Option<Error>,
     start: u64,
     size: u64,
+    /// Whether a member is a hard link, whose header can lie anywhere.
+    is_linked_out: bool,
 }
 
 impl Sample {
@@ -81,7 +84,12 @@ impl Samples {
             let data = match (&entry.link, &loaded) {
                 (None, None) => entry.data..entry.data + entry.size,
                 (None, Some(bytes)) => bytes.len() as u64..bytes.len() as u64 + entry.size,
-                (Some(target), None) if let Some(member) = self.earlier(target) => member.data.clone(),
+                (Some(target), None)
+                    if self.file.compression.is_none()
+                        && let Some(member) = self.earlier(target) =>
+                {
+                    member.data.clone()
+                }
                 _ => continue,
             };
             let next = self.delivered + self.found.len();
@@ -118,6 +126,7 @@ impl Samples {
                     .get_or_insert_with(|| twice().remedy("Make the archive with one file of each name"));
             }
             sample.size += data.end - data.start;
+            sample.is_linked_out |= entry.link.is_some();
             sample.members.push(Member { field, data });
             if let Some(bytes) = &mut loaded {
                 self.limits.check_record(sample.size)?;
@@ -131,7 +140,7 @@ impl Samples {
     fn start_sample(&mut self, key: &[u8], start: u64) {
         self.numbers.insert(key.to_vec(), self.delivered + self.found.len());
         let key = String::from_utf8_lossy(key).into_owned();
-        self.found.push_back(Sample { key, members: Vec::new(), fault: None, start, size: 0 });
+        self.found.push_back(Sample { key, start, ..Sample::default() });
     }
 
     /// Gives the fault to the sample that lost a member, or to both neighbours if that is unknown.
@@ -250,4 +259,48 @@ impl Framer for Samples {
     fn least_surveyed(&self) -> u64 {
         if self.walker.input.seekable().is_some() { 64 } else { 1 }
     }
+}
+
+/// Whether no member is scattered, or shares the data of another sample's.
+pub(super) fn lie_within_bounds(run: &Run) -> bool {
+    let mut samples = run.block.samples()[run.rows.clone()].iter().zip(run.bounds().windows(2));
+    run.block.file.compression.is_some()
+        || samples.all(|(sample, bounds)| {
+            let is_within = |it: &Member| bounds[0] <= it.data.start && it.data.end <= bounds[1];
+            !sample.is_linked_out && sample.members.iter().all(is_within)
+        })
+}
+
+/// Finds the members of each record in its own bytes.
+pub(super) fn lay_out(block: Block, limits: &Limits) -> Block {
+    let (loaded, file, base) = match block.bytes {
+        Bytes::InFile(file) => (None, file, 0),
+        Bytes::Loaded(bytes) => {
+            let bytes = Arc::new(bytes);
+            (Some(bytes.clone()), Seekable::new(bytes.clone(), bytes.len() as u64), block.bounds[0])
+        }
+    };
+    let mut walk = Samples::new(Input::starting_at(file.clone(), 0), block.file.clone(), *limits);
+    let sample = |bounds: &[u64]| {
+        walk.walker = Walker::new(Input::starting_at(file.up_to(bounds[1] - base), bounds[0] - base));
+        walk.numbers.clear();
+        walk.blamed_next = None;
+        let outcome = walk.gather(None);
+        let found = walk.found.pop_front().filter(|_| walk.found.is_empty() && outcome.is_ok());
+        walk.found.clear();
+        found.unwrap_or_else(|| {
+            let fault = outcome.err().unwrap_or_else(|| Error::damaged("the sample is not where it was"));
+            Sample { fault: Some(fault), ..Sample::default() }
+        })
+    };
+    let layout = Layout::Samples(block.bounds.windows(2).map(sample).collect());
+    drop(walk);
+    let bytes = match loaded {
+        None => Bytes::InFile(file),
+        Some(bytes) => {
+            drop(file);
+            Bytes::Loaded(Arc::unwrap_or_clone(bytes))
+        }
+    };
+    Block { bytes, layout, ..block }
 }

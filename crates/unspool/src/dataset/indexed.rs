@@ -1,0 +1,252 @@
+//! A dataset whose records can be read by position.
+
+use std::fmt;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use super::indexing::{Indexer, Watch, report};
+use super::infer::Sample;
+use super::losses::OnError;
+use super::numbering::Numbering;
+use super::picking::{Picking, Picks};
+use super::plan::Query;
+use super::shelf::{Shelf, Slot};
+use super::{Batch, Dataset, Record};
+use crate::error::{Error, Result};
+use crate::index::Index;
+use crate::schema::Schema;
+
+/// A dataset with the index of every file, for reading records by position.
+///
+/// With [`OnError::Skip`], a damaged record keeps its position: another stands in for it, and
+/// every batch has a last column, `__valid__`, that is false there.
+#[derive(Clone)]
+pub struct Indexed {
+    /// With the exact schema, and no filter.
+    pub(super) dataset: Dataset,
+    pub(crate) shelf: Arc<Shelf>,
+    numbering: Arc<Numbering>,
+    /// Of a record, after decompression.
+    pub(super) mean_size: u64,
+    fingerprint: u64,
+}
+
+/// Consecutive positions that lie together in one file.
+#[derive(Clone)]
+pub(crate) struct Span {
+    pub positions: Range<u64>,
+    /// The memory that they take once they are read.
+    pub size: u64,
+}
+
+/// What `unspool index` reports of a file.
+#[expect(missing_docs, reason = "the names say it")]
+pub struct Saved {
+    pub records: u64,
+    pub size: u64,
+    pub path: Option<PathBuf>,
+    pub is_beside: bool,
+}
+
+impl Dataset {
+    /// Loads the index of each file, or builds it, which reads the file once.
+    pub fn indexed(&self) -> Result<Indexed> {
+        self.indexed_watching(&mut |_| true)
+    }
+
+    pub(super) fn indexer(&self) -> Indexer {
+        Indexer { on_error: self.options.on_error, ..Indexer::new(&self.files, self.pacing) }
+    }
+
+    /// The stored bytes, which a [`Watch`] counts up to.
+    #[doc(hidden)]
+    pub fn stored_size(&self) -> u64 {
+        self.files.sources.iter().filter_map(|source| source.size).sum()
+    }
+
+    fn obtain(&self, indexer: Indexer, watch: Watch<'_>) -> Result<Vec<Arc<Index>>> {
+        indexer.obtain((0..self.files.sources.len()).collect(), watch)
+    }
+
+    /// Builds the indexes that are not whole, beside the data unless they are for the cache.
+    #[doc(hidden)]
+    pub fn save_indexes(&self, beside: bool, watch: Watch<'_>) -> Result<Vec<Saved>> {
+        let indexes =
+            self.obtain(Indexer { beside, checks: true, on_error: OnError::Raise, ..self.indexer() }, watch)?;
+        let saved = |index: &Arc<Index>| {
+            let (path, cache) = (index.path().cloned(), self.files.cache.as_ref());
+            let is_beside = path
+                .as_ref()
+                .is_some_and(|path| cache.is_none_or(|it| !path.starts_with(it.join("indexes"))));
+            Saved { records: index.records, size: index.size, path, is_beside }
+        };
+        Ok(indexes.iter().map(saved).collect())
+    }
+
+    #[doc(hidden)]
+    pub fn indexed_watching(&self, watch: Watch<'_>) -> Result<Indexed> {
+        let indexes = self.obtain(self.indexer(), watch)?;
+        for (file, index) in indexes.iter().enumerate() {
+            index.faults.iter().try_for_each(|fault| self.skipped.absorb(file, fault.clone()))?;
+        }
+        // A part has the schema of the whole.
+        let exact = Sample::of_indexes(&indexes).filter(|_| self.trims.is_none());
+        let dataset = exact.map_or_else(|| Ok(self.clone()), |sample| self.with_sample(sample))?;
+        let ranges = indexes.iter().enumerate().map(|(file, index)| self.records_of(file, index));
+        let mut numbering = Numbering::new(ranges.collect::<Result<_>>()?);
+        let conditions = dataset.plan.query.conditions.clone();
+        if !conditions.is_empty() {
+            let mut batches =
+                dataset.asking(Query { conditions, locates: true, ..Query::default() })?.chunks();
+            numbering = numbering.filtered(|keep| {
+                loop {
+                    report(watch, self.stored_size())?;
+                    match batches.poll(Duration::from_millis(50)) {
+                        Poll::Pending => {}
+                        Poll::Ready(None) => return Ok::<(), Error>(()),
+                        Poll::Ready(Some(batch)) => {
+                            batch?.places.iter().for_each(|it| keep(it.0.index, it.1))
+                        }
+                    }
+                }
+            })?;
+        }
+        let mut parts: Vec<u64> = numbering.kept().to_vec();
+        for (index, range) in indexes.iter().zip(&numbering.ranges).filter(|(_, range)| !range.is_empty()) {
+            parts.extend([index.fingerprint, range.start, range.end]);
+        }
+        let total = |of: fn(&Index) -> u64| indexes.iter().map(|index| of(index)).sum::<u64>();
+        Ok(Indexed {
+            dataset: dataset.asking(Query { conditions: Vec::new(), ..dataset.plan.query.clone() })?,
+            mean_size: (total(|index| index.extent) / total(|index| index.records).max(1)).max(1),
+            shelf: Arc::new(Shelf::new(
+                self.files.clone(),
+                indexes.into_iter().map(Some).collect(),
+                self.pacing,
+            )),
+            numbering: Arc::new(numbering),
+            fingerprint: crate::hash::seed(&parts),
+        })
+    }
+
+    /// The number of records, if saved indexes tell it.
+    #[doc(hidden)]
+    pub fn indexed_count(&self) -> Option<u64> {
+        let indexes = self.plan.query.conditions.is_empty().then(|| self.indexer().find_all())??;
+        indexes
+            .iter()
+            .enumerate()
+            .map(|(file, index)| self.records_of(file, index).ok().map(|it| it.end - it.start))
+            .sum()
+    }
+}
+
+impl Indexed {
+    /// The number of records.
+    pub fn len(&self) -> u64 {
+        self.numbering.len()
+    }
+
+    /// Whether there are no records.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The fields, inferred from all records.
+    pub fn schema(&self) -> &Schema {
+        self.dataset.schema()
+    }
+
+    /// The record at a position, counted from 0 over all files.
+    pub fn record(&self, position: u64) -> Result<Record> {
+        Ok(Record { batch: Arc::new(self.batch(&[position])?), row: 0 })
+    }
+
+    /// The records at these positions, in this order.
+    pub fn batch(&self, positions: &[u64]) -> Result<Batch> {
+        if let Some(position) = positions.iter().find(|&&position| position >= self.len()) {
+            return Err(Error::argument(format!("there is no record {position} among {}", self.len())));
+        }
+        let picks = Listed(positions.iter().map(|&position| self.place(position)).collect());
+        Picking::new(self, Box::new(picks), None, false).one_batch(positions.len())
+    }
+
+    /// The same records with other fields.
+    #[doc(hidden)]
+    pub fn with_fields_of(&self, dataset: &Dataset) -> Result<Self> {
+        let dataset = dataset.asking(Query { conditions: Vec::new(), ..dataset.plan.query.clone() })?;
+        Ok(Self { dataset, ..self.clone() })
+    }
+
+    /// With the exact schema, and no filter.
+    #[doc(hidden)]
+    pub fn dataset(&self) -> &Dataset {
+        &self.dataset
+    }
+
+    /// Of the records and their order, wherever the files lie.
+    #[doc(hidden)]
+    pub fn fingerprint(&self) -> u64 {
+        self.fingerprint
+    }
+
+    fn indexes(&self) -> impl Iterator<Item = &Index> {
+        (0..self.numbering.ranges.len()).map(|file| &**self.shelf.index(file)).filter(|it| it.records > 0)
+    }
+
+    /// Whether a record is much dearer to read alone than among its neighbours.
+    #[doc(hidden)]
+    pub fn prefers_blocks(&self) -> bool {
+        self.indexes().any(|index| !index.is_direct())
+    }
+
+    /// Whether some large file is decompressed from its start for every read.
+    #[doc(hidden)]
+    pub fn rereads(&self) -> bool {
+        self.indexes().any(|index| index.is_sequential() && index.extent > 64 << 20)
+    }
+
+    /// The file, by its number, and the record in it.
+    #[doc(hidden)]
+    pub fn place(&self, position: u64) -> (usize, u64) {
+        self.numbering.place(position)
+    }
+
+    /// Stored bytes of all records, after decompression.
+    pub(crate) fn extent(&self) -> u64 {
+        self.indexes().map(|index| index.extent).sum()
+    }
+
+    /// All positions. Where a file can be cut anywhere, a span has about `size` bytes.
+    pub(crate) fn spans(&self, size: u64) -> Result<Vec<Span>> {
+        let mut spans = Vec::new();
+        for file in 0..self.numbering.ranges.len() {
+            for chunk in self.shelf.ask(file, |index| index.chunks(size))? {
+                let Range { start, end } = chunk.records;
+                let positions = self.numbering.before(file, start)..self.numbering.before(file, end);
+                spans.extend(
+                    (!positions.is_empty())
+                        .then_some(Span { positions, size: chunk.size + 16 * (end - start) }),
+                );
+            }
+        }
+        Ok(spans)
+    }
+}
+
+impl fmt::Debug for Indexed {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Indexed").field("len", &self.len()).field("dataset", &self.dataset).finish()
+    }
+}
+
+struct Listed(Vec<(usize, u64)>);
+
+impl Picks for Listed {
+    fn slots(&self, indexed: &Indexed, turns: Range<u64>) -> Vec<Slot> {
+        indexed.shelf.fetch(&self.0[turns.start as usize..turns.end as usize])
+    }
+}

@@ -1,0 +1,86 @@
+//! Opening the same dataset in another process, with the same schema and without inferring it again.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::{Value as Json, json};
+
+use super::infer::Sample;
+use super::parts::Trims;
+use super::{Dataset, Options};
+use crate::error::{Error, Result};
+use crate::index::Stamp;
+use crate::schema::Survey;
+use crate::source::{Compression, Listing};
+
+/// The files as they were named, the folder that those names start from, that of the metadata, and
+/// what opening found out.
+pub type Whereabouts = (Vec<PathBuf>, PathBuf, Option<PathBuf>, String);
+
+impl Dataset {
+    /// `None` if a file is a pipe.
+    #[doc(hidden)]
+    pub fn whereabouts(&self) -> Option<Whereabouts> {
+        let (files, sample) = (&self.files, &self.sample);
+        let paths = files.sources.iter().map(|source| (!source.is_pipe()).then(|| source.path.clone()));
+        let trims = self.trims.as_ref().map(|trims| {
+            trims
+                .iter()
+                .map(|(file, (index, it))| json!([file, index.fingerprint, it.start, it.end]))
+                .collect::<Json>()
+        });
+        let findings = json!({
+            "format": files.is_known.then(|| files.format.name()),
+            "first": files.first,
+            "trims": trims,
+            "survey": sample.survey.to_json(),
+            "flags": [sample.complete, sample.is_exact, self.is_glance],
+            "compressions": sample.compressions.iter().flatten().map(|it| it.name()).collect::<Json>(),
+        });
+        Some((
+            paths.collect::<Option<_>>()?,
+            files.base.clone(),
+            files.metadata.clone(),
+            findings.to_string(),
+        ))
+    }
+}
+
+impl Options {
+    /// Opens what [`Dataset::whereabouts`] gave.
+    #[doc(hidden)]
+    pub fn open_again(&self, (files, base, metadata, findings): Whereabouts) -> Result<Dataset> {
+        let unknown = || Error::format("this dataset was pickled by another release").remedy("Open it again");
+        let found: Json = serde_json::from_str(&findings).map_err(|_| unknown())?;
+        let [complete, is_exact, is_glance] =
+            serde_json::from_value(found["flags"].clone()).map_err(|_| unknown())?;
+        let has = |it: &Compression| {
+            found["compressions"].as_array().is_some_and(|all| all.contains(&it.name().into()))
+        };
+        let sample = Sample {
+            survey: Survey::of_json(&found["survey"]).ok_or_else(unknown)?,
+            compressions: Compression::ALL.into_iter().filter(has).map(Some).collect(),
+            complete,
+            is_exact,
+            ..Sample::default()
+        };
+        let listing = Listing { files, catalogued: metadata.into_iter().collect(), passed_over: Vec::new() };
+        let mut files =
+            found["format"].as_str().into_iter().fold(self.clone(), Self::format).files(listing, base)?;
+        files.first = found["first"].as_u64().ok_or_else(unknown)?;
+        let mut dataset = self.dataset(Arc::new(files), sample, is_glance)?;
+        let trims: Option<Vec<(usize, u64, u64, u64)>> =
+            serde_json::from_value(found["trims"].clone()).map_err(|_| unknown())?;
+        let trim = |(file, fingerprint, start, end): (usize, u64, u64, u64)| {
+            let (source, index) =
+                (dataset.files.sources.get(file).ok_or_else(unknown)?, dataset.indexer().one(file)?);
+            if index.fingerprint != fingerprint || !index.faults.is_empty() {
+                return Err(Stamp::changed().in_file(&source.path));
+            }
+            Ok((file, (index, start..end)))
+        };
+        dataset.trims =
+            trims.map(|all| all.into_iter().map(trim).collect::<Result<Trims>>()).transpose()?.map(Arc::new);
+        Ok(dataset)
+    }
+}

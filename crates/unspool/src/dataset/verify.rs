@@ -1,0 +1,4 @@
+//! Checking every file.
+
+/// x
+pub struct Verdict;

@@ -1,0 +1,214 @@
+//! Making an index from the records of a file, in order.
+//!
+//! The cuts decide the order of a block shuffle, so they depend on the file alone, and the rules
+//! for them must stay as they are.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crc_fast::{CrcAlgorithm, Digest};
+use serde_json::{Value as Json, json};
+
+use super::{Home, Index, MAGIC, Places, Stamp, VERSION, checksum, page};
+use crate::buffer::Buffer;
+use crate::error::{Error, Result};
+use crate::format::Reach;
+use crate::schema::Survey;
+use crate::source::{Compression, Trail};
+
+/// A chunk that ends where the format has a boundary of its own has at least these bytes,
+const SMALL_CHUNK: u64 = 128 << 10;
+/// and one that ends anywhere else these.
+const LARGE_CHUNK: u64 = 16 << 20;
+/// Reading a gzip chunk starts and ends in the middle of a checksum's bytes. So it has these stored
+const INFLATED_CHUNK: u64 = 256 << 10;
+/// bytes, unless it inflates to these.
+const INFLATED_MOST: u64 = 8 << 20;
+
+pub(crate) struct Builder {
+    stamp: Stamp,
+    format: &'static str,
+    compression: Option<Compression>,
+    trail: Trail,
+    pub survey: Survey,
+    records: u64,
+    extent: u64,
+    /// Of the records of the open page.
+    starts: Vec<u64>,
+    /// The file so far, of which the pages come first.
+    out: Buffer,
+    page_bounds: Vec<u64>,
+    windows: Buffer,
+    checkpoints: Vec<[u64; 4]>,
+    /// Checkpoints before the last record, and the stored byte of the one before the last cut.
+    passed: usize,
+    cut_byte: u64,
+    sums: Vec<u32>,
+    cuts: Vec<[u64; 2]>,
+    has_ranges: bool,
+    is_one_chunk: bool,
+    lost: Vec<Range<u64>>,
+}
+
+impl Builder {
+    pub fn new(stamp: Stamp, format: &'static str, compression: Option<Compression>, trail: Trail) -> Self {
+        let out = Buffer::copy_of(&[MAGIC, &VERSION.to_le_bytes()].concat());
+        let (survey, starts, windows, checkpoints, sums, cuts, lost) = Default::default();
+        let (records, extent, passed, cut_byte) = Default::default();
+        let page_bounds = vec![out.len() as u64];
+        Self {
+            stamp,
+            format,
+            compression,
+            trail,
+            survey,
+            records,
+            extent,
+            starts,
+            out,
+            page_bounds,
+            windows,
+            checkpoints,
+            passed,
+            cut_byte,
+            sums,
+            cuts,
+            has_ranges: true,
+            is_one_chunk: false,
+            lost,
+        }
+    }
+
+    /// Adds consecutive records, of which those in `lost` are damaged. So are any that were left out before them.
+    pub fn add(&mut self, first: u64, bounds: &[u64], reach: Reach, lost: &[u64]) -> Result<()> {
+        self.follow_trail()?;
+        self.has_ranges &= reach == Reach::Bytes;
+        // Such a file is decompressed whole for any one record.
+        self.is_one_chunk |= reach == Reach::FileStart || (!self.has_ranges && self.compression.is_some());
+        self.lost.extend((self.records < first).then_some(self.records..first));
+        self.lost.extend(lost.iter().map(|&record| record..record + 1));
+        while self.records < first {
+            self.push(self.extent);
+            self.extent = self.extent.max(bounds[0]);
+        }
+        let is_direct = self.has_ranges && self.compression.is_none();
+        for (row, pair) in bounds.windows(2).enumerate() {
+            let start = self.extent.max(pair[0]);
+            if !is_direct && self.records > 0 && self.cuts_at(start, reach, row == 0) {
+                self.cuts.push([self.records, start]);
+            }
+            self.push(start);
+            self.extent = start.max(pair[1]);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn push(&mut self, start: u64) {
+        self.starts.push(start);
+        self.records += 1;
+        if self.starts.len() as u64 > page::RECORDS {
+            self.end_page();
+        }
+    }
+
+    fn end_page(&mut self) {
+        let mut page = Vec::new();
+        page::encode(&self.starts, &mut page);
+        self.page_bounds.push(append(&mut self.out, &page)[1]);
+        self.starts.drain(..self.starts.len() - 1);
+    }
+
+    fn cuts_at(&mut self, start: u64, reach: Reach, is_first: bool) -> bool {
+        let size = start - self.cuts.last().map_or(0, |cut| cut[1]);
+        match reach {
+            Reach::FileStart => false,
+            Reach::Framed { starts_unit, splits } => {
+                (starts_unit && is_first && size >= SMALL_CHUNK) || (splits && size >= LARGE_CHUNK)
+            }
+            Reach::Bytes if self.compression.is_some_and(Compression::has_checkpoints) => {
+                let new = self.checkpoints[self.passed..].iter().take_while(|it| it[0] <= start).count();
+                self.passed += new;
+                let Some(&[offset, bit, ..]) = self.checkpoints[..self.passed].last().filter(|_| new > 0)
+                else {
+                    return false;
+                };
+                // What lies between the checkpoint and the record is inflated twice.
+                let cuts = 16 * (start - offset) <= size
+                    && (bit / 8 - self.cut_byte >= INFLATED_CHUNK || size >= INFLATED_MOST);
+                self.cut_byte = if cuts { bit / 8 } else { self.cut_byte };
+                cuts
+            }
+            Reach::Bytes => size >= LARGE_CHUNK,
+        }
+    }
+
+    fn follow_trail(&mut self) -> Result<()> {
+        let (checkpoints, sums) = self.trail.take();
+        self.sums.extend(sums);
+        for checkpoint in checkpoints {
+            let [start, end] = append(&mut self.windows, &zstd::bulk::compress(&checkpoint.window, 1)?);
+            self.checkpoints.push([checkpoint.offset, checkpoint.bit, start, end]);
+        }
+        Ok(())
+    }
+
+    /// `faults` are all that was passed over in the file.
+    pub fn finish(mut self, faults: Vec<Error>, places: &Places, beside: bool) -> Result<Index> {
+        self.follow_trail()?;
+        if self.records > 0 {
+            self.starts.push(self.extent);
+            self.end_page();
+        }
+        let mut fingerprint = Digest::new(CrcAlgorithm::Crc64Nvme);
+        [self.stamp.size, self.stamp.ends, self.records]
+            .iter()
+            .for_each(|it| fingerprint.update(&it.to_le_bytes()));
+        fingerprint.update(&self.out[self.page_bounds[0] as usize..]);
+        if !self.has_ranges {
+            self.page_bounds.truncate(1);
+            self.out.truncate(self.page_bounds[0] as usize);
+        }
+        if self.is_one_chunk {
+            self.cuts.clear();
+        }
+        let (out, shift) =
+            (&mut self.out, |[offset, bit, start, end]: [u64; 4], by| [offset, bit, start + by, end + by]);
+        self.checkpoints.iter_mut().for_each(|it| *it = shift(*it, out.len() as u64));
+        out.extend(&self.windows);
+        self.survey.close_file();
+        let survey = zstd::bulk::compress(self.survey.to_json().to_string().as_bytes(), 1)?;
+        let words = |words: &[u64]| words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<u8>>();
+        let summary: Json = json!({
+            "file": self.stamp.to_json(),
+            "format": self.format,
+            "compression": self.compression.map_or("none", Compression::name),
+            "records": self.records,
+            "extent": self.extent,
+            "fingerprint": fingerprint.finalize(),
+            "ranges": self.has_ranges,
+            "pages": append(out, &words(&self.page_bounds)),
+            "checkpoints": append(out, &words(self.checkpoints.as_flattened())),
+            "cuts": append(out, &words(self.cuts.as_flattened())),
+            "sums": append(out, &self.sums.iter().flat_map(|sum| sum.to_le_bytes()).collect::<Vec<u8>>()),
+            "survey": append(out, &survey),
+        });
+        let [start, _] = append(out, summary.to_string().as_bytes());
+        out.extend(&start.to_le_bytes());
+        let index = if faults.is_empty() {
+            places.keep(self.out, beside)
+        } else {
+            Index::open(Home::Memory(Arc::new(self.out)))
+        };
+        let index = index.ok_or_else(|| Error::corrupt("the new index cannot be read, which is a bug"))?;
+        Ok(Index { lost: self.lost, faults, ..index })
+    }
+}
+
+/// Adds a part with its checksum, and says where it starts and ends.
+fn append(out: &mut Buffer, bytes: &[u8]) -> [u64; 2] {
+    let start = out.len() as u64;
+    out.extend(bytes);
+    out.extend(&checksum(bytes));
+    [start, out.len() as u64]
+}

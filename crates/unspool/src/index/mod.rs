@@ -1,0 +1,291 @@
+//! Where the records of one file lie. `docs/index.md` describes the stored form.
+//!
+//! Only a summary is read at first. The rest is read, and checked, when it is needed; a method
+//! that finds it damaged gives `None`.
+
+mod builder;
+mod page;
+mod places;
+mod stamp;
+
+use std::fs::File;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+
+pub(crate) use builder::Builder;
+use crc_fast::CrcAlgorithm::Crc32Iscsi;
+pub(crate) use places::{Lock, Places, cache_folder};
+use serde_json::Value as Json;
+pub(crate) use stamp::Stamp;
+
+use crate::buffer::Buffer;
+use crate::error::Error;
+use crate::schema::Survey;
+use crate::source::{Checkpoint, Compression, Seekable};
+
+const MAGIC: &[u8] = b"UNSPLIDX";
+const VERSION: u32 = 1;
+/// The checksum of the summary, and where that starts.
+const TRAILER: usize = 12;
+const MOST_SURVEY: usize = 1 << 30;
+
+pub(crate) struct Index {
+    pub stamp: Stamp,
+    pub format: String,
+    pub compression: Option<Compression>,
+    pub records: u64,
+    /// Where the last record ends.
+    pub extent: u64,
+    /// Of the content, wherever the file lies.
+    pub fingerprint: u64,
+    /// Whether a record is just its range of bytes. If not, the format's framer finds it.
+    pub has_ranges: bool,
+    /// Records that were found damaged. An index with any fault is never saved.
+    pub lost: Vec<Range<u64>>,
+    pub faults: Vec<Error>,
+    pub size: u64,
+    home: Home,
+    trailer: [u8; TRAILER],
+    summary: Json,
+    survey: Vec<u8>,
+    tables: OnceLock<Tables>,
+    sums: OnceLock<Arc<[u32]>>,
+}
+
+enum Home {
+    File(PathBuf),
+    Memory(Arc<Buffer>),
+}
+
+struct Tables {
+    /// Where each page starts, and the last one ends.
+    page_bounds: Vec<u64>,
+    pages: Vec<OnceLock<Box<[u8]>>>,
+    /// The offset in the output, the bit in the file, and the start and end of the window.
+    checkpoints: Vec<[u64; 4]>,
+    /// The records at which reading can start cheaply, with their offsets.
+    cuts: Vec<[u64; 2]>,
+}
+
+/// What caches may still take. A full one stays as it is: under a shuffle, no entry is worth more than another.
+pub(crate) struct Budget(AtomicUsize);
+
+impl Budget {
+    pub fn new(amount: usize) -> Self {
+        Self(AtomicUsize::new(amount))
+    }
+
+    pub fn take(&self, amount: usize) -> bool {
+        let left = self.0.load(Ordering::Relaxed);
+        // Threads that race here overdraw it a little.
+        left.checked_sub(amount).map(|left| self.0.store(left, Ordering::Relaxed)).is_some()
+    }
+}
+
+/// Consecutive records that are worth reading together.
+pub(crate) struct Chunk {
+    pub records: Range<u64>,
+    /// After decompression.
+    pub size: u64,
+}
+
+impl Index {
+    /// `None` unless it is whole and of this version.
+    fn open(home: Home) -> Option<Self> {
+        let stored = home.open()?;
+        let (mut head, trailer) = ([0; 12], trailer(&stored)?);
+        stored.read_at(&mut head, 0).ok()?;
+        if head[..] != [MAGIC, &VERSION.to_le_bytes()].concat() {
+            return None;
+        }
+        let start = u64::from_le_bytes(*trailer.last_chunk()?);
+        let summary: Json = serde_json::from_slice(&part(&stored, start..stored.size - 8)?).ok()?;
+        let compression = match summary["compression"].as_str()? {
+            "none" => None,
+            name => Some(Compression::ALL.into_iter().find(|it| it.name() == name)?),
+        };
+        Some(Self {
+            stamp: Stamp::of_json(&summary["file"])?,
+            format: summary["format"].as_str()?.to_owned(),
+            compression,
+            records: summary["records"].as_u64()?,
+            extent: summary["extent"].as_u64()?,
+            fingerprint: summary["fingerprint"].as_u64()?,
+            has_ranges: summary["ranges"].as_bool()?,
+            lost: Vec::new(),
+            faults: Vec::new(),
+            size: stored.size,
+            survey: part(&stored, place(&summary, "survey")?)?,
+            home,
+            trailer,
+            summary,
+            tables: OnceLock::new(),
+            sums: OnceLock::new(),
+        })
+    }
+
+    /// Where it is saved.
+    pub fn path(&self) -> Option<&PathBuf> {
+        if let Home::File(path) = &self.home { Some(path) } else { None }
+    }
+
+    pub fn survey(&self) -> Option<Survey> {
+        let mut text = Vec::new();
+        let decoder = zstd::Decoder::new(&self.survey[..]).ok()?;
+        std::io::copy(&mut std::io::Read::take(decoder, MOST_SURVEY as u64), &mut text).ok()?;
+        Survey::of_json(&serde_json::from_slice(&text).ok()?)
+    }
+
+    pub fn is_lost(&self, record: u64) -> bool {
+        self.lost.get(self.lost.partition_point(|it| it.end <= record)).is_some_and(|it| it.start <= record)
+    }
+
+    /// Whether one record can be read without those around it.
+    pub fn is_direct(&self) -> bool {
+        self.has_ranges && self.compression.is_none()
+    }
+
+    /// Whether reading a record means decompressing all that lies before it.
+    pub fn is_sequential(&self) -> bool {
+        self.compression.is_some_and(|it| !it.has_checkpoints() || !self.has_ranges)
+    }
+
+    /// The file may have been replaced or removed since.
+    fn read(&self, range: Range<u64>) -> Option<Vec<u8>> {
+        part(&self.home.open().filter(|stored| trailer(stored) == Some(self.trailer))?, range)
+    }
+
+    fn tables(&self) -> Option<&Tables> {
+        if self.tables.get().is_none() {
+            let read = |name| self.read(place(&self.summary, name)?);
+            let page_bounds = rows::<1>(&read("pages")?).into_flattened();
+            let pages = page_bounds.iter().skip(1).map(|_| OnceLock::new()).collect();
+            let (checkpoints, cuts) = (rows(&read("checkpoints")?), rows::<2>(&read("cuts")?));
+            let all =
+                || [[0, 0]].into_iter().chain(cuts.iter().copied()).chain([[self.records, self.extent]]);
+            if all().zip(all().skip(1)).any(|(cut, next)| cut[0] > next[0] || cut[1] > next[1]) {
+                return None;
+            }
+            let _another_thread_was_first = self.tables.set(Tables { page_bounds, pages, checkpoints, cuts });
+        }
+        self.tables.get()
+    }
+
+    /// Where each of these records starts, and the last one ends.
+    pub fn bounds(&self, records: Range<u64>, budget: &Budget) -> Option<Vec<u64>> {
+        let (tables, mut bounds, mut next) = (self.tables()?, Vec::new(), records.start);
+        while next < records.end {
+            let (number, first) = ((next / page::RECORDS) as usize, next % page::RECORDS);
+            let rows = first as usize..page::RECORDS.min(first + records.end - next) as usize;
+            next += rows.len() as u64;
+            bounds.pop();
+            let cached = tables.pages.get(number)?;
+            if let Some(page) = cached.get() {
+                page::decode(page, rows, &mut bounds)?;
+                continue;
+            }
+            let page = self.read(tables.page_bounds[number]..tables.page_bounds[number + 1])?;
+            page::decode(&page, rows, &mut bounds)?;
+            if budget.take(page.len() + 16) {
+                let _another_thread_was_first = cached.set(page.into());
+            }
+        }
+        (bounds.is_sorted() && *bounds.last()? <= self.extent).then_some(bounds)
+    }
+
+    /// All records. Where any record can be read alone, a chunk has about `size` bytes.
+    pub fn chunks(&self, size: u64) -> Option<Vec<Chunk>> {
+        let count = self.extent.div_ceil(size.max(1)).clamp(1, self.records.max(1));
+        let share = |all: u64, nth: u64| (u128::from(all) * u128::from(nth) / u128::from(count)) as u64;
+        let mut cuts = vec![[0, 0]];
+        if self.is_direct() {
+            cuts.extend((1..count).map(|nth| [share(self.records, nth), share(self.extent, nth)]));
+        } else {
+            cuts.extend(&self.tables()?.cuts);
+        }
+        cuts.push([self.records, self.extent]);
+        let chunk =
+            |pair: &[[u64; 2]]| Chunk { records: pair[0][0]..pair[1][0], size: pair[1][1] - pair[0][1] };
+        Some(cuts.windows(2).map(chunk).filter(|chunk| !chunk.records.is_empty()).collect())
+    }
+
+    /// The first record after the chunk that has this one.
+    pub fn next_cut(&self, record: u64) -> Option<u64> {
+        let cuts = &self.tables()?.cuts;
+        Some(cuts.get(cuts.partition_point(|cut| cut[0] <= record)).map_or(self.records, |cut| cut[0]))
+    }
+
+    /// The last checkpoint at or before `offset`, unless that lies at or before `passed`.
+    pub fn checkpoint(&self, offset: u64, passed: u64) -> Option<Option<Checkpoint>> {
+        let all = &self.tables()?.checkpoints;
+        let before = all[..all.partition_point(|it| it[0] <= offset)].last().filter(|it| it[0] > passed);
+        let Some(&[offset, bit, start, end]) = before else { return Some(None) };
+        let window = zstd::bulk::decompress(&self.read(start..end)?, 32 << 10).ok()?;
+        Some(Some(Checkpoint { offset, bit, window }))
+    }
+
+    /// The checksums of the stored bytes of a gzip or zlib file.
+    pub fn sums(&self, budget: &Budget) -> Option<Arc<[u32]>> {
+        if let Some(sums) = self.sums.get() {
+            return Some(sums.clone());
+        }
+        let bytes = self.read(place(&self.summary, "sums")?)?;
+        let sums: Arc<[u32]> = bytes.as_chunks().0.iter().map(|&sum| u32::from_le_bytes(sum)).collect();
+        if budget.take(bytes.len()) {
+            let _another_thread_was_first = self.sums.set(sums.clone());
+        }
+        Some(sums)
+    }
+
+    /// Whether every part is whole.
+    pub fn check(&self) -> Option<()> {
+        let (tables, stored) = (self.tables()?, self.home.open()?);
+        let pages = tables.page_bounds.windows(2).map(|pair| pair[0]..pair[1]);
+        let mut parts = pages.chain(tables.checkpoints.iter().map(|it| it[2]..it[3]));
+        parts.try_for_each(|range| part(&stored, range).map(drop))?;
+        self.sums(&Budget::new(0)).map(drop)
+    }
+}
+
+impl Home {
+    fn open(&self) -> Option<Seekable> {
+        match self {
+            Self::Memory(bytes) => Some(Seekable::new(bytes.clone(), bytes.len() as u64)),
+            Self::File(path) => {
+                let file = File::open(path).ok()?;
+                let size = file.metadata().ok()?.len();
+                Some(Seekable::new(Arc::new(file), size))
+            }
+        }
+    }
+}
+
+fn trailer(stored: &Seekable) -> Option<[u8; TRAILER]> {
+    let mut trailer = [0; TRAILER];
+    stored.read_at(&mut trailer, stored.size.checked_sub(TRAILER as u64)?).ok().map(|()| trailer)
+}
+
+fn place(summary: &Json, name: &str) -> Option<Range<u64>> {
+    Some(summary[name][0].as_u64()?..summary[name][1].as_u64()?)
+}
+
+fn checksum(bytes: &[u8]) -> [u8; 4] {
+    (crc_fast::checksum(Crc32Iscsi, bytes) as u32).to_le_bytes()
+}
+
+/// The bytes of a part, if they match the checksum at its end.
+fn part(stored: &Seekable, range: Range<u64>) -> Option<Vec<u8>> {
+    let mut bytes =
+        vec![0; range.end.checked_sub(range.start).filter(|_| range.end <= stored.size)? as usize];
+    stored.read_at(&mut bytes, range.start).ok()?;
+    let (content, sum) = bytes.split_last_chunk()?;
+    let len = (checksum(content) == *sum).then_some(content.len())?;
+    bytes.truncate(len);
+    Some(bytes)
+}
+
+fn rows<const N: usize>(bytes: &[u8]) -> Vec<[u64; N]> {
+    bytes.as_chunks().0.as_chunks().0.iter().map(|row: &[[u8; 8]; N]| row.map(u64::from_le_bytes)).collect()
+}

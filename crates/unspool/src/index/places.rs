@@ -1,0 +1,92 @@
+//! Where indexes are kept, and who builds one.
+
+use std::ffi::OsString;
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crc_fast::CrcAlgorithm::Crc64Nvme;
+
+use super::{Home, Index, Stamp};
+use crate::buffer::Buffer;
+use crate::sink::write_whole;
+use crate::source::Source;
+
+/// `chosen`, or else `UNSPOOL_CACHE`, or else our folder in the user's cache.
+pub(crate) fn cache_folder(chosen: Option<&Path>) -> Option<PathBuf> {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let usual = if cfg!(target_os = "macos") { "Library/Caches" } else { ".cache" };
+    let users = || {
+        Some(variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(usual)))?.join("unspool"))
+    };
+    std::path::absolute(chosen.map(Path::to_owned).or_else(|| variable("UNSPOOL_CACHE")).or_else(users)?).ok()
+}
+
+/// Those of one file.
+pub(crate) struct Places {
+    pub beside: Option<PathBuf>,
+    cached: Option<PathBuf>,
+}
+
+/// The right to build an index. The system takes it back when its process ends.
+pub(crate) struct Lock(Option<(File, PathBuf)>);
+
+impl Places {
+    pub fn of(source: &Source, cache: Option<&Path>) -> Self {
+        let address = source.address();
+        let beside = address.filter(|path| path.is_absolute()).and_then(|path| {
+            Some(path.with_file_name(OsString::from_iter([
+                ".".as_ref(),
+                path.file_name()?,
+                ".uidx".as_ref(),
+            ])))
+        });
+        let cached = address.zip(cache).map(|(path, cache)| {
+            let name = crc_fast::checksum(Crc64Nvme, path.as_os_str().as_encoded_bytes());
+            cache.join("indexes").join(format!("{name:016x}.uidx"))
+        });
+        Self { beside, cached }
+    }
+
+    /// The first that is of the file as it is now, and that `accept` takes.
+    pub fn find(&self, source: &Source, accept: impl Fn(&Index) -> bool) -> Option<Index> {
+        let mut stamp = None;
+        let mut saved =
+            self.beside.iter().chain(&self.cached).filter_map(|path| Index::open(Home::File(path.clone())));
+        saved.find(|index| {
+            let now = stamp.get_or_insert_with(|| Stamp::take(source).ok().map(|(stamp, _)| stamp));
+            now.as_ref() == Some(&index.stamp) && accept(index)
+        })
+    }
+
+    /// `None` while another has it. Where there are no locks, each process does the work itself.
+    pub fn lock(&self) -> Option<Lock> {
+        let opened = self.cached.as_ref().and_then(|path| {
+            let path = path.with_extension("lock");
+            fs::create_dir_all(path.parent()?).ok()?;
+            Some((File::options().append(true).create(true).open(&path).ok()?, path))
+        });
+        match opened.as_ref().map(|(file, _)| file.try_lock()) {
+            Some(Err(TryLockError::WouldBlock)) => None,
+            _ => Some(Lock(opened)),
+        }
+    }
+
+    /// Saves it if it can, and otherwise keeps it in memory.
+    pub(super) fn keep(&self, bytes: Buffer, beside: bool) -> Option<Index> {
+        let places = self.beside.iter().filter(|_| beside).chain(&self.cached);
+        let mut written = places.filter(|path| write_whole(path, &bytes, true).is_ok());
+        let saved = written.find_map(|path| Index::open(Home::File(path.clone())));
+        let is_ours = |index: &Index| bytes.ends_with(&index.trailer);
+        saved.filter(is_ours).or_else(|| Index::open(Home::Memory(Arc::new(bytes))))
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Whoever locks the removed file next looks for the index first, and at worst builds it again.
+        if let Some((file, path)) = &self.0 {
+            let _harmless = (fs::remove_file(path), file.unlock());
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! Telling that a file is still the one that was indexed, without reading all of it.
+
+use crc_fast::{CrcAlgorithm, Digest};
+use serde_json::{Value as Json, json};
+
+use crate::error::{Error, Result};
+use crate::source::{Seekable, Source};
+
+/// Bytes at each end.
+const END: u64 = 16 << 10;
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Stamp {
+    pub size: u64,
+    version: String,
+    /// The checksum of both ends, since a copy can keep a modification time.
+    pub(super) ends: u64,
+}
+
+impl Stamp {
+    /// With the file that it is of.
+    pub fn take(source: &Source) -> Result<(Self, Seekable)> {
+        let (file, version) = source.open_seekable()?;
+        let (mut digest, mut bytes) =
+            (Digest::new(CrcAlgorithm::Crc64Nvme), vec![0; END.min(file.size) as usize]);
+        for start in [0, file.size.saturating_sub(END)] {
+            file.read_at(&mut bytes, start)?;
+            digest.update(&bytes);
+        }
+        Ok((Self { size: file.size, version, ends: digest.finalize() }, file))
+    }
+
+    /// Opens the file, unless it has changed.
+    pub fn reopen(&self, source: &Source) -> Result<Seekable> {
+        let (file, version) = source.open_seekable()?;
+        if (file.size, &version) == (self.size, &self.version) { Ok(file) } else { Err(Self::changed()) }
+    }
+
+    /// No damage, so it is never passed over.
+    pub fn changed() -> Error {
+        Error::new(crate::ErrorKind::Io, "the file has changed since it was indexed")
+            .remedy("Open the dataset again")
+    }
+
+    pub(super) fn to_json(&self) -> Json {
+        json!({"size": self.size, "version": self.version, "ends": self.ends})
+    }
+
+    pub(super) fn of_json(json: &Json) -> Option<Self> {
+        let version = json["version"].as_str()?.to_owned();
+        Some(Self { size: json["size"].as_u64()?, version, ends: json["ends"].as_u64()? })
+    }
+}

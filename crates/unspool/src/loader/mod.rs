@@ -1,0 +1,123 @@
+//! The order of an epoch, and one rank's share of it.
+//!
+//! Saved states name positions in these orders, so no release may change them.
+
+mod lanes;
+mod permutation;
+
+use std::ops::Range;
+
+use lanes::Lanes;
+use permutation::Permutation;
+
+use crate::dataset::{Batches, Indexed, Picking, Picks, Slot};
+use crate::error::Result;
+use crate::hash;
+
+/// How positions map to records.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shuffle {
+    /// In stored order.
+    None,
+    /// By a permutation of all.
+    Full,
+    /// By blocks that are dealt to this many lanes.
+    Block(u64),
+}
+
+/// What becomes of a last step that is not full.
+#[derive(Clone, Copy, PartialEq)]
+#[expect(missing_docs, reason = "the names say it")]
+pub enum Last {
+    Drop,
+    Pad,
+    Keep,
+}
+
+/// What one rank reads. The caller has checked that the numbers go together.
+#[derive(Clone, Copy)]
+#[expect(missing_docs, reason = "the names say it")]
+pub struct Epoch {
+    pub shuffle: Shuffle,
+    pub seed: u64,
+    pub epoch: u64,
+    /// Positions that have been delivered.
+    pub position: u64,
+    pub batch_size: u64,
+    pub rank: u64,
+    pub world_size: u64,
+    pub last: Last,
+}
+
+impl Epoch {
+    /// The batches that are left.
+    pub fn batches(&self, indexed: &Indexed) -> Result<Batches> {
+        let (len, stride, key) = (indexed.len(), self.world_size, hash::seed(&[self.seed, self.epoch]));
+        let (start, step) = (self.position.min(len), self.batch_size * stride);
+        let end = match self.last {
+            Last::Drop => len - (len - start) % step,
+            Last::Pad => start + (len - start).next_multiple_of(step),
+            Last::Keep => len,
+        };
+        let first = start + (self.rank + stride - start % stride) % stride;
+        let order = match self.shuffle {
+            Shuffle::Full => Order::Full(Permutation::new(len, key)),
+            Shuffle::Block(lanes) => Order::Lanes(Lanes::shuffled(indexed, lanes, key)?),
+            Shuffle::None if indexed.prefers_blocks() => Order::Lanes(Lanes::in_order(indexed)?),
+            Shuffle::None => Order::Stored,
+        };
+        let share = Share { order, len, first, stride, step };
+        Picking::new(indexed, Box::new(share), Some(key), self.last == Last::Pad)
+            .batches(end.saturating_sub(first).div_ceil(stride), self.batch_size as usize)
+    }
+}
+
+enum Order {
+    Stored,
+    Full(Permutation),
+    Lanes(Lanes),
+}
+
+/// Every `stride`-th position from `first` on.
+struct Share {
+    order: Order,
+    len: u64,
+    first: u64,
+    stride: u64,
+    /// The positions of all ranks in one step.
+    step: u64,
+}
+
+impl Share {
+    /// Padding repeats the step before, which this rank has just read.
+    fn position(&self, turn: u64) -> u64 {
+        match self.first + turn * self.stride {
+            position if position < self.len => position,
+            padding => {
+                padding.checked_sub(self.step).filter(|&it| it < self.len).unwrap_or(padding % self.len)
+            }
+        }
+    }
+}
+
+impl Picks for Share {
+    fn slots(&self, indexed: &Indexed, turns: Range<u64>) -> Vec<Slot> {
+        let positions = turns.clone().map(|turn| self.position(turn));
+        let places: Vec<_> = match &self.order {
+            Order::Stored => positions.map(|position| indexed.place(position)).collect(),
+            Order::Full(order) => positions.map(|position| indexed.place(order.at(position))).collect(),
+            Order::Lanes(lanes) => {
+                let slots = lanes.slots(indexed, positions);
+                lanes.finish(turns, |turn| {
+                    (self.first + turn * self.stride).min(self.len).saturating_sub(self.step)
+                });
+                return slots;
+            }
+        };
+        indexed.shelf.fetch(&places)
+    }
+
+    fn is_padding(&self, turn: u64) -> bool {
+        self.first + turn * self.stride >= self.len
+    }
+}
