@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 from unspool._dataset import Dataset, open
 from unspool._declarations import Declaration, image, raw, sparse, steps, tensor
 from unspool._errors import CorruptError, Error, FormatError, LimitError, SchemaError
+from unspool._indexed import Indexed
+from unspool._loader import Loader
 from unspool._native import VERSION
 from unspool._schema import Field, Schema
 
@@ -31,7 +33,9 @@ __all__ = [
     "Error",
     "Field",
     "FormatError",
+    "Indexed",
     "LimitError",
+    "Loader",
     "Ragged",
     "Schema",
     "SchemaError",

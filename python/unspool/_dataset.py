@@ -15,6 +15,7 @@ from typing import Any, Literal
 from unspool import _native
 from unspool._declarations import Declaration, to_json
 from unspool._errors import Error
+from unspool._indexed import Indexed
 from unspool._schema import Schema
 
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -93,8 +94,20 @@ class Dataset:
         return Dataset(native, self._settings, self._conditions + conditions)
 
     def count(self) -> int:
-        """Count the records, checking every checksum."""
+        """Count the records: at once if indexes are saved, and otherwise checking every checksum."""
         return self._native.count()
+
+    def indexed(self) -> Indexed:
+        """The records by position. A file with no saved index is read once to build one."""
+        return Indexed(self)
+
+    def partitions(self, n: int) -> list[Dataset]:
+        """At most `n` datasets of like size that have each record once, in order.
+
+        They are whole files, unless all files have a saved index. They have this dataset's schema.
+        """
+        parts = self._native.partitions(_positive("n", n))
+        return [Dataset(part, self._settings, self._conditions) for part in parts]
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         """The records for pyarrow, Polars, DuckDB and others that read Arrow streams."""
@@ -124,6 +137,7 @@ def open(
     threads: int | None = None,
     memory: int | str | None = None,
     limits: Mapping[str, int | str] | None = None,
+    cache_dir: Path | None = None,
 ) -> Dataset:
     """Open a dataset. Format and compression are told from content.
 
@@ -142,6 +156,7 @@ def open(
         threads: The threads of each pass; by default one for each core.
         memory: Bytes of work in flight beyond the batch asked for, such as "256MB".
         limits: Other bounds on input, by name.
+        cache_dir: Where indexes are saved; by default `UNSPOOL_CACHE`, or the user's cache folder.
 
     Raises:
         FileNotFoundError: A file is missing, or a pattern matches nothing.
@@ -165,6 +180,7 @@ def open(
         "threads": None if threads is None else _positive("threads", threads),
         "memory": None if memory is None else _size("memory", memory),
         "limits": {name: _size(name, value) for name, value in dict(limits or {}).items()},
+        "cache_dir": None if cache_dir is None else os.path.abspath(os.fsdecode(cache_dir)),
     }
     dataset = Dataset(_native.open([os.fsdecode(path) for path in sources], settings), settings)
     for message in dataset._native.warnings():

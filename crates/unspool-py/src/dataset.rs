@@ -16,6 +16,7 @@ use unspool::internal::Whereabouts;
 use unspool::{Fields, Infer, Limits, OnError, Options};
 
 use crate::errors::to_python;
+use crate::indexed::Indexed;
 use crate::iterators::{Iterator, PATIENCE, next_batch};
 
 #[derive(FromPyObject)]
@@ -31,6 +32,7 @@ pub struct Settings {
     threads: Option<usize>,
     memory: Option<usize>,
     limits: HashMap<String, u64>,
+    cache_dir: Option<PathBuf>,
 }
 
 impl Settings {
@@ -48,6 +50,7 @@ impl Settings {
             .fold(options, Options::fields);
         options =
             options.decode(self.decode).on_error(if self.skip { OnError::Skip } else { OnError::Raise });
+        options = self.cache_dir.into_iter().fold(options, Options::cache_dir);
         options = self.split.into_iter().fold(options, Options::split);
         options = self.format.into_iter().fold(options, Options::format);
         options = self.threads.into_iter().fold(options, Options::threads);
@@ -93,7 +96,7 @@ fn open_with(
 }
 
 #[pyclass(frozen, module = "unspool._native")]
-pub struct Dataset(unspool::Dataset);
+pub struct Dataset(pub unspool::Dataset);
 
 #[pymethods]
 impl Dataset {
@@ -150,7 +153,18 @@ impl Dataset {
         Iterator::new(py, &self.0, if drop_last { batches.drop_last() } else { batches }, false)
     }
 
+    fn indexed(&self, py: Python<'_>, processes: usize, progress: Py<PyAny>) -> PyResult<Indexed> {
+        Indexed::of(py, &self.0.shared_among(processes).map_err(to_python)?, progress)
+    }
+
+    fn partitions(&self, py: Python<'_>, count: usize) -> PyResult<Vec<Self>> {
+        Ok(py.detach(|| self.0.partitions(count)).map_err(to_python)?.into_iter().map(Self).collect())
+    }
+
     fn count(&self, py: Python<'_>) -> PyResult<usize> {
+        if let Some(count) = py.detach(|| self.0.indexed_count()) {
+            return Ok(count as usize);
+        }
         let (mut batches, mut count) = (self.0.counting().map_err(to_python)?, 0);
         while let Some(batch) = next_batch(py, &mut batches)? {
             count += batch.len();

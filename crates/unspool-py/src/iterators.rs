@@ -7,7 +7,7 @@ use std::time::Duration;
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
 use pyo3::types::{PyDict, PyString};
-use unspool::{Batch, Batches};
+use unspool::{Batch, Batches, Schema};
 
 use crate::errors::{to_python, warn_of};
 use crate::values;
@@ -27,6 +27,37 @@ pub fn next_batch(py: Python<'_>, batches: &mut Batches) -> PyResult<Option<Batc
     }
 }
 
+/// The keys of dicts. The last is that of a column which only some batches have.
+pub struct Names(Vec<Py<PyString>>);
+
+type Dict<'py> = PyResult<Bound<'py, PyDict>>;
+
+impl Names {
+    pub fn new(py: Python<'_>, schema: &Schema) -> Self {
+        let names = schema.fields().iter().map(|field| field.name()).chain([unspool::internal::VALID]);
+        Self(names.map(|name| PyString::new(py, name).unbind()).collect())
+    }
+
+    fn dict<'py>(&self, py: Python<'py>, values: impl IntoIterator<Item = PyResult<Bound<'py, PyAny>>>) -> Dict<'py> {
+        let dict = PyDict::new(py);
+        self.0.iter().zip(values).try_for_each(|(name, value)| dict.set_item(name, value?))?;
+        Ok(dict)
+    }
+
+    pub fn batch<'py>(&self, py: Python<'py>, batch: Batch) -> Dict<'py> {
+        self.dict(py, batch.into_columns().into_iter().map(|column| values::column(py, column)))
+    }
+
+    pub fn record<'py>(&self, py: Python<'py>, batch: &Batch, row: usize) -> Dict<'py> {
+        self.dict(py, batch.columns().iter().map(|column| values::value(py, column.value(row))))
+    }
+
+    /// The record of a batch of one.
+    pub fn sole<'py>(&self, py: Python<'py>, batch: Batch) -> Dict<'py> {
+        self.dict(py, batch.into_columns().into_iter().map(|column| values::sole(py, column)))
+    }
+}
+
 struct Cursor {
     batches: Batches,
     /// For records: the batch that is being handed out, and its next row.
@@ -36,26 +67,14 @@ struct Cursor {
 /// Gives a dict for each batch, or for each record.
 #[pyclass(frozen, module = "unspool._native")]
 pub struct Iterator {
-    names: Vec<Py<PyString>>,
+    names: Names,
     by_record: bool,
     cursor: Mutex<Cursor>,
 }
 
 impl Iterator {
     pub fn new(py: Python<'_>, dataset: &unspool::Dataset, batches: Batches, by_record: bool) -> Self {
-        let names =
-            dataset.schema().fields().iter().map(|field| PyString::new(py, field.name()).unbind()).collect();
-        Self { names, by_record, cursor: Mutex::new(Cursor { batches, current: None }) }
-    }
-
-    fn dict<'py>(
-        &self,
-        py: Python<'py>,
-        values: impl IntoIterator<Item = PyResult<Bound<'py, PyAny>>>,
-    ) -> PyResult<Bound<'py, PyDict>> {
-        let dict = PyDict::new(py);
-        self.names.iter().zip(values).try_for_each(|(name, value)| dict.set_item(name, value?))?;
-        Ok(dict)
+        Self { names: Names::new(py, dataset.schema()), by_record, cursor: Mutex::new(Cursor { batches, current: None }) }
     }
 }
 
@@ -69,24 +88,18 @@ impl Iterator {
         let Cursor { batches, current } =
             &mut *self.cursor.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner);
         if !self.by_record {
-            let columns = next_batch(py, batches)?.map(|batch| batch.into_columns().into_iter());
-            return columns
-                .map(|columns| self.dict(py, columns.map(|column| values::column(py, column))))
-                .transpose();
-        }
+            return next_batch(py, batches)?.map(|batch| self.names.batch(py, batch)).transpose();
+}
         current.take_if(|(batch, row)| *row == batch.len());
         if current.is_none() {
             *current = next_batch(py, batches)?.map(|batch| (batch, 0));
         }
         if let Some((batch, _)) = current.take_if(|(batch, _)| batch.len() == 1) {
-            return self
-                .dict(py, batch.into_columns().into_iter().map(|column| values::sole(py, column)))
-                .map(Some);
-        }
+            return self.names.sole(py, batch).map(Some);
+}
         let Some((batch, row)) = current else { return Ok(None) };
-        let record =
-            self.dict(py, batch.columns().iter().map(|column| values::value(py, column.value(*row))))?;
-        *row += 1;
+        let record = self.names.record(py, batch, *row)?;
+*row += 1;
         Ok(Some(record))
     }
 }

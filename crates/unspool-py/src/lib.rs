@@ -5,6 +5,7 @@ mod arrow;
 mod dataset;
 mod documents;
 mod errors;
+mod indexed;
 mod iterators;
 mod values;
 
@@ -19,6 +20,8 @@ mod _native {
     #[pymodule_export]
     use crate::dataset::{Dataset, open, open_again};
 
+    #[pymodule_export]
+    use crate::indexed::Indexed;
     #[pymodule_export]
     use crate::documents::{msgpack, npz};
 

@@ -157,6 +157,12 @@ impl Error {
         self.0.field.as_deref()
     }
 
+    /// What is wrong, without where.
+    #[doc(hidden)]
+    pub fn cause(&self) -> &str {
+        &self.0.cause
+    }
+
     /// The operating system's error number.
     pub fn os_code(&self) -> Option<i32> {
         self.0.os_code

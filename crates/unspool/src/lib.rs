@@ -81,7 +81,7 @@ pub mod internal {
     pub use crate::buffer::Buffer;
     pub use crate::codec::{ImageFormat, document_json, encode_npy, npz_arrays};
     pub use crate::column::Data;
-    pub use crate::dataset::{Deferred, Saved, Summary, Verdict, Watch, Whereabouts};
+    pub use crate::dataset::{Deferred, Saved, Summary, VALID, Verdict, Watch, Whereabouts};
     pub use crate::limits::parse_size;
     pub use crate::loader::{Epoch, Last, Shuffle};
     pub use crate::schema::Number;

@@ -61,6 +61,14 @@ impl Dataset {
         Indexer { on_error: self.options.on_error, ..Indexer::new(&self.files, self.pacing) }
     }
 
+    /// With its share of the threads, unless the user chose their number.
+    #[doc(hidden)]
+    pub fn shared_among(&self, processes: usize) -> Result<Self> {
+        let threads = self.options.threads.unwrap_or((self.options.pacing()?.threads / processes.max(1)).max(1));
+        let options = Arc::new((*self.options).clone().threads(threads));
+        Ok(Self { pacing: options.pacing()?, options, ..self.clone() })
+    }
+
     /// The stored bytes, which a [`Watch`] counts up to.
     #[doc(hidden)]
     pub fn stored_size(&self) -> u64 {

@@ -210,7 +210,7 @@ impl Work for Indexing {
             });
             let (block, bounds) = (&whole.block, whole.bounds().to_vec());
             let (first, stored) =
-                (whole.records().start, (bounds[whole.len()] as f64 * block.density) as u64);
+                (whole.records().start, whole.stored_end());
             parts.push(Part {
                 file: block.file.index,
                 first,

@@ -22,11 +22,19 @@ pub enum OnError {
 
 /// Faults that were passed over, by file and record.
 #[derive(Clone, Default)]
-pub(super) struct Losses(Arc<Mutex<BTreeMap<(usize, u64), Error>>>);
+pub(super) struct Losses {
+    faults: Arc<Mutex<BTreeMap<(usize, u64), Error>>>,
+    /// Whether a file that cannot be read counts too.
+    of_any_kind: bool,
+}
 
 impl Losses {
+    pub fn of_any_kind() -> Self {
+        Self { of_any_kind: true, ..Self::default() }
+    }
+
     fn with<T>(&self, action: impl FnOnce(&mut BTreeMap<(usize, u64), Error>) -> T) -> T {
-        action(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+        action(&mut self.faults.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     pub fn list(&self) -> Vec<Error> {
@@ -48,7 +56,7 @@ impl Losses {
 
     /// Takes the fault in, if it is damage.
     pub fn absorb(&self, file: usize, fault: Error) -> Result<()> {
-        if !is_damage(&fault) {
+        if !is_damage(&fault) && (!self.of_any_kind || fault.outgrew_sample()) {
             return Err(fault);
         }
         self.with(|losses| losses.insert((file, fault.record().unwrap_or(0)), fault));

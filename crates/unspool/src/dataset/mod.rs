@@ -31,6 +31,7 @@ pub use batches::{ArrowBatches, Batches, Records};
 pub(crate) use indexed::Span;
 pub use indexed::{Indexed, Saved};
 pub use indexing::Watch;
+pub use picking::VALID;
 pub(crate) use numbering::running;
 pub use options::{Infer, Options};
 pub(crate) use picking::{Picking, Picks};

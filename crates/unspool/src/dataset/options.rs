@@ -38,12 +38,12 @@ pub enum Infer {
 #[must_use]
 pub struct Options {
     fields: Option<Fields>,
-    infer: Infer,
+    pub(super) infer: Infer,
     undecoded: bool,
     pub(super) on_error: OnError,
     pub(super) split: Option<String>,
     format: Option<String>,
-    threads: Option<usize>,
+    pub(super) threads: Option<usize>,
     memory: Option<usize>,
     limits: Limits,
     cache_dir: Option<PathBuf>,
@@ -143,7 +143,7 @@ impl Options {
         self.read_schema(dataset.files.clone())
     }
 
-    fn read_schema(&self, files: Arc<Files>) -> Result<Dataset> {
+    pub(super) fn read_schema(&self, files: Arc<Files>) -> Result<Dataset> {
         let pacing = self.pacing()?;
         let settled = self.fields.as_ref().filter(|_| self.infer == Infer::Sample).and_then(|fields| {
             Some(Sample::glance(&files))

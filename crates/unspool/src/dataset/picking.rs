@@ -19,7 +19,8 @@ use crate::error::{Error, Partial, Result};
 use crate::format::{BLOCK_SIZE, Block, Bytes, Framed, Framer, Layout, Opened, Reader, Run};
 use crate::schema::{DType, Field, Schema};
 
-const VALID: &str = "__valid__";
+/// The column that tells records from stand-ins and padding.
+pub const VALID: &str = "__valid__";
 /// Work below this many bytes is not worth starting threads for.
 const INLINE_BELOW: f64 = (4 << 20) as f64;
 /// Records that are tried in the place of a damaged one that has no good neighbour.

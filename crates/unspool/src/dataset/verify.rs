@@ -1,4 +1,180 @@
-//! Checking every file.
+//! Reading every file to its end, and listing all that is wrong.
 
-/// x
-pub struct Verdict;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use super::batches::Reading;
+use super::files::Files;
+use super::infer::{Sample, Selection};
+use super::losses::Losses;
+use super::plan::{Plan, Query};
+use super::scan::{Pacing, Scan, Work};
+use super::{Infer, OnError, Options};
+use crate::buffer::Buffer;
+use crate::error::{Error, ErrorKind, Partial, Result};
+use crate::format::{self, Framer, Run, tfds};
+use crate::source::{self, Listing};
+
+/// A name that claims more shards than this is not numbered by that rule.
+const MOST_SHARDS: u64 = 1_000_000;
+
+/// What a check found.
+#[derive(Default)]
+pub struct Verdict {
+    /// Those that are there.
+    pub files: usize,
+    /// Their stored bytes.
+    pub size: u64,
+    /// The good ones.
+    pub records: u64,
+    /// In the order of the files, with the missing ones last.
+    pub faults: Vec<Error>,
+}
+
+impl Options {
+    /// Checks every checksum and bound, and with `deep` decodes every value. `watch` is told the stored
+    /// bytes that are done, and all of them.
+    #[doc(hidden)]
+    pub fn verify(&self, sources: &[PathBuf], deep: bool, watch: &mut dyn FnMut(u64, u64)) -> Result<Verdict> {
+        let (mut listing, mut absent) = self.list_what_there_is(sources)?;
+        let files = loop {
+            let again = Listing { files: listing.files.clone(), catalogued: listing.catalogued.clone(), ..Listing::default() };
+            match self.clone().infer(if deep { Infer::All } else { self.infer }).files(again, std::env::current_dir()?) {
+                Ok(files) => break Arc::new(files),
+                Err(fault) => match listing.files.iter().position(|path| Some(&**path) == fault.path()) {
+                    Some(file) => {
+                        listing.files.remove(file);
+                        absent.push(fault);
+                    }
+                    None => return Err(fault),
+                },
+            }
+        };
+        let options = self.clone().on_error(OnError::Skip).decode(deep);
+        let (mut verdict, counts) = match options.check(&files, deep, watch) {
+            Err(error) if error.outgrew_sample() => options.infer(Infer::All).check(&files, deep, watch),
+            outcome => outcome,
+        }?;
+        let faulty: HashSet<PathBuf> = verdict.faults.iter().filter_map(|it| Some(it.path()?.to_owned())).collect();
+        let lengths = files.metadata.as_deref().map(tfds::lengths).transpose()?.unwrap_or_default();
+        for (source, count) in files.sources.iter().zip(counts).filter(|(it, _)| !faulty.contains(&it.path)) {
+            if let Some(listed) = lengths.get(&source.path).filter(|&&listed| listed != count) {
+                let cause = format!("it has {count} records, but dataset_info.json lists {listed}");
+                verdict.faults.push(Error::damaged(cause).in_file(&source.path));
+            }
+        }
+        let named = listing.files.iter().map(PathBuf::as_path).chain(absent.iter().filter_map(Error::path));
+        let exists = |path: &Path| self.list_what_there_is(&[path.to_owned()]).is_ok_and(|it| it.1.is_empty());
+        let gaps = gaps(named, sources, exists);
+        verdict.faults.extend(absent.into_iter().chain(gaps));
+        Ok(verdict)
+    }
+
+    /// With an error for each name that is not there. Of a TFDS folder it takes all splits, unless one is chosen.
+    fn list_what_there_is(&self, sources: &[PathBuf]) -> Result<(Listing, Vec<Error>)> {
+        let catalogue = |folder: &Path| match &self.split {
+            Some(split) => tfds::shards(folder, Some(split)),
+            None => tfds::all_shards(folder),
+        };
+        let (mut all, mut absent) = (Listing::default(), Vec::new());
+        for name in sources.iter().map(|source| source::names(source)).collect::<Result<Vec<_>>>()?.concat() {
+            match source::list(&[name], format::is_data, &catalogue) {
+                Ok(listing) => {
+                    all.files.extend(listing.files);
+                    all.catalogued.extend(listing.catalogued);
+                }
+                Err(fault) if matches!(fault.kind(), ErrorKind::NotFound | ErrorKind::Io) => absent.push(fault),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok((all, absent))
+    }
+
+    /// With the records that were found in each file.
+    fn check(&self, files: &Arc<Files>, deep: bool, watch: &mut dyn FnMut(u64, u64)) -> Result<(Verdict, Vec<u64>)> {
+        let dataset = (deep || !files.format.frames_check_all()).then(|| self.read_schema(files.clone()));
+        let (plan, pacing) = match dataset {
+            Some(Ok(dataset)) => (dataset.plan.clone(), dataset.paced(dataset.pacing)),
+            // With no file to blame, it is the fields that were asked for. Other faults come up again below.
+            Some(Err(error)) if error.path().is_none() => return Err(error),
+            _ => (Arc::new(Plan::new(Query::default(), files, &Sample::default())?), Pacing { growth: 0.0, ..self.pacing()? }),
+        };
+        let (mut selection, losses) = (Selection::all(files), Losses::of_any_kind());
+        selection.losses = Some(losses.clone());
+        let sizes = super::running(files.sources.iter().map(|source| source.size.unwrap_or(0)));
+        let mut verdict = Verdict { files: files.sources.len(), size: sizes[sizes.len() - 1], ..Verdict::default() };
+        let mut scan = Scan::start(Checking(Reading { files: files.clone(), selection, plan }), verdict.files, pacing);
+        let (mut counts, mut done) = (vec![0; verdict.files], 0);
+        loop {
+            watch(done, verdict.size);
+            let (good, found) = match scan.poll(Instant::now() + Duration::from_millis(100)) {
+                Poll::Pending => continue,
+                Poll::Ready(None) => return Ok((Verdict { faults: losses.list(), ..verdict }, counts)),
+                Poll::Ready(Some(checked)) => checked?,
+            };
+            verdict.records += good;
+            for (file, count, stored) in found {
+                counts[file] += count;
+                done = sizes[file] + stored;
+            }
+        }
+    }
+}
+
+struct Checking(Reading);
+
+impl Work for Checking {
+    /// The good records, and for each run its file, its records and the stored bytes up to its end.
+    type Output = (u64, Vec<(usize, u64, u64)>);
+
+    fn open(&self, part: usize) -> Result<Option<Box<dyn Framer>>> {
+        self.0.open(part)
+    }
+
+    fn run(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Self::Output> {
+        let found = |run: &Run| (run.block.file.index, run.len() as u64, run.stored_end());
+        self.0.run(runs, scratch).map(|batch| (batch.len() as u64, runs.iter().map(found).collect()))
+    }
+
+    fn size((_, found): &Self::Output) -> usize {
+        size_of_val(&found[..])
+    }
+}
+
+/// The parts of `train-00003-of-00008.gz`: what comes before the number, that, and all after it.
+fn numbered(path: &Path) -> Option<(&str, &str, &str, u64)> {
+    let text = path.to_str()?;
+    let (front, back) = text.split_at(text.rfind("-of-").filter(|&at| !text[at..].contains('/'))?);
+    let (start, number) = front.split_at(front.trim_end_matches(|it: char| it.is_ascii_digit()).len());
+    let count = back[4..].split(|it: char| !it.is_ascii_digit()).next()?.parse().ok()?;
+    (!number.is_empty() && count <= MOST_SHARDS).then_some((start, number, back, count))
+}
+
+/// A fault for each run of shards that the names of the others promise, and that are not there.
+fn gaps<'a>(named: impl Iterator<Item = &'a Path>, typed: &[PathBuf], exists: impl Fn(&Path) -> bool) -> Vec<Error> {
+    let mut sets = BTreeMap::<_, (BTreeSet<u64>, usize, &Path)>::new();
+    for (path, (start, number, back, count)) in named.filter_map(|path| Some((path, numbered(path)?))) {
+        let (numbers, width, _) = sets.entry((start, back, count)).or_insert((BTreeSet::new(), usize::MAX, path));
+        numbers.extend(number.parse::<u64>());
+        *width = number.len().min(*width);
+    }
+    let mut faults = Vec::new();
+    for ((start, back, count), (numbers, width, first)) in sets {
+        // Whoever names one shard asks about that one.
+        if numbers.len() == 1 && typed.iter().any(|path| path == first) {
+            continue;
+        }
+        let name = |number: u64| PathBuf::from(format!("{start}{number:0width$}{back}"));
+        let from = u64::from(!numbers.contains(&0) && (numbers.contains(&count) || exists(&name(count))));
+        let absent: Vec<u64> = (from..from + count).filter(|it| !numbers.contains(it) && !exists(&name(*it))).collect();
+        for run in absent.chunk_by(|a, b| a + 1 == *b) {
+            let others = if run.len() > 1 { format!(", and so are the {} after it", run.len() - 1) } else { String::new() };
+            let error = Error::new(ErrorKind::NotFound, format!("this shard of {count} is missing{others}"));
+            faults.push(error.in_file(&name(run[0])));
+        }
+    }
+    faults
+}

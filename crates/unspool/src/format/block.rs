@@ -109,6 +109,11 @@ impl Run {
         if matches!(self.block.bytes, Bytes::Loaded(_)) { self.size() } else { 0 }
     }
 
+    /// About how many stored bytes of the file lie before their end.
+    pub fn stored_end(&self) -> u64 {
+        (self.block.bounds[self.rows.end] as f64 * self.block.density) as u64
+    }
+
     /// Their numbers in the file.
     pub fn records(&self) -> Range<u64> {
         self.block.first_record + self.rows.start as u64..self.block.first_record + self.rows.end as u64

@@ -48,6 +48,11 @@ pub(crate) trait Format: Sync {
 
     fn parser(&self, request: Request) -> Box<dyn Parser>;
 
+    /// Whether reading no field at all still checks every checksum and bound.
+    fn frames_check_all(&self) -> bool {
+        false
+    }
+
     /// How an index gets back to these records.
     fn reach(&self, _run: &Run) -> Reach {
         Reach::Bytes

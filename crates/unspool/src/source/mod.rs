@@ -91,3 +91,15 @@ fn locate(path: &Path, base: &Path, spool: bool) -> Result<(Origin, Option<u64>)
     let size = pipe.size;
     Ok((Origin::Pipe(Arc::new(pipe)), size))
 }
+
+/// The names that braces, `name@N` and `::` stand for, whether or not they exist.
+pub(crate) fn names(pattern: &Path) -> Result<Vec<PathBuf>> {
+    let Some(text) = pattern.to_str().filter(|_| !pattern.exists() && !pattern.to_string_lossy().contains("://")) else {
+        return Ok(vec![pattern.to_owned()]);
+    };
+    let mut names = Vec::new();
+    for name in text.split("::").map(braces::expand).collect::<Result<Vec<_>>>()?.concat() {
+        names.extend(braces::shards(&name)?.filter(|_| !Path::new(&name).exists()).unwrap_or_else(|| vec![name]));
+    }
+    Ok(names.into_iter().map(PathBuf::from).collect())
+}

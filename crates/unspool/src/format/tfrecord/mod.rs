@@ -39,6 +39,10 @@ impl Format for TfRecord {
         example::survey(run, limits, scratch)
     }
 
+    fn frames_check_all(&self) -> bool {
+        true
+    }
+
     fn parser(&self, request: Request) -> Box<dyn Parser> {
         Box::new(example::ExampleParser::new(request))
     }

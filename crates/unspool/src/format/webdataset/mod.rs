@@ -41,6 +41,10 @@ impl Format for WebDataset {
         survey::survey(run, limits, scratch)
     }
 
+    fn frames_check_all(&self) -> bool {
+        true
+    }
+
     fn parser(&self, request: Request) -> Box<dyn Parser> {
         Box::new(parser::MemberParser::new(request))
     }

@@ -2,6 +2,7 @@
 
 mod features;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -85,4 +86,24 @@ pub(crate) fn shards(folder: &Path, split: Option<&str>) -> Result<Option<Vec<Pa
             .map(|index| folder.join(pattern.replace("{SHARD_INDEX}", &format!("{index:0width$}"))))
             .collect(),
     ))
+}
+
+/// Each split's shards, with the records in each as far as the metadata lists them.
+fn splits(folder: &Path) -> Result<Vec<(Vec<PathBuf>, Vec<u64>)>> {
+    let info = read_json(&folder.join("dataset_info.json"))?.unwrap_or_default();
+    let split = |split: &Value| {
+        let lengths = split["shardLengths"].as_array().into_iter().flatten().map_while(integer);
+        Ok((shards(folder, split["name"].as_str())?.unwrap_or_default(), lengths.map(|it| it as u64).collect()))
+    };
+    info["splits"].as_array().into_iter().flatten().map(split).collect()
+}
+
+/// The shards of all splits, if this is a TFDS folder.
+pub(crate) fn all_shards(folder: &Path) -> Result<Option<Vec<PathBuf>>> {
+    Ok(Some(splits(folder)?.into_iter().flat_map(|(shards, _)| shards).collect::<Vec<_>>()).filter(|all| !all.is_empty()))
+}
+
+/// The records that each shard should have.
+pub(crate) fn lengths(folder: &Path) -> Result<HashMap<PathBuf, u64>> {
+    Ok(splits(folder)?.into_iter().flat_map(|(shards, lengths)| shards.into_iter().zip(lengths)).collect())
 }

@@ -1,0 +1,45 @@
+//! `unspool index`: build the indexes ahead of time.
+
+use std::io::Write;
+
+use bytesize::ByteSize;
+use clap::Args;
+use unspool::internal::{Saved, counted, printable};
+
+use crate::failure::{Failure, Result, warn};
+use crate::input::Files;
+use crate::progress::bytes_bar;
+
+#[derive(Args)]
+pub struct Index {
+    #[command(flatten)]
+    files: Files,
+}
+
+impl Index {
+    pub fn run(self, out: &mut impl Write) -> Result {
+        let dataset = self.files.options()?.open_all(&self.files.sources)?;
+        let (bar, beside) = (bytes_bar(dataset.stored_size()), self.files.cache_dir.is_none());
+        let saved = dataset.save_indexes(beside, &mut |done| {
+            bar.set_position(done);
+            true
+        })?;
+        drop(bar);
+        if saved.iter().any(|index| index.path.is_none()) {
+            return Err(Failure::Target("the indexes cannot be saved. Name a folder that can be written with --cache-dir".into()));
+        }
+        let cache = saved.iter().find(|index| !index.is_beside).and_then(|index| index.path.as_ref()?.parent());
+        if cache.is_some() && beside {
+            warn("the indexes cannot be saved beside the data, so only this user finds them");
+        }
+        let total = |of: fn(&Saved) -> u64| saved.iter().map(of).sum::<u64>();
+        Ok(writeln!(
+            out,
+            "{} in {}; {} of indexes {}",
+            counted(total(|index| index.records), "record"),
+            counted(saved.len() as u64, "file"),
+            ByteSize(total(|index| index.size)).display().si(),
+            cache.map_or("beside the data".into(), |folder| format!("in {}", printable(&folder.to_string_lossy()))),
+        )?)
+    }
+}

@@ -1,0 +1,85 @@
+//! `unspool verify`: a line for each fault in any file.
+
+use std::collections::HashSet;
+use std::io::Write;
+
+use bytesize::ByteSize;
+use clap::Args;
+use serde_json::{Value as Json, json};
+use unspool::internal::{Verdict, check_pack, counted, is_pack};
+use unspool::{Error, ErrorKind};
+
+use crate::failure::{Failure, Result};
+use crate::input::Files;
+use crate::progress::bytes_bar;
+
+#[derive(Args)]
+pub struct Verify {
+    /// Also parse every record and decode every value
+    #[arg(long)]
+    deep: bool,
+    /// Print one JSON object instead of lines
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    files: Files,
+}
+
+impl Verify {
+    pub fn run(self, out: &mut impl Write) -> Result {
+        let (packs, sources): (Vec<_>, Vec<_>) = self.files.sources.iter().cloned().partition(|path| is_pack(path));
+        let (bar, mut verdict) = (bytes_bar(0), Verdict::default());
+        if !sources.is_empty() {
+            verdict = self.files.options()?.verify(&sources, self.deep, &mut |done, size| {
+                bar.set_length(size);
+                bar.set_position(done);
+            })?;
+        }
+        drop(bar);
+        for pack in &packs {
+            verdict.files += 1;
+            verdict.size += pack.metadata().map_or(0, |metadata| metadata.len());
+            verdict.faults.extend(check_pack(pack).err());
+        }
+        let Verdict { files, size, records, faults } = &verdict;
+        let written = if self.json {
+            let faults: Json = faults.iter().map(fault_json).collect();
+            writeln!(out, "{:#}", json!({"files": files, "bytes": size, "records": records, "faults": faults}))
+        } else if faults.is_empty() {
+            let records = if sources.is_empty() { String::new() } else { counted(*records, "record") + " in " };
+            writeln!(out, "no faults: {records}{}, {}", counted(*files as u64, "file"), ByteSize(*size).display().si())
+        } else {
+            faults.iter().try_for_each(|fault| writeln!(out, "{fault}"))
+        };
+        if faults.is_empty() {
+            return Ok(written?);
+        }
+        // Also where the reader of the lines has gone.
+        let faulty = faults.iter().map(Error::path).collect::<HashSet<_>>().len() as u64;
+        Err(Failure::Target(format!(
+            "{} in {}; {} good. `unspool convert --on-error skip` saves those",
+            counted(faults.len() as u64, "fault"),
+            counted(faulty, "file"),
+            counted(*records, "record") + if *records == 1 { " is" } else { " are" },
+        )))
+    }
+}
+
+fn fault_json(fault: &Error) -> Json {
+    let kind = match fault.kind() {
+        ErrorKind::Corrupt => "corrupt",
+        ErrorKind::Schema => "schema",
+        ErrorKind::Format => "format",
+        ErrorKind::Limit => "limit",
+        ErrorKind::NotFound => "missing",
+        _ => "io",
+    };
+    json!({
+        "file": fault.path().map(|path| path.to_string_lossy()),
+        "record": fault.record(),
+        "offset": fault.offset(),
+        "field": fault.field(),
+        "kind": kind,
+        "cause": fault.cause(),
+    })
+}

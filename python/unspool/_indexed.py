@@ -1,0 +1,121 @@
+"""Reading records by position."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import os
+import sys
+import time
+import warnings
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, SupportsIndex
+
+from unspool._errors import Error
+
+if TYPE_CHECKING:
+    from unspool._dataset import Dataset
+    from unspool._schema import Schema
+
+VALID = "__valid__"
+
+
+class Indexed:
+    """The records of a dataset by position, counted over all files. Made by `Dataset.indexed`.
+
+    It is a map-style dataset for PyTorch and a source for Grain, and can be pickled. With
+    `on_error="skip"` every record and batch has `__valid__`, which is false where another record
+    stands in for a damaged one.
+    """
+
+    __module__ = "unspool"
+
+    def __init__(self, dataset: Dataset) -> None:
+        self._source = dataset
+        with _Progress() as progress:
+            processes = int(os.environ.get("LOCAL_WORLD_SIZE") or 1)
+            self._native = dataset._native.indexed(processes, progress)
+        self._reported: set[str] = set()
+        self._report()
+
+    @functools.cached_property
+    def schema(self) -> Schema:
+        """The fields, inferred from all records."""
+        return type(self._source)(self._native.dataset(), {}).schema
+
+    @property
+    def skipped(self) -> list[Error]:
+        """What `on_error="skip"` has passed over so far, in file order and each once."""
+        return self._source.skipped
+
+    def __len__(self) -> int:
+        return len(self._native)
+
+    def __getitem__(self, index: SupportsIndex | slice | Iterable[SupportsIndex]) -> dict[str, Any]:
+        """The record at a position, or the batch at several."""
+        if isinstance(index, slice):
+            index = range(len(self))[index]
+        if not isinstance(index, Iterable) or getattr(index, "ndim", 1) == 0:
+            return self.__getitems__([index])[0]
+        batch = self._native.batch(self._positions(index))
+        if VALID in batch and not batch[VALID].all():
+            self._report()
+        return batch
+
+    def __getitems__(self, indices: Iterable[Any]) -> list[dict[str, Any]]:
+        """A record for each position. PyTorch's `DataLoader` asks for a batch so."""
+        records = self._native.records(self._positions(indices))
+        if not all(record.get(VALID, True) for record in records):
+            self._report()
+        return records
+
+    def _positions(self, indices: Any) -> list[int]:
+        count, positions = len(self), []
+        for index in indices.tolist() if hasattr(indices, "tolist") else indices:
+            if isinstance(index, bool):
+                raise TypeError("positions are integers; numpy.flatnonzero gives those of a mask")
+            if not -count <= operator.index(index) < count:
+                raise IndexError(f"there is no record {index} among {count}")
+            positions.append(operator.index(index) % count)
+        return positions
+
+    def _report(self) -> None:
+        for loss in map(str, self.skipped):
+            if loss not in self._reported:
+                self._reported.add(loss)
+                warnings.warn(f"skipped {loss}", stacklevel=3)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self._source, self._native.fingerprint())
+
+    def __repr__(self) -> str:
+        # Grain compares this when it resumes, so it has no path and no address.
+        return f"<unspool.Indexed: {len(self)} records, fingerprint {self._native.fingerprint()}>"
+
+
+def _unpickle(dataset: Dataset, fingerprint: str) -> Indexed:
+    indexed = Indexed(dataset)
+    if indexed._native.fingerprint() != fingerprint:
+        raise Error("the data has changed since it was indexed. Open the dataset again")
+    return indexed
+
+
+class _Progress:
+    """One line on a terminal, once indexing has taken a second."""
+
+    def __init__(self) -> None:
+        self._due = time.monotonic() + 1
+        self._shown = False
+
+    def __enter__(self) -> _Progress:
+        return self
+
+    def __call__(self, done: int, size: int) -> None:
+        if time.monotonic() >= self._due and sys.stderr is not None and sys.stderr.isatty():
+            self._due, self._shown = time.monotonic() + 0.2, True
+            line = f"\runspool: indexing, {done / 1e9:,.2f} of {size / 1e9:,.2f} GB"
+            print(line, end="", file=sys.stderr, flush=True)
+
+    def __exit__(self, *_: object) -> None:
+        if self._shown:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
