@@ -8,6 +8,7 @@ from unspool._declarations import Declaration, image, raw, sparse, steps, tensor
 from unspool._errors import CorruptError, Error, FormatError, LimitError, SchemaError
 from unspool._native import VERSION
 from unspool._schema import Field, Schema
+from unspool._writer import Writer, write
 
 if TYPE_CHECKING:
     from unspool._ragged import Ragged
@@ -36,10 +37,12 @@ __all__ = [
     "Schema",
     "SchemaError",
     "Sparse",
+    "Writer",
     "image",
     "open",
     "raw",
     "sparse",
     "steps",
     "tensor",
+    "write",
 ]

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
+use indicatif::{ProgressBar, ProgressStyle};
 use unspool::internal::parse_size;
 use unspool::{DType, Dataset, Declaration, Fields, Infer, Limits, OnError, Options, Record};
 
@@ -78,6 +79,18 @@ impl Input {
 
     pub fn filters(&self) -> bool {
         !self.conditions.is_empty()
+    }
+
+    /// A bar that counts records, and shows only on a terminal.
+    pub fn progress(&self, dataset: &Dataset) -> Result<ProgressBar> {
+        let style = |template| {
+            ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar())
+        };
+        Ok(match dataset.summary()?.records.filter(|_| !self.filters()) {
+            Some(records) => ProgressBar::new(records.min(self.limit() as u64))
+                .with_style(style("{wide_bar} {human_pos} of about {human_len} records, {eta} left")),
+            None => ProgressBar::no_length().with_style(style("{spinner} {human_pos} records, {per_sec}")),
+        })
     }
 
     /// Runs `job`, and once more with a schema from all records if the sampled one proves wrong.

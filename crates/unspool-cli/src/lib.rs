@@ -1,6 +1,7 @@
 //! The `unspool` command, as a library so that the Python package can ship it too.
 
 mod cat;
+mod convert;
 mod extract;
 mod failure;
 mod head;
@@ -33,6 +34,8 @@ enum Command {
     Cat(cat::Cat),
     /// Save each value of a field as a file
     Extract(extract::Extract),
+    /// Write a dataset in another format, or in other shards
+    Convert(convert::Convert),
 }
 
 /// Runs the command whose name and arguments these are, and gives its exit status.
@@ -51,6 +54,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Head(command) => command.run(&mut out),
         Command::Cat(command) => command.run(&mut out),
         Command::Extract(command) => command.run(&mut out),
+        Command::Convert(command) => command.run(&mut out),
     };
     // The good records come out before the fault does.
     let flushed = out.flush().map_err(Failure::from);

@@ -93,7 +93,7 @@ fn open_with(
 }
 
 #[pyclass(frozen, module = "unspool._native")]
-pub struct Dataset(unspool::Dataset);
+pub struct Dataset(pub unspool::Dataset);
 
 #[pymethods]
 impl Dataset {

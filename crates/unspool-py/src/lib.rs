@@ -5,8 +5,10 @@ mod arrow;
 mod dataset;
 mod documents;
 mod errors;
+mod gather;
 mod iterators;
 mod values;
+mod write;
 
 use pyo3::prelude::*;
 
@@ -21,6 +23,9 @@ mod _native {
 
     #[pymodule_export]
     use crate::documents::{msgpack, npz};
+
+    #[pymodule_export]
+    use crate::write::{Writer, write_arrow, write_dataset};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

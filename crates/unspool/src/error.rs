@@ -97,10 +97,20 @@ impl Error {
         self
     }
 
+    pub(crate) fn or_in_file(self, path: &Path) -> Self {
+        if self.0.path.is_some() { self } else { self.in_file(path) }
+    }
+
     pub(crate) fn at(mut self, record: u64, offset: u64, decompressed: bool) -> Self {
         self.0.record = Some(record);
         self.0.offset = Some(offset);
         self.0.decompressed = decompressed;
+        self
+    }
+
+    /// For a record that is being written, and so has no offset.
+    pub(crate) fn in_record(mut self, record: u64) -> Self {
+        self.0.record = Some(record);
         self
     }
 

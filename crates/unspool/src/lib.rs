@@ -59,6 +59,8 @@ mod format;
 
 mod dataset;
 
+mod write;
+
 pub use column::{Array, Column, Document, Items, Sparse, Value};
 pub use dataset::{ArrowBatches, Batch, Batches, Dataset, Infer, OnError, Options, Record, Records};
 pub use error::{Error, ErrorKind, Result};
@@ -76,10 +78,11 @@ pub fn open(source: impl AsRef<std::path::Path>) -> Result<Dataset> {
 pub mod internal {
     pub use crate::buffer::Buffer;
     pub use crate::codec::{ImageFormat, document_json, encode_npy, npz_arrays};
-    pub use crate::column::Data;
+    pub use crate::column::{Data, Gatherer};
     pub use crate::dataset::{Deferred, Summary, Whereabouts};
     pub use crate::limits::parse_size;
     pub use crate::schema::Number;
     pub use crate::sink::write_whole;
     pub use crate::text::{counted, printable, shape_text, table};
+    pub use crate::write::{Rows, Watch, WriteOptions, Written};
 }

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
 
 use clap::Args;
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
 use unspool::internal::{Deferred, write_whole};
 use unspool::{Dataset, ErrorKind, Record, Value};
 
@@ -110,11 +110,7 @@ impl Extract {
             names.extend(Some(name).filter(|name| !names.contains(name)));
         }
         let (dataset, deferred) = whole.narrowed(&names)?;
-        let bar = match whole.summary()?.records.filter(|_| !self.input.filters()) {
-            Some(records) => ProgressBar::new(records.min(self.input.limit() as u64))
-                .with_style(style("{wide_bar} {human_pos} of about {human_len} records, {eta} left")),
-            None => ProgressBar::no_length().with_style(style("{spinner} {human_pos} records, {per_sec}")),
-        };
+        let bar = self.input.progress(whole)?;
         let extraction = Extraction {
             flags: self,
             template,
@@ -260,10 +256,6 @@ fn item_of(value: Value<'_>, index: usize) -> Option<Value<'_>> {
         Value::Array(array) => array.item(index).map(Value::Array),
         _ => None,
     }
-}
-
-fn style(template: &str) -> ProgressStyle {
-    ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar())
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -14,7 +14,7 @@ use crate::error::{Error, Partial, Result};
 use crate::limits::Limits;
 use crate::schema::{Encoding, Field};
 
-pub(super) fn check(stored: Column, document: Document, limits: &Limits) -> Partial<Column> {
+pub(crate) fn check(stored: Column, document: Document, limits: &Limits) -> Partial<Column> {
     let checked = stored.checked(|column, row| {
         let Data::Strings { values, offsets, .. } = &column.data else { unreachable!("codecs read bytes") };
         let bytes = &values[row_span(offsets, row)];
@@ -73,7 +73,7 @@ fn one_line(text: &str) -> (String, usize) {
     (out, deepest)
 }
 
-fn message(mut bytes: &[u8]) -> Result<ValueRef<'_>> {
+pub(super) fn message(mut bytes: &[u8]) -> Result<ValueRef<'_>> {
     // The library counts two for each level, and recurses.
     let read = rmpv::decode::read_value_ref_with_max_depth(&mut bytes, 512);
     let value = read.map_err(|error| Error::corrupt(format!("the value is not MessagePack: {error}")))?;
@@ -82,6 +82,10 @@ fn message(mut bytes: &[u8]) -> Result<ValueRef<'_>> {
     } else {
         Err(Error::corrupt("the MessagePack value is followed by other bytes"))
     }
+}
+
+pub(crate) fn is_message(bytes: &[u8]) -> bool {
+    message(bytes).is_ok()
 }
 
 fn depth(value: &ValueRef<'_>) -> usize {

@@ -2,13 +2,15 @@
 
 mod arrays;
 mod document;
+mod encode;
 mod image;
 pub(crate) mod npy;
 mod raw;
 mod tensor_proto;
 
-pub(crate) use document::for_arrow;
+pub(crate) use document::{check as check_documents, for_arrow, is_message};
 pub use document::{document_json, npz_arrays};
+pub(crate) use encode::{encode, lists_of_messages};
 pub use image::ImageFormat;
 pub use npy::encode_npy;
 

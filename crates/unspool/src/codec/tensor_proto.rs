@@ -1,9 +1,10 @@
 //! What `tf.io.serialize_tensor` and `tf.make_tensor_proto` write.
 
 use super::arrays::Arrays;
+use crate::column::Array;
 use crate::error::{Error, Result};
 use crate::limits::Limits;
-use crate::protobuf::{Wire, malformed, next_field, varint};
+use crate::protobuf::{Wire, malformed, next_field, push_head, varint};
 use crate::schema::{DType, Dim, Encoding, Guess};
 
 const BFLOAT16: u64 = 14;
@@ -31,6 +32,21 @@ fn dtype_of(code: u64) -> Option<(DType, u64)> {
         23 => (DType::UInt64, 17),
         _ => return None,
     })
+}
+
+/// All that comes before the elements.
+pub(super) fn header(array: &Array<'_>) -> Vec<u8> {
+    let code = (1..32).find(|&code| dtype_of(code).is_some_and(|(dtype, _)| dtype == array.dtype()));
+    let mut dims = Vec::new();
+    for &size in array.shape() {
+        push_head(&mut dims, 0x12, 1 + varint::size(size as u64));
+        push_head(&mut dims, 0x08, size);
+    }
+    let mut out = vec![0x08, code.unwrap_or_default() as u8];
+    push_head(&mut out, 0x12, dims.len());
+    out.extend(dims);
+    push_head(&mut out, 0x22, array.bytes().len());
+    out
 }
 
 struct Tensor<'a> {

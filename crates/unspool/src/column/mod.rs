@@ -2,8 +2,12 @@
 
 mod arrow;
 mod cast;
+mod conform;
 mod default;
+mod gather;
+mod import;
 mod reshape;
+mod sparse;
 mod value;
 
 use std::ops::Range;
@@ -11,7 +15,11 @@ use std::ops::Range;
 pub(crate) use arrow::{arrow_array, arrow_field};
 pub(crate) use cast::append_cast;
 pub(crate) use default::{Absent, scalar_of_json};
+pub(crate) use gather::Gathered;
+pub use gather::Gatherer;
+pub(crate) use import::{NOTE, import, next_slice};
 pub(crate) use reshape::{Sizes, check_extent};
+pub(crate) use sparse::SPARSE_PARTS;
 pub use value::{Array, Items, Sparse, Value};
 
 use crate::buffer::Buffer;

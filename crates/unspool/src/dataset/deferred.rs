@@ -7,7 +7,7 @@ use crate::column::{Column, Value};
 use crate::error::{Error, Result};
 use crate::format::Storage;
 use crate::limits::Limits;
-use crate::schema::{Channels, DType, Dim, Encoding, Field};
+use crate::schema::{DType, Dim, Encoding, Field};
 
 /// Decodes the stored values of one field.
 pub struct Deferred {
@@ -47,7 +47,7 @@ impl Deferred {
     /// Whether the declaration asks for something else than what is stored.
     pub fn transforms(&self) -> bool {
         matches!(self.encoding, Encoding::Image(image)
-            if image.size.is_some() || image.flip || !matches!(image.channels, Channels::AsStored | Channels::Count(3)))
+            if image.transforms())
     }
 }
 

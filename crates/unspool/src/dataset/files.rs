@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
-use crate::format::{self, Format, Framer, Opened};
+use crate::format::{self, Format, Framer, Opened, Origins};
 use crate::limits::Limits;
 use crate::schema::Described;
 use crate::source::{Input, Listing, Reading, Source};
@@ -65,6 +65,11 @@ impl Files {
             metadata,
             passed_over,
         })
+    }
+
+    /// What the first file's note says its members stand for, if we wrote it.
+    pub fn origins(&self) -> Option<Origins> {
+        Origins::read(open(self.sources.first()?, None, Reading::Sample).ok()?.0)
     }
 
     /// `None` for an empty file.

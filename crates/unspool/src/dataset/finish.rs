@@ -5,7 +5,7 @@ use crate::column::{Absent, Column, Data};
 use crate::error::{Error, Partial, Result};
 use crate::format::{Part, Storage, Want};
 use crate::limits::Limits;
-use crate::schema::{DType, Dim, Encoding, Field, Place};
+use crate::schema::{DType, Dim, Encoding, Field, Place, Typed};
 
 #[derive(Clone)]
 pub(super) struct Finisher {
@@ -16,6 +16,8 @@ pub(super) struct Finisher {
     helpers: Vec<String>,
     /// Whether the headers of its arrays are read apart, as the last helper.
     apart: bool,
+    /// Whether the format gives its dtype and shape.
+    arrives_shaped: bool,
     /// Bytes that every record takes in a batch.
     pub row_size: usize,
 }
@@ -55,7 +57,10 @@ impl Finisher {
         helpers.extend(field.row_lengths());
         let row_size = if field.shape().contains(&None) { 8 } else { size };
         let apart = storage == Storage::Apart && field.encoding == Some(Encoding::Npy) && field.steps == 0;
-        Ok(Self { field, absent, absent_step, helpers, apart, row_size })
+        let arrives_shaped = storage == Storage::Typed
+            && helpers.is_empty()
+            && field.encoding.is_none_or(|it| it == Encoding::Sparse);
+        Ok(Self { field, absent, absent_step, helpers, apart, arrives_shaped, row_size })
     }
 
     /// What to ask of the format: the field itself, then its helpers.
@@ -73,6 +78,7 @@ impl Finisher {
         let own = Want {
             sparse,
             width,
+            finished: self.arrives_shaped.then(|| Typed::of_field(field)),
             label: field.name.clone(),
             name: field.source.clone(),
             place: field.place,
@@ -98,6 +104,7 @@ impl Finisher {
             guessed: false,
             sparse: false,
             width: None,
+            finished: None,
         };
         let header = self.apart.then(|| Want { part: Part::Header, ..own.clone() });
         [own].into_iter().chain(self.helpers.iter().map(helper)).chain(header)
@@ -118,6 +125,10 @@ impl Finisher {
         };
         let shaped = match (field.place, field.steps) {
             _ if field.encoding == Some(Encoding::Sparse) => self.sparse(stored),
+            (_, 0) if self.arrives_shaped => Partial::whole(stored),
+            (_, steps) if self.arrives_shaped => {
+                stored.within(steps, &mut |steps| self.absent_step.apply(steps))
+            }
             (_, 0) => value(stored, top),
             (Place::Steps, 1) => within(stored, top, step),
             (Place::Steps, _) => within(stored, top, flat_steps),

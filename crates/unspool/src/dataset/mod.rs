@@ -2,6 +2,7 @@
 
 mod batch;
 mod batches;
+mod copying;
 mod cuts;
 mod deferred;
 mod files;
@@ -23,6 +24,7 @@ pub use batches::{ArrowBatches, Batches, Records};
 pub use options::{Infer, Options};
 pub use summary::Summary;
 
+pub(crate) use copying::Copying;
 pub use deferred::Deferred;
 pub use losses::OnError;
 

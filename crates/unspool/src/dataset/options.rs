@@ -36,7 +36,7 @@ pub enum Infer {
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Options {
-    fields: Option<Fields>,
+    pub(super) fields: Option<Fields>,
     infer: Infer,
     undecoded: bool,
     pub(super) on_error: OnError,
@@ -153,7 +153,11 @@ impl Options {
                 .filter(|glance| glance.survey.records > 0 && self.resolver(&files, glance).settles(fields))
         });
         let is_glance = settled.is_some();
-        let sample = settled.map_or_else(|| self.sample(&files, pacing), Ok)?;
+        let mut sample = settled.map_or_else(|| self.sample(&files, pacing), Ok)?;
+        if sample.survey.records == 0 && sample.fault.is_none() {
+            // A footer describes a file with no records too.
+            sample.survey = Sample::glance(&files).survey;
+        }
         let resolved = self.resolver(&files, &sample).schema(self.fields.as_ref());
         let (schema, warnings) = match (resolved, &sample.fault) {
             // With nothing good before the fault, or a name that may lie behind it, the fault is the news.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::cbf::Sequences;
+use super::parquet::RowGroup;
 use super::webdataset::Sample;
 use crate::buffer::Buffer;
 use crate::error::{Error, Partial, Result};
@@ -50,6 +51,7 @@ pub(crate) enum Layout {
     Lines(Vec<u64>),
     Samples(Vec<Sample>),
     Sequences(Sequences),
+    Rows(Arc<RowGroup>),
 }
 
 pub(crate) enum Bytes {
@@ -183,6 +185,7 @@ impl Block {
     fn offset(&self, row: usize) -> u64 {
         match &self.layout {
             Layout::Sequences(sequences) => sequences.offset(row),
+            Layout::Rows(group) => group.offset,
             _ => self.bounds[row],
         }
     }

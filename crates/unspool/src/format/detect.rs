@@ -2,6 +2,7 @@
 
 use super::{FORMATS, Format};
 use crate::error::{Error, Result};
+use crate::sink::UNFINISHED;
 use crate::source::{Compression, Input};
 
 const TEXT: &str = "text";
@@ -78,8 +79,9 @@ fn impostor(head: &[u8]) -> Option<(&'static str, &'static str)> {
             ("a Git LFS pointer", "Fetch the data with `git lfs pull`")
         }
         [b'P', b'K', 3, 4, ..] => ("a zip archive", "Unzip it first"),
-        [b'P', b'A', b'R', b'1', ..] => ("a Parquet file", "Read it with a Parquet reader"),
-
+        _ if head.starts_with(UNFINISHED) => {
+            ("what a write left when it was stopped", "Write the dataset again")
+        }
         _ if text.starts_with(b"<!doctype html") || text.starts_with(b"<html") => {
             ("an HTML page", FAILED_DOWNLOAD)
         }

@@ -4,9 +4,12 @@ mod block;
 mod cbf;
 mod ctf;
 mod detect;
+mod parquet;
 mod streams;
 mod tfrecord;
+mod vectors;
 mod webdataset;
+pub(crate) mod writing;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -14,16 +17,17 @@ use std::sync::Arc;
 pub(crate) use block::{Block, Layout, Opened, Run};
 pub(crate) use detect::{detect, is_data};
 pub(crate) use tfrecord::tfds;
+pub(crate) use webdataset::{KEY_FIELD, Origin, Origins, PLACEHOLDER};
 
 use crate::buffer::Buffer;
 use crate::column::Column;
 use crate::error::{Error, Partial, Result};
 use crate::limits::Limits;
-use crate::schema::{DType, Place, Survey};
+use crate::schema::{DType, Place, Survey, Typed};
 use crate::source::Input;
 
-pub(crate) static FORMATS: [&dyn Format; 4] =
-    [&tfrecord::TfRecord, &webdataset::WebDataset, &cbf::Cbf, &ctf::Ctf];
+pub(crate) static FORMATS: [&dyn Format; 5] =
+    [&tfrecord::TfRecord, &webdataset::WebDataset, &cbf::Cbf, &parquet::Parquet, &ctf::Ctf];
 
 pub(crate) fn named(name: &str) -> Result<&'static dyn Format> {
     FORMATS.into_iter().find(|format| format.name() == name).ok_or_else(|| {
@@ -65,6 +69,8 @@ pub(crate) enum Storage {
     Apart,
     /// Each compressed by itself.
     Packed,
+    /// As columns with a dtype and a shape of their own.
+    Typed,
 }
 
 /// Which bytes of a value are wanted.
@@ -148,4 +154,6 @@ pub(crate) struct Want {
     pub sparse: bool,
     /// The values in each step, if the shape says.
     pub width: Option<usize>,
+    /// The layout that [`Storage::Typed`] gives it in, where nothing is left to decode or to shape.
+    pub finished: Option<Typed>,
 }

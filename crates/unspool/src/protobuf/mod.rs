@@ -20,6 +20,23 @@ pub(crate) fn malformed(cause: &str) -> Error {
     Error::corrupt(format!("malformed protobuf: {cause}"))
 }
 
+/// Adds a tag and a length, or a tag and its number.
+#[inline(always)]
+pub(crate) fn push_head(out: &mut Vec<u8>, tag: u8, size: usize) {
+    if size < 0x80 {
+        out.extend_from_slice(&[tag, size as u8]);
+    } else {
+        out.push(tag);
+        varint::push(out, size as u64);
+    }
+}
+
+/// The bytes of a delimited field whose content has `size`.
+#[inline(always)]
+pub(crate) fn field_size(size: usize) -> usize {
+    1 + varint::size(size as u64) + size
+}
+
 /// Splits off a length and that many bytes.
 #[inline(always)]
 pub(crate) fn delimited(bytes: &[u8]) -> Option<(&[u8], &[u8])> {

@@ -26,6 +26,29 @@ fn read_long(bytes: &[u8]) -> Option<(u64, &[u8])> {
     None
 }
 
+/// The bytes that `value` takes.
+#[inline(always)]
+pub(crate) fn size(value: u64) -> usize {
+    ((value | 1).ilog2() as usize * 9 + 73) / 64
+}
+
+#[inline(always)]
+pub(crate) fn push(out: &mut Vec<u8>, mut value: u64) {
+    if value < 1 << 28 {
+        // Four bytes whatever the length, which a branch could not predict.
+        let (size, end) = (size(value), out.len());
+        let spread =
+            value & 0x7f | (value & 0x3f80) << 1 | (value & 0x1f_c000) << 2 | (value & 0xfe0_0000) << 3;
+        out.extend_from_slice(&(spread as u32 | 0x80_8080 >> (32 - 8 * size)).to_le_bytes());
+        return out.truncate(end + size);
+    }
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
+}
+
 /// How many varints end in `run`.
 #[inline]
 pub(crate) fn count(run: &[u8]) -> usize {

@@ -106,6 +106,12 @@ impl Declaration {
         Self { encoding: Some(Encoding::Raw(Raw::PLAIN)), ..Self::tensor().dtype(dtype).shape(shape) }
     }
 
+    /// Bytes in this encoding, with whatever dtype and shape they show.
+    pub(crate) fn encoded(encoding: Encoding) -> Self {
+        let declaration = Self { encoding: Some(encoding), ..Self::tensor() };
+        if encoding.is_document() { declaration.dtype(DType::Bytes).shape([]) } else { declaration }
+    }
+
     /// An image file as height x width x channels.
     pub fn image(image: Image) -> Self {
         let declaration = Self { encoding: Some(Encoding::Image(image)), ..Self::tensor() };
@@ -153,7 +159,7 @@ impl Declaration {
     }
 
     /// Every stored field that it reads.
-    pub(super) fn stored_parts(&self) -> Vec<String> {
+    pub(crate) fn stored_parts(&self) -> Vec<String> {
         let source = self.source.as_deref().unwrap_or_default();
         let dims = self.dims.iter().flatten().filter_map(Dim::source);
         dims.chain([source]).map(str::to_owned).chain(row_lengths(source, self.steps)).collect()
@@ -186,6 +192,19 @@ impl Fields {
     pub fn declare(mut self, name: &str, declaration: Declaration) -> Self {
         self.0.push((name.to_owned(), declaration));
         self
+    }
+
+    /// The declarations that take their values from `name`, or from a sparse field's part of that name.
+    /// One whose source is not there takes those under its own name, as a schema's renamed field must.
+    pub(crate) fn using(&self, name: &str, is_there: impl Fn(&str) -> bool) -> Vec<&Declaration> {
+        let whole = name.strip_suffix("/indices").or(name.strip_suffix("/values"));
+        let uses = |(own, it): &&(String, Declaration)| {
+            let source = it.source.as_deref().unwrap_or(own);
+            source == name
+                || (own == name && !is_there(source))
+                || (it.encoding == Some(Encoding::Sparse) && Some(source) == whole)
+        };
+        self.0.iter().filter(uses).map(|(_, declaration)| declaration).collect()
     }
 
     /// The declaration of an output name, with its source spelled out.

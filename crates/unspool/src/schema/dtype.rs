@@ -84,6 +84,24 @@ impl DType {
         matches!(self, Self::Bytes | Self::Str)
     }
 
+    pub(crate) fn is_integer(self) -> bool {
+        (Self::Int8 as u8..=Self::UInt64 as u8).contains(&(self as u8))
+    }
+
+    /// The widest of their kind, if they differ. `None` for strings with numbers.
+    pub(crate) fn common(self, other: Self) -> Option<Self> {
+        let both = |is: fn(Self) -> bool| is(self) && is(other);
+        Some(match () {
+            () if self == other => self,
+            () if both(Self::is_string) => Self::Bytes,
+            () if both(|it| it.complex_part().is_some()) => Self::Complex128,
+            () if !both(|it| !it.is_string() && it.complex_part().is_none()) => return None,
+            () if !both(|it| it.is_integer() || it == Self::Bool) => Self::Float64,
+            () if both(|it| it != Self::UInt64) => Self::Int64,
+            () => Self::UInt64,
+        })
+    }
+
     /// The type of each half of a complex number.
     #[doc(hidden)]
     pub fn complex_part(self) -> Option<Self> {

@@ -144,6 +144,11 @@ impl Image {
         Self { flip, ..self }
     }
 
+    /// Whether it asks for something else than what is stored.
+    pub(crate) fn transforms(&self) -> bool {
+        self.size.is_some() || self.flip || !matches!(self.channels, Channels::AsStored | Channels::Count(3))
+    }
+
     pub(crate) fn dims(&self, stored_channels: Dim) -> Vec<Dim> {
         let [height, width] = self.size.map_or([Dim::Any, Dim::Any], |size| size.map(Dim::Fixed));
         let channels = match self.channels {

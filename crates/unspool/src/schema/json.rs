@@ -49,7 +49,7 @@ impl Schema {
     }
 }
 
-fn declaration_json(declaration: &Declaration) -> Value {
+pub(super) fn declaration_json(declaration: &Declaration) -> Value {
     let mut out = json!({"dtype": declaration.dtype.map(DType::name)});
     if let Some(dims) = &declaration.dims {
         let dim = |dim: &Dim| match dim {
@@ -100,7 +100,7 @@ fn declaration_json(declaration: &Declaration) -> Value {
     out
 }
 
-fn declaration(value: &Value) -> Result<Declaration> {
+pub(super) fn declaration(value: &Value) -> Result<Declaration> {
     if let Some(source) = value.as_str() {
         return Ok(Declaration::stored(source));
     }

@@ -7,6 +7,7 @@ mod encoding;
 mod json;
 mod resolve;
 mod survey;
+mod typed;
 
 use std::fmt;
 
@@ -18,8 +19,9 @@ pub use dtype::{DType, Element, Number};
 pub use encoding::{Channels, Fit, Image};
 pub(crate) use encoding::{Encoding, Raw};
 pub(crate) use json::{bytes_of_json, number_of_json};
-pub(crate) use resolve::{Described, Resolver, suggestion};
+pub(crate) use resolve::{Described, LIST_PREFIX, RECORD_FIELD, Resolver, suggestion};
 pub(crate) use survey::{Observed, Place, Stream, Survey};
+pub(crate) use typed::Typed;
 
 use crate::error::{Error, Result};
 use crate::text::{printable, shape_text};

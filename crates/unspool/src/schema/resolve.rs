@@ -7,9 +7,9 @@ use crate::error::{Error, Result};
 use crate::text::{nearest, quoted};
 
 const FILE_FIELD: &str = "__file__";
-const RECORD_FIELD: &str = "record";
+pub(crate) const RECORD_FIELD: &str = "record";
 /// Tells a feature list from a context feature of the same name.
-const LIST_PREFIX: &str = "feature_lists/";
+pub(crate) const LIST_PREFIX: &str = "feature_lists/";
 
 /// What metadata says of fields, by name: complete declarations.
 pub(crate) type Described = BTreeMap<String, Declaration>;
@@ -152,7 +152,10 @@ impl Resolver<'_> {
                 return Err(Error::schema("it has a value for each step")
                     .remedy("Wrap the declaration in steps(...)"));
             }
-            None if steps > base.steps && base.encoding.is_none() => Vec::new(),
+            None if steps > base.steps && base.encoding.is_none() => match &observed.typed {
+                Some(typed) => typed.shape().into_iter().skip(steps).collect(),
+                None => Vec::new(),
+            },
             None => base.dims.unwrap_or_else(|| vec![Dim::Any]),
         };
         let field = Field {
@@ -174,7 +177,14 @@ impl Resolver<'_> {
             guessed_dtype: declaration.dtype.is_none() && self.description(wanted).is_none(),
             guessed_shape: declaration.dims.is_none() && self.description(wanted).is_none(),
         };
-        field.check()?;
+        // A typed container keeps each value's shape, so any of its dimensions can vary.
+        if observed.typed.is_none()
+            || field.encoding.is_some()
+            || field.dims.iter().any(|dim| dim.source().is_some())
+            || field.shape().len() > super::MOST_DIMS
+        {
+            field.check()?;
+        }
         let unknown = |name: &&str| self.survey.records > 0 && self.survey.get(name, Place::Value).is_none();
         let missing = declaration.dims.iter().flatten().filter_map(Dim::source).find(unknown);
         missing.map_or(Ok(field), |name| Err(self.unknown(name)))
@@ -222,6 +232,11 @@ impl Resolver<'_> {
             Some(_) if natural.encoding.is_some_and(|it| it.is_document()) => false,
             Some(dtype) => natural.dtype.is_some_and(DType::is_string) == dtype.is_string(),
         };
+        if let Some(typed) = observed.typed.as_ref().filter(|_| described.is_none()) {
+            let stated = typed.meaning.clone().filter(|it| it.dtype.is_some() && it.dims.is_some());
+            let sniffed = || Some(Declaration { steps: typed.rank(), ..observed.content.declaration()? });
+            return stated.or_else(sniffed).filter(encoded).unwrap_or_else(|| typed.declaration());
+        }
         match described {
             Some(it) if it.encoding.is_none() || encoded(it) => return it.clone(),
             Some(it) => {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::content::Content;
-use super::{DType, Declaration, Dim, Encoding};
+use super::{DType, Declaration, Dim, Encoding, Typed};
 
 /// Where in a record a stored field lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,6 +47,8 @@ impl Stream {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Observed {
     pub stream: Option<Stream>,
+    /// What the container states of it.
+    pub typed: Option<Box<Typed>>,
     /// Records in which the field is not missing.
     pub present: u64,
     pub content: Content,
@@ -86,6 +88,9 @@ impl Observed {
 
     pub fn merge(&mut self, later: &Self) {
         later.stream.into_iter().for_each(|stream| self.see_stream(stream));
+        if let Some(later) = &later.typed {
+            self.typed.get_or_insert_with(|| later.clone()).merge(later);
+        }
         self.present += later.present;
         self.content.merge(&later.content);
         self.first_dtype = self.first_dtype.or(later.first_dtype);
@@ -162,7 +167,7 @@ impl Survey {
     }
 
     pub fn has_streams(&self) -> bool {
-        self.fields.values().any(|observed| observed.stream.is_some())
+        self.fields.values().any(|observed| observed.stream.is_some() || observed.typed.is_some())
     }
 
     pub fn get(&self, name: &str, place: Place) -> Option<&Observed> {

@@ -1,9 +1,37 @@
 //! Writing files so that a crash leaves none half written.
 
+mod deflate;
+mod local;
+mod target;
+
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+pub(crate) use deflate::Deflate;
+pub(crate) use target::Target;
+
+use crate::error::Result;
+
+/// Starts every file that is not yet, or no longer, part of a whole dataset.
+pub(crate) const UNFINISHED: &[u8] = b"unspool did not finish writing here.\n";
+
+/// Where shards are written. None is seen before all are published, and dropping it discards the rest.
+pub(crate) trait Store: Send {
+    /// Ends the current shard, if there is one, and starts the next.
+    fn begin_shard(&mut self) -> Result<()>;
+
+    fn append(&mut self, bytes: &[u8]) -> Result<()>;
+
+    /// Puts the shards in place of all old ones, unless `go_on` fails first. Gives their number.
+    fn publish(&mut self, go_on: &mut dyn FnMut() -> Result<()>) -> Result<usize>;
+}
+
+/// Fails at once if a shard exists that may not be replaced. None of `sources` may.
+pub(crate) fn open(target: &Target, overwrite: bool, sources: Vec<PathBuf>) -> Result<Box<dyn Store>> {
+    Ok(Box::new(local::Local::open(target.clone(), overwrite, sources)?))
+}
 
 /// Gives the file its name only once it is whole. Without `replace`, an existing one is an error.
 pub fn write_whole(path: &Path, bytes: &[u8], replace: bool) -> io::Result<()> {

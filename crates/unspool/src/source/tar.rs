@@ -34,6 +34,13 @@ pub(crate) fn is_header(block: &[u8]) -> bool {
         .is_some_and(|stored| stored == sum(i32::from) || stored == sum(|byte| (byte as i8).into()))
 }
 
+/// The records of a global pax header at the very start.
+pub(crate) fn global_header(mut input: Input) -> Option<Vec<u8>> {
+    let head = Some(input.head()).filter(|head| is_header(head) && head[156] == b'g')?;
+    let mut bytes = vec![0; BLOCK + number(&head[124..136]).filter(|&size| size <= MOST_EXTENSION)? as usize];
+    (input.fill(&mut bytes) == bytes.len()).then(|| bytes.split_off(BLOCK))
+}
+
 fn number(field: &[u8]) -> Option<u64> {
     if field[0] == 0x80 {
         return field[1..].iter().try_fold(0u64, |sum, &byte| sum.checked_mul(256)?.checked_add(byte.into()));

@@ -7,7 +7,7 @@ pub(crate) use header::{PREFIX, header_size};
 use super::Context;
 use super::arrays::{Arrays, decode_each};
 use super::raw::normalise;
-use crate::column::{Array, Column, Data};
+use crate::column::{Array, Column, Data, Items, Value};
 use crate::error::{Error, Partial, Result};
 use crate::schema::{DType, Dim, Encoding, Field, Guess};
 use crate::text::shape_text;
@@ -111,18 +111,32 @@ fn letter(dtype: DType) -> char {
 
 /// The file that `numpy.save` would write.
 pub fn encode_npy(array: &Array<'_>) -> Vec<u8> {
-    let (dtype, shape) = (array.dtype(), shape_text(array.shape()));
-    let order = match dtype.size() {
+    let dtype = array.dtype();
+    file(&format!("{}{}", letter(dtype), dtype.size()), dtype.size(), array.shape(), array.bytes())
+}
+
+/// A vector of texts, unless it has other items or one that ends in NUL, which NumPy would drop.
+pub(super) fn of_texts(items: Items<'_>) -> Option<Vec<u8>> {
+    let text = |item| match item {
+        Value::Str(text) if !text.ends_with('\0') => Some(text),
+        _ => None,
+    };
+    let texts: Vec<&str> = items.map(text).collect::<Option<_>>()?;
+    let width = texts.iter().map(|text| text.chars().count()).max().unwrap_or(0).max(1);
+    let padded =
+        texts.iter().flat_map(|text| text.chars().map(u32::from).chain(std::iter::repeat(0)).take(width));
+    Some(file(&format!("U{width}"), 4, &[texts.len()], bytemuck::cast_slice(&padded.collect::<Vec<u32>>())))
+}
+
+fn file(element: &str, unit: usize, shape: &[usize], bytes: &[u8]) -> Vec<u8> {
+    let order = match unit {
         1 => '|',
         _ if cfg!(target_endian = "big") => '>',
         _ => '<',
     };
-    let header = format!(
-        "{{'descr': '{order}{}{}', 'fortran_order': False, 'shape': {shape}, }}",
-        letter(dtype),
-        dtype.size()
-    );
+    let header =
+        format!("{{'descr': '{order}{element}', 'fortran_order': False, 'shape': {}, }}", shape_text(shape));
     let length = (MAGIC.len() + 4 + header.len() + 1).next_multiple_of(64) - MAGIC.len() - 4;
     let header = format!("{header:<0$}\n", length - 1);
-    [MAGIC, &[1, 0], &(length as u16).to_le_bytes(), header.as_bytes(), array.bytes()].concat()
+    [MAGIC, &[1, 0], &(length as u16).to_le_bytes(), header.as_bytes(), bytes].concat()
 }

@@ -3,10 +3,12 @@
 mod chunks;
 mod header;
 mod parser;
+mod writer;
 
 use std::sync::Arc;
 
 pub(super) use chunks::Sequences;
+pub(super) use writer::WRITABLE;
 
 use super::{Block, Format, Framer, Layout, Opened, Parser, Request, Run};
 use crate::buffer::Buffer;

@@ -4,8 +4,11 @@ mod line;
 mod lines;
 mod parser;
 mod survey;
+mod writer;
 
 use std::sync::Arc;
+
+pub(super) use writer::WRITABLE;
 
 use super::{Format, Framer, Opened, Parser, Request, Run};
 use crate::buffer::Buffer;

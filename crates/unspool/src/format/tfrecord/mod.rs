@@ -5,8 +5,11 @@ mod example;
 mod frames;
 mod resync;
 pub(crate) mod tfds;
+mod writer;
 
 use std::sync::Arc;
+
+pub(super) use writer::WRITABLE;
 
 use super::{Format, Framer, Opened, Parser, Request, Run};
 use crate::buffer::Buffer;

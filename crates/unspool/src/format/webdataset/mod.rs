@@ -1,13 +1,17 @@
 //! WebDataset: tar archives in which the members with one key are a sample.
 
 mod members;
+mod naming;
 mod parser;
 mod samples;
 mod survey;
+mod writer;
 
 use std::sync::Arc;
 
+pub(crate) use naming::{Origin, Origins, PLACEHOLDER};
 pub(super) use samples::Sample;
+pub(super) use writer::WRITABLE;
 
 use super::{Format, Framer, Opened, Parser, Request, Run, Storage};
 use crate::buffer::Buffer;
@@ -16,7 +20,7 @@ use crate::limits::Limits;
 use crate::schema::Survey;
 use crate::source::{Input, tar};
 
-const KEY_FIELD: &str = "__key__";
+pub(crate) const KEY_FIELD: &str = "__key__";
 
 pub(super) struct WebDataset;
 

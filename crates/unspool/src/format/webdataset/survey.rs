@@ -37,7 +37,7 @@ pub(super) fn survey(run: &Run, limits: &Limits, scratch: &mut Buffer) -> Partia
 }
 
 /// What the extension alone says.
-fn named(field: &str) -> Option<Guess> {
+pub(super) fn named(field: &str) -> Option<Guess> {
     let extension = packing(field).map_or(field, |(inner, _)| inner).rsplit('.').next()?;
     let (encoding, dtype) = match extension {
         "txt" | "text" | "transcript" => (Encoding::Text, DType::Str),

@@ -1,0 +1,161 @@
+//! Writing datasets, Arrow streams and dicts.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
+
+use arrow_array::ffi_stream::{RecordBatchStreamReader, FFI_ArrowArrayStream};
+use pyo3::exceptions::{PyRuntimeError, PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::sync::MutexExt;
+use pyo3::types::{PyCapsule, PyDict};
+use unspool::Fields;
+use unspool::internal::{Rows, Watch, WriteOptions, Written};
+
+use crate::dataset::Dataset;
+use crate::errors::{to_python, warn_of};
+use crate::gather::{Fault, gather};
+use crate::iterators::PATIENCE;
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Settings {
+    /// Declarations as JSON.
+    fields: Option<String>,
+    format: Option<String>,
+    shard_size: Option<u64>,
+    shard_records: Option<u64>,
+    overwrite: bool,
+    threads: Option<usize>,
+}
+
+impl Settings {
+    fn options(self) -> PyResult<WriteOptions> {
+        let Self { fields, format, shard_size, shard_records, overwrite, threads } = self;
+        let fields = fields.as_deref().map(Fields::from_json).transpose().map_err(to_python)?;
+        Ok(WriteOptions { format, fields, text: Vec::new(), shard_size, shard_records, overwrite, threads })
+    }
+}
+
+/// Works without Python's lock, and takes it now and then for signals and warnings.
+fn watched<T: Send>(
+    py: Python<'_>,
+    work: impl FnOnce(Watch<'_>) -> unspool::Result<T> + Send,
+) -> PyResult<unspool::Result<T>> {
+    let (mut raised, mut looked) = (None, Instant::now());
+    let outcome = py.detach(|| {
+        work(&mut |_, losses| {
+            if !losses.is_empty() || looked.elapsed() >= PATIENCE {
+                looked = Instant::now();
+                raised = Python::attach(|py| py.check_signals().and_then(|()| warn_of(py, losses))).err();
+            }
+            raised.is_none()
+        })
+    });
+    raised.map_or(Ok(outcome), Err)
+}
+
+fn files(written: unspool::Result<Written>) -> PyResult<Vec<OsString>> {
+    Ok(written.map_err(to_python)?.files.into_iter().map(PathBuf::into_os_string).collect())
+}
+
+/// With `may_retry`, `None` says that the schema must first be inferred from all records.
+#[pyfunction]
+pub fn write_dataset(
+    py: Python<'_>,
+    target: PathBuf,
+    dataset: &Dataset,
+    settings: Settings,
+    may_retry: bool,
+) -> PyResult<Option<Vec<OsString>>> {
+    let options = settings.options()?;
+    match watched(py, |watch| options.dataset(&target, &dataset.0, u64::MAX, watch))? {
+        Err(error) if may_retry && error.outgrew_sample() => Ok(None),
+        written => files(written).map(Some),
+    }
+}
+
+#[pyfunction]
+pub fn write_arrow(
+    target: PathBuf,
+    capsule: &Bound<'_, PyCapsule>,
+    settings: Settings,
+) -> PyResult<Vec<OsString>> {
+    let pointer = capsule.pointer_checked(Some(c"arrow_array_stream"))?.cast::<FFI_ArrowArrayStream>();
+    #[expect(unsafe_code)]
+    // SAFETY: a capsule of this name holds such a stream. It is moved out, and marked there as released.
+    let stream = unsafe { RecordBatchStreamReader::from_raw(pointer.as_ptr()) };
+    let stream = stream
+        .map_err(|error| PyTypeError::new_err(format!("this is no Arrow stream of records: {error}")))?;
+    let options = settings.options()?;
+    files(watched(capsule.py(), |watch| options.arrow(&target, stream, watch))?)
+}
+
+/// Takes dicts. After any failure it has discarded all, and takes no more.
+#[pyclass(frozen, module = "unspool._native")]
+pub struct Writer {
+    /// The number of each key's field, or `None` if it is left out.
+    numbers: Py<PyDict>,
+    rows: Mutex<Option<Rows>>,
+}
+
+impl Writer {
+    fn add(&self, rows: &mut Rows, record: &Bound<'_, PyDict>) -> PyResult<()> {
+        let (py, numbers) = (record.py(), self.numbers.bind(record.py()));
+        for (key, value) in record {
+            let number = match numbers.get_item(&key)? {
+                Some(known) => known.extract()?,
+                None => {
+                    let wrong =
+                        |_| PyTypeError::new_err(format!("the keys of a record are strings, not {key:?}"));
+                    let number = rows.add(key.extract().map_err(wrong)?).map_err(to_python)?;
+                    numbers.set_item(&key, number)?;
+                    number
+                }
+            };
+            match number.map(|number| gather(rows, number, &value)) {
+                Some(Err(Fault::Engine(error))) => {
+                    return Err(to_python(rows.locate(error, &key.to_string())));
+                }
+                Some(Err(Fault::Python(error))) if error.is_instance_of::<PyTypeError>(py) => {
+                    return Err(PyTypeError::new_err(format!("field {key:?}: {}", error.value(py))));
+                }
+                Some(Err(Fault::Python(error))) => return Err(error),
+                _ => {}
+            }
+        }
+        if rows.end_record() { watched(py, |watch| rows.flush(watch))?.map_err(to_python) } else { Ok(()) }
+    }
+
+    fn rows(&self, py: Python<'_>) -> std::sync::MutexGuard<'_, Option<Rows>> {
+        self.rows.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[pymethods]
+impl Writer {
+    #[new]
+    fn new(py: Python<'_>, target: PathBuf, settings: Settings) -> PyResult<Self> {
+        let rows = settings.options()?.rows(&target).map_err(to_python)?;
+        Ok(Self { numbers: PyDict::new(py).unbind(), rows: Mutex::new(Some(rows)) })
+    }
+
+    fn write(&self, record: &Bound<'_, PyDict>) -> PyResult<()> {
+        let mut slot = self.rows(record.py());
+        let rows =
+            slot.as_mut().ok_or_else(|| PyValueError::new_err("this writer is closed, or has failed"))?;
+        self.add(rows, record).inspect_err(|_| *slot = None)
+    }
+
+    fn close(&self, py: Python<'_>) -> PyResult<Vec<OsString>> {
+        let failed = || PyRuntimeError::new_err("nothing was written, because an earlier call failed");
+        let rows = self.rows(py).take().ok_or_else(failed)?;
+        py.check_signals()?;
+        files(watched(py, |watch| rows.finish(watch))?)
+    }
+
+    fn discard(&self, py: Python<'_>) {
+        *self.rows(py) = None;
+    }
+}

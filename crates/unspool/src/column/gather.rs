@@ -1,0 +1,278 @@
+//! A column from values that come one at a time, and whose dtype and shape show only as they do.
+
+use super::{Column, mark};
+use crate::buffer::Buffer;
+use crate::error::{Error, Partial, Result};
+use crate::schema::{DType, Dim, Element};
+use crate::text::counted;
+
+const MOST_DEPTH: usize = 30;
+
+/// The structure of the values, each list before its items.
+#[derive(Clone, Copy, PartialEq)]
+enum Node {
+    Missing,
+    /// Elements in a shape, whose sizes are the next in `sizes`. A regular list becomes one.
+    Array {
+        rank: usize,
+    },
+    List {
+        len: usize,
+    },
+}
+
+/// Takes the values of one field.
+#[derive(Default)]
+pub struct Gatherer {
+    /// Of the elements so far, and of the first array that had none.
+    dtype: Option<DType>,
+    hint: Option<DType>,
+    values: Buffer,
+    string_ends: Vec<i64>,
+    nodes: Vec<Node>,
+    sizes: Vec<usize>,
+    depth: usize,
+    pub(crate) rows: usize,
+    /// Whether any value was a list, and any an array of float64: Python's own floats are not.
+    pub(crate) had_list: bool,
+    pub(crate) had_float64: bool,
+    /// Whether the text is JSON.
+    pub(crate) is_json: bool,
+}
+
+/// The rows that were gathered.
+pub(crate) struct Gathered {
+    /// With every dimension open.
+    pub column: Column,
+    /// What all rows have in common.
+    pub shape: Vec<Dim>,
+    /// Whether anything showed the dtype.
+    pub has_dtype: bool,
+}
+
+impl Gatherer {
+    #[inline]
+    fn add(&mut self, node: Node) {
+        self.nodes.push(node);
+        self.rows += usize::from(self.depth == 0);
+    }
+
+    /// Adds a missing value.
+    #[inline]
+    pub fn missing(&mut self) {
+        self.add(Node::Missing);
+    }
+
+    /// Adds a number whose width nobody chose.
+    #[inline]
+    pub fn number<T: Element>(&mut self, value: T) -> Result<()> {
+        self.add(Node::Array { rank: 0 });
+        self.elements(T::DTYPE, bytemuck::bytes_of(&value))
+    }
+
+    /// Adds an array of native-endian elements.
+    pub fn array(&mut self, dtype: DType, shape: &[usize], bytes: &[u8]) -> Result<()> {
+        self.add(Node::Array { rank: shape.len() });
+        self.sizes.extend(shape);
+        if bytes.is_empty() {
+            self.hint.get_or_insert(dtype);
+            return super::check_extent(shape.iter().copied(), 0);
+        }
+        self.had_float64 |= dtype == DType::Float64;
+        self.elements(dtype, bytes)
+    }
+
+    #[inline]
+    fn elements(&mut self, dtype: DType, bytes: &[u8]) -> Result<()> {
+        if *self.dtype.get_or_insert(dtype) == dtype {
+            self.values.extend(bytes);
+            return Ok(());
+        }
+        let (own, common) = self.widen(dtype)?;
+        let cast = |dtype, values| Column::scalars(dtype, values).cast_exactly(common).into_result();
+        if own != common {
+            let widened = cast(own, std::mem::take(&mut self.values))?;
+            self.values.extend(widened.values().map_or(&[][..], |values| values));
+        }
+        self.values.extend(cast(dtype, Buffer::copy_of(bytes))?.values().map_or(&[][..], |values| values));
+        Ok(())
+    }
+
+    /// The dtype so far, and the one from now on.
+    #[cold]
+    fn widen(&mut self, dtype: DType) -> Result<(DType, DType)> {
+        let own = self.dtype.unwrap_or(dtype);
+        let mixed = || Error::schema(format!("it has {dtype} where earlier values have {own}"));
+        Ok((own, *self.dtype.insert(own.common(dtype).ok_or_else(mixed)?)))
+    }
+
+    /// Adds bytes, which are UTF-8 if `text`.
+    #[inline]
+    pub fn string(&mut self, text: bool, bytes: &[u8]) -> Result<()> {
+        let dtype = if text { DType::Str } else { DType::Bytes };
+        if self.dtype != Some(dtype) {
+            self.widen(dtype)?;
+        }
+        self.add(Node::Array { rank: 0 });
+        self.values.extend(bytes);
+        self.string_ends.push(self.values.len() as i64);
+        Ok(())
+    }
+
+    /// Adds a JSON document.
+    pub fn json(&mut self, text: &str) -> Result<()> {
+        self.is_json = true;
+        self.string(true, text.as_bytes())
+    }
+
+    /// Adds a list, whose items `fill` adds and counts.
+    pub fn list<E: From<Error>>(
+        &mut self,
+        fill: impl FnOnce(&mut Self) -> Result<usize, E>,
+    ) -> Result<(), E> {
+        if self.depth == MOST_DEPTH {
+            return Err(Error::schema("a value has at most 30 dimensions").into());
+        }
+        let (at, sizes_at) = (self.nodes.len(), self.sizes.len());
+        self.add(Node::Missing);
+        (self.had_list, self.depth) = (true, self.depth + 1);
+        let len = fill(self)?;
+        self.depth -= 1;
+        let (items, sizes) = (&self.nodes[at + 1..], &self.sizes[sizes_at..]);
+        self.nodes[at] = match items.first().copied().unwrap_or(Node::Array { rank: 0 }) {
+            first @ Node::Array { rank }
+                if items.iter().all(|item| *item == first)
+                    && sizes[rank..] == sizes[..sizes.len() - rank] =>
+            {
+                self.nodes.truncate(at + 1);
+                self.sizes.truncate(sizes_at + rank);
+                self.sizes.insert(sizes_at, len);
+                Node::Array { rank: rank + 1 }
+            }
+            _ => Node::List { len },
+        };
+        Ok(())
+    }
+
+    /// Bytes of memory in use.
+    pub(crate) fn size(&self) -> usize {
+        self.values.len()
+            + size_of::<Node>() * self.nodes.len()
+            + 8 * (self.sizes.len() + self.string_ends.len())
+    }
+
+    /// Gives up the rows. Where they leave the dtype or the rank open, these count.
+    pub(crate) fn take(&mut self, dtype: Option<DType>, least_rank: usize) -> Partial<Gathered> {
+        let known = self.dtype.or(dtype).or(self.hint);
+        let (mut levels, mut rank, mut open) = (0, 0, Vec::new());
+        for node in &self.nodes {
+            let depth = open.len();
+            open.last_mut().into_iter().for_each(|left| *left -= 1);
+            match *node {
+                Node::Missing => {}
+                Node::Array { rank: own } => rank = rank.max(depth + own),
+                Node::List { len } => open.push(len),
+            }
+            levels = levels.max(open.len());
+            while open.pop_if(|left| *left == 0).is_some() {}
+        }
+        let rank = rank.max(levels).max(if self.dtype.is_none() { least_rank } else { 0 });
+        // TensorFlow wants a kind even for an empty list.
+        let dtype = known.unwrap_or(if rank > 0 { DType::Int64 } else { DType::Bytes });
+        let levels = if dtype.is_string() { rank } else { levels };
+        let mut placer = Placer {
+            nodes: self.nodes.iter(),
+            sizes: &self.sizes,
+            levels: vec![(vec![0], Vec::new()); levels + 1],
+            shapes: Vec::new(),
+            seen: vec![None; rank],
+        };
+        let fault = (0..self.rows).find_map(|row| Some((row, placer.node(0).err()?)));
+        let Placer { levels: mut lists, shapes, seen, .. } = placer;
+        let values = std::mem::take(&mut self.values);
+        let flat = match dtype.is_string() {
+            true => Column::strings(dtype == DType::Str, values, [&[0], &self.string_ends[..]].concat()),
+            false => Column::scalars(dtype, values),
+        };
+        let wrap = |items, (ends, missing)| {
+            let mut list = Column::list(ends, items).with_missing(missing);
+            list.truncate(usize::MAX);
+            list
+        };
+        let cells = lists.pop().into_iter().fold(flat, wrap).shaped(&vec![Dim::Any; rank - levels], shapes);
+        let mut column = lists.into_iter().rev().fold(cells, wrap);
+        column.truncate(fault.as_ref().map_or(usize::MAX, |fault| fault.0));
+        (self.dtype, self.hint, self.rows) = (None, None, 0);
+        self.nodes.clear();
+        self.sizes.clear();
+        self.string_ends.clear();
+        let shape =
+            seen.into_iter().map(|dim| dim.filter(|dim| *dim != Dim::Fixed(0)).unwrap_or(Dim::Any)).collect();
+        Partial {
+            good: Gathered { column, shape, has_dtype: known.is_some() },
+            fault: fault.map(|fault| fault.1),
+        }
+    }
+}
+
+/// Lays nodes out as levels of lists around arrays of one rank.
+struct Placer<'a> {
+    nodes: std::slice::Iter<'a, Node>,
+    sizes: &'a [usize],
+    /// The ends and the missing flags of each level. The last has the arrays, and counts elements.
+    levels: Vec<(Vec<i64>, Vec<bool>)>,
+    shapes: Vec<i64>,
+    /// For each axis.
+    seen: Vec<Option<Dim>>,
+}
+
+impl Placer<'_> {
+    fn node(&mut self, depth: usize) -> Result<()> {
+        match self.nodes.next() {
+            Some(&Node::List { len }) => {
+                self.see(depth, len);
+                (0..len).try_for_each(|_| self.node(depth + 1))?;
+                self.end(depth, len);
+            }
+            Some(&Node::Array { rank }) => {
+                let shape = self.sizes.split_off(..rank).unwrap_or_default();
+                if depth + rank < self.seen.len() && !shape.contains(&0) {
+                    let (own, most) = (counted(depth + rank, "dimension"), self.seen.len());
+                    return Err(Error::schema(format!("it has {own} where other values have {most}")));
+                }
+                shape.iter().enumerate().for_each(|(axis, &size)| self.see(depth + axis, size));
+                self.array(depth, shape);
+            }
+            _ => {
+                let (ends, missing) = &mut self.levels[depth];
+                mark(missing, ends.len() - 1);
+                self.array(depth, &[0]);
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn array(&mut self, depth: usize, shape: &[usize]) {
+        if depth + 1 < self.levels.len() {
+            (0..shape[0]).for_each(|_| self.array(depth + 1, &shape[1..]));
+            return self.end(depth, shape[0]);
+        }
+        let sizes = shape.iter().map(|&size| size as i64).chain(std::iter::repeat(0));
+        self.shapes.extend(sizes.take(self.seen.len() - depth));
+        self.end(depth, shape.iter().product());
+    }
+
+    #[inline]
+    fn end(&mut self, depth: usize, len: usize) {
+        let ends = &mut self.levels[depth].0;
+        ends.push(ends[ends.len() - 1] + len as i64);
+    }
+
+    fn see(&mut self, axis: usize, size: usize) {
+        let seen = self.seen[axis].get_or_insert(Dim::Fixed(size));
+        if *seen != Dim::Fixed(size) {
+            *seen = Dim::Any;
+        }
+    }
+}

@@ -1,0 +1,266 @@
+//! Arrow arrays as columns. A struct gives a field for each member, named `struct/member`.
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{
+    ByteArrayType, Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type, DecimalType,
+};
+use arrow_array::{Array, GenericByteArray, GenericListArray, OffsetSizeTrait};
+use arrow_buffer::{ArrowNativeType, NullBuffer};
+use arrow_schema::{DataType, Field};
+use serde_json::Value as Json;
+
+use super::{Column, Data, row_span};
+use crate::buffer::Buffer;
+use crate::error::{Error, Result};
+use crate::schema::{DType, Declaration, Dim, Encoding, Typed};
+
+/// The key of our note in the metadata of an Arrow field.
+pub(crate) const NOTE: &str = "unspool";
+
+type Imported = Vec<(Typed, Column)>;
+
+/// The fields that one Arrow column holds. An array without rows gives them too.
+pub(crate) fn import(field: &Field, array: &dyn Array) -> Result<Imported> {
+    let mut imported =
+        convert(field, field.name(), array, None).map_err(|error| error.in_field(field.name()))?;
+    imported.iter_mut().for_each(|(typed, _)| typed.is_feature_list = typed.steps > 0);
+    let note = field.metadata().get(NOTE).and_then(|note| serde_json::from_str(note).ok());
+    if let Some(noted) = note.and_then(|note| Typed::of_note(field.name(), &note)) {
+        if noted.is_sparse
+            && let [(_, indices), (_, values)] = &imported[..]
+        {
+            let joined = Column::of_sparse_parts(
+                indices.clone(),
+                values.clone(),
+                noted.dims.first().and_then(Dim::fixed),
+            );
+            let column = joined.into_result().map_err(|error| error.in_field(field.name()))?;
+            return Ok(vec![(Typed { is_feature_list: true, ..column.typed(field.name()) }, column)]);
+        }
+        adopt(noted, &mut imported);
+    }
+    Ok(imported)
+}
+
+/// Takes what the note says beyond the type, unless another program has changed the column since.
+fn adopt(noted: Typed, imported: &mut Imported) {
+    let [(typed, column)] = &mut imported[..] else { return };
+    if noted.dtype.complex_part() == Some(typed.dtype) && typed.rank() == noted.rank() + 1 {
+        pair_up(column, noted.dtype);
+    }
+    let (shape, claimed) = (column.shape(), noted.shape());
+    let agrees = shape.len() == claimed.len()
+        && shape.iter().zip(&claimed).all(|(own, dim)| own == dim || *own == Dim::Any);
+    if agrees && !noted.is_sparse && noted.dtype == column.dtype() {
+        *typed = Typed { clock: typed.clock.take(), ..noted };
+    } else {
+        typed.dtype = column.dtype();
+        typed.dims = shape[typed.steps..].to_vec();
+    }
+}
+
+/// Takes a last dimension of 2 for the parts of complex numbers.
+fn pair_up(column: &mut Column, complex: DType) {
+    match &mut column.data {
+        Data::List { items, .. } => pair_up(items, complex),
+        Data::Dense { dtype, shape, .. } if shape.last() == Some(&2) => {
+            shape.pop();
+            *dtype = complex;
+        }
+        _ => {}
+    }
+}
+
+fn convert(field: &Field, name: &str, array: &dyn Array, outer: Option<&NullBuffer>) -> Result<Imported> {
+    let nulls = NullBuffer::union(outer, array.logical_nulls().as_ref());
+    let missing = || nulls.as_ref().map_or(Vec::new(), |nulls| nulls.iter().map(|valid| !valid).collect());
+    let extension = field.extension_type_name();
+    let options: Json =
+        field.extension_type_metadata().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    if options["permutation"].as_array().is_some_and(|axes| !axes.is_sorted_by_key(Json::as_u64)) {
+        return Err(Error::format("tensors with permuted dimensions are not supported"));
+    }
+    // Wraps each field of the items in one more dimension.
+    let around = |items: Imported, dim: Dim, wrap: &dyn Fn(Column) -> Result<Column>| {
+        let one = |(inner, items): (Typed, Column)| {
+            let column = wrap(items)?.with_missing(missing()).cleared();
+            let mut typed = column.typed(&inner.name);
+            if inner.steps == 0 && !inner.dims.contains(&Dim::Any) && inner.dtype.is_string() {
+                (typed.steps, typed.dims) = (0, [vec![dim.clone()], inner.dims].concat());
+            }
+            Ok((typed, column))
+        };
+        items.into_iter().map(one).collect()
+    };
+    let listed = |(offsets, item, items): (Vec<i64>, &Field, &dyn Array)| {
+        let range = offsets[0] as usize..offsets[offsets.len() - 1] as usize;
+        let items = convert(item, name, &*items.slice(range.start, range.len()), None)?;
+        around(items, Dim::Any, &|items| {
+            Ok(Column::list(offsets.iter().map(|end| end - offsets[0]).collect(), items))
+        })
+    };
+    let column = match array.data_type() {
+        DataType::List(item) => return listed(parts(array.as_list::<i32>(), item)),
+        DataType::LargeList(item) => return listed(parts(array.as_list::<i64>(), item)),
+        DataType::Map(item, _) => {
+            let map = array.as_map();
+            return listed((
+                map.value_offsets().iter().map(|&end| end.into()).collect(),
+                item,
+                map.entries(),
+            ));
+        }
+        DataType::FixedSizeList(item, size) => {
+            let (size, len) = (*size as usize, array.len());
+            let items = convert(item, name, array.as_fixed_size_list().values(), None)?;
+            let shape = serde_json::from_value(options["shape"].clone()).ok().filter(|shape: &Vec<usize>| {
+                shape.iter().try_fold(1usize, |count, &size| count.checked_mul(size)) == Some(size)
+            });
+            let shape = shape.unwrap_or(vec![size]);
+            return around(items, Dim::Fixed(size), &|items| fixed(items, len, &shape, nulls.as_ref()));
+        }
+        DataType::Dictionary(..) => {
+            let dictionary = array.as_any_dictionary();
+            let plain = arrow_select::take::take(dictionary.values(), dictionary.keys(), None);
+            return convert(field, name, &*plain.map_err(|error| Error::corrupt(error.to_string()))?, outer);
+        }
+        DataType::Struct(members) => {
+            // Hugging Face keeps a file as its `bytes` and its `path`.
+            let is_file =
+                members.len() == 2 && ["bytes", "path"].iter().all(|name| members.find(name).is_some());
+            let mut all = Vec::new();
+            for (member, array) in members.iter().zip(array.as_struct().columns()) {
+                let own = if is_file && member.name() == "bytes" {
+                    name.to_owned()
+                } else {
+                    format!("{name}/{}", member.name())
+                };
+                all.extend(convert(member, &own, array, nulls.as_ref())?);
+            }
+            if extension != Some("arrow.variable_shape_tensor") {
+                return Ok(all);
+            }
+            tensors(all).ok_or_else(|| Error::corrupt("a tensor's elements and its shape disagree"))?
+        }
+        _ => scalars(array)?,
+    };
+    let column = column.with_missing(missing()).cleared();
+    let mut typed = column.typed(name);
+    typed.clock = Some(array.data_type().clone()).filter(DataType::is_temporal);
+    if extension == Some("arrow.json") {
+        typed.meaning = Some(Declaration::encoded(Encoding::Json));
+    }
+    Ok(vec![(typed, column)])
+}
+
+fn parts<'a, O: OffsetSizeTrait>(
+    list: &'a GenericListArray<O>,
+    item: &'a Field,
+) -> (Vec<i64>, &'a Field, &'a dyn Array) {
+    (list.value_offsets().iter().map(|end| end.as_usize() as i64).collect(), item, list.values())
+}
+
+fn fixed(items: Column, len: usize, outer: &[usize], nulls: Option<&NullBuffer>) -> Result<Column> {
+    let size: usize = outer.iter().product();
+    let Data::Dense { dtype, shape, values } = items.data else {
+        return Ok(Column::list((0..=len).map(|row| (row * size) as i64).collect(), items));
+    };
+    let is_gap =
+        |(item, &missing): (usize, &bool)| missing && nulls.is_none_or(|nulls| nulls.is_valid(item / size));
+    if items.missing.iter().enumerate().any(is_gap) {
+        return Err(Error::format("a list of fixed size has a null in it, which an array cannot show")
+            .remedy("Cast the column to a plain list"));
+    }
+    Ok(Column::of(len, Data::Dense { dtype, shape: [outer, &shape].concat(), values }))
+}
+
+/// From the members of a variable-shape tensor.
+fn tensors(members: Imported) -> Option<Column> {
+    let [(_, mut data), (_, shapes)] = members.try_into().ok()?;
+    let complex = if data.dtype() == DType::Float32 { DType::Complex64 } else { DType::Complex128 };
+    if complex.complex_part() == Some(data.dtype()) {
+        pair_up(&mut data, complex);
+    }
+    let &[Dim::Fixed(rank)] = &shapes.shape()[..] else { return None };
+    let shapes: Vec<i64> = shapes.elements::<i32>()?.iter().map(|&size| size.into()).collect();
+    let fits = |row: usize| {
+        let shape = shapes[row * rank..][..rank].iter().map(|&size| usize::try_from(size).ok());
+        let count = shape.clone().try_fold(1usize, |count, size| count.checked_mul(size?))?;
+        super::check_extent(shape.flatten(), count).ok()?;
+        Some(count == row_span(data.offsets()?, row).len())
+    };
+    let is_sound = data.shape() == [Dim::Any]
+        && !data.leaf().any_missing()
+        && (0..data.len).all(|row| data.is_missing(row) || fits(row) == Some(true));
+    is_sound.then(|| data.shaped(&vec![Dim::Any; rank], shapes))
+}
+
+fn scalars(array: &dyn Array) -> Result<Column> {
+    use DataType as T;
+    let dtype = match array.data_type() {
+        T::Null => return Ok(Column::strings(false, Buffer::default(), vec![0; array.len() + 1])),
+        T::Boolean => {
+            let bytes: Vec<u8> = array.as_boolean().values().iter().map(u8::from).collect();
+            return Ok(Column::scalars(DType::Bool, Buffer::copy_of(&bytes)));
+        }
+        T::Binary => return Ok(strings(false, array.as_binary::<i32>())),
+        T::LargeBinary => return Ok(strings(false, array.as_binary::<i64>())),
+        T::Utf8 => return Ok(strings(true, array.as_string::<i32>())),
+        T::LargeUtf8 => return Ok(strings(true, array.as_string::<i64>())),
+        T::BinaryView => {
+            return Ok(Column::of_strings(
+                false,
+                array.as_binary_view().iter().map(Option::unwrap_or_default),
+            ));
+        }
+        T::Utf8View => {
+            return Ok(Column::of_strings(true, array.as_string_view().iter().map(Option::unwrap_or_default)));
+        }
+        T::FixedSizeBinary(_) => {
+            return Ok(Column::of_strings(
+                false,
+                array.as_fixed_size_binary().iter().map(Option::unwrap_or_default),
+            ));
+        }
+        T::Decimal32(..) => return Ok(digits::<Decimal32Type>(array)),
+        T::Decimal64(..) => return Ok(digits::<Decimal64Type>(array)),
+        T::Decimal128(..) => return Ok(digits::<Decimal128Type>(array)),
+        T::Decimal256(..) => return Ok(digits::<Decimal256Type>(array)),
+        T::Int8 => DType::Int8,
+        T::Int16 => DType::Int16,
+        T::Int32 | T::Date32 | T::Time32(_) => DType::Int32,
+        T::Int64 | T::Date64 | T::Time64(_) | T::Timestamp(..) | T::Duration(_) => DType::Int64,
+        T::UInt8 => DType::UInt8,
+        T::UInt16 => DType::UInt16,
+        T::UInt32 => DType::UInt32,
+        T::UInt64 => DType::UInt64,
+        T::Float16 => DType::Float16,
+        T::Float32 => DType::Float32,
+        T::Float64 => DType::Float64,
+        other => {
+            return Err(Error::format(format!("the Arrow type {other} is not supported"))
+                .remedy("Select the other fields"));
+        }
+    };
+    let data = array.to_data();
+    let bytes = &data.buffers()[0][data.offset() * dtype.size()..][..data.len() * dtype.size()];
+    Ok(Column::scalars(dtype, Buffer::copy_of(bytes)))
+}
+
+fn strings<T: ByteArrayType>(text: bool, array: &GenericByteArray<T>) -> Column {
+    let ends = array.value_offsets();
+    let (start, end) = (ends[0].as_usize(), ends[array.len()].as_usize());
+    let offsets = ends.iter().map(|end| (end.as_usize() - start) as i64).collect();
+    Column::strings(text, Buffer::copy_of(&array.value_data()[start..end]), offsets)
+}
+
+/// No dtype holds a decimal exactly, but text does.
+fn digits<T: DecimalType>(array: &dyn Array) -> Column {
+    let array = array.as_primitive::<T>();
+    Column::of_strings(true, (0..array.len()).map(|row| array.value_as_string(row)))
+}
+
+/// The rows to take next for about `size` bytes, after `rows` took `taken`.
+pub(crate) fn next_slice(rows: usize, taken: usize, size: usize) -> usize {
+    (rows.saturating_mul(size) / taken.max(1)).clamp(1, rows.max(1) * 8)
+}

@@ -1,0 +1,240 @@
+//! Reading a file's footer, and then any rows of one column of any row group.
+
+use std::collections::HashMap;
+use std::io::{self, BufReader, Read};
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, OnceLock};
+
+use arrow_array::new_empty_array;
+use arrow_schema::FieldRef;
+use bytes::Bytes;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
+use parquet::file::reader::{ChunkReader, Length};
+use serde_json::Value as Json;
+
+use super::MAGIC;
+use crate::column::{Column, import};
+use crate::error::{Error, Result};
+use crate::limits::Limits;
+use crate::schema::{DType, Typed};
+use crate::source::Seekable;
+
+/// Bytes and rows of one column that are decoded at a time.
+const DECODED_SIZE: u64 = 1 << 20;
+const MOST_DECODED_ROWS: u64 = 4096;
+
+pub(super) struct Footer {
+    file: Pages,
+    metadata: ArrowReaderMetadata,
+    pub roots: Vec<Root>,
+    /// The root that has each field, and which of its fields it is.
+    pub places: HashMap<String, (usize, usize)>,
+}
+
+/// A column at the top of the schema.
+pub(super) struct Root {
+    pub arrow: FieldRef,
+    /// Several if it has structs in it. One of a type that is not supported fails only when it is read.
+    pub fields: Vec<Typed>,
+    leaves: Range<usize>,
+    /// Whether its first values are bytes that show no encoding.
+    pub is_plain: OnceLock<bool>,
+}
+
+impl Footer {
+    pub fn read(file: Seekable, limits: &Limits) -> Result<Self> {
+        let mut end = [0; 4];
+        file.read_at(&mut end[..file.size.min(4) as usize], file.size.saturating_sub(4))?;
+        match &end[..] {
+            MAGIC if file.size >= 12 => {}
+            b"PARE" => return Err(Error::format("the Parquet file is encrypted, which is not supported")),
+            _ => {
+                return Err(Error::damaged(
+                    "the file is cut short, or other bytes follow it: it does not end in a footer",
+                ));
+            }
+        }
+        let file = Pages { file, fault: Arc::default() };
+        let metadata = file.guarded("the footer", || ArrowReaderMetadata::load(&file, Default::default()))?;
+        let (schema, stored) = (metadata.parquet_schema(), metadata.metadata());
+        limits.check_fields(schema.num_columns())?;
+        let is_sound = |group: &RowGroupMetaData| {
+            let holds =
+                |it: &ColumnChunkMetaData| it.num_values() >= group.num_rows() && it.uncompressed_size() >= 0;
+            group.num_rows() >= 0 && group.columns().iter().all(holds)
+        };
+        let rows: i128 = stored.row_groups().iter().map(|group| i128::from(group.num_rows())).sum();
+        if !stored.row_groups().iter().all(is_sound) || rows != stored.file_metadata().num_rows().into() {
+            return Err(Error::damaged("the counts of rows and values in the footer disagree"));
+        }
+        let features =
+            metadata.schema().metadata().get("huggingface").and_then(|it| serde_json::from_str(it).ok());
+        let features: Json = features.unwrap_or_default();
+        let owners: Vec<usize> =
+            (0..schema.num_columns()).map(|leaf| schema.get_column_root_idx(leaf)).collect();
+        let (mut roots, mut places) = (Vec::new(), HashMap::new());
+        for (index, arrow) in metadata.schema().fields().iter().enumerate() {
+            let mut fields: Vec<Typed> = match import(arrow, &*new_empty_array(arrow.data_type())) {
+                Ok(imported) => imported.into_iter().map(|(typed, _)| typed).collect(),
+                Err(_) => vec![Typed::new(arrow.name(), DType::Bytes, 0, &[])],
+            };
+            for (nth, field) in fields.iter_mut().enumerate() {
+                let names = || {
+                    serde_json::from_value(features["info"]["features"][&field.name]["names"].clone()).ok()
+                };
+                field.class_names = field.class_names.clone().or_else(names);
+                if places.insert(field.name.clone(), (index, nth)).is_some() {
+                    return Err(Error::format("two columns have this name").in_field(&field.name));
+                }
+            }
+            let leaves =
+                owners.partition_point(|&root| root < index)..owners.partition_point(|&root| root <= index);
+            roots.push(Root { arrow: arrow.clone(), fields, leaves, is_plain: OnceLock::new() });
+        }
+        Ok(Self { file, metadata, roots, places })
+    }
+
+    pub fn groups(&self) -> &[RowGroupMetaData] {
+        self.metadata.metadata().row_groups()
+    }
+
+    pub fn chunks(&self, group: usize, root: usize) -> &[ColumnChunkMetaData] {
+        &self.groups()[group].columns()[self.roots[root].leaves.clone()]
+    }
+
+    /// Reads some rows of a row group. No other column is touched.
+    pub fn read_group(&self, group: usize, root: usize, rows: Range<usize>) -> Result<Decoder> {
+        let all = self.groups()[group].num_rows() as u64;
+        let batch = DECODED_SIZE.saturating_mul(all) / decoded_size(self.chunks(group, root)).max(1);
+        let build = || {
+            let mut builder =
+                ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), self.metadata.clone());
+            if rows.len() as u64 != all {
+                builder = builder.with_offset(rows.start).with_limit(rows.len());
+            }
+            builder
+                .with_row_groups(vec![group])
+                .with_projection(ProjectionMask::leaves(
+                    self.metadata.parquet_schema(),
+                    self.roots[root].leaves.clone(),
+                ))
+                .with_batch_size(batch.clamp(1, MOST_DECODED_ROWS) as usize)
+                .build()
+        };
+        let (what, arrow) = (format!("row group {group}"), self.roots[root].arrow.clone());
+        Ok(Decoder { reader: self.file.guarded(&what, build)?, file: self.file.clone(), what, arrow, rows })
+    }
+}
+
+/// About the bytes that their values take in memory.
+pub(super) fn decoded_size(chunks: &[ColumnChunkMetaData]) -> u64 {
+    let size = |chunk: &ColumnChunkMetaData| {
+        let strings = chunk.unencoded_byte_array_data_bytes().unwrap_or(0);
+        chunk.uncompressed_size().max(strings).max(chunk.num_values().saturating_mul(4)) as u64
+    };
+    chunks.iter().map(size).fold(0, u64::saturating_add)
+}
+
+/// Rows of one root: a column for each of its fields.
+pub(super) struct Decoded {
+    pub rows: Range<usize>,
+    pub columns: Vec<Column>,
+}
+
+pub(super) struct Decoder {
+    reader: ParquetRecordBatchReader,
+    file: Pages,
+    what: String,
+    arrow: FieldRef,
+    /// Those that are left.
+    pub rows: Range<usize>,
+}
+
+impl Decoder {
+    /// The next rows, of which some must be left.
+    pub fn next(&mut self) -> Result<Decoded> {
+        let batch = self.file.guarded(&self.what, || self.reader.next().transpose())?;
+        let Some(batch) = batch.filter(|batch| (1..=self.rows.len()).contains(&batch.num_rows())) else {
+            return Err(Error::damaged(format!(
+                "{} has another number of rows than the footer says",
+                self.what
+            )));
+        };
+        let columns = import(&self.arrow, batch.column(0))?.into_iter().map(|(_, column)| column).collect();
+        let rows = self.rows.start..self.rows.start + batch.num_rows();
+        self.rows.start = rows.end;
+        Ok(Decoded { rows, columns })
+    }
+}
+
+/// The file as the library reads it. That turns errors into text, so ours are kept aside.
+#[derive(Clone)]
+struct Pages {
+    file: Seekable,
+    fault: Arc<OnceLock<Error>>,
+}
+
+impl Pages {
+    fn read_at(&self, out: &mut [u8], offset: u64) -> io::Result<()> {
+        self.file
+            .read_at(out, offset)
+            .map_err(|fault| io::Error::other(self.fault.get_or_init(|| fault).clone()))
+    }
+
+    fn guarded<T, E: ToString>(&self, what: &str, read: impl FnOnce() -> Result<T, E>) -> Result<T> {
+        let cause = match catch_unwind(AssertUnwindSafe(read)) {
+            Ok(Ok(value)) => return Ok(value),
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => "its decoder failed".to_owned(),
+        };
+        let cause = cause.rsplit("Parquet error: ").next().unwrap_or_default();
+        Err(match self.fault.get() {
+            Some(fault) => fault.clone(),
+            None if cause.contains("NYI") => Error::format(format!("{what} is not supported: {cause}")),
+            None => Error::damaged(format!("{what} cannot be read: {cause}")),
+        })
+    }
+}
+
+impl Length for Pages {
+    fn len(&self) -> u64 {
+        self.file.size
+    }
+}
+
+impl ChunkReader for Pages {
+    type T = BufReader<Onward>;
+
+    /// For the header of a page.
+    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
+        Ok(BufReader::with_capacity(1024, Onward(self.clone(), start)))
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        if start.checked_add(length as u64).is_none_or(|end| end > self.file.size) {
+            return Err(ParquetError::General(format!(
+                "{length} bytes at offset {start} lie outside the file"
+            )));
+        }
+        let mut bytes = vec![0; length];
+        self.read_at(&mut bytes, start)?;
+        Ok(bytes.into())
+    }
+}
+
+struct Onward(Pages, u64);
+
+impl Read for Onward {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let count = self.0.file.size.saturating_sub(self.1).min(out.len() as u64);
+        self.0.read_at(&mut out[..count as usize], self.1)?;
+        self.1 += count;
+        Ok(count as usize)
+    }
+}

@@ -1,0 +1,192 @@
+//! Row groups as blocks of records, and their columns decoded once for all threads.
+//!
+//! A row group can be larger than memory. So each wanted column has a cursor, which whoever needs
+//! later rows moves on, and which keeps what it decoded until all those rows have been taken.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::footer::{Decoded, Decoder, Footer, decoded_size};
+use crate::buffer::Buffer;
+use crate::error::{Error, Partial, Result};
+use crate::format::block::Bytes;
+use crate::format::{Block, Framed, Framer, Layout, Opened, Reader, Run};
+use crate::limits::Limits;
+use crate::source::Input;
+
+const BLOCK_SIZE: u64 = 2 << 20;
+const MOST_BLOCK_ROWS: u64 = 16 << 10;
+/// Keeps the sums of sizes in range, whatever a footer claims.
+const MOST_ROW_SIZE: u64 = 1 << 31;
+
+pub(crate) struct RowGroup {
+    pub(super) footer: Arc<Footer>,
+    pub(super) index: usize,
+    pub(super) len: usize,
+    first_record: u64,
+    /// Where it starts in the file.
+    pub offset: u64,
+    cursors: Vec<Mutex<Cursor>>,
+}
+
+#[derive(Default)]
+struct Cursor {
+    decoder: Option<Result<Decoder>>,
+    /// Each with the number of its rows that nobody has taken.
+    kept: VecDeque<(Arc<Decoded>, usize)>,
+    /// Rows that were decoded anew, since skipping a record asks for its neighbours twice.
+    again: Vec<Arc<Decoded>>,
+    /// The rows that `decoder` has given.
+    end: usize,
+}
+
+pub(super) type Parts = Vec<(Arc<Decoded>, Range<usize>)>;
+
+impl RowGroup {
+    /// The row group of a run, and the run's rows in it.
+    pub(super) fn of(run: &Run) -> (&Self, Range<usize>) {
+        let Layout::Rows(group) = &run.block.layout else { unreachable!("a dataset has one format") };
+        let first = (run.block.first_record - group.first_record) as usize;
+        (group, first + run.rows.start..first + run.rows.end)
+    }
+
+    /// The rows of one root, or those before a fault.
+    pub(super) fn take(&self, root: usize, rows: Range<usize>) -> Partial<Parts> {
+        let cursor = &mut *self.cursors[root].lock().unwrap_or_else(PoisonError::into_inner);
+        let (mut good, mut next) = (Parts::new(), rows.start);
+        while next < rows.end {
+            let decoded = match self.find(cursor, root, next..rows.end) {
+                Ok(decoded) => decoded,
+                Err(fault) => return Partial { good, fault: Some(fault) },
+            };
+            let (start, end) = (decoded.rows.start, decoded.rows.end.min(rows.end));
+            good.push((decoded, next - start..end - start));
+            next = end;
+        }
+        while cursor.kept.len() > 1 && cursor.kept.pop_front_if(|(_, untaken)| *untaken == 0).is_some() {}
+        Partial::whole(good)
+    }
+
+    /// What has the first of `rows`.
+    fn find(&self, cursor: &mut Cursor, root: usize, rows: Range<usize>) -> Result<Arc<Decoded>> {
+        while cursor.end <= rows.start {
+            let decoder =
+                cursor.decoder.get_or_insert_with(|| self.footer.read_group(self.index, root, 0..self.len));
+            let next = decoder.as_mut().map_err(|fault| fault.clone())?.next();
+            let decoded = next.inspect_err(|fault| *decoder = Err(fault.clone()))?;
+            let len = decoded.rows.len();
+            cursor.end += len;
+            cursor.kept.push_back((Arc::new(decoded), len));
+        }
+        if let Some((decoded, untaken)) = cursor.kept.iter_mut().find(|it| it.0.rows.contains(&rows.start)) {
+            *untaken = untaken.saturating_sub(decoded.rows.end.min(rows.end) - rows.start);
+            return Ok(decoded.clone());
+        }
+        if !cursor.again.iter().any(|it| it.rows.contains(&rows.start)) {
+            let end = cursor.end.min(rows.start + 16 * rows.len());
+            let mut decoder = self.footer.read_group(self.index, root, rows.start..end)?;
+            let next = || (!decoder.rows.is_empty()).then(|| decoder.next().map(Arc::new));
+            cursor.again = std::iter::from_fn(next).collect::<Result<_>>()?;
+        }
+        Ok(cursor.again[cursor.again.partition_point(|it| it.rows.end <= rows.start)].clone())
+    }
+}
+
+pub(super) struct Groups {
+    input: Option<Input>,
+    footer: Option<Arc<Footer>>,
+    file: Arc<Opened>,
+    limits: Limits,
+    /// The row group that is being handed out, with the bytes in each of its rows, and the next one.
+    current: Option<(Arc<RowGroup>, u64)>,
+    next_group: usize,
+    next_record: u64,
+    /// Of all records so far, decoded and as stored.
+    size: u64,
+    density: f64,
+}
+
+impl Groups {
+    pub fn new(input: Input, file: Arc<Opened>, limits: Limits) -> Self {
+        let (footer, current, next_group, next_record, size) = Default::default();
+        Self {
+            input: Some(input),
+            footer,
+            file,
+            limits,
+            current,
+            next_group,
+            next_record,
+            size,
+            density: 1.0,
+        }
+    }
+
+    fn footer(&mut self) -> Result<Arc<Footer>> {
+        if let Some(input) = self.input.take() {
+            self.footer = Some(Arc::new(Footer::read(input.into_seekable()?, &self.limits)?));
+        }
+        self.footer.clone().ok_or_else(|| Error::damaged("the footer cannot be read"))
+    }
+
+    /// The row group that has the next record. Past the last, it is an empty one.
+    fn group(&mut self, footer: &Arc<Footer>) -> (Arc<RowGroup>, u64) {
+        if let Some(current) =
+            self.current.clone().filter(|(it, _)| self.next_record < it.first_record + it.len as u64)
+        {
+            return current;
+        }
+        let mut later = footer.groups().iter().enumerate().skip(self.next_group);
+        let found = later.find(|(_, group)| group.num_rows() > 0);
+        let (index, len, chunks) =
+            found.map_or((0, 0, &[][..]), |(index, it)| (index, it.num_rows() as u64, it.columns()));
+        let row_size = (decoded_size(chunks) / len.max(1)).clamp(1, MOST_ROW_SIZE);
+        let stored: f64 = chunks.iter().map(|chunk| chunk.compressed_size() as f64).sum();
+        (self.next_group, self.density) = (index + 1, stored / (row_size as f64 * len.max(1) as f64));
+        let start =
+            chunks.first().map(|chunk| chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()));
+        let group = RowGroup {
+            footer: footer.clone(),
+            index,
+            len: len as usize,
+            first_record: self.next_record,
+            offset: start.unwrap_or(0).max(0) as u64,
+            cursors: footer.roots.iter().map(|_| Mutex::default()).collect(),
+        };
+        self.current.insert((Arc::new(group), row_size)).clone()
+    }
+}
+
+impl Framer for Groups {
+    fn next(&mut self, reader: Reader) -> Framed {
+        let footer = match self.footer() {
+            Ok(footer) => footer,
+            Err(fault) => return Framed { block: None, end: Some(Err(fault.in_file(&self.file.path))) },
+        };
+        let (group, row_size) = self.group(&footer);
+        let left = group.first_record + group.len as u64 - self.next_record;
+        let count = left.min((BLOCK_SIZE / row_size).clamp(1, MOST_BLOCK_ROWS));
+        let is_last = count == left
+            && (left == 0 || footer.groups()[self.next_group..].iter().all(|it| it.num_rows() == 0));
+        // A row is not one range of the file, so the bounds only add up sizes.
+        let block = Block {
+            file: self.file.clone(),
+            first_record: self.next_record,
+            bounds: (0..=count).map(|row| self.size + row * row_size).collect(),
+            bytes: Bytes::Loaded(Buffer::default()),
+            density: self.density,
+            layout: Layout::Rows(group),
+        };
+        (self.next_record, self.size) = (self.next_record + count, self.size + count * row_size);
+        // A file with no rows still has fields to show, to a reader that needs no piece cut from it.
+        Framed {
+            block: (count > 0 || reader == Reader::Same).then_some(block),
+            end: is_last.then_some(Ok(())),
+        }
+    }
+
+    fn is_slow(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,56 @@
+//! Parquet: typed columns in row groups, described by a footer. The `parquet` crate does the pages.
+
+mod footer;
+mod groups;
+mod parser;
+mod survey;
+mod writer;
+
+use std::sync::Arc;
+
+pub(super) use groups::RowGroup;
+pub(super) use writer::WRITABLE;
+
+use super::{Format, Framer, Opened, Parser, Request, Run, Storage};
+use crate::buffer::Buffer;
+use crate::error::Partial;
+use crate::limits::Limits;
+use crate::schema::Survey;
+use crate::source::Input;
+
+const MAGIC: &[u8] = b"PAR1";
+
+pub(super) struct Parquet;
+
+impl Format for Parquet {
+    fn name(&self) -> &'static str {
+        "parquet"
+    }
+
+    fn recognise(&self, head: &[u8]) -> bool {
+        head.starts_with(MAGIC)
+    }
+
+    /// As an encrypted one does. The header of the first page follows.
+    fn resembles(&self, head: &[u8]) -> bool {
+        head.starts_with(b"PARE")
+            || (head.get(4) == Some(&0x15)
+                && head.iter().zip(MAGIC).filter(|(byte, magic)| byte == magic).count() == 3)
+    }
+
+    fn framer(&self, input: Input, file: Arc<Opened>, limits: Limits) -> Box<dyn Framer> {
+        Box::new(groups::Groups::new(input, file, limits))
+    }
+
+    fn survey(&self, run: &Run, limits: &Limits, _: &mut Buffer) -> Partial<Survey> {
+        Partial::whole(survey::survey(run, limits))
+    }
+
+    fn parser(&self, request: Request) -> Box<dyn Parser> {
+        Box::new(parser::ColumnParser::new(request))
+    }
+
+    fn storage(&self, _: &str) -> Storage {
+        Storage::Typed
+    }
+}

@@ -1,0 +1,129 @@
+//! Decoded columns, cut to the runs and brought to the layouts that are wanted.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use super::groups::{Parts, RowGroup};
+use crate::buffer::Buffer;
+use crate::column::Column;
+use crate::error::{Error, Partial};
+use crate::format::{Parser, Request, Run, Table, Want};
+use crate::schema::{Dim, Place, Typed};
+use crate::text::shape_text;
+
+pub(super) struct ColumnParser {
+    request: Request,
+    /// For each want.
+    layouts: Vec<Typed>,
+    wanted: HashSet<String>,
+}
+
+impl ColumnParser {
+    pub fn new(request: Request) -> Self {
+        let flat = |want: &Want| {
+            let dims: &[Dim] = if want.scalar { &[] } else { &[Dim::Any] };
+            Typed::new(&want.label, want.dtype, usize::from(want.place == Place::Steps), dims)
+        };
+        Self {
+            layouts: request
+                .wants
+                .iter()
+                .map(|want| want.finished.clone().unwrap_or_else(|| flat(want)))
+                .collect(),
+            wanted: request.wants.iter().map(|want| want.name.clone()).collect(),
+            request,
+        }
+    }
+
+    /// For runs of one file.
+    fn read(&self, runs: &[Run]) -> Partial<Table> {
+        let footer = &RowGroup::of(&runs[0]).0.footer;
+        let (mut len, mut fault) = (runs.iter().map(Run::len).sum(), None);
+        let mut fields = footer.roots.iter().flat_map(|root| &root.fields).take_while(|_| self.request.all);
+        if let Some(unknown) = fields.find(|field| !self.wanted.contains(&field.name)) {
+            (len, fault) = (
+                0,
+                Some(Error::schema("the schema has no such field").in_field(&unknown.name).beyond_sample()),
+            );
+        }
+        let (mut roots, mut columns) = (BTreeMap::new(), Vec::new());
+        for (want, layout) in self.request.wants.iter().zip(&self.layouts) {
+            let read = match footer.places.get(&want.name).filter(|_| len > 0) {
+                None => Partial::whole(Column::absent(len, layout)),
+                Some(&(root, nth)) => {
+                    let Partial { good: parts, fault } =
+                        roots.entry(root).or_insert_with(|| take(runs, root));
+                    let parts = parts.iter().map(|(decoded, rows)| (&decoded.columns[nth], rows.clone()));
+                    let first = parts.clone().next();
+                    let stored =
+                        first.map_or_else(|| Column::absent(0, layout), |(first, _)| first.joined(parts));
+                    Partial { good: stored, fault: fault.clone() }
+                        .then(|stored| self.convert(stored, want, layout))
+                }
+            };
+            if read.good.len() < len {
+                (len, fault) = (read.good.len(), read.fault.map(|fault| fault.in_field(&want.label)));
+            }
+            columns.push(read.good);
+        }
+        columns.iter_mut().for_each(|column| column.truncate(len));
+        Partial { good: Table { len, columns }, fault }
+    }
+
+    fn convert(&self, stored: Column, want: &Want, layout: &Typed) -> Partial<Column> {
+        let (dtype, shape, limits) = (stored.dtype(), stored.shape(), &self.request.limits);
+        let is_other = dtype.common(want.dtype) != Some(want.dtype)
+            || want
+                .finished
+                .as_ref()
+                .is_some_and(|it| it.rank() != shape.len() || (it.is_sparse && it.shape() != shape));
+        let is_small = limits.check_value(stored.size() as u64).is_ok();
+        if is_small && !(want.guessed && is_other) {
+            return stored.convert(layout, want.guessed);
+        }
+        let checked = stored.checked(|column, row| {
+            if want.guessed && is_other && !column.is_missing(row) {
+                let (found, expected) = (shape_text(&shape), shape_text(layout.shape()));
+                return Err(Error::schema(format!(
+                    "the file has {dtype} {found} where {} {expected} is expected",
+                    want.dtype
+                )));
+            }
+            limits.check_value(column.value_bytes(row..row + 1) as u64)
+        });
+        checked.then(|stored| stored.convert(layout, want.guessed))
+    }
+}
+
+fn take(runs: &[Run], root: usize) -> Partial<Parts> {
+    let mut good = Parts::new();
+    let fault = runs.iter().map(RowGroup::of).find_map(|(group, rows)| {
+        let taken = group.take(root, rows);
+        good.extend(taken.good);
+        taken.fault
+    });
+    Partial { good, fault }
+}
+
+impl Parser for ColumnParser {
+    fn parse(&self, runs: &[Run], _: &mut Buffer) -> Partial<Table> {
+        let mut tables = Vec::new();
+        let fault = runs.chunk_by(|a, b| Arc::ptr_eq(&a.block.file, &b.block.file)).find_map(|runs| {
+            let read = self.read(runs);
+            tables.push(read.good);
+            read.fault
+        });
+        let join = |(at, layout): (usize, &Typed)| {
+            Column::absent(0, layout)
+                .joined(tables.iter().map(|table: &Table| (&table.columns[at], 0..table.len)))
+        };
+        let good = match tables.len() {
+            1 => tables.remove(0),
+            _ => Table {
+                len: tables.iter().map(|table| table.len).sum(),
+                columns: self.layouts.iter().enumerate().map(join).collect(),
+            },
+        };
+        Partial { good, fault }
+    }
+}

@@ -1,0 +1,137 @@
+//! Records to row groups. Any thread encodes one, and the file takes it as it is.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use arrow_array::{Array, make_array};
+use arrow_schema::{Schema, SchemaRef};
+use parquet::arrow::ArrowSchemaConverter;
+use parquet::arrow::arrow_writer::{
+    ArrowColumnChunk, ArrowRowGroupWriterFactory, ArrowWriter, compute_leaves,
+};
+use parquet::basic::{Compression, ZstdLevel};
+use parquet::errors::ParquetError;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::SerializedFileWriter;
+
+use crate::codec::ImageFormat;
+use crate::column::{Data, NOTE, arrow_array, arrow_field};
+use crate::error::{Error, Result};
+use crate::format::writing::{Encode, Piece, Records, Rigidity, Writable, Writing, notes};
+use crate::schema::Dim;
+
+pub(in crate::format) static WRITABLE: Writable = Writable {
+    name: "parquet",
+    extensions: &["parquet", "parq", "pq"],
+    is_stream: false,
+    rigidity: Rigidity::Schema,
+    piece_size: 32 << 20,
+    value_cost: 8,
+    start: || Box::<RowGroups>::default(),
+};
+
+/// About what the footer says of a column chunk.
+const CHUNK_ENTRY: usize = 160;
+
+type File = SerializedFileWriter<Vec<u8>>;
+
+#[derive(Default)]
+struct RowGroups {
+    settings: Option<(SchemaRef, WriterProperties)>,
+    file: Option<File>,
+}
+
+fn refused(error: impl std::fmt::Display) -> Error {
+    Error::schema(format!("Parquet cannot hold this: {error}"))
+}
+
+impl RowGroups {
+    fn start(&self) -> Result<(File, ArrowRowGroupWriterFactory)> {
+        let Some((schema, properties)) = self.settings.clone() else { unreachable!("an encoder was made") };
+        ArrowWriter::try_new(Vec::new(), schema, Some(properties))
+            .and_then(ArrowWriter::into_serialized_writer)
+            .map_err(refused)
+    }
+}
+
+impl Writing for RowGroups {
+    fn encoder(&mut self, sample: &Records) -> Result<Encode> {
+        let chosen = self.settings.take().map_or_else(|| settings(sample), Ok)?;
+        let (schema, factory) = (self.settings.insert(chosen).0.clone(), self.start()?.1);
+        Ok(Arc::new(move |records| row_group(records, &schema, &factory).map_err(refused)))
+    }
+
+    fn admit(&mut self, piece: Box<dyn Any + Send>) -> Result<Vec<u8>> {
+        let mut file = self.file.take().map_or_else(|| self.start().map(|it| it.0), Ok)?;
+        let chunks: Vec<ArrowColumnChunk> = notes(piece);
+        if !chunks.is_empty() {
+            let mut group = file.next_row_group().map_err(refused)?;
+            chunks
+                .into_iter()
+                .try_for_each(|chunk| chunk.append_to_row_group(&mut group))
+                .map_err(refused)?;
+            group.close().map_err(refused)?;
+        }
+        file.flush()?;
+        Ok(std::mem::take(self.file.insert(file).inner_mut()))
+    }
+
+    fn end(&mut self) -> Result<Vec<u8>> {
+        self.file.take().map_or(Ok(Vec::new()), File::into_inner).map_err(refused)
+    }
+}
+
+fn settings(sample: &Records) -> Result<(SchemaRef, WriterProperties)> {
+    if sample.fields.is_empty() && sample.len > 0 {
+        return Err(refused("records without any field"));
+    }
+    let mut fields = Vec::new();
+    let mut properties = WriterProperties::builder().set_compression(Compression::ZSTD(ZstdLevel::default()));
+    for (typed, column) in sample.fields.iter().zip(&sample.columns) {
+        if column.shape().contains(&Dim::Fixed(0)) {
+            return Err(refused("a dimension that is always 0")
+                .remedy("Declare it as None")
+                .in_field(&typed.name));
+        }
+        let mut field = arrow_field(&typed.name, &column.joined(std::iter::empty())).map_err(refused)?;
+        typed.clock.iter().for_each(|clock| field.set_data_type(clock.clone()));
+        field.metadata_mut().insert(NOTE.to_owned(), typed.to_note(&sample.fields).to_string());
+        // Neither statistics nor a dictionary helps with files, and an image is compressed already.
+        let leaf = column.leaf();
+        let is_image = matches!(leaf.data, Data::Strings { .. })
+            && leaf.each_string().any(|it| ImageFormat::of(it).is_some());
+        if is_image || typed.meaning.is_some() {
+            let alone =
+                ArrowSchemaConverter::new().convert(&Schema::new(vec![field.clone()])).map_err(refused)?;
+            let path = alone.column(0).path().clone();
+            properties = properties
+                .set_column_dictionary_enabled(path.clone(), false)
+                .set_column_statistics_enabled(path.clone(), EnabledStatistics::None);
+            if is_image {
+                properties = properties.set_column_compression(path, Compression::UNCOMPRESSED);
+            }
+        }
+        fields.push(field);
+    }
+    Ok((Arc::new(Schema::new(fields)), properties.build()))
+}
+
+fn row_group(
+    records: Records,
+    schema: &Schema,
+    factory: &ArrowRowGroupWriterFactory,
+) -> Result<Piece, ParquetError> {
+    let (mut writers, mut chunks) = (factory.create_column_writers(0)?.into_iter(), Vec::new());
+    for (field, column) in schema.fields().iter().zip(records.columns).filter(|_| records.len > 0) {
+        let mut array = arrow_array(column)?;
+        if field.data_type().is_temporal() {
+            array = make_array(array.to_data().into_builder().data_type(field.data_type().clone()).build()?);
+        }
+        for (leaf, mut writer) in compute_leaves(field, &array)?.into_iter().zip(&mut writers) {
+            writer.write(&leaf)?;
+            chunks.push(writer.close()?);
+        }
+    }
+    let overhead = chunks.iter().map(|chunk| chunk.close().bytes_written as usize + CHUNK_ENTRY).sum();
+    Ok(Piece { bytes: Vec::new(), overhead, notes: Box::new(chunks) })
+}

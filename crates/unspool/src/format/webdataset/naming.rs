@@ -1,0 +1,144 @@
+//! The member that a field becomes, and the note that leads back from it.
+
+use std::collections::HashMap;
+
+use serde::de::IgnoredAny;
+use serde_json::{Value as Json, json};
+
+use super::members::packing;
+use super::survey::named;
+use crate::codec::ImageFormat;
+use crate::column::{Column, Data};
+use crate::schema::{DType, Encoding, Image, Typed};
+use crate::source::{Compression, Input, tar};
+
+/// Starts the comment in a shard's global pax header, which other readers pass over.
+const COMMENT: &str = "unspool ";
+/// The one member of a sample whose fields are all missing.
+pub(crate) const PLACEHOLDER: &str = "__empty__";
+
+/// A member's extension and what it holds.
+#[derive(Clone)]
+pub(crate) struct Origin {
+    pub extension: String,
+    /// What its values are made into bytes with, unless they are bytes.
+    pub encoding: Option<Encoding>,
+    pub field: Typed,
+}
+
+impl Origin {
+    /// An ending is added unless the name's own tells readers what the values are.
+    pub(super) fn choose(field: &Typed, sample: &Column) -> Self {
+        let name =
+            field.name.to_lowercase().replace(|c: char| matches!(c, '/' | '\\') || c.is_control(), "_");
+        let told = named(&name).map(|guess| guess.encoding).filter(|_| packing(&name).is_none());
+        let is_array = match &sample.data {
+            Data::List { items, .. } => matches!(items.data, Data::Dense { .. }) && !items.any_missing(),
+            data => !matches!(data, Data::Strings { .. }),
+        };
+        let is_integer = field.rank() == 0 && field.dtype.is_integer() && field.dtype != DType::UInt64;
+        let is_pixels = matches!(field.dtype, DType::UInt8 | DType::UInt16) && matches!(field.rank(), 2 | 3);
+        let (encoding, ending) = match told {
+            _ if field.dtype.is_string() && field.rank() == 0 => {
+                (None, ending_of_strings(&name, field, sample))
+            }
+            Some(Encoding::Image(_)) if is_array && is_pixels => {
+                (Some(Encoding::Image(Image::AS_STORED)), None)
+            }
+            Some(Encoding::Npy) if is_array || (field.dtype, field.rank()) == (DType::Str, 1) => (told, None),
+            Some(Encoding::MessagePack) => (told, None),
+            _ if is_integer => {
+                (Some(Encoding::Integer), Some("cls").filter(|_| told != Some(Encoding::Integer)))
+            }
+            _ if is_array => (Some(Encoding::Npy), Some("npy")),
+            _ => (Some(Encoding::MessagePack), Some("msg")),
+        };
+        let extension = ending.map_or(name.clone(), |ending| format!("{name}.{ending}"));
+        Self { extension, encoding, field: field.clone() }
+    }
+}
+
+fn ending_of_strings(name: &str, field: &Typed, sample: &Column) -> Option<&'static str> {
+    let values =
+        || sample.each_string().enumerate().filter(|(row, _)| !sample.is_missing(*row)).map(|(_, it)| it);
+    let filled = || values().filter(|it| !it.is_empty());
+    let image = filled()
+        .next()
+        .and_then(ImageFormat::of)
+        .filter(|_| filled().all(|it| ImageFormat::of(it).is_some()));
+    let is_text = field.dtype == DType::Str;
+    let fits = match (packing(name), named(name).map(|guess| guess.encoding)) {
+        _ if field.is_member => true,
+        (Some((_, compression)), _) => values().all(|it| Compression::of(it) == Some(compression)),
+        (_, Some(told)) if told.is_document() && field.encoding() == Some(told) => true,
+        (_, Some(Encoding::Text)) => field.meaning.is_none() && values().all(|it| str::from_utf8(it).is_ok()),
+        (_, Some(Encoding::Json)) => values().all(|it| serde_json::from_slice::<IgnoredAny>(it).is_ok()),
+        // An `id` that starts with numbers may well go on otherwise.
+        (_, Some(Encoding::Integer)) => {
+            name.contains("cls")
+                && values().all(|it| str::from_utf8(it).is_ok_and(|it| it.trim().parse::<i64>().is_ok()))
+        }
+        _ if is_text => false,
+        (_, Some(Encoding::Npy)) => values().all(|it| it.starts_with(b"\x93NUMPY")),
+        (_, Some(Encoding::Npz)) => values().all(|it| it.starts_with(b"PK")),
+        (_, Some(Encoding::MessagePack)) => values().all(crate::codec::is_message),
+        // Under the name of an image, bytes are taken for one.
+        (_, Some(_)) => true,
+        (_, None) => {
+            image.is_none() && !field.encoding().is_some_and(|it| it.is_document() || it == Encoding::Npy)
+        }
+    };
+    (!fits).then(|| match (field.encoding(), image) {
+        (Some(Encoding::Json), _) => "json",
+        (Some(Encoding::MessagePack), _) => "msg",
+        (Some(Encoding::Npz), _) => "npz",
+        (Some(Encoding::Npy), _) => "npy",
+        _ if is_text => "txt",
+        (_, Some(format)) => ["jpg", "png", "webp", "gif", "bmp", "tiff"][format as usize],
+        _ => "bin",
+    })
+}
+
+/// The header that starts a shard. There is none if the members say all by themselves.
+pub(super) fn note(origins: &[Origin], is_numbered: bool) -> Vec<u8> {
+    let is_plain = |it: &Origin| it.extension == it.field.name && it.field.steps == 0;
+    if origins.iter().all(is_plain) {
+        return Vec::new();
+    }
+    let fields: Vec<Typed> = origins.iter().map(|it| it.field.clone()).collect();
+    let entry = |Origin { extension, encoding, field }: &Origin| {
+        let is_image = matches!(encoding, Some(Encoding::Image(_)));
+        let mut note =
+            if is_image { Typed::new("", DType::Bytes, 0, &[]).to_note(&[]) } else { field.to_note(&fields) };
+        note["name"] = field.name.clone().into();
+        note["encoding"] = encoding.filter(|_| !is_image).map(|it| it.name()).into();
+        (extension.clone(), note)
+    };
+    let note = json!({"numbered": is_numbered, "members": origins.iter().map(entry).collect::<Json>()});
+    let mut out = Vec::new();
+    super::writer::push_pax(&mut out, b'g', "comment", format!("{COMMENT}{note}").as_bytes());
+    out
+}
+
+/// What the shard's note says.
+#[derive(Default)]
+pub(crate) struct Origins {
+    /// Whether the keys are only the records' numbers.
+    pub is_numbered: bool,
+    pub members: HashMap<String, Origin>,
+}
+
+impl Origins {
+    pub fn read(input: Input) -> Option<Self> {
+        let records = String::from_utf8(tar::global_header(input)?).ok()?;
+        let note: Json =
+            serde_json::from_str(records.split_once(" comment=")?.1.strip_prefix(COMMENT)?).ok()?;
+        let origin = |(extension, note): (&String, &Json)| {
+            let encoding = Encoding::ALL.into_iter().find(|it| note["encoding"] == it.name());
+            let field = Typed::of_note(note["name"].as_str()?, note)?;
+            Some((extension.clone(), Origin { extension: extension.clone(), encoding, field }))
+        };
+        let members = note["members"].as_object()?.iter().filter_map(origin).collect();
+        Some(Self { is_numbered: note["numbered"] == true, members })
+    }
+}

@@ -1,0 +1,112 @@
+//! A field as it is written, or as a typed source holds it.
+
+use arrow_schema::DataType;
+use serde_json::{Value as Json, json};
+
+use super::json::{declaration, declaration_json};
+use super::{DType, Declaration, Dim, Encoding, Field, Place};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Typed {
+    pub name: String,
+    pub dtype: DType,
+    pub steps: usize,
+    /// Of one step, where there are steps. None names another field.
+    pub dims: Vec<Dim>,
+    /// Whether the outer steps are a feature list, and do not just lie in one list.
+    pub is_feature_list: bool,
+    /// Whether its steps are sparse vectors.
+    pub is_sparse: bool,
+    pub class_names: Option<Vec<String>>,
+    /// How its bytes are decoded, if that is known.
+    pub meaning: Option<Declaration>,
+    /// Arrow's type for the times or dates that its integers count.
+    pub clock: Option<DataType>,
+    /// Whether it comes from a tar member of this name, whose extension is then right.
+    pub is_member: bool,
+}
+
+impl Typed {
+    pub fn new(name: &str, dtype: DType, steps: usize, dims: &[Dim]) -> Self {
+        let dims = dims.iter().map(|dim| dim.fixed().map_or(Dim::Any, Dim::Fixed)).collect();
+        let (is_feature_list, is_sparse, class_names, meaning, clock, is_member) = Default::default();
+        Self {
+            name: name.to_owned(),
+            dtype,
+            steps,
+            dims,
+            is_feature_list,
+            is_sparse,
+            class_names,
+            meaning,
+            clock,
+            is_member,
+        }
+    }
+
+    pub fn of_field(field: &Field) -> Self {
+        Self {
+            is_feature_list: field.place == Place::Steps,
+            is_sparse: field.encoding == Some(Encoding::Sparse),
+            class_names: field.class_names.clone(),
+            ..Self::new(&field.name, field.dtype, field.steps, &field.dims)
+        }
+    }
+
+    /// Of a whole record.
+    pub fn shape(&self) -> Vec<Dim> {
+        std::iter::repeat_n(Dim::Any, self.steps).chain(self.dims.iter().cloned()).collect()
+    }
+
+    pub fn rank(&self) -> usize {
+        self.steps + self.dims.len()
+    }
+
+    pub fn encoding(&self) -> Option<Encoding> {
+        self.meaning.as_ref()?.encoding
+    }
+
+    /// What reads it undecoded.
+    pub fn declaration(&self) -> Declaration {
+        let plain = Declaration::tensor().dtype(self.dtype).shape(self.dims.clone());
+        let encoding = self.is_sparse.then_some(Encoding::Sparse);
+        Declaration { steps: self.steps, encoding, class_names: self.class_names.clone(), ..plain }
+    }
+
+    /// What Parquet and tar files keep beside a field. `others` are the fields written with it.
+    pub fn to_note(&self, others: &[Self]) -> Json {
+        let mut note = json!({"stored": declaration_json(&self.declaration())});
+        if self.is_feature_list {
+            note["feature_list"] = true.into();
+        }
+        let is_there = |name: &str| others.iter().any(|other| other.name == name);
+        let is_whole = |it: &&Declaration| it.dims.iter().flatten().filter_map(Dim::source).all(is_there);
+        if let Some(meaning) = self.meaning.as_ref().filter(is_whole) {
+            note["decoded"] = declaration_json(meaning);
+        }
+        note
+    }
+
+    /// `None` for a note that this release does not understand, which is then passed over.
+    pub fn of_note(name: &str, note: &Json) -> Option<Self> {
+        let stored = declaration(&note["stored"]).ok()?;
+        Some(Self {
+            is_feature_list: note["feature_list"] == true && stored.steps > 0,
+            meaning: declaration(&note["decoded"]).ok().filter(|it| it.encoding.is_some()),
+            is_sparse: stored.encoding == Some(Encoding::Sparse),
+            class_names: stored.class_names,
+            ..Self::new(name, stored.dtype?, stored.steps, &stored.dims?)
+        })
+    }
+
+    /// Widens it to hold the same field of another file too, as far as any one field can.
+    pub fn merge(&mut self, later: &Self) {
+        self.dtype = self.dtype.common(later.dtype).unwrap_or(self.dtype);
+        if (self.steps, self.dims.len()) == (later.steps, later.dims.len()) {
+            let differing = self.dims.iter_mut().zip(&later.dims).filter(|(dim, other)| dim != other);
+            differing.for_each(|(dim, _)| *dim = Dim::Any);
+        }
+        self.meaning.take_if(|meaning| Some(&*meaning) != later.meaning.as_ref());
+        self.clock.take_if(|clock| Some(&*clock) != later.clock.as_ref());
+    }
+}

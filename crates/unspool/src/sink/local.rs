@@ -1,0 +1,247 @@
+//! Shards in a local folder.
+//!
+//! They are written into a hidden folder beside their place, with a notice over their first bytes
+//! and after their last, so that no reader accepts them. Several files cannot be renamed at once, so
+//! meanwhile a guard, which no reader accepts either, stands in for shard 0, and the old shards
+//! wait in the hidden folder. If the guard is still there when writing ends or next begins, they
+//! are put back.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use super::{Store, Target, UNFINISHED};
+use crate::error::{Error, ErrorKind, Result};
+
+const EEXIST: i32 = 17;
+/// The disk starts on this much at a time, so that little is left for the last sync.
+const WRITE_BACK: u64 = 4 << 20;
+
+// Within the hidden folder, beside the shards' numbers.
+const GUARD: &str = "guard";
+/// Holds the old shards while they are moved, and then takes the other name.
+const SOME_OLD: &str = "some-old";
+const ALL_OLD: &str = "old";
+
+pub(super) struct Local {
+    target: Target,
+    /// Absolute, so that a later change of directory does not matter.
+    folder: PathBuf,
+    hidden: PathBuf,
+    overwrite: bool,
+    sources: Vec<PathBuf>,
+    /// Folders that did not exist before, the innermost first.
+    created: Vec<PathBuf>,
+    /// The size and the true first bytes of each shard.
+    shards: Vec<(u64, Vec<u8>)>,
+    current: Option<File>,
+    /// A forked child must not clean up after its parent.
+    process: u32,
+    _lock: File,
+}
+
+impl Local {
+    pub fn open(target: Target, overwrite: bool, sources: Vec<PathBuf>) -> Result<Self> {
+        let folder = std::path::absolute(&target.path)?.with_file_name("");
+        let created = folder.ancestors().take_while(|it| !it.exists()).map(Path::to_owned).collect();
+        let name = crc_fast::crc32_iscsi(target.name(0).as_bytes());
+        let hidden = folder.join(format!(".unspool-{name:08x}"));
+        fs::create_dir_all(&hidden)?;
+        let lock = File::open(&hidden)?;
+        // Some file systems have no locks.
+        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            return Err(
+                Error::new(ErrorKind::Io, "another writer is at work on this").remedy("Wait for it to end")
+            );
+        }
+        let (shards, current, process) = (Vec::new(), None, std::process::id());
+        let local = Self {
+            target,
+            folder,
+            hidden,
+            overwrite,
+            sources,
+            created,
+            shards,
+            current,
+            process,
+            _lock: lock,
+        };
+        local.undo()?;
+        for entry in fs::read_dir(&local.hidden)? {
+            let path = entry?.path();
+            if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }?;
+        }
+        local.replaceable()?;
+        Ok(local)
+    }
+
+    fn place(&self, shard: usize) -> PathBuf {
+        self.folder.join(self.target.name(shard))
+    }
+
+    fn staged(&self, shard: usize) -> PathBuf {
+        self.hidden.join(shard.to_string())
+    }
+
+    /// The numbers of the shards in a folder, in order.
+    fn shards_in(&self, folder: &Path) -> io::Result<Vec<usize>> {
+        let mut found = Vec::new();
+        for entry in fs::read_dir(folder)? {
+            found.extend(entry?.file_name().to_str().and_then(|name| self.target.number_of(name)));
+        }
+        found.sort_unstable();
+        Ok(found)
+    }
+
+    /// The old shards, if all may be replaced.
+    fn replaceable(&self) -> Result<Vec<usize>> {
+        let old = self.shards_in(&self.folder)?;
+        let identity = |path: &PathBuf| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
+        let sources: std::collections::HashSet<_> =
+            self.sources.iter().take_while(|_| !old.is_empty()).filter_map(identity).collect();
+        for &shard in &old {
+            let (place, refuse) =
+                (self.place(shard), |cause| Error::argument(cause).remedy("Write to another name"));
+            if identity(&place).is_some_and(|it| sources.contains(&it)) {
+                return Err(
+                    refuse("this is a source, which is never overwritten").in_file(&self.target.shard(shard))
+                );
+            }
+            if fs::metadata(&place).is_ok_and(|it| !it.is_file()) {
+                return Err(refuse("this exists and is no regular file").in_file(&self.target.shard(shard)));
+            }
+        }
+        match old.first() {
+            Some(&shard) if !self.overwrite => Err(Error::from(io::Error::from_raw_os_error(EEXIST))
+                .remedy("Replace it with overwrite=True (--force)")
+                .in_file(&self.target.shard(shard))),
+            _ => Ok(old),
+        }
+    }
+
+    fn guard(&self) -> Vec<u8> {
+        let hidden = self.hidden.file_name().unwrap_or_default().display();
+        [
+            UNFINISHED,
+            format!("Any old shards are in {hidden}. Writing here again puts them back.\n").as_bytes(),
+        ]
+        .concat()
+    }
+
+    fn swap(&self, old: &[usize]) -> io::Result<()> {
+        let (some_old, sync) = (self.hidden.join(SOME_OLD), || File::open(&self.folder)?.sync_all());
+        if self.shards.len() > 1 || old.iter().any(|&shard| shard > 0) {
+            fs::write(self.hidden.join(GUARD), self.guard())?;
+            File::open(self.hidden.join(GUARD))?.sync_all()?;
+            fs::create_dir(&some_old)?;
+            let away = |shard| some_old.join(self.target.name(shard));
+            if old.contains(&0) {
+                // A link leaves no moment without a shard 0, where the file system has links.
+                fs::hard_link(self.place(0), away(0)).or_else(|_| fs::rename(self.place(0), away(0)))?;
+            }
+            fs::rename(self.hidden.join(GUARD), self.place(0))?;
+            sync()?;
+            old.iter()
+                .filter(|&&shard| shard > 0)
+                .try_for_each(|&shard| fs::rename(self.place(shard), away(shard)))?;
+            fs::rename(&some_old, self.hidden.join(ALL_OLD))?;
+            (1..self.shards.len()).try_for_each(|shard| fs::rename(self.staged(shard), self.place(shard)))?;
+            sync()?;
+        }
+        fs::rename(self.staged(0), self.place(0))?;
+        sync()
+    }
+
+    /// Takes back a swap that did not end. It can itself be stopped anywhere and run again.
+    fn undo(&self) -> io::Result<()> {
+        let (first, guard) = (self.place(0), self.guard());
+        let is_guarded = match fs::metadata(&first) {
+            Ok(found) => found.len() == guard.len() as u64 && found.is_file() && fs::read(&first)? == guard,
+            Err(_) => self.hidden.join(GUARD).exists(),
+        };
+        let (some_old, all_old) = (self.hidden.join(SOME_OLD), self.hidden.join(ALL_OLD));
+        if is_guarded && all_old.exists() {
+            let new = self.shards_in(&self.folder)?.into_iter().filter(|&shard| shard > 0);
+            new.map(|shard| self.place(shard)).try_for_each(fs::remove_file)?;
+            fs::rename(all_old, &some_old)?;
+        }
+        if is_guarded && some_old.exists() {
+            let old = self.shards_in(&some_old)?;
+            for &shard in old.iter().rev() {
+                fs::rename(some_old.join(self.target.name(shard)), self.place(shard))?;
+            }
+            if !old.contains(&0) && first.exists() {
+                fs::remove_file(first)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn end_shard(&mut self) -> io::Result<()> {
+        let Some(mut file) = self.current.take() else { return Ok(()) };
+        // Readers of Parquet look at the end alone.
+        file.write_all(UNFINISHED)?;
+        write_back(&file, 0);
+        Ok(())
+    }
+}
+
+impl Store for Local {
+    fn begin_shard(&mut self) -> Result<()> {
+        self.end_shard()?;
+        let file = self.current.insert(File::create_new(self.staged(self.shards.len()))?);
+        self.shards.push((0, Vec::new()));
+        Ok(file.write_all(UNFINISHED)?)
+    }
+
+    fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        let (Some(file), Some((size, head))) = (&mut self.current, self.shards.last_mut()) else {
+            unreachable!("a shard has begun")
+        };
+        let (held, rest) = bytes.split_at(bytes.len().min(UNFINISHED.len() - head.len()));
+        head.extend(held);
+        file.write_all(rest)?;
+        let started = *size / WRITE_BACK * WRITE_BACK;
+        *size += bytes.len() as u64;
+        if *size - started >= WRITE_BACK {
+            write_back(file, started);
+        }
+        Ok(())
+    }
+
+    fn publish(&mut self, go_on: &mut dyn FnMut() -> Result<()>) -> Result<usize> {
+        self.end_shard()?;
+        for (shard, (size, head)) in self.shards.iter().enumerate() {
+            let file = File::options().write(true).open(self.staged(shard))?;
+            file.set_len(*size)?;
+            file.write_all_at(head, 0)?;
+            file.sync_all()?;
+            go_on()?;
+        }
+        self.swap(&self.replaceable()?)?;
+        for folder in self.created.iter().filter_map(|folder| folder.parent()) {
+            File::open(folder)?.sync_all()?;
+        }
+        Ok(self.shards.len())
+    }
+}
+
+impl Drop for Local {
+    fn drop(&mut self) {
+        // Old shards that could not be put back must stay where they are.
+        if self.process == std::process::id() && self.undo().is_ok() {
+            let _the_next_writer_tries_again = fs::remove_dir_all(&self.hidden);
+            let _only_empty_ones_go = self.created.iter().try_for_each(fs::remove_dir);
+        }
+    }
+}
+
+/// Linux answers this advice by starting to write what is dirty.
+fn write_back(file: &File, from: u64) {
+    #[cfg(target_os = "linux")]
+    let _only_advice = rustix::fs::fadvise(file, from, None, rustix::fs::Advice::DontNeed);
+    #[cfg(not(target_os = "linux"))]
+    let _ = (file, from);
+}

@@ -1,0 +1,83 @@
+//! The names of the shards.
+
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result};
+
+/// A path whose last part may have `%d` or `%05d` for the shard's number.
+#[derive(Clone)]
+pub(crate) struct Target {
+    /// As the user gave it.
+    pub path: PathBuf,
+    before: String,
+    /// The least digits of the number, and what follows it.
+    number: Option<(usize, String)>,
+}
+
+impl Target {
+    pub fn new(path: &Path) -> Result<Self> {
+        let refuse = |cause: &str, remedy: &str| Err(Error::argument(cause).remedy(remedy).in_file(path));
+        let text = path.to_string_lossy();
+        if text.contains("://") {
+            return refuse("URLs cannot be written to", "Write to a local folder, and upload that");
+        }
+        let name = path.file_name().and_then(|name| name.to_str());
+        let Some(name) = name.filter(|_| text != "-" && !text.ends_with('/')) else {
+            return refuse("this is no name for a file", "Give one such as out/train-%05d.tfrecord");
+        };
+        if parse(&text[..text.rfind(name).unwrap_or(0)]).1.is_some() {
+            return refuse("the shards lie in one folder", "Move the %d into the file's name");
+        }
+        let (before, number) = parse(name);
+        let number = match number.map(|(width, rest)| (width, parse(rest))) {
+            Some((_, (_, Some(_)))) => return refuse("a name has one %d", "Write %% for a percent sign"),
+            number => number.map(|(width, (after, _))| (width, after)),
+        };
+        let path = match (path.strip_prefix("~"), std::env::home_dir()) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => path.to_owned(),
+        };
+        Ok(Self { path, before, number })
+    }
+
+    pub fn is_sharded(&self) -> bool {
+        self.number.is_some()
+    }
+
+    pub fn name(&self, shard: usize) -> String {
+        match &self.number {
+            Some((width, after)) => format!("{}{shard:0width$}{after}", self.before),
+            None => self.before.clone(),
+        }
+    }
+
+    pub fn shard(&self, shard: usize) -> PathBuf {
+        self.path.with_file_name(self.name(shard))
+    }
+
+    /// The number of the shard that has this name.
+    pub(super) fn number_of(&self, name: &str) -> Option<usize> {
+        let shard = match &self.number {
+            Some((_, after)) => name.strip_prefix(&self.before)?.strip_suffix(after)?.parse().ok()?,
+            None => 0,
+        };
+        (self.name(shard) == name).then_some(shard)
+    }
+}
+
+/// The text before the first number, and that number's width with the rest.
+fn parse(mut rest: &str) -> (String, Option<(usize, &str)>) {
+    let mut before = String::new();
+    while let Some((text, tail)) = rest.split_once('%') {
+        before += text;
+        if let Some((digits, after)) = tail.split_once('d')
+            && (digits.is_empty() || digits.starts_with('0'))
+            && let Ok(width) = format!("0{digits}").parse::<u8>()
+        {
+            return (before, Some((width.into(), after)));
+        }
+        before.push('%');
+        rest = tail.strip_prefix('%').unwrap_or(tail);
+    }
+    (before + rest, None)
+}

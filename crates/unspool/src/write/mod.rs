@@ -1,0 +1,139 @@
+//! Writing a dataset, an Arrow stream or single records in any format.
+
+mod pipeline;
+mod prepare;
+mod rows;
+mod shards;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use arrow_array::{RecordBatch, RecordBatchReader};
+
+pub use rows::Rows;
+
+use crate::column::{Column, import, next_slice};
+use crate::dataset::{Copying, Dataset};
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::writing::Records;
+use crate::schema::{Fields, Typed};
+use crate::sink::Target;
+use pipeline::Pipeline;
+use shards::Destination;
+
+/// How long a wait may go on without a call to the [`Watch`].
+const PATIENCE: Duration = Duration::from_millis(50);
+/// Bytes of an Arrow batch that are copied at a time.
+const SLICE_SIZE: usize = 2 << 20;
+
+/// Hears how many records have been taken in, and what was skipped. It stops the write with `false`.
+pub type Watch<'a> = &'a mut dyn FnMut(u64, Vec<Error>) -> bool;
+
+/// How to write. Nothing is seen at the target until all is written.
+#[derive(Clone, Default)]
+pub struct WriteOptions {
+    /// The format, if the target's name is not to choose it.
+    pub format: Option<String>,
+    /// Declarations, whose sources are the fields of the data.
+    pub fields: Option<Fields>,
+    /// Fields of bytes that become text.
+    pub text: Vec<String>,
+    /// The most bytes in a shard: 256 MB, unless `shard_records` is given.
+    pub shard_size: Option<u64>,
+    /// The most records in a shard.
+    pub shard_records: Option<u64>,
+    /// Whether old shards are replaced.
+    pub overwrite: bool,
+    /// Threads that encode: one for each core by default.
+    pub threads: Option<usize>,
+}
+
+/// What was written.
+pub struct Written {
+    /// The shards, in order.
+    pub files: Vec<PathBuf>,
+    /// The number of records.
+    pub records: u64,
+}
+
+impl WriteOptions {
+    /// Writes the first `limit` records of a dataset.
+    pub fn dataset(&self, target: &Path, dataset: &Dataset, limit: u64, watch: Watch<'_>) -> Result<Written> {
+        let destination = Destination::new(Target::new(target)?, self)?;
+        let copying = Copying::new(dataset, destination.format, self.fields.as_ref())?;
+        let (mut pipeline, (empty, mut batches)) =
+            (Pipeline::new(destination, self, copying.sources())?, copying.batches());
+        pipeline.push(copying.records(empty, 0)?, watch)?;
+        while pipeline.taken < limit {
+            let polled = batches.poll(PATIENCE);
+            go_on(watch, pipeline.taken, batches.new_losses())?;
+            match polled {
+                Poll::Pending => {}
+                Poll::Ready(None) => break,
+                Poll::Ready(Some(batch)) => {
+                    let mut records = copying.records(batch?, pipeline.taken)?;
+                    records.len = (limit - pipeline.taken).min(records.len as u64) as usize;
+                    pipeline.push(records, watch)?;
+                }
+            }
+        }
+        pipeline.finish(watch)
+    }
+
+    /// Writes all batches of a stream.
+    pub fn arrow(&self, target: &Path, stream: impl RecordBatchReader, watch: Watch<'_>) -> Result<Written> {
+        let mut pipeline = Pipeline::new(Destination::new(Target::new(target)?, self)?, self, Vec::new())?;
+        let schema = stream.schema();
+        let is_used = |root: &str| {
+            let is_within = |name: &str| {
+                name.strip_prefix(root).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+            };
+            let uses = |fields: &Fields| {
+                fields
+                    .0
+                    .iter()
+                    .any(|(name, it)| is_within(name) || it.source.as_deref().is_some_and(is_within))
+            };
+            self.fields.as_ref().is_none_or(uses)
+        };
+        let used: Vec<usize> =
+            (0..schema.fields().len()).filter(|&at| is_used(schema.field(at).name())).collect();
+        let imported = |batch: &RecordBatch| -> Result<(Vec<Typed>, Vec<Column>)> {
+            let roots = used.iter().map(|&at| import(schema.field(at), batch.column(at)));
+            Ok(roots.collect::<Result<Vec<_>>>()?.into_iter().flatten().unzip())
+        };
+        let (fields, columns) = imported(&RecordBatch::new_empty(schema.clone()))?;
+        let (fields, mut rows): (Arc<[Typed]>, _) = (fields.into(), 1);
+        pipeline.push(Records { first: 0, len: 0, fields: fields.clone(), columns }, watch)?;
+        for batch in stream {
+            let batch = batch
+                .map_err(|error| Error::new(ErrorKind::Io, format!("the Arrow stream failed: {error}")))?;
+            let mut start = 0;
+            while start < batch.num_rows() {
+                let len = rows.min(batch.num_rows() - start);
+                let (_, columns) = imported(&batch.slice(start, len))?;
+                if len == rows {
+                    rows = next_slice(len, columns.iter().map(Column::size).sum(), SLICE_SIZE);
+                }
+                pipeline
+                    .push(Records { first: pipeline.taken, len, fields: fields.clone(), columns }, watch)?;
+                start += len;
+            }
+        }
+        pipeline.finish(watch)
+    }
+
+    /// Starts on records that come one at a time.
+    pub fn rows(&self, target: &Path) -> Result<Rows> {
+        Ok(Rows::new(
+            Pipeline::new(Destination::new(Target::new(target)?, self)?, self, Vec::new())?,
+            self.fields.clone(),
+        ))
+    }
+}
+
+fn go_on(watch: Watch<'_>, records: u64, losses: Vec<Error>) -> Result<()> {
+    if watch(records, losses) { Ok(()) } else { Err(Error::new(ErrorKind::Io, "interrupted")) }
+}

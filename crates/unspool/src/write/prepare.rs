@@ -1,0 +1,216 @@
+//! From the fields of the data to those of the file: declarations, and encodings.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::codec::{self, Context};
+use crate::column::{Absent, Column, SPARSE_PARTS};
+use crate::error::{Error, Partial, Result};
+use crate::format::writing::{Records, whole};
+use crate::limits::Limits;
+use crate::schema::{DType, Declaration, Dim, Encoding, Field, Fields, Guess, Image, Typed, suggestion};
+
+pub(super) struct Preparation {
+    pub fields: Option<Fields>,
+    pub text: Vec<String>,
+    pub holds_sparse: bool,
+}
+
+type Found = (Typed, Column);
+
+impl Preparation {
+    pub fn apply(&self, Records { first, len, fields, columns }: Records) -> Result<Records> {
+        let given: Vec<Found> = fields.iter().cloned().zip(columns).collect();
+        let chosen = match &self.fields {
+            Some(declared) => choose(declared, given, first, len)?,
+            None => given,
+        };
+        if let Some(name) = self
+            .text
+            .iter()
+            .find(|name| !chosen.iter().any(|(it, _)| it.name == **name && it.dtype.is_string()))
+        {
+            let names: Vec<String> =
+                chosen.into_iter().filter(|it| it.0.dtype.is_string()).map(|it| it.0.name).collect();
+            return Err(Error::argument(format!("no field of bytes is named {name:?}"))
+                .remedy(suggestion(name, &names)));
+        }
+        let mut all = Vec::new();
+        for (field, column) in chosen {
+            let (mut field, mut column) = encoded(field, column, first)?;
+            column.document = None;
+            if self.text.contains(&field.name) || field.encoding() == Some(Encoding::Json) {
+                field.meaning.take_if(|it| it.encoding != Some(Encoding::Json));
+                (field.dtype, column) = (DType::Str, whole(column.cast(DType::Str), first, &field.name)?);
+            }
+            if field.is_sparse && !self.holds_sparse {
+                let name = |ending: &str| format!("{}{ending}", field.name);
+                let part = |(ending, part): (&str, Column)| {
+                    (Typed { is_feature_list: true, ..part.typed(&name(ending)) }, part)
+                };
+                all.extend(SPARSE_PARTS.into_iter().zip(column.into_sparse_parts()).map(part));
+            } else {
+                all.push((field, column));
+            }
+        }
+        let (fields, columns): (Vec<Typed>, _) = all.into_iter().unzip();
+        let mut names = HashSet::new();
+        if let Some(twice) = fields.iter().find(|field| !names.insert(&field.name)) {
+            return Err(Error::schema("two fields have this name")
+                .remedy("Rename one of them")
+                .in_field(&twice.name));
+        }
+        Ok(Records { first, len, fields: fields.into(), columns })
+    }
+}
+
+fn choose(declared: &Fields, given: Vec<Found>, first: u64, len: usize) -> Result<Vec<Found>> {
+    let by_name: HashMap<&str, &Found> = given.iter().map(|found| (found.0.name.as_str(), found)).collect();
+    let one = |(name, declaration): &(String, Declaration)| {
+        let source = declaration.source.as_deref().unwrap_or(name);
+        let part = |at: usize| Some(by_name.get(format!("{source}{}", SPARSE_PARTS[at]).as_str())?.1.clone());
+        let (own, column) = match by_name.get(source).or(by_name.get(name.as_str())) {
+            Some(&found) => found.clone(),
+            None if declaration.encoding == Some(Encoding::Sparse)
+                && let Some((indices, values)) = part(0).zip(part(1)) =>
+            {
+                let column = whole(Column::of_sparse_parts(indices, values, None), first, name)?;
+                (column.typed(name), column)
+            }
+            None if let Some(dtype) = declaration.dtype => {
+                let own = Typed::new(
+                    name,
+                    dtype,
+                    declaration.steps,
+                    declaration.dims.as_deref().unwrap_or_default(),
+                );
+                (own.clone(), Column::absent(len, &own))
+            }
+            None => {
+                let names: Vec<String> = given.iter().map(|found| found.0.name.clone()).collect();
+                return Err(Error::schema(format!("the data has no field named {source:?}"))
+                    .remedy(suggestion(source, &names)));
+            }
+        };
+        let own = Typed { name: name.clone(), is_member: own.is_member && own.name == *name, ..own };
+        declare(own, column, declaration, first).map_err(|error| error.in_field(name))
+    };
+    declared.0.iter().map(one).collect()
+}
+
+fn declare(own: Typed, column: Column, declaration: &Declaration, first: u64) -> Result<Found> {
+    let is_sparse = declaration.encoding == Some(Encoding::Sparse);
+    let of_strings = declaration.dtype.is_some_and(DType::is_string);
+    let encoding = declaration.encoding.filter(|it| !is_sparse && (it.is_document() || !of_strings));
+    let is_message = encoding == Some(Encoding::MessagePack);
+    let is_stored =
+        encoding.is_some() && own.dtype.is_string() && !(is_message && own.rank() > declaration.steps);
+    // Of stored bytes, and of what a file keeps the shape of, the declaration tells only what comes out.
+    let is_as_given = is_stored || is_message || matches!(encoding, Some(Encoding::Image(_)));
+    let (dtype, dims) =
+        if is_as_given { (None, None) } else { (declaration.dtype, declaration.dims.as_deref()) };
+    let (steps, dims) = match dims {
+        Some([Dim::Any, step @ ..])
+            if declaration.steps == 0 && own.steps == 1 && step.len() == own.dims.len() =>
+        {
+            (1, step.to_vec())
+        }
+        Some(dims) => (declaration.steps, dims.to_vec()),
+        None => {
+            let steps = if is_message { declaration.steps } else { declaration.steps.max(own.steps) };
+            (steps, own.shape().into_iter().skip(steps).collect())
+        }
+    };
+    let layout = Typed::new(&own.name, dtype.unwrap_or(own.dtype), steps, &dims);
+    let is_same = (layout.dtype, layout.rank()) == (own.dtype, own.rank());
+    let meaning = encoding.map(|encoding| {
+        let shown =
+            if is_stored || is_message { Declaration::encoded(encoding) } else { layout.declaration() };
+        let (dtype, dims) = (declaration.dtype.or(shown.dtype), declaration.dims.clone().or(shown.dims));
+        Declaration { source: None, default: None, steps, dtype, dims, ..declaration.clone() }
+    });
+    let field = Typed {
+        is_feature_list: steps > 0 && (declaration.steps > 0 || own.is_feature_list),
+        is_sparse: is_sparse || (own.is_sparse && layout.shape() == own.shape()),
+        class_names: declaration.class_names.clone().or(own.class_names),
+        meaning: meaning.or(own.meaning.filter(|_| is_same)),
+        clock: own.clock.filter(|_| is_same),
+        is_member: own.is_member && is_same,
+        ..layout
+    };
+    if field.is_sparse && (steps, field.dims.len()) != (1, 1) {
+        return Err(Error::argument("a sparse field has the shape (None, dim)"));
+    }
+    let default =
+        declaration.default.as_ref().map(|it| if is_as_given { &serde_json::Value::Null } else { it });
+    let absent = if field.is_sparse && default.is_none() {
+        Absent::Blank
+    } else {
+        Absent::new(default, field.dtype, &field.dims)?
+    };
+    let shaped =
+        if is_message && steps == 0 { Partial::whole(column) } else { column.convert(&field, false) };
+    let filled = shaped.then(|column| column.within(steps, &mut |values| absent.apply(values)));
+    let filled = filled.then(|it| {
+        if steps > 0 && !matches!(absent, Absent::Missing) {
+            Absent::Blank.apply(it)
+        } else {
+            Partial::whole(it)
+        }
+    });
+    let column = whole(filled, first, &field.name)?;
+    Ok((field, column))
+}
+
+/// Makes bytes of a field that has an encoding, and gives stored images their declared size.
+fn encoded(mut field: Typed, mut column: Column, first: u64) -> Result<Found> {
+    let Some((encoding, meaning)) = field.encoding().zip(field.meaning.as_mut()) else {
+        return Ok((field, column));
+    };
+    let changed = match encoding {
+        Encoding::Image(image) => Some(image).filter(Image::transforms),
+        _ => None,
+    };
+    let name = &field.name;
+    if !field.dtype.is_string() || (encoding == Encoding::MessagePack && !field.dims.is_empty()) {
+        if !encoding.describes_itself()
+            && meaning.dims.iter().flatten().filter(|dim| **dim == Dim::Any).count() > 1
+        {
+            let error = Error::argument("raw bytes keep no shape, so only one dimension can be None");
+            return Err(error
+                .remedy("Name the fields that give the others, or use encoding=\"tensor_proto\"")
+                .in_field(name));
+        }
+        let kind = if changed.is_some() { "" } else { name };
+        column = whole(
+            column.within(field.steps, &mut |values| codec::encode(&encoding, kind, &values)),
+            first,
+            name,
+        )?;
+        (field.dtype, field.dims) = (DType::Bytes, Vec::new());
+        meaning.stored_dtype = None;
+        // An image of two dimensions comes back with three.
+        meaning.dims.take_if(|dims| matches!(encoding, Encoding::Image(_)) && dims.len() != 3);
+    }
+    if let Some(image) = changed {
+        let depth = field.steps + field.dims.len();
+        column =
+            whole(column.within(depth, &mut |files| transformed(&files, image, name, first)), first, name)?;
+        meaning.encoding = Some(Encoding::Image(Image::AS_STORED.channels(image.channels)));
+    }
+    Ok((field, column))
+}
+
+/// One at a time, since pixels take far more room than files.
+fn transformed(files: &Column, image: Image, name: &str, first: u64) -> Partial<Column> {
+    let (encoding, stored) = (Encoding::Image(image), files.each_string().collect::<Vec<_>>());
+    let (dtype, dims) = (DType::UInt8, image.dims(Dim::Any));
+    let field = Field::of_guess(Guess { encoding, dtype, dims, siblings: Vec::new(), is_photo: false });
+    files.map_to_bytes(|row, out| {
+        let seed = |_| crate::hash::seed(&[first + row as u64]);
+        let context = Context { limits: &Limits::default(), sizes: &|_, _| Ok(0), seed: &seed };
+        let pixels = codec::decode(&encoding, &field, Column::of_strings(false, [stored[row]]), context);
+        let file = pixels.then(|pixels| codec::encode(&encoding, name, &pixels)).into_result()?;
+        file.each_string().for_each(|bytes| out.extend(bytes));
+        Ok(())
+    })
+}

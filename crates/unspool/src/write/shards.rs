@@ -1,0 +1,153 @@
+//! Pieces into shards, in order.
+
+use std::path::PathBuf;
+
+use super::{WriteOptions, Written};
+use crate::error::{Error, Result};
+use crate::format::writing::{Piece, WRITABLE, Writable, Writing};
+use crate::sink::{self, Deflate, Store, Target};
+
+const SHARD_SIZE: u64 = 256_000_000;
+/// For a few bytes of header and trailer that no piece counts.
+const MARGIN: u64 = 64;
+
+/// What the target's name and the options come to.
+pub(super) struct Destination {
+    pub target: Target,
+    pub format: &'static Writable,
+    pub compression: Option<fn() -> Deflate>,
+    pub shard_size: u64,
+    pub shard_records: u64,
+}
+
+impl Destination {
+    pub fn new(target: Target, options: &WriteOptions) -> Result<Self> {
+        let refuse =
+            |cause: String, remedy: &str| Error::argument(cause).remedy(remedy).in_file(&target.path);
+        // As in `train.tfrecord-00000-of-00008.gz`.
+        let name = target.name(0).to_lowercase();
+        let endings: Vec<&str> =
+            name.split('.').skip(1).filter_map(|part| part.split(['-', '_']).next()).collect();
+        let by_ending =
+            |ending: &&str| WRITABLE.into_iter().find(|format| format.extensions.contains(ending));
+        let format = match &options.format {
+            Some(name) => WRITABLE.into_iter().find(|format| format.name == name).ok_or_else(|| {
+                refuse(
+                    format!("{name:?} is not a format"),
+                    &format!("Use one of: {}", WRITABLE.map(|it| it.name).join(", ")),
+                )
+            })?,
+            None => endings.iter().rev().find_map(by_ending).ok_or_else(|| {
+                let remedy =
+                    "End it in .tfrecord, .tar, .parquet, .cbf or .ctf, or give format= (--to-format)";
+                refuse("the name does not tell the format".to_owned(), remedy)
+            })?,
+        };
+        let compression: Option<fn() -> Deflate> = match endings.last().copied().unwrap_or_default() {
+            "gz" | "gzip" | "tgz" if format.is_stream => Some(Deflate::gzip),
+            "zlib" | "zz" | "z" if format.name == "tfrecord" => Some(Deflate::zlib),
+            ending @ ("gz" | "gzip" | "tgz" | "zlib" | "zz" | "z" | "zst" | "zstd" | "bz2" | "xz" | "lz4"
+            | "zip") => {
+                let remedy = if format.is_stream { "Use .gz" } else { "Leave that ending out" };
+                return Err(refuse(format!("{} is not written as .{ending}", format.name), remedy));
+            }
+            _ => None,
+        };
+        let bounds = [options.shard_size, options.shard_records];
+        if bounds.contains(&Some(0)) {
+            return Err(refuse(
+                "a shard cannot be empty".to_owned(),
+                "Give a size and a number of records of at least 1",
+            ));
+        }
+        if !target.is_sharded() && bounds != [None, None] {
+            return Err(refuse(
+                "a name without %d is one file".to_owned(),
+                "For shards, use one such as train-%05d.tar",
+            ));
+        }
+        let is_usual = target.is_sharded() && options.shard_records.is_none();
+        let shard_size = options.shard_size.unwrap_or(if is_usual { SHARD_SIZE } else { u64::MAX });
+        Ok(Self {
+            target,
+            format,
+            compression,
+            shard_size,
+            shard_records: options.shard_records.unwrap_or(u64::MAX),
+        })
+    }
+}
+
+/// A piece that is ready for its file.
+pub(super) struct Encoded {
+    pub len: usize,
+    pub piece: Piece,
+    /// The checksum of what its bytes were before they were compressed.
+    pub deflated: Option<Deflate>,
+}
+
+pub(super) struct Shards {
+    pub destination: Destination,
+    pub writing: Box<dyn Writing>,
+    store: Box<dyn Store>,
+    stream: Option<Deflate>,
+    /// Of the current shard, if one has begun.
+    size: Option<u64>,
+    records: u64,
+}
+
+impl Shards {
+    pub fn new(destination: Destination, overwrite: bool, sources: Vec<PathBuf>) -> Result<Self> {
+        let (writing, store) =
+            ((destination.format.start)(), sink::open(&destination.target, overwrite, sources)?);
+        Ok(Self { destination, writing, store, stream: None, size: None, records: 0 })
+    }
+
+    pub fn put(&mut self, Encoded { len, piece, deflated }: Encoded) -> Result<()> {
+        let Destination { shard_size, shard_records, compression, .. } = self.destination;
+        let more = (piece.bytes.len() + piece.overhead) as u64 + MARGIN;
+        if self
+            .size
+            .is_some_and(|size| size + more > shard_size || self.records.is_multiple_of(shard_records))
+        {
+            self.end()?;
+        }
+        if self.size.is_none() {
+            self.store.begin_shard()?;
+            self.stream = compression.map(|start| start());
+            self.append(self.stream.as_ref().map_or(&[], Deflate::header))?;
+        }
+        let before = self.writing.admit(piece.notes)?;
+        self.append_plain(&before)?;
+        self.stream.iter_mut().zip(&deflated).for_each(|(stream, part)| stream.follow(part));
+        self.records += len as u64;
+        self.append(&piece.bytes)
+    }
+
+    fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        *self.size.get_or_insert(0) += bytes.len() as u64;
+        self.store.append(bytes)
+    }
+
+    fn append_plain(&mut self, bytes: &[u8]) -> Result<()> {
+        match self.stream.as_mut().filter(|_| !bytes.is_empty()).map(|stream| stream.compress(bytes)) {
+            Some(compressed) => self.append(&compressed?),
+            None => self.append(bytes),
+        }
+    }
+
+    fn end(&mut self) -> Result<()> {
+        let last = self.writing.end()?;
+        self.append_plain(&last)?;
+        self.append(&self.stream.as_ref().map(Deflate::trailer).unwrap_or_default())?;
+        self.size = None;
+        Ok(())
+    }
+
+    pub fn publish(&mut self, go_on: &mut dyn FnMut() -> Result<()>) -> Result<Written> {
+        self.end()?;
+        let files =
+            (0..self.store.publish(go_on)?).map(|shard| self.destination.target.shard(shard)).collect();
+        Ok(Written { files, records: self.records })
+    }
+}

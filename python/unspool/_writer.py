@@ -1,0 +1,143 @@
+"""Writing datasets."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Protocol
+
+from unspool import _native
+from unspool._dataset import Dataset, Fields, Path, _fields_json, _positive, _size, _unpickle
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+SHARD_SIZE = "256MB"
+
+
+class ArrowStream(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+class Writer:
+    """Writes records one at a time. The arguments are those of `write`.
+
+    The files appear when it is closed. If its `with` block or one of its calls raises, or it is
+    never closed, nothing is written and old files stay as they were.
+
+    Attributes:
+        files: The files that were written, once it is closed.
+    """
+
+    def __init__(
+        self,
+        target: Path,
+        fields: Fields | None = None,
+        *,
+        format: str | None = None,
+        shard_size: int | str | None = SHARD_SIZE,
+        shard_records: int | None = None,
+        overwrite: bool = False,
+        threads: int | None = None,
+    ) -> None:
+        settings = _settings(fields, format, shard_size, shard_records, overwrite, threads)
+        self._native = _native.Writer(os.fsdecode(target), settings)
+        self.files: list[str] = []
+
+    def write(self, record: Mapping[str, Any]) -> None:
+        """Add a record. A value of None is missing, as is a key that is left out."""
+        if not isinstance(record, dict):
+            if not isinstance(record, Mapping):
+                self._native.discard()
+                raise TypeError(f"a record is a dict, not a {type(record).__name__}")
+            record = dict(record)
+        self._native.write(record)
+
+    def close(self) -> None:
+        """Write what is left, and give the files their names."""
+        self.files = self.files or self._native.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure is None:
+            self.close()
+        else:
+            self._native.discard()
+
+
+def write(
+    target: Path,
+    data: Dataset | ArrowStream | Iterable[Mapping[str, Any]],
+    fields: Fields | None = None,
+    *,
+    format: str | None = None,
+    shard_size: int | str | None = SHARD_SIZE,
+    shard_records: int | None = None,
+    overwrite: bool = False,
+    threads: int | None = None,
+) -> list[str]:
+    """Write records, all or none, and return the names of the files.
+
+    Args:
+        target: A file, or with `%d` as in "out/train-%05d.tfrecord.gz" the shards. Its ending
+            chooses format and compression.
+        data: A dataset, an Arrow stream (such as a table of pyarrow, Polars or pandas), or an
+            iterable of dicts.
+        fields: None for all; a list of names; or a dict from the name to write to a name in the
+            data or a declaration.
+        format: The format, if the name does not tell it.
+        shard_size: The most bytes in a shard. The default does not apply with `shard_records`.
+        shard_records: The most records in a shard.
+        overwrite: Replace the files of this name, and remove surplus shards.
+        threads: The threads that encode and compress; by default one for each core.
+
+    Raises:
+        FileExistsError: The target exists, and `overwrite` is not set.
+        unspool.SchemaError: The format cannot hold a value exactly.
+    """
+    name = os.fsdecode(target)
+    settings = _settings(fields, format, shard_size, shard_records, overwrite, threads)
+    if isinstance(data, Dataset):
+        whereabouts = None if data._settings["infer_all"] else data._native.whereabouts()
+        files = _native.write_dataset(name, data._native, settings, whereabouts is not None)
+        if files is None:
+            whole = _unpickle(whereabouts, {**data._settings, "infer_all": True}, data._conditions)
+            files = _native.write_dataset(name, whole._native, settings, False)
+        return files or []
+    if hasattr(data, "__arrow_c_stream__"):
+        return _native.write_arrow(name, data.__arrow_c_stream__(), settings)
+    if isinstance(data, Mapping | str | bytes | os.PathLike):
+        raise TypeError("data is a dataset, an Arrow stream, or an iterable with a dict per record")
+    with Writer(
+        target,
+        fields,
+        format=format,
+        shard_size=shard_size,
+        shard_records=shard_records,
+        overwrite=overwrite,
+        threads=threads,
+    ) as writer:
+        for record in data:
+            writer.write(record)
+    return writer.files
+
+
+def _settings(
+    fields: Fields | None,
+    format: str | None,
+    shard_size: int | str | None,
+    shard_records: int | None,
+    overwrite: bool,
+    threads: int | None,
+) -> dict[str, object]:
+    is_usual = shard_size is None or shard_size == SHARD_SIZE
+    return {
+        "fields": None if fields is None else _fields_json(fields),
+        "format": format,
+        "shard_size": None if is_usual else _size("shard_size", shard_size or 0),
+        "shard_records": None if shard_records is None else _positive("shard_records", shard_records),
+        "overwrite": bool(overwrite),
+        "threads": None if threads is None else min(_positive("threads", threads), 1024),
+    }
