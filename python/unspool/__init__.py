@@ -10,6 +10,7 @@ from unspool._indexed import Indexed
 from unspool._loader import Loader
 from unspool._native import VERSION
 from unspool._schema import Field, Schema
+from unspool._writer import Writer, write
 
 if TYPE_CHECKING:
     from unspool._ragged import Ragged
@@ -40,10 +41,12 @@ __all__ = [
     "Schema",
     "SchemaError",
     "Sparse",
+    "Writer",
     "image",
     "open",
     "raw",
     "sparse",
     "steps",
     "tensor",
+    "write",
 ]

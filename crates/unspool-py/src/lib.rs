@@ -6,8 +6,10 @@ mod dataset;
 mod documents;
 mod errors;
 mod indexed;
+mod gather;
 mod iterators;
 mod values;
+mod write;
 
 use pyo3::prelude::*;
 
@@ -24,6 +26,9 @@ mod _native {
     use crate::indexed::Indexed;
     #[pymodule_export]
     use crate::documents::{msgpack, npz};
+
+    #[pymodule_export]
+    use crate::write::{Writer, write_arrow, write_dataset};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

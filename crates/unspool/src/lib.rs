@@ -62,6 +62,7 @@ mod index;
 mod dataset;
 
 mod loader;
+mod write;
 
 pub use column::{Array, Column, Document, Items, Sparse, Value};
 pub use dataset::{ArrowBatches, Batch, Batches, Dataset, Indexed, Infer, OnError, Options, Record, Records};
@@ -80,11 +81,12 @@ pub fn open(source: impl AsRef<std::path::Path>) -> Result<Dataset> {
 pub mod internal {
     pub use crate::buffer::Buffer;
     pub use crate::codec::{ImageFormat, document_json, encode_npy, npz_arrays};
-    pub use crate::column::Data;
+    pub use crate::column::{Data, Gatherer};
     pub use crate::dataset::{Deferred, Saved, Summary, VALID, Verdict, Watch, Whereabouts};
     pub use crate::limits::parse_size;
     pub use crate::loader::{Epoch, Last, Shuffle};
     pub use crate::schema::Number;
     pub use crate::sink::write_whole;
     pub use crate::text::{counted, printable, shape_text, table};
+    pub use crate::write::{Rows, Watch, WriteOptions, Written};
 }

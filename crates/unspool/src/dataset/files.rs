@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
-use crate::format::{self, Format, Framer, Opened};
+use crate::format::{self, Format, Framer, Opened, Origins};
 use crate::limits::Limits;
 use crate::schema::Described;
 use crate::source::{Compression, Input, Listing, Reading, Seekable, Source, Trail};
@@ -90,6 +90,11 @@ impl Files {
     /// The file that a fault names.
     pub fn number_of(&self, fault: &Error) -> usize {
         self.sources.iter().position(|source| Some(&*source.path) == fault.path()).unwrap_or(0)
+    }
+
+    /// What the first file's note says its members stand for, if we wrote it.
+    pub fn origins(&self) -> Option<Origins> {
+        Origins::read(open(self.sources.first()?, None, Reading::Sample).ok()?.0)
     }
 
     /// `None` for an empty file.

@@ -2,6 +2,7 @@
 
 mod batch;
 mod batches;
+mod copying;
 mod cuts;
 mod deferred;
 mod files;
@@ -40,6 +41,7 @@ pub use summary::Summary;
 pub use travel::Whereabouts;
 pub use verify::Verdict;
 
+pub(crate) use copying::Copying;
 pub use deferred::Deferred;
 pub use losses::OnError;
 

@@ -37,7 +37,7 @@ pub enum Infer {
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Options {
-    fields: Option<Fields>,
+    pub(super) fields: Option<Fields>,
     pub(super) infer: Infer,
     undecoded: bool,
     pub(super) on_error: OnError,
@@ -150,7 +150,11 @@ impl Options {
                 .filter(|glance| glance.survey.records > 0 && self.resolver(&files, glance).settles(fields))
         });
         let is_glance = settled.is_some();
-        let sample = settled.map_or_else(|| self.sample(&files, pacing), Ok)?;
+        let mut sample = settled.map_or_else(|| self.sample(&files, pacing), Ok)?;
+        if sample.survey.records == 0 && sample.fault.is_none() {
+            // A footer describes a file with no records too.
+            sample.survey = Sample::glance(&files).survey;
+        }
         self.dataset(files, sample, is_glance)
     }
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::cbf::Sequences;
+use super::parquet::RowGroup;
 use super::webdataset::Sample;
 use crate::buffer::Buffer;
 use crate::error::{Error, Partial, Result};
@@ -54,6 +55,7 @@ pub(crate) enum Layout {
     Sequences(Sequences),
     /// Copies of plain records from anywhere, each with its file, number and offset.
     Gathered(Vec<(Arc<Opened>, u64, u64)>),
+    Rows(Arc<RowGroup>),
 }
 
 pub(crate) enum Bytes {
@@ -243,6 +245,7 @@ impl Block {
     fn offset(&self, row: usize) -> u64 {
         match &self.layout {
             Layout::Sequences(sequences) => sequences.offset(row),
+            Layout::Rows(group) => group.offset,
             _ => self.bounds[row],
         }
     }
