@@ -7,6 +7,7 @@ from unspool._dataset import Dataset, open
 from unspool._declarations import Declaration, image, raw, sparse, steps, tensor
 from unspool._errors import CorruptError, Error, FormatError, LimitError, SchemaError
 from unspool._native import VERSION
+from unspool._pack import Pack, open_pack
 from unspool._schema import Field, Schema
 
 if TYPE_CHECKING:
@@ -32,12 +33,14 @@ __all__ = [
     "Field",
     "FormatError",
     "LimitError",
+    "Pack",
     "Ragged",
     "Schema",
     "SchemaError",
     "Sparse",
     "image",
     "open",
+    "open_pack",
     "raw",
     "sparse",
     "steps",

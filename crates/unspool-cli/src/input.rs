@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
-use unspool::internal::parse_size;
+use unspool::internal::{PackFormat, is_pack, parse_size};
 use unspool::{DType, Dataset, Declaration, Fields, Infer, Limits, OnError, Options, Record};
 
 use crate::failure::{Failure, Result, warn, warn_of};
@@ -78,6 +78,32 @@ impl Input {
 
     pub fn filters(&self) -> bool {
         !self.conditions.is_empty()
+    }
+
+    pub fn format(&self) -> Option<&str> {
+        self.format.as_deref()
+    }
+
+    /// The source, if it is a pack and no dataset.
+    pub fn pack(&self) -> Result<Option<&Path>> {
+        let [path] = &self.sources[..] else { return Ok(None) };
+        if !self.format().map_or_else(|| is_pack(path), |name| name.parse::<PackFormat>().is_ok()) {
+            return Ok(None);
+        }
+        let for_records = [
+            ("--select", self.select.is_some()),
+            ("--where", self.filters()),
+            ("--split", self.split.is_some()),
+            ("--schema", self.schema.is_some()),
+            ("--limit", self.limit.is_some()),
+            ("--on-error skip", self.skips()),
+        ];
+        match for_records.into_iter().find(|(_, is_given)| *is_given) {
+            Some((flag, _)) => {
+                Err(Failure::Usage(format!("{flag} is for datasets, and {} is a pack", path.display())))
+            }
+            None => Ok(Some(path)),
+        }
     }
 
     /// Runs `job`, and once more with a schema from all records if the sampled one proves wrong.

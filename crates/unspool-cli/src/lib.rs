@@ -6,6 +6,7 @@ mod failure;
 mod head;
 mod input;
 mod inspect;
+mod inspect_pack;
 mod preview;
 
 use std::ffi::OsString;
@@ -25,7 +26,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show the format, size and fields of a dataset
+    /// Show the format, size and fields of a dataset, or what a pack holds
     Inspect(inspect::Inspect),
     /// Show the first records, for a person
     Head(head::Head),

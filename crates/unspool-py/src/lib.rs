@@ -6,6 +6,7 @@ mod dataset;
 mod documents;
 mod errors;
 mod iterators;
+mod pack;
 mod values;
 
 use pyo3::prelude::*;
@@ -21,6 +22,9 @@ mod _native {
 
     #[pymodule_export]
     use crate::documents::{msgpack, npz};
+
+    #[pymodule_export]
+    use crate::pack::{StoredTensor, open_pack, save_pack};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -57,6 +57,8 @@ mod codec;
 
 mod format;
 
+mod pack;
+
 mod index;
 
 mod dataset;
@@ -84,6 +86,7 @@ pub mod internal {
     pub use crate::dataset::{Deferred, Saved, Summary, Verdict, Watch, Whereabouts};
     pub use crate::limits::parse_size;
     pub use crate::loader::{Epoch, Last, Shuffle};
+    pub use crate::pack::{Pack, PackFormat, Tensor, check_pack, convert_pack, is_pack};
     pub use crate::schema::Number;
     pub use crate::sink::write_whole;
     pub use crate::text::{counted, printable, shape_text, table};

@@ -28,7 +28,7 @@ pub(super) fn check(stored: Column, document: Document, limits: &Limits) -> Part
     checked.map(|column| Column { document: Some(document), ..column })
 }
 
-fn check_json(bytes: &[u8], limits: &Limits) -> Result<()> {
+pub(crate) fn check_json(bytes: &[u8], limits: &Limits) -> Result<()> {
     let not_json = |cause: &dyn std::fmt::Display| Error::corrupt(format!("the value is not JSON: {cause}"));
     let text = str::from_utf8(bytes).map_err(|error| not_json(&error))?;
     let may_be_deep = bytes.iter().filter(|byte| matches!(byte, b'[' | b'{')).count() as u64 > limits.nesting;

@@ -7,7 +7,7 @@ pub(crate) mod npy;
 mod raw;
 mod tensor_proto;
 
-pub(crate) use document::for_arrow;
+pub(crate) use document::{check_json, for_arrow};
 pub use document::{document_json, npz_arrays};
 pub use image::ImageFormat;
 pub use npy::encode_npy;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use crate::error::{Error, Result};
 use crate::format::{self, Format, Framer, Opened};
 use crate::limits::Limits;
+use crate::pack;
 use crate::schema::Described;
 use crate::source::{Compression, Input, Listing, Reading, Seekable, Source, Trail};
 
@@ -18,6 +19,8 @@ pub(super) struct Files {
     pub format: &'static dyn Format,
     /// Whether the user named the format, or some file was seen to be in it.
     pub is_known: bool,
+    /// Whether the user named it, so that a tar is read as samples whatever it holds.
+    pub is_named: bool,
     pub limits: Limits,
     pub described: Described,
     /// What another process needs to find the same files: the current folder, and that of the metadata.
@@ -44,6 +47,7 @@ impl Files {
             .into_iter()
             .map(|path| Source::new(path, &base, spool))
             .collect::<Result<Vec<_>>>()?;
+        sources.first().filter(|_| named.is_none()).map(pack::refuse).transpose()?;
         let metadata =
             listing.catalogued.into_iter().next().or_else(|| common_folder(&sources).map(Path::to_owned));
         let described = metadata
@@ -64,6 +68,7 @@ impl Files {
             sources,
             format,
             is_known: found.is_some(),
+            is_named: named.is_some(),
             limits,
             described,
             base,
@@ -94,7 +99,9 @@ impl Files {
 
     /// `None` for an empty file.
     pub fn framer(&self, index: usize, reading: Reading) -> Result<Option<Box<dyn Framer>>> {
-        let (input, format) = open(&self.sources[index], self.is_known.then_some(self.format), reading)?;
+        let source = &self.sources[index];
+        let input = source.open(reading).map_err(|error| error.in_file(&source.path))?;
+        let (input, format) = self.detect(index, input)?;
         Ok(format.map(|_| self.frame(index, input)))
     }
 
@@ -105,15 +112,21 @@ impl Files {
         data: Seekable,
         trail: Trail,
     ) -> Result<(Option<Box<dyn Framer>>, Option<Compression>)> {
-        let (input, format) = detect(
-            Input::of_seekable(data.clone()),
-            &self.sources[index],
-            self.is_known.then_some(self.format),
-        )?;
+        let (input, format) = self.detect(index, Input::of_seekable(data.clone()))?;
         let compression = input.compression();
         let input =
             compression.filter(|it| it.has_checkpoints()).map_or(input, |it| Input::leaving(data, it, trail));
         Ok((format.map(|_| self.frame(index, input)), compression))
+    }
+
+    /// A pack among the files is refused as one, though a tar would pass for samples.
+    fn detect(&self, index: usize, input: Input) -> Result<(Input, Option<&'static dyn Format>)> {
+        let source = &self.sources[index];
+        let found = detect(input, source, self.is_known.then_some(self.format));
+        if found.as_ref().map_or(true, |(input, _)| !self.is_named && pack::may_start(input.head())) {
+            pack::refuse(source)?;
+        }
+        found
     }
 
     fn frame(&self, index: usize, input: Input) -> Box<dyn Framer> {

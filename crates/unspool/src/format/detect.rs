@@ -51,7 +51,7 @@ fn recognised(head: &[u8]) -> bool {
     FORMATS.iter().any(|format| format.recognise(head))
 }
 
-fn unwrap(input: Input) -> Result<Input> {
+pub(crate) fn unwrap(input: Input) -> Result<Input> {
     let head = input.head();
     // Text can pass zlib's two-byte test, and a plain file can start with any magic number.
     match Compression::of(head).filter(|_| !recognised(head) && !is_text(head)) {
@@ -68,7 +68,7 @@ pub(super) fn is_text(head: &[u8]) -> bool {
 }
 
 /// What people have under a data file's name instead, and what to do about it.
-fn impostor(head: &[u8]) -> Option<(&'static str, &'static str)> {
+pub(crate) fn impostor(head: &[u8]) -> Option<(&'static str, &'static str)> {
     const FAILED_DOWNLOAD: &str =
         "A download probably saved an error page: check its address and your access";
     let text =

@@ -12,7 +12,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 pub(crate) use block::{BLOCK_SIZE, Block, Bytes, Layout, Opened, Run};
-pub(crate) use detect::{detect, is_data};
+pub(crate) use detect::{detect, impostor, is_data, unwrap};
 pub(crate) use tfrecord::tfds;
 
 use crate::buffer::Buffer;

@@ -7,33 +7,49 @@ use std::path::Path;
 
 /// Gives the file its name only once it is whole. Without `replace`, an existing one is an error.
 pub fn write_whole(path: &Path, bytes: &[u8], replace: bool) -> io::Result<()> {
+    write_whole_by(path, replace, |file| file.write_all(bytes))
+}
+
+/// [`write_whole`] for content that `fill` writes, perhaps more than once.
+pub(crate) fn write_whole_by<E: From<io::Error>>(
+    path: &Path,
+    replace: bool,
+    mut fill: impl FnMut(&mut fs::File) -> Result<(), E>,
+) -> Result<(), E> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     if !folder.is_dir() {
         fs::create_dir_all(folder)?;
     }
     #[cfg(target_os = "linux")]
-    if !replace && write_unnamed(folder, path, bytes).is_ok() {
-        return Ok(());
+    if !replace && let Ok(filled) = write_unnamed(folder, path, &mut fill) {
+        return filled;
     }
     let mut file = tempfile::Builder::new()
         .prefix(".unspool-")
         .permissions(Permissions::from_mode(0o666))
         .tempfile_in(folder)?;
-    file.write_all(bytes)?;
+    fill(file.as_file_mut())?;
     if replace { file.persist(path) } else { file.persist_noclobber(path) }
         .map(drop)
-        .map_err(|error| error.error)
+        .map_err(|error| error.error.into())
 }
 
 /// Leaves not even a hidden file behind if the process is killed. Not every file system can.
 #[cfg(target_os = "linux")]
-fn write_unnamed(folder: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
+fn write_unnamed<E>(
+    folder: &Path,
+    path: &Path,
+    fill: impl FnOnce(&mut fs::File) -> Result<(), E>,
+) -> io::Result<Result<(), E>> {
     use std::os::fd::AsRawFd;
 
     use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat, open};
 
     let mut file =
         fs::File::from(open(folder, OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC, Mode::from(0o666))?);
-    file.write_all(bytes)?;
-    Ok(linkat(CWD, format!("/proc/self/fd/{}", file.as_raw_fd()), CWD, path, AtFlags::SYMLINK_FOLLOW)?)
+    let filled = fill(&mut file);
+    if filled.is_ok() {
+        linkat(CWD, format!("/proc/self/fd/{}", file.as_raw_fd()), CWD, path, AtFlags::SYMLINK_FOLLOW)?;
+    }
+    Ok(filled)
 }

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
@@ -14,6 +15,10 @@ pub(crate) trait Store: Send + Sync {
     fn read_some(&self, out: &mut [u8], offset: u64) -> Result<usize>;
 
     fn will_need(&self, _offset: u64, _len: u64) {}
+
+    fn modified(&self) -> Option<SystemTime> {
+        None
+    }
 }
 
 impl Store for File {
@@ -30,6 +35,10 @@ impl Store for File {
     fn will_need(&self, offset: u64, len: u64) {
         let _only_advice =
             rustix::fs::fadvise(self, offset, len.try_into().ok(), rustix::fs::Advice::WillNeed);
+    }
+
+    fn modified(&self) -> Option<SystemTime> {
+        self.metadata().and_then(|metadata| metadata.modified()).ok()
     }
 }
 
@@ -72,6 +81,11 @@ impl Seekable {
                 .remedy("Wait until it is written, and read it again")),
             count => Ok(count),
         }
+    }
+
+    /// When it was last written, if that is known.
+    pub fn modified(&self) -> Option<SystemTime> {
+        self.store.modified()
     }
 
     /// Starts the disk on a range, for reads whose pattern hides that they are sequential.

@@ -3,10 +3,10 @@
 use crate::error::{Error, Result};
 use crate::schema::DType;
 
-pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
+pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
 /// The bytes that tell the size of the header.
 pub(crate) const PREFIX: usize = 12;
-const MOST_DIMS: usize = 30;
+pub(crate) const MOST_DIMS: usize = 30;
 
 /// Where the elements start. Of something else than an array, that is after the prefix.
 pub(crate) fn header_size(file: &[u8]) -> usize {
@@ -75,7 +75,7 @@ impl Header {
     }
 }
 
-fn element(descr: &str) -> Option<Element> {
+pub(super) fn element(descr: &str) -> Option<Element> {
     let big_endian = descr.starts_with('>') || (!descr.starts_with('<') && cfg!(target_endian = "big"));
     let code = descr.trim_start_matches(['<', '>', '|', '=']);
     let number =
@@ -98,11 +98,11 @@ fn element(descr: &str) -> Option<Element> {
 }
 
 /// What is left to parse.
-struct Literal<'a>(&'a [u8]);
+pub(super) struct Literal<'a>(pub &'a [u8]);
 
 impl<'a> Literal<'a> {
     /// `descr`, `fortran_order` and `shape`, and no other key.
-    fn dictionary(mut self) -> Option<(&'a [u8], bool, Vec<usize>)> {
+    pub fn dictionary(mut self) -> Option<(&'a [u8], bool, Vec<usize>)> {
         let (mut descr, mut order, mut shape) = (None, None, None);
         self.take("{")?;
         while self.take("}").is_none() {
@@ -121,13 +121,13 @@ impl<'a> Literal<'a> {
         Some((descr?, order?, shape?))
     }
 
-    fn take(&mut self, word: &str) -> Option<()> {
+    pub fn take(&mut self, word: &str) -> Option<()> {
         self.0 = self.0.trim_ascii_start();
         self.0 = self.0.strip_prefix(word.as_bytes())?;
         Some(())
     }
 
-    fn string(&mut self) -> Option<&'a [u8]> {
+    pub fn string(&mut self) -> Option<&'a [u8]> {
         self.take("u");
         let (&quote, rest) = self.0.split_first().filter(|(quote, _)| b"'\"".contains(quote))?;
         let (text, rest) = rest.split_at(rest.iter().position(|&byte| byte == quote)?);
@@ -135,8 +135,9 @@ impl<'a> Literal<'a> {
         Some(text)
     }
 
-    /// Steps over the list of a structured dtype.
+    /// The list of a structured dtype, as it is written.
     fn structure(&mut self) -> Option<&'a [u8]> {
+        let start = self.0;
         self.take("[")?;
         let mut depth = 1;
         while depth > 0 {
@@ -145,10 +146,10 @@ impl<'a> Literal<'a> {
                 self.0 = self.0.get(1..)?;
             }
         }
-        Some(b"V")
+        Some(&start[..start.len() - self.0.len()])
     }
 
-    fn shape(&mut self) -> Option<Vec<usize>> {
+    pub fn shape(&mut self) -> Option<Vec<usize>> {
         self.take("(")?;
         let mut shape = Vec::new();
         while self.take(")").is_none() {

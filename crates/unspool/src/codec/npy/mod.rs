@@ -1,8 +1,10 @@
 //! NumPy's `.npy` files.
 
 mod header;
+mod layout;
 
-pub(crate) use header::{PREFIX, header_size};
+pub(crate) use header::{MAGIC, MOST_DIMS, PREFIX, header_size};
+pub(crate) use layout::{Layout, element_size, encode_header, number_descr, number_of};
 
 use super::Context;
 use super::arrays::{Arrays, decode_each};
@@ -10,8 +12,7 @@ use super::raw::normalise;
 use crate::column::{Array, Column, Data};
 use crate::error::{Error, Partial, Result};
 use crate::schema::{DType, Dim, Encoding, Field, Guess};
-use crate::text::shape_text;
-use header::{Element, Header, MAGIC};
+use header::{Element, Header};
 
 /// `None` for an array that is no tensor, such as a structured one.
 pub(crate) fn guess(head: &[u8]) -> Result<Option<Guess>> {
@@ -105,24 +106,8 @@ fn push(header: &Header, data: &[u8], arrays: &mut Arrays<'_>) -> Result<()> {
     }
 }
 
-fn letter(dtype: DType) -> char {
-    if dtype == DType::Bool { 'b' } else { dtype.name().as_bytes()[0].into() }
-}
-
 /// The file that `numpy.save` would write.
 pub fn encode_npy(array: &Array<'_>) -> Vec<u8> {
-    let (dtype, shape) = (array.dtype(), shape_text(array.shape()));
-    let order = match dtype.size() {
-        1 => '|',
-        _ if cfg!(target_endian = "big") => '>',
-        _ => '<',
-    };
-    let header = format!(
-        "{{'descr': '{order}{}{}', 'fortran_order': False, 'shape': {shape}, }}",
-        letter(dtype),
-        dtype.size()
-    );
-    let length = (MAGIC.len() + 4 + header.len() + 1).next_multiple_of(64) - MAGIC.len() - 4;
-    let header = format!("{header:<0$}\n", length - 1);
-    [MAGIC, &[1, 0], &(length as u16).to_le_bytes(), header.as_bytes(), array.bytes()].concat()
+    let descr = number_descr(array.dtype(), cfg!(target_endian = "big"));
+    [&encode_header(&descr, array.shape()), array.bytes()].concat()
 }

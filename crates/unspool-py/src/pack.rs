@@ -1,0 +1,115 @@
+//! Opening and saving packs. NumPy owns all elements; the engine only sees their bytes.
+
+use std::cell::{Cell, OnceCell};
+use std::path::PathBuf;
+use std::time::Instant;
+
+use numpy::{PyReadonlyArray1, PyReadwriteArray1};
+use pyo3::prelude::*;
+use unspool::internal::{Pack, Tensor};
+
+use crate::errors::to_python;
+use crate::iterators::PATIENCE;
+
+/// A tensor that is still in its file.
+#[pyclass(frozen, module = "unspool._native")]
+pub struct StoredTensor(Tensor<'static>);
+
+#[pymethods]
+impl StoredTensor {
+    fn describe(&self) -> (String, &[usize], usize) {
+        (self.0.dtype(), self.0.shape(), self.0.size())
+    }
+
+    fn read_into(&self, py: Python<'_>, mut out: PyReadwriteArray1<'_, u8>) -> PyResult<()> {
+        let out = out.as_slice_mut()?;
+        heeding_signals(py, |go_on| self.0.read_into(out, go_on))
+    }
+}
+
+type Opened = (
+    Option<String>,
+    Vec<(String, StoredTensor)>,
+    Vec<(String, String)>,
+    Vec<(String, Vec<String>)>,
+    Vec<StoredTensor>,
+);
+
+#[pyfunction]
+pub fn open_pack(py: Python<'_>, path: PathBuf) -> PyResult<Opened> {
+    let Pack { format, tensors, documents, vocabs, others, .. } =
+        py.detach(|| Pack::open(&path, None)).map_err(to_python)?;
+    let tensors =
+        tensors.into_iter().map(|tensor| (tensor.name().to_owned(), StoredTensor(tensor))).collect();
+    Ok((
+        format.map(|format| format.to_string()),
+        tensors,
+        documents,
+        vocabs,
+        others.into_iter().map(StoredTensor).collect(),
+    ))
+}
+
+#[derive(FromPyObject)]
+enum Elements<'py> {
+    Stored(Bound<'py, StoredTensor>),
+    /// The dtype, the shape and the bytes.
+    Held(String, Vec<usize>, PyReadonlyArray1<'py, u8>),
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Content<'py> {
+    format: Option<String>,
+    tensors: Vec<(String, Elements<'py>)>,
+    documents: Vec<(String, String)>,
+    vocabs: Vec<(String, Vec<String>)>,
+    others: Vec<Bound<'py, StoredTensor>>,
+}
+
+#[pyfunction]
+pub fn save_pack(
+    py: Python<'_>,
+    content: Content<'_>,
+    path: PathBuf,
+    format: Option<String>,
+    overwrite: bool,
+) -> PyResult<()> {
+    let parse = |format: Option<String>| format.map(|name| name.parse()).transpose().map_err(to_python);
+    let tensors = content.tensors.iter().map(|(name, elements)| match elements {
+        Elements::Stored(stored) => Ok(stored.get().0.named(name)),
+        Elements::Held(dtype, shape, bytes) => {
+            Tensor::of_bytes(name, dtype, shape.clone(), bytes.as_slice()?).map_err(to_python)
+        }
+    });
+    let pack = Pack {
+        format: parse(content.format)?,
+        tensors: tensors.collect::<PyResult<_>>()?,
+        documents: content.documents,
+        vocabs: content.vocabs,
+        others: content.others.iter().map(|other| other.get().0.clone()).collect(),
+        ..Pack::default()
+    };
+    let format = parse(format)?;
+    heeding_signals(py, |go_on| pack.save(&path, format, overwrite, go_on))
+}
+
+/// Runs `job` without Python's lock, and gives it a way to learn of Ctrl-C.
+fn heeding_signals(
+    py: Python<'_>,
+    job: impl FnOnce(&dyn Fn() -> bool) -> unspool::Result<()> + Send,
+) -> PyResult<()> {
+    py.detach(|| {
+        let (asked, raised) = (Cell::new(Instant::now()), OnceCell::new());
+        let outcome = job(&|| {
+            if asked.get().elapsed() >= PATIENCE {
+                asked.set(Instant::now());
+                if let Err(error) = Python::attach(|py| py.check_signals()) {
+                    raised.get_or_init(|| error);
+                }
+            }
+            raised.get().is_none()
+        });
+        raised.into_inner().map_or_else(|| outcome.map_err(to_python), Err)
+    })
+}

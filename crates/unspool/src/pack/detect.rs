@@ -1,0 +1,114 @@
+//! Telling packs from each other and from datasets, by content.
+
+use std::path::Path;
+
+use super::archive::{self, Glance};
+use super::{PackFormat, safetensors};
+use crate::codec::npy;
+use crate::error::{Error, Result};
+use crate::format::{self, FORMATS};
+use crate::source::{Input, Reading, Source, tar};
+
+/// Bytes of unrelated tar members to look past: few where a dataset is expected, many where a pack is.
+const GLANCE: u64 = 64 << 10;
+const SEARCH: u64 = 64 << 20;
+
+pub(super) enum Container {
+    Tar,
+    Zip,
+    Npy,
+    Safetensors,
+}
+
+impl Container {
+    fn of(head: &[u8]) -> Option<Self> {
+        match head {
+            _ if tar::is_header(head) => Some(Self::Tar),
+            // A TFRecord starts with a length and a checksum, which can spell anything. Text has no
+            // such claim: it is the length of a safetensors header that can spell a CTF comment.
+            _ if FORMATS.iter().any(|format| !format.is_text() && format.recognise(head)) => None,
+            _ if safetensors::recognise(head) => Some(Self::Safetensors),
+            _ if head.starts_with(npy::MAGIC) => Some(Self::Npy),
+            [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Some(Self::Zip),
+            _ => None,
+        }
+    }
+}
+
+/// The length that a safetensors file starts with can look like the mark of a compression.
+pub(super) fn unwrapped(source: &Source, reading: Reading) -> Result<Input> {
+    let input = source.open(reading)?;
+    if Container::of(input.head()).is_some() { Ok(input) } else { format::unwrap(input) }
+}
+
+/// What a pack is stored in, or what the file is instead.
+pub(super) fn container(source: &Source) -> Result<Container> {
+    let dataset = |name: &str| {
+        Error::format(format!("this is a {name} dataset, not a pack")).remedy("Open it with unspool.open")
+    };
+    let input = unwrapped(source, Reading::Sample)?;
+    let head = input.head();
+    match Container::of(head) {
+        Some(Container::Tar) => match archive::glance(input, SEARCH) {
+            Glance::Other => Err(dataset("webdataset")),
+            _ => Ok(Container::Tar),
+        },
+        Some(container) => Ok(container),
+        None => {
+            if let Some(format) = FORMATS.iter().find(|format| format.recognise(head)) {
+                return Err(dataset(format.name()));
+            }
+            input.end()?;
+            let unknown = if head.is_empty() { "an empty file" } else { "unknown data" };
+            let (what, remedy) = format::impostor(head)
+                .unwrap_or((unknown, "Check that it is the right file, and that its start is not damaged"));
+            let start = head[..head.len().min(24)].escape_ascii();
+            Err(Error::format(format!("this is {what}, not a pack (it starts \"{start}\")")).remedy(remedy))
+        }
+    }
+}
+
+/// The format of what is surely a pack.
+fn identify(source: &Source) -> Option<PackFormat> {
+    let input = unwrapped(source, Reading::Sample).ok()?;
+    let head = input.head();
+    match Container::of(head)? {
+        Container::Tar => match archive::glance(input, GLANCE) {
+            Glance::Pack(format) => Some(format),
+            _ => None,
+        },
+        Container::Zip if head[2] == 5 => Some(PackFormat::Npz),
+        Container::Zip => {
+            let name_size = usize::from(u16::from_le_bytes(*head.get(26..)?.first_chunk()?));
+            head.get(30..30 + name_size)?.ends_with(b".npy").then_some(PackFormat::Npz)
+        }
+        Container::Npy => Some(PackFormat::Npy),
+        Container::Safetensors => Some(PackFormat::Safetensors),
+    }
+}
+
+/// Whether this names one file, which is a pack. A pipe is left unread, and so is not one.
+pub fn is_pack(path: &Path) -> bool {
+    let is_pipe_or_folder = path == Path::new("-") || path.metadata().is_ok_and(|found| !found.is_file());
+    !is_pipe_or_folder
+        && Source::new(path.to_owned(), Path::new(""), false).is_ok_and(|source| identify(&source).is_some())
+}
+
+/// Whether a file that passes for a dataset's is worth a second look.
+pub(crate) fn may_start(head: &[u8]) -> bool {
+    match Container::of(head) {
+        Some(Container::Tar) => archive::may_start(head),
+        other => other.is_some(),
+    }
+}
+
+/// An error if what is about to be read as a dataset is a pack.
+pub(crate) fn refuse(source: &Source) -> Result<()> {
+    identify(source).map_or(Ok(()), |format| {
+        Err(Error::format(format!("this is a pack in the {format} format, not a dataset"))
+            .remedy(format!(
+                "Open it with unspool.open_pack, or by itself with `unspool inspect --format {format}`"
+            ))
+            .in_file(&source.path))
+    })
+}

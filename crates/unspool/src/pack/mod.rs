@@ -1,0 +1,180 @@
+//! Named tensors with JSON documents and word lists, in one file.
+
+mod archive;
+mod detect;
+mod file;
+mod kind;
+mod navec;
+mod npy;
+mod npz;
+mod safetensors;
+mod save;
+mod slovnet;
+mod tensor;
+mod words;
+
+use std::collections::HashSet;
+use std::fmt;
+use std::path::Path;
+use std::str::FromStr;
+
+pub use detect::is_pack;
+pub(crate) use detect::{may_start, refuse};
+pub use tensor::Tensor;
+
+use crate::codec::check_json;
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::is_data;
+use crate::limits::Limits;
+use crate::source::{self, Source};
+use detect::Container;
+use file::PackFile;
+
+/// Bytes in one document or word list, which are held in memory whole.
+const MOST_TEXT: u64 = 256 << 20;
+
+/// Asked between the steps of a long read or write, which ends if it says no.
+type GoOn<'a> = &'a dyn Fn() -> bool;
+
+/// The formats of packs. Each prints and parses as its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the names say it all")]
+pub enum PackFormat {
+    Slovnet,
+    Navec,
+    Npz,
+    Npy,
+    Safetensors,
+}
+
+/// In the order of the variants.
+const FORMATS: [(PackFormat, &str); 5] = [
+    (PackFormat::Slovnet, "slovnet"),
+    (PackFormat::Navec, "navec"),
+    (PackFormat::Npz, "npz"),
+    (PackFormat::Npy, "npy"),
+    (PackFormat::Safetensors, "safetensors"),
+];
+
+impl fmt::Display for PackFormat {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(FORMATS[*self as usize].1)
+    }
+}
+
+impl FromStr for PackFormat {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        FORMATS.iter().find(|entry| entry.1 == name).map(|entry| entry.0).ok_or_else(|| {
+            Error::argument(format!("{name:?} is not a format of packs"))
+                .remedy(format!("Use one of: {}", FORMATS.map(|entry| entry.1).join(", ")))
+        })
+    }
+}
+
+/// What a pack holds. Tensors stay in their file until they are read.
+#[derive(Default)]
+pub struct Pack<'a> {
+    /// The format that it was read from.
+    pub format: Option<PackFormat>,
+    /// The compression of that file as a whole.
+    pub compression: Option<&'static str>,
+    /// The size of that file.
+    pub size: Option<u64>,
+    /// In stored order, as is the rest.
+    pub tensors: Vec<Tensor<'a>>,
+    /// JSON as text, so that no number changes on its way through.
+    pub documents: Vec<(String, String)>,
+    /// A word's id is its position.
+    pub vocabs: Vec<(String, Vec<String>)>,
+    /// The bytes of members that mean nothing to the format, kept so that a rewrite loses none.
+    pub others: Vec<Tensor<'a>>,
+}
+
+impl Pack<'_> {
+    /// Reads all but the tensors. The format is told from content, and must be `expected` if that is given.
+    pub fn open(path: &Path, expected: Option<PackFormat>) -> Result<Pack<'static>> {
+        let open = || {
+            let source = locate(path)?;
+            let container = detect::container(&source)?;
+            let (file, compression) = PackFile::open(&source)?;
+            let pack = match container {
+                Container::Tar => archive::read(&file),
+                Container::Zip => npz::read(&file),
+                Container::Npy => npy::read(&file),
+                Container::Safetensors => safetensors::read(&file),
+            }?;
+            if let Some((found, expected)) =
+                pack.format.zip(expected).filter(|(found, expected)| found != expected)
+            {
+                return Err(Error::format(format!("this is {found}, not {expected}")));
+            }
+            let mut names = HashSet::new();
+            if let Some(twice) = pack.tensors.iter().find(|tensor| !names.insert(&tensor.name)) {
+                return Err(Error::format("two tensors have this name").in_field(&twice.name));
+            }
+            Ok(Pack { compression, size: source.size, ..pack })
+        };
+        open().map_err(|error| blame(error, path))
+    }
+
+    /// Reads every tensor and other member, and keeps none.
+    pub fn check(&self) -> Result<()> {
+        self.tensors.iter().chain(&self.others).try_for_each(|tensor| tensor.each_part(&mut |_| Ok(())))
+    }
+
+    fn document(&self, name: &str) -> Option<&str> {
+        self.documents.iter().find(|document| document.0 == name).map(|document| &*document.1)
+    }
+}
+
+/// Writes a pack again, in `format` or else in the one that the new name calls for.
+pub fn convert_pack(source: &Path, target: &Path, format: Option<&str>, overwrite: bool) -> Result<()> {
+    let format = format.map(str::parse).transpose()?;
+    Pack::open(source, None)?.save(target, format, overwrite, &|| true)
+}
+
+/// Reads all of a pack, checking every checksum and bound.
+pub fn check_pack(path: &Path) -> Result<Pack<'static>> {
+    let pack = Pack::open(path, None)?;
+    pack.check().map(|()| pack)
+}
+
+fn locate(path: &Path) -> Result<Source> {
+    let several = |what: &str| {
+        Error::format(format!("{what}, and a pack is one file"))
+            .remedy("Name that file, or open a dataset with unspool.open")
+    };
+    if path.is_dir() {
+        return Err(several("this is a folder"));
+    }
+    match &source::list(&[path.to_owned()], is_data, &|_| Ok(None))?.files[..] {
+        [file] => Source::new(file.clone(), Path::new(""), true),
+        _ => Err(several("this names several files")),
+    }
+}
+
+/// Names `path`, unless another file is known to be at fault.
+fn blame(error: Error, path: &Path) -> Error {
+    if error.path().is_some() { error } else { error.in_file(path) }
+}
+
+fn check_size(found: u64, most: u64, what: &str) -> Result<()> {
+    if found <= most {
+        return Ok(());
+    }
+    Err(Error::new(ErrorKind::Limit, format!("{found} {what} are past the fixed limit of {most}")))
+}
+
+/// Checked JSON, without a byte order mark.
+fn json_text(bytes: &[u8]) -> Result<String> {
+    check_size(bytes.len() as u64, MOST_TEXT, "bytes in a document")?;
+    check_json(bytes, &Limits::default())?;
+    Ok(String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').to_owned())
+}
+
+/// What `format` has no place for.
+fn cannot_hold(format: PackFormat, what: &str, name: &str) -> Error {
+    Error::schema(format!("{format} cannot hold {what}")).in_field(name)
+}

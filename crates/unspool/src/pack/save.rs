@@ -1,0 +1,113 @@
+//! Choosing a format by the file's name, and giving the file that name only when it is whole.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::path::Path;
+
+use flate2::write::GzEncoder;
+
+use super::tensor::stopped;
+use super::{GoOn, Pack, PackFormat, blame, json_text, navec, npy, npz, safetensors, slovnet};
+use crate::error::{Error, Result};
+use crate::sink::write_whole_by;
+
+const EEXIST: i32 = 17;
+
+pub(super) type Output<'a> = BufWriter<Watched<'a>>;
+
+/// A file that takes no more once the caller has lost interest.
+pub(super) struct Watched<'a>(&'a File, GoOn<'a>);
+
+impl Write for Watched<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.1() { self.0.write(bytes) } else { Err(stopped()) }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Seek for Watched<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.0.seek(to)
+    }
+}
+
+impl Pack<'_> {
+    /// Writes the same bytes for the same content. Without `format` the name decides, or else the pack's own.
+    pub fn save(
+        &self,
+        path: &Path,
+        format: Option<PackFormat>,
+        overwrite: bool,
+        go_on: GoOn<'_>,
+    ) -> Result<()> {
+        let save = || {
+            let (named, gzip) = self.called_for(path)?;
+            let format = format.or(named).or(self.format).ok_or_else(|| {
+                Error::argument("the name does not tell the format")
+                    .remedy("End it in .safetensors, .npz, .npy or .tar, or pass format= (--format)")
+            })?;
+            if !overwrite && path.symlink_metadata().is_ok() {
+                let exists = Error::from(io::Error::from_raw_os_error(EEXIST));
+                return Err(exists.remedy("Pass overwrite=True (--force) to replace it"));
+            }
+            for (name, text) in &self.documents {
+                json_text(text.as_bytes()).map_err(|error| error.in_field(name))?;
+            }
+            write_whole_by(path, overwrite, |file| {
+                if gzip {
+                    // The tar and zip writers go back to fill in sizes.
+                    let mut plain = tempfile::tempfile()?;
+                    self.write(format, Watched(&plain, go_on))?;
+                    plain.rewind()?;
+                    let mut encoder = GzEncoder::new(Watched(file, go_on), flate2::Compression::default());
+                    io::copy(&mut plain, &mut encoder)?;
+                    encoder.finish()?;
+                } else {
+                    self.write(format, Watched(file, go_on))?;
+                }
+                Ok(file.sync_all()?)
+            })
+        };
+        save().map_err(|error| blame(error, path))
+    }
+
+    /// The format that a name stands for, and whether it asks for gzip.
+    fn called_for(&self, path: &Path) -> Result<(Option<PackFormat>, bool)> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let plain = name.strip_suffix(".gz").unwrap_or(&name);
+        let format = match plain.rsplit_once('.').map_or("", |(_, ending)| ending) {
+            "tar" | "tgz" => {
+                let is_navec = self.document("model").is_none()
+                    && (self.format == Some(PackFormat::Navec)
+                        || self.tensors.iter().any(|tensor| tensor.name == "codes"));
+                Some(if is_navec { PackFormat::Navec } else { PackFormat::Slovnet })
+            }
+            "bz2" | "xz" | "zst" => {
+                return Err(
+                    Error::argument("a pack is written plain or with gzip").remedy("End the name in .gz")
+                );
+            }
+            ending @ ("tfrecord" | "tfrecords" | "parquet" | "cbf" | "ctf") => {
+                return Err(Error::argument(format!("{ending} is a format of datasets, and this is a pack"))
+                    .remedy("End the name in .safetensors, .npz, .npy or .tar"));
+            }
+            ending => ending.parse().ok(),
+        };
+        Ok((format, plain != name || name.ends_with(".tgz")))
+    }
+
+    fn write(&self, format: PackFormat, file: Watched<'_>) -> Result<()> {
+        let mut out = BufWriter::with_capacity(64 << 10, file);
+        match format {
+            PackFormat::Slovnet => slovnet::write(self, &mut out),
+            PackFormat::Navec => navec::write(self, &mut out),
+            PackFormat::Npz => npz::write(self, &mut out),
+            PackFormat::Npy => npy::write(self, &mut out),
+            PackFormat::Safetensors => safetensors::write(self, &mut out),
+        }?;
+        Ok(out.flush()?)
+    }
+}

@@ -1,0 +1,240 @@
+//! A tensor's description, and the way to its elements.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+use std::ops::Range;
+
+use super::file::PackFile;
+use super::kind::Kind;
+use super::{GoOn, check_size, npz};
+use crate::codec::npy::MOST_DIMS;
+use crate::error::{Error, Result};
+use crate::schema::DType;
+use crate::text::shape_text;
+
+/// Bytes read at a time: a multiple of every number's size.
+const PART: usize = 1 << 20;
+
+/// Fills a slice with the next stored bytes.
+pub(super) type Fill<'a> = &'a mut dyn FnMut(&mut [u8]) -> Result<()>;
+
+/// A named tensor. However it is stored, it is read in row-major order, with numbers little-endian.
+#[derive(Clone)]
+pub struct Tensor<'a> {
+    pub(super) name: String,
+    pub(super) kind: Kind,
+    pub(super) shape: Vec<usize>,
+    size: usize,
+    place: Place<'a>,
+    pub(super) big_endian: bool,
+    pub(super) fortran_order: bool,
+    /// What each of its bytes must stay below.
+    pub(super) bound: Option<u8>,
+}
+
+#[derive(Clone)]
+pub(super) enum Place<'a> {
+    Memory(Cow<'a, [u8]>),
+    /// From this offset on.
+    File(PackFile, u64),
+    Zip(npz::Member),
+}
+
+impl<'a> Tensor<'a> {
+    /// A tensor over elements in memory. `dtype` is as [`dtype`](Self::dtype) gives it.
+    pub fn of_bytes(name: &str, dtype: &str, shape: Vec<usize>, elements: &'a [u8]) -> Result<Self> {
+        let kind = Kind::named(dtype);
+        if let Kind::Unreadable(dtype) = kind {
+            let error = Error::schema(format!("no pack can hold the dtype {dtype}")).in_field(name);
+            return Err(error.remedy("Convert it with astype"));
+        }
+        Self::new(name, kind, shape, Place::Memory(elements.into()))?.filling(elements.len() as u64)
+    }
+
+    pub(super) fn new(name: &str, kind: Kind, shape: Vec<usize>, place: Place<'a>) -> Result<Self> {
+        check_size(shape.len() as u64, MOST_DIMS as u64, "dimensions")
+            .map_err(|error| error.in_field(name))?;
+        let impossible = || {
+            Error::damaged(format!("no tensor of {kind} has the shape {}", shape_text(&shape))).in_field(name)
+        };
+        // NumPy refuses an empty array too if its other dimensions overflow.
+        let extent = shape.iter().try_fold(kind.bits().max(8), |bits, &dim| bits.checked_mul(dim.max(1)));
+        let bits =
+            extent.filter(|&bits| bits < usize::MAX).map(|_| shape.iter().product::<usize>() * kind.bits());
+        let size = bits.filter(|bits| bits.is_multiple_of(8)).ok_or_else(impossible)? / 8;
+        Ok(Self {
+            name: name.to_owned(),
+            kind,
+            shape,
+            size,
+            place,
+            big_endian: false,
+            fortran_order: false,
+            bound: None,
+        })
+    }
+
+    /// Bytes that have no meaning to us.
+    pub(super) fn opaque(name: &str, size: u64, place: Place<'a>) -> Result<Self> {
+        Self::new(name, Kind::Number(DType::UInt8), vec![size as usize], place)
+    }
+
+    pub(super) fn in_range(
+        name: &str,
+        kind: Kind,
+        shape: Vec<usize>,
+        file: &PackFile,
+        range: Range<u64>,
+    ) -> Result<Self> {
+        Self::new(name, kind, shape, Place::File(file.clone(), range.start))?.filling(range.end - range.start)
+    }
+
+    /// Checks that it needs exactly the bytes that there are for it.
+    pub(super) fn filling(self, stored: u64) -> Result<Self> {
+        if stored == self.size as u64 {
+            return Ok(self);
+        }
+        let cause = format!("{} takes {} bytes, but there are {stored}", self.form(), self.size);
+        Err(Error::damaged(cause).in_field(&self.name))
+    }
+
+    /// The same under another name.
+    pub fn named(&self, name: &str) -> Self {
+        Self { name: name.to_owned(), ..self.clone() }
+    }
+
+    /// Its name in the pack.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The name of a number type, or else NumPy's `descr`.
+    pub fn dtype(&self) -> String {
+        self.kind.to_string()
+    }
+
+    /// The size of each dimension.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// Bytes of elements.
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    pub(super) fn form(&self) -> String {
+        format!("{} {}", self.kind, shape_text(&self.shape))
+    }
+
+    /// Reads the elements into [`size`](Self::size) bytes.
+    pub fn read_into(&self, out: &mut [u8], go_on: GoOn<'_>) -> Result<()> {
+        assert_eq!(out.len(), self.size, "room for the elements");
+        let read = |out: &mut [u8]| {
+            self.with_stored(&mut |fill| {
+                out.chunks_mut(PART)
+                    .try_for_each(|part| if go_on() { fill(part) } else { Err(stopped().into()) })
+            })
+        };
+        if !self.is_transposed() {
+            return read(out);
+        }
+        let mut stored = zeros(self.size)?;
+        read(&mut stored)?;
+        transpose(&stored, &self.shape, self.kind.bits() / 8, out);
+        Ok(())
+    }
+
+    pub(super) fn read(&self) -> Result<Vec<u8>> {
+        let mut elements = zeros(self.size)?;
+        self.read_into(&mut elements, &|| true).map(|()| elements)
+    }
+
+    /// Shows `visit` the elements in order, without holding them all where that can be helped.
+    pub(super) fn each_part(&self, visit: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        match &self.place {
+            Place::Memory(elements) => elements.chunks(PART).try_for_each(visit),
+            _ if self.is_transposed() => self.read()?.chunks(PART).try_for_each(visit),
+            _ => self.with_stored(&mut |fill| {
+                let mut part = vec![0; PART.min(self.size)];
+                (0..self.size).step_by(PART).try_for_each(|start| {
+                    let part = &mut part[..PART.min(self.size - start)];
+                    fill(part).and_then(|()| visit(part))
+                })
+            }),
+        }
+    }
+
+    pub(super) fn write(&self, out: &mut dyn Write) -> Result<()> {
+        self.each_part(&mut |part| Ok(out.write_all(part)?))
+    }
+
+    fn is_transposed(&self) -> bool {
+        self.fortran_order && self.size > 0 && self.shape.iter().filter(|&&dim| dim > 1).count() > 1
+    }
+
+    /// Faults in reading name the source; those of `job` itself pass as they are.
+    fn with_stored(&self, job: &mut dyn FnMut(Fill<'_>) -> Result<()>) -> Result<()> {
+        let file = match &self.place {
+            Place::Memory(elements) => {
+                let mut rest = &elements[..];
+                return job(&mut |out| Ok(io::Read::read_exact(&mut rest, out)?));
+            }
+            Place::File(file, _) | Place::Zip(npz::Member { file, .. }) => file,
+        };
+        let here = |error: Error| error.in_file(&file.path).in_field(&self.name);
+        if let Kind::Unreadable(dtype) = &self.kind {
+            let cause = format!("the dtype {dtype} is not supported, and Python objects are never unpickled");
+            return Err(here(Error::format(cause).remedy("Save the array with a numeric or string dtype")));
+        }
+        let mut run = |fill: Fill<'_>| job(&mut |out| fill(out).and_then(|()| self.tidy(out)).map_err(here));
+        file.check_unchanged().map_err(here)?;
+        match self.place {
+            Place::Zip(ref member) => member.read(&here, &mut run),
+            Place::File(_, mut offset) => run(&mut |out| {
+                offset += out.len() as u64;
+                file.read_at(out, offset - out.len() as u64)
+            }),
+            Place::Memory(_) => unreachable!("it has no file"),
+        }?;
+        file.check_unchanged().map_err(here)
+    }
+
+    fn tidy(&self, elements: &mut [u8]) -> Result<()> {
+        if self.big_endian {
+            self.kind.swap(elements);
+        }
+        if self.kind == Kind::Number(DType::Bool) {
+            elements.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+        }
+        match self.bound.and_then(|bound| elements.iter().copied().max().filter(|&most| most >= bound)) {
+            Some(most) => Err(Error::damaged(format!("the index {most} is past the last centroid"))),
+            None => Ok(()),
+        }
+    }
+}
+
+pub(super) fn stopped() -> io::Error {
+    io::Error::other("this was interrupted")
+}
+
+/// Memory that is not there is an error, and not the end of the process.
+fn zeros(size: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(size).map_err(io::Error::from)?;
+    bytes.resize(size, 0);
+    Ok(bytes)
+}
+
+/// From column-major to row-major order, for elements of `size` bytes.
+fn transpose(stored: &[u8], shape: &[usize], size: usize, out: &mut [u8]) {
+    let Some((last, outer)) = shape.split_last() else { return };
+    let stride = stored.len() / last;
+    for (index, row) in out.chunks_exact_mut(last * size).enumerate() {
+        let (first, _) =
+            outer.iter().rev().fold((0, index), |(at, rest), dim| (at * dim + rest % dim, rest / dim));
+        for (slot, from) in row.chunks_exact_mut(size).zip(stored[first * size..].chunks(stride)) {
+            slot.copy_from_slice(&from[..size]);
+        }
+    }
+}
