@@ -11,9 +11,10 @@ CHECK = ROOT.parent / "shared" / "corpus" / "check.py"
 
 
 @pytest.mark.skipif(not CHECK.exists(), reason="no corpus in ../shared/corpus")
-def test_tfrecord_corpus_matches_its_manifest():
+@pytest.mark.parametrize("folder", ["tfrecord", "npy"])
+def test_corpus_matches_its_manifest(folder):
     done = subprocess.run(
-        [sys.executable, CHECK, "tfrecord"], capture_output=True, text=True, timeout=300
+        [sys.executable, CHECK, folder], capture_output=True, text=True, timeout=300
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert not done.stdout.startswith("0 passed")
