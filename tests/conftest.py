@@ -1,3 +1,4 @@
+import itertools
 import os
 
 import pytest
@@ -6,6 +7,8 @@ from hypothesis import HealthCheck, settings
 from helpers import COMPRESS, MIB, example, frames
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+CACHES = itertools.count()
 
 settings.register_profile(
     "seeded",
@@ -17,6 +20,14 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    """The folder for indexes, so that no test finds another's or touches the user's."""
+    folder = tmp_path_factory.getbasetemp() / f"cache-{next(CACHES)}"
+    monkeypatch.setenv("UNSPOOL_CACHE", str(folder))
+    return folder
 
 
 @pytest.fixture

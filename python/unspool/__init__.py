@@ -9,6 +9,7 @@ from unspool._errors import CorruptError, Error, FormatError, LimitError, Schema
 from unspool._indexed import Indexed
 from unspool._loader import Loader
 from unspool._native import VERSION
+from unspool._pack import Pack, open_pack
 from unspool._schema import Field, Schema
 from unspool._writer import Writer, write
 
@@ -37,6 +38,7 @@ __all__ = [
     "Indexed",
     "LimitError",
     "Loader",
+    "Pack",
     "Ragged",
     "Schema",
     "SchemaError",
@@ -44,6 +46,7 @@ __all__ = [
     "Writer",
     "image",
     "open",
+    "open_pack",
     "raw",
     "sparse",
     "steps",

@@ -7,28 +7,35 @@ use clap::Args;
 use unspool::internal::{Saved, counted, printable};
 
 use crate::failure::{Failure, Result, warn};
-use crate::input::Files;
+use crate::input::Input;
 use crate::progress::bytes_bar;
 
 #[derive(Args)]
 pub struct Index {
     #[command(flatten)]
-    files: Files,
+    input: Input,
 }
 
 impl Index {
     pub fn run(self, out: &mut impl Write) -> Result {
-        let dataset = self.files.options()?.open_all(&self.files.sources)?;
-        let (bar, beside) = (bytes_bar(dataset.stored_size()), self.files.cache_dir.is_none());
-        let saved = dataset.save_indexes(beside, &mut |done| {
+        let dataset = self.input.for_all_records()?.open_all(&self.input.sources)?;
+        let (bar, beside) = (bytes_bar(dataset.stored_size()), self.input.cache_dir.is_none());
+        let mut saved = dataset.save_indexes(beside, &mut |done| {
             bar.set_position(done);
             true
         })?;
         drop(bar);
-        if saved.iter().any(|index| index.path.is_none()) {
-            return Err(Failure::Target("the indexes cannot be saved. Name a folder that can be written with --cache-dir".into()));
+        for fault in saved.iter().filter_map(|index| index.fault.as_ref()) {
+            warn(format!("no index is saved for {fault}"));
         }
-        let cache = saved.iter().find(|index| !index.is_beside).and_then(|index| index.path.as_ref()?.parent());
+        saved.retain(|index| index.fault.is_none());
+        if saved.iter().any(|index| index.path.is_none()) {
+            return Err(Failure::Target(
+                "the indexes cannot be saved. Name a folder that can be written with --cache-dir".into(),
+            ));
+        }
+        let cache =
+            saved.iter().find(|index| !index.is_beside).and_then(|index| index.path.as_ref()?.parent());
         if cache.is_some() && beside {
             warn("the indexes cannot be saved beside the data, so only this user finds them");
         }
@@ -36,10 +43,13 @@ impl Index {
         Ok(writeln!(
             out,
             "{} in {}; {} of indexes {}",
-            counted(total(|index| index.records), "record"),
-            counted(saved.len() as u64, "file"),
+            counted(total(|index| index.records) as usize, "record"),
+            counted(saved.len(), "file"),
             ByteSize(total(|index| index.size)).display().si(),
-            cache.map_or("beside the data".into(), |folder| format!("in {}", printable(&folder.to_string_lossy()))),
+            cache.map_or("beside the data".into(), |folder| format!(
+                "in {}",
+                printable(&folder.to_string_lossy())
+            )),
         )?)
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
-use unspool::internal::parse_size;
+use unspool::internal::{PackFormat, is_pack, parse_size};
 use unspool::{DType, Dataset, Declaration, Fields, Infer, Limits, OnError, Options, Record};
 
 use crate::failure::{Failure, Result, warn, warn_of};
@@ -31,7 +31,7 @@ enum Damage {
 pub struct Input {
     /// A file, folder, glob, braces (train-{000..127}), name@N, or - for standard input
     #[arg(required = true, value_name = "SRC")]
-    sources: Vec<PathBuf>,
+    pub sources: Vec<PathBuf>,
     /// Read only these fields; new=old renames one
     #[arg(long, value_name = "A,B,NEW=OLD", value_delimiter = ',')]
     select: Option<Vec<String>>,
@@ -62,6 +62,9 @@ pub struct Input {
     /// Change one of the limits on input, as in record_size=4GiB
     #[arg(long, value_name = "NAME=VALUE")]
     max: Vec<String>,
+    /// Where indexes are saved [default: $UNSPOOL_CACHE, or the user's cache folder]
+    #[arg(long, value_name = "FOLDER")]
+    pub cache_dir: Option<PathBuf>,
 }
 
 impl Input {
@@ -91,6 +94,32 @@ impl Input {
                 .with_style(style("{wide_bar} {human_pos} of about {human_len} records, {eta} left")),
             None => ProgressBar::no_length().with_style(style("{spinner} {human_pos} records, {per_sec}")),
         })
+    }
+
+    pub fn format(&self) -> Option<&str> {
+        self.format.as_deref()
+    }
+
+    /// The source, if it is a pack and no dataset.
+    pub fn pack(&self) -> Result<Option<&Path>> {
+        let [path] = &self.sources[..] else { return Ok(None) };
+        if !self.format().map_or_else(|| is_pack(path), |name| name.parse::<PackFormat>().is_ok()) {
+            return Ok(None);
+        }
+        let for_records = [
+            ("--select", self.select.is_some()),
+            ("--where", self.filters()),
+            ("--split", self.split.is_some()),
+            ("--schema", self.schema.is_some()),
+            ("--limit", self.limit.is_some()),
+            ("--on-error skip", self.skips()),
+        ];
+        match for_records.into_iter().find(|(_, is_given)| *is_given) {
+            Some((flag, _)) => {
+                Err(Failure::Usage(format!("{flag} is for datasets, and {} is a pack", path.display())))
+            }
+            None => Ok(Some(path)),
+        }
     }
 
     /// Runs `job`, and once more with a schema from all records if the sampled one proves wrong.
@@ -156,6 +185,16 @@ impl Input {
         })
     }
 
+    /// For a command that is about whole files.
+    pub fn for_all_records(&self) -> Result<Options> {
+        if self.filters() || self.limit.is_some() {
+            return Err(Failure::Usage(
+                "this command reads all records, so it takes neither --where nor --limit".into(),
+            ));
+        }
+        self.options()
+    }
+
     fn options(&self) -> Result<Options> {
         let mut limits = Limits::default();
         for setting in &self.max {
@@ -165,6 +204,7 @@ impl Input {
         }
         let mut options =
             Options::new().limits(limits).on_error(if self.skips() { OnError::Skip } else { OnError::Raise });
+        options = self.cache_dir.iter().fold(options, Options::cache_dir);
         options = self.split.iter().fold(options, Options::split);
         if let Some(fields) = self.fields()? {
             options = options.fields(fields);

@@ -5,9 +5,13 @@ mod convert;
 mod extract;
 mod failure;
 mod head;
+mod index;
 mod input;
 mod inspect;
+mod inspect_pack;
 mod preview;
+mod progress;
+mod verify;
 
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
@@ -26,7 +30,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show the format, size and fields of a dataset
+    /// Show the format, size and fields of a dataset, or what a pack holds
     Inspect(inspect::Inspect),
     /// Show the first records, for a person
     Head(head::Head),
@@ -36,6 +40,10 @@ enum Command {
     Extract(extract::Extract),
     /// Write a dataset in another format, or in other shards
     Convert(convert::Convert),
+    /// Check every file, and list all faults
+    Verify(verify::Verify),
+    /// Build the indexes ahead of time, beside the data
+    Index(index::Index),
 }
 
 /// Runs the command whose name and arguments these are, and gives its exit status.
@@ -54,6 +62,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Head(command) => command.run(&mut out),
         Command::Cat(command) => command.run(&mut out),
         Command::Extract(command) => command.run(&mut out),
+        Command::Verify(command) => command.run(&mut out),
+        Command::Index(command) => command.run(&mut out),
         Command::Convert(command) => command.run(&mut out),
     };
     // The good records come out before the fault does.

@@ -10,7 +10,7 @@ use unspool::internal::{Verdict, check_pack, counted, is_pack};
 use unspool::{Error, ErrorKind};
 
 use crate::failure::{Failure, Result};
-use crate::input::Files;
+use crate::input::Input;
 use crate::progress::bytes_bar;
 
 #[derive(Args)]
@@ -22,15 +22,16 @@ pub struct Verify {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    files: Files,
+    input: Input,
 }
 
 impl Verify {
     pub fn run(self, out: &mut impl Write) -> Result {
-        let (packs, sources): (Vec<_>, Vec<_>) = self.files.sources.iter().cloned().partition(|path| is_pack(path));
+        let (packs, sources): (Vec<_>, Vec<_>) =
+            self.input.sources.iter().cloned().partition(|path| is_pack(path));
         let (bar, mut verdict) = (bytes_bar(0), Verdict::default());
         if !sources.is_empty() {
-            verdict = self.files.options()?.verify(&sources, self.deep, &mut |done, size| {
+            verdict = self.input.for_all_records()?.verify(&sources, self.deep, &mut |done, size| {
                 bar.set_length(size);
                 bar.set_position(done);
             })?;
@@ -44,10 +45,23 @@ impl Verify {
         let Verdict { files, size, records, faults } = &verdict;
         let written = if self.json {
             let faults: Json = faults.iter().map(fault_json).collect();
-            writeln!(out, "{:#}", json!({"files": files, "bytes": size, "records": records, "faults": faults}))
+            writeln!(
+                out,
+                "{:#}",
+                json!({"files": files, "bytes": size, "records": records, "faults": faults})
+            )
         } else if faults.is_empty() {
-            let records = if sources.is_empty() { String::new() } else { counted(*records, "record") + " in " };
-            writeln!(out, "no faults: {records}{}, {}", counted(*files as u64, "file"), ByteSize(*size).display().si())
+            let records = if sources.is_empty() {
+                String::new()
+            } else {
+                counted(*records as usize, "record") + " in "
+            };
+            writeln!(
+                out,
+                "no faults: {records}{}, {}",
+                counted(*files, "file"),
+                ByteSize(*size).display().si()
+            )
         } else {
             faults.iter().try_for_each(|fault| writeln!(out, "{fault}"))
         };
@@ -55,12 +69,12 @@ impl Verify {
             return Ok(written?);
         }
         // Also where the reader of the lines has gone.
-        let faulty = faults.iter().map(Error::path).collect::<HashSet<_>>().len() as u64;
+        let faulty = faults.iter().map(Error::path).collect::<HashSet<_>>().len();
         Err(Failure::Target(format!(
             "{} in {}; {} good. `unspool convert --on-error skip` saves those",
-            counted(faults.len() as u64, "fault"),
+            counted(faults.len(), "fault"),
             counted(faulty, "file"),
-            counted(*records, "record") + if *records == 1 { " is" } else { " are" },
+            counted(*records as usize, "record") + if *records == 1 { " is" } else { " are" },
         )))
     }
 }

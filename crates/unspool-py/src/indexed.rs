@@ -34,7 +34,8 @@ impl Indexed {
     pub fn of(py: Python<'_>, dataset: &unspool::Dataset, progress: Py<PyAny>) -> PyResult<Self> {
         let (mut interrupt, size) = (None, dataset.stored_size());
         let mut watch = |done| {
-            interrupt = Python::attach(|py| py.check_signals().and_then(|()| progress.call1(py, (done, size)))).err();
+            interrupt =
+                Python::attach(|py| py.check_signals().and_then(|()| progress.call1(py, (done, size)))).err();
             interrupt.is_none()
         };
         let inner = py.detach(|| dataset.indexed_watching(&mut watch));

@@ -38,7 +38,11 @@ impl Names {
         Self(names.map(|name| PyString::new(py, name).unbind()).collect())
     }
 
-    fn dict<'py>(&self, py: Python<'py>, values: impl IntoIterator<Item = PyResult<Bound<'py, PyAny>>>) -> Dict<'py> {
+    fn dict<'py>(
+        &self,
+        py: Python<'py>,
+        values: impl IntoIterator<Item = PyResult<Bound<'py, PyAny>>>,
+    ) -> Dict<'py> {
         let dict = PyDict::new(py);
         self.0.iter().zip(values).try_for_each(|(name, value)| dict.set_item(name, value?))?;
         Ok(dict)
@@ -74,7 +78,11 @@ pub struct Iterator {
 
 impl Iterator {
     pub fn new(py: Python<'_>, dataset: &unspool::Dataset, batches: Batches, by_record: bool) -> Self {
-        Self { names: Names::new(py, dataset.schema()), by_record, cursor: Mutex::new(Cursor { batches, current: None }) }
+        Self {
+            names: Names::new(py, dataset.schema()),
+            by_record,
+            cursor: Mutex::new(Cursor { batches, current: None }),
+        }
     }
 }
 
@@ -89,17 +97,17 @@ impl Iterator {
             &mut *self.cursor.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner);
         if !self.by_record {
             return next_batch(py, batches)?.map(|batch| self.names.batch(py, batch)).transpose();
-}
+        }
         current.take_if(|(batch, row)| *row == batch.len());
         if current.is_none() {
             *current = next_batch(py, batches)?.map(|batch| (batch, 0));
         }
         if let Some((batch, _)) = current.take_if(|(batch, _)| batch.len() == 1) {
             return self.names.sole(py, batch).map(Some);
-}
+        }
         let Some((batch, row)) = current else { return Ok(None) };
         let record = self.names.record(py, batch, *row)?;
-*row += 1;
+        *row += 1;
         Ok(Some(record))
     }
 }

@@ -5,9 +5,10 @@ mod arrow;
 mod dataset;
 mod documents;
 mod errors;
-mod indexed;
 mod gather;
+mod indexed;
 mod iterators;
+mod pack;
 mod values;
 mod write;
 
@@ -23,10 +24,12 @@ mod _native {
     use crate::dataset::{Dataset, open, open_again};
 
     #[pymodule_export]
-    use crate::indexed::Indexed;
-    #[pymodule_export]
     use crate::documents::{msgpack, npz};
+    #[pymodule_export]
+    use crate::indexed::Indexed;
 
+    #[pymodule_export]
+    use crate::pack::{StoredTensor, open_pack, save_pack};
     #[pymodule_export]
     use crate::write::{Writer, write_arrow, write_dataset};
 

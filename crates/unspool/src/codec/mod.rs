@@ -8,7 +8,7 @@ pub(crate) mod npy;
 mod raw;
 mod tensor_proto;
 
-pub(crate) use document::{check as check_documents, for_arrow, is_message};
+pub(crate) use document::{check as check_documents, check_json, for_arrow, is_message};
 pub use document::{document_json, npz_arrays};
 pub(crate) use encode::{encode, lists_of_messages};
 pub use image::ImageFormat;

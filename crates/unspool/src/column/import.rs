@@ -214,7 +214,10 @@ fn scalars(array: &dyn Array) -> Result<Column> {
             ));
         }
         T::Utf8View => {
-            return Ok(Column::of_strings(true, array.as_string_view().iter().map(Option::unwrap_or_default)));
+            return Ok(Column::of_strings(
+                true,
+                array.as_string_view().iter().map(Option::unwrap_or_default),
+            ));
         }
         T::FixedSizeBinary(_) => {
             return Ok(Column::of_strings(

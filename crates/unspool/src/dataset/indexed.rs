@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use super::indexing::{Indexer, Watch, report};
 use super::infer::Sample;
-use super::losses::OnError;
 use super::numbering::Numbering;
 use super::picking::{Picking, Picks};
 use super::plan::Query;
@@ -21,7 +20,7 @@ use crate::schema::Schema;
 
 /// A dataset with the index of every file, for reading records by position.
 ///
-/// With [`OnError::Skip`], a damaged record keeps its position: another stands in for it, and
+/// With [`OnError::Skip`](crate::OnError::Skip), a damaged record keeps its position: another stands in for it, and
 /// every batch has a last column, `__valid__`, that is false there.
 #[derive(Clone)]
 pub struct Indexed {
@@ -49,6 +48,8 @@ pub struct Saved {
     pub size: u64,
     pub path: Option<PathBuf>,
     pub is_beside: bool,
+    /// The first, if damage was skipped.
+    pub fault: Option<Error>,
 }
 
 impl Dataset {
@@ -64,7 +65,8 @@ impl Dataset {
     /// With its share of the threads, unless the user chose their number.
     #[doc(hidden)]
     pub fn shared_among(&self, processes: usize) -> Result<Self> {
-        let threads = self.options.threads.unwrap_or((self.options.pacing()?.threads / processes.max(1)).max(1));
+        let threads =
+            self.options.threads.unwrap_or((self.options.pacing()?.threads / processes.max(1)).max(1));
         let options = Arc::new((*self.options).clone().threads(threads));
         Ok(Self { pacing: options.pacing()?, options, ..self.clone() })
     }
@@ -82,14 +84,19 @@ impl Dataset {
     /// Builds the indexes that are not whole, beside the data unless they are for the cache.
     #[doc(hidden)]
     pub fn save_indexes(&self, beside: bool, watch: Watch<'_>) -> Result<Vec<Saved>> {
-        let indexes =
-            self.obtain(Indexer { beside, checks: true, on_error: OnError::Raise, ..self.indexer() }, watch)?;
+        let indexes = self.obtain(Indexer { beside, checks: true, ..self.indexer() }, watch)?;
         let saved = |index: &Arc<Index>| {
             let (path, cache) = (index.path().cloned(), self.files.cache.as_ref());
             let is_beside = path
                 .as_ref()
                 .is_some_and(|path| cache.is_none_or(|it| !path.starts_with(it.join("indexes"))));
-            Saved { records: index.records, size: index.size, path, is_beside }
+            Saved {
+                records: index.records,
+                size: index.size,
+                path,
+                is_beside,
+                fault: index.faults.first().cloned(),
+            }
         };
         Ok(indexes.iter().map(saved).collect())
     }

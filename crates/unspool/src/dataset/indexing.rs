@@ -209,8 +209,7 @@ impl Work for Indexing {
                 Some((row, Run::locate(runs, row, fault)))
             });
             let (block, bounds) = (&whole.block, whole.bounds().to_vec());
-            let (first, stored) =
-                (whole.records().start, whole.stored_end());
+            let (first, stored) = (whole.records().start, whole.stored_end());
             parts.push(Part {
                 file: block.file.index,
                 first,

@@ -133,7 +133,7 @@ impl Picking {
             let Attempt { batch, fault } = self.indexed.dataset.plan.salted_batch(runs, self.salt, scratch);
             found.by_ref().take(batch.len()).for_each(|nth| valid[nth] = true);
             parts.push(batch);
-            fault.inspect(|_| drop(found.next()))
+            fault.inspect(|_| _ = found.next())
         })?;
         Ok((Batch::concatenated(parts), valid))
     }

@@ -38,11 +38,24 @@ impl Options {
     /// Checks every checksum and bound, and with `deep` decodes every value. `watch` is told the stored
     /// bytes that are done, and all of them.
     #[doc(hidden)]
-    pub fn verify(&self, sources: &[PathBuf], deep: bool, watch: &mut dyn FnMut(u64, u64)) -> Result<Verdict> {
+    pub fn verify(
+        &self,
+        sources: &[PathBuf],
+        deep: bool,
+        watch: &mut dyn FnMut(u64, u64),
+    ) -> Result<Verdict> {
         let (mut listing, mut absent) = self.list_what_there_is(sources)?;
         let files = loop {
-            let again = Listing { files: listing.files.clone(), catalogued: listing.catalogued.clone(), ..Listing::default() };
-            match self.clone().infer(if deep { Infer::All } else { self.infer }).files(again, std::env::current_dir()?) {
+            let again = Listing {
+                files: listing.files.clone(),
+                catalogued: listing.catalogued.clone(),
+                ..Listing::default()
+            };
+            match self
+                .clone()
+                .infer(if deep { Infer::All } else { self.infer })
+                .files(again, std::env::current_dir()?)
+            {
                 Ok(files) => break Arc::new(files),
                 Err(fault) => match listing.files.iter().position(|path| Some(&**path) == fault.path()) {
                     Some(file) => {
@@ -58,7 +71,8 @@ impl Options {
             Err(error) if error.outgrew_sample() => options.infer(Infer::All).check(&files, deep, watch),
             outcome => outcome,
         }?;
-        let faulty: HashSet<PathBuf> = verdict.faults.iter().filter_map(|it| Some(it.path()?.to_owned())).collect();
+        let faulty: HashSet<PathBuf> =
+            verdict.faults.iter().filter_map(|it| Some(it.path()?.to_owned())).collect();
         let lengths = files.metadata.as_deref().map(tfds::lengths).transpose()?.unwrap_or_default();
         for (source, count) in files.sources.iter().zip(counts).filter(|(it, _)| !faulty.contains(&it.path)) {
             if let Some(listed) = lengths.get(&source.path).filter(|&&listed| listed != count) {
@@ -67,7 +81,8 @@ impl Options {
             }
         }
         let named = listing.files.iter().map(PathBuf::as_path).chain(absent.iter().filter_map(Error::path));
-        let exists = |path: &Path| self.list_what_there_is(&[path.to_owned()]).is_ok_and(|it| it.1.is_empty());
+        let exists =
+            |path: &Path| self.list_what_there_is(&[path.to_owned()]).is_ok_and(|it| it.1.is_empty());
         let gaps = gaps(named, sources, exists);
         verdict.faults.extend(absent.into_iter().chain(gaps));
         Ok(verdict)
@@ -86,7 +101,9 @@ impl Options {
                     all.files.extend(listing.files);
                     all.catalogued.extend(listing.catalogued);
                 }
-                Err(fault) if matches!(fault.kind(), ErrorKind::NotFound | ErrorKind::Io) => absent.push(fault),
+                Err(fault) if matches!(fault.kind(), ErrorKind::NotFound | ErrorKind::Io) => {
+                    absent.push(fault)
+                }
                 Err(error) => return Err(error),
             }
         }
@@ -94,19 +111,29 @@ impl Options {
     }
 
     /// With the records that were found in each file.
-    fn check(&self, files: &Arc<Files>, deep: bool, watch: &mut dyn FnMut(u64, u64)) -> Result<(Verdict, Vec<u64>)> {
+    fn check(
+        &self,
+        files: &Arc<Files>,
+        deep: bool,
+        watch: &mut dyn FnMut(u64, u64),
+    ) -> Result<(Verdict, Vec<u64>)> {
         let dataset = (deep || !files.format.frames_check_all()).then(|| self.read_schema(files.clone()));
         let (plan, pacing) = match dataset {
             Some(Ok(dataset)) => (dataset.plan.clone(), dataset.paced(dataset.pacing)),
             // With no file to blame, it is the fields that were asked for. Other faults come up again below.
             Some(Err(error)) if error.path().is_none() => return Err(error),
-            _ => (Arc::new(Plan::new(Query::default(), files, &Sample::default())?), Pacing { growth: 0.0, ..self.pacing()? }),
+            _ => (
+                Arc::new(Plan::new(Query::default(), files, &Sample::default())?),
+                Pacing { growth: 0.0, ..self.pacing()? },
+            ),
         };
         let (mut selection, losses) = (Selection::all(files), Losses::of_any_kind());
         selection.losses = Some(losses.clone());
         let sizes = super::running(files.sources.iter().map(|source| source.size.unwrap_or(0)));
-        let mut verdict = Verdict { files: files.sources.len(), size: sizes[sizes.len() - 1], ..Verdict::default() };
-        let mut scan = Scan::start(Checking(Reading { files: files.clone(), selection, plan }), verdict.files, pacing);
+        let mut verdict =
+            Verdict { files: files.sources.len(), size: sizes[sizes.len() - 1], ..Verdict::default() };
+        let mut scan =
+            Scan::start(Checking(Reading { files: files.clone(), selection, plan }), verdict.files, pacing);
         let (mut counts, mut done) = (vec![0; verdict.files], 0);
         loop {
             watch(done, verdict.size);
@@ -154,10 +181,15 @@ fn numbered(path: &Path) -> Option<(&str, &str, &str, u64)> {
 }
 
 /// A fault for each run of shards that the names of the others promise, and that are not there.
-fn gaps<'a>(named: impl Iterator<Item = &'a Path>, typed: &[PathBuf], exists: impl Fn(&Path) -> bool) -> Vec<Error> {
+fn gaps<'a>(
+    named: impl Iterator<Item = &'a Path>,
+    typed: &[PathBuf],
+    exists: impl Fn(&Path) -> bool,
+) -> Vec<Error> {
     let mut sets = BTreeMap::<_, (BTreeSet<u64>, usize, &Path)>::new();
     for (path, (start, number, back, count)) in named.filter_map(|path| Some((path, numbered(path)?))) {
-        let (numbers, width, _) = sets.entry((start, back, count)).or_insert((BTreeSet::new(), usize::MAX, path));
+        let (numbers, width, _) =
+            sets.entry((start, back, count)).or_insert((BTreeSet::new(), usize::MAX, path));
         numbers.extend(number.parse::<u64>());
         *width = number.len().min(*width);
     }
@@ -169,9 +201,14 @@ fn gaps<'a>(named: impl Iterator<Item = &'a Path>, typed: &[PathBuf], exists: im
         }
         let name = |number: u64| PathBuf::from(format!("{start}{number:0width$}{back}"));
         let from = u64::from(!numbers.contains(&0) && (numbers.contains(&count) || exists(&name(count))));
-        let absent: Vec<u64> = (from..from + count).filter(|it| !numbers.contains(it) && !exists(&name(*it))).collect();
+        let absent: Vec<u64> =
+            (from..from + count).filter(|it| !numbers.contains(it) && !exists(&name(*it))).collect();
         for run in absent.chunk_by(|a, b| a + 1 == *b) {
-            let others = if run.len() > 1 { format!(", and so are the {} after it", run.len() - 1) } else { String::new() };
+            let others = if run.len() > 1 {
+                format!(", and so are the {} after it", run.len() - 1)
+            } else {
+                String::new()
+            };
             let error = Error::new(ErrorKind::NotFound, format!("this shard of {count} is missing{others}"));
             faults.push(error.in_file(&name(run[0])));
         }

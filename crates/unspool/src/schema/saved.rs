@@ -4,7 +4,7 @@ use serde_json::{Value as Json, json};
 
 use super::content::{Content, Guess, Tally};
 use super::json::{declaration, declaration_json};
-use super::{DType, Declaration, Encoding, Observed, Place, Stream, Survey};
+use super::{DType, Declaration, Encoding, Observed, Place, Stream, Survey, Typed};
 
 impl Survey {
     pub fn to_json(&self) -> Json {
@@ -47,6 +47,7 @@ impl Observed {
             "numbers": [self.has_integers, self.has_floats],
             "counts": self.counts,
             "stream": self.stream.map(|it| json!([it.dtype.name(), it.sparse, it.dim])),
+            "typed": self.typed.as_deref().map(Typed::to_json),
             "values": values,
             "tallies": tallies.iter().map(tally).collect::<Json>(),
             "named": named.as_ref().map(Guess::to_json),
@@ -68,6 +69,7 @@ impl Observed {
             has_floats,
             counts: plain(&json["counts"])?,
             stream: nullable(&json["stream"], stream)?,
+            typed: nullable(&json["typed"], Typed::of_json)?.map(Box::new),
             content: Content {
                 values: json["values"].as_u64()?,
                 tallies: json["tallies"].as_array()?.iter().map(tally).collect::<Option<_>>()?,
@@ -94,6 +96,19 @@ impl Guess {
             siblings: plain(&json["siblings"])?,
             is_photo: json["photo"].as_bool()?,
         })
+    }
+}
+
+impl Typed {
+    fn to_json(&self) -> Json {
+        let mut note = self.to_note(&[]);
+        note["decoded"] = self.meaning.as_ref().map(declaration_json).into();
+        json!([self.name, note, self.clock.as_ref().map(ToString::to_string)])
+    }
+
+    fn of_json(json: &Json) -> Option<Self> {
+        let clock = nullable(&json[2], |name| name.as_str()?.parse().ok())?;
+        Some(Self { clock, ..Self::of_note(json[0].as_str()?, &json[1])? })
     }
 }
 

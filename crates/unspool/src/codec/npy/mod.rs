@@ -1,8 +1,10 @@
 //! NumPy's `.npy` files.
 
 mod header;
+mod layout;
 
-pub(crate) use header::{PREFIX, header_size};
+pub(crate) use header::{MAGIC, MOST_DIMS, PREFIX, header_size};
+pub(crate) use layout::{Layout, element_size, encode_header, number_descr, number_of};
 
 use super::Context;
 use super::arrays::{Arrays, decode_each};
@@ -10,8 +12,7 @@ use super::raw::normalise;
 use crate::column::{Array, Column, Data, Items, Value};
 use crate::error::{Error, Partial, Result};
 use crate::schema::{DType, Dim, Encoding, Field, Guess};
-use crate::text::shape_text;
-use header::{Element, Header, MAGIC};
+use header::{Element, Header};
 
 /// `None` for an array that is no tensor, such as a structured one.
 pub(crate) fn guess(head: &[u8]) -> Result<Option<Guess>> {
@@ -105,14 +106,10 @@ fn push(header: &Header, data: &[u8], arrays: &mut Arrays<'_>) -> Result<()> {
     }
 }
 
-fn letter(dtype: DType) -> char {
-    if dtype == DType::Bool { 'b' } else { dtype.name().as_bytes()[0].into() }
-}
-
 /// The file that `numpy.save` would write.
 pub fn encode_npy(array: &Array<'_>) -> Vec<u8> {
-    let dtype = array.dtype();
-    file(&format!("{}{}", letter(dtype), dtype.size()), dtype.size(), array.shape(), array.bytes())
+    let descr = number_descr(array.dtype(), cfg!(target_endian = "big"));
+    [&encode_header(&descr, array.shape()), array.bytes()].concat()
 }
 
 /// A vector of texts, unless it has other items or one that ends in NUL, which NumPy would drop.
@@ -125,18 +122,6 @@ pub(super) fn of_texts(items: Items<'_>) -> Option<Vec<u8>> {
     let width = texts.iter().map(|text| text.chars().count()).max().unwrap_or(0).max(1);
     let padded =
         texts.iter().flat_map(|text| text.chars().map(u32::from).chain(std::iter::repeat(0)).take(width));
-    Some(file(&format!("U{width}"), 4, &[texts.len()], bytemuck::cast_slice(&padded.collect::<Vec<u32>>())))
-}
-
-fn file(element: &str, unit: usize, shape: &[usize], bytes: &[u8]) -> Vec<u8> {
-    let order = match unit {
-        1 => '|',
-        _ if cfg!(target_endian = "big") => '>',
-        _ => '<',
-    };
-    let header =
-        format!("{{'descr': '{order}{element}', 'fortran_order': False, 'shape': {}, }}", shape_text(shape));
-    let length = (MAGIC.len() + 4 + header.len() + 1).next_multiple_of(64) - MAGIC.len() - 4;
-    let header = format!("{header:<0$}\n", length - 1);
-    [MAGIC, &[1, 0], &(length as u16).to_le_bytes(), header.as_bytes(), bytes].concat()
+    let header = encode_header(&format!("<U{width}"), &[texts.len()]);
+    Some(header.into_iter().chain(padded.flat_map(u32::to_le_bytes)).collect())
 }

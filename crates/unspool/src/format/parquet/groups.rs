@@ -37,7 +37,7 @@ struct Cursor {
     kept: VecDeque<(Arc<Decoded>, usize)>,
     /// Rows that were decoded anew, since skipping a record asks for its neighbours twice.
     again: Vec<Arc<Decoded>>,
-    /// The rows that `decoder` has given.
+    /// Where `decoder` goes on.
     end: usize,
 }
 
@@ -71,8 +71,9 @@ impl RowGroup {
     /// What has the first of `rows`.
     fn find(&self, cursor: &mut Cursor, root: usize, rows: Range<usize>) -> Result<Arc<Decoded>> {
         while cursor.end <= rows.start {
-            let decoder =
-                cursor.decoder.get_or_insert_with(|| self.footer.read_group(self.index, root, 0..self.len));
+            let decoder = cursor
+                .decoder
+                .get_or_insert_with(|| self.footer.read_group(self.index, root, cursor.end..self.len));
             let next = decoder.as_mut().map_err(|fault| fault.clone())?.next();
             let decoded = next.inspect_err(|fault| *decoder = Err(fault.clone()))?;
             let len = decoded.rows.len();
@@ -102,6 +103,8 @@ pub(super) struct Groups {
     current: Option<(Arc<RowGroup>, u64)>,
     next_group: usize,
     next_record: u64,
+    /// Rows of the next row group that nobody wants.
+    skipped: usize,
     /// Of all records so far, decoded and as stored.
     size: u64,
     density: f64,
@@ -119,6 +122,7 @@ impl Groups {
             next_group,
             next_record,
             size,
+            skipped: 0,
             density: 1.0,
         }
     }
@@ -146,13 +150,18 @@ impl Groups {
         (self.next_group, self.density) = (index + 1, stored / (row_size as f64 * len.max(1) as f64));
         let start =
             chunks.first().map(|chunk| chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()));
+        let skipped = std::mem::take(&mut self.skipped);
         let group = RowGroup {
             footer: footer.clone(),
             index,
             len: len as usize,
-            first_record: self.next_record,
+            first_record: self.next_record - skipped as u64,
             offset: start.unwrap_or(0).max(0) as u64,
-            cursors: footer.roots.iter().map(|_| Mutex::default()).collect(),
+            cursors: footer
+                .roots
+                .iter()
+                .map(|_| Mutex::new(Cursor { end: skipped, ..Cursor::default() }))
+                .collect(),
         };
         self.current.insert((Arc::new(group), row_size)).clone()
     }
@@ -183,6 +192,18 @@ impl Framer for Groups {
         Framed {
             block: (count > 0 || reader == Reader::Same).then_some(block),
             end: is_last.then_some(Ok(())),
+        }
+    }
+
+    fn skip_to(&mut self, record: u64) {
+        let Ok(footer) = self.footer() else { return };
+        let mut left = record;
+        for (index, rows) in footer.groups().iter().map(|group| group.num_rows().max(0) as u64).enumerate() {
+            if left < rows {
+                (self.next_group, self.next_record, self.skipped) = (index, record, left as usize);
+                return;
+            }
+            left -= rows;
         }
     }
 

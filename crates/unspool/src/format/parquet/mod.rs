@@ -11,7 +11,7 @@ use std::sync::Arc;
 pub(super) use groups::RowGroup;
 pub(super) use writer::WRITABLE;
 
-use super::{Format, Framer, Opened, Parser, Request, Run, Storage};
+use super::{Format, Framer, Opened, Parser, Reach, Request, Run, Storage};
 use crate::buffer::Buffer;
 use crate::error::Partial;
 use crate::limits::Limits;
@@ -44,6 +44,10 @@ impl Format for Parquet {
 
     fn survey(&self, run: &Run, limits: &Limits, _: &mut Buffer) -> Partial<Survey> {
         Partial::whole(survey::survey(run, limits))
+    }
+
+    fn reach(&self, run: &Run) -> Reach {
+        Reach::Framed { starts_unit: RowGroup::of(run).1.start == 0, splits: true }
     }
 
     fn parser(&self, request: Request) -> Box<dyn Parser> {

@@ -93,14 +93,18 @@ fn splits(folder: &Path) -> Result<Vec<(Vec<PathBuf>, Vec<u64>)>> {
     let info = read_json(&folder.join("dataset_info.json"))?.unwrap_or_default();
     let split = |split: &Value| {
         let lengths = split["shardLengths"].as_array().into_iter().flatten().map_while(integer);
-        Ok((shards(folder, split["name"].as_str())?.unwrap_or_default(), lengths.map(|it| it as u64).collect()))
+        Ok((
+            shards(folder, split["name"].as_str())?.unwrap_or_default(),
+            lengths.map(|it| it as u64).collect(),
+        ))
     };
     info["splits"].as_array().into_iter().flatten().map(split).collect()
 }
 
 /// The shards of all splits, if this is a TFDS folder.
 pub(crate) fn all_shards(folder: &Path) -> Result<Option<Vec<PathBuf>>> {
-    Ok(Some(splits(folder)?.into_iter().flat_map(|(shards, _)| shards).collect::<Vec<_>>()).filter(|all| !all.is_empty()))
+    Ok(Some(splits(folder)?.into_iter().flat_map(|(shards, _)| shards).collect::<Vec<_>>())
+        .filter(|all| !all.is_empty()))
 }
 
 /// The records that each shard should have.
