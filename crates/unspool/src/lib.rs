@@ -84,7 +84,7 @@ pub mod internal {
     pub use crate::buffer::Buffer;
     pub use crate::codec::{ImageFormat, document_json, encode_npy, npz_arrays};
     pub use crate::column::{Data, Gatherer};
-    pub use crate::dataset::{Deferred, Saved, Summary, VALID, Verdict, Watch, Whereabouts};
+    pub use crate::dataset::{Deferred, Saved, Summary, VALID, Verdict, Whereabouts};
     pub use crate::limits::parse_size;
     pub use crate::loader::{Epoch, Last, Shuffle};
     pub use crate::pack::{Pack, PackFormat, Tensor, check_pack, convert_pack, is_pack};

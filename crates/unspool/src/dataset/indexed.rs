@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use super::indexing::{Indexer, Watch, report};
+use super::indexing::{Indexer, Progress, report};
 use super::infer::Sample;
 use super::numbering::Numbering;
 use super::picking::{Picking, Picks};
@@ -71,19 +71,19 @@ impl Dataset {
         Ok(Self { pacing: options.pacing()?, options, ..self.clone() })
     }
 
-    /// The stored bytes, which a [`Watch`] counts up to.
+    /// The stored bytes, which progress counts up to.
     #[doc(hidden)]
     pub fn stored_size(&self) -> u64 {
         self.files.sources.iter().filter_map(|source| source.size).sum()
     }
 
-    fn obtain(&self, indexer: Indexer, watch: Watch<'_>) -> Result<Vec<Arc<Index>>> {
+    fn obtain(&self, indexer: Indexer, watch: Progress<'_>) -> Result<Vec<Arc<Index>>> {
         indexer.obtain((0..self.files.sources.len()).collect(), watch)
     }
 
     /// Builds the indexes that are not whole, beside the data unless they are for the cache.
     #[doc(hidden)]
-    pub fn save_indexes(&self, beside: bool, watch: Watch<'_>) -> Result<Vec<Saved>> {
+    pub fn save_indexes(&self, beside: bool, watch: Progress<'_>) -> Result<Vec<Saved>> {
         let indexes = self.obtain(Indexer { beside, checks: true, ..self.indexer() }, watch)?;
         let saved = |index: &Arc<Index>| {
             let (path, cache) = (index.path().cloned(), self.files.cache.as_ref());
@@ -102,7 +102,7 @@ impl Dataset {
     }
 
     #[doc(hidden)]
-    pub fn indexed_watching(&self, watch: Watch<'_>) -> Result<Indexed> {
+    pub fn indexed_watching(&self, watch: Progress<'_>) -> Result<Indexed> {
         let indexes = self.obtain(self.indexer(), watch)?;
         for (file, index) in indexes.iter().enumerate() {
             index.faults.iter().try_for_each(|fault| self.skipped.absorb(file, fault.clone()))?;

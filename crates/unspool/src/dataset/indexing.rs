@@ -20,9 +20,9 @@ const ROUND: usize = 128;
 const PATIENCE: Duration = Duration::from_millis(20);
 
 /// Is told the stored bytes that are done, often. Long work gives up when it says false.
-pub type Watch<'a> = &'a mut dyn FnMut(u64) -> bool;
+pub type Progress<'a> = &'a mut dyn FnMut(u64) -> bool;
 
-pub(super) fn report(watch: Watch<'_>, done: u64) -> Result<()> {
+pub(super) fn report(watch: Progress<'_>, done: u64) -> Result<()> {
     if watch(done) { Ok(()) } else { Err(Error::new(ErrorKind::Io, "interrupted")) }
 }
 
@@ -66,7 +66,7 @@ impl Indexer {
     }
 
     /// One for each of these files, which are in order. Other processes that want them too share the work.
-    pub fn obtain(&self, mut wanted: Vec<usize>, watch: Watch<'_>) -> Result<Vec<Arc<Index>>> {
+    pub fn obtain(&self, mut wanted: Vec<usize>, watch: Progress<'_>) -> Result<Vec<Arc<Index>>> {
         let (mut found, mut done) = (BTreeMap::new(), 0);
         while !wanted.is_empty() {
             let before = wanted.len();
@@ -97,7 +97,7 @@ impl Indexer {
         files: Vec<usize>,
         found: &mut BTreeMap<usize, Arc<Index>>,
         done: &mut u64,
-        watch: Watch<'_>,
+        watch: Progress<'_>,
     ) -> Result<()> {
         let (count, claims) = (files.len(), Claims::default());
         let losses = (self.on_error == OnError::Skip).then(Losses::default);

@@ -31,7 +31,6 @@ pub use batch::{Batch, Record};
 pub use batches::{ArrowBatches, Batches, Records};
 pub(crate) use indexed::Span;
 pub use indexed::{Indexed, Saved};
-pub use indexing::Watch;
 pub(crate) use numbering::running;
 pub use options::{Infer, Options};
 pub use picking::VALID;
