@@ -205,7 +205,9 @@ class Loader:
 
             seed, epoch, rank = self._seed, self._epoch, self._rank
             batches = map(
-                lambda batch, position: transform(batch, default_rng([seed, epoch, position, rank])),
+                lambda batch, position: transform(
+                    batch, default_rng([seed, epoch, position, rank])
+                ),
                 batches,
                 itertools.count(self._position, step),
             )

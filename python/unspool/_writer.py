@@ -137,7 +137,9 @@ def _settings(
         "fields": None if fields is None else _fields_json(fields),
         "format": format,
         "shard_size": None if is_usual else _size("shard_size", shard_size or 0),
-        "shard_records": None if shard_records is None else _positive("shard_records", shard_records),
+        "shard_records": None
+        if shard_records is None
+        else _positive("shard_records", shard_records),
         "overwrite": bool(overwrite),
         "threads": None if threads is None else min(_positive("threads", threads), 1024),
     }
