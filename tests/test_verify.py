@@ -160,8 +160,8 @@ def test_one_flipped_byte_of_a_tar_header_costs_one_sample(tmp_path):
                 assert [record["cls"] for record in records] == expected, at
                 assert len(losses) == 1
             else:
-                # The bytes after the checksum's digits mean nothing.
-                assert at % 512 in (154, 155) and len(records) == 4
+                # A space may stand for the checksum's leading zero, and what follows it is free.
+                assert at % 512 in (148, 154, 155) and len(records) == 4
 
 
 def test_zeros_over_many_records(write):
