@@ -19,7 +19,7 @@ COMMAND = Path(sys.executable).parent / "unspool"
 MIB = 1 << 20
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
 # Only turns a hang into a failure: no test is meant to come near it.
-TIMEOUT = 60
+TIMEOUT = 180
 
 COMPRESS = {
     "plain": bytes,

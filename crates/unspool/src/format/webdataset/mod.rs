@@ -34,7 +34,7 @@ impl Format for WebDataset {
     }
 
     fn resembles(&self, head: &[u8]) -> bool {
-        head.get(257..262) == Some(b"ustar")
+        head.iter().skip(257).zip(b"ustar").filter(|(byte, magic)| byte == magic).count() >= 4
     }
 
     fn framer(&self, input: Input, file: Arc<Opened>, limits: Limits) -> Box<dyn Framer> {
