@@ -75,11 +75,19 @@ def test_stream_far_larger_than_its_file_and_the_buffers(write, codec):
 
 
 @pytest.mark.parametrize("codec", CODECS)
-@pytest.mark.parametrize("junk", [b"\0", b"\0" * 64, b"some trailing text"])
+@pytest.mark.parametrize("junk", [b"\0\0text", b"some trailing text"])
 def test_junk_after_the_stream_is_an_error_after_the_records(write, codec, junk):
     records, error = read_until_error(write(COMPRESS[codec](DATA) + junk))
     assert ids(records) == IDS
     assert isinstance(error, unspool.CorruptError)
+
+
+@pytest.mark.parametrize("count", [1, 64])
+def test_zeros_after_gzip_are_padding_as_for_python(write, count):
+    stored = COMPRESS["gzip"](DATA) + bytes(count)
+    assert gzip.decompress(stored) == DATA
+    records, error = read_until_error(write(stored))
+    assert (ids(records), error) == (IDS, None)
 
 
 @pytest.mark.parametrize(("codec", "position"), [("gzip", -8), ("gzip", -4), ("zlib", -1)])

@@ -116,12 +116,12 @@ impl Files {
         index: usize,
         data: Seekable,
         trail: Trail,
-    ) -> Result<(Option<Box<dyn Framer>>, Option<Compression>)> {
+    ) -> Result<Option<(Box<dyn Framer>, Option<Compression>)>> {
         let (input, format) = self.detect(index, Input::of_seekable(data.clone()))?;
         let compression = input.compression();
         let input =
             compression.filter(|it| it.has_checkpoints()).map_or(input, |it| Input::leaving(data, it, trail));
-        Ok((format.map(|_| self.frame(index, input)), compression))
+        Ok(format.map(|_| (self.frame(index, input), compression)))
     }
 
     /// A pack among the files is refused as one, though a tar would pass for samples.

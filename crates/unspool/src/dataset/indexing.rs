@@ -184,10 +184,10 @@ impl Work for Indexing {
         let (source, trail) = (&files.sources[file], Trail::default());
         let (stamp, data) = Stamp::take(source).map_err(|fault| fault.in_file(&source.path))?;
         let opened = files.framer_leaving(file, data, trail.clone());
-        let compression = opened.as_ref().ok().and_then(|(_, compression)| *compression);
+        let compression = opened.as_ref().ok().and_then(|opened| opened.as_ref()?.1);
         let builder = Builder::new(stamp, files.format.name(), compression, trail);
         self.claims.lock().insert(file, Claim { builder, _lock });
-        let opened = opened.map(|(framer, _)| framer);
+        let opened = opened.map(|opened| opened.map(|(framer, _)| framer));
         match &self.losses {
             Some(losses) => losses.tolerate(file, opened),
             None => opened,
