@@ -6,6 +6,9 @@ the wrong record is noticed although most peers deliver records unordered.
 
 Decoded JPEGs cannot agree to the bit: TensorFlow's default is a fast, inexact DCT, and the peers
 resize without antialiasing. Their shapes must be equal, and the mean colours of tiles near.
+
+CNTK shows sparse steps to Python only when made dense, which a gigabyte of them is too much for. So
+each step is multiplied by `weights`, exactly, and those products are compared.
 """
 
 from __future__ import annotations
@@ -44,6 +47,11 @@ def of_column(field: Field, column: Any) -> np.ndarray:
         return np.fromiter(map(crc32, lists), np.uint64)
     arrays = (typed(field, item) for item in column)
     return np.fromiter((crc32(a, crc32(repr(a.shape).encode())) for a in arrays), np.uint64)
+
+
+def weights(field: Field) -> np.ndarray:
+    """Another whole number for each index, so small that a step's product is exact in float32."""
+    return np.random.default_rng(0).permutation(int(field.shape[1] or 0)) + 1
 
 
 def typed(field: Field, values: Any) -> np.ndarray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -31,6 +32,19 @@ def install(python: Path, name: str) -> None:
     subprocess.run(command, check=True, stdout=sys.stderr)
 
 
+def install_cntk(prefix: Path) -> None:
+    """CNTK's last wheel wants Python 3.6 and Open MPI 1.10; 3.1 does under the old names."""
+    shutil.rmtree(prefix, ignore_errors=True)
+    create = ["micromamba", "create", "-qy", "-p", str(prefix), "--override-channels"]
+    for command in (
+        [*create, "-c", "conda-forge", "python=3.6", "pip", "openmpi=3.1.2"],
+        [str(prefix / "bin" / "python"), "-m", "pip", "install", "--quiet", "cntk==2.7"],
+    ):
+        subprocess.run(command, check=True, stdout=sys.stderr)
+    (prefix / "lib" / "libmpi.so.12").symlink_to("libmpi.so.40")
+    (prefix / "lib" / "libmpi_cxx.so.1").symlink_to("libmpi_cxx.so.40")
+
+
 def ensure(name: str | None, envs: Path) -> Path | None:
     """The interpreter of an environment, or None if it cannot be installed here."""
     if name is None:
@@ -39,11 +53,16 @@ def ensure(name: str | None, envs: Path) -> Path | None:
     wanted = requirements(name).read_text()
     if python.exists() and stamp.exists() and stamp.read_text() == wanted:
         return python
+    if name == "cntk" and not shutil.which("micromamba"):
+        print("CNTK needs micromamba, to install Python 3.6", file=sys.stderr)
+        return None
     print(f"installing {envs / name}", file=sys.stderr)
     try:
         if not python.exists():
             subprocess.run([sys.executable, "-m", "venv", str(envs / name)], check=True)
         install(python, name)
+        if name == "cntk":
+            install_cntk(envs / name / "python3.6")
     except subprocess.CalledProcessError:
         return None
     stamp.write_text(wanted)

@@ -1,4 +1,4 @@
-"""Write a workload with TensorFlow or `tarfile`: `python -m bench.generate DIR WORKLOAD`.
+"""Write a workload with TensorFlow, `tarfile` or `cbf`: `python -m bench.generate DIR WORKLOAD`.
 
 Every shard is seeded by its workload and number, so the output is reproducible for fixed
 versions of NumPy, Pillow and TensorFlow.
@@ -19,8 +19,9 @@ import tensorflow as tf
 from numpy.random import Generator
 from PIL import Image, ImageDraw, ImageFont
 
-from bench import tars
+from bench import cbf, tars
 from bench.environments import CORES
+from bench.jobs import JOBS
 from bench.photos import jpegs, photo_patch
 from bench.workloads import CATEGORICAL, DENSE, WORKLOADS, Workload
 
@@ -200,6 +201,8 @@ RECORDS: dict[str, Callable[[Generator, int, int], Iterator[Any]]] = {
     "episodes": episodes,
     "npytar": tars.npytar,
     "wds": tars.wds,
+    "cbf-dense": cbf.frames,
+    "cbf-sparse": cbf.words,
 }
 
 
@@ -230,6 +233,8 @@ def write_shard(data: Path, workload: Workload, shard: int) -> None:
     unfinished = path.with_name(f".{path.name}.partial")
     if workload.tar:
         tars.write(unfinished, path.with_suffix(".idx"), records)
+    elif workload.cbf:
+        cbf.write(unfinished, JOBS[workload.name].fields, records)
     elif workload.gzip:
         write_gzip_tfrecord(unfinished, records)
     else:

@@ -8,6 +8,9 @@ from typing import Any, Literal
 from bench import workloads
 from bench.workloads import Workload
 
+YARDSTICK = "whole-file"
+"""Runs like a peer, but delivers no records and so is not one."""
+
 
 @dataclass(frozen=True)
 class Field:
@@ -20,7 +23,7 @@ class Field:
     dtype: Literal["int64", "int32", "float32", "bytes", "uint8", "str"]
     shape: tuple[int | str | None, ...] = ()
     steps: bool = False
-    encoding: Literal["raw", "image", "npy", "integer", "json"] | None = None
+    encoding: Literal["raw", "image", "npy", "integer", "json", "sparse"] | None = None
 
     @property
     def stored(self) -> str:
@@ -49,6 +52,7 @@ class Field:
 @dataclass(frozen=True)
 class Tuning:
     batch: int
+    """In records; for CNTK in steps, which is how it counts."""
     pool: Literal["auto", "none", "threads", "processes"] = "auto"
     """Who runs in parallel: left to the reader, nobody, a thread or DataLoader worker per core."""
     limit: int | None = None
@@ -68,6 +72,8 @@ class Job:
     memory_bar_mb: int = 250
     exports: bool = False
     """Whether the readers write a PNG file per record instead of delivering batches."""
+    yardstick_bar: float | None = None
+    """The share of the `YARDSTICK`'s rate that unspool is to reach."""
 
     @property
     def images(self) -> dict[str, Field]:
@@ -120,6 +126,11 @@ POSES = (
     | arrays("obj_ids obj_px_count_all obj_px_count_valid obj_px_count_visib", "int32", None)
     | arrays("obj_visib_fract", "float32", None)
 )
+FRAMES = {"features": Field("float32", (None, 80)), "weights": Field("float32", (None, 1))}
+WORDS = {
+    "trigrams": Field("float32", (None, 50_000), encoding="sparse"),
+    "tags": Field("float32", (None, 128), encoding="sparse"),
+}
 
 _JOBS = [
     Job(
@@ -301,6 +312,23 @@ _JOBS = [
             "spdl-ffmpeg": Tuning(32, "threads"),
             "dali-tar": Tuning(32, "threads"),
         },
+    ),
+    Job(
+        "cbf-dense",
+        workloads.CBF_DENSE,
+        FRAMES,
+        bar=3,
+        yardstick_bar=0.25,
+        memory_bar_mb=300,
+        readers={"unspool": Tuning(64), "cntk": Tuning(4096), YARDSTICK: Tuning(1)},
+    ),
+    Job(
+        "cbf-sparse",
+        workloads.CBF_SPARSE,
+        WORDS,
+        bar=3,
+        memory_bar_mb=300,
+        readers={"unspool": Tuning(1024), "cntk": Tuning(4096), YARDSTICK: Tuning(1)},
     ),
 ]
 JOBS = {job.name: job for job in _JOBS}

@@ -91,6 +91,13 @@ def sizes(result: Comparison) -> str:
     return table(header, rows)
 
 
+def share(result: Comparison) -> str:
+    line = f"{result.job}: {result.share:.2f}x the speed of reading the file into a new array"
+    if bar := result.yardstick_bar:
+        return f"{line} (bar {bar:g}x: {'met' if (result.share or 0) >= bar else 'MISSED'})"
+    return line
+
+
 def speed(results: list[Comparison]) -> str:
     readers = {"Job": "<", "Reader": "<", "Records/s": ">", "Range": ">", "Runs": ">"}
     readers |= {"Peak MB": ">", "Values": "<"}
@@ -102,6 +109,7 @@ def speed(results: list[Comparison]) -> str:
         table(summary, [summary_row(result) for result in results]),
     ]
     parts += [sizes(result) for result in results if "pillow" in result.samples]
+    parts += [share(result) for result in results if result.share]
     if absent := sorted({name for result in results for name in result.absent}):
         parts.append(f"WARNING: could not install {', '.join(absent)}. Ratios may be too high.")
     parts += [f"ERROR in {result.job}: {error}" for result in results for error in result.errors]

@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median
 
 from bench import digest, environments
-from bench.jobs import Job
+from bench.jobs import YARDSTICK, Job
 from bench.worker import Sample
 
 CONTENDER = 0.6
@@ -30,6 +30,7 @@ class RunError(Exception):
 class Comparison:
     job: str
     bar: float
+    yardstick_bar: float | None = None
     samples: dict[str, list[Sample]] = field(default_factory=dict)
     agreed: list[str] = field(default_factory=list)
     absent: list[str] = field(default_factory=list)
@@ -44,7 +45,7 @@ class Comparison:
     @property
     def peers(self) -> list[str]:
         """The peers that ran, fastest first."""
-        names = (name for name in self.samples if name != "unspool")
+        names = (name for name in self.samples if name not in ("unspool", YARDSTICK))
         return sorted(names, key=self.rate, reverse=True)
 
     def size(self, reader: str) -> float | None:
@@ -65,6 +66,13 @@ class Comparison:
         if "unspool" not in self.samples or not self.fastest:
             return None
         return self.rate("unspool") / self.rate(self.fastest)
+
+    @property
+    def share(self) -> float | None:
+        """unspool's rate as a share of the yardstick's."""
+        if not {"unspool", YARDSTICK} <= self.samples.keys():
+            return None
+        return self.rate("unspool") / self.rate(YARDSTICK)
 
 
 def execute(command: list[str]) -> str:
@@ -98,13 +106,14 @@ def compare(
     job: Job, files: list[Path], pythons: Mapping[str, Path | None], rounds: int
 ) -> Comparison:
     """Measure the job's readers that are in `pythons`, where None stands for an absent one."""
-    result = Comparison(job.name, job.bar)
+    result = Comparison(job.name, job.bar, job.yardstick_bar)
     result.absent = [name for name in job.readers if name in pythons and not pythons[name]]
     running = {name: python for name in job.readers if (python := pythons.get(name))}
 
     def run_round(digests: Path | None) -> None:
         for name, python in list(running.items()):
-            options = ["--digest", str(digests / f"{name}.npz")] if digests else []
+            checked = digests if name != YARDSTICK else None
+            options = ["--digest", str(checked / f"{name}.npz")] if checked else []
             try:
                 sample = run_once(python, job, name, files, *options)
             except RunError as error:

@@ -21,9 +21,11 @@ class Workload:
     records_per_shard: int
     gzip: bool = False
     tar: bool = False
+    cbf: bool = False
 
     def paths(self, data: Path) -> list[Path]:
         suffix = "tar" if self.tar else "tfrecord.gz" if self.gzip else "tfrecord"
+        suffix = "cbf" if self.cbf else suffix
         return [data / self.name / f"{shard:02d}.{suffix}" for shard in range(self.shards)]
 
 
@@ -35,6 +37,9 @@ EPISODES = Workload("episodes", 16, 80, gzip=True)
 NPYTAR = Workload("npytar", 4, 6, tar=True)
 WDS = Workload("wds", 8, 768, tar=True)
 WORKLOADS = {w.name: w for w in (TABULAR, TOKENS, SEQUENCE, DETECTION, EPISODES, NPYTAR, WDS)}
+CBF_DENSE = Workload("cbf-dense", 1, 10_400, cbf=True)
+CBF_SPARSE = Workload("cbf-sparse", 1, 300_000, cbf=True)
+WORKLOADS |= {w.name: w for w in (CBF_DENSE, CBF_SPARSE)}
 
 
 def ensure(workload: Workload, data: Path) -> list[Path]:

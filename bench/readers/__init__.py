@@ -42,5 +42,7 @@ READERS = {
     "datasets": Reader("datasets", "torch"),
     "spdl": Reader("spdl", "spdl"),
     "spdl-ffmpeg": Reader("spdl_ffmpeg", "spdl", library="avfilter"),
+    "cntk": Reader("cntk", "cntk"),
+    "whole-file": Reader("whole_file"),
 }
 PEERS = [name for name in READERS if name != "unspool"]

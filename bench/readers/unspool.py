@@ -7,9 +7,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import unspool
+from bench import digest
 from bench.jobs import PIXELS, Field, Job
-from bench.readers.common import Sink, Task, drain
+from bench.readers.common import Sink, Task, drain, split
 
 
 def declare(name: str, field: Field) -> Any:
@@ -19,6 +22,8 @@ def declare(name: str, field: Field) -> Any:
         value = unspool.image(size=field.size)
     elif field.encoding == "raw":
         value = unspool.raw(dtype=field.dtype, shape=field.shape)
+    elif field.encoding == "sparse":
+        value = unspool.sparse(dim=field.shape[1], dtype=field.dtype)
     elif field.scalar:
         value = unspool.tensor(dtype=field.dtype, shape=(), default=field.default)
     else:
@@ -43,8 +48,14 @@ def read(task: Task, sink: Sink) -> int:
     return drain(((len(batch[first]), batch) for batch in batches), sink)
 
 
+def column(field: Field, values: Any) -> Any:
+    if field.encoding != "sparse":
+        return values.tolist() if field.dtype in ("bytes", "str") else values
+    steps = values.values
+    sums = np.cumsum(digest.typed(field, steps.values) * digest.weights(field)[steps.indices])
+    products = np.diff(np.append(0, sums)[steps.indptr]).astype(field.dtype)
+    return split(products[:, None], values.offsets)
+
+
 def columns(job: Job, batch: Any) -> dict[str, Any]:
-    return {
-        name: batch[name].tolist() if field.dtype in ("bytes", "str") else batch[name]
-        for name, field in job.fields.items()
-    }
+    return {name: column(field, batch[name]) for name, field in job.fields.items()}
