@@ -50,7 +50,7 @@ class Sparse:
 
     def to_scipy(self) -> Any:
         """The matrix as a `scipy.sparse.csr_array`, with memory of its own."""
-        from scipy.sparse import csr_array
+        from scipy.sparse import csr_array  # type: ignore[import-untyped]
 
         # SciPy sorts entries in place, which would change the batch.
         return csr_array((self.values, self.indices, self.indptr), self._known_shape(), copy=True)

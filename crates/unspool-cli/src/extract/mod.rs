@@ -99,7 +99,8 @@ impl Extract {
 
     fn extract(&self, whole: &Dataset, template: &Template, only: Option<&mut Only>) -> Result<Counts> {
         let (field, extension) = (whole.any_field(&self.field)?, template.extension());
-        if field.has_steps() && field.encoding().is_some() && !template.names().any(|name| name == INDEX) {
+        let is_encoded = field.encoding().is_some_and(|encoding| encoding != "sparse");
+        if field.has_steps() && is_encoded && !template.names().any(|name| name == INDEX) {
             return Err(Failure::Usage(format!(
                 "{:?} has several values in a record. Put {{index}} into --to",
                 self.field

@@ -33,7 +33,12 @@ impl<'a> Steps<'a> {
             wanted if wanted != sparse => kind(wanted),
             _ => return Ok(()),
         };
-        Err(Error::schema(format!("the stream is {} numbers where {expected} is expected", kind(sparse))))
+        Err(Error::schema(format!("the stream is {} where {expected} is expected", kind(sparse))))
+    }
+
+    /// The values of a dense stream since the last row ended.
+    pub fn open_values(&self) -> usize {
+        self.values.len() / self.dtype.size() - self.row_ends[self.row_ends.len() - 1] as usize
     }
 
     pub fn end_row(&mut self, is_missing: bool) {

@@ -204,9 +204,8 @@ impl Resolver<'_> {
         if let Some(stream) =
             observed.stream.filter(|_| declaration.encoding.is_none_or(|it| it == Encoding::Sparse))
         {
-            // Steps that were all empty can be declared as either kind.
-            let is_dense =
-                stream.sparse.is_none() && declaration.dims.is_some() && declaration.encoding.is_none();
+            // A tensor with a shape is an array, whatever the sample has shown.
+            let is_dense = declaration.dims.is_some() && declaration.encoding.is_none();
             let base = stream.declaration();
             return Declaration { encoding: base.encoding.filter(|_| !is_dense), ..base };
         }

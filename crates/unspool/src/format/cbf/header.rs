@@ -1,6 +1,6 @@
 //! The description of the streams and the table of chunks, checked against the file.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::ops::Range;
 
 use super::{count, take};
@@ -17,6 +17,8 @@ const TABLE_ROW: usize = 16;
 
 pub(super) struct Header {
     pub streams: Vec<Stream>,
+    /// Of each stream, by its name.
+    pub positions: HashMap<String, usize>,
     pub chunks: Vec<Chunk>,
 }
 
@@ -77,10 +79,10 @@ impl Header {
     fn parse(mut bytes: &[u8], start: u64, limits: &Limits) -> Result<Self> {
         let short = || Error::damaged("the header counts more streams or chunks than it describes");
         let (chunk_count, stream_count) = count(&mut bytes).zip(count(&mut bytes)).ok_or_else(short)?;
-        let (mut streams, mut names) = (Vec::new(), HashSet::new());
+        let (mut streams, mut positions) = (Vec::new(), HashMap::new());
         for _ in 0..stream_count {
             let stream = Stream::parse(&mut bytes).ok_or_else(short)??;
-            if !names.insert(stream.name.clone()) {
+            if positions.insert(stream.name.clone(), streams.len()).is_some() {
                 return Err(Error::damaged("two streams have this name").in_field(&stream.name));
             }
             streams.push(stream);
@@ -102,6 +104,11 @@ impl Header {
             });
             chunks.push(Chunk { bytes: offset..start, first_record, sequences, samples: samples as u64 });
         }
+        // Of joined files with equally long data, the last trailer points to the first header.
+        if bytes.starts_with(&[start.to_le_bytes(), *MAGIC].concat()) {
+            return Err(Error::corrupt("several CBF files have been joined into this one")
+                .remedy("Pass them as separate files"));
+        }
         // Unused bytes are allowed here, but a row that the count leaves out would lose its chunk.
         let uncounted = bytes
             .first_chunk()
@@ -114,7 +121,7 @@ impl Header {
                 "the table has more chunks than the {chunk_count} that the header counts"
             )));
         }
-        Ok(Self { streams, chunks })
+        Ok(Self { streams, positions, chunks })
     }
 }
 

@@ -57,7 +57,7 @@ impl Format for Cbf {
     }
 
     fn parser(&self, request: Request) -> Box<dyn Parser> {
-        Box::new(parser::SequenceParser(request))
+        Box::new(parser::SequenceParser::new(request))
     }
 }
 

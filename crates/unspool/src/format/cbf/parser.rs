@@ -1,5 +1,7 @@
 //! Sequences to columns. Their sizes have been checked; what they hold is checked here.
 
+use std::collections::HashSet;
+
 use super::header::Stream;
 use super::{count, sequences};
 use crate::buffer::Buffer;
@@ -9,11 +11,14 @@ use crate::format::block::Bytes;
 use crate::format::streams::{Steps, table, unexpected};
 use crate::format::{Parser, Request, Run, Table};
 
-pub(super) struct SequenceParser(pub Request);
+pub(super) struct SequenceParser {
+    request: Request,
+    wanted: HashSet<String>,
+}
 
 impl Parser for SequenceParser {
     fn parse(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Table> {
-        let mut columns: Vec<Steps<'_>> = self.0.wants.iter().map(Steps::new).collect();
+        let mut columns: Vec<Steps<'_>> = self.request.wants.iter().map(Steps::new).collect();
         columns.iter_mut().for_each(|steps| reserve(steps, runs));
         let mut done = 0;
         let fault = runs.iter().find_map(|run| {
@@ -26,10 +31,13 @@ impl Parser for SequenceParser {
 }
 
 impl SequenceParser {
+    pub fn new(request: Request) -> Self {
+        Self { wanted: request.wants.iter().map(|want| want.name.clone()).collect(), request }
+    }
+
     fn read(&self, run: &Run, columns: &mut [Steps<'_>], scratch: &mut Buffer) -> Partial<usize> {
         let found = sequences(&run.block);
-        let is_unknown =
-            |stream: &&Stream| self.0.all && self.0.wants.iter().all(|want| want.name != stream.name);
+        let is_unknown = |stream: &&Stream| self.request.all && !self.wanted.contains(&stream.name);
         if let Some(stream) = found.header.streams.iter().find(is_unknown) {
             return Partial { good: 0, fault: Some(unexpected(&stream.name)) };
         }
@@ -68,7 +76,7 @@ fn stored<'a>(
     steps: &Steps<'_>,
 ) -> Option<(&'a Stream, impl Iterator<Item = &'a [u8]> + use<'a>)> {
     let (found, Bytes::Loaded(bytes)) = (sequences(&run.block), &run.block.bytes) else { return None };
-    let index = found.header.streams.iter().position(|stream| stream.name == steps.want.name)?;
+    let index = *found.header.positions.get(&steps.want.name)?;
     Some((&found.header.streams[index], run.rows.clone().map(move |row| &bytes[found.start(row, index)..])))
 }
 
@@ -123,7 +131,10 @@ fn push(steps: &mut Steps<'_>, stream: &Stream, mut bytes: &[u8], scratch: &mut 
     }
     let (indices, counts) = rest[..4 * (entries + samples)].split_at(4 * entries);
     // Read as unsigned, a negative number is too large.
-    if let Some(index) = words(indices).max().filter(|&index| index as usize >= stream.dim) {
+    let is_outside = |index: &u32| *index >= stream.dim as u32;
+    // A loop with no early exit becomes vector code.
+    let any_outside = words(indices).fold(false, |any, index| any | is_outside(&index));
+    if any_outside && let Some(index) = words(indices).find(is_outside) {
         return Err(Error::damaged(format!(
             "the index {} lies outside the dimension {}",
             index as i32, stream.dim

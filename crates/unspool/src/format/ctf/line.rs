@@ -54,10 +54,15 @@ impl<'a> Line<'a> {
 
     /// The name of each sample's stream, and the text of its values.
     pub fn samples(&self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> + use<'a> {
-        let mut rest = self.fields;
+        let (mut rest, is_ended) = (self.fields, self.is_ended);
         let fields = std::iter::from_fn(move || {
             rest.split_off_first()?;
-            rest.split_off(..memchr(b'|', rest).unwrap_or(rest.len()))
+            let field = rest.split_off(..memchr(b'|', rest).unwrap_or(rest.len()))?;
+            // As in CNTK, control bytes may follow a sample. Those that end a file are rather damage.
+            let is_last = rest.is_empty() && !is_ended;
+            let last =
+                field.iter().rposition(|&byte| byte > b' ' || (is_last && !byte.is_ascii_whitespace()));
+            Some(&field[..last.map_or(0, |last| last + 1)])
         });
         fields
             .filter(|field| !field.starts_with(b"#"))
@@ -67,7 +72,7 @@ impl<'a> Line<'a> {
 
 #[inline]
 pub(super) fn is_space(byte: &u8) -> bool {
-    matches!(byte, b' ' | b'\t' | b'\r' | b'\n')
+    matches!(byte, b' ' | b'\t')
 }
 
 pub(super) fn tokens(values: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -81,11 +86,29 @@ pub(super) fn number<T: FastFloat>(text: &[u8]) -> Option<(T, &[u8])> {
     Some((value, &text[length..]))
 }
 
+/// How many numbers a dense sample has, if it has nothing else. As in CNTK, `1-2` is two.
+pub(super) fn width(values: &[u8]) -> Option<usize> {
+    tokens(values).try_fold(0, |mut count, mut token| {
+        loop {
+            (count, token) = (count + 1, number::<f32>(token)?.1);
+            match token {
+                [] => return Some(count),
+                [b'-' | b'+', ..] => {}
+                _ => return None,
+            }
+        }
+    })
+}
+
 pub(super) fn check_name(name: &[u8]) -> Result<&str> {
     match str::from_utf8(name) {
         Ok("") => Err(malformed("a | is not followed at once by the name of a stream")),
-        Ok(name) if !name.contains(char::is_control) => Ok(name),
-        _ => Err(malformed(format!("the name {} is not UTF-8 text", shown(name)))),
+        // After a no-break space, say, the first value would pass for a part of the name.
+        Ok(name) if name.contains(|it: char| it.is_control() || it.is_whitespace()) => Err(malformed(
+            format!("the name {} holds an odd space or a control character", shown(name.as_bytes())),
+        )),
+        Ok(name) => Ok(name),
+        Err(_) => Err(malformed(format!("the name {} is not UTF-8 text", shown(name)))),
     }
 }
 
@@ -113,12 +136,17 @@ pub(super) fn each_line(
     let mut good = 0;
     let mut read = |run: &Run, row: usize| {
         let block = &run.block;
-        let placed = |fault: Error, line: usize| match &block.layout {
-            Layout::Lines(first) => fault.within(format!("line {}", first[row] + line as u64)),
-            _ => fault.within(format!("line {} of the sequence", line + 1)),
+        let text = block.load(block.bounds[row]..block.bounds[row + 1], scratch)?;
+        let placed = |mut fault: Error, line: usize| {
+            if !text.contains(&b'\n') && text.trim_ascii().contains(&b'\r') {
+                fault = Error::corrupt("the lines end in CR alone").remedy("Save the file with LF or CRLF");
+            }
+            match &block.layout {
+                Layout::Lines(first) => fault.within(format!("line {}", first[row] + line as u64)),
+                _ => fault.within(format!("line {} of the sequence", line + 1)),
+            }
         };
         let (mut lines, mut last) = (0, 0);
-        let text = block.load(block.bounds[row]..block.bounds[row + 1], scratch)?;
         for (number, line) in split(text).enumerate().filter(|(_, line)| !line.is_blank()) {
             let has_fields =
                 |_| if line.fields.is_empty() { Err(malformed("no |stream follows the id")) } else { Ok(()) };

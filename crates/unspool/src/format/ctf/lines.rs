@@ -20,20 +20,61 @@ pub(super) struct Lines {
     /// Where the next sequence starts, and its line.
     offset: u64,
     line: u64,
+    /// With which the lines from `offset` on are read again.
+    grouping: Grouping,
+}
+
+/// Which lines belong together.
+#[derive(Clone, Copy, Default)]
+struct Grouping {
     /// The first line with samples decides. Without ids, each line is a sequence.
     has_ids: Option<bool>,
+    is_open: bool,
+    /// Of the open sequence. After a malformed id it is unknown.
+    id: Option<u64>,
+    /// From a line with only a comment, for the lines without an id that follow it.
+    announced: Option<u64>,
+}
+
+impl Grouping {
+    /// Whether this line ends a sequence by starting the next.
+    fn starts_another(&mut self, line: Line<'_>) -> bool {
+        let id = line.id();
+        if line.is_blank() {
+            self.announced = id.ok().flatten().or(self.announced);
+            return false;
+        }
+        let was_open = std::mem::replace(&mut self.is_open, true);
+        // A malformed line stays with the open sequence, whose parser reports it.
+        if line.fields.is_empty() {
+            return was_open && self.has_ids == Some(false);
+        }
+        let is_new = match (id, self.announced.take()) {
+            // It may as well be the next one's first line, which must not be delivered without it.
+            (Err(_), _) => {
+                self.id = None;
+                !*self.has_ids.get_or_insert(true)
+            }
+            (Ok(own), announced) => {
+                let id = own.or(announced);
+                let is_first = self.has_ids.is_none();
+                let has_ids = *self.has_ids.get_or_insert(id.is_some());
+                let is_other = id.and_then(|id| Some(self.id.replace(id)? != id));
+                is_first || !has_ids || is_other == Some(true)
+            }
+        };
+        was_open && is_new
+    }
 }
 
 impl Lines {
     pub fn new(input: Input, file: Arc<Opened>, limits: Limits) -> Self {
-        Self { input, file, limits, record: 0, offset: 0, line: 1, has_ids: None }
+        Self { input, file, limits, record: 0, offset: 0, line: 1, grouping: Grouping::default() }
     }
 
     /// Reads until a sequence is whole, which only the start of the next shows. Says whether the file has ended.
     fn read(&mut self, bytes: &mut Buffer, bounds: &mut Vec<u64>, lines: &mut Vec<u64>) -> Result<bool> {
-        let (mut at, mut number) = (0, self.line);
-        // The id of the open sequence, once a line has opened one.
-        let mut open: Option<Option<u64>> = None;
+        let (mut at, mut number, mut grouping) = (0, self.line, self.grouping);
         while lines.is_empty() {
             self.limits.check_record(bytes.len() as u64)?;
             let wanted = BLOCK_SIZE.max(bytes.len());
@@ -47,22 +88,18 @@ impl Lines {
             };
             while let Some(length) = length(&bytes[at..]) {
                 let line = Line::new(&bytes[at..at + length]);
-                if !line.is_blank() {
-                    // A malformed id stays with the open sequence, whose parser reports it.
-                    let id = line.id();
-                    let has_ids = *self.has_ids.get_or_insert(!matches!(id, Ok(None)));
-                    let id = id.ok().flatten();
-                    if open.is_none_or(|open| !has_ids || (id.is_some() && id != open))
-                        && open.replace(id).is_some()
-                    {
-                        self.end_sequence(at, number, bounds, lines)?;
-                    }
+                if grouping.starts_another(line) {
+                    self.end_sequence(at, number, bounds, lines)?;
+                    self.grouping = Grouping { is_open: false, ..grouping };
                 }
                 (at, number) = (at + length, number + 1);
             }
             if count < wanted {
                 self.input.end()?;
-                return open.map_or(Ok(()), |_| self.end_sequence(at, number, bounds, lines)).map(|()| true);
+                if grouping.is_open {
+                    self.end_sequence(at, number, bounds, lines)?;
+                }
+                return Ok(true);
             }
         }
         Ok(false)

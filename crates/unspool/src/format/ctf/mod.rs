@@ -40,10 +40,13 @@ impl Format for Ctf {
                     .next()
                     .is_none_or(|token| is_numeric(token) || token.len() < 3 && !is_whole)
         };
+        let is_spaced = head.starts_with(b"|") || head.windows(2).any(|pair| matches!(pair, b" |" | b"\t|"));
         first.id().is_ok()
             && !first.fields.is_empty()
+            && !(first.is_ended && first.fields.trim_ascii_end().ends_with(b"|"))
             && first.samples().take(2).all(is_sound)
             && (numbers > 0
+                || is_spaced
                 || lines.any(|line| line.samples().any(|(_, values)| line::tokens(values).next().is_some())))
     }
 

@@ -5,12 +5,15 @@ use std::collections::HashMap;
 use bytemuck::Pod;
 use fast_float2::FastFloat;
 
-use super::line::{Event, Line, check_name, each_line, is_space, malformed, number, shown, tokens};
+use super::line::{Event, Line, check_name, each_line, is_space, malformed, number, shown, tokens, width};
 use crate::buffer::Buffer;
 use crate::error::{Error, Partial, Result};
 use crate::format::streams::{Steps, table, unexpected};
 use crate::format::{Parser, Request, Run, Table};
 use crate::schema::DType;
+
+/// From here on, float64 lacks some whole numbers.
+const INEXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 
 pub(super) struct TextParser {
     request: Request,
@@ -45,7 +48,7 @@ impl TextParser {
                 let size =
                     if steps.want.sparse { 0 } else { steps.want.width.unwrap_or(0) * steps.dtype.size() };
                 let fits = self.request.limits.check_value(counts[index].saturating_mul(size) as u64);
-                fits.and_then(|()| push(steps, values, ends_file))
+                fits.and_then(|()| push(steps, values, counts[index], ends_file))
                     .map_err(|fault| fault.in_field(&steps.want.label))?;
             }
         }
@@ -73,10 +76,25 @@ impl Parser for TextParser {
     }
 }
 
-/// Adds one sample.
-fn push<T: FastFloat + Pod>(steps: &mut Steps<'_>, text: &[u8], ends_file: bool) -> Result<()> {
+/// Whether a sample is of the wanted kind. One that is of neither is reported as malformed.
+fn admit(steps: &Steps<'_>, text: &[u8]) -> Result<()> {
+    let sparse = tokens(text).next().map_or(steps.want.sparse, |first| first.contains(&b':'));
+    steps.admit(sparse).map_err(|fault| match tokens(text).find(|token| !sparse && width(token).is_none()) {
+        Some(token) => malformed(format!("{} is not a number", shown(token))),
+        None => fault,
+    })
+}
+
+/// Adds the `nth` sample of a sequence, counted from 1.
+fn push<T: FastFloat + Pod + Into<f64>>(
+    steps: &mut Steps<'_>,
+    text: &[u8],
+    nth: usize,
+    ends_file: bool,
+) -> Result<()> {
+    admit(steps, text)?;
     let (sparse, width) = (steps.want.sparse, steps.want.width);
-    steps.admit(tokens(text).next().map_or(sparse, |first| first.contains(&b':')))?;
+    let is_wide_integer = matches!(steps.want.dtype, DType::Int64 | DType::UInt64);
     let (mut rest, mut count) = (text, 0);
     while let Some(start) = rest.iter().position(|byte| !is_space(byte)) {
         let token = &rest[start..];
@@ -97,6 +115,12 @@ fn push<T: FastFloat + Pod>(steps: &mut Steps<'_>, text: &[u8], ends_file: bool)
         };
         let parsed: T;
         (parsed, rest) = number(value).filter(|(_, rest)| ends(rest)).ok_or_else(|| wrong(what))?;
+        if is_wide_integer && parsed.into().abs() >= INEXACT {
+            return Err(Error::schema(format!(
+                "{} cannot be read exactly: a stream holds floats, and so integers only below 2**53",
+                shown(&value[..value.len() - rest.len()])
+            )));
+        }
         steps.values.push(parsed);
         count += 1;
     }
@@ -109,6 +133,10 @@ fn push<T: FastFloat + Pod>(steps: &mut Steps<'_>, text: &[u8], ends_file: bool)
         steps.step_ends.push(steps.indices.len() as i64 / 4);
     } else if let Some(width) = width.filter(|&width| count > width) {
         return Err(Error::schema(format!("the sample has {count} values where {width} are expected")));
+    } else if width.is_none() && steps.open_values() != nth * count {
+        return Err(Error::schema(
+            "the samples of the sequence differ in length, and only the shape (None, dim) fills short ones",
+        ));
     }
     steps.values.push_zeros(lacking * size_of::<T>());
     Ok(())

@@ -1,6 +1,6 @@
 //! Which streams there are, of which kind and width. The file has no schema.
 
-use super::line::{Event, check_name, each_line, tokens};
+use super::line::{Event, check_name, each_line, tokens, width};
 use crate::buffer::Buffer;
 use crate::error::{ErrorKind, Partial};
 use crate::format::Run;
@@ -12,14 +12,16 @@ pub(super) fn survey(run: &Run, limits: &Limits, scratch: &mut Buffer) -> Partia
     let read = each_line(std::slice::from_ref(run), scratch, |event| {
         let Event::Line(line) = event else { return Ok(()) };
         line.samples().try_for_each(|(name, values)| {
-            let name = check_name(name)?.to_owned();
-            let sparse = tokens(values).next().map(|token| token.contains(&b':'));
-            let dim = (sparse == Some(false)).then(|| tokens(values).map(numbers_in).sum());
-            survey.fields.entry((name, Place::Value)).or_default().see_stream(Stream {
-                dtype: DType::Float32,
-                sparse,
-                dim,
-            });
+            let observed = survey.fields.entry((check_name(name)?.to_owned(), Place::Value)).or_default();
+            let known = observed.stream.and_then(|stream| stream.dim);
+            let (sparse, dim) = match tokens(values).next() {
+                None => (None, None),
+                Some(first) if first.contains(&b':') => (Some(true), None),
+                Some(_) if known >= Some(count_numbers(values)) => (Some(false), known),
+                // A malformed sample must not widen the stream, which would pad all the others.
+                Some(_) => width(values).map_or((None, None), |width| (Some(false), Some(width))),
+            };
+            observed.see_stream(Stream { dtype: DType::Float32, sparse, dim });
             limits.check_fields(survey.fields.len())
         })
     });
@@ -34,7 +36,8 @@ pub(super) fn survey(run: &Run, limits: &Limits, scratch: &mut Buffer) -> Partia
     })
 }
 
-/// As in CNTK, `1-2` is two numbers.
-fn numbers_in(token: &[u8]) -> usize {
-    1 + token.windows(2).filter(|pair| matches!(pair, [b'0'..=b'9' | b'.', b'-' | b'+'])).count()
+/// What [`width`] gives for a sound sample, without parsing it.
+fn count_numbers(values: &[u8]) -> usize {
+    let is_joint = |pair: &&[u8]| matches!(pair, [b'0'..=b'9' | b'.', b'-' | b'+']);
+    tokens(values).count() + values.windows(2).filter(is_joint).count()
 }
