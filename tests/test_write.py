@@ -227,7 +227,7 @@ def test_tar_passes_over_the_note_in_silence(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "keys", [["a.b"], ["../a"], [""], ["a/"], ["a\0"], ["a", "b", "a"], ["a", None]]
+    "keys", [["a.b"], ["../a"], [""], ["a/"], ["a\0"], ["b", "a", "a"], ["a", None]]
 )
 def test_a_key_that_would_not_be_read_back_is_refused(keys, tmp_path):
     with pytest.raises(unspool.SchemaError) as caught:
