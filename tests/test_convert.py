@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import safetensors.numpy
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
@@ -53,7 +54,7 @@ def messages(draw):
     lists = {name: st.lists(values() | st.just(tf.train.Feature()), max_size=3) for name in draw(names)}
     record = st.builds(
         oracle.sequence_example,
-        st.fixed_dictionaries({"n": st.just(oracle.feature("int64", [1]))}, optional=context),
+        st.fixed_dictionaries({}, optional=context),
         st.fixed_dictionaries({}, optional=lists),
     )
     return draw(st.lists(record, min_size=1, max_size=5))
@@ -226,3 +227,39 @@ def test_empty_source(write, tmp_path):
     assert read(tmp_path / "a.parquet") == []
     run("convert", write(numbered(0, 3)), tmp_path / "b.parquet", "--where", "id=9")
     assert pq.read_schema(tmp_path / "b.parquet").names == ["id"]
+
+
+def test_names_among_the_keys_of_a_later_shard_are_not_dropped(tmp_path):
+    first = unspool.write(tmp_path / "a.tar", [{"label": 1}])
+    second = unspool.write(tmp_path / "b.tar", [{"__key__": "cat", "label": 2}])
+    with pytest.raises(unspool.SchemaError, match="select the fields"):
+        unspool.write(tmp_path / "a.parquet", unspool.open(first + second))
+    dataset = unspool.open(first + second, ["__key__", "label.cls"])
+    files = unspool.write(tmp_path / "a.parquet", dataset)
+    assert read(files) == [{"__key__": "000000000", "label": 1}, {"__key__": "cat", "label": 2}]
+
+
+def test_pack_to_pack(tmp_path):
+    source, target = tmp_path / "a.npz", tmp_path / "b.safetensors"
+    np.savez(source, x=np.eye(2, dtype=np.float16), n=np.int8([3]))
+    assert run("convert", source, target)[0] == "2 tensors written to 1 file\n"
+    np.testing.assert_equal(safetensors.numpy.load_file(target), dict(np.load(source)))
+    assert "--force" in run("convert", source, target, status=1)[1]
+    run("convert", source, target, "--force", "--to-format", "npz")
+    np.testing.assert_equal(dict(np.load(target)), dict(np.load(source)))
+
+
+@pytest.mark.parametrize(
+    ("target", "flags", "message"),
+    [
+        ("a.npz", ["--force"], "is a source"),
+        ("b.npz", ["--shard-records", 1], "is a pack"),
+        ("b.npz", ["--select", "x"], "is a pack"),
+        ("b.parquet", [], "holds a dataset"),
+        ("b.tfrecord.gz", [], "holds a dataset"),
+    ],
+)
+def test_what_makes_no_sense_for_a_pack(target, flags, message, tmp_path):
+    np.savez(tmp_path / "a.npz", x=np.ones(2))
+    assert message in run("convert", tmp_path / "a.npz", tmp_path / target, *flags, status=2)[1]
+    assert os.listdir(tmp_path) == ["a.npz"]

@@ -65,7 +65,7 @@ def test_failing_arrow_stream(tmp_path):
         raise ZeroDivisionError("the cause")
 
     stream = pa.RecordBatchReader.from_batches(batch.schema, failing())
-    with pytest.raises(OSError, match="the cause"):
+    with pytest.raises(unspool.Error, match="the cause"):
         unspool.write(tmp_path / "new" / "folder" / "%d.tar", stream, shard_records=1)
     assert contents(tmp_path) == {}
 
@@ -281,7 +281,7 @@ def test_folder_is_not_replaced(tmp_path):
 def test_second_writer_of_one_name_is_refused(tmp_path):
     with unspool.Writer(tmp_path / "a.tfrecord") as first:
         first.write({"id": 1})
-        with pytest.raises(OSError, match="another writer"):
+        with pytest.raises(OSError, match="other writer"):
             unspool.write(tmp_path / "a.tfrecord", records(0, 1))
         unspool.write(tmp_path / "b.tfrecord", records(2, 3))
     assert read_ids(tmp_path) == [1, 2]

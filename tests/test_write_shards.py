@@ -19,8 +19,7 @@ def table():
 
 
 def numbers(files):
-    name = "id.cls" if files[0].endswith("tar") else "id"
-    return [int(np.ravel(record[name])[0]) for record in read(files, [name])]
+    return [int(np.ravel(number)[0]) for number in read_ids(files, fields=["id"])]
 
 
 @pytest.mark.parametrize("ending", ENDINGS)

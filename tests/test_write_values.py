@@ -187,6 +187,10 @@ def test_misspelt_field_is_refused(tmp_path):
         unspool.write(tmp_path / "a.tar", pa.table({"label": [1]}), ["lable"])
     with pytest.raises(unspool.SchemaError, match='Did you mean "label"'):
         unspool.write(tmp_path / "a.tar", [{"label": 1}], ["lable"])
+    empty = {"tokns": unspool.tensor(dtype="int64", shape=(None,))}
+    for data in [{"tokens": [1]}], pa.table({"tokens": [[1]]}), unspool.open(SAMPLE):
+        with pytest.raises(unspool.SchemaError, match='Did you mean "tokens"'):
+            unspool.write(tmp_path / "a.tar", data, empty)
 
 
 @pytest.mark.parametrize("ending", ["tfrecord", "parquet"])

@@ -21,6 +21,8 @@ def plain(value: Any) -> object:
         return list(value)
     if isinstance(value, int | float):
         return int(value) if isinstance(value, int) else float(value)
+    if type(value) is complex:
+        return np.complex128(value)
     if getattr(value, "mode", None) in ("P", "CMYK", "YCbCr"):
         raise TypeError(f"convert an image of mode {value.mode} to RGB, or pass its file's bytes")
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):

@@ -12,8 +12,6 @@ from unspool._dataset import Dataset, Fields, Path, _fields_json, _positive, _si
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-SHARD_SIZE = "256MB"
-
 
 class ArrowStream(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
@@ -35,7 +33,7 @@ class Writer:
         fields: Fields | None = None,
         *,
         format: str | None = None,
-        shard_size: int | str | None = SHARD_SIZE,
+        shard_size: int | str | None = None,
         shard_records: int | None = None,
         overwrite: bool = False,
         threads: int | None = None,
@@ -73,7 +71,7 @@ def write(
     fields: Fields | None = None,
     *,
     format: str | None = None,
-    shard_size: int | str | None = SHARD_SIZE,
+    shard_size: int | str | None = None,
     shard_records: int | None = None,
     overwrite: bool = False,
     threads: int | None = None,
@@ -88,7 +86,7 @@ def write(
         fields: None for all; a list of names; or a dict from the name to write to a name in the
             data or a declaration.
         format: The format, if the name does not tell it.
-        shard_size: The most bytes in a shard. The default does not apply with `shard_records`.
+        shard_size: The most bytes in a shard: "256MB" unless `shard_records` is given.
         shard_records: The most records in a shard.
         overwrite: Replace the files of this name, and remove surplus shards.
         threads: The threads that encode and compress; by default one for each core.
@@ -132,14 +130,11 @@ def _settings(
     overwrite: bool,
     threads: int | None,
 ) -> dict[str, object]:
-    is_usual = shard_size is None or shard_size == SHARD_SIZE
     return {
         "fields": None if fields is None else _fields_json(fields),
         "format": format,
-        "shard_size": None if is_usual else _size("shard_size", shard_size or 0),
-        "shard_records": None
-        if shard_records is None
-        else _positive("shard_records", shard_records),
+        "shard_size": None if shard_size is None else _size("shard_size", shard_size),
+        "shard_records": None if shard_records is None else _positive("shard_records", shard_records),
         "overwrite": bool(overwrite),
         "threads": None if threads is None else min(_positive("threads", threads), 1024),
     }

@@ -1,13 +1,14 @@
-//! `unspool convert`: any dataset to any format.
+//! `unspool convert`: any dataset to any format, and any pack to any other.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
-use unspool::internal::{WriteOptions, parse_size};
+use unspool::internal::{WriteOptions, convert_pack, parse_size};
 
-use crate::failure::{Result, warn_of};
+use crate::failure::{Failure, Result, warn_of};
 use crate::input::Input;
+use crate::interrupt::Interrupts;
 use crate::preview::grouped;
 
 #[derive(Args)]
@@ -36,6 +37,10 @@ pub struct Convert {
 
 impl Convert {
     pub fn run(self, out: &mut impl Write) -> Result {
+        let interrupts = Interrupts::new()?;
+        if let Some(source) = self.input.pack()? {
+            return self.pack(source, &interrupts, out);
+        }
         let options = WriteOptions {
             format: self.to_format,
             fields: None,
@@ -47,20 +52,25 @@ impl Convert {
         };
         let (written, skipped) = self.input.with_dataset(false, |dataset| {
             let (bar, mut skipped) = (self.input.progress(dataset)?, 0);
-            let written =
-                options.dataset(&self.target, dataset, self.input.limit() as u64, &mut |records, losses| {
-                    bar.set_position(records);
-                    if !losses.is_empty() {
-                        skipped += losses.len() as u64;
-                        bar.suspend(|| warn_of(losses));
-                    }
-                    true
-                });
-            bar.finish_and_clear();
+            let written = interrupts.defer(|| {
+                let written = options.dataset(
+                    &self.target,
+                    dataset,
+                    self.input.limit() as u64,
+                    &mut |records, losses| {
+                        bar.set_position(records);
+                        if !losses.is_empty() {
+                            skipped += losses.len() as u64;
+                            bar.suspend(|| warn_of(losses));
+                        }
+                        interrupts.is_calm()
+                    },
+                );
+                bar.finish_and_clear();
+                written
+            })?;
             Ok((written?, skipped))
         })?;
-        let counted =
-            |count: u64, noun| format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" });
         write!(
             out,
             "{} written to {}",
@@ -72,4 +82,21 @@ impl Convert {
         }
         Ok(writeln!(out)?)
     }
+
+    fn pack(&self, source: &Path, interrupts: &Interrupts, out: &mut impl Write) -> Result {
+        if self.shard_size.is_some() || self.shard_records.is_some() || !self.text.is_empty() {
+            let flags = "--shard-size, --shard-records and --text";
+            return Err(Failure::Usage(format!(
+                "{flags} are for datasets, and {} is a pack",
+                source.display()
+            )));
+        }
+        let (from, to) = ((source, self.input.format()), (&*self.target, self.to_format.as_deref()));
+        let pack = interrupts.defer(|| convert_pack(from, to, self.force, &|| interrupts.is_calm()))??;
+        Ok(writeln!(out, "{} written to 1 file", counted(pack.tensors.len() as u64, "tensor"))?)
+    }
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
 }

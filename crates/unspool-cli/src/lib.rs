@@ -9,6 +9,7 @@ mod index;
 mod input;
 mod inspect;
 mod inspect_pack;
+mod interrupt;
 mod preview;
 mod progress;
 mod verify;
@@ -38,7 +39,7 @@ enum Command {
     Cat(cat::Cat),
     /// Save each value of a field as a file
     Extract(extract::Extract),
-    /// Write a dataset in another format, or in other shards
+    /// Write a dataset or a pack in another format, or in other shards
     Convert(convert::Convert),
     /// Check every file, and list all faults
     Verify(verify::Verify),

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 use arrow_array::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
-use pyo3::exceptions::{PyRuntimeError, PyTypeError, PyValueError};
+use pyo3::exceptions::{PyOverflowError, PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
 use pyo3::types::{PyCapsule, PyDict};
@@ -92,6 +92,18 @@ pub fn write_arrow(
     files(watched(capsule.py(), |watch| options.arrow(&target, stream, watch))?)
 }
 
+/// Names the field, if it is the value that is at fault.
+fn in_field(error: PyErr, key: &Bound<'_, PyAny>) -> PyErr {
+    let (py, message) = (key.py(), format!("field {key:?}: {}", error.value(key.py())));
+    if error.is_instance_of::<PyTypeError>(py) {
+        PyTypeError::new_err(message)
+    } else if error.is_instance_of::<PyValueError>(py) || error.is_instance_of::<PyOverflowError>(py) {
+        PyValueError::new_err(message)
+    } else {
+        error
+    }
+}
+
 /// Takes dicts. After any failure it has discarded all, and takes no more.
 #[pyclass(frozen, module = "unspool._native")]
 pub struct Writer {
@@ -118,10 +130,7 @@ impl Writer {
                 Some(Err(Fault::Engine(error))) => {
                     return Err(to_python(rows.locate(error, &key.to_string())));
                 }
-                Some(Err(Fault::Python(error))) if error.is_instance_of::<PyTypeError>(py) => {
-                    return Err(PyTypeError::new_err(format!("field {key:?}: {}", error.value(py))));
-                }
-                Some(Err(Fault::Python(error))) => return Err(error),
+                Some(Err(Fault::Python(error))) => return Err(in_field(error, &key)),
                 _ => {}
             }
         }

@@ -1,5 +1,6 @@
 //! One error type that says where, why and what to do.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
@@ -45,6 +46,8 @@ struct Details {
     field: Option<String>,
     os_code: Option<i32>,
     outgrew_sample: bool,
+    /// The records that it makes unreadable, if it lies in what several share.
+    costs: Option<Range<u64>>,
 }
 
 impl Error {
@@ -62,6 +65,7 @@ impl Error {
             field: None,
             os_code: None,
             outgrew_sample: false,
+            costs: None,
         }))
     }
 
@@ -139,6 +143,24 @@ impl Error {
     /// For a skipped fault after which no further record can be found.
     pub(crate) fn ending_its_file(mut self) -> Self {
         self.0.cause += "; the rest of the file is left out";
+        self
+    }
+
+    pub(crate) fn costing(mut self, records: Range<u64>) -> Self {
+        self.0.costs = Some(records);
+        self
+    }
+
+    pub(crate) fn is_shared(&self) -> bool {
+        self.0.costs.is_some()
+    }
+
+    /// For a skipped fault: the same error for each of the records that share it.
+    pub(crate) fn for_all_it_costs(mut self) -> Self {
+        if let Some(Range { start, end }) = self.0.costs {
+            self.0.record = Some(start);
+            self.0.cause += &format!("; records {start} to {} are left out", end - 1);
+        }
         self
     }
 

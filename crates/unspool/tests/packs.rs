@@ -12,9 +12,10 @@ fn a_converted_pack_has_the_same_elements_and_damage_is_found() {
     let tensors = vec![Tensor::of_bytes("x", "uint16", vec![2, 2], b"elements").unwrap()];
     Pack { tensors, ..Pack::default() }.save(&first, None, false, &|| true).unwrap();
 
-    convert_pack(&first, &second, None, false).unwrap();
+    let convert = || convert_pack((&first, None), (&second, None), false, &|| true).map(drop);
+    convert().unwrap();
     assert!(is_pack(&second));
-    assert_eq!(convert_pack(&first, &second, None, false).unwrap_err().kind(), ErrorKind::Io);
+    assert_eq!(convert().unwrap_err().kind(), ErrorKind::Io);
     let mut elements = [0; 8];
     check_pack(&second).unwrap().tensors[0].read_into(&mut elements, &|| true).unwrap();
     assert_eq!(&elements, b"elements");

@@ -9,7 +9,7 @@ use super::{Batch, Batches, Dataset};
 use crate::buffer::Buffer;
 use crate::codec::lists_of_messages;
 use crate::column::Column;
-use crate::error::{Partial, Result};
+use crate::error::{Error, Partial, Result};
 use crate::format::writing::{Records, Writable, whole};
 use crate::format::{KEY_FIELD, Origin, PLACEHOLDER, Storage};
 use crate::schema::{
@@ -23,6 +23,7 @@ const TAR: &str = "webdataset";
 #[derive(Clone, Copy, PartialEq)]
 enum Use {
     Keep,
+    /// It only made the records into samples: their numbers, or an empty member.
     Drop,
     /// It was a tar member that stands for another field, in this encoding.
     Restore(Option<Encoding>),
@@ -102,6 +103,12 @@ impl Copying {
     }
 
     pub fn records(&self, batch: Batch, first: u64) -> Result<Records> {
+        let is_number = |key: &[u8]| key.iter().all(u8::is_ascii_digit);
+        let mut dropped = batch.columns.iter().zip(&self.uses).filter(|(_, usage)| **usage == Use::Drop);
+        if !dropped.all(|(column, _)| column.each_string().all(is_number)) {
+            let error = Error::schema("the first shard has only numbers for keys, but a later one has names");
+            return Err(error.remedy("Convert them apart, or select the fields by name").in_field(KEY_FIELD));
+        }
         let kept = batch.columns.into_iter().zip(&self.uses).filter(|(_, usage)| **usage != Use::Drop);
         let finish = |((column, usage), field): ((Column, &Use), &Typed)| {
             let column = match usage {
@@ -178,6 +185,7 @@ impl Chooser<'_> {
         let typed = observed
             .and_then(|it| it.typed.as_ref())
             .filter(|it| (it.dtype, it.rank()) == (read.dtype, written.rank()));
+        written.is_foreign = self.dataset.format() != TAR;
         written.clock = typed.and_then(|it| it.clock.clone());
         Copy { read, written, usage: Use::Keep }
     }

@@ -93,6 +93,7 @@ impl Finisher {
                     && field.steps == usize::from(field.place == Place::Steps)
                     && !(field.encoding.is_some() && field.guessed_shape),
             guessed: field.guessed_dtype,
+            guessed_shape: field.guessed_shape,
         };
         let helper = |name: &String| Want {
             label: field.name.clone(),
@@ -102,6 +103,7 @@ impl Finisher {
             scalar: false,
             part: Part::Stored,
             guessed: false,
+            guessed_shape: false,
             sparse: false,
             width: None,
             finished: None,

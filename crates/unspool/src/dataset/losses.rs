@@ -47,9 +47,11 @@ impl Losses {
 
     /// Moves them to `all`, and gives them.
     pub fn hand_to(&self, all: &Self) -> Vec<Error> {
-        let new = self.with(std::mem::take);
+        let mut new = self.with(std::mem::take);
         if !new.is_empty() {
-            all.with(|all| all.extend(new.clone()));
+            all.with(|all| {
+                new.retain(|place, loss| all.insert(*place, loss.clone()).is_none() || !loss.is_shared())
+            });
         }
         new.into_values().collect()
     }
@@ -59,6 +61,7 @@ impl Losses {
         if !is_damage(&fault) && (!self.of_any_kind || fault.outgrew_sample()) {
             return Err(fault);
         }
+        let fault = fault.for_all_it_costs();
         self.with(|losses| losses.insert((file, fault.record().unwrap_or(0)), fault));
         Ok(())
     }

@@ -179,6 +179,8 @@ pub(crate) struct Want {
     pub part: Part,
     /// Whether the dtype was inferred, so that a value of another kind must not be converted.
     pub guessed: bool,
+    /// The same for its shape.
+    pub guessed_shape: bool,
     /// Whether it is wanted as a list of sparse vectors.
     pub sparse: bool,
     /// The values in each step, if the shape says.

@@ -90,6 +90,11 @@ pub(crate) trait Writing: Send {
     fn end(&mut self) -> Result<Vec<u8>> {
         Ok(Vec::new())
     }
+
+    /// At least the size of what [`end`](Self::end) would give now.
+    fn end_size(&self) -> usize {
+        0
+    }
 }
 
 pub(super) fn notes<T: 'static>(notes: Box<dyn Any + Send>) -> T {

@@ -130,9 +130,21 @@ impl Pack<'_> {
 }
 
 /// Writes a pack again, in `format` or else in the one that the new name calls for.
-pub fn convert_pack(source: &Path, target: &Path, format: Option<&str>, overwrite: bool) -> Result<()> {
-    let format = format.map(str::parse).transpose()?;
-    Pack::open(source, None)?.save(target, format, overwrite, &|| true)
+pub fn convert_pack(
+    (source, expected): (&Path, Option<&str>),
+    (target, format): (&Path, Option<&str>),
+    overwrite: bool,
+    go_on: GoOn<'_>,
+) -> Result<Pack<'static>> {
+    let [expected, format] = [expected, format].map(|name| name.map(str::parse).transpose());
+    let (format, pack) = (format?, Pack::open(source, expected?)?);
+    let named = source::list(&[source.to_owned()], is_data, &|_| Ok(None))?.files;
+    let real = |path: &Path| path.canonicalize().ok();
+    if real(target).is_some_and(|target| named.iter().filter_map(|it| real(it)).any(|it| it == target)) {
+        let error = Error::argument("this is a source, which is never overwritten");
+        return Err(error.remedy("Write to another name").in_file(target));
+    }
+    pack.save(target, format, overwrite, go_on).map(|()| pack)
 }
 
 /// Reads all of a pack, checking every checksum and bound.

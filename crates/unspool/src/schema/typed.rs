@@ -24,12 +24,15 @@ pub(crate) struct Typed {
     pub clock: Option<DataType>,
     /// Whether it comes from a tar member of this name, whose extension is then right.
     pub is_member: bool,
+    /// Whether it comes from a dataset in another format than tar, to which it may be converted back.
+    pub is_foreign: bool,
 }
 
 impl Typed {
     pub fn new(name: &str, dtype: DType, steps: usize, dims: &[Dim]) -> Self {
         let dims = dims.iter().map(|dim| dim.fixed().map_or(Dim::Any, Dim::Fixed)).collect();
-        let (is_feature_list, is_sparse, class_names, meaning, clock, is_member) = Default::default();
+        let (is_feature_list, is_sparse, class_names, meaning, clock, is_member, is_foreign) =
+            Default::default();
         Self {
             name: name.to_owned(),
             dtype,
@@ -41,6 +44,7 @@ impl Typed {
             meaning,
             clock,
             is_member,
+            is_foreign,
         }
     }
 

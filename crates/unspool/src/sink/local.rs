@@ -12,8 +12,9 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use super::{Store, Target, UNFINISHED};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 
+const EBUSY: i32 = 16;
 const EEXIST: i32 = 17;
 /// The disk starts on this much at a time, so that little is left for the last sync.
 const WRITE_BACK: u64 = 4 << 20;
@@ -51,9 +52,8 @@ impl Local {
         let lock = File::open(&hidden)?;
         // Some file systems have no locks.
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            return Err(
-                Error::new(ErrorKind::Io, "another writer is at work on this").remedy("Wait for it to end")
-            );
+            let busy = Error::from(io::Error::from_raw_os_error(EBUSY));
+            return Err(busy.remedy("Wait for the other writer of this name to end"));
         }
         let (shards, current, process) = (Vec::new(), None, std::process::id());
         let local = Self {

@@ -21,6 +21,7 @@ use crate::format::writing::Records;
 use crate::schema::{Fields, Typed};
 use crate::sink::Target;
 use pipeline::Pipeline;
+use prepare::check_names;
 use shards::Destination;
 
 /// How long a wait may go on without a call to the [`Watch`].
@@ -62,6 +63,8 @@ impl WriteOptions {
     /// Writes the first `limit` records of a dataset.
     pub fn dataset(&self, target: &Path, dataset: &Dataset, limit: u64, watch: Watch<'_>) -> Result<Written> {
         let destination = Destination::new(Target::new(target)?, self)?;
+        let names: Vec<String> = dataset.schema().fields().iter().map(|it| it.name.clone()).collect();
+        check_names(self.fields.as_ref(), &names, true)?;
         let copying = Copying::new(dataset, destination.format, self.fields.as_ref())?;
         let (mut pipeline, (empty, mut batches)) =
             (Pipeline::new(destination, self, copying.sources())?, copying.batches());
@@ -86,6 +89,8 @@ impl WriteOptions {
     pub fn arrow(&self, target: &Path, stream: impl RecordBatchReader, watch: Watch<'_>) -> Result<Written> {
         let mut pipeline = Pipeline::new(Destination::new(Target::new(target)?, self)?, self, Vec::new())?;
         let schema = stream.schema();
+        let names: Vec<String> = schema.fields().iter().map(|it| it.name().clone()).collect();
+        check_names(self.fields.as_ref(), &names, true)?;
         let is_used = |root: &str| {
             let is_within = |name: &str| {
                 name.strip_prefix(root).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))

@@ -8,6 +8,7 @@ use crate::error::{Error, Partial, Result};
 use crate::format::writing::{Records, whole};
 use crate::limits::Limits;
 use crate::schema::{DType, Declaration, Dim, Encoding, Field, Fields, Guess, Image, Typed, suggestion};
+use crate::text::nearest;
 
 pub(super) struct Preparation {
     pub fields: Option<Fields>,
@@ -61,6 +62,30 @@ impl Preparation {
         }
         Ok(Records { first, len, fields: fields.into(), columns })
     }
+}
+
+/// Refuses a declared name that is not among `names`, unless it may be absent and looks like no slip.
+/// While `names` may grow, only one that cannot be waited for is refused.
+pub(super) fn check_names(declared: Option<&Fields>, names: &[String], is_final: bool) -> Result<()> {
+    let Some(declared) = declared else { return Ok(()) };
+    let all: HashSet<&str> = names.iter().map(String::as_str).collect();
+    // A struct has its members under its name, and a sparse field its parts.
+    let has = |name: &str| {
+        all.contains(name)
+            || name.match_indices('/').any(|(at, _)| all.contains(&name[..at]))
+            || all.contains(format!("{name}{}", SPARSE_PARTS[0]).as_str())
+    };
+    for (name, declaration) in &declared.0 {
+        let source = declaration.source.as_deref().unwrap_or(name);
+        let unused = names.iter().map(String::as_str).filter(|it| declared.using(it, |_| false).is_empty());
+        let is_slip = || is_final && declaration.default.is_none() && !nearest(source, unused).is_empty();
+        if !has(source) && !has(name) && (declaration.dtype.is_none() || is_slip()) {
+            let advice = "If it can be absent, declare its dtype, shape and default";
+            return Err(Error::schema(format!("the data has no field named {source:?}"))
+                .remedy(format!("{} {advice}", suggestion(source, names))));
+        }
+    }
+    Ok(())
 }
 
 fn choose(declared: &Fields, given: Vec<Found>, first: u64, len: usize) -> Result<Vec<Found>> {
@@ -135,6 +160,7 @@ fn declare(own: Typed, column: Column, declaration: &Declaration, first: u64) ->
         meaning: meaning.or(own.meaning.filter(|_| is_same)),
         clock: own.clock.filter(|_| is_same),
         is_member: own.is_member && is_same,
+        is_foreign: own.is_foreign,
         ..layout
     };
     if field.is_sparse && (steps, field.dims.len()) != (1, 1) {

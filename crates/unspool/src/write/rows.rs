@@ -1,6 +1,7 @@
 //! Records that come one at a time, with no schema: the first of them settle it.
 
 use super::pipeline::Pipeline;
+use super::prepare::check_names;
 use super::{Watch, Written};
 use crate::codec::check_documents;
 use crate::column::{Column, Document, Gathered, Gatherer};
@@ -19,6 +20,8 @@ const UNSETTLED: &str = "The first records settled its dtype and shape: declare 
 pub struct Rows {
     pipeline: Pipeline,
     fields: Option<Fields>,
+    /// Of all fields so far, also those that are left out.
+    names: Vec<String>,
     slots: Vec<Slot>,
     len: usize,
 }
@@ -40,11 +43,13 @@ struct Slot {
 
 impl Rows {
     pub(super) fn new(pipeline: Pipeline, fields: Option<Fields>) -> Self {
-        Self { pipeline, fields, slots: Vec::new(), len: 0 }
+        Self { pipeline, fields, names: Vec::new(), slots: Vec::new(), len: 0 }
     }
 
     /// Adds a field and gives its number, unless the declarations leave it out.
     pub fn add(&mut self, name: &str) -> Result<Option<usize>> {
+        Limits::default().check_fields(self.names.len() + 1).map_err(|error| self.locate(error, name))?;
+        self.names.push(name.to_owned());
         let uses = self.fields.as_ref().map(|fields| fields.using(name, |_| false));
         if uses.as_ref().is_some_and(Vec::is_empty) {
             return Ok(None);
@@ -59,7 +64,7 @@ impl Rows {
                 Error::schema("none of the first records has this field, and they settled the file's fields");
             return Err(self.locate(error.remedy("Declare it in fields=, with its dtype and shape"), name));
         }
-        Limits::default().check_fields(self.slots.len() + 1).map_err(|error| self.locate(error, name))?;
+
         let all = |says: fn(&Declaration) -> bool| !uses.is_empty() && uses.iter().all(|it| says(it));
         let mut slot = Slot {
             name: name.to_owned(),
@@ -118,6 +123,9 @@ impl Rows {
 
     /// Hands the records on to be encoded.
     pub fn flush(&mut self, watch: Watch<'_>) -> Result<()> {
+        if self.pipeline.taken == 0 {
+            check_names(self.fields.as_ref(), &self.names, false)?;
+        }
         let (first, len, rigidity) =
             (self.pipeline.taken, std::mem::take(&mut self.len), self.pipeline.format().rigidity);
         let taken =
@@ -140,6 +148,7 @@ impl Rows {
                 self.add(declaration.source.as_deref().unwrap_or(name))?;
             }
         }
+        check_names(self.fields.as_ref(), &self.names, true)?;
         self.flush(watch)?;
         self.pipeline.finish(watch)
     }

@@ -8,7 +8,7 @@ use crate::format::writing::{Piece, WRITABLE, Writable, Writing};
 use crate::sink::{self, Deflate, Store, Target};
 
 const SHARD_SIZE: u64 = 256_000_000;
-/// For a few bytes of header and trailer that no piece counts.
+/// For the trailer of a compressed stream.
 const MARGIN: u64 = 64;
 
 /// What the target's name and the options come to.
@@ -93,6 +93,7 @@ pub(super) struct Shards {
     stream: Option<Deflate>,
     /// Of the current shard, if one has begun.
     size: Option<u64>,
+    in_shard: u64,
     records: u64,
 }
 
@@ -100,15 +101,15 @@ impl Shards {
     pub fn new(destination: Destination, overwrite: bool, sources: Vec<PathBuf>) -> Result<Self> {
         let (writing, store) =
             ((destination.format.start)(), sink::open(&destination.target, overwrite, sources)?);
-        Ok(Self { destination, writing, store, stream: None, size: None, records: 0 })
+        Ok(Self { destination, writing, store, stream: None, size: None, in_shard: 0, records: 0 })
     }
 
     pub fn put(&mut self, Encoded { len, piece, deflated }: Encoded) -> Result<()> {
         let Destination { shard_size, shard_records, compression, .. } = self.destination;
-        let more = (piece.bytes.len() + piece.overhead) as u64 + MARGIN;
+        let more = (piece.bytes.len() + piece.overhead + self.writing.end_size()) as u64 + MARGIN;
         if self
             .size
-            .is_some_and(|size| size + more > shard_size || self.records.is_multiple_of(shard_records))
+            .is_some_and(|size| size + more > shard_size || self.in_shard + len as u64 > shard_records)
         {
             self.end()?;
         }
@@ -120,7 +121,7 @@ impl Shards {
         let before = self.writing.admit(piece.notes)?;
         self.append_plain(&before)?;
         self.stream.iter_mut().zip(&deflated).for_each(|(stream, part)| stream.follow(part));
-        self.records += len as u64;
+        (self.in_shard, self.records) = (self.in_shard + len as u64, self.records + len as u64);
         self.append(&piece.bytes)
     }
 
@@ -140,7 +141,7 @@ impl Shards {
         let last = self.writing.end()?;
         self.append_plain(&last)?;
         self.append(&self.stream.as_ref().map(Deflate::trailer).unwrap_or_default())?;
-        self.size = None;
+        (self.size, self.in_shard) = (None, 0);
         Ok(())
     }
 

@@ -20,6 +20,8 @@ pub(in crate::format) static WRITABLE: Writable = Writable {
     start: || Box::<Chunks>::default(),
 };
 
+const TABLE_ROW: usize = 16;
+
 #[derive(Default)]
 struct Chunks {
     streams: Arc<[Stream]>,
@@ -91,6 +93,10 @@ impl Writing for Chunks {
         out.extend(std::mem::take(&mut self.size).to_le_bytes());
         Ok(out)
     }
+
+    fn end_size(&self) -> usize {
+        24 + self.streams.iter().map(|stream| 10 + stream.name.len()).sum::<usize>() + self.table.len()
+    }
 }
 
 fn chunk(Records { first, len, columns, .. }: Records, streams: &[Stream]) -> Result<Piece> {
@@ -132,10 +138,10 @@ fn chunk(Records { first, len, columns, .. }: Records, streams: &[Stream]) -> Re
             }
         }
     }
-    let header: usize = streams.iter().map(|stream| 10 + stream.name.len()).sum();
+
     Ok(Piece {
         notes: Box::new(Notes { size: out.len(), sequences: len, samples }),
         bytes: out,
-        overhead: header,
+        overhead: TABLE_ROW,
     })
 }

@@ -65,13 +65,16 @@ impl Footer {
         let (schema, stored) = (metadata.parquet_schema(), metadata.metadata());
         limits.check_fields(schema.num_columns())?;
         let is_sound = |group: &RowGroupMetaData| {
-            let holds =
-                |it: &ColumnChunkMetaData| it.num_values() >= group.num_rows() && it.uncompressed_size() >= 0;
+            let holds = |it: &ColumnChunkMetaData| {
+                let start = it.dictionary_page_offset().unwrap_or(it.data_page_offset());
+                it.num_values() >= group.num_rows()
+                    && start.min(it.compressed_size()).min(it.uncompressed_size()) >= 0
+            };
             group.num_rows() >= 0 && group.columns().iter().all(holds)
         };
         let rows: i128 = stored.row_groups().iter().map(|group| i128::from(group.num_rows())).sum();
         if !stored.row_groups().iter().all(is_sound) || rows != stored.file_metadata().num_rows().into() {
-            return Err(Error::damaged("the counts of rows and values in the footer disagree"));
+            return Err(Error::damaged("the counts and sizes in the footer disagree"));
         }
         let features =
             metadata.schema().metadata().get("huggingface").and_then(|it| serde_json::from_str(it).ok());

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::footer::{Decoded, Decoder, Footer, decoded_size};
 use crate::buffer::Buffer;
@@ -28,11 +28,13 @@ pub(crate) struct RowGroup {
     /// Where it starts in the file.
     pub offset: u64,
     cursors: Vec<Mutex<Cursor>>,
+    /// For each root, the row from which it cannot be decoded, and why.
+    faults: Vec<OnceLock<(usize, Error)>>,
 }
 
 #[derive(Default)]
 struct Cursor {
-    decoder: Option<Result<Decoder>>,
+    decoder: Option<Decoder>,
     /// Each with the number of its rows that nobody has taken.
     kept: VecDeque<(Arc<Decoded>, usize)>,
     /// Rows that were decoded anew, since skipping a record asks for its neighbours twice.
@@ -68,14 +70,28 @@ impl RowGroup {
         Partial::whole(good)
     }
 
+    pub(super) fn fault_at(&self, root: usize, row: usize) -> Option<Error> {
+        self.faults[root].get().filter(|(first, _)| *first <= row).map(|(_, fault)| fault.clone())
+    }
+
+    /// No later page is tried: a wrong count in this one's header would shift its values to other rows.
+    fn decode(&self, cursor: &mut Cursor, root: usize) -> Result<Decoded> {
+        if let Some(fault) = self.fault_at(root, cursor.end) {
+            return Err(fault);
+        }
+        let start = || self.footer.read_group(self.index, root, cursor.end..self.len);
+        let decoded =
+            cursor.decoder.take().map_or_else(start, Ok).and_then(|it| cursor.decoder.insert(it).next());
+        decoded.map_err(|fault| {
+            let lost = self.first_record + cursor.end as u64..self.first_record + self.len as u64;
+            self.faults[root].get_or_init(|| (cursor.end, fault.costing(lost))).1.clone()
+        })
+    }
+
     /// What has the first of `rows`.
     fn find(&self, cursor: &mut Cursor, root: usize, rows: Range<usize>) -> Result<Arc<Decoded>> {
         while cursor.end <= rows.start {
-            let decoder = cursor
-                .decoder
-                .get_or_insert_with(|| self.footer.read_group(self.index, root, cursor.end..self.len));
-            let next = decoder.as_mut().map_err(|fault| fault.clone())?.next();
-            let decoded = next.inspect_err(|fault| *decoder = Err(fault.clone()))?;
+            let decoded = self.decode(cursor, root)?;
             let len = decoded.rows.len();
             cursor.end += len;
             cursor.kept.push_back((Arc::new(decoded), len));
@@ -157,6 +173,7 @@ impl Groups {
             len: len as usize,
             first_record: self.next_record - skipped as u64,
             offset: start.unwrap_or(0).max(0) as u64,
+            faults: vec![OnceLock::new(); footer.roots.len()],
             cursors: footer
                 .roots
                 .iter()

@@ -37,7 +37,8 @@ impl ColumnParser {
 
     /// For runs of one file.
     fn read(&self, runs: &[Run]) -> Partial<Table> {
-        let footer = &RowGroup::of(&runs[0]).0.footer;
+        let (group, rows) = RowGroup::of(&runs[0]);
+        let footer = &group.footer;
         let (mut len, mut fault) = (runs.iter().map(Run::len).sum(), None);
         let mut fields = footer.roots.iter().flat_map(|root| &root.fields).take_while(|_| self.request.all);
         if let Some(unknown) = fields.find(|field| !self.wanted.contains(&field.name)) {
@@ -45,6 +46,13 @@ impl ColumnParser {
                 0,
                 Some(Error::schema("the schema has no such field").in_field(&unknown.name).beyond_sample()),
             );
+        }
+        // Skipping asks for each lost row in turn, which must not decode the other columns each time.
+        let is_lost = |want: &Want| {
+            Some(group.fault_at(footer.places.get(&want.name)?.0, rows.start)?.in_field(&want.label))
+        };
+        if let Some(known) = self.request.wants.iter().find_map(is_lost).filter(|_| len > 0) {
+            (len, fault) = (0, Some(known));
         }
         let (mut roots, mut columns) = (BTreeMap::new(), Vec::new());
         for (want, layout) in self.request.wants.iter().zip(&self.layouts) {
@@ -72,17 +80,15 @@ impl ColumnParser {
 
     fn convert(&self, stored: Column, want: &Want, layout: &Typed) -> Partial<Column> {
         let (dtype, shape, limits) = (stored.dtype(), stored.shape(), &self.request.limits);
-        let is_other = dtype.common(want.dtype) != Some(want.dtype)
-            || want
-                .finished
-                .as_ref()
-                .is_some_and(|it| it.rank() != shape.len() || (it.is_sparse && it.shape() != shape));
+        let is_reshaped = |it: &Typed| it.rank() != shape.len() || (it.is_sparse && it.shape() != shape);
+        let is_other = (want.guessed && dtype.common(want.dtype) != Some(want.dtype))
+            || (want.guessed_shape && want.finished.as_ref().is_some_and(is_reshaped));
         let is_small = limits.check_value(stored.size() as u64).is_ok();
-        if is_small && !(want.guessed && is_other) {
+        if is_small && !is_other {
             return stored.convert(layout, want.guessed);
         }
         let checked = stored.checked(|column, row| {
-            if want.guessed && is_other && !column.is_missing(row) {
+            if is_other && !column.is_missing(row) {
                 let (found, expected) = (shape_text(&shape), shape_text(layout.shape()));
                 return Err(Error::schema(format!(
                     "the file has {dtype} {found} where {} {expected} is expected",

@@ -9,7 +9,7 @@ use parquet::arrow::ArrowSchemaConverter;
 use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowRowGroupWriterFactory, ArrowWriter, compute_leaves,
 };
-use parquet::basic::{Compression, ZstdLevel};
+use parquet::basic::{Compression, Type, ZstdLevel};
 use parquet::errors::ParquetError;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
@@ -30,8 +30,9 @@ pub(in crate::format) static WRITABLE: Writable = Writable {
     start: || Box::<RowGroups>::default(),
 };
 
-/// About what the footer says of a column chunk.
-const CHUNK_ENTRY: usize = 160;
+/// The most that the footer and the page index say of a column chunk and of a page, besides values.
+const CHUNK_ENTRY: usize = 192;
+const PAGE_ENTRY: usize = 64;
 
 type File = SerializedFileWriter<Vec<u8>>;
 
@@ -39,6 +40,9 @@ type File = SerializedFileWriter<Vec<u8>>;
 struct RowGroups {
     settings: Option<(SchemaRef, WriterProperties)>,
     file: Option<File>,
+    /// Bytes in a footer with no row groups, and what those of the current file add.
+    bare_footer: usize,
+    entries: usize,
 }
 
 fn refused(error: impl std::fmt::Display) -> Error {
@@ -57,13 +61,15 @@ impl RowGroups {
 impl Writing for RowGroups {
     fn encoder(&mut self, sample: &Records) -> Result<Encode> {
         let chosen = self.settings.take().map_or_else(|| settings(sample), Ok)?;
-        let (schema, factory) = (self.settings.insert(chosen).0.clone(), self.start()?.1);
+        let (schema, (empty, factory)) = (self.settings.insert(chosen).0.clone(), self.start()?);
+        self.bare_footer = empty.into_inner().map_err(refused)?.len();
         Ok(Arc::new(move |records| row_group(records, &schema, &factory).map_err(refused)))
     }
 
     fn admit(&mut self, piece: Box<dyn Any + Send>) -> Result<Vec<u8>> {
         let mut file = self.file.take().map_or_else(|| self.start().map(|it| it.0), Ok)?;
         let chunks: Vec<ArrowColumnChunk> = notes(piece);
+        self.entries += chunks.iter().map(entry_size).sum::<usize>();
         if !chunks.is_empty() {
             let mut group = file.next_row_group().map_err(refused)?;
             chunks
@@ -77,8 +83,24 @@ impl Writing for RowGroups {
     }
 
     fn end(&mut self) -> Result<Vec<u8>> {
+        self.entries = 0;
         self.file.take().map_or(Ok(Vec::new()), File::into_inner).map_err(refused)
     }
+
+    fn end_size(&self) -> usize {
+        self.bare_footer + self.entries
+    }
+}
+
+fn entry_size(chunk: &ArrowColumnChunk) -> usize {
+    let (closed, metadata) = (chunk.close(), &chunk.close().metadata);
+    let pages = closed.offset_index.as_ref().map_or(0, |index| index.page_locations().len());
+    // The least and the greatest value are stated twice for the chunk, and once for each page.
+    let extremes = match metadata.statistics() {
+        Some(_) if metadata.column_type() == Type::BYTE_ARRAY => 2 * 64,
+        _ => 2 * 8,
+    };
+    CHUNK_ENTRY + metadata.column_path().string().len() + pages * PAGE_ENTRY + (pages + 2) * extremes
 }
 
 fn settings(sample: &Records) -> Result<(SchemaRef, WriterProperties)> {
@@ -132,6 +154,6 @@ fn row_group(
             chunks.push(writer.close()?);
         }
     }
-    let overhead = chunks.iter().map(|chunk| chunk.close().bytes_written as usize + CHUNK_ENTRY).sum();
+    let overhead = chunks.iter().map(|chunk| chunk.close().bytes_written as usize + entry_size(chunk)).sum();
     Ok(Piece { bytes: Vec::new(), overhead, notes: Box::new(chunks) })
 }

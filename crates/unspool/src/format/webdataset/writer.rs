@@ -1,7 +1,7 @@
 //! Records to tar members, with no time or owner so that the bytes depend on the data alone.
 
 use std::any::Any;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::KEY_FIELD;
@@ -31,7 +31,7 @@ struct Shards {
     /// What each field became when it first had values, so that it stays that.
     chosen: HashMap<(String, DType, usize), Origin>,
     has_begun: bool,
-    keys: HashSet<Vec<u8>>,
+    last_key: Option<Vec<u8>>,
 }
 
 struct Notes {
@@ -60,18 +60,23 @@ impl Writing for Shards {
     fn admit(&mut self, piece: Box<dyn Any + Send>) -> Result<Vec<u8>> {
         let Notes { header, first, keys } = notes(piece);
         for (key, record) in keys.into_iter().zip(first..) {
-            if let Some(key) = self.keys.replace(key) {
-                return Err(bad_key(&key, "occurs twice in one shard, and readers would join the two")
-                    .in_record(record));
+            if self.last_key.as_ref() == Some(&key) {
+                return Err(
+                    bad_key(&key, "occurs twice in a row, and readers would join the two").in_record(record)
+                );
             }
+            self.last_key = Some(key);
         }
         Ok(if std::mem::replace(&mut self.has_begun, true) { Vec::new() } else { header.to_vec() })
     }
 
     fn end(&mut self) -> Result<Vec<u8>> {
-        self.has_begun = false;
-        self.keys.clear();
-        Ok(vec![0; 2 * BLOCK])
+        (self.has_begun, self.last_key) = (false, None);
+        Ok(vec![0; self.end_size()])
+    }
+
+    fn end_size(&self) -> usize {
+        2 * BLOCK
     }
 }
 
