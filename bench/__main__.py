@@ -39,6 +39,7 @@ def arguments() -> argparse.Namespace:
     add("--shards", type=positive, metavar="N", help="read only N shards, for a quick trial")
     add("--json", type=Path, metavar="FILE", help="write every measurement there too")
     add("--memory", action="store_true", help="measure unspool's peak memory and `head` instead")
+    add("--convert", action="store_true", help="measure the memory to convert 10 GB instead")
     add("--no-setup", action="store_true", help="do not run scripts/setup first")
     args = parser.parse_args()
     args.peers = [name for name in args.peers.split(",") if name]
@@ -80,6 +81,7 @@ def measure_memory(jobs: list[Job], args: argparse.Namespace) -> int:
         peaks = [
             memory.peaks(job, workloads.ensure(job.workload, args.data)[: args.shards])
             for job in jobs
+            if not job.writes
         ]
         head = memory.head(workloads.ensure(workloads.DETECTION, args.data), args.runs)
     except runner.RunError as error:
@@ -93,6 +95,10 @@ def measure_memory(jobs: list[Job], args: argparse.Namespace) -> int:
 
 def main() -> int:
     args = arguments()
+    if args.convert:
+        files = workloads.ensure(workloads.DETECTION, args.data)
+        print(report.conversions(memory.conversions(files)))
+        return 0
     jobs = [JOBS[name] for name in args.jobs or JOBS]
     return measure_memory(jobs, args) if args.memory else compare(jobs, args)
 

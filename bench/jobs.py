@@ -68,6 +68,8 @@ class Job:
     memory_bar_mb: int = 250
     exports: bool = False
     """Whether the readers write a PNG file per record instead of delivering batches."""
+    writes: Literal["arrow", "dicts"] | None = None
+    """The form of the records in memory, if they are written instead of read."""
 
     @property
     def images(self) -> dict[str, Field]:
@@ -85,6 +87,11 @@ def named(prefix: str, names: str, field: Field) -> dict[str, Field]:
 INT, FLOAT, BYTES = Field("int64"), Field("float32"), Field("bytes")
 INTS, FLOATS, STRINGS = Field("int64", (None,)), Field("float32", (None,)), Field("bytes", (None,))
 
+TABULAR = (
+    {"label": INT, "history": INTS}
+    | dict.fromkeys(workloads.DENSE, FLOAT)
+    | dict.fromkeys(workloads.CATEGORICAL, BYTES)
+)
 DETECTION = (
     named("image/", "height width channels class/label object/count", INT)
     | named("image/", "colorspace format filename id encoded extra class/text", BYTES)
@@ -125,9 +132,7 @@ _JOBS = [
     Job(
         "tabular",
         workloads.TABULAR,
-        {"label": INT, "history": INTS}
-        | dict.fromkeys(workloads.DENSE, FLOAT)
-        | dict.fromkeys(workloads.CATEGORICAL, BYTES),
+        TABULAR,
         bar=8,
         shards=4,
         readers={
@@ -138,6 +143,24 @@ _JOBS = [
             "rustfrecord": Tuning(1024, "none", limit=20_480),
             "tfrecord": Tuning(1024, "processes", limit=5_120),
         },
+    ),
+    Job(
+        "write-arrow",
+        workloads.TABULAR,
+        TABULAR,
+        bar=5,
+        shards=4,
+        writes="arrow",
+        readers={"unspool": Tuning(1), "tfx-bsl": Tuning(1024, "threads")},
+    ),
+    Job(
+        "write-dicts",
+        workloads.TABULAR,
+        TABULAR,
+        bar=3,
+        shards=2,
+        writes="dicts",
+        readers={"unspool": Tuning(1), "tensorflow": Tuning(1, "processes")},
     ),
     Job(
         "tokens",

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.environments import CORES
-from bench.memory import Head, Peaks
+from bench.memory import Conversion, Head, Peaks
 from bench.runner import SIZE_BAR, Comparison
 
 
@@ -123,6 +123,18 @@ def memory(peaks: list[Peaks], head: Head) -> str:
         f" (bar {head.bar_seconds} s: {result})"
     )
     return "\n\n".join([machine(), table(header | {"Result": "<"}, rows), line])
+
+
+def conversions(found: list[Conversion]) -> str:
+    header = {"From": "<", "To": "<", "GB": ">", "Seconds": ">", "Peak MB": ">", "Bar": ">"}
+    rows = [
+        [
+            *(it.source, it.target, f"{it.source_bytes / 1e9:.1f}", f"{it.seconds:.0f}"),
+            *(f"{it.peak_mb:,.0f}", str(it.bar_mb), "met" if it.peak_mb < it.bar_mb else "MISSED"),
+        ]
+        for it in found
+    ]
+    return "\n\n".join([machine(), table(header | {"Result": "<"}, rows)])
 
 
 def write_json(path: Path, **results: Any) -> None:

@@ -17,7 +17,7 @@ from pathlib import Path
 from types import ModuleType
 
 from bench import digest
-from bench.jobs import JOBS
+from bench.jobs import JOBS, Tuning
 from bench.readers import READERS
 from bench.readers.common import Sink, Task
 
@@ -62,8 +62,9 @@ def slow_sink() -> Sink:
 
 def measure(reader: ModuleType, task: Task, sink: Sink) -> Sample:
     warm(task.files)
+    data = reader.prepare(task) if task.job.writes else None
     start, cpu_start = time.perf_counter(), time.process_time()
-    records = reader.read(task, sink)
+    records = reader.write(task, data) if task.job.writes else reader.read(task, sink)
     seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
     written = sum(path.stat().st_size for path in task.out.iterdir())
     return Sample(records, seconds, cpu_seconds, peak_mb(), written)
@@ -73,9 +74,14 @@ def write_digest(reader: ModuleType, task: Task, path: Path) -> None:
     if task.job.exports:
         digest.save(path, [digest.of_pngs(task.out)])
         return
+    if task.job.writes:
+        reader = importlib.import_module("bench.readers.tf_data")
+        task = replace(task, files=list(map(str, task.out.iterdir())), tuning=Tuning(1024))
+    else:
+        task = replace(task, files=task.files[:CHECKED_SHARDS])
     job, batches = task.job, []
     reader.read(
-        replace(task, files=task.files[:CHECKED_SHARDS], checking=True),
+        replace(task, checking=True),
         lambda batch: batches.append(digest.of_batch(job.fields, reader.columns(job, batch))),
     )
     digest.save(path, batches)
@@ -91,7 +97,8 @@ def main() -> None:
     args = parser.parse_args()
 
     job = JOBS[args.job]
-    reader = importlib.import_module(f"bench.readers.{READERS[args.reader].module}")
+    module = ("write_" if job.writes else "") + READERS[args.reader].module
+    reader = importlib.import_module(f"bench.readers.{module}")
     with tempfile.TemporaryDirectory() as out:
         task = Task(job, job.readers[args.reader], args.files, Path(out))
         sample = measure(reader, task, slow_sink() if args.slow else lambda _: None)

@@ -255,8 +255,8 @@ def test_pack_to_pack(tmp_path):
         ("a.npz", ["--force"], "is a source"),
         ("b.npz", ["--shard-records", 1], "is a pack"),
         ("b.npz", ["--select", "x"], "is a pack"),
-        ("b.parquet", [], "holds a dataset"),
-        ("b.tfrecord.gz", [], "holds a dataset"),
+        ("b.parquet", [], "is a pack"),
+        ("b.tfrecord.gz", [], "is a pack"),
     ],
 )
 def test_what_makes_no_sense_for_a_pack(target, flags, message, tmp_path):

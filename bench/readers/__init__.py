@@ -7,6 +7,10 @@ A module has two functions:
 - `columns(job, batch)` turns such a batch into what `digest.of_column` takes. It is not timed.
 
 In a job that exports, `read` writes files into `task.out`, and those are checked instead.
+
+In a job that writes, the module is `write_` and the reader's name. Its `prepare(task)` loads the
+records in the form that the library prefers, and the timed `write(task, data)` writes them as
+TFRecord files into `task.out` and returns their number. TensorFlow reads those for the check.
 """
 
 from __future__ import annotations
@@ -34,6 +38,7 @@ READERS = {
     "torchvision": Reader("torchvision", "torch"),
     "pillow": Reader("pillow", "torch"),
     "pillow-level1": Reader("pillow_level1", "torch"),
+    "tensorflow": Reader("tensorflow"),
     "tf-loop": Reader("tf_loop"),
     "tarfile": Reader("tarfile"),
     "tarfile-direct": Reader("tarfile_direct"),

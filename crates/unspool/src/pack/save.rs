@@ -85,10 +85,6 @@ impl Pack<'_> {
                         || self.tensors.iter().any(|tensor| tensor.name == "codes"));
                 Some(if is_navec { PackFormat::Navec } else { PackFormat::Slovnet })
             }
-            "tfrecord" | "tfrecords" | "parquet" | "cbf" | "ctf" => {
-                return Err(Error::argument("a file of this name holds a dataset, and this is a pack")
-                    .remedy("End the name in .safetensors, .npz, .npy or .tar"));
-            }
             "bz2" | "xz" | "zst" => {
                 return Err(
                     Error::argument("a pack is written plain or with gzip").remedy("End the name in .gz")
