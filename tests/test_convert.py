@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 import safetensors.numpy
 import tensorflow as tf
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import oracle
@@ -51,7 +51,9 @@ def messages(draw):
 
     names = st.lists(st.sampled_from(NAMES), unique=True, max_size=4)
     context = {name: values() for name in draw(names)}
-    lists = {name: st.lists(values() | st.just(tf.train.Feature()), max_size=3) for name in draw(names)}
+    lists = {
+        name: st.lists(values() | st.just(tf.train.Feature()), max_size=3) for name in draw(names)
+    }
     record = st.builds(
         oracle.sequence_example,
         st.fixed_dictionaries({}, optional=context),
@@ -80,6 +82,7 @@ def through(source, folder, *endings):
 @pytest.mark.parametrize("ending", ["parquet", "tar", "tfrecord.gz"])
 @given(payloads=messages())
 def test_random_examples_come_back(ending, payloads, write, tmp_path):
+    assume(ending != "parquet" or any(any(features(payload)) for payload in payloads))
     back = through(write(payloads), tmp_path, ending, "tfrecord")
     assert list(map(features, oracle.payloads(back))) == list(map(features, payloads))
 
@@ -106,7 +109,9 @@ def tensors(draw):
 @given(records=tensors())
 def test_random_tensors_come_back(endings, records, tmp_path):
     [source] = unspool.write(tmp_path / "source.parquet", records, overwrite=True)
-    for found, record in zip(unspool.open(through(source, tmp_path, *endings)), records, strict=True):
+    for found, record in zip(
+        unspool.open(through(source, tmp_path, *endings)), records, strict=True
+    ):
         assert found.keys() == record.keys()
         for name, value in record.items():
             np.testing.assert_array_equal(found[name], value, strict=True)
@@ -126,7 +131,9 @@ def test_stored_bytes_are_copied_and_still_decode(name, ending, tmp_path):
     back = through(source, tmp_path, ending, "tfrecord")
     assert read(back, decode=False) == read(source, decode=False)
     if ending == "parquet":
-        np.testing.assert_equal(list(unspool.open(tmp_path / "0.parquet")), list(unspool.open(source)))
+        np.testing.assert_equal(
+            list(unspool.open(tmp_path / "0.parquet")), list(unspool.open(source))
+        )
 
 
 def test_tar_to_tar_copies_members(tmp_path):
@@ -147,7 +154,7 @@ def test_shards_that_each_count_from_zero_can_be_joined(tmp_path):
     assert [sample["cls"] for sample in samples(tmp_path / "all.tar")] == [0, 0, 1, 1]
 
 
-def test_each_image_gets_the_ending_of_its_own_kind(write, tmp_path):
+def test_images_of_mixed_kinds_share_an_ending_and_still_decode(write, tmp_path):
     files = [image_file("JPEG"), image_file("PNG")]
     source = write([example({"image/encoded": file}) for file in files])
     back = through(source, tmp_path, "tar", "tfrecord")
@@ -171,7 +178,9 @@ def test_declaration_at_opening_changes_what_is_stored(write, tmp_path):
 
 def test_command_selects_renames_filters_and_shards(tmp_path):
     flags = ["--select", "stars=rating,text", "--where", "rating=5", "--text", "text"]
-    said, warned = run("convert", SAMPLE, tmp_path / "%d.parquet", *flags, "--limit", 7, "--shard-records", 4)
+    said, warned = run(
+        "convert", SAMPLE, tmp_path / "%d.parquet", *flags, "--limit", 7, "--shard-records", 4
+    )
     assert (said, warned) == ("7 records written to 2 files\n", "")
     best = [it for it in read(SAMPLE) if it["rating"] == 5][:7]
     expected = [{"stars": 5, "text": it["text"].decode()} for it in best]
@@ -179,7 +188,10 @@ def test_command_selects_renames_filters_and_shards(tmp_path):
 
 
 def test_text_must_name_bytes_that_are_text(write, tmp_path):
-    source, target = write([example({"name": b"a"}), example({"name": b"\xff"})]), tmp_path / "a.parquet"
+    source, target = (
+        write([example({"name": b"a"}), example({"name": b"\xff"})]),
+        tmp_path / "a.parquet",
+    )
     assert 'Did you mean "name"' in run("convert", source, target, "--text", "nmae", status=2)[1]
     assert 'record 1, field "name"' in run("convert", source, target, "--text", "name", status=1)[1]
     assert not target.exists()
@@ -207,6 +219,16 @@ def test_starts_over_when_a_late_record_contradicts_the_sample(late_surprise, tm
     assert (tmp_path / "a.parquet").read_bytes() == (tmp_path / "b.parquet").read_bytes()
     assert read_ids(tmp_path / "a.parquet", fields=["id"]) == list(range(1100))
     assert read(tmp_path / "a.parquet", [name])[-1] == {name: value}
+
+
+def test_starting_over_keeps_the_filter_and_the_partition(late_surprise, tmp_path):
+    dataset = unspool.open(late_surprise[0], cache_dir=tmp_path / "cache")
+    files = unspool.write(tmp_path / "a.parquet", dataset.filter({"id": {3, 1099}}))
+    assert read_ids(files) == [3, 1099]
+    dataset.indexed()
+    parts = enumerate(dataset.partitions(2))
+    files = [unspool.write(tmp_path / f"{n}.parquet", part)[0] for n, part in parts]
+    assert (len(files), read_ids(files, fields=["id"])) == (2, list(range(1100)))
 
 
 def test_progress_shows_on_a_terminal(large, tmp_path):

@@ -64,7 +64,9 @@ def declared(entry):
 @pytest.mark.parametrize(("entry", "path"), entries("cntk", ".ctf"))
 def test_ctf_comes_back_from_cbf(entry, path, tmp_path):
     [binary] = unspool.write(tmp_path / "a.cbf", unspool.open(path, declared(entry)))
-    values = [getattr(it, "values", it) for record in unspool.open(binary) for it in record.values()]
+    values = [
+        getattr(it, "values", it) for record in unspool.open(binary) for it in record.values()
+    ]
     if all(np.isfinite(it).all() for it in values):
         assert faults(entry, through(binary, tmp_path, "ctf")) == []
     else:

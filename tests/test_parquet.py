@@ -83,8 +83,20 @@ def test_structs_and_maps_give_a_field_for_each_member(parquet):
         "counts": pa.array([[("a", 1)], None], pa.map_(pa.string(), pa.int8())),
     }
     assert read(parquet(columns)) == [
-        {"box/of/name": "a", "box/x": 1, "counts/key": ["a"], "counts/value": [1], "things/n": [1, 2]},
-        {"box/of/name": None, "box/x": None, "counts/key": None, "counts/value": None, "things/n": []},
+        {
+            "box/of/name": "a",
+            "box/x": 1,
+            "counts/key": ["a"],
+            "counts/value": [1],
+            "things/n": [1, 2],
+        },
+        {
+            "box/of/name": None,
+            "box/x": None,
+            "counts/key": None,
+            "counts/value": None,
+            "things/n": [],
+        },
     ]
 
 
@@ -127,7 +139,9 @@ def test_the_rest_of_the_interface(parquet):
     assert ids(dataset.filter({"name": "n3", "id": {3, 4, 53}})) == [3, 53]
     assert pa.table(pickle.loads(pickle.dumps(dataset))).to_pylist() == TABLE.to_pylist()
     assert "parquet" in run("inspect", path)[0]
-    assert run("cat", "-", "--select", "id", "--limit", 1, stdin=path.read_bytes())[0] == '{"id":0}\n'
+    assert (
+        run("cat", "-", "--select", "id", "--limit", 1, stdin=path.read_bytes())[0] == '{"id":0}\n'
+    )
     path.write_bytes(gzip.compress(path.read_bytes()))
     assert read_ids(path) == list(range(3000))
 
@@ -166,7 +180,13 @@ def test_images_and_labels_of_hugging_face(tmp_path):
     assert list(dataset.schema["label"].class_names) == ["cat", "dog"]
     pixels = PIXELS.tolist()
     assert read(dataset.files) == [
-        {"image": pixels, "image/path": "a.png", "label": 1, "pages": [pixels] * 2, "pages/path": ["a.png"] * 2},
+        {
+            "image": pixels,
+            "image/path": "a.png",
+            "label": 1,
+            "pages": [pixels] * 2,
+            "pages/path": ["a.png"] * 2,
+        },
         {"image": None, "image/path": None, "label": 0, "pages": [], "pages/path": []},
     ]
     small = unspool.open(dataset.files, {"image": unspool.image(size=(2, 2), default=0)})
@@ -230,12 +250,16 @@ def test_no_wrong_byte_does_more_than_raise(parquet, capfd):
 
 
 def test_value_past_the_limit(parquet):
-    found, error = read_until_error(parquet({"x": [b"a", bytes(2000)]}), limits={"value_size": 1000})
+    found, error = read_until_error(
+        parquet({"x": [b"a", bytes(2000)]}), limits={"value_size": 1000}
+    )
     assert (found, type(error), error.record) == ([{"x": b"a"}], unspool.LimitError, 1)
 
 
 def test_note_that_another_program_has_outdated_is_passed_over(tmp_path):
     [path] = unspool.write(tmp_path / "a.parquet", [{"x": 1}])
     field = pq.read_schema(path).field("x")
-    pq.write_table(pa.table({"x": [["a"]]}, pa.schema([field.with_type(pa.list_(pa.string()))])), path)
+    pq.write_table(
+        pa.table({"x": [["a"]]}, pa.schema([field.with_type(pa.list_(pa.string()))])), path
+    )
     assert read_x(path) == [["a"]]

@@ -347,3 +347,10 @@ def test_no_records_make_one_empty_file(ending, tmp_path):
     assert files == [str(tmp_path / f"0.{ending}")]
     assert read(files) == []
     assert read(unspool.write(tmp_path / f"none.{ending}", [])) == []
+
+
+def test_others_read_a_file_with_no_records(tmp_path):
+    empty = pa.table({"label": pa.array([], pa.int64())})
+    assert members(*unspool.write(tmp_path / "a.tar", empty)) == {}
+    assert oracle.payloads(*unspool.write(tmp_path / "a.tfrecord", empty)) == []
+    assert pq.read_table(*unspool.write(tmp_path / "a.parquet", empty)) == empty

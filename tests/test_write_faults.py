@@ -128,7 +128,9 @@ def test_stopped_at_every_call(cause, name, old_shards, new_shards, interrupter,
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         if old_shards:
-            unspool.write(folder / name, records(0, old_shards), shard_records=1 if shards else None)
+            unspool.write(
+                folder / name, records(0, old_shards), shard_records=1 if shards else None
+            )
         return contents(folder)
 
     old = prepare()

@@ -15,7 +15,9 @@ from test_write_faults import ENDINGS, records
 @pytest.fixture(scope="module")
 def table():
     values = np.random.default_rng(0).random((6000, 100), np.float32)
-    return pa.table({"id": np.arange(6000), "x": pa.FixedShapeTensorArray.from_numpy_ndarray(values)})
+    return pa.table(
+        {"id": np.arange(6000), "x": pa.FixedShapeTensorArray.from_numpy_ndarray(values)}
+    )
 
 
 def numbers(files):

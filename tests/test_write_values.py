@@ -27,7 +27,9 @@ def trip(tmp_path):
     def trip(values, declaration=None, ending="parquet"):
         fields = declaration and {"x": declaration}
         records = [{"x": value} for value in values]
-        return unspool.open(unspool.write(tmp_path / f"a.{ending}", records, fields, overwrite=True))
+        return unspool.open(
+            unspool.write(tmp_path / f"a.{ending}", records, fields, overwrite=True)
+        )
 
     return trip
 
@@ -143,7 +145,9 @@ def test_declared_field_may_come_late(tmp_path):
     assert read(files, ["y"]) == [{"y": None}] * 33 + [{"y": 1}]
 
 
-@pytest.mark.parametrize(("ending", "names"), [("tfrecord", ["x", "y"]), ("tar", ["x.npy", "y.cls"])])
+@pytest.mark.parametrize(
+    ("ending", "names"), [("tfrecord", ["x", "y"]), ("tar", ["x.npy", "y.cls"])]
+)
 def test_late_fields_and_lengths_where_no_schema_is_stated(ending, names, tmp_path):
     files = unspool.write(tmp_path / f"a.{ending}", [*FIRST, {"x": np.ones(3, "f4"), "y": 1}])
     assert [list(it.values()) for it in read(files, names)[-2:]] == [[[1, 1], None], [[1, 1, 1], 1]]
@@ -215,7 +219,9 @@ def test_arrow_streams_of_other_libraries(make, tmp_path):
 
 
 def test_sliced_arrays_and_what_lies_under_nulls(tmp_path):
-    lists = pa.ListArray.from_arrays([0, 1, 3, 4], [9, 8, 7, 6], mask=pa.array([False, True, False]))
+    lists = pa.ListArray.from_arrays(
+        [0, 1, 3, 4], [9, 8, 7, 6], mask=pa.array([False, True, False])
+    )
     table = pa.table({"l": lists, "b": [True, None, False], "s": ["a", "b", "c"]}).slice(1)
     files = unspool.write(tmp_path / "a.tfrecord", table)
     assert read(files) == [{"b": None, "l": None, "s": b"b"}, {"b": 0, "l": 6, "s": b"c"}]

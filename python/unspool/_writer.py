@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
 from unspool import _native
-from unspool._dataset import Dataset, Fields, Path, _fields_json, _positive, _size, _unpickle
+from unspool._dataset import Dataset, Fields, Path, _fields_json, _positive, _size
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -98,10 +98,11 @@ def write(
     name = os.fsdecode(target)
     settings = _settings(fields, format, shard_size, shard_records, overwrite, threads)
     if isinstance(data, Dataset):
-        whereabouts = None if data._settings["infer_all"] else data._native.whereabouts()
-        files = _native.write_dataset(name, data._native, settings, whereabouts is not None)
+        may_retry = not data._settings["infer_all"] and data._native.whereabouts() is not None
+        files = _native.write_dataset(name, data._native, settings, may_retry)
         if files is None:
-            whole = _unpickle(whereabouts, {**data._settings, "infer_all": True}, data._conditions)
+            again = {**data._settings, "infer_all": True}
+            whole = Dataset(_native.reopen(data._native, again), again)._filtered(data._conditions)
             files = _native.write_dataset(name, whole._native, settings, False)
         return files or []
     if hasattr(data, "__arrow_c_stream__"):
@@ -134,7 +135,9 @@ def _settings(
         "fields": None if fields is None else _fields_json(fields),
         "format": format,
         "shard_size": None if shard_size is None else _size("shard_size", shard_size),
-        "shard_records": None if shard_records is None else _positive("shard_records", shard_records),
+        "shard_records": None
+        if shard_records is None
+        else _positive("shard_records", shard_records),
         "overwrite": bool(overwrite),
         "threads": None if threads is None else min(_positive("threads", threads), 1024),
     }

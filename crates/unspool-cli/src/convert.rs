@@ -51,7 +51,7 @@ impl Convert {
             threads: Some(self.input.threads()),
         };
         let (written, skipped) = self.input.with_dataset(false, |dataset| {
-            let (bar, mut skipped) = (self.input.progress(dataset)?, 0);
+            let bar = self.input.progress(dataset)?;
             let written = interrupts.defer(|| {
                 let written = options.dataset(
                     &self.target,
@@ -60,7 +60,6 @@ impl Convert {
                     &mut |records, losses| {
                         bar.set_position(records);
                         if !losses.is_empty() {
-                            skipped += losses.len() as u64;
                             bar.suspend(|| warn_of(losses));
                         }
                         interrupts.is_calm()
@@ -69,7 +68,7 @@ impl Convert {
                 bar.finish_and_clear();
                 written
             })?;
-            Ok((written?, skipped))
+            Ok((written?, dataset.skipped().len() as u64))
         })?;
         write!(
             out,

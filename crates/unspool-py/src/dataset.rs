@@ -68,6 +68,12 @@ pub fn open_again(py: Python<'_>, whereabouts: Whereabouts, settings: Settings) 
     open_with(py, settings, |options| options.open_again(whereabouts))
 }
 
+#[pyfunction]
+pub fn reopen(py: Python<'_>, dataset: &Dataset, settings: Settings) -> PyResult<Dataset> {
+    let dataset = dataset.0.clone();
+    open_with(py, settings, move |options| options.reopen(&dataset))
+}
+
 /// Opens on another thread, since a pipe or a full survey can take any time.
 fn open_with(
     py: Python<'_>,

@@ -21,7 +21,7 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::dataset::{Dataset, open, open_again};
+    use crate::dataset::{Dataset, open, open_again, reopen};
 
     #[pymodule_export]
     use crate::documents::{msgpack, npz};

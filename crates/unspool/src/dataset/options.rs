@@ -137,10 +137,11 @@ impl Options {
         Ok(Files { cache: crate::index::cache_folder(self.cache_dir.as_deref()), ..files })
     }
 
-    /// Opens the files of `dataset` with these options.
+    /// Opens the records of `dataset`, before any filter, with these options.
     #[doc(hidden)]
     pub fn reopen(&self, dataset: &Dataset) -> Result<Dataset> {
-        self.read_schema(dataset.files.clone())
+        let (trims, skipped) = (dataset.trims.clone(), dataset.skipped.clone());
+        Ok(Dataset { trims, skipped, ..self.read_schema(dataset.files.clone())? })
     }
 
     pub(super) fn read_schema(&self, files: Arc<Files>) -> Result<Dataset> {

@@ -102,7 +102,7 @@ fn ending_of_strings(name: &str, field: &Typed, sample: &Column) -> Option<&'sta
 /// The header that starts a shard. There is none if the records were samples as they came.
 pub(super) fn note(origins: &[Origin], is_numbered: bool) -> Vec<u8> {
     let is_plain = |it: &Origin| it.extension == it.field.name && it.field.steps == 0 && !it.field.is_foreign;
-    if origins.iter().all(is_plain) {
+    if !origins.is_empty() && origins.iter().all(is_plain) {
         return Vec::new();
     }
     let fields: Vec<Typed> = origins.iter().map(|it| it.field.clone()).collect();

@@ -136,6 +136,8 @@ fn members(
             push_file(&mut out, &name(PLACEHOLDER), &[]);
         }
     }
+    // Python's `tarfile` refuses a header that no member follows.
+    let header = if len == 0 { Arc::default() } else { header };
     Ok(Piece { bytes: out, overhead: 0, notes: Box::new(Notes { header, first, keys }) })
 }
 
