@@ -227,7 +227,7 @@ def test_tar_passes_over_the_note_in_silence(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "keys", [["a.b"], ["../a"], [""], ["a/"], ["a\0"], ["a", "b", "a"], ["a", None]]
+    "keys", [["a.b"], ["../a"], [""], ["a/"], ["a\0"], ["b", "a", "a"], ["a", None]]
 )
 def test_a_key_that_would_not_be_read_back_is_refused(keys, tmp_path):
     with pytest.raises(unspool.SchemaError) as caught:
@@ -347,3 +347,10 @@ def test_no_records_make_one_empty_file(ending, tmp_path):
     assert files == [str(tmp_path / f"0.{ending}")]
     assert read(files) == []
     assert read(unspool.write(tmp_path / f"none.{ending}", [])) == []
+
+
+def test_others_read_a_file_with_no_records(tmp_path):
+    empty = pa.table({"label": pa.array([], pa.int64())})
+    assert members(*unspool.write(tmp_path / "a.tar", empty)) == {}
+    assert oracle.payloads(*unspool.write(tmp_path / "a.tfrecord", empty)) == []
+    assert pq.read_table(*unspool.write(tmp_path / "a.parquet", empty)) == empty

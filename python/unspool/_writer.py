@@ -7,12 +7,10 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
 from unspool import _native
-from unspool._dataset import Dataset, Fields, Path, _fields_json, _positive, _size, _unpickle
+from unspool._dataset import Dataset, Fields, Path, _fields_json, _positive, _size
 
 if TYPE_CHECKING:
     from typing_extensions import Self
-
-SHARD_SIZE = "256MB"
 
 
 class ArrowStream(Protocol):
@@ -35,7 +33,7 @@ class Writer:
         fields: Fields | None = None,
         *,
         format: str | None = None,
-        shard_size: int | str | None = SHARD_SIZE,
+        shard_size: int | str | None = None,
         shard_records: int | None = None,
         overwrite: bool = False,
         threads: int | None = None,
@@ -73,7 +71,7 @@ def write(
     fields: Fields | None = None,
     *,
     format: str | None = None,
-    shard_size: int | str | None = SHARD_SIZE,
+    shard_size: int | str | None = None,
     shard_records: int | None = None,
     overwrite: bool = False,
     threads: int | None = None,
@@ -88,7 +86,7 @@ def write(
         fields: None for all; a list of names; or a dict from the name to write to a name in the
             data or a declaration.
         format: The format, if the name does not tell it.
-        shard_size: The most bytes in a shard. The default does not apply with `shard_records`.
+        shard_size: The most bytes in a shard: "256MB" unless `shard_records` is given.
         shard_records: The most records in a shard.
         overwrite: Replace the files of this name, and remove surplus shards.
         threads: The threads that encode and compress; by default one for each core.
@@ -100,10 +98,11 @@ def write(
     name = os.fsdecode(target)
     settings = _settings(fields, format, shard_size, shard_records, overwrite, threads)
     if isinstance(data, Dataset):
-        whereabouts = None if data._settings["infer_all"] else data._native.whereabouts()
-        files = _native.write_dataset(name, data._native, settings, whereabouts is not None)
+        may_retry = not data._settings["infer_all"] and data._native.whereabouts() is not None
+        files = _native.write_dataset(name, data._native, settings, may_retry)
         if files is None:
-            whole = _unpickle(whereabouts, {**data._settings, "infer_all": True}, data._conditions)
+            again = {**data._settings, "infer_all": True}
+            whole = Dataset(_native.reopen(data._native, again), again)._filtered(data._conditions)
             files = _native.write_dataset(name, whole._native, settings, False)
         return files or []
     if hasattr(data, "__arrow_c_stream__"):
@@ -132,11 +131,10 @@ def _settings(
     overwrite: bool,
     threads: int | None,
 ) -> dict[str, object]:
-    is_usual = shard_size is None or shard_size == SHARD_SIZE
     return {
         "fields": None if fields is None else _fields_json(fields),
         "format": format,
-        "shard_size": None if is_usual else _size("shard_size", shard_size or 0),
+        "shard_size": None if shard_size is None else _size("shard_size", shard_size),
         "shard_records": None
         if shard_records is None
         else _positive("shard_records", shard_records),
