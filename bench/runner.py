@@ -6,7 +6,7 @@ import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
@@ -84,7 +84,9 @@ def execute(command: list[str]) -> str:
     return done.stdout
 
 
-def run_once(python: Path, job: Job, reader: str, files: list[Path], *options: str) -> Sample:
+def run_once(
+    python: Path, job: Job, reader: str, files: Sequence[Path | str], *options: str
+) -> Sample:
     command = [str(python), "-m", "bench.worker", job.name, reader, *map(str, files), *options]
     sample = Sample(**json.loads(execute(command).splitlines()[-1]))
     expected = len(files) * job.workload.records_per_shard
@@ -95,7 +97,7 @@ def run_once(python: Path, job: Job, reader: str, files: list[Path], *options: s
 
 
 def compare(
-    job: Job, files: list[Path], pythons: Mapping[str, Path | None], rounds: int
+    job: Job, files: Sequence[Path | str], pythons: Mapping[str, Path | None], rounds: int
 ) -> Comparison:
     """Measure the job's readers that are in `pythons`, where None stands for an absent one."""
     result = Comparison(job.name, job.bar)

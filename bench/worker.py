@@ -61,7 +61,7 @@ def slow_sink() -> Sink:
 
 
 def measure(reader: ModuleType, task: Task, sink: Sink) -> Sample:
-    warm(task.files)
+    warm([file for file in task.files if "://" not in file])
     start, cpu_start = time.perf_counter(), time.process_time()
     records = reader.read(task, sink)
     seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start

@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from helpers import COMPRESS, MIB, example, frames
 
+pytest_plugins = ["remote"]
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 CACHES = itertools.count()

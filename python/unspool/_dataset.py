@@ -20,6 +20,7 @@ from unspool._schema import Schema
 
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Fields = Iterable[str] | Mapping[str, str | Declaration]
+Storage = Mapping[str, str | float | bool | os.PathLike[str] | None]
 # Field names, and the values that they may have together as JSON.
 Condition = tuple[list[str], str]
 
@@ -138,12 +139,13 @@ def open(
     memory: int | str | None = None,
     limits: Mapping[str, int | str] | None = None,
     cache_dir: Path | None = None,
+    storage: Storage | None = None,
 ) -> Dataset:
     """Open a dataset. Format and compression are told from content.
 
     Args:
-        source: A file, a folder, a glob, braces ("train-{000..127}"), "name@N", "-" for standard
-            input, or a list of them.
+        source: A file, a folder, a glob, braces ("train-{000..127}"), "name@N", a URL, "-" for
+            standard input, or a list of them.
         fields: None for all; a list of stored names; or a dict from output name to stored name
             or declaration. Other fields are stepped over.
         decode: With False, inference leaves stored bytes as bytes. Declarations always apply.
@@ -156,7 +158,9 @@ def open(
         threads: The threads of each pass; by default one for each core.
         memory: Bytes of work in flight beyond the batch asked for, such as "256MB".
         limits: Other bounds on input, by name.
-        cache_dir: Where indexes are saved; by default `UNSPOOL_CACHE`, or the user's cache folder.
+        cache_dir: Where indexes and fetched bytes are saved; by default `UNSPOOL_CACHE`, or the
+            user's cache folder.
+        storage: How to reach URLs, such as {"aws_region": "eu-west-1", "cache_size": "50GB"}.
 
     Raises:
         FileNotFoundError: A file is missing, or a pattern matches nothing.
@@ -181,6 +185,7 @@ def open(
         "memory": None if memory is None else _size("memory", memory),
         "limits": {name: _size(name, value) for name, value in dict(limits or {}).items()},
         "cache_dir": None if cache_dir is None else os.path.abspath(os.fsdecode(cache_dir)),
+        "storage": _storage(storage),
     }
     dataset = Dataset(_native.open([os.fsdecode(path) for path in sources], settings), settings)
     for message in dataset._native.warnings():
@@ -215,6 +220,10 @@ def _fields_json(fields: Fields) -> str:
             raise TypeError(f"expected a name with a stored name or a declaration: {name!r}")
         members[name] = field if isinstance(field, str) else field._members
     return json.dumps(members)
+
+
+def _storage(storage: Storage | None) -> dict[str, str]:
+    return {key: str(value) for key, value in dict(storage or {}).items() if value is not None}
 
 
 def _positive(name: str, value: int) -> int:

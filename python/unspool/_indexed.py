@@ -32,6 +32,9 @@ class Indexed:
 
     def __init__(self, dataset: Dataset) -> None:
         self._source = dataset
+        if size := dataset._native.unindexed_remote_size():
+            message = f"indexing remote data is a full download, once: {size / 1e6:,.1f} MB"
+            warnings.warn(message, stacklevel=3)
         with _Progress() as progress:
             processes = int(os.environ.get("LOCAL_WORLD_SIZE") or 1)
             self._native = dataset._native.indexed(processes, progress)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, MutableMapping
 from typing import TYPE_CHECKING, Any
 
 from unspool import _native
+from unspool._dataset import Storage, _storage
 from unspool._errors import SchemaError
 
 if TYPE_CHECKING:
@@ -44,7 +45,14 @@ class Pack:
         self._others: list[_native.StoredTensor] = []
         self._ids: tuple[list[str], dict[str, int]] = ([], {})
 
-    def save(self, path: Path, format: str | None = None, overwrite: bool = False) -> None:
+    def save(
+        self,
+        path: Path,
+        format: str | None = None,
+        overwrite: bool = False,
+        *,
+        storage: Storage | None = None,
+    ) -> None:
         """Write the pack. The file appears whole or not at all, and equal packs give equal bytes.
 
         Args:
@@ -52,6 +60,7 @@ class Pack:
                 navec. With any other, the pack keeps its own. A further .gz compresses it.
             format: This format, whatever the ending.
             overwrite: Replace a file that exists, which may be the one that was opened.
+            storage: How to reach a URL.
 
         Raises:
             FileExistsError: The file exists.
@@ -66,7 +75,13 @@ class Pack:
             "vocabs": [(name, _words(name, words)) for name, words in self.vocabs.items()],
             "others": self._others,
         }
-        _native.save_pack(content, os.path.expanduser(os.fsdecode(path)), format, bool(overwrite))
+        _native.save_pack(
+            content,
+            os.path.expanduser(os.fsdecode(path)),
+            format,
+            bool(overwrite),
+            _storage(storage),
+        )
 
     def vectors(self, words: Iterable[str]) -> NDArray[Any]:
         """Unpack the navec vectors of these words, a row for each.
@@ -95,17 +110,20 @@ class Pack:
         )
 
 
-def open_pack(source: Path) -> Pack:
+def open_pack(source: Path, *, storage: Storage | None = None) -> Pack:
     """Open a slovnet, navec, npz, npy or safetensors file, which is told from content.
 
-    No tensor is read yet. The file stays open for as long as one is unread.
+    No tensor is read yet. The file stays open for as long as one is unread. It may be at a URL,
+    which `storage` says how to reach.
 
     Raises:
         FileNotFoundError: The file is missing.
         unspool.FormatError: It is a dataset, which `unspool.open` reads, or no pack at all.
         unspool.CorruptError: It is damaged or cut short.
     """
-    format, tensors, documents, vocabs, others = _native.open_pack(os.fsdecode(source))
+    format, tensors, documents, vocabs, others = _native.open_pack(
+        os.fsdecode(source), _storage(storage)
+    )
     stored: dict[str, Any] = dict(tensors)
     pack = Pack(stored, {name: json.loads(text) for name, text in documents})
     pack.format, pack.vocabs, pack._others = format, dict(vocabs), others

@@ -7,7 +7,17 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
 from unspool import _native
-from unspool._dataset import Dataset, Fields, Path, _fields_json, _positive, _size, _unpickle
+from unspool._dataset import (
+    Dataset,
+    Fields,
+    Path,
+    Storage,
+    _fields_json,
+    _positive,
+    _size,
+    _storage,
+    _unpickle,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -39,8 +49,9 @@ class Writer:
         shard_records: int | None = None,
         overwrite: bool = False,
         threads: int | None = None,
+        storage: Storage | None = None,
     ) -> None:
-        settings = _settings(fields, format, shard_size, shard_records, overwrite, threads)
+        settings = _settings(fields, format, shard_size, shard_records, overwrite, threads, storage)
         self._native = _native.Writer(os.fsdecode(target), settings)
         self.files: list[str] = []
 
@@ -77,6 +88,7 @@ def write(
     shard_records: int | None = None,
     overwrite: bool = False,
     threads: int | None = None,
+    storage: Storage | None = None,
 ) -> list[str]:
     """Write records, all or none, and return the names of the files.
 
@@ -92,13 +104,14 @@ def write(
         shard_records: The most records in a shard.
         overwrite: Replace the files of this name, and remove surplus shards.
         threads: The threads that encode and compress; by default one for each core.
+        storage: How to reach a target at s3://, gs:// or az://.
 
     Raises:
         FileExistsError: The target exists, and `overwrite` is not set.
         unspool.SchemaError: The format cannot hold a value exactly.
     """
     name = os.fsdecode(target)
-    settings = _settings(fields, format, shard_size, shard_records, overwrite, threads)
+    settings = _settings(fields, format, shard_size, shard_records, overwrite, threads, storage)
     if isinstance(data, Dataset):
         whereabouts = None if data._settings["infer_all"] else data._native.whereabouts()
         files = _native.write_dataset(name, data._native, settings, whereabouts is not None)
@@ -118,6 +131,7 @@ def write(
         shard_records=shard_records,
         overwrite=overwrite,
         threads=threads,
+        storage=storage,
     ) as writer:
         for record in data:
             writer.write(record)
@@ -131,6 +145,7 @@ def _settings(
     shard_records: int | None,
     overwrite: bool,
     threads: int | None,
+    storage: Storage | None,
 ) -> dict[str, object]:
     is_usual = shard_size is None or shard_size == SHARD_SIZE
     return {
@@ -142,4 +157,5 @@ def _settings(
         else _positive("shard_records", shard_records),
         "overwrite": bool(overwrite),
         "threads": None if threads is None else min(_positive("threads", threads), 1024),
+        "storage": _storage(storage),
     }

@@ -44,6 +44,7 @@ impl Convert {
             shard_records: self.shard_records,
             overwrite: self.force,
             threads: Some(self.input.threads()),
+            storage: self.input.storage()?,
         };
         let (written, skipped) = self.input.with_dataset(false, |dataset| {
             let (bar, mut skipped) = (self.input.progress(dataset)?, 0);

@@ -19,7 +19,11 @@ pub struct Index {
 impl Index {
     pub fn run(self, out: &mut impl Write) -> Result {
         let dataset = self.input.for_all_records()?.open_all(&self.input.sources)?;
-        let (bar, beside) = (bytes_bar(dataset.stored_size()), self.input.cache_dir.is_none());
+        if let size @ 1.. = dataset.unindexed_remote_size() {
+            warn(format!("indexing remote data is a full download: {}", ByteSize(size).display().si()));
+        }
+        let (bar, beside) =
+            (bytes_bar(dataset.stored_size()), self.input.cache_dir.is_none() && !dataset.is_remote());
         let mut saved = dataset.save_indexes(beside, &mut |done| {
             bar.set_position(done);
             true

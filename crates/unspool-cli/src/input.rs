@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
-use unspool::internal::{PackFormat, is_pack, parse_size};
+use unspool::internal::{PackFormat, Storage, is_pack, parse_size, public_name};
 use unspool::{DType, Dataset, Declaration, Fields, Infer, Limits, OnError, Options, Record};
 
 use crate::failure::{Failure, Result, warn, warn_of};
@@ -29,7 +29,7 @@ enum Damage {
 
 #[derive(Args)]
 pub struct Input {
-    /// A file, folder, glob, braces (train-{000..127}), name@N, or - for standard input
+    /// A file, folder, glob, braces (train-{000..127}), name@N, URL, or - for standard input
     #[arg(required = true, value_name = "SRC")]
     pub sources: Vec<PathBuf>,
     /// Read only these fields; new=old renames one
@@ -65,6 +65,9 @@ pub struct Input {
     /// Where indexes are saved [default: $UNSPOOL_CACHE, or the user's cache folder]
     #[arg(long, value_name = "FOLDER")]
     pub cache_dir: Option<PathBuf>,
+    /// How to reach URLs, as in aws_region=eu-west-1 or cache_size=50GB
+    #[arg(long, value_name = "KEY=VALUE")]
+    storage: Vec<String>,
 }
 
 impl Input {
@@ -103,7 +106,8 @@ impl Input {
     /// The source, if it is a pack and no dataset.
     pub fn pack(&self) -> Result<Option<&Path>> {
         let [path] = &self.sources[..] else { return Ok(None) };
-        if !self.format().map_or_else(|| is_pack(path), |name| name.parse::<PackFormat>().is_ok()) {
+        let storage = self.storage()?;
+        if !self.format().map_or_else(|| is_pack(path, &storage), |name| name.parse::<PackFormat>().is_ok()) {
             return Ok(None);
         }
         let for_records = [
@@ -115,9 +119,10 @@ impl Input {
             ("--on-error skip", self.skips()),
         ];
         match for_records.into_iter().find(|(_, is_given)| *is_given) {
-            Some((flag, _)) => {
-                Err(Failure::Usage(format!("{flag} is for datasets, and {} is a pack", path.display())))
-            }
+            Some((flag, _)) => Err(Failure::Usage(format!(
+                "{flag} is for datasets, and {} is a pack",
+                public_name(path).display()
+            ))),
             None => Ok(Some(path)),
         }
     }
@@ -195,6 +200,16 @@ impl Input {
         self.options()
     }
 
+    pub fn storage(&self) -> Result<Storage> {
+        Ok(self.storage_pairs()?.into_iter().collect())
+    }
+
+    fn storage_pairs(&self) -> Result<Vec<(&str, &str)>> {
+        // What was given may be a secret.
+        let usage = || Failure::Usage("--storage takes KEY=VALUE".to_owned());
+        self.storage.iter().map(|setting| setting.split_once('=').ok_or_else(usage)).collect()
+    }
+
     fn options(&self) -> Result<Options> {
         let mut limits = Limits::default();
         for setting in &self.max {
@@ -205,6 +220,10 @@ impl Input {
         let mut options =
             Options::new().limits(limits).on_error(if self.skips() { OnError::Skip } else { OnError::Raise });
         options = self.cache_dir.iter().fold(options, Options::cache_dir);
+        options = self
+            .storage_pairs()?
+            .into_iter()
+            .fold(options, |options, (key, value)| options.storage(key, value));
         options = self.split.iter().fold(options, Options::split);
         if let Some(fields) = self.fields()? {
             options = options.fields(fields);

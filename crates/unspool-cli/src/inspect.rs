@@ -48,7 +48,7 @@ struct Report {
 impl Inspect {
     pub fn run(self, out: &mut impl Write) -> Result {
         if let Some(path) = self.input.pack()? {
-            return crate::inspect_pack::run(path, self.input.format(), self.all, self.json, out);
+            return crate::inspect_pack::run(path, &self.input, self.all, self.json, out);
         }
         let report = self.input.with_dataset(self.all, |dataset| self.examine(dataset))?;
         if self.json {

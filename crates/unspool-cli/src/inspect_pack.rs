@@ -4,17 +4,19 @@ use std::io::Write;
 use std::path::Path;
 
 use serde_json::{Map, Value as Json, json};
-use unspool::internal::{Pack, Tensor, document_json, printable, shape_text, table};
+use unspool::internal::{Pack, Tensor, document_json, printable, public_name, shape_text, table};
 use unspool::{Document, Value};
 
 use crate::failure::Result;
+use crate::input::Input;
 use crate::preview::{grouped, preview, room_after, size};
 
 const SHOWN_WORDS: usize = 5;
 
 /// With `all`, every tensor is read too, and a fault is reported after the description.
-pub fn run(path: &Path, format: Option<&str>, all: bool, json: bool, out: &mut impl Write) -> Result {
-    let pack = Pack::open(path, format.map(str::parse).transpose()?)?;
+pub fn run(path: &Path, input: &Input, all: bool, json: bool, out: &mut impl Write) -> Result {
+    let pack = Pack::open(path, input.format().map(str::parse).transpose()?, &input.storage()?)?;
+    let path = &public_name(path);
     if json {
         writeln!(out, "{:#}", to_json(&pack, path))?;
     } else {

@@ -27,8 +27,9 @@ pub struct Verify {
 
 impl Verify {
     pub fn run(self, out: &mut impl Write) -> Result {
+        let storage = &self.input.storage()?;
         let (packs, sources): (Vec<_>, Vec<_>) =
-            self.input.sources.iter().cloned().partition(|path| is_pack(path));
+            self.input.sources.iter().cloned().partition(|path| is_pack(path, storage));
         let (bar, mut verdict) = (bytes_bar(0), Verdict::default());
         if !sources.is_empty() {
             verdict = self.input.for_all_records()?.verify(&sources, self.deep, &mut |done, size| {
@@ -39,8 +40,10 @@ impl Verify {
         drop(bar);
         for pack in &packs {
             verdict.files += 1;
-            verdict.size += pack.metadata().map_or(0, |metadata| metadata.len());
-            verdict.faults.extend(check_pack(pack).err());
+            let checked = check_pack(pack, storage);
+            let size = checked.as_ref().ok().and_then(|pack| pack.size);
+            verdict.size += size.or_else(|| Some(pack.metadata().ok()?.len())).unwrap_or(0);
+            verdict.faults.extend(checked.err());
         }
         let Verdict { files, size, records, faults } = &verdict;
         let written = if self.json {

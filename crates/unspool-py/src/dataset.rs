@@ -33,6 +33,7 @@ pub struct Settings {
     memory: Option<usize>,
     limits: HashMap<String, u64>,
     cache_dir: Option<PathBuf>,
+    storage: HashMap<String, String>,
 }
 
 impl Settings {
@@ -51,6 +52,7 @@ impl Settings {
         options =
             options.decode(self.decode).on_error(if self.skip { OnError::Skip } else { OnError::Raise });
         options = self.cache_dir.into_iter().fold(options, Options::cache_dir);
+        options = self.storage.iter().fold(options, |options, (key, value)| options.storage(key, value));
         options = self.split.into_iter().fold(options, Options::split);
         options = self.format.into_iter().fold(options, Options::format);
         options = self.threads.into_iter().fold(options, Options::threads);
@@ -155,6 +157,18 @@ impl Dataset {
 
     fn indexed(&self, py: Python<'_>, processes: usize, progress: Py<PyAny>) -> PyResult<Indexed> {
         Indexed::of(py, &self.0.shared_among(processes).map_err(to_python)?, progress)
+    }
+
+    fn unindexed_remote_size(&self, py: Python<'_>) -> u64 {
+        py.detach(|| self.0.unindexed_remote_size())
+    }
+
+    fn stored_size(&self) -> u64 {
+        self.0.stored_size()
+    }
+
+    fn with_threads(&self, threads: usize) -> PyResult<Self> {
+        self.0.with_threads(threads).map(Self).map_err(to_python)
     }
 
     fn partitions(&self, py: Python<'_>, count: usize) -> PyResult<Vec<Self>> {

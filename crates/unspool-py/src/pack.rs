@@ -1,6 +1,7 @@
 //! Opening and saving packs. NumPy owns all elements; the engine only sees their bytes.
 
 use std::cell::{Cell, OnceCell};
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -36,9 +37,9 @@ type Opened = (
 );
 
 #[pyfunction]
-pub fn open_pack(py: Python<'_>, path: PathBuf) -> PyResult<Opened> {
+pub fn open_pack(py: Python<'_>, path: PathBuf, storage: HashMap<String, String>) -> PyResult<Opened> {
     let Pack { format, tensors, documents, vocabs, others, .. } =
-        py.detach(|| Pack::open(&path, None)).map_err(to_python)?;
+        py.detach(|| Pack::open(&path, None, &storage.iter().collect())).map_err(to_python)?;
     let tensors =
         tensors.into_iter().map(|tensor| (tensor.name().to_owned(), StoredTensor(tensor))).collect();
     Ok((
@@ -74,6 +75,7 @@ pub fn save_pack(
     path: PathBuf,
     format: Option<String>,
     overwrite: bool,
+    storage: HashMap<String, String>,
 ) -> PyResult<()> {
     let parse = |format: Option<String>| format.map(|name| name.parse()).transpose().map_err(to_python);
     let tensors = content.tensors.iter().map(|(name, elements)| match elements {
@@ -91,7 +93,7 @@ pub fn save_pack(
         ..Pack::default()
     };
     let format = parse(format)?;
-    heeding_signals(py, |go_on| pack.save(&path, format, overwrite, go_on))
+    heeding_signals(py, |go_on| pack.save(&path, format, overwrite, &storage.iter().collect(), go_on))
 }
 
 /// Runs `job` without Python's lock, and gives it a way to learn of Ctrl-C.

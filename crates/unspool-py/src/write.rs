@@ -1,5 +1,6 @@
 //! Writing datasets, Arrow streams and dicts.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
@@ -28,13 +29,23 @@ pub struct Settings {
     shard_records: Option<u64>,
     overwrite: bool,
     threads: Option<usize>,
+    storage: HashMap<String, String>,
 }
 
 impl Settings {
     fn options(self) -> PyResult<WriteOptions> {
-        let Self { fields, format, shard_size, shard_records, overwrite, threads } = self;
+        let Self { fields, format, shard_size, shard_records, overwrite, threads, storage } = self;
         let fields = fields.as_deref().map(Fields::from_json).transpose().map_err(to_python)?;
-        Ok(WriteOptions { format, fields, text: Vec::new(), shard_size, shard_records, overwrite, threads })
+        Ok(WriteOptions {
+            format,
+            fields,
+            text: Vec::new(),
+            shard_size,
+            shard_records,
+            overwrite,
+            threads,
+            storage: storage.iter().collect(),
+        })
     }
 }
 
@@ -92,6 +103,23 @@ pub fn write_arrow(
     files(watched(capsule.py(), |watch| options.arrow(&target, stream, watch))?)
 }
 
+#[pyfunction]
+pub fn publish(py: Python<'_>, target: PathBuf, files: Vec<PathBuf>, settings: Settings) -> PyResult<()> {
+    let options = settings.options()?;
+    py.detach(|| options.publish(&target, &files)).map_err(to_python)
+}
+
+#[pyfunction]
+pub fn discard(py: Python<'_>, target: PathBuf, folder: &str, settings: Settings) -> PyResult<()> {
+    let options = settings.options()?;
+    py.detach(|| options.discard(&target, folder)).map_err(to_python)
+}
+
+/// Without Python's lock, since a store must be told.
+fn abandon(py: Python<'_>, rows: Option<Rows>) {
+    py.detach(|| drop(rows));
+}
+
 /// Takes dicts. After any failure it has discarded all, and takes no more.
 #[pyclass(frozen, module = "unspool._native")]
 pub struct Writer {
@@ -137,7 +165,8 @@ impl Writer {
 impl Writer {
     #[new]
     fn new(py: Python<'_>, target: PathBuf, settings: Settings) -> PyResult<Self> {
-        let rows = settings.options()?.rows(&target).map_err(to_python)?;
+        let options = settings.options()?;
+        let rows = py.detach(|| options.rows(&target)).map_err(to_python)?;
         Ok(Self { numbers: PyDict::new(py).unbind(), rows: Mutex::new(Some(rows)) })
     }
 
@@ -145,7 +174,7 @@ impl Writer {
         let mut slot = self.rows(record.py());
         let rows =
             slot.as_mut().ok_or_else(|| PyValueError::new_err("this writer is closed, or has failed"))?;
-        self.add(rows, record).inspect_err(|_| *slot = None)
+        self.add(rows, record).inspect_err(|_| abandon(record.py(), slot.take()))
     }
 
     fn close(&self, py: Python<'_>) -> PyResult<Vec<OsString>> {
@@ -156,6 +185,6 @@ impl Writer {
     }
 
     fn discard(&self, py: Python<'_>) {
-        *self.rows(py) = None;
+        abandon(py, self.rows(py).take());
     }
 }

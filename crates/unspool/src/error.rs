@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
-use crate::text::printable;
+use crate::text::{printable, public_name};
 
 /// The result of anything that can fail in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -93,7 +93,7 @@ impl Error {
     }
 
     pub(crate) fn in_file(mut self, path: &Path) -> Self {
-        self.0.path = Some(path.to_owned());
+        self.0.path = Some(public_name(path));
         self
     }
 
@@ -111,6 +111,11 @@ impl Error {
     /// For a record that is being written, and so has no offset.
     pub(crate) fn in_record(mut self, record: u64) -> Self {
         self.0.record = Some(record);
+        self
+    }
+
+    pub(crate) fn with_os_code(mut self, code: i32) -> Self {
+        self.0.os_code = Some(code);
         self
     }
 

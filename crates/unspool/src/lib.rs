@@ -90,6 +90,7 @@ pub mod internal {
     pub use crate::pack::{Pack, PackFormat, Tensor, check_pack, convert_pack, is_pack};
     pub use crate::schema::Number;
     pub use crate::sink::write_whole;
-    pub use crate::text::{counted, printable, shape_text, table};
+    pub use crate::source::Storage;
+    pub use crate::text::{counted, printable, public_name, shape_text, table};
     pub use crate::write::{Rows, Watch, WriteOptions, Written};
 }

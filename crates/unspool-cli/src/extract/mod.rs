@@ -78,6 +78,11 @@ struct Extraction<'a> {
 
 impl Extract {
     pub fn run(self, out: &mut impl Write) -> Result {
+        if self.to.contains("://") {
+            return Err(Failure::Usage(
+                "extract writes local files only. Give --to a path, and upload those".into(),
+            ));
+        }
         let template = Template::parse(&self.to)?;
         let mut only =
             self.only.as_deref().map(|path| Only::read(path, self.only_key.as_deref())).transpose()?;

@@ -29,7 +29,9 @@ impl Work for Reading {
     type Output = Batch;
 
     fn open(&self, part: usize) -> Result<Option<Box<dyn Framer>>> {
-        self.selection.open(&self.files, part)
+        let mut framer = self.selection.open(&self.files, part)?;
+        framer.iter_mut().for_each(|framer| framer.expect(&self.plan.wanted));
+        Ok(framer)
     }
 
     fn run(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Batch> {

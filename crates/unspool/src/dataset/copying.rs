@@ -93,7 +93,11 @@ impl Copying {
         let path = |path: &PathBuf| {
             if path.as_os_str() == "-" { "/dev/stdin".into() } else { files.base.join(path) }
         };
-        files.sources.iter().map(|source| path(&source.path)).collect()
+        files
+            .sources
+            .iter()
+            .map(|source| if source.is_remote() { source.path.clone() } else { path(&source.path) })
+            .collect()
     }
 
     /// A batch with no records, and all batches.

@@ -9,7 +9,7 @@ use crate::format::{self, Format, Framer, Opened, Origins};
 use crate::limits::Limits;
 use crate::pack;
 use crate::schema::Described;
-use crate::source::{Compression, Input, Listing, Reading, Seekable, Source, Trail};
+use crate::source::{Client, Compression, Input, Listing, Reading, Seekable, Source, Trail, is_url};
 
 /// Files looked at for the format, so that many bad ones fail quickly.
 const MOST_REFUSED: usize = 16;
@@ -41,18 +41,25 @@ impl Files {
         spool: bool,
         named: Option<&'static dyn Format>,
         limits: Limits,
+        client: &Client,
     ) -> Result<Self> {
+        client.look_up(&listing.files)?;
         let sources = listing
             .files
             .into_iter()
-            .map(|path| Source::new(path, &base, spool))
+            .map(|path| Source::new(path, &base, spool, client))
             .collect::<Result<Vec<_>>>()?;
         sources.first().filter(|_| named.is_none()).map(pack::refuse).transpose()?;
         let metadata =
             listing.catalogued.into_iter().next().or_else(|| common_folder(&sources).map(Path::to_owned));
         let described = metadata
             .as_ref()
-            .map(|folder| format::tfds::describe(&base.join(folder)))
+            .map(|folder| {
+                format::tfds::describe(
+                    &if is_url(folder) { folder.clone() } else { base.join(folder) },
+                    client,
+                )
+            })
             .transpose()?
             .unwrap_or_default();
         let detect = |source: &Source| {
@@ -90,6 +97,10 @@ impl Files {
             cache: self.cache.clone(),
             ..*self
         }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.sources.iter().any(Source::is_remote)
     }
 
     /// The file that a fault names.
@@ -141,7 +152,10 @@ impl Files {
 }
 
 fn common_folder(sources: &[Source]) -> Option<&Path> {
-    let folder = sources.first()?.path.parent();
+    let first = sources.first()?;
+    // Looking for metadata costs a request, so a URL must be named as TFDS names its shards.
+    let is_likely = first.path == first.full_name() && first.path.to_string_lossy().contains(".tfrecord-");
+    let folder = first.path.parent().filter(|_| is_likely || !first.is_remote());
     folder.filter(|_| sources.iter().all(|source| source.path.parent() == folder && !source.is_pipe()))
 }
 

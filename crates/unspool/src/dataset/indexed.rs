@@ -17,6 +17,7 @@ use super::{Batch, Dataset, Record};
 use crate::error::{Error, Result};
 use crate::index::Index;
 use crate::schema::Schema;
+use crate::source::Source;
 
 /// A dataset with the index of every file, for reading records by position.
 ///
@@ -65,16 +66,36 @@ impl Dataset {
     /// With its share of the threads, unless the user chose their number.
     #[doc(hidden)]
     pub fn shared_among(&self, processes: usize) -> Result<Self> {
-        let threads =
-            self.options.threads.unwrap_or((self.options.pacing()?.threads / processes.max(1)).max(1));
-        let options = Arc::new((*self.options).clone().threads(threads));
-        Ok(Self { pacing: options.pacing()?, options, ..self.clone() })
+        self.with_threads((self.options.pacing()?.threads / processes.max(1)).max(1))
+    }
+
+    /// Unless the user chose their number.
+    #[doc(hidden)]
+    pub fn with_threads(&self, threads: usize) -> Result<Self> {
+        let options = Arc::new((*self.options).clone().threads(self.options.threads.unwrap_or(threads)));
+        Ok(Self { pacing: options.pacing_for(&self.files)?, options, ..self.clone() })
     }
 
     /// The stored bytes, which progress counts up to.
     #[doc(hidden)]
     pub fn stored_size(&self) -> u64 {
         self.files.sources.iter().filter_map(|source| source.size).sum()
+    }
+
+    /// The bytes of remote files that have no index, and so must be downloaded for one.
+    #[doc(hidden)]
+    pub fn unindexed_remote_size(&self) -> u64 {
+        let (indexer, sources) = (self.indexer(), &self.files.sources);
+        Source::prepare(sources.iter());
+        let lacking =
+            sources.iter().enumerate().filter(|(file, it)| it.is_remote() && indexer.find(*file).is_none());
+        lacking.filter_map(|(_, source)| source.size).sum()
+    }
+
+    /// Whether any file is at a URL.
+    #[doc(hidden)]
+    pub fn is_remote(&self) -> bool {
+        self.files.is_remote()
     }
 
     fn obtain(&self, indexer: Indexer, watch: Progress<'_>) -> Result<Vec<Arc<Index>>> {
@@ -215,7 +236,7 @@ impl Indexed {
     /// Whether a record is much dearer to read alone than among its neighbours.
     #[doc(hidden)]
     pub fn prefers_blocks(&self) -> bool {
-        self.indexes().any(|index| !index.is_direct())
+        self.dataset.files.is_remote() || self.indexes().any(|index| !index.is_direct())
     }
 
     /// Whether some large file is decompressed from its start for every read.

@@ -13,7 +13,7 @@ use crate::error::{Error, ErrorKind, Partial, Result};
 use crate::format::{Framer, Reach, Run};
 use crate::index::{Builder, Index, Lock, Places, Stamp};
 use crate::schema::Survey;
-use crate::source::Trail;
+use crate::source::{Source, Trail};
 
 /// Files in one scan, each of which holds a lock open.
 const ROUND: usize = 128;
@@ -58,7 +58,13 @@ impl Indexer {
 
     /// `None` unless every file has one.
     pub fn find_all(&self) -> Option<Vec<Arc<Index>>> {
-        (0..self.files.sources.len()).map(|file| self.find(file)).collect()
+        let find = |file: usize| {
+            if file == 1 {
+                Source::prepare(self.files.sources.iter());
+            }
+            self.find(file)
+        };
+        (0..self.files.sources.len()).map(find).collect()
     }
 
     pub fn one(&self, file: usize) -> Result<Arc<Index>> {
@@ -72,6 +78,7 @@ impl Indexer {
             let before = wanted.len();
             for round in wanted.chunks(ROUND) {
                 let mut missing = Vec::new();
+                Source::prepare(round.iter().map(|&file| &self.files.sources[file]));
                 for &file in round {
                     match self.find(file) {
                         Some(index) => done += found.entry(file).or_insert(index).stamp.size,

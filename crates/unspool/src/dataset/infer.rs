@@ -2,7 +2,7 @@
 //!
 //! The choice depends on the data alone, never on threads or timing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -130,6 +130,10 @@ impl Framer for Rationed {
 
     fn recover(&mut self) -> bool {
         self.inner.recover()
+    }
+
+    fn expect(&mut self, fields: &Arc<HashSet<String>>) {
+        self.inner.expect(fields);
     }
 
     fn is_slow(&self) -> bool {

@@ -1,6 +1,6 @@
 //! Passing over damage, and keeping account of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::error::{Error, ErrorKind, Result};
@@ -123,6 +123,10 @@ impl Framer for Tolerant {
         let goes_on = is_damage(&fault) && self.inner.recover();
         let outcome = self.losses.absorb(self.file, if goes_on { fault } else { fault.ending_its_file() });
         Framed { block, end: (!goes_on).then_some(outcome) }
+    }
+
+    fn expect(&mut self, fields: &Arc<HashSet<String>>) {
+        self.inner.expect(fields);
     }
 
     fn is_slow(&self) -> bool {

@@ -16,10 +16,11 @@ use crate::error::{Error, Result};
 use crate::format;
 use crate::limits::Limits;
 use crate::schema::{Fields, Resolver};
-use crate::source::{self, Listing};
+use crate::source::{self, Client, Listing, Storage};
 
 const MOST_THREADS: usize = 1024;
 const MEMORY_PER_THREAD: usize = 80 << 20;
+const WAITING_THREADS: usize = 6;
 const PIECE_SIZE: usize = 1 << 20;
 
 /// Which records the schema is inferred from.
@@ -47,6 +48,7 @@ pub struct Options {
     memory: Option<usize>,
     limits: Limits,
     cache_dir: Option<PathBuf>,
+    storage: Storage,
     cancelled: Arc<AtomicBool>,
 }
 
@@ -102,9 +104,14 @@ impl Options {
         Self { limits, ..self }
     }
 
-    /// Where indexes are saved. By default `UNSPOOL_CACHE`, or else the user's cache folder.
+    /// Where indexes and fetched bytes are saved. By default `UNSPOOL_CACHE`, or else the user's cache folder.
     pub fn cache_dir(self, folder: impl Into<PathBuf>) -> Self {
         Self { cache_dir: Some(folder.into()), ..self }
+    }
+
+    /// Sets how URLs are reached, as in `storage("aws_region", "eu-west-1")`. The manual lists the keys.
+    pub fn storage(self, key: &str, value: &str) -> Self {
+        Self { storage: self.storage.with(key, value), ..self }
     }
 
     /// Opening gives up once this is set.
@@ -113,7 +120,7 @@ impl Options {
         Self { cancelled, ..self }
     }
 
-    /// Opens a file, a folder, a glob, braces, `name@N`, or `-` for standard input.
+    /// Opens a file, a folder, a glob, braces, `name@N`, a URL, or `-` for standard input.
     pub fn open(&self, source: impl AsRef<Path>) -> Result<Dataset> {
         self.open_all([source])
     }
@@ -121,19 +128,30 @@ impl Options {
     /// Opens several sources, in this order, as one dataset.
     pub fn open_all(&self, sources: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Dataset> {
         let patterns: Vec<PathBuf> = sources.into_iter().map(|source| source.as_ref().to_owned()).collect();
-        let catalogue = |folder: &Path| format::tfds::shards(folder, self.split.as_deref());
-        let listing = source::list(&patterns, format::is_data, &catalogue)?;
+        let client = &self.client()?;
+        let catalogue = |folder: &Path| format::tfds::shards(folder, self.split.as_deref(), client);
+        let listing = source::list(&patterns, format::is_data, &catalogue, client)?;
         if self.split.is_some() && listing.catalogued.is_empty() {
             let error =
                 Error::argument("only a TensorFlow Datasets folder, with its dataset_info.json, has splits");
             return Err(error.remedy("Leave out split= (--split), and name the files with a pattern"));
         }
-        self.read_schema(Arc::new(self.files(listing, std::env::current_dir().unwrap_or_default())?))
+        self.read_schema(Arc::new(self.files(
+            listing,
+            std::env::current_dir().unwrap_or_default(),
+            client,
+        )?))
     }
 
-    pub(super) fn files(&self, listing: Listing, base: PathBuf) -> Result<Files> {
-        let (_, named) = (self.pacing()?, self.format.as_deref().map(format::named).transpose()?);
-        let files = Files::new(listing, base, self.infer == Infer::All, named, self.limits)?;
+    /// What is fetched ahead takes half of the memory.
+    pub(super) fn client(&self) -> Result<Client> {
+        let cache = crate::index::cache_folder(self.cache_dir.as_deref());
+        Client::for_scans(&self.storage, cache.as_deref(), self.pacing()?.memory / 2, self.cancelled.clone())
+    }
+
+    pub(super) fn files(&self, listing: Listing, base: PathBuf, client: &Client) -> Result<Files> {
+        let named = self.format.as_deref().map(format::named).transpose()?;
+        let files = Files::new(listing, base, self.infer == Infer::All, named, self.limits, client)?;
         Ok(Files { cache: crate::index::cache_folder(self.cache_dir.as_deref()), ..files })
     }
 
@@ -144,7 +162,7 @@ impl Options {
     }
 
     pub(super) fn read_schema(&self, files: Arc<Files>) -> Result<Dataset> {
-        let pacing = self.pacing()?;
+        let pacing = self.pacing_for(&files)?;
         let settled = self.fields.as_ref().filter(|_| self.infer == Infer::Sample).and_then(|fields| {
             Some(Sample::glance(&files))
                 .filter(|glance| glance.survey.records > 0 && self.resolver(&files, glance).settles(fields))
@@ -170,7 +188,7 @@ impl Options {
         };
         let query = Query { fields: schema.fields, all: self.fields.is_none(), ..Query::default() };
         let plan = Arc::new(Plan::new(query, &files, &sample)?);
-        let (options, sample, pacing) = (Arc::new(self.clone()), Arc::new(sample), self.pacing()?);
+        let (options, sample, pacing) = (Arc::new(self.clone()), Arc::new(sample), self.pacing_for(&files)?);
         Ok(Dataset {
             files,
             plan,
@@ -206,6 +224,15 @@ impl Options {
         }
     }
 
+    pub(super) fn pacing_for(&self, files: &Files) -> Result<Pacing> {
+        let pacing = self.pacing()?;
+        Ok(if files.is_remote() {
+            Pacing { waiting_threads: WAITING_THREADS, memory: pacing.memory.div_ceil(2), ..pacing }
+        } else {
+            pacing
+        })
+    }
+
     pub(super) fn pacing(&self) -> Result<Pacing> {
         let threads = self.threads.unwrap_or_else(|| {
             std::thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS)
@@ -217,6 +244,14 @@ impl Options {
         if memory == 0 {
             return Err(Error::argument("memory must be at least 1 byte"));
         }
-        Ok(Pacing { threads, memory, batch_size: None, piece_size: PIECE_SIZE, row_size: 0, growth: 2.0 })
+        Ok(Pacing {
+            threads,
+            waiting_threads: 0,
+            memory,
+            batch_size: None,
+            piece_size: PIECE_SIZE,
+            row_size: 0,
+            growth: 2.0,
+        })
     }
 }

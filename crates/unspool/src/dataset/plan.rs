@@ -29,6 +29,8 @@ pub(super) struct Query {
 pub(super) struct Plan {
     pub query: Query,
     pub schema: Arc<Schema>,
+    /// The stored fields that are read.
+    pub wanted: Arc<HashSet<String>>,
     parser: Box<dyn Parser>,
     /// For the fields of the conditions, and then for those of the schema.
     finishers: Vec<Finisher>,
@@ -67,6 +69,7 @@ impl Plan {
         Ok(Self {
             schema: Arc::new(Schema { fields: query.fields.clone() }),
             query,
+            wanted: Arc::new(request.wants.iter().map(|want| want.name.clone()).collect()),
             parser: files.format.parser(request),
             finishers,
             stored,

@@ -1,5 +1,6 @@
 //! The indexed files of a dataset, and reading any of their records.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -202,7 +203,7 @@ impl Shelf {
         }
         let mut read = || {
             let mut bytes = Buffer::default();
-            if opened.compression.is_some() {
+            if opened.compression.is_some() || cursor.is_some() {
                 let input = self.advance(file, cursor.take(), start)?;
                 bytes.grow_to(size as usize);
                 let input = cursor.insert(input);
@@ -223,9 +224,25 @@ impl Shelf {
         Ok(self.files.format.lay_out(block, &self.files.limits))
     }
 
-    /// A decompressor at `offset`.
+    /// For records of a plain remote file, which are best fetched as one stream.
+    fn stream(&self, file: usize, records: &Range<u64>) -> Result<Option<Input>> {
+        if !self.files.sources[file].is_remote()
+            || self.index(file).compression.is_some()
+            || records.is_empty()
+        {
+            return Ok(None);
+        }
+        let start = self.bounds(file, records.start..records.start + 1)?[0];
+        let (end, data) = (self.bounds(file, records.end - 1..records.end)?[1], self.data(file)?);
+        Ok((!self.leaves(end - start, records.end - records.start))
+            .then(|| Input::starting_at(data.up_to(end), start)))
+    }
+
+    /// A decompressor at `offset`. The stream of a plain file is there already.
     fn advance(&self, file: usize, cursor: Option<Input>, offset: u64) -> Result<Input> {
-        let Some(compression) = self.index(file).compression else { unreachable!("it is compressed") };
+        let Some(compression) = self.index(file).compression else {
+            return cursor.ok_or_else(Stamp::changed);
+        };
         let passed = cursor.as_ref().map_or(0, Input::position);
         let mut input = match (self.ask(file, |index| index.checkpoint(offset, passed))?, cursor) {
             (None, Some(cursor)) => cursor,
@@ -291,7 +308,8 @@ impl Shelf {
         records: Range<u64>,
     ) -> Result<Option<Box<dyn Framer>>> {
         if self.index(file).has_ranges {
-            return Ok(Some(Box::new(Ranges { shelf: self.clone(), file, records, cursor: None })));
+            let cursor = self.stream(file, &records)?;
+            return Ok(Some(Box::new(Ranges { shelf: self.clone(), file, records, cursor })));
         }
         let inner = self.format_framer(file, records.start)?;
         Ok(inner.map(|inner| Box::new(Until { inner, end: records.end }) as Box<dyn Framer>))
@@ -347,6 +365,10 @@ impl Framer for Until {
 
     fn recover(&mut self) -> bool {
         self.inner.recover()
+    }
+
+    fn expect(&mut self, fields: &Arc<HashSet<String>>) {
+        self.inner.expect(fields);
     }
 
     fn is_slow(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Opening the same dataset in another process, with the same schema and without inferring it again.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -14,15 +15,15 @@ use crate::schema::Survey;
 use crate::source::{Compression, Listing};
 
 /// The files as they were named, the folder that those names start from, that of the metadata, and
-/// what opening found out.
-pub type Whereabouts = (Vec<PathBuf>, PathBuf, Option<PathBuf>, String);
+/// what opening found out. Names are no paths, which Python would tidy a URL's `//` out of.
+pub type Whereabouts = (Vec<OsString>, PathBuf, Option<OsString>, String);
 
 impl Dataset {
     /// `None` if a file is a pipe.
     #[doc(hidden)]
     pub fn whereabouts(&self) -> Option<Whereabouts> {
         let (files, sample) = (&self.files, &self.sample);
-        let paths = files.sources.iter().map(|source| (!source.is_pipe()).then(|| source.path.clone()));
+        let paths = files.sources.iter().map(|source| (!source.is_pipe()).then(|| source.full_name().into()));
         let trims = self.trims.as_ref().map(|trims| {
             trims
                 .iter()
@@ -33,6 +34,7 @@ impl Dataset {
             "format": files.is_known.then(|| files.format.name()),
             "first": files.first,
             "trims": trims,
+            "sizes": files.sources.iter().map(|it| it.size.filter(|_| it.is_remote())).collect::<Json>(),
             "survey": sample.survey.to_json(),
             "flags": [sample.complete, sample.is_exact, self.is_glance],
             "compressions": sample.compressions.iter().flatten().map(|it| it.name()).collect::<Json>(),
@@ -40,7 +42,7 @@ impl Dataset {
         Some((
             paths.collect::<Option<_>>()?,
             files.base.clone(),
-            files.metadata.clone(),
+            files.metadata.clone().map(OsString::from),
             findings.to_string(),
         ))
     }
@@ -64,9 +66,18 @@ impl Options {
             is_exact,
             ..Sample::default()
         };
+        let client = &self.client()?;
+        let (files, metadata) =
+            (files.into_iter().map(PathBuf::from).collect::<Vec<_>>(), metadata.map(PathBuf::from));
+        let sizes =
+            files.iter().enumerate().filter_map(|(nth, url)| Some((url, found["sizes"][nth].as_u64()?)));
+        sizes.for_each(|(url, size)| client.note_size(url, size));
         let listing = Listing { files, catalogued: metadata.into_iter().collect(), passed_over: Vec::new() };
-        let mut files =
-            found["format"].as_str().into_iter().fold(self.clone(), Self::format).files(listing, base)?;
+        let mut files = found["format"]
+            .as_str()
+            .into_iter()
+            .fold(self.clone(), Self::format)
+            .files(listing, base, client)?;
         files.first = found["first"].as_u64().ok_or_else(unknown)?;
         let mut dataset = self.dataset(Arc::new(files), sample, is_glance)?;
         let trims: Option<Vec<(usize, u64, u64, u64)>> =

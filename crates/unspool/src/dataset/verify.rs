@@ -16,7 +16,8 @@ use super::{Infer, OnError, Options};
 use crate::buffer::Buffer;
 use crate::error::{Error, ErrorKind, Partial, Result};
 use crate::format::{self, Framer, Run, tfds};
-use crate::source::{self, Listing};
+use crate::source::{self, Client, Listing};
+use crate::text::public_name;
 
 /// A name that claims more shards than this is not numbered by that rule.
 const MOST_SHARDS: u64 = 1_000_000;
@@ -44,26 +45,29 @@ impl Options {
         deep: bool,
         watch: &mut dyn FnMut(u64, u64),
     ) -> Result<Verdict> {
-        let (mut listing, mut absent) = self.list_what_there_is(sources)?;
+        let client = &self.client()?;
+        let (mut listing, mut absent) = self.list_what_there_is(sources, client)?;
         let files = loop {
             let again = Listing {
                 files: listing.files.clone(),
                 catalogued: listing.catalogued.clone(),
                 ..Listing::default()
             };
-            match self
-                .clone()
-                .infer(if deep { Infer::All } else { self.infer })
-                .files(again, std::env::current_dir()?)
-            {
+            match self.clone().infer(if deep { Infer::All } else { self.infer }).files(
+                again,
+                std::env::current_dir()?,
+                client,
+            ) {
                 Ok(files) => break Arc::new(files),
-                Err(fault) => match listing.files.iter().position(|path| Some(&**path) == fault.path()) {
-                    Some(file) => {
-                        listing.files.remove(file);
-                        absent.push(fault);
+                Err(fault) => {
+                    match listing.files.iter().position(|path| Some(&*public_name(path)) == fault.path()) {
+                        Some(file) => {
+                            listing.files.remove(file);
+                            absent.push(fault);
+                        }
+                        None => return Err(fault),
                     }
-                    None => return Err(fault),
-                },
+                }
             }
         };
         let options = self.clone().on_error(OnError::Skip).decode(deep);
@@ -73,7 +77,12 @@ impl Options {
         }?;
         let faulty: HashSet<PathBuf> =
             verdict.faults.iter().filter_map(|it| Some(it.path()?.to_owned())).collect();
-        let lengths = files.metadata.as_deref().map(tfds::lengths).transpose()?.unwrap_or_default();
+        let lengths = files
+            .metadata
+            .as_deref()
+            .map(|folder| tfds::lengths(folder, client))
+            .transpose()?
+            .unwrap_or_default();
         for (source, count) in files.sources.iter().zip(counts).filter(|(it, _)| !faulty.contains(&it.path)) {
             if let Some(listed) = lengths.get(&source.path).filter(|&&listed| listed != count) {
                 let cause = format!("it has {count} records, but dataset_info.json lists {listed}");
@@ -82,21 +91,21 @@ impl Options {
         }
         let named = listing.files.iter().map(PathBuf::as_path).chain(absent.iter().filter_map(Error::path));
         let exists =
-            |path: &Path| self.list_what_there_is(&[path.to_owned()]).is_ok_and(|it| it.1.is_empty());
+            |path: &Path| self.list_what_there_is(&[path.to_owned()], client).is_ok_and(|it| it.1.is_empty());
         let gaps = gaps(named, sources, exists);
         verdict.faults.extend(absent.into_iter().chain(gaps));
         Ok(verdict)
     }
 
     /// With an error for each name that is not there. Of a TFDS folder it takes all splits, unless one is chosen.
-    fn list_what_there_is(&self, sources: &[PathBuf]) -> Result<(Listing, Vec<Error>)> {
+    fn list_what_there_is(&self, sources: &[PathBuf], client: &Client) -> Result<(Listing, Vec<Error>)> {
         let catalogue = |folder: &Path| match &self.split {
-            Some(split) => tfds::shards(folder, Some(split)),
-            None => tfds::all_shards(folder),
+            Some(split) => tfds::shards(folder, Some(split), client),
+            None => tfds::all_shards(folder, client),
         };
         let (mut all, mut absent) = (Listing::default(), Vec::new());
         for name in sources.iter().map(|source| source::names(source)).collect::<Result<Vec<_>>>()?.concat() {
-            match source::list(&[name], format::is_data, &catalogue) {
+            match source::list(&[name], format::is_data, &catalogue, client) {
                 Ok(listing) => {
                     all.files.extend(listing.files);
                     all.catalogued.extend(listing.catalogued);
@@ -124,7 +133,7 @@ impl Options {
             Some(Err(error)) if error.path().is_none() => return Err(error),
             _ => (
                 Arc::new(Plan::new(Query::default(), files, &Sample::default())?),
-                Pacing { growth: 0.0, ..self.pacing()? },
+                Pacing { growth: 0.0, ..self.pacing_for(files)? },
             ),
         };
         let (mut selection, losses) = (Selection::all(files), Losses::of_any_kind());

@@ -122,6 +122,9 @@ pub(crate) trait Framer: Send {
         1
     }
 
+    /// Before the first block: the stored fields that will be read. Otherwise all are surveyed.
+    fn expect(&mut self, _fields: &Arc<HashSet<String>>) {}
+
     /// Before the first block: passes over as many records before this one as it can.
     fn skip_to(&mut self, _record: u64) {}
 

@@ -54,8 +54,10 @@ impl Places {
         let mut saved =
             self.beside.iter().chain(&self.cached).filter_map(|path| Index::open(Home::File(path.clone())));
         saved.find(|index| {
-            let now = stamp.get_or_insert_with(|| Stamp::take(source).ok().map(|(stamp, _)| stamp));
-            now.as_ref() == Some(&index.stamp) && accept(index)
+            let take = || Stamp::take(source).ok().map(|(stamp, _)| stamp);
+            (index.stamp.is_vouched_for(source)
+                || stamp.get_or_insert_with(take).as_ref() == Some(&index.stamp))
+                && accept(index)
         })
     }
 

@@ -30,6 +30,11 @@ impl Stamp {
         Ok((Self { size: file.size, version, ends: digest.finalize() }, file))
     }
 
+    /// Whether a server gives the same version, which spares two requests for the ends.
+    pub fn is_vouched_for(&self, source: &Source) -> bool {
+        source.is_remote() && !self.version.is_empty() && self.reopen(source).is_ok()
+    }
+
     /// Opens the file, unless it has changed.
     pub fn reopen(&self, source: &Source) -> Result<Seekable> {
         let (file, version) = source.open_seekable()?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock, PoisonError};
 
 use super::permutation::Permutation;
 use crate::dataset::{Indexed, Slot, Span, Stretch, running};
@@ -43,6 +43,8 @@ struct Window {
     blocks: Range<usize>,
     order: Option<Permutation>,
     read: Vec<OnceLock<Stretch>>,
+    /// Comes before any read, or a remote block would be fetched twice.
+    advised: Once,
     /// The next block for a thread to read.
     unclaimed: AtomicUsize,
 }
@@ -124,7 +126,7 @@ impl Lanes {
     /// The window that has record `at` of all lanes. Every thread that comes for it helps to read it.
     fn window(&self, indexed: &Indexed, lane: u64, at: u64) -> Arc<Window> {
         let number = self.window_starts.partition_point(|&block| self.block_starts[block] <= at) - 1;
-        let (blocks, mut is_new) = (self.window_starts[number]..self.window_starts[number + 1], false);
+        let blocks = self.window_starts[number]..self.window_starts[number + 1];
         let new = || {
             let (start, end) = (self.block_starts[blocks.start], self.block_starts[blocks.end]);
             let order =
@@ -132,13 +134,27 @@ impl Lanes {
             let last =
                 (end - 1 - self.lane_starts[lane as usize]) * (self.lane_starts.len() as u64 - 1) + lane;
             let read = blocks.clone().map(|_| OnceLock::new()).collect();
-            is_new = true;
-            (last, Arc::new(Window { blocks: blocks.clone(), order, read, unclaimed: AtomicUsize::new(0) }))
+            (
+                last,
+                Arc::new(Window {
+                    blocks: blocks.clone(),
+                    order,
+                    read,
+                    advised: Once::new(),
+                    unclaimed: AtomicUsize::new(0),
+                }),
+            )
         };
         let window = self.lock().windows.entry(number).or_insert_with(new).1.clone();
-        for (file, records) in blocks.filter(|_| is_new).map(|block| self.stored(indexed, block)) {
-            indexed.shelf.will_need(file, records);
-        }
+        window.advised.call_once(|| {
+            // The lane's next window is downloaded while this one is used.
+            let goes_on = indexed.dataset().is_remote()
+                && self.block_starts[blocks.end] < self.lane_starts[lane as usize + 1];
+            for block in blocks.start..self.window_starts[number + 1 + usize::from(goes_on)] {
+                let (file, records) = self.stored(indexed, block);
+                indexed.shelf.will_need(file, records);
+            }
+        });
         while let nth = window.unclaimed.fetch_add(1, Ordering::Relaxed)
             && nth < window.read.len()
         {

@@ -7,7 +7,7 @@ use super::{PackFormat, safetensors};
 use crate::codec::npy;
 use crate::error::{Error, Result};
 use crate::format::{self, FORMATS};
-use crate::source::{Input, Reading, Source, tar};
+use crate::source::{Input, Reading, Source, Storage, tar};
 
 /// Bytes of unrelated tar members to look past: few where a dataset is expected, many where a pack is.
 const GLANCE: u64 = 64 << 10;
@@ -88,10 +88,12 @@ fn identify(source: &Source) -> Option<PackFormat> {
 }
 
 /// Whether this names one file, which is a pack. A pipe is left unread, and so is not one.
-pub fn is_pack(path: &Path) -> bool {
+pub fn is_pack(path: &Path, storage: &Storage) -> bool {
     let is_pipe_or_folder = path == Path::new("-") || path.metadata().is_ok_and(|found| !found.is_file());
     !is_pipe_or_folder
-        && Source::new(path.to_owned(), Path::new(""), false).is_ok_and(|source| identify(&source).is_some())
+        && super::client(storage)
+            .and_then(|client| Source::new(path.to_owned(), Path::new(""), false, &client))
+            .is_ok_and(|source| identify(&source).is_some())
 }
 
 /// Whether a file that passes for a dataset's is worth a second look.

@@ -12,6 +12,7 @@ use crate::source::{Compression, Input, Reading, Seekable, Source};
 
 /// Enough for the headers of a zip member and its array.
 const READ_AHEAD: u64 = 4 << 10;
+const STREAMED_FROM: u64 = 128 << 10;
 
 #[derive(Clone)]
 pub(super) struct PackFile {
@@ -53,6 +54,11 @@ impl PackFile {
         self.bytes.read_at(out, offset)
     }
 
+    /// For one reader, who will go on in order to `end`.
+    pub fn stream(&self, end: u64) -> Seekable {
+        self.bytes.up_to(end).anew()
+    }
+
     /// As much of `range` as the file has. The caller bounds its size.
     pub fn read(&self, range: Range<u64>) -> Result<Vec<u8>> {
         let mut bytes = vec![0; range.end.min(self.size()).saturating_sub(range.start) as usize];
@@ -68,7 +74,7 @@ impl PackFile {
     }
 
     pub fn cursor(&self) -> Cursor {
-        Cursor { file: self.clone(), position: 0, ahead: (0, Vec::new()) }
+        Cursor { file: self.clone(), position: 0, ahead: (0, Vec::new()), in_order: 0, stream: None }
     }
 }
 
@@ -78,6 +84,9 @@ pub(super) struct Cursor {
     file: PackFile,
     position: u64,
     ahead: (u64, Vec<u8>),
+    /// Bytes since the last seek. After enough of them, a remote file is fetched ahead.
+    in_order: u64,
+    stream: Option<Seekable>,
 }
 
 impl Read for Cursor {
@@ -85,7 +94,10 @@ impl Read for Cursor {
         let (at, (start, bytes)) = (self.position, &mut self.ahead);
         let count = self.file.size().saturating_sub(at).min(out.len() as u64);
         let out = &mut out[..count as usize];
-        if count >= READ_AHEAD {
+        if count >= READ_AHEAD && self.in_order >= STREAMED_FROM {
+            let stream = self.stream.get_or_insert_with(|| self.file.stream(u64::MAX));
+            stream.read_all_on(out, at).map_err(io::Error::other)?;
+        } else if count >= READ_AHEAD {
             self.file.read_at(out, at).map_err(io::Error::other)?;
         } else if count > 0 {
             if at < *start || at + count > *start + bytes.len() as u64 {
@@ -94,6 +106,7 @@ impl Read for Cursor {
             out.copy_from_slice(&bytes[(at - *start) as usize..][..count as usize]);
         }
         self.position += count;
+        self.in_order += count;
         Ok(count as usize)
     }
 }
@@ -106,6 +119,7 @@ impl Seek for Cursor {
             SeekFrom::Current(offset) => self.position.checked_add_signed(offset),
         };
         self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
+        (self.in_order, self.stream) = (0, None);
         Ok(self.position)
     }
 }

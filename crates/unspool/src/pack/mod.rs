@@ -26,7 +26,7 @@ use crate::codec::check_json;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::is_data;
 use crate::limits::Limits;
-use crate::source::{self, Source};
+use crate::source::{self, Client, Source, Storage};
 use detect::Container;
 use file::PackFile;
 
@@ -94,9 +94,9 @@ pub struct Pack<'a> {
 
 impl Pack<'_> {
     /// Reads all but the tensors. The format is told from content, and must be `expected` if that is given.
-    pub fn open(path: &Path, expected: Option<PackFormat>) -> Result<Pack<'static>> {
+    pub fn open(path: &Path, expected: Option<PackFormat>, storage: &Storage) -> Result<Pack<'static>> {
         let open = || {
-            let source = locate(path)?;
+            let source = locate(path, &client(storage)?)?;
             let container = detect::container(&source)?;
             let (file, compression) = PackFile::open(&source)?;
             let pack = match container {
@@ -130,18 +130,28 @@ impl Pack<'_> {
 }
 
 /// Writes a pack again, in `format` or else in the one that the new name calls for.
-pub fn convert_pack(source: &Path, target: &Path, format: Option<&str>, overwrite: bool) -> Result<()> {
+pub fn convert_pack(
+    source: &Path,
+    target: &Path,
+    format: Option<&str>,
+    overwrite: bool,
+    storage: &Storage,
+) -> Result<()> {
     let format = format.map(str::parse).transpose()?;
-    Pack::open(source, None)?.save(target, format, overwrite, &|| true)
+    Pack::open(source, None, storage)?.save(target, format, overwrite, storage, &|| true)
 }
 
 /// Reads all of a pack, checking every checksum and bound.
-pub fn check_pack(path: &Path) -> Result<Pack<'static>> {
-    let pack = Pack::open(path, None)?;
+pub fn check_pack(path: &Path, storage: &Storage) -> Result<Pack<'static>> {
+    let pack = Pack::open(path, None, storage)?;
     pack.check().map(|()| pack)
 }
 
-fn locate(path: &Path) -> Result<Source> {
+fn client(storage: &Storage) -> Result<Client> {
+    Client::new(storage, crate::index::cache_folder(None).as_deref())
+}
+
+fn locate(path: &Path, client: &Client) -> Result<Source> {
     let several = |what: &str| {
         Error::format(format!("{what}, and a pack is one file"))
             .remedy("Name that file, or open a dataset with unspool.open")
@@ -149,8 +159,8 @@ fn locate(path: &Path) -> Result<Source> {
     if path.is_dir() {
         return Err(several("this is a folder"));
     }
-    match &source::list(&[path.to_owned()], is_data, &|_| Ok(None))?.files[..] {
-        [file] => Source::new(file.clone(), Path::new(""), true),
+    match &source::list(&[path.to_owned()], is_data, &|_| Ok(None), client)?.files[..] {
+        [file] => Source::new(file.clone(), Path::new(""), true, client),
         _ => Err(several("this names several files")),
     }
 }

@@ -1,7 +1,7 @@
 //! Choosing a format by the file's name, and giving the file that name only when it is whole.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use flate2::write::GzEncoder;
@@ -9,7 +9,8 @@ use flate2::write::GzEncoder;
 use super::tensor::stopped;
 use super::{GoOn, Pack, PackFormat, blame, json_text, navec, npy, npz, safetensors, slovnet};
 use crate::error::{Error, Result};
-use crate::sink::write_whole_by;
+use crate::sink::{self, Target, write_whole_by};
+use crate::source::{Storage, is_url};
 
 const EEXIST: i32 = 17;
 
@@ -41,6 +42,7 @@ impl Pack<'_> {
         path: &Path,
         format: Option<PackFormat>,
         overwrite: bool,
+        storage: &Storage,
         go_on: GoOn<'_>,
     ) -> Result<()> {
         let save = || {
@@ -56,7 +58,7 @@ impl Pack<'_> {
             for (name, text) in &self.documents {
                 json_text(text.as_bytes()).map_err(|error| error.in_field(name))?;
             }
-            write_whole_by(path, overwrite, |file| {
+            let fill = |file: &mut File| {
                 if gzip {
                     // The tar and zip writers go back to fill in sizes.
                     let mut plain = tempfile::tempfile()?;
@@ -69,7 +71,20 @@ impl Pack<'_> {
                     self.write(format, Watched(file, go_on))?;
                 }
                 Ok(file.sync_all()?)
-            })
+            };
+            if !is_url(path) {
+                return write_whole_by(path, overwrite, fill);
+            }
+            let mut store = sink::open(&Target::file(path), overwrite, Vec::new(), super::client(storage)?)?;
+            let (mut file, mut part) = (tempfile::tempfile()?, vec![0; 1 << 20]);
+            fill(&mut file)?;
+            file.rewind()?;
+            store.begin_shard()?;
+            let mut heed = || if go_on() { Ok(()) } else { Err(stopped().into()) };
+            while let count @ 1.. = file.read(&mut part)? {
+                heed().and_then(|()| store.append(&part[..count]))?;
+            }
+            store.publish(&mut heed).map(drop)
         };
         save().map_err(|error| blame(error, path))
     }

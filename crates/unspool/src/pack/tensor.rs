@@ -191,10 +191,13 @@ impl<'a> Tensor<'a> {
         file.check_unchanged().map_err(here)?;
         match self.place {
             Place::Zip(ref member) => member.read(&here, &mut run),
-            Place::File(_, mut offset) => run(&mut |out| {
-                offset += out.len() as u64;
-                file.read_at(out, offset - out.len() as u64)
-            }),
+            Place::File(_, mut offset) => {
+                let stream = file.stream(offset + self.size as u64);
+                run(&mut |out| {
+                    offset += out.len() as u64;
+                    stream.read_all_on(out, offset - out.len() as u64)
+                })
+            }
             Place::Memory(_) => unreachable!("it has no file"),
         }?;
         file.check_unchanged().map_err(here)

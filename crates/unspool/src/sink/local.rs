@@ -211,6 +211,13 @@ impl Store for Local {
         Ok(())
     }
 
+    fn adopt(&mut self, file: &Path) -> Result<()> {
+        let staged = self.staged(self.shards.len());
+        fs::rename(self.folder.join(file), &staged)?;
+        self.shards.push((staged.metadata()?.len(), Vec::new()));
+        Ok(())
+    }
+
     fn publish(&mut self, go_on: &mut dyn FnMut() -> Result<()>) -> Result<usize> {
         self.end_shard()?;
         for (shard, (size, head)) in self.shards.iter().enumerate() {

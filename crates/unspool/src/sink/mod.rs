@@ -2,6 +2,7 @@
 
 mod deflate;
 mod local;
+mod remote;
 mod target;
 
 use std::fs::{self, Permissions};
@@ -13,6 +14,7 @@ pub(crate) use deflate::Deflate;
 pub(crate) use target::Target;
 
 use crate::error::Result;
+use crate::source::{Client, Folder, is_url};
 
 /// Starts every file that is not yet, or no longer, part of a whole dataset.
 pub(crate) const UNFINISHED: &[u8] = b"unspool did not finish writing here.\n";
@@ -24,13 +26,46 @@ pub(crate) trait Store: Send {
 
     fn append(&mut self, bytes: &[u8]) -> Result<()>;
 
+    /// Takes a whole file, named from the target's folder, as the next shard.
+    fn adopt(&mut self, file: &Path) -> Result<()>;
+
     /// Puts the shards in place of all old ones, unless `go_on` fails first. Gives their number.
     fn publish(&mut self, go_on: &mut dyn FnMut() -> Result<()>) -> Result<usize>;
 }
 
 /// Fails at once if a shard exists that may not be replaced. None of `sources` may.
-pub(crate) fn open(target: &Target, overwrite: bool, sources: Vec<PathBuf>) -> Result<Box<dyn Store>> {
+pub(crate) fn open(
+    target: &Target,
+    overwrite: bool,
+    sources: Vec<PathBuf>,
+    client: Client,
+) -> Result<Box<dyn Store>> {
+    if is_url(&target.path) {
+        return Ok(Box::new(remote::Remote::open(target.clone(), overwrite, sources, client)?));
+    }
     Ok(Box::new(local::Local::open(target.clone(), overwrite, sources)?))
+}
+
+/// The number after that of the last shard that exists.
+pub(crate) fn next_number(target: &Target, client: &Client) -> Result<usize> {
+    let names = if is_url(&target.path) {
+        Folder::of(&target.path, client.clone())?.files(None)?
+    } else {
+        let entries = fs::read_dir(std::path::absolute(&target.path)?.with_file_name(""))?;
+        entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect::<Result<_>>()?
+    };
+    Ok(names.iter().filter_map(|name| target.number_of(name)).max().map_or(0, |last| last + 1))
+}
+
+/// Removes the folder `name` beside the target, if there is one.
+pub(crate) fn remove_all(target: &Target, name: &str, client: Client) -> Result<()> {
+    if is_url(&target.path) {
+        return remote::remove_all(Folder::of(&target.path, client)?, name);
+    }
+    match fs::remove_dir_all(target.path.with_file_name(name)) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
+        _ => Ok(()),
+    }
 }
 
 /// Gives the file its name only once it is whole. Without `replace`, an existing one is an error.

@@ -9,6 +9,8 @@ use crate::error::{Error, Result};
 pub(crate) struct Target {
     /// As the user gave it.
     pub path: PathBuf,
+    /// The number in the name of shard 0.
+    pub first: usize,
     before: String,
     /// The least digits of the number, and what follows it.
     number: Option<(usize, String)>,
@@ -18,9 +20,6 @@ impl Target {
     pub fn new(path: &Path) -> Result<Self> {
         let refuse = |cause: &str, remedy: &str| Err(Error::argument(cause).remedy(remedy).in_file(path));
         let text = path.to_string_lossy();
-        if text.contains("://") {
-            return refuse("URLs cannot be written to", "Write to a local folder, and upload that");
-        }
         let name = path.file_name().and_then(|name| name.to_str());
         let Some(name) = name.filter(|_| text != "-" && !text.ends_with('/')) else {
             return refuse("this is no name for a file", "Give one such as out/train-%05d.tfrecord");
@@ -37,7 +36,13 @@ impl Target {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => path.to_owned(),
         };
-        Ok(Self { path, before, number })
+        Ok(Self { path, first: 0, before, number })
+    }
+
+    /// One file, whatever its name holds.
+    pub fn file(path: &Path) -> Self {
+        let before = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        Self { path: path.to_owned(), first: 0, before, number: None }
     }
 
     pub fn is_sharded(&self) -> bool {
@@ -46,7 +51,7 @@ impl Target {
 
     pub fn name(&self, shard: usize) -> String {
         match &self.number {
-            Some((width, after)) => format!("{}{shard:0width$}{after}", self.before),
+            Some((width, after)) => format!("{}{:0width$}{after}", self.before, self.first + shard),
             None => self.before.clone(),
         }
     }
@@ -58,7 +63,12 @@ impl Target {
     /// The number of the shard that has this name.
     pub(super) fn number_of(&self, name: &str) -> Option<usize> {
         let shard = match &self.number {
-            Some((_, after)) => name.strip_prefix(&self.before)?.strip_suffix(after)?.parse().ok()?,
+            Some((_, after)) => name
+                .strip_prefix(&self.before)?
+                .strip_suffix(after)?
+                .parse::<usize>()
+                .ok()?
+                .checked_sub(self.first)?,
             None => 0,
         };
         (self.name(shard) == name).then_some(shard)

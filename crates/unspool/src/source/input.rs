@@ -47,12 +47,12 @@ impl Input {
     }
 
     pub fn of_seekable(file: Seekable) -> Self {
-        Self::new(Reader::File(file))
+        Self::new(Reader::File(file.anew()))
     }
 
     /// From an offset on, with no [`head`](Self::head).
     pub fn starting_at(file: Seekable, offset: u64) -> Self {
-        Self { reader: Reader::File(file), read: offset, ahead: Vec::new(), end: None }
+        Self { reader: Reader::File(file.anew()), read: offset, ahead: Vec::new(), end: None }
     }
 
     /// Inflates a whole file, and notes in `trail` where that can be taken up again.
@@ -203,7 +203,7 @@ impl Input {
                 Reader::Stream(stream) => stream.read(out),
                 Reader::File(file) => {
                     let left = file.size.saturating_sub(self.read).min(out.len() as u64) as usize;
-                    return if left == 0 { Ok(0) } else { file.read_some(&mut out[..left], self.read) };
+                    return if left == 0 { Ok(0) } else { file.read_on(&mut out[..left], self.read) };
                 }
             };
             if !matches!(&outcome, Err(error) if error.kind() == io::ErrorKind::Interrupted) {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use glob::{MatchOptions, Pattern};
 
-use super::{Input, braces};
+use super::{Client, Input, braces, is_url, remote};
 use crate::error::{Error, ErrorKind, Result};
 
 /// Extensions of files that accompany data. Content that is recognised as data overrules them.
@@ -36,11 +36,12 @@ pub(crate) fn list(
     patterns: &[PathBuf],
     is_data: fn(Input) -> bool,
     catalogue: Catalogue<'_>,
+    client: &Client,
 ) -> Result<Listing> {
     if patterns.is_empty() {
         return Err(Error::new(ErrorKind::NotFound, "the list of files is empty"));
     }
-    let mut lister = Lister { listing: Listing::default(), is_data, catalogue };
+    let mut lister = Lister { listing: Listing::default(), is_data, catalogue, client };
     for pattern in patterns {
         lister
             .add(pattern)
@@ -49,10 +50,11 @@ pub(crate) fn list(
     Ok(lister.listing)
 }
 
-struct Lister<'a> {
-    catalogue: Catalogue<'a>,
-    listing: Listing,
-    is_data: fn(Input) -> bool,
+pub(super) struct Lister<'a> {
+    pub catalogue: Catalogue<'a>,
+    pub listing: Listing,
+    pub is_data: fn(Input) -> bool,
+    pub client: &'a Client,
 }
 
 impl Lister<'_> {
@@ -61,9 +63,8 @@ impl Lister<'_> {
         let Some(text) = pattern.to_str().filter(|_| !pattern.exists()) else {
             return self.add_name(pattern);
         };
-        if text.contains("://") {
-            return Err(Error::format("URLs are not supported")
-                .remedy("Download the data, or pipe it in and read \"-\""));
+        if is_url(pattern) {
+            return remote::add_to_listing(self, text);
         }
         if text.contains("::") {
             return text.split("::").try_for_each(|part| self.add(Path::new(part)));
@@ -105,14 +106,14 @@ impl Lister<'_> {
             let before = found.catalogued.len();
             self.gather(root, &mut Vec::new(), &mut found)?;
             if let [first, second, ..] = &found.catalogued[before..] {
-                let cause = format!(
-                    "there are several datasets here, such as {} and {}",
-                    first.display(),
-                    second.display()
-                );
-                return Err(Error::argument(cause).remedy("Open one of them").in_file(name));
+                return Err(several_datasets(first, second).in_file(name));
             }
         }
+        self.admit(name, found)
+    }
+
+    /// Takes in what a folder or a glob held.
+    pub fn admit(&mut self, name: &Path, mut found: Listing) -> Result<()> {
         for paths in [&mut found.files, &mut found.passed_over] {
             paths.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
             paths.dedup();
@@ -158,26 +159,49 @@ impl Lister<'_> {
     }
 
     fn is_sidecar(&self, path: &Path, name: &str) -> bool {
-        // TF-Agents and TFX keep these in the framing of data.
-        if name.ends_with(".spec") || name.ends_with("_stats.pb") {
-            return true;
+        match suspicion(name) {
+            Suspicion::None => false,
+            // One that cannot be opened stays in, to be reported.
+            Suspicion::Some => {
+                File::open(path).is_ok_and(|file| !Input::of_file(Arc::new(file)).is_ok_and(self.is_data))
+            }
+            Suspicion::Certain => true,
         }
-        let unpacked = name.strip_suffix(".gz").unwrap_or(name);
-        let extension = unpacked.rsplit_once('.').map_or(String::new(), |(_, end)| end.to_lowercase());
-        let suspect = SIDECARS.contains(&extension.as_str())
-            || NOTES.iter().any(|note| name.starts_with(note))
-            || (name.starts_with('_') && matches!(extension.as_str(), "" | "pb"));
-        // One that cannot be opened stays in, to be reported.
-        suspect && File::open(path).is_ok_and(|file| !Input::of_file(Arc::new(file)).is_ok_and(self.is_data))
     }
 }
 
+/// Whether a name is that of a sidecar.
+pub(super) enum Suspicion {
+    None,
+    Some,
+    Certain,
+}
+
+pub(super) fn suspicion(name: &str) -> Suspicion {
+    // TF-Agents and TFX keep these in the framing of data.
+    if name.ends_with(".spec") || name.ends_with("_stats.pb") {
+        return Suspicion::Certain;
+    }
+    let unpacked = name.strip_suffix(".gz").unwrap_or(name);
+    let extension = unpacked.rsplit_once('.').map_or(String::new(), |(_, end)| end.to_lowercase());
+    let suspect = SIDECARS.contains(&extension.as_str())
+        || NOTES.iter().any(|note| name.starts_with(note))
+        || (name.starts_with('_') && matches!(extension.as_str(), "" | "pb"));
+    if suspect { Suspicion::Some } else { Suspicion::None }
+}
+
+pub(super) fn several_datasets(first: &Path, second: &Path) -> Error {
+    let cause =
+        format!("there are several datasets here, such as {} and {}", first.display(), second.display());
+    Error::argument(cause).remedy("Open one of them")
+}
+
 /// Spark's `_temporary`, but not its partition `_year=2024`.
-fn is_scratch(folder: &str) -> bool {
+pub(super) fn is_scratch(folder: &str) -> bool {
     folder.starts_with('_') && !folder.contains('=')
 }
 
-fn is_glob(text: &str) -> bool {
+pub(super) fn is_glob(text: &str) -> bool {
     text.contains(['*', '?', '['])
 }
 

@@ -1,4 +1,4 @@
-//! Where bytes come from: patterns, files, pipes and decompression.
+//! Where bytes come from: patterns, files, pipes, URLs and decompression.
 
 mod braces;
 mod compression;
@@ -6,6 +6,7 @@ mod inflate;
 mod input;
 mod listing;
 mod pipe;
+mod remote;
 mod seekable;
 pub(crate) mod tar;
 
@@ -19,15 +20,19 @@ pub(crate) use inflate::{Checkpoint, Trail};
 pub(crate) use input::{HEAD, Input};
 pub(crate) use listing::{Listing, list};
 pub(crate) use pipe::Reading;
+pub use remote::Storage;
+pub(crate) use remote::{Client, Folder, Task, View, is_url, run};
 pub(crate) use seekable::Seekable;
 
 use crate::error::{Error, Result};
+use crate::text::public_name;
 use pipe::Pipe;
+use remote::Object;
 
 /// One file of a dataset, not yet opened.
 #[derive(Clone)]
 pub(crate) struct Source {
-    /// The name as the user gave it.
+    /// The name as the user gave it, but for the secrets of a URL.
     pub path: PathBuf,
     /// Stored bytes. Unknown for a pipe that has not ended.
     pub size: Option<u64>,
@@ -39,11 +44,16 @@ enum Origin {
     /// Absolute, so that a later change of directory does not matter.
     File(PathBuf),
     Pipe(Arc<Pipe>),
+    Remote(Arc<Object>),
 }
 
 impl Source {
     /// A relative path starts from `base`. With `spool`, a long pipe goes to a temporary file so that it can be read again.
-    pub fn new(path: PathBuf, base: &Path, spool: bool) -> Result<Self> {
+    pub fn new(path: PathBuf, base: &Path, spool: bool, client: &Client) -> Result<Self> {
+        if is_url(&path) {
+            let object = client.object(&path).map_err(|error| error.in_file(&path))?;
+            return Ok(Self { path: public_name(&path), size: object.size, origin: Origin::Remote(object) });
+        }
         let (origin, size) = locate(&path, base, spool).map_err(|error| error.in_file(&path))?;
         Ok(Self { path, size, origin })
     }
@@ -52,13 +62,37 @@ impl Source {
         matches!(self.origin, Origin::Pipe(_))
     }
 
+    /// Whether a read costs a round trip.
+    pub fn is_remote(&self) -> bool {
+        matches!(self.origin, Origin::Remote(_))
+    }
+
+    /// Makes the first request for each of many remote files, several at a time. Reading reports any fault.
+    pub fn prepare<'a>(sources: impl Iterator<Item = &'a Self>) {
+        let object =
+            |source: &Self| if let Origin::Remote(it) = &source.origin { Some(it.clone()) } else { None };
+        Object::prepare(sources.filter_map(object).collect());
+    }
+
+    /// The name that opens it again, with any secrets.
+    pub fn full_name(&self) -> &Path {
+        if let Origin::Remote(object) = &self.origin { &object.url } else { &self.path }
+    }
+
     /// What tells it from other files, wherever the program runs.
     pub fn address(&self) -> Option<&Path> {
-        if let Origin::File(path) = &self.origin { Some(path) } else { None }
+        match &self.origin {
+            Origin::File(path) => Some(path),
+            Origin::Remote(object) => Some(&object.address),
+            Origin::Pipe(_) => None,
+        }
     }
 
     /// The stored bytes, and a word that changes when they do.
     pub fn open_seekable(&self) -> Result<(Seekable, String)> {
+        if let Origin::Remote(object) = &self.origin {
+            return object.open_seekable();
+        }
         let Origin::File(path) = &self.origin else {
             return Err(Error::argument("a pipe cannot be read out of order").remedy("Save it as a file"));
         };
@@ -73,6 +107,7 @@ impl Source {
         match &self.origin {
             Origin::File(path) => Input::of_file(Arc::new(File::open(path)?)),
             Origin::Pipe(pipe) => pipe.open(reading),
+            Origin::Remote(object) => object.open(reading),
         }
     }
 }

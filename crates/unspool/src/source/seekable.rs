@@ -6,6 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use super::View;
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 
@@ -17,6 +18,15 @@ pub(crate) trait Store: Send + Sync {
     fn will_need(&self, _offset: u64, _len: u64) {}
 
     fn modified(&self) -> Option<SystemTime> {
+        None
+    }
+
+    /// [`read_some`](Self::read_some) for the one reader of a store, who will go on in order to `end`.
+    fn read_on(&self, out: &mut [u8], offset: u64, _end: u64) -> Result<usize> {
+        self.read_some(out, offset)
+    }
+
+    fn remote(&self) -> Option<&View> {
         None
     }
 }
@@ -65,22 +75,37 @@ impl Seekable {
         Self { store: self.store.clone(), size: self.size.min(end) }
     }
 
+    /// Is there if a read costs a round trip.
+    pub fn remote(&self) -> Option<&View> {
+        self.store.remote()
+    }
+
+    /// The same for a reader of its own, who may [`read_on`](Self::read_on).
+    pub fn anew(self) -> Self {
+        self.remote().map(|view| view.anew().up_to(self.size)).unwrap_or(self)
+    }
+
     /// Reads bytes that lay within the file when it was opened.
     pub fn read_at(&self, out: &mut [u8], offset: u64) -> Result<()> {
         let mut filled = 0;
         while filled < out.len() {
-            filled += self.read_some(&mut out[filled..], offset + filled as u64)?;
+            filled += some(self.store.read_some(&mut out[filled..], offset + filled as u64)?)?;
         }
         Ok(())
     }
 
-    /// Reads at least one such byte.
-    pub(super) fn read_some(&self, out: &mut [u8], offset: u64) -> Result<usize> {
-        match self.store.read_some(out, offset)? {
-            0 => Err(Error::corrupt("the file shrank while it was being read")
-                .remedy("Wait until it is written, and read it again")),
-            count => Ok(count),
+    /// Reads at least one such byte, for a reader who will go on in order.
+    pub fn read_on(&self, out: &mut [u8], offset: u64) -> Result<usize> {
+        some(self.store.read_on(out, offset, self.size)?)
+    }
+
+    /// [`read_at`](Self::read_at) for such a reader.
+    pub fn read_all_on(&self, out: &mut [u8], offset: u64) -> Result<()> {
+        let mut filled = 0;
+        while filled < out.len() {
+            filled += self.read_on(&mut out[filled..], offset + filled as u64)?;
         }
+        Ok(())
     }
 
     /// When it was last written, if that is known.
@@ -92,4 +117,12 @@ impl Seekable {
     pub fn will_need(&self, offset: u64, len: u64) {
         self.store.will_need(offset, len);
     }
+}
+
+fn some(count: usize) -> Result<usize> {
+    if count > 0 {
+        return Ok(count);
+    }
+    Err(Error::corrupt("the file shrank while it was being read")
+        .remedy("Wait until it is written, and read it again"))
 }

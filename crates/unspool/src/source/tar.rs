@@ -10,6 +10,7 @@ use crate::error::{Error, Result};
 const BLOCK: usize = 512;
 /// For a long name or pax records.
 const MOST_EXTENSION: u64 = 16 << 20;
+const REMOTE_READ_AHEAD: u64 = 16 << 10;
 /// What `tar` and Python write for an archive with no members.
 const EMPTY_SIZES: [u64; 2] = [1024, 10_240];
 
@@ -316,6 +317,15 @@ impl Walker {
 
     fn fill_from(&mut self, file: &Seekable, out: &mut [u8]) -> Result<usize> {
         let left = file.size - self.offset;
+        if let Some(view) = file.remote() {
+            let range = self.offset..self.offset + left.min(out.len() as u64);
+            // The headers of small members, or the end marks, come with one request.
+            if !view.has(range.clone()) {
+                view.hold(range.start..range.end + REMOTE_READ_AHEAD);
+            }
+            let count = (range.end - range.start) as usize;
+            return file.read_at(&mut out[..count], range.start).map(|()| count);
+        }
         let (count, (start, bytes)) = (left.min(out.len() as u64), &mut self.ahead);
         if self.offset + count > *start + bytes.len() as u64 {
             *start = self.offset;

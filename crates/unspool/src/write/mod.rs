@@ -4,6 +4,7 @@ mod pipeline;
 mod prepare;
 mod rows;
 mod shards;
+mod staging;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -20,6 +21,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::format::writing::Records;
 use crate::schema::{Fields, Typed};
 use crate::sink::Target;
+use crate::source::{Client, Storage};
 use pipeline::Pipeline;
 use shards::Destination;
 
@@ -48,6 +50,8 @@ pub struct WriteOptions {
     pub overwrite: bool,
     /// Threads that encode: one for each core by default.
     pub threads: Option<usize>,
+    /// How a URL is reached.
+    pub storage: Storage,
 }
 
 /// What was written.
@@ -123,6 +127,10 @@ impl WriteOptions {
             }
         }
         pipeline.finish(watch)
+    }
+
+    fn client(&self) -> Result<Client> {
+        Client::new(&self.storage.clone().with("cache_size", "0"), None)
     }
 
     /// Starts on records that come one at a time.

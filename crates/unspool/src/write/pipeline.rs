@@ -54,8 +54,7 @@ impl Pipeline {
         Ok(Self {
             taken: 0,
             piece_size: (destination.shard_size / PIECES_IN_A_SHARD).min(format.piece_size as u64) as usize,
-            shards: Shards::new(destination, options.overwrite, sources)
-                .map_err(|error| error.or_in_file(&path))?,
+            shards: Shards::new(destination, options, sources).map_err(|error| error.or_in_file(&path))?,
             preparation: Arc::new(Preparation {
                 fields: options.fields.clone(),
                 text: options.text.clone(),

@@ -97,9 +97,11 @@ pub(super) struct Shards {
 }
 
 impl Shards {
-    pub fn new(destination: Destination, overwrite: bool, sources: Vec<PathBuf>) -> Result<Self> {
-        let (writing, store) =
-            ((destination.format.start)(), sink::open(&destination.target, overwrite, sources)?);
+    pub fn new(destination: Destination, options: &WriteOptions, sources: Vec<PathBuf>) -> Result<Self> {
+        let (writing, store) = (
+            (destination.format.start)(),
+            sink::open(&destination.target, options.overwrite, sources, options.client()?)?,
+        );
         Ok(Self { destination, writing, store, stream: None, size: None, records: 0 })
     }
 

@@ -72,7 +72,7 @@ impl<W: Work> Scan<W> {
             process: std::process::id(),
             _recycling: Recycling::start(),
         };
-        for _ in 0..pacing.threads {
+        for _ in 0..pacing.threads + pacing.waiting_threads {
             let shared = scan.shared.clone();
             match thread::Builder::new().name("unspool".into()).spawn(move || shared.serve()) {
                 Ok(thread) => scan.threads.push(thread),

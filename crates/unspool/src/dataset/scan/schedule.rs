@@ -24,6 +24,8 @@ const SWEPT_ROW_SIZE: usize = 512;
 #[derive(Clone, Copy)]
 pub(crate) struct Pacing {
     pub threads: usize,
+    /// Further ones, which open later files while others wait for the network.
+    pub waiting_threads: usize,
     /// Bytes in flight.
     pub memory: usize,
     pub batch_size: Option<usize>,

@@ -69,7 +69,7 @@ impl Chunks {
         // A sequence is not one range, so these only add up sizes.
         let mut bounds = vec![base];
         let loaded =
-            self.limits.check_record(size).and_then(|()| data.read_at(bytes.append(size as usize), base));
+            self.limits.check_record(size).and_then(|()| data.read_all_on(bytes.append(size as usize), base));
         let outcome =
             loaded.map_err(|fault| self.file.locate(fault, first.first_record, base)).and_then(|()| {
                 chunks.iter().try_for_each(|_| {

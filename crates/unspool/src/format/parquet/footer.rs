@@ -28,6 +28,7 @@ use crate::source::Seekable;
 /// Bytes and rows of one column that are decoded at a time.
 const DECODED_SIZE: u64 = 1 << 20;
 const MOST_DECODED_ROWS: u64 = 4096;
+const USUAL_FOOTER: u64 = 32 << 10;
 
 pub(super) struct Footer {
     file: Pages,
@@ -50,6 +51,9 @@ pub(super) struct Root {
 impl Footer {
     pub fn read(file: Seekable, limits: &Limits) -> Result<Self> {
         let mut end = [0; 4];
+        if let Some(view) = file.remote() {
+            view.hold(file.size.saturating_sub(USUAL_FOOTER)..file.size);
+        }
         file.read_at(&mut end[..file.size.min(4) as usize], file.size.saturating_sub(4))?;
         match &end[..] {
             MAGIC if file.size >= 12 => {}
@@ -60,7 +64,7 @@ impl Footer {
                 ));
             }
         }
-        let file = Pages { file, fault: Arc::default() };
+        let file = Pages { file, streams: Arc::default(), fault: Arc::default() };
         let metadata = file.guarded("the footer", || ArrowReaderMetadata::load(&file, Default::default()))?;
         let (schema, stored) = (metadata.parquet_schema(), metadata.metadata());
         limits.check_fields(schema.num_columns())?;
@@ -108,13 +112,42 @@ impl Footer {
         &self.groups()[group].columns()[self.roots[root].leaves.clone()]
     }
 
+    /// Starts fetching one of `among` columns that are read together, if the file is remote.
+    pub fn pages(&self, group: usize, root: usize, among: usize) -> Pages {
+        let chunks = self.chunks(group, root);
+        let stream = |chunk: &ColumnChunkMetaData| {
+            let start =
+                u64::try_from(chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset())).ok()?;
+            let end = start.checked_add(chunk.compressed_size().try_into().ok()?)?;
+            let file = self.file.file.remote()?.one_of(among * chunks.len()).up_to(end);
+            file.remote()?.read_ahead(start, end);
+            Some((start, file))
+        };
+        Pages {
+            streams: chunks.iter().filter_map(stream).collect(),
+            fault: Arc::default(),
+            ..self.file.clone()
+        }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.file.file.remote().is_some()
+    }
+
     /// Reads some rows of a row group. No other column is touched.
-    pub fn read_group(&self, group: usize, root: usize, rows: Range<usize>) -> Result<Decoder> {
+    pub fn read_group(
+        &self,
+        group: usize,
+        root: usize,
+        rows: Range<usize>,
+        pages: Option<Pages>,
+    ) -> Result<Decoder> {
+        let file = pages.unwrap_or_else(|| self.pages(group, root, 1));
         let all = self.groups()[group].num_rows() as u64;
         let batch = DECODED_SIZE.saturating_mul(all) / decoded_size(self.chunks(group, root)).max(1);
         let build = || {
             let mut builder =
-                ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), self.metadata.clone());
+                ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), self.metadata.clone());
             if rows.len() as u64 != all {
                 builder = builder.with_offset(rows.start).with_limit(rows.len());
             }
@@ -128,7 +161,7 @@ impl Footer {
                 .build()
         };
         let (what, arrow) = (format!("row group {group}"), self.roots[root].arrow.clone());
-        Ok(Decoder { reader: self.file.guarded(&what, build)?, file: self.file.clone(), what, arrow, rows })
+        Ok(Decoder { reader: file.guarded(&what, build)?, file, what, arrow, rows })
     }
 }
 
@@ -175,16 +208,24 @@ impl Decoder {
 
 /// The file as the library reads it. That turns errors into text, so ours are kept aside.
 #[derive(Clone)]
-struct Pages {
+pub(super) struct Pages {
     file: Seekable,
+    /// Of a remote file: the column chunks that are being fetched, each from its start on.
+    streams: Arc<[(u64, Seekable)]>,
     fault: Arc<OnceLock<Error>>,
 }
 
 impl Pages {
+    fn stream(&self, offset: u64) -> Option<&Seekable> {
+        self.streams.iter().find(|(start, file)| (*start..file.size).contains(&offset)).map(|(_, file)| file)
+    }
+
     fn read_at(&self, out: &mut [u8], offset: u64) -> io::Result<()> {
-        self.file
-            .read_at(out, offset)
-            .map_err(|fault| io::Error::other(self.fault.get_or_init(|| fault).clone()))
+        match self.stream(offset) {
+            Some(stream) => stream.read_all_on(out, offset),
+            None => self.file.read_at(out, offset),
+        }
+        .map_err(|fault| io::Error::other(self.fault.get_or_init(|| fault).clone()))
     }
 
     fn guarded<T, E: ToString>(&self, what: &str, read: impl FnOnce() -> Result<T, E>) -> Result<T> {
@@ -228,11 +269,12 @@ impl ChunkReader for Pages {
     }
 }
 
-struct Onward(Pages, u64);
+pub(super) struct Onward(Pages, u64);
 
 impl Read for Onward {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let count = self.0.file.size.saturating_sub(self.1).min(out.len() as u64);
+        let count =
+            self.0.stream(self.1).unwrap_or(&self.0.file).size.saturating_sub(self.1).min(out.len() as u64);
         self.0.read_at(&mut out[..count as usize], self.1)?;
         self.1 += count;
         Ok(count as usize)

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::footer::{Decoded, Decoder, Footer, decoded_size};
+use super::footer::{Decoded, Decoder, Footer, Pages, decoded_size};
 use crate::buffer::Buffer;
 use crate::error::{Error, Partial, Result};
 use crate::format::block::Bytes;
@@ -32,6 +32,8 @@ pub(crate) struct RowGroup {
 
 #[derive(Default)]
 struct Cursor {
+    /// Being fetched for the decoder, until there is one.
+    pages: Option<Pages>,
     decoder: Option<Result<Decoder>>,
     /// Each with the number of its rows that nobody has taken.
     kept: VecDeque<(Arc<Decoded>, usize)>,
@@ -49,6 +51,17 @@ impl RowGroup {
         let Layout::Rows(group) = &run.block.layout else { unreachable!("a dataset has one format") };
         let first = (run.block.first_record - group.first_record) as usize;
         (group, first + run.rows.start..first + run.rows.end)
+    }
+
+    /// Starts fetching these roots together.
+    pub(super) fn will_take(&self, roots: &[usize]) {
+        for &root in roots {
+            if let Ok(mut cursor) = self.cursors[root].try_lock()
+                && cursor.decoder.is_none()
+            {
+                cursor.pages.get_or_insert_with(|| self.footer.pages(self.index, root, roots.len()));
+            }
+        }
     }
 
     /// The rows of one root, or those before a fault.
@@ -71,9 +84,9 @@ impl RowGroup {
     /// What has the first of `rows`.
     fn find(&self, cursor: &mut Cursor, root: usize, rows: Range<usize>) -> Result<Arc<Decoded>> {
         while cursor.end <= rows.start {
-            let decoder = cursor
-                .decoder
-                .get_or_insert_with(|| self.footer.read_group(self.index, root, cursor.end..self.len));
+            let decoder = cursor.decoder.get_or_insert_with(|| {
+                self.footer.read_group(self.index, root, cursor.end..self.len, cursor.pages.take())
+            });
             let next = decoder.as_mut().map_err(|fault| fault.clone())?.next();
             let decoded = next.inspect_err(|fault| *decoder = Err(fault.clone()))?;
             let len = decoded.rows.len();
@@ -86,7 +99,7 @@ impl RowGroup {
         }
         if !cursor.again.iter().any(|it| it.rows.contains(&rows.start)) {
             let end = cursor.end.min(rows.start + 16 * rows.len());
-            let mut decoder = self.footer.read_group(self.index, root, rows.start..end)?;
+            let mut decoder = self.footer.read_group(self.index, root, rows.start..end, None)?;
             let next = || (!decoder.rows.is_empty()).then(|| decoder.next().map(Arc::new));
             cursor.again = std::iter::from_fn(next).collect::<Result<_>>()?;
         }

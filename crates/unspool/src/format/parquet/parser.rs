@@ -46,6 +46,11 @@ impl ColumnParser {
                 Some(Error::schema("the schema has no such field").in_field(&unknown.name).beyond_sample()),
             );
         }
+        if footer.is_remote() && len > 0 {
+            let roots: Vec<usize> =
+                self.wanted.iter().filter_map(|name| Some(footer.places.get(name)?.0)).collect();
+            runs.iter().for_each(|run| RowGroup::of(run).0.will_take(&roots));
+        }
         let (mut roots, mut columns) = (BTreeMap::new(), Vec::new());
         for (want, layout) in self.request.wants.iter().zip(&self.layouts) {
             let read = match footer.places.get(&want.name).filter(|_| len > 0) {

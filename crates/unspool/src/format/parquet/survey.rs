@@ -76,7 +76,8 @@ fn is_plain(group: &RowGroup, root: usize, limits: &Limits) -> bool {
         return true;
     };
     let rows = 0..FIRST_ROWS.min(first.num_rows() as usize);
-    let Ok(decoded) = footer.read_group(index, root, rows).and_then(|mut decoder| decoder.next()) else {
+    let Ok(decoded) = footer.read_group(index, root, rows, None).and_then(|mut decoder| decoder.next())
+    else {
         return false;
     };
     let mut all = decoded.columns.iter().flat_map(|column| strings(column, 0..column.len())).peekable();

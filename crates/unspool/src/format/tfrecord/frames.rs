@@ -149,7 +149,7 @@ impl Frames {
     }
 
     fn can_hop(&self) -> bool {
-        self.input.seekable().is_some_and(|file| file.size >= HOP_FILE_SIZE)
+        self.input.seekable().is_some_and(|file| file.size >= HOP_FILE_SIZE && file.remote().is_none())
     }
 
     /// Reads headers only. Says whether the file has ended.

@@ -1,5 +1,6 @@
 //! WebDataset: tar archives in which the members with one key are a sample.
 
+mod fetching;
 mod members;
 mod naming;
 mod parser;

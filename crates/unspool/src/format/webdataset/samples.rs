@@ -3,9 +3,11 @@
 //! Of a plain file all headers are read first, since any later member may belong to the first
 //! sample, and the data is left for whoever wants it. A stream is taken as it comes.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::ops::Range;
 use std::sync::Arc;
 
+use super::fetching::{Fetching, Wanted};
 use super::members::{Member, split};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
@@ -53,6 +55,8 @@ pub(super) struct Samples {
     blamed_next: Option<Error>,
     /// Where the last good sample ends, and how the file does.
     end: Option<(u64, Result<()>)>,
+    wanted: Wanted,
+    fetching: Option<Fetching>,
 }
 
 impl Samples {
@@ -69,6 +73,8 @@ impl Samples {
             pending: None,
             blamed_next: None,
             end: None,
+            wanted: None,
+            fetching: None,
         }
     }
 
@@ -86,32 +92,40 @@ impl Samples {
                 (None, Some(bytes)) => bytes.len() as u64..bytes.len() as u64 + entry.size,
                 (Some(target), None)
                     if self.file.compression.is_none()
-                        && let Some(member) = self.earlier(target) =>
+                        && let Some(data) = self.earlier(target) =>
                 {
-                    member.data.clone()
+                    data
                 }
                 _ => continue,
             };
             let next = self.delivered + self.found.len();
             let number = self.numbers.get(key).copied().unwrap_or(next);
             if number == next {
-                if loaded.is_some()
-                    && self.found.front().is_some_and(|first| entry.start - first.start >= BLOCK_SIZE as u64)
+                let most = match &mut self.fetching {
+                    Some(fetching) => fetching.may_hand_on(&self.found).then_some(LEFT_BLOCK_SIZE),
+                    None => loaded.is_some().then_some(BLOCK_SIZE as u64),
+                };
+                if self.found.front().zip(most).is_some_and(|(first, most)| entry.start - first.start >= most)
                 {
                     self.pending = Some(entry);
                     return Ok(false);
                 }
                 self.start_sample(key, entry.start);
-            } else if loaded.is_some() && number + 1 != next {
+            } else if number < self.delivered || (loaded.is_some() && number + 1 != next) {
                 let cause = format!(
                     "the members of the sample {:?} lie apart, and this stream cannot go back to join them",
                     String::from_utf8_lossy(key)
                 );
                 return Err(Error::format(cause).remedy(
-                    "Make the archive with `tar --sort=name`, or read it from an uncompressed file",
+                    "Make the archive with `tar --sort=name`, or read it from an uncompressed local file",
                 ));
             }
             let field = self.field(extension)?;
+            if let Some(fetching) = &mut self.fetching {
+                let (member, behind) =
+                    (Member { field: field.clone(), data: data.clone() }, next.saturating_sub(number + 1));
+                fetching.note(&entry.name, &member, entry.data, behind, self.found[0].start);
+            }
             let sample = &mut self.found[number - self.delivered];
             sample.fault = sample.fault.take().or(self.blamed_next.take());
             if sample.member(&field).is_some() {
@@ -167,9 +181,12 @@ impl Samples {
         self.found[self.numbers[&key] - self.delivered].fault.get_or_insert(gap.fault);
     }
 
-    fn earlier(&self, name: &[u8]) -> Option<&Member> {
+    fn earlier(&self, name: &[u8]) -> Option<Range<u64>> {
+        if let Some(fetching) = &self.fetching {
+            return fetching.earlier.get(name).cloned();
+        }
         let (key, extension) = split(name)?;
-        self.found[*self.numbers.get(key)?].member(self.fields.get(extension)?)
+        Some(self.found[*self.numbers.get(key)?].member(self.fields.get(extension)?)?.data.clone())
     }
 
     fn field(&mut self, extension: &[u8]) -> Result<Arc<str>> {
@@ -200,14 +217,21 @@ impl Samples {
 
     /// How many of the found samples make the next block, and their bytes.
     fn block_of(&mut self, file: Seekable) -> Result<(usize, Bytes)> {
-        if file.size < LEFT_FROM {
+        if file.size < LEFT_FROM && self.fetching.is_none() {
             let mut bytes = Buffer::default();
             file.read_at(bytes.append(file.size as usize), 0)
                 .map_err(|fault| fault.in_file(&self.file.path))?;
             return Ok((self.found.len(), Bytes::Loaded(bytes)));
         }
         let first = self.found.front().map_or(0, |sample| sample.start);
-        Ok((self.found.partition_point(|sample| sample.start - first < LEFT_BLOCK_SIZE), Bytes::InFile(file)))
+        let count = self.found.partition_point(|sample| sample.start - first < LEFT_BLOCK_SIZE);
+        let end =
+            self.found.get(count).map(|next| next.start).or(self.pending.as_ref().map(|next| next.start));
+        let own = self
+            .fetching
+            .as_ref()
+            .map(|it| it.hand_over(self.found.range(..count), end.unwrap_or(file.size)));
+        Ok((count, Bytes::InFile(own.unwrap_or(file))))
     }
 }
 
@@ -215,8 +239,11 @@ impl Framer for Samples {
     fn next(&mut self, _: Reader) -> Framed {
         let (count, bytes) = match self.walker.input.seekable().cloned() {
             Some(file) => {
-                if self.end.is_none() {
+                self.fetching = self.fetching.take().or_else(|| Fetching::of(&file, self.wanted.clone()));
+                if self.end.is_none() && self.found.is_empty() {
                     self.advance(None);
+                }
+                if self.end.is_some() {
                     self.numbers = HashMap::new();
                 }
                 match self.block_of(file) {
@@ -255,9 +282,13 @@ impl Framer for Samples {
         self.file.compression.is_some()
     }
 
+    fn expect(&mut self, fields: &Arc<HashSet<String>>) {
+        self.wanted = Some(Arc::new(fields.iter().map(|name| name.to_lowercase()).collect()));
+    }
+
     /// Their headers cost little, however large they are.
     fn least_surveyed(&self) -> u64 {
-        if self.walker.input.seekable().is_some() { 64 } else { 1 }
+        self.walker.input.seekable().map_or(1, |file| if file.remote().is_some() { 8 } else { 64 })
     }
 }
 

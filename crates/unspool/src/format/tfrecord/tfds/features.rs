@@ -7,11 +7,12 @@ use serde_json::Value;
 use super::{integer, read_json, read_text};
 use crate::error::Result;
 use crate::schema::{Channels, DType, Declaration, Described, Dim, Encoding, Image, RAGGED_VALUES, Raw};
+use crate::source::Client;
 
 /// What the folder says of its fields. One of a class that is not known here is left to inference.
-pub(crate) fn describe(folder: &Path) -> Result<Described> {
-    let mut walk = Walk { folder, described: Described::new() };
-    if let Some(root) = read_json(&folder.join("features.json"))? {
+pub(crate) fn describe(folder: &Path, client: &Client) -> Result<Described> {
+    let mut walk = Walk { folder, client, described: Described::new() };
+    if let Some(root) = read_json(&folder.join("features.json"), client)? {
         walk.node(&root, &[], 0)?;
     }
     Ok(walk.described)
@@ -19,6 +20,7 @@ pub(crate) fn describe(folder: &Path) -> Result<Described> {
 
 struct Walk<'a> {
     folder: &'a Path,
+    client: &'a Client,
     described: Described,
 }
 
@@ -77,7 +79,8 @@ impl Walk<'_> {
     }
 
     fn class_names(&self, names: &[&str]) -> Result<Option<Vec<String>>> {
-        let text = read_text(&self.folder.join(names.join("-").replace('/', ".") + ".labels.txt"))?;
+        let text =
+            read_text(&self.folder.join(names.join("-").replace('/', ".") + ".labels.txt"), self.client)?;
         Ok(text.map(|text| {
             text.lines().map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect()
         }))

@@ -4,30 +4,30 @@ mod features;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 pub(crate) use features::describe;
 use serde_json::Value;
 
 use crate::error::{Error, Result};
+use crate::source::Client;
 use crate::text::quoted;
 
 const DEFAULT_TEMPLATE: &str = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}";
 
-fn read_text(path: &Path) -> Result<Option<String>> {
-    match fs::read_to_string(path) {
-        Ok(text) => Ok(Some(text.trim_start_matches('\u{feff}').to_owned())),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(Error::from(error).in_file(path)),
-    }
+fn read_text(path: &Path, client: &Client) -> Result<Option<String>> {
+    let text = |bytes| match String::from_utf8(bytes) {
+        Ok(text) => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+        Err(_) => Err(Error::damaged("this is not UTF-8").in_file(path)),
+    };
+    client.read_if_there(path)?.map(text).transpose()
 }
 
-fn read_json(path: &Path) -> Result<Option<Value>> {
+fn read_json(path: &Path, client: &Client) -> Result<Option<Value>> {
     let parse = |text: String| {
         serde_json::from_str(&text)
             .map_err(|error| Error::damaged(format!("this is not JSON: {error}")).in_file(path))
     };
-    read_text(path)?.map(parse).transpose()
+    read_text(path, client)?.map(parse).transpose()
 }
 
 /// Protobuf's JSON has 64-bit integers as strings.
@@ -36,9 +36,9 @@ fn integer(value: &Value) -> Option<i64> {
 }
 
 /// The shards of one split, if this is a TFDS folder.
-pub(crate) fn shards(folder: &Path, split: Option<&str>) -> Result<Option<Vec<PathBuf>>> {
+pub(crate) fn shards(folder: &Path, split: Option<&str>, client: &Client) -> Result<Option<Vec<PathBuf>>> {
     let path = folder.join("dataset_info.json");
-    let Some(info) = read_json(&path)? else { return Ok(None) };
+    let Some(info) = read_json(&path, client)? else { return Ok(None) };
     // Hugging Face has a file of the same name, whose splits are an object.
     let (Some(name), Some(splits)) = (info["name"].as_str(), info["splits"].as_array()) else {
         return Ok(None);
@@ -89,12 +89,12 @@ pub(crate) fn shards(folder: &Path, split: Option<&str>) -> Result<Option<Vec<Pa
 }
 
 /// Each split's shards, with the records in each as far as the metadata lists them.
-fn splits(folder: &Path) -> Result<Vec<(Vec<PathBuf>, Vec<u64>)>> {
-    let info = read_json(&folder.join("dataset_info.json"))?.unwrap_or_default();
+fn splits(folder: &Path, client: &Client) -> Result<Vec<(Vec<PathBuf>, Vec<u64>)>> {
+    let info = read_json(&folder.join("dataset_info.json"), client)?.unwrap_or_default();
     let split = |split: &Value| {
         let lengths = split["shardLengths"].as_array().into_iter().flatten().map_while(integer);
         Ok((
-            shards(folder, split["name"].as_str())?.unwrap_or_default(),
+            shards(folder, split["name"].as_str(), client)?.unwrap_or_default(),
             lengths.map(|it| it as u64).collect(),
         ))
     };
@@ -102,12 +102,15 @@ fn splits(folder: &Path) -> Result<Vec<(Vec<PathBuf>, Vec<u64>)>> {
 }
 
 /// The shards of all splits, if this is a TFDS folder.
-pub(crate) fn all_shards(folder: &Path) -> Result<Option<Vec<PathBuf>>> {
-    Ok(Some(splits(folder)?.into_iter().flat_map(|(shards, _)| shards).collect::<Vec<_>>())
+pub(crate) fn all_shards(folder: &Path, client: &Client) -> Result<Option<Vec<PathBuf>>> {
+    Ok(Some(splits(folder, client)?.into_iter().flat_map(|(shards, _)| shards).collect::<Vec<_>>())
         .filter(|all| !all.is_empty()))
 }
 
 /// The records that each shard should have.
-pub(crate) fn lengths(folder: &Path) -> Result<HashMap<PathBuf, u64>> {
-    Ok(splits(folder)?.into_iter().flat_map(|(shards, lengths)| shards.into_iter().zip(lengths)).collect())
+pub(crate) fn lengths(folder: &Path, client: &Client) -> Result<HashMap<PathBuf, u64>> {
+    Ok(splits(folder, client)?
+        .into_iter()
+        .flat_map(|(shards, lengths)| shards.into_iter().zip(lengths))
+        .collect())
 }

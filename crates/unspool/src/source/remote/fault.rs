@@ -1,0 +1,128 @@
+//! A request that failed, and when to try it again.
+//!
+//! The libraries' messages hold URLs, and servers' bodies can hold signatures. Neither is passed on.
+
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+use http::{HeaderMap, StatusCode};
+
+use crate::error::{Error, ErrorKind};
+
+pub(super) const EACCES: i32 = 13;
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const LONGEST_ASKED_PAUSE: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Fault {
+    pub status: Option<StatusCode>,
+    cause: String,
+    pub is_transient: bool,
+    /// What `Retry-After` asked for.
+    pause: Option<Duration>,
+    /// Where S3 says that the bucket is.
+    pub region: Option<String>,
+}
+
+impl Fault {
+    pub fn lasting(cause: impl Into<String>) -> Self {
+        Self { cause: cause.into(), ..Self::default() }
+    }
+
+    pub fn transient(cause: impl Into<String>) -> Self {
+        Self { is_transient: true, ..Self::lasting(cause) }
+    }
+
+    pub fn of_status(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Self {
+        let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
+        let body = String::from_utf8_lossy(body);
+        let is_word =
+            |text: &&str| text.len() < 64 && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        let code = body.split_once("<Code>").and_then(|(_, rest)| Some(rest.split_once('<')?.0));
+        let code = code.or(header("x-error-code")).filter(is_word);
+        let pause = header("retry-after").and_then(|text| match text.parse() {
+            Ok(seconds) => Some(Duration::from_secs(seconds)),
+            Err(_) => httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok(),
+        });
+        let words =
+            [Some(status.as_str()), status.canonical_reason()].into_iter().flatten().collect::<Vec<_>>();
+        let detail = code.map(|code| format!(" ({code})")).unwrap_or_default();
+        Self {
+            status: Some(status),
+            cause: format!("the server answered {}{detail}", words.join(" ")),
+            is_transient: matches!(status.as_u16(), 408 | 429 | 500 | 502..=504 | 520..=524)
+                || matches!(code, Some("InternalError" | "SlowDown" | "RequestTimeout")),
+            pause,
+            region: header("x-amz-bucket-region").filter(is_word).map(str::to_owned),
+        }
+    }
+
+    pub fn of_connection(error: reqwest::Error) -> Self {
+        let (what, error) =
+            (if error.is_connect() { "cannot connect" } else { "the connection broke" }, error.without_url());
+        let cause = format!("{what}: {}", innermost(&error));
+        Self { is_transient: !cause.contains("certificate") && !error.is_builder(), ..Self::lasting(cause) }
+    }
+
+    pub fn of_store(error: object_store::Error) -> Self {
+        let mut chain = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+        let ours = chain.find_map(|error| error.downcast_ref::<Self>()).cloned();
+        ours.unwrap_or_else(|| Self::lasting(innermost(&error).split('?').next().unwrap_or_default()))
+    }
+
+    pub fn is(&self, status: u16) -> bool {
+        self.status.is_some_and(|it| it == status)
+    }
+
+    /// `access` says how to get in.
+    pub fn explained(self, access: impl FnOnce() -> String) -> Error {
+        let error = |kind| Error::new(kind, &self.cause);
+        match self.status.map(|status| status.as_u16()) {
+            Some(401 | 403) => error(ErrorKind::Io).with_os_code(EACCES).remedy(access()),
+            Some(404 | 410) => {
+                error(ErrorKind::NotFound).remedy("Check the name, and that you have access to it")
+            }
+            _ => error(ErrorKind::Io).remedy("Check the address and the connection, or try again later"),
+        }
+    }
+}
+
+fn innermost(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.cause)
+    }
+}
+
+impl std::error::Error for Fault {}
+
+/// Counts the failures since the last progress.
+#[derive(Default)]
+pub(super) struct Backoff(u32);
+
+impl Backoff {
+    /// Waits until the next attempt, or gives the fault back as a lasting one.
+    pub async fn after(&mut self, mut fault: Fault, retries: u32) -> Result<(), Fault> {
+        if !fault.is_transient {
+            return Err(fault);
+        }
+        if self.0 >= retries || fault.pause.is_some_and(|pause| pause > LONGEST_ASKED_PAUSE) {
+            fault.cause += &match fault.pause.filter(|_| self.0 < retries) {
+                Some(pause) => format!(", and asks for a pause of {} s", pause.as_secs()),
+                None => format!(", in {}", crate::text::counted(self.0 as usize + 1, "attempt")),
+            };
+            return Err(Fault { is_transient: false, ..fault });
+        }
+        // Spread out, so that workers that failed together do not return together.
+        let clock = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_micros();
+        let usual = (FIRST_PAUSE * (1 << self.0.min(16))).min(LONGEST_PAUSE);
+        self.0 += 1;
+        let own = usual.mul_f64(0.5 + f64::from(clock % 1000) / 2000.0);
+        tokio::time::sleep(own.max(fault.pause.unwrap_or_default())).await;
+        Ok(())
+    }
+}

@@ -1,0 +1,109 @@
+//! The Hugging Face Hub: `hf://datasets/OWNER/NAME@REVISION/path`.
+
+use std::path::PathBuf;
+
+use http::header::LINK;
+use percent_encoding::percent_decode_str;
+use reqwest::Url;
+use serde_json::Value;
+
+use super::Client;
+use super::fault::Fault;
+use super::listing::Entry;
+use super::location::web_url;
+use super::settings::Settings;
+use crate::error::{Error, Result};
+
+#[derive(Clone)]
+pub(super) struct Repository {
+    /// `datasets`, `spaces` or `models`.
+    kind: &'static str,
+    owner: String,
+    name: String,
+    revision: String,
+}
+
+impl Repository {
+    /// With the path after it.
+    pub fn parse(text: &str) -> Result<(Self, String)> {
+        let typed = ["datasets", "spaces", "models"]
+            .into_iter()
+            .find_map(|kind| Some((kind, text.strip_prefix(kind)?.strip_prefix('/')?)));
+        let (kind, text) = typed.unwrap_or(("models", text));
+        let parts: Vec<&str> = text.split('/').filter(|part| !part.is_empty()).collect();
+        let ([owner, named, rest @ ..], false) = (&parts[..], parts.contains(&"..")) else {
+            return Err(
+                Error::argument("this names no repository").remedy("Write hf://datasets/OWNER/NAME/path")
+            );
+        };
+        let (name, revision) = named.split_once('@').unwrap_or((named, "main"));
+        let (revision, path) = match rest {
+            [kind @ ("convert" | "pr"), which, path @ ..] if revision == "refs" => {
+                (format!("refs/{kind}/{which}"), path)
+            }
+            _ => (percent_decode_str(revision).decode_utf8_lossy().into_owned(), rest),
+        };
+        Ok((Self { kind, owner: (*owner).to_owned(), name: name.to_owned(), revision }, path.join("/")))
+    }
+
+    fn url(&self, settings: &Settings, before: &[&str], verb: &str, path: &str) -> Result<Url> {
+        let mut url = endpoint(settings)?;
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(before).extend([&self.owner, &self.name, verb, &self.revision]);
+            segments.extend(path.split('/').filter(|part| !part.is_empty()));
+        }
+        Ok(url)
+    }
+
+    pub fn file(&self, settings: &Settings, path: &str) -> Result<Url> {
+        let kind = [self.kind];
+        self.url(settings, if self.kind == "models" { &[] } else { &kind }, "resolve", path)
+    }
+
+    pub async fn list(
+        &self,
+        client: &Client,
+        folder: &str,
+        is_deep: bool,
+    ) -> Result<Result<Vec<Entry>, Fault>> {
+        let mut url = self.url(&client.0.settings, &["api", self.kind], "tree", folder)?;
+        url.set_query(is_deep.then_some("recursive=true"));
+        let (mut next, mut entries) = (Some(url), Vec::new());
+        while let Some(url) = next {
+            let page = match client.live().web.fetch(&client.request(url.clone())?).await {
+                Ok(page) => page,
+                Err(fault) => return Ok(Err(fault)),
+            };
+            let Ok(Value::Array(items)) = serde_json::from_slice(page.body()) else {
+                return Ok(Err(Fault::lasting("the server's answer is no list of files")));
+            };
+            entries.extend(items.iter().filter_map(|item| {
+                let size = if item["type"] == "directory" { None } else { Some(item["size"].as_u64()?) };
+                Some(Entry { path: item["path"].as_str()?.to_owned(), size })
+            }));
+            let links = page.headers().get_all(LINK).iter().filter_map(|links| links.to_str().ok());
+            let link = links.flat_map(|links| links.split('<')).find(|link| link.contains("rel=\"next\""));
+            next = link.and_then(|link| url.join(link.split_once('>')?.0).ok()).filter(|next| *next != url);
+        }
+        Ok(Ok(entries))
+    }
+}
+
+fn endpoint(settings: &Settings) -> Result<Url> {
+    web_url(settings.get("hf_endpoint").unwrap_or("https://huggingface.co"))
+        .map_err(|error| error.within("hf_endpoint".to_owned()))
+}
+
+pub(super) fn serves(settings: &Settings, url: &Url) -> bool {
+    endpoint(settings).is_ok_and(|hub| hub.origin() == url.origin())
+}
+
+/// The one that was given, or else the one that `hf auth login` stored.
+pub(super) fn token(settings: &Settings) -> Option<String> {
+    let stored = || {
+        let home = std::env::var_os("HF_HOME").map(PathBuf::from);
+        let home = home.or_else(|| Some(std::env::home_dir()?.join(".cache/huggingface")))?;
+        Some(std::fs::read_to_string(home.join("token")).ok()?.trim().to_owned())
+    };
+    settings.get("hf_token").map(str::to_owned).or_else(stored).filter(|token| !token.is_empty())
+}

@@ -1,0 +1,228 @@
+//! From a URL with braces or a glob to files, by the rules of local folders.
+
+use std::path::{Path, PathBuf};
+
+use futures_util::TryStreamExt;
+use glob::{MatchOptions, Pattern};
+use object_store::ObjectMeta;
+
+use super::location::Location;
+use super::process::run;
+use super::{Client, PROBED_TOGETHER, bucket, is_url};
+use crate::error::{Error, ErrorKind, Result};
+use crate::source::listing::{Lister, Listing, Suspicion, is_glob, is_scratch, several_datasets, suspicion};
+use crate::source::{Reading, braces};
+use crate::text::public_name;
+
+/// What tells a folder that may name its own files.
+const CATALOGUE: &str = "dataset_info.json";
+
+pub(super) struct Entry {
+    /// From the top of the bucket or repository.
+    pub path: String,
+    /// `None` for a folder.
+    pub size: Option<u64>,
+}
+
+impl Client {
+    /// What a folder holds, by paths within it; nothing if it does not exist. Empty files may mark folders.
+    pub(crate) fn list(&self, folder: &str, is_deep: bool) -> Result<Vec<(String, Option<u64>)>> {
+        let (client, location) = (self.clone(), Location::of(Path::new(folder))?);
+        let prefix = location.listable().unwrap_or_default().to_owned();
+        let entries = run(async move {
+            let file = |found: ObjectMeta| Entry { path: found.location.into(), size: Some(found.size) };
+            let outcome = match &location {
+                Location::Web(_) => return Ok(Vec::new()),
+                Location::Hub(repository, path) => repository.list(&client, path, is_deep).await?,
+                Location::Bucket(place, key) => {
+                    let key = &bucket::key(key)?;
+                    let listed = client.in_bucket(place, |bucket| async move {
+                        if is_deep {
+                            return bucket.list(Some(key)).map_ok(file).try_collect().await;
+                        }
+                        let found = bucket.list_with_delimiter(Some(key)).await?;
+                        let folders =
+                            found.common_prefixes.into_iter().map(|it| Entry { path: it.into(), size: None });
+                        Ok(folders.chain(found.objects.into_iter().map(file)).collect())
+                    });
+                    listed.await?
+                }
+            };
+            outcome.or_else(|fault| {
+                if fault.is(404) { Ok(Vec::new()) } else { Err(client.explain(&location, fault)) }
+            })
+        })?;
+        let within = |entry: Entry| {
+            let name = if prefix.is_empty() {
+                &entry.path
+            } else {
+                entry.path.strip_prefix(&prefix)?.strip_prefix('/')?
+            };
+            Some((name.to_owned(), entry.size))
+        };
+        Ok(entries.into_iter().filter_map(within).collect())
+    }
+}
+
+pub(in crate::source) fn add_to_listing(lister: &mut Lister<'_>, pattern: &str) -> Result<()> {
+    // As between paths, but not within an IPv6 address.
+    if let Some((at, _)) = pattern.match_indices("::").find(|(at, _)| is_url(Path::new(&pattern[at + 2..]))) {
+        add_to_listing(lister, &pattern[..at])?;
+        return add_to_listing(lister, &pattern[at + 2..]);
+    }
+    let mut names = Vec::new();
+    for name in braces::expand(pattern)? {
+        let has_shards =
+            Location::of(Path::new(&name))?.listable().map_or(!name.contains('?'), |path| path.contains('@'));
+        let shards = if has_shards { braces::shards(&name)? } else { None };
+        names.extend(shards.unwrap_or(vec![name]).into_iter().map(PathBuf::from));
+    }
+    for names in names.chunks(4 * PROBED_TOGETHER) {
+        let files: Vec<PathBuf> = names.iter().filter(|name| may_be_file(name)).cloned().collect();
+        let mut outcomes = lister.client.probe(&files)?.into_iter();
+        for name in names {
+            match may_be_file(name).then(|| outcomes.next()).flatten() {
+                Some(Ok(())) => lister.listing.files.push(name.clone()),
+                Some(Err(error)) if error.kind() != ErrorKind::NotFound => return Err(error),
+                missing => add_many(lister, name, missing.and_then(Result::err))
+                    .map_err(|error| if error.path().is_some() { error } else { error.in_file(name) })?,
+            }
+        }
+    }
+    Ok(())
+}
+
+fn may_be_file(name: &Path) -> bool {
+    let is_pattern = |path: &str| path.is_empty() || is_glob(path);
+    !name.to_string_lossy().ends_with('/')
+        && !Location::of(name).is_ok_and(|it| it.listable().is_some_and(is_pattern))
+}
+
+/// Adds a folder or a glob. `missing` is what came of taking it for a file.
+fn add_many(lister: &mut Lister<'_>, name: &Path, missing: Option<Error>) -> Result<()> {
+    let (text, location) = (name.to_string_lossy(), Location::of(name)?);
+    let (text, mut found) = (text.trim_end_matches('/'), Listing::default());
+    if location.listable().is_none() {
+        let files = if text.contains(['?', '*']) { None } else { (lister.catalogue)(Path::new(text))? };
+        let Some(files) = files else {
+            return Err(missing.filter(|_| !public_name(name).to_string_lossy().contains('*')).unwrap_or_else(|| {
+                Error::new(ErrorKind::NotFound, "the files on a web server cannot be listed")
+                    .remedy("Name them with braces, as in train-{000..127}.tar, or use s3://, gs://, az:// or hf://")
+            }));
+        };
+        (found.files, found.catalogued) = (files, vec![text.into()]);
+        return lister.admit(name, found);
+    }
+    let depth = location.listable().unwrap_or_default().split('/').skip_while(|part| !is_glob(part)).count();
+    let mut parts: Vec<&str> = text.rsplitn(depth + 1, '/').collect();
+    let base = parts.pop().unwrap_or_default();
+    parts.reverse();
+    let (mut roots, mut files) = (Vec::new(), Vec::new());
+    glob(lister.client, base.to_owned(), &parts, &mut roots)?;
+    for (root, size) in roots {
+        match size {
+            Some(size) => files.push((root, size)),
+            None => gather(lister, name, &root, &mut files, &mut found)?,
+        }
+    }
+    if files.is_empty() && found.files.is_empty() && found.passed_over.is_empty() {
+        return Err(
+            missing.unwrap_or_else(|| Error::new(ErrorKind::NotFound, "no file matches this pattern"))
+        );
+    }
+    sort_out(lister, files, &mut found)?;
+    lister.admit(name, found)
+}
+
+/// Walks part by part, so that only the folders on the way are listed. A folder is found with no size.
+fn glob(client: &Client, base: String, parts: &[&str], found: &mut Vec<(String, Option<u64>)>) -> Result<()> {
+    let (part, rest) = match parts {
+        [] | ["**"] => {
+            found.push((base, None));
+            return Ok(());
+        }
+        [part, rest @ ..] => (*part, rest),
+    };
+    if !is_glob(part) && !rest.is_empty() {
+        return glob(client, format!("{base}/{part}"), rest, found);
+    }
+    let entries = client.list(&base, false)?;
+    // A name that exists is never a pattern, whatever brackets it has.
+    let pattern = Pattern::new(part).ok().filter(|_| entries.iter().all(|(name, _)| name != part));
+    let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
+    if part == "**" {
+        glob(client, base.clone(), rest, found)?;
+    }
+    for (name, size) in entries {
+        let (path, is_scratch) =
+            (format!("{base}/{name}"), size.is_none() && is_scratch(&name) && !part.starts_with('_'));
+        if is_scratch || !pattern.as_ref().map_or(name == part, |it| it.matches_with(&name, options)) {
+            continue;
+        }
+        match size {
+            None => glob(client, path, if part == "**" { parts } else { rest }, found)?,
+            Some(_) if rest.is_empty() => found.push((path, size)),
+            Some(_) => {}
+        }
+    }
+    Ok(())
+}
+
+fn gather(
+    lister: &Lister<'_>,
+    name: &Path,
+    folder: &str,
+    files: &mut Vec<(String, u64)>,
+    found: &mut Listing,
+) -> Result<()> {
+    let mut here = Vec::new();
+    for (path, size) in lister.client.list(folder, true)? {
+        let (Some(size), url) = (size, format!("{folder}/{path}")) else { continue };
+        let mut parts = path.rsplit('/').enumerate();
+        if parts.any(|(nth, part)| part.starts_with('.') || (nth > 0 && is_scratch(part))) {
+            found.passed_over.push(url.into());
+        } else {
+            lister.client.note_size(Path::new(&url), size);
+            here.push((url, size));
+        }
+    }
+    let candidates = here.iter().filter_map(|(url, _)| url.strip_suffix(CATALOGUE)?.strip_suffix('/'));
+    let mut catalogued: Option<String> = None;
+    for folder in candidates {
+        let Some(named) = (lister.catalogue)(Path::new(folder))? else { continue };
+        if let Some(first) = catalogued.replace(format!("{folder}/")) {
+            return Err(several_datasets(Path::new(&first), Path::new(folder)).in_file(name));
+        }
+        found.files.extend(named);
+        found.catalogued.push(folder.into());
+    }
+    files.extend(
+        here.into_iter().filter(|(url, _)| catalogued.as_ref().is_none_or(|folder| !url.starts_with(folder))),
+    );
+    Ok(())
+}
+
+/// Tells data from sidecars, whose first bytes are fetched many at a time.
+fn sort_out(lister: &Lister<'_>, files: Vec<(String, u64)>, found: &mut Listing) -> Result<()> {
+    let mut suspects = Vec::new();
+    for (url, size) in files {
+        lister.client.note_size(Path::new(&url), size);
+        match suspicion(url.rsplit('/').next().unwrap_or_default()) {
+            // Tools mark folders with empty objects.
+            _ if size == 0 => &mut found.passed_over,
+            Suspicion::Certain => &mut found.passed_over,
+            Suspicion::Some => &mut suspects,
+            Suspicion::None => &mut found.files,
+        }
+        .push(url.into());
+    }
+    for urls in suspects.chunks(4 * PROBED_TOGETHER) {
+        for (url, outcome) in urls.iter().zip(lister.client.probe(urls)?) {
+            let input = outcome.and_then(|()| lister.client.object(url)?.open(Reading::Sample));
+            // One that cannot be opened stays in, to be reported.
+            if input.map_or(true, lister.is_data) { &mut found.files } else { &mut found.passed_over }
+                .push(url.clone());
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,190 @@
+//! Web servers, object stores and the Hugging Face Hub.
+//!
+//! Every request goes through [`web`], which retries and follows redirects. An [`Object`] is one
+//! version of one file, and a [`View`] of it fetches ahead of its reader. Requests run on a small
+//! runtime, and callers only ever wait on plain locks.
+
+mod bucket;
+mod cache;
+mod fault;
+mod folder;
+mod hub;
+mod listing;
+mod location;
+mod object;
+mod process;
+mod settings;
+mod stream;
+mod transfer;
+mod view;
+mod web;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use futures_util::StreamExt;
+
+pub(crate) use folder::Folder;
+pub(super) use listing::add_to_listing;
+pub(crate) use object::Object;
+pub(crate) use process::{Task, run};
+pub use settings::Storage;
+pub(crate) use view::View;
+
+use crate::error::{Error, ErrorKind, Result};
+use bucket::Buckets;
+use cache::Cache;
+use location::Location;
+use object::Facts;
+use process::{PerProcess, lock};
+use settings::Settings;
+use view::Advice;
+use web::Web;
+
+/// Files that are asked about at once.
+const PROBED_TOGETHER: usize = 64;
+/// For fetching ahead, where no scan shares out its memory.
+const MEMORY: usize = 80 << 20;
+/// Bytes of a file of metadata.
+const MOST_TEXT: u64 = 256 << 20;
+
+pub(crate) fn is_url(path: &Path) -> bool {
+    path.to_str().and_then(crate::text::split_url).is_some()
+}
+
+/// How the URLs of one dataset, pack or target are reached. It does nothing until it is given one.
+#[derive(Clone)]
+pub(crate) struct Client(Arc<Shared>);
+
+struct Shared {
+    settings: Settings,
+    cache: Option<Cache>,
+    /// Bytes that may be fetched ahead.
+    memory: u64,
+    cancelled: Arc<AtomicBool>,
+    live: PerProcess<Live>,
+}
+
+/// What a forked child makes anew.
+struct Live {
+    web: Web,
+    buckets: Buckets,
+    /// Bytes that are fetched ahead now.
+    ahead: Arc<AtomicU64>,
+    advised: Mutex<Vec<Advice>>,
+    /// What listing found out, until the files' objects are made.
+    known: Mutex<HashMap<PathBuf, Known>>,
+}
+
+#[derive(Clone)]
+enum Known {
+    Size(u64),
+    Facts(Arc<Facts>),
+}
+
+impl Client {
+    /// `cache` is the folder of all caches.
+    pub fn new(storage: &Storage, cache: Option<&Path>) -> Result<Self> {
+        Self::for_scans(storage, cache, MEMORY, Arc::default())
+    }
+
+    pub fn for_scans(
+        storage: &Storage,
+        cache: Option<&Path>,
+        memory: usize,
+        cancelled: Arc<AtomicBool>,
+    ) -> Result<Self> {
+        let settings = Settings::new(storage)?;
+        let cache = settings.cache_size.map(|size| Cache::open(cache, size)).transpose()?;
+        let live = PerProcess::default();
+        Ok(Self(Arc::new(Shared { settings, cache, memory: memory as u64, cancelled, live })))
+    }
+
+    fn live(&self) -> &Live {
+        self.0.live.get(|| Live {
+            web: Web::new(&self.0.settings),
+            buckets: Buckets::default(),
+            ahead: Arc::default(),
+            advised: Mutex::default(),
+            known: Mutex::default(),
+        })
+    }
+
+    /// Asks about many files at once, and gives what is wrong with each.
+    fn probe(&self, urls: &[PathBuf]) -> Result<Vec<Result<()>>> {
+        if self.0.cancelled.load(Ordering::Relaxed) {
+            return Err(Error::new(ErrorKind::Io, "interrupted"));
+        }
+        let (client, urls) = (self.clone(), urls.to_vec());
+        let probe = move |url: PathBuf| {
+            let client = client.clone();
+            async move {
+                let facts = async { Facts::probe(&client, &Location::of(&url)?).await }.await;
+                let facts = facts.map_err(|error| error.in_file(&url))?;
+                lock(&client.live().known).insert(url, Known::Facts(Arc::new(facts)));
+                Ok(())
+            }
+        };
+        run(async move {
+            Ok(futures_util::stream::iter(urls).map(probe).buffered(PROBED_TOGETHER).collect().await)
+        })
+    }
+
+    /// Finds those of `paths` that are URLs, many at a time. The first is read from, even if it was listed.
+    pub fn look_up(&self, paths: &[PathBuf]) -> Result<()> {
+        let is_needed = |&(at, url): &(usize, &PathBuf)| match lock(&self.live().known).get(url) {
+            Some(Known::Facts(_)) => false,
+            Some(Known::Size(_)) => at == 0,
+            None => true,
+        };
+        let urls = paths.iter().filter(|path| is_url(path)).enumerate();
+        let urls: Vec<PathBuf> = urls.filter(is_needed).map(|(_, url)| url.clone()).collect();
+        urls.chunks(4 * PROBED_TOGETHER).try_for_each(|urls| self.probe(urls)?.into_iter().collect())
+    }
+
+    /// Spares the request that would find it out.
+    pub fn note_size(&self, url: &Path, size: u64) {
+        lock(&self.live().known).entry(url.to_owned()).or_insert(Known::Size(size));
+    }
+
+    pub(super) fn object(&self, url: &Path) -> Result<Arc<Object>> {
+        let known = lock(&self.live().known).get(url).cloned();
+        Object::new(self.clone(), url, known)
+    }
+
+    /// A small file that need not exist, here or at a URL.
+    pub fn read_if_there(&self, path: &Path) -> Result<Option<Vec<u8>>> {
+        let read = || {
+            if !is_url(path) {
+                return Ok(std::fs::read(path)?);
+            }
+            let (mut input, mut bytes) = (self.object(path)?.open(super::Reading::Whole)?, Vec::new());
+            let mut part = vec![0; 64 << 10];
+            while let count @ 1.. = input.fill(&mut part) {
+                bytes.extend(&part[..count]);
+                if bytes.len() as u64 > MOST_TEXT {
+                    return Err(Error::new(
+                        ErrorKind::Limit,
+                        format!("metadata has at most {MOST_TEXT} bytes"),
+                    ));
+                }
+            }
+            input.end().map(|()| bytes)
+        };
+        match read() {
+            Ok(bytes) => Ok(Some(bytes)),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            // S3's answer for a missing file, to those who may not list.
+            Err(error) if is_url(path) && error.os_code() == Some(fault::EACCES) => Ok(None),
+            Err(error) => Err(error.in_file(path)),
+        }
+    }
+}
+
+/// A name for `text` that does not give it away.
+fn digest(text: &str) -> String {
+    let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, text.as_bytes());
+    digest.as_ref()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,110 @@
+//! The runtime, and other things that do not survive a `fork`.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
+
+use futures_util::FutureExt;
+use tokio::runtime::{Builder, Runtime};
+use tokio::task::AbortHandle;
+
+use crate::error::{Error, ErrorKind, Result};
+
+/// A value for each process. A child neither uses nor drops its parent's, whose locks may be held for ever.
+pub(super) struct PerProcess<T>(OnceLock<Box<(u32, T, Self)>>);
+
+impl<T> Default for PerProcess<T> {
+    fn default() -> Self {
+        Self(OnceLock::new())
+    }
+}
+
+impl<T> PerProcess<T> {
+    pub fn get(&self, make: impl FnOnce() -> T) -> &T {
+        let process = std::process::id();
+        if self.0.get().is_none() {
+            // Made outside the cell, so that a fork cannot find it half made.
+            let made = Box::new((process, make(), Self::default()));
+            return &self.0.get_or_init(|| made).1;
+        }
+        let (owner, value, next) = &**self.0.wait();
+        if *owner == process { value } else { next.get(make) }
+    }
+}
+
+impl<T> Drop for PerProcess<T> {
+    fn drop(&mut self) {
+        if let Some((owner, value, _next)) = self.0.take().map(|node| *node)
+            && owner != std::process::id()
+        {
+            std::mem::forget(value);
+        }
+    }
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn spawn<T>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+    finish: impl FnOnce(Result<T>) + Send + 'static,
+) -> Result<AbortHandle> {
+    static RUNTIME: PerProcess<OnceLock<Result<Runtime>>> = PerProcess(OnceLock::new());
+    let runtime = RUNTIME.get(OnceLock::new).get_or_init(|| {
+        let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(4).min(8));
+        Ok(Builder::new_multi_thread()
+            .worker_threads(threads)
+            .thread_name("unspool-net")
+            .enable_all()
+            .build()?)
+    });
+    let guarded =
+        async move { finish(AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| Err(bug()))) };
+    Ok(runtime.as_ref().map_err(Error::clone)?.spawn(guarded).abort_handle())
+}
+
+fn bug() -> Error {
+    Error::new(ErrorKind::Io, "unspool failed in a request, which is a bug").remedy("Please report it")
+}
+
+/// Waits for `work`.
+pub(crate) fn run<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+    let (sender, receiver) = mpsc::channel();
+    spawn(work, move |outcome| drop(sender.send(outcome)))?;
+    receiver.recv().map_err(|_| bug())?
+}
+
+/// Work under way, which ends when it is dropped.
+pub(crate) struct Task<T> {
+    outcome: Arc<OnceLock<Result<T>>>,
+    handle: Option<AbortHandle>,
+    process: u32,
+}
+
+impl<T: Send + Sync + 'static> Task<T> {
+    pub fn start(work: impl Future<Output = Result<T>> + Send + 'static) -> Self {
+        let outcome = Arc::new(OnceLock::new());
+        let slot = outcome.clone();
+        let handle = spawn(work, move |result| drop(slot.set(result)));
+        let handle = handle.map_err(|error| outcome.set(Err(error))).ok();
+        Self { outcome, handle, process: std::process::id() }
+    }
+
+    pub fn wait(&self) -> Result<&T> {
+        if self.outcome.get().is_none() && self.process != std::process::id() {
+            return Err(
+                Error::argument("this was started before a fork").remedy("Start it anew in this process")
+            );
+        }
+        self.outcome.wait().as_ref().map_err(Error::clone)
+    }
+}
+
+impl<T> Drop for Task<T> {
+    fn drop(&mut self) {
+        match self.handle.take() {
+            Some(handle) if self.process == std::process::id() => handle.abort(),
+            handle => std::mem::forget(handle),
+        }
+    }
+}

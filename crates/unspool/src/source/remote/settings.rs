@@ -1,0 +1,117 @@
+//! `storage`, and the environment variables that it overrides.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use super::bucket::OPTIONS;
+use crate::error::{Error, Result};
+use crate::limits::parse_size;
+use crate::text::{nearest, quoted};
+
+/// The keys that belong to no object store.
+const KEYS: [&str; 8] = [
+    "anonymous",
+    "instance_credentials",
+    "cache_size",
+    "retries",
+    "timeout",
+    "http_token",
+    "hf_token",
+    "hf_endpoint",
+];
+
+/// Keys and values as the user gave them.
+#[derive(Clone, Default)]
+pub struct Storage(BTreeMap<String, String>);
+
+impl Storage {
+    /// Adds or replaces a value. It is checked when it is used.
+    #[must_use]
+    pub fn with(mut self, key: &str, value: &str) -> Self {
+        self.0.insert(key.trim().to_lowercase(), value.trim().to_owned());
+        self
+    }
+}
+
+impl<K: AsRef<str>, V: AsRef<str>> FromIterator<(K, V)> for Storage {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        pairs
+            .into_iter()
+            .fold(Self::default(), |storage, (key, value)| storage.with(key.as_ref(), value.as_ref()))
+    }
+}
+
+/// Values may be secret.
+impl fmt::Debug for Storage {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_set().entries(self.0.keys()).finish()
+    }
+}
+
+pub(super) struct Settings {
+    given: Storage,
+    /// As it was at the start, so that every request of a dataset goes the same way.
+    environment: BTreeMap<String, String>,
+    pub anonymous: bool,
+    pub instance_credentials: bool,
+    pub cache_size: Option<u64>,
+    pub retries: u32,
+    pub timeout: Duration,
+}
+
+impl Settings {
+    pub fn new(given: &Storage) -> Result<Self> {
+        let keys = || KEYS.into_iter().chain(OPTIONS.iter().map(|option| option.key));
+        if let Some(unknown) = given.0.keys().find(|key| keys().all(|known| known != *key)) {
+            let mut near: Vec<&str> = keys().filter(|key| key.contains(&format!("_{unknown}"))).collect();
+            if near.is_empty() {
+                near = nearest(unknown, keys());
+            }
+            let error = Error::argument(format!("storage has no key {unknown:?}"));
+            return Err(error.remedy(if near.is_empty() {
+                format!("It takes {}, and the stores' variables, such as aws_region", KEYS.join(", "))
+            } else {
+                format!("Did you mean {}?", quoted(near))
+            }));
+        }
+        let variable = |key: &str| {
+            let value = std::env::var(key.to_uppercase()).ok().filter(|value| !value.trim().is_empty())?;
+            Some((key.to_owned(), value.trim().to_owned()))
+        };
+        let variables = OPTIONS.iter().map(|option| option.key).chain(["hf_token", "hf_endpoint"]);
+        let flag = |text: &str| match &*text.to_lowercase() {
+            "true" | "1" | "yes" => Some(true),
+            "false" | "0" | "no" => Some(false),
+            _ => None,
+        };
+        let seconds = |text: &str| {
+            Duration::try_from_secs_f64(text.parse::<f64>().ok().filter(|&it| it > 0.0)?.min(1e6)).ok()
+        };
+        let size = |text: &str| parse_size(text).ok();
+        Ok(Self {
+            given: given.clone(),
+            environment: variables.filter_map(variable).collect(),
+            anonymous: parse(given, "anonymous", "true or false", flag)?.unwrap_or(false),
+            instance_credentials: parse(given, "instance_credentials", "true or false", flag)?
+                .unwrap_or(false),
+            cache_size: parse(given, "cache_size", "a size such as 50GB", size)?.filter(|&size| size > 0),
+            retries: parse(given, "retries", "a count", |text| text.parse().ok())?.unwrap_or(10),
+            timeout: parse(given, "timeout", "a number of seconds", seconds)?
+                .unwrap_or(Duration::from_secs(30)),
+        })
+    }
+
+    pub fn given(&self, key: &str) -> Option<&str> {
+        self.given.0.get(key).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.given(key).or_else(|| self.environment.get(key).map(String::as_str))
+    }
+}
+
+fn parse<T>(given: &Storage, key: &str, what: &str, read: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
+    let wrong = |text| Error::argument(format!("{key} in storage is {what}, not {text:?}"));
+    given.0.get(key).map(|text| read(text).ok_or_else(|| wrong(text))).transpose()
+}

@@ -1,0 +1,253 @@
+//! Getting bytes of a file, through any number of connections.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use flate2::Crc;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
+use http::header::{AUTHORIZATION, CONTENT_RANGE, ETAG, LAST_MODIFIED, RANGE};
+use http::{HeaderMap, HeaderValue, StatusCode};
+use object_store::GetOptions;
+use percent_encoding::percent_decode_str;
+use reqwest::Url;
+
+use super::fault::{Backoff, Fault};
+use super::location::Location;
+use super::object::Facts;
+use super::web::Request;
+use super::{Client, bucket, hub};
+use crate::error::{Error, ErrorKind, Result};
+
+/// A response whose body is yet to come.
+pub(super) struct Reply {
+    /// Where the body starts, if the server took the range.
+    pub start: Option<u64>,
+    /// Of the whole file.
+    pub size: Option<u64>,
+    /// Empty if the server gives none.
+    pub version: String,
+    /// Where redirects led.
+    pub link: Option<Url>,
+    pub body: BoxStream<'static, Result<Bytes, Fault>>,
+}
+
+impl Client {
+    /// With the credentials that are meant for this URL's server.
+    pub(super) fn request(&self, mut url: Url) -> Result<Request> {
+        let settings = &self.0.settings;
+        let token = match hub::serves(settings, &url) {
+            _ if settings.anonymous => None,
+            true => hub::token(settings),
+            false => settings.given("http_token").map(str::to_owned),
+        };
+        let login = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+        let basic = (login != ":").then(|| {
+            format!("Basic {}", BASE64_STANDARD.encode(percent_decode_str(&login).collect::<Vec<u8>>()))
+        });
+        let _web_urls_take_both = (url.set_username(""), url.set_password(None));
+        let mut headers = HeaderMap::new();
+        if let Some(value) = basic.or(token.map(|token| format!("Bearer {token}"))) {
+            let value = HeaderValue::try_from(value)
+                .map_err(|_| Error::argument("the token has a control character"))?;
+            headers.insert(AUTHORIZATION, value);
+        }
+        Ok(Request::get(url, headers))
+    }
+
+    pub(super) fn explain(&self, location: &Location, fault: Fault) -> Error {
+        let settings = &self.0.settings;
+        fault.explained(|| match location {
+            Location::Bucket(place, _) => place.cloud.access(settings),
+            Location::Web(url) if !hub::serves(settings, url) => {
+                "A signed link may have expired. A token goes in storage={\"http_token\": ...} (--storage http_token=...)".to_owned()
+            }
+            _ => "Check the repository's name. If it is private or gated, set HF_TOKEN to a token with access to it".to_owned(),
+        })
+    }
+
+    /// The outer error is in the settings. `link` is tried in place of the file's own URL.
+    pub(super) async fn get(
+        &self,
+        location: &Location,
+        link: Option<Url>,
+        range: Option<Range<u64>>,
+    ) -> Result<Result<Reply, Fault>> {
+        let url = match location {
+            Location::Web(url) => url.clone(),
+            Location::Hub(repository, path) => repository.file(&self.0.settings, path)?,
+            Location::Bucket(place, key) => {
+                let (key, options) = (&bucket::key(key)?, &GetOptions::default().with_range(range));
+                let got = self
+                    .in_bucket(place, |bucket| async move { bucket.get_opts(key, options.clone()).await });
+                return Ok(got.await?.map(|got| Reply {
+                    start: Some(got.range.start),
+                    size: Some(got.meta.size),
+                    version: version(
+                        got.meta.e_tag.as_deref(),
+                        (got.meta.last_modified.timestamp() != 0)
+                            .then(|| got.meta.last_modified.to_string())
+                            .as_deref(),
+                    ),
+                    link: None,
+                    body: got.into_stream().map_err(Fault::of_store).boxed(),
+                }));
+            }
+        };
+        let own = self.request(url)?;
+        let own_url = own.url.clone();
+        let mut request = match link {
+            Some(link) if link.origin() == own.url.origin() => Request { url: link, ..own },
+            Some(link) => Request::get(link, HeaderMap::new()),
+            None => own,
+        };
+        let range = range
+            .and_then(|range| HeaderValue::try_from(format!("bytes={}-{}", range.start, range.end - 1)).ok());
+        request.headers.extend(range.map(|range| (RANGE, range)));
+        Ok(self.live().web.open(&request).await.and_then(|response| reply(response, &own_url)))
+    }
+}
+
+fn version(etag: Option<&str>, modified: Option<&str>) -> String {
+    let etag =
+        etag.map(|etag| etag.trim_start_matches("W/").trim_matches('"')).filter(|etag| !etag.is_empty());
+    etag.or(modified).unwrap_or_default().to_owned()
+}
+
+fn reply(response: reqwest::Response, asked: &Url) -> Result<Reply, Fault> {
+    let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
+    let (start, size) = match response.status() {
+        StatusCode::OK if header(CONTENT_RANGE).is_none() => (None, response.content_length()),
+        StatusCode::OK | StatusCode::PARTIAL_CONTENT => header(CONTENT_RANGE)
+            .and_then(|text| {
+                let (range, size) = text.strip_prefix("bytes ")?.split_once('/')?;
+                Some((Some(range.split_once('-')?.0.parse().ok()?), size.parse().ok()))
+            })
+            .ok_or_else(|| Fault::lasting("the server sent a part of the file without saying which"))?,
+        status => return Err(Fault::of_status(status, response.headers(), &[])),
+    };
+    let (version, link) = (
+        version(header(ETAG), header(LAST_MODIFIED)),
+        Some(response.url().clone()).filter(|url| url != asked),
+    );
+    let body = stream::try_unfold(response, |mut response| async {
+        Ok(response.chunk().await.map_err(Fault::of_connection)?.map(|bytes| (bytes, response)))
+    });
+    Ok(Reply { start, size, version, link, body: body.boxed() })
+}
+
+/// The bytes of a range in order, all from the version that `facts` describes.
+pub(super) struct Transfer {
+    client: Client,
+    location: Location,
+    facts: Arc<Facts>,
+    /// What is left. It may be moved forward.
+    pub range: Range<u64>,
+    /// With the offset of its next byte.
+    body: Option<(u64, BoxStream<'static, Result<Bytes, Fault>>)>,
+    backoff: Backoff,
+    /// For a stream with no version: the sums of what was delivered, and of what was sent again.
+    sums: Option<(Crc, Crc)>,
+}
+
+impl Transfer {
+    pub fn new(client: Client, location: Location, facts: Arc<Facts>, range: Range<u64>) -> Self {
+        let sums = (!facts.has_ranges && facts.version.is_empty()).then(Default::default);
+        Self { client, location, facts, range, body: None, backoff: Backoff::default(), sums }
+    }
+
+    /// `None` at the end.
+    pub async fn next(&mut self) -> Result<Option<Bytes>> {
+        while !self.range.is_empty() {
+            match self.step().await? {
+                Ok(None) => {}
+                Ok(bytes) => {
+                    self.backoff = Backoff::default();
+                    return Ok(bytes);
+                }
+                Err(fault) => {
+                    self.body = None;
+                    let retries = self.client.0.settings.retries;
+                    self.backoff
+                        .after(fault, retries)
+                        .await
+                        .map_err(|fault| self.client.explain(&self.location, fault))?;
+                }
+            }
+        }
+        // Only a body that was read to its end leaves its connection for the next request.
+        if let Some((_, mut body)) = self.body.take() {
+            let _nothing_is_left = tokio::time::timeout(Duration::from_millis(10), body.next()).await;
+        }
+        Ok(None)
+    }
+
+    async fn step(&mut self) -> Result<Result<Option<Bytes>, Fault>> {
+        let Some((offset, body)) = &mut self.body else {
+            return self.connect().await.map(|outcome| outcome.map(|()| None));
+        };
+        let mut bytes = match self.client.live().web.in_time(Duration::ZERO, body.next()).await {
+            Ok(Some(Ok(bytes))) => bytes,
+            Ok(Some(Err(fault))) | Err(fault) => return Ok(Err(fault)),
+            Ok(None) if self.facts.size.is_some() => {
+                return Ok(Err(Fault::transient("the server's answer ended early")));
+            }
+            Ok(None) if *offset < self.range.start => return Err(changed()),
+            Ok(None) => {
+                (self.range.end, self.body) = (self.range.start, None);
+                return Ok(Ok(None));
+            }
+        };
+        let repeated = (self.range.start - *offset).min(bytes.len() as u64) as usize;
+        *offset += bytes.len() as u64;
+        let repeated = bytes.split_to(repeated);
+        bytes.truncate((self.range.end - self.range.start).min(bytes.len() as u64) as usize);
+        if let Some((delivered, again)) = &mut self.sums {
+            again.update(&repeated);
+            if *offset >= self.range.start && again.sum() != delivered.sum() {
+                return Err(changed());
+            }
+            delivered.update(&bytes);
+            again.update(&bytes);
+        }
+        self.range.start += bytes.len() as u64;
+        Ok(Ok(Some(bytes).filter(|bytes| !bytes.is_empty())))
+    }
+
+    async fn connect(&mut self) -> Result<Result<(), Fault>> {
+        let (range, link) = (self.facts.has_ranges.then(|| self.range.clone()), self.facts.link());
+        let mut outcome = self.client.get(&self.location, link.clone(), range.clone()).await?;
+        // A signed link expires, and the file's own URL leads to a new one.
+        if link.is_some()
+            && outcome.as_ref().is_err_and(|fault| fault.status.is_some_and(|it| it.is_client_error()))
+        {
+            outcome = self.client.get(&self.location, None, range).await?;
+        }
+        let reply = match outcome {
+            Ok(reply) => reply,
+            Err(fault) if fault.is(416) => return Err(changed()),
+            Err(fault) => return Ok(Err(fault)),
+        };
+        if reply.version != self.facts.version
+            || reply.size.zip(self.facts.size).is_some_and(|(now, then)| now != then)
+        {
+            return Err(changed());
+        }
+        if reply.start.is_some_and(|start| start > self.range.start) {
+            return Ok(Err(Fault::lasting("the server sent another part of the file than was asked for")));
+        }
+        self.facts.set_link(reply.link);
+        self.sums.iter_mut().for_each(|(_, again)| again.reset());
+        self.body = Some((reply.start.unwrap_or(0), reply.body));
+        Ok(Ok(()))
+    }
+}
+
+/// No damage, so that `on_error` does not pass over it.
+pub(super) fn changed() -> Error {
+    Error::new(ErrorKind::Io, "the file has changed on the server since it was opened")
+        .remedy("Open it again")
+}

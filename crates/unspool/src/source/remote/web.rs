@@ -1,0 +1,217 @@
+//! Sending a request: timeouts, retries and redirects, for `object_store` too.
+
+use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use http::header::{ACCEPT_ENCODING, CONTENT_RANGE, LOCATION, RANGE};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use http_body_util::BodyExt;
+use object_store::ClientOptions;
+use object_store::client::{
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpResponseBody,
+    HttpService,
+};
+use reqwest::{Response, Url};
+
+use super::fault::{Backoff, Fault};
+use super::settings::Settings;
+
+const MOST_REDIRECTS: usize = 10;
+/// Until a server has answered once, so that a wrong address fails quickly.
+const FIRST_RETRIES: u32 = 3;
+/// Bytes a second below which an upload counts as stalled.
+const SLOWEST_UPLOAD: u64 = 32 << 10;
+/// Of an answer that is held whole, such as a page of a listing.
+const MOST_BODY: usize = 64 << 20;
+
+#[derive(Clone)]
+pub(super) struct Web(Arc<Connections>);
+
+struct Connections {
+    /// For `http` and `https`. Only the second needs the system's certificates, which are slow to load.
+    clients: [OnceLock<Result<reqwest::Client, Fault>>; 2],
+    has_answered: AtomicBool,
+    retries: u32,
+    timeout: Duration,
+}
+
+pub(super) struct Request {
+    pub method: Method,
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+}
+
+impl Request {
+    pub fn get(url: Url, headers: HeaderMap) -> Self {
+        Self { method: Method::GET, url, headers, body: Bytes::new() }
+    }
+}
+
+impl Web {
+    pub fn new(settings: &Settings) -> Self {
+        let (clients, has_answered) = Default::default();
+        Self(Arc::new(Connections {
+            clients,
+            has_answered,
+            retries: settings.retries,
+            timeout: settings.timeout,
+        }))
+    }
+
+    /// A successful response, whose body is yet to come.
+    pub async fn open(&self, request: &Request) -> Result<Response, Fault> {
+        self.persist(|| self.follow(request)).await
+    }
+
+    /// A successful response, whole.
+    pub async fn fetch(&self, request: &Request) -> Result<http::Response<Bytes>, Fault> {
+        self.persist(|| async {
+            let mut response = self.follow(request).await?;
+            let body = self.body(&mut response).await?;
+            // S3 reports a late failure of these with status 200.
+            let late = Fault::of_status(response.status(), response.headers(), &body);
+            if request.method != Method::GET && late.is_transient {
+                return Err(late);
+            }
+            Ok(http::Response::from(response).map(|_| body))
+        })
+        .await
+    }
+
+    /// Fails if `work` stalls.
+    pub async fn in_time<T>(&self, more: Duration, work: impl Future<Output = T>) -> Result<T, Fault> {
+        let limit = self.0.timeout + more;
+        let stalled = |_| Fault::transient(format!("the server was silent for {} s", limit.as_secs_f32()));
+        tokio::time::timeout(limit, work).await.map_err(stalled)
+    }
+
+    async fn persist<T, F: Future<Output = Result<T, Fault>>>(
+        &self,
+        attempt: impl Fn() -> F,
+    ) -> Result<T, Fault> {
+        let mut backoff = Backoff::default();
+        loop {
+            let fault = match attempt().await {
+                Ok(answer) => return Ok(answer),
+                Err(fault) => fault,
+            };
+            let most = if self.0.has_answered.load(Ordering::Relaxed) { u32::MAX } else { FIRST_RETRIES };
+            backoff.after(fault, self.0.retries.min(most)).await?;
+        }
+    }
+
+    async fn follow(&self, request: &Request) -> Result<Response, Fault> {
+        let (mut url, mut headers) = (request.url.clone(), request.headers.clone());
+        headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        // A store may take long to join or copy the parts of an object.
+        let more = match request.method {
+            Method::GET | Method::HEAD => Duration::ZERO,
+            _ => self.0.timeout * 3 + Duration::from_secs(request.body.len() as u64 / SLOWEST_UPLOAD),
+        };
+        for _ in 0..=MOST_REDIRECTS {
+            let mut hop = reqwest::Request::new(request.method.clone(), url.clone());
+            *hop.headers_mut() = headers.clone();
+            *hop.body_mut() = (request.method != Method::GET).then(|| request.body.clone().into());
+            let mut response =
+                self.in_time(more, self.client(&url)?.execute(hop)).await?.map_err(|error| {
+                    self.0.has_answered.fetch_or(!error.is_connect(), Ordering::Relaxed);
+                    Fault::of_connection(error)
+                })?;
+            self.0.has_answered.store(true, Ordering::Relaxed);
+            let status = response.status();
+            if status.is_success() {
+                return Ok(response);
+            }
+            // Reading it keeps the connection.
+            let body = self.body(&mut response).await.unwrap_or_default();
+            let next = response
+                .headers()
+                .get(LOCATION)
+                .filter(|_| status.is_redirection() && request.method == Method::GET);
+            let Some(next) = next.and_then(|next| url.join(str::from_utf8(next.as_bytes()).ok()?).ok())
+            else {
+                return Err(Fault::of_status(status, response.headers(), &body));
+            };
+            if next.origin() != url.origin() {
+                // Each store has headers of its own for secrets, so only these are known to be harmless.
+                let keep = |name| Some((name, headers.get(name)?.clone()));
+                headers = [&RANGE, &ACCEPT_ENCODING]
+                    .into_iter()
+                    .filter_map(keep)
+                    .map(|(name, value)| (name.clone(), value))
+                    .collect();
+            }
+            url = next;
+        }
+        Err(Fault::lasting(format!("the server redirected more than {MOST_REDIRECTS} times")))
+    }
+
+    async fn body(&self, response: &mut Response) -> Result<Bytes, Fault> {
+        let mut body = Vec::new();
+        while let Some(bytes) =
+            self.in_time(Duration::ZERO, response.chunk()).await?.map_err(Fault::of_connection)?
+        {
+            body.extend(&bytes);
+            if body.len() > MOST_BODY {
+                return Err(Fault::lasting(format!("the server's answer is longer than {MOST_BODY} bytes")));
+            }
+        }
+        Ok(body.into())
+    }
+
+    fn client(&self, url: &Url) -> Result<&reqwest::Client, Fault> {
+        let is_secure = url.scheme() == "https";
+        let built = self.0.clients[usize::from(is_secure)].get_or_init(|| {
+            let builder = reqwest::Client::builder()
+                .user_agent(concat!("unspool/", env!("CARGO_PKG_VERSION")))
+                .redirect(reqwest::redirect::Policy::none());
+            if is_secure { builder } else { builder.tls_certs_only([]) }.build().map_err(Fault::of_connection)
+        });
+        built.as_ref().map_err(Fault::clone)
+    }
+}
+
+impl fmt::Debug for Web {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("Web")
+    }
+}
+
+impl HttpConnector for Web {
+    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
+        Ok(HttpClient::new(self.clone()))
+    }
+}
+
+/// Every failure is a [`Fault`], which comes out at the end of the library's chain of errors.
+#[async_trait]
+impl HttpService for Web {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let failed = |fault: Fault| HttpError::new(HttpErrorKind::Unknown, fault);
+        let (parts, body) = request.into_parts();
+        let url =
+            Url::parse(&parts.uri.to_string()).map_err(|error| failed(Fault::lasting(error.to_string())))?;
+        let request = Request {
+            method: parts.method,
+            url,
+            headers: parts.headers,
+            body: body.collect().await?.to_bytes(),
+        };
+        if !request.headers.contains_key(RANGE) {
+            return Ok(self.fetch(&request).await.map_err(failed)?.map(HttpResponseBody::from));
+        }
+        let mut response = http::Response::from(self.open(&request).await.map_err(failed)?);
+        // rclone sends a range with status 200.
+        if response.headers().contains_key(CONTENT_RANGE) {
+            *response.status_mut() = StatusCode::PARTIAL_CONTENT;
+        }
+        Ok(response.map(|body| {
+            HttpResponseBody::new(body.map_err(move |error| failed(Fault::of_connection(error))))
+        }))
+    }
+}

@@ -1,0 +1,36 @@
+//! Shards that many processes write into a hidden folder, and one then publishes.
+
+use std::path::{Path, PathBuf};
+
+use super::WriteOptions;
+use crate::error::{Error, Result};
+use crate::sink::{self, Target};
+
+impl WriteOptions {
+    /// Makes these files, named from the target's folder, its shards: all or none. Without
+    /// `overwrite` they follow those that are there.
+    pub fn publish(&self, target: &Path, files: &[PathBuf]) -> Result<()> {
+        let publish = || {
+            let (mut target, client) = (Target::new(target)?, self.client()?);
+            if files.is_empty() || !target.is_sharded() {
+                return Err(Error::argument("publishing needs files, and a name with %d"));
+            }
+            if !self.overwrite {
+                target.first = sink::next_number(&target, &client)?;
+            }
+            let mut store = sink::open(&target, self.overwrite, Vec::new(), client)?;
+            files.iter().try_for_each(|file| store.adopt(file))?;
+            store.publish(&mut || Ok(())).map(drop)
+        };
+        publish().map_err(|error| error.or_in_file(target))
+    }
+
+    /// Removes the hidden folder `name` beside the target.
+    pub fn discard(&self, target: &Path, name: &str) -> Result<()> {
+        if !name.starts_with(".unspool-") || name.contains('/') {
+            return Err(Error::argument(format!("{name:?} is no folder of unspool's")));
+        }
+        sink::remove_all(&Target::new(target)?, name, self.client()?)
+            .map_err(|error| error.or_in_file(target))
+    }
+}

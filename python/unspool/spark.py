@@ -1,0 +1,212 @@
+"""A data source for Spark 4: `register(spark)`, and then `format("unspool")`."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import pickle
+import re
+import uuid
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+from pyspark import TaskContext
+from pyspark.sql import datasource
+from pyspark.sql.pandas.types import from_arrow_type, to_arrow_schema
+from pyspark.sql.types import StructField, StructType
+
+import unspool
+from unspool import _native, _writer
+from unspool._declarations import Declaration
+from unspool._spark_types import NOTE, note, plain, restored
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+__all__ = ["register"]
+
+PARTITION_SIZE = 128_000_000
+FEWEST_PARTITIONS = 16
+SHARED = {"path", "fields", "format", "threads"}
+READING = {"paths", "decode", "infer", "on_error", "split", "memory", "cache_dir", "partitions"}
+WRITING = {"shard_size", "shard_records"}
+
+
+def register(spark: SparkSession) -> None:
+    """Make `format("unspool")` known to this session. The executors need unspool too."""
+    spark.dataSource.register(_Source)
+
+
+class _Source(datasource.DataSource):
+    def __init__(self, options: MutableMapping[str, str]) -> None:
+        super().__init__(options)
+        # Kept as a pickle, since Spark sends this object to every task and unpickling opens files.
+        self._opened: bytes | None = None
+
+    @classmethod
+    def name(cls) -> str:
+        return "unspool"
+
+    def _settings(self, known: set[str]) -> dict[str, Any]:
+        settings: dict[str, Any] = {"storage": {}}
+        for key, value in self.options.items():
+            if key.lower().startswith("storage."):
+                settings["storage"][key.partition(".")[2]] = value
+            elif key.lower() in SHARED | known:
+                settings[key.lower()] = value
+            else:
+                names = ", ".join(sorted(SHARED | known))
+                raise ValueError(f"there is no option {key!r}. Use {names}, or storage.KEY")
+        for key in {"threads", "partitions", "shard_records"} & settings.keys():
+            settings[key] = int(settings[key])
+        if "fields" in settings:
+            settings["fields"] = _fields(settings["fields"])
+        if not settings.keys() & {"path", "paths"}:
+            raise ValueError("give the files to load() or save()")
+        return settings
+
+    def _dataset(self) -> bytes:
+        if self._opened is None:
+            settings = self._settings(READING)
+            settings.pop("partitions", None)
+            sources = json.loads(settings.pop("paths", "[]"))
+            sources += [settings.pop("path")] if "path" in settings else []
+            decode = settings.pop("decode", "true").lower()
+            if decode not in ("true", "false"):
+                raise ValueError(f"decode is true or false, not {decode!r}")
+            dataset = unspool.open(sources, decode=decode == "true", **settings)
+            self._opened = pickle.dumps(dataset)
+        return self._opened
+
+    def schema(self) -> StructType:
+        dataset, fields = pickle.loads(self._dataset()), []
+        for field in pa.RecordBatchReader.from_stream(dataset).schema:
+            kind = from_arrow_type(plain(pa.nulls(0, field.type)).type)
+            metadata = note(dataset.schema[field.name], kind.simpleString())
+            fields.append(StructField(field.name, kind, metadata=metadata))
+        return StructType(fields)
+
+    def reader(self, schema: StructType) -> _Reader:
+        return _Reader(self._dataset(), schema, self._settings(READING).get("partitions"))
+
+    def writer(self, schema: StructType, overwrite: bool) -> _Writer:
+        return _Writer(self._settings(WRITING), schema, overwrite)
+
+
+def _fields(text: str) -> list[str] | dict[str, str | Declaration]:
+    """Names with commas between, or declarations as `unspool inspect --json` prints them."""
+    if not text.lstrip().startswith("{"):
+        return [name.strip() for name in text.split(",")]
+    given = json.loads(text)
+    is_report = isinstance(given.get("schema"), dict) and isinstance(given.get("version"), int)
+    return {
+        name: field if isinstance(field, str) else Declaration(field)
+        for name, field in (given["schema"] if is_report else given).items()
+    }
+
+
+def _task_threads() -> int:
+    context = TaskContext.get()
+    return max(int(context.cpus()), 1) if context else 1
+
+
+class _Reader(datasource.DataSourceReader):
+    def __init__(self, dataset: bytes, schema: StructType, count: int | None) -> None:
+        self._dataset, self._schema, self._count = dataset, schema, count
+
+    def partitions(self) -> Sequence[datasource.InputPartition]:
+        dataset = pickle.loads(self._dataset)
+        if unknown := [name for name in self._schema.names if name not in dataset.schema]:
+            raise unspool.SchemaError(f"the dataset has no field named {unknown[0]!r}")
+        usual = max(dataset._native.stored_size() // PARTITION_SIZE, FEWEST_PARTITIONS)
+        parts = dataset.partitions(usual if self._count is None else self._count)
+        return [datasource.InputPartition(part) for part in map(pickle.dumps, parts)]
+
+    def read(self, partition: datasource.InputPartition) -> Iterator[pa.RecordBatch]:
+        native = pickle.loads(partition.value)._native.with_threads(_task_threads())
+        schema = to_arrow_schema(self._schema)
+        for batch in pa.RecordBatchReader.from_stream(unspool.Dataset(native, {})):
+            columns = [plain(batch[field.name]).cast(field.type) for field in schema]
+            yield pa.record_batch(columns, schema=schema)
+
+
+@dataclass
+class _Staged(datasource.WriterCommitMessage):
+    files: list[str]
+    """Named from the target's folder."""
+    is_empty: bool
+
+
+class _Writer(datasource.DataSourceArrowWriter):
+    """Each attempt at a task writes into a hidden folder of its own, and the driver publishes."""
+
+    def __init__(self, settings: dict[str, Any], schema: StructType, overwrite: bool) -> None:
+        target = settings.pop("path")
+        if not re.search(r"%\d*d", target.rpartition("/")[2]):
+            format = settings.setdefault("format", "parquet")
+            target = f"{target.rstrip('/')}/part-%05d.{'tar' if format == 'webdataset' else format}"
+        self._target = target if "://" in target else os.path.abspath(os.path.expanduser(target))
+        self._settings, self._schema, self._overwrite = settings, schema, overwrite
+        self._staging = f".unspool-{uuid.uuid4().hex}"
+
+    def write(self, iterator: Iterator[pa.RecordBatch]) -> _Staged:
+        first = next((batch for batch in iterator if batch.num_rows), None)
+        context = TaskContext.get()
+        # One task writes a file even with no rows, in case no other has any.
+        if first is None and context and context.partitionId():
+            return _Staged([], is_empty=True)
+        schema, fields = self._layout()
+        batches = itertools.chain([] if first is None else [first], iterator)
+        cast = (
+            pa.record_batch([batch[it.name].cast(it.type) for it in schema], schema=schema)
+            for batch in batches
+        )
+        folder, _, name = self._target.rpartition("/")
+        attempt = f"{self._staging}/{uuid.uuid4().hex}"
+        settings = {"threads": _task_threads(), "fields": fields} | self._settings
+        stream = pa.RecordBatchReader.from_batches(schema, cast)
+        files = unspool.write(f"{folder}/{attempt}/{name}", stream, **settings)
+        return _Staged([f"{attempt}/{file.rpartition('/')[2]}" for file in files], first is None)
+
+    def _layout(self) -> tuple[pa.Schema, Mapping[str, str | Declaration] | None]:
+        pairs = [
+            restored(field, column.metadata.get(NOTE), column.dataType.simpleString())
+            for field, column in zip(to_arrow_schema(self._schema), self._schema, strict=True)
+        ]
+        fields = {
+            name: declaration or name
+            for field, declaration in pairs
+            for name in ([field.name] if NOTE.encode() in (field.metadata or {}) else _names(field))
+        }
+        return pa.schema([field for field, _ in pairs]), fields
+
+    def commit(self, messages: list[datasource.WriterCommitMessage | None]) -> None:
+        staged = [message for message in messages if isinstance(message, _Staged)]
+        filled = [it for it in staged if not it.is_empty] or staged or [self.write(iter([]))]
+        _native.publish(self._target, [file for it in filled for file in it.files], self._native())
+        self.abort(messages)
+
+    def abort(self, messages: list[datasource.WriterCommitMessage | None]) -> None:
+        _native.discard(self._target, self._staging, self._native())
+
+    def _native(self) -> dict[str, object]:
+        storage = self._settings["storage"]
+        return _writer._settings(None, None, None, None, self._overwrite, None, storage)
+
+
+def _names(field: pa.Field, kind: pa.DataType | None = None) -> list[str]:
+    """The fields that a column is written as: one for each member of a struct."""
+    kind = kind or field.type
+    if isinstance(kind, pa.ListType | pa.MapType):
+        return _names(field, kind.field(0).type)
+    if not isinstance(kind, pa.StructType):
+        return [field.name]
+    is_file = sorted(kind.names) == ["bytes", "path"]
+    return [
+        field.name if is_file and name == "bytes" else f"{field.name}/{name}"
+        for member in kind
+        for name in _names(member)
+    ]

@@ -1,0 +1,154 @@
+"""The Spark data source, on a cluster of two executors."""
+
+import json
+import os
+import shutil
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import unspool
+from helpers import ROOT, SAMPLE, read, read_ids
+from servers import program
+from unspool import _spark_types
+from unspool.spark import register
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    from pyspark.sql import SparkSession
+
+    program("java")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        patch.setenv("PYSPARK_PYTHON", sys.executable)
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        settings = {
+            "spark.ui.enabled": "false",
+            "spark.master.rest.enabled": "false",
+            "spark.driver.host": "127.0.0.1",
+            "spark.sql.shuffle.partitions": "2",
+            "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
+            "spark.task.maxFailures": "2",
+        }
+        session = SparkSession.builder.master("local-cluster[2,1,1024]").config(map=settings)
+        session = session.getOrCreate()
+    register(session)
+    yield session
+    session.stop()
+
+
+def load(spark, source, **options):
+    return spark.read.format("unspool").options(**options).load(str(source))
+
+
+def save(frame, target, mode="overwrite", **options):
+    frame.write.format("unspool").mode(mode).options(**options).save(str(target))
+
+
+def tensors(count):
+    return [
+        {
+            "id": n,
+            "small": np.uint8(200 + n),
+            "large": np.uint64(2**64 - 1 - n),
+            "half": np.float16(n / 2),
+            "matrix": None if n == 1 else np.arange(6, dtype="uint16").reshape(2, 3) + n,
+            "rows": np.ones((n, 2), "float32"),
+            "free": None if n == 2 else np.arange((n + 1) * (n + 2)).reshape(n + 1, n + 2),
+            "words": ["a"] * n,
+            "name": f"é{n}",
+        }
+        for n in range(count)
+    ]
+
+
+def test_tensors_become_nested_lists(tmp_path):
+    unspool.write(tmp_path / "data.parquet", tensors(5))
+    [batch] = pa.table(unspool.open(tmp_path / "data.parquet")).combine_chunks().to_batches()
+    for start in (0, 2):
+        found = {name: _spark_types.plain(batch[name][start:]) for name in batch.schema.names}
+        assert pa.table(found).to_pylist() == read(tmp_path / "data.parquet")[start:]
+
+
+def test_tensors_keep_their_types_on_the_way_through(spark, tmp_path):
+    unspool.write(tmp_path / "in" / "%d.parquet", tensors(5), shard_records=3)
+    frame = load(spark, tmp_path / "in")
+    assert dict(frame.dtypes)["matrix"] == "array<array<int>>"
+    assert [row.asDict() for row in frame.collect()] == read(tmp_path / "in")
+    save(frame, tmp_path / "out")
+    assert str(unspool.open(tmp_path / "out").schema) == str(unspool.open(tmp_path / "in").schema)
+    assert read(tmp_path / "out") == read(tmp_path / "in")
+    assert sorted(os.listdir(tmp_path / "out")) == ["part-00000.parquet", "part-00001.parquet"]
+
+
+@pytest.mark.parametrize(
+    ("source", "ending"), [(SAMPLE, "tfrecord.gz"), (ROOT / "samples" / "poses", "tar")]
+)
+def test_samples_pass_through(source, ending, spark, tmp_path):
+    fields = [name for name, field in unspool.open(source).schema.items() if len(field.shape) < 3]
+    save(load(spark, source, fields=",".join(fields)), tmp_path / f"%02d.{ending}")
+    assert read(tmp_path) == read(source, fields)
+
+
+@pytest.mark.parametrize("ending", ["cbf", "ctf"])
+def test_sparse_columns_pass_through(ending, spark, tmp_path):
+    (tmp_path / "in.ctf").write_text("0 |w 3:1 |y 1 2\n0 |w 4:2 7:1\n1 |w 0:1 |y 3 4\n")
+    fields = {"w": unspool.sparse(dim=9), "y": "y"}
+    unspool.write(
+        source := tmp_path / f"source.{ending}", unspool.open(tmp_path / "in.ctf", fields)
+    )
+    frame = load(spark, source, fields=json.dumps({"w": fields["w"]._members, "y": "y"}))
+    steps = [step.asDict() for step in frame.collect()[0].w]
+    assert steps == [{"indices": [3], "values": [1]}, {"indices": [4, 7], "values": [2, 1]}]
+    save(frame, tmp_path / "out", format=ending)
+    tables = [pa.table(unspool.open(path, fields)) for path in (tmp_path / "out", source)]
+    assert tables[0].equals(tables[1])
+
+
+def failing(frame, attempts):
+    """The second partition fails on its first `attempts`, after it has handed over rows."""
+
+    def work(batches):
+        from pyspark import TaskContext
+
+        context = TaskContext.get()
+        for batch in batches:
+            yield batch
+            if context.partitionId() == 1 and context.attemptNumber() < attempts:
+                raise RuntimeError("made to fail")
+
+    return frame.mapInArrow(work, frame.schema)
+
+
+def test_retried_and_failed_tasks_leave_nothing(spark, tmp_path):
+    frame, target = spark.range(0, 60_000, numPartitions=2), tmp_path / "%02d.tfrecord"
+    save(failing(frame, 1), target, shard_records=4000)
+    assert read_ids(tmp_path) == list(range(60_000))
+    before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    with pytest.raises(Exception, match="made to fail"):
+        save(failing(frame, 2), target)
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_overwrite_append_and_no_rows_on_s3(spark, s3, folder):
+    options = {f"storage.{key}": value for key, value in s3.storage.items()}
+    unspool.write(folder / "part-%05d.parquet", [{"id": -1}] * 4, shard_records=1)
+    save(spark.range(0, 4, numPartitions=2), s3.base, **options)
+    save(spark.range(0, 6, numPartitions=3).where("id > 3"), s3.base, "append", **options)
+    assert [row.id for row in load(spark, s3.base, **options).collect()] == list(range(6))
+    assert len([path for path in folder.rglob("*") if path.is_file()]) == 3
+    save(spark.range(0), s3.base, **options)
+    assert (list(unspool.open(folder).schema), read(folder)) == (["id"], [])
+
+
+def test_mistakes_are_named(spark, tmp_path):
+    with pytest.raises(Exception, match="there is no option 'feilds'"):
+        load(spark, SAMPLE, feilds="text")
+    shutil.copy(SAMPLE, path := tmp_path / "cut.tfrecord")
+    os.truncate(path, path.stat().st_size - 3)
+    with pytest.raises(Exception, match="cut short"):
+        load(spark, path).count()
