@@ -61,7 +61,7 @@ def slow_sink() -> Sink:
 
 
 def measure(reader: ModuleType, task: Task, sink: Sink) -> Sample:
-    warm(task.files)
+    warm([file for file in task.files if "://" not in file])
     data = reader.prepare(task) if task.job.writes else None
     start, cpu_start = time.perf_counter(), time.process_time()
     records = reader.write(task, data) if task.job.writes else reader.read(task, sink)

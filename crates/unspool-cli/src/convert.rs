@@ -49,6 +49,7 @@ impl Convert {
             shard_records: self.shard_records,
             overwrite: self.force,
             threads: Some(self.input.threads()),
+            storage: self.input.storage()?,
         };
         let (written, skipped) = self.input.with_dataset(false, |dataset| {
             let bar = self.input.progress(dataset)?;
@@ -91,7 +92,8 @@ impl Convert {
             )));
         }
         let (from, to) = ((source, self.input.format()), (&*self.target, self.to_format.as_deref()));
-        let pack = interrupts.defer(|| convert_pack(from, to, self.force, &|| interrupts.is_calm()))??;
+        let storage = self.input.storage()?;
+let pack = interrupts.defer(|| convert_pack(from, to, self.force, &storage, &|| interrupts.is_calm()))??;
         Ok(writeln!(out, "{} written to 1 file", counted(pack.tensors.len() as u64, "tensor"))?)
     }
 }

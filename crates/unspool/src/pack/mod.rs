@@ -26,7 +26,7 @@ use crate::codec::check_json;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::is_data;
 use crate::limits::Limits;
-use crate::source::{self, Source};
+use crate::source::{self, Client, Source, Storage};
 use detect::Container;
 use file::PackFile;
 
@@ -94,9 +94,9 @@ pub struct Pack<'a> {
 
 impl Pack<'_> {
     /// Reads all but the tensors. The format is told from content, and must be `expected` if that is given.
-    pub fn open(path: &Path, expected: Option<PackFormat>) -> Result<Pack<'static>> {
+    pub fn open(path: &Path, expected: Option<PackFormat>, storage: &Storage) -> Result<Pack<'static>> {
         let open = || {
-            let source = locate(path)?;
+            let source = locate(path, &client(storage)?)?;
             let container = detect::container(&source)?;
             let (file, compression) = PackFile::open(&source)?;
             let pack = match container {
@@ -133,27 +133,30 @@ impl Pack<'_> {
 pub fn convert_pack(
     (source, expected): (&Path, Option<&str>),
     (target, format): (&Path, Option<&str>),
-    overwrite: bool,
-    go_on: GoOn<'_>,
-) -> Result<Pack<'static>> {
+    overwrite: bool, storage: &Storage, go_on: GoOn<'_>, ) -> Result<Pack<'static>> {
     let [expected, format] = [expected, format].map(|name| name.map(str::parse).transpose());
-    let (format, pack) = (format?, Pack::open(source, expected?)?);
-    let named = source::list(&[source.to_owned()], is_data, &|_| Ok(None))?.files;
-    let real = |path: &Path| path.canonicalize().ok();
-    if real(target).is_some_and(|target| named.iter().filter_map(|it| real(it)).any(|it| it == target)) {
+    let (format, pack) = (format?, Pack::open(source, expected?, storage)?);
+    let named = source::list(&[source.to_owned()], is_data, &|_| Ok(None), &client(storage)?)?.files;
+    // A URL has no canonical form but itself.
+let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+ if named.iter().any(|it| real(it) == real(target)) {
         let error = Error::argument("this is a source, which is never overwritten");
         return Err(error.remedy("Write to another name").in_file(target));
     }
-    pack.save(target, format, overwrite, go_on).map(|()| pack)
+    pack.save(target, format, overwrite, storage, go_on).map(|()| pack)
 }
 
 /// Reads all of a pack, checking every checksum and bound.
-pub fn check_pack(path: &Path) -> Result<Pack<'static>> {
-    let pack = Pack::open(path, None)?;
+pub fn check_pack(path: &Path, storage: &Storage) -> Result<Pack<'static>> {
+    let pack = Pack::open(path, None, storage)?;
     pack.check().map(|()| pack)
 }
 
-fn locate(path: &Path) -> Result<Source> {
+fn client(storage: &Storage) -> Result<Client> {
+    Client::new(storage, crate::index::cache_folder(None).as_deref())
+}
+
+fn locate(path: &Path, client: &Client) -> Result<Source> {
     let several = |what: &str| {
         Error::format(format!("{what}, and a pack is one file"))
             .remedy("Name that file, or open a dataset with unspool.open")
@@ -161,8 +164,8 @@ fn locate(path: &Path) -> Result<Source> {
     if path.is_dir() {
         return Err(several("this is a folder"));
     }
-    match &source::list(&[path.to_owned()], is_data, &|_| Ok(None))?.files[..] {
-        [file] => Source::new(file.clone(), Path::new(""), true),
+    match &source::list(&[path.to_owned()], is_data, &|_| Ok(None), client)?.files[..] {
+        [file] => Source::new(file.clone(), Path::new(""), true, client),
         _ => Err(several("this names several files")),
     }
 }

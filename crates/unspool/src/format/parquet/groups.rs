@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use super::footer::{Decoded, Decoder, Footer, decoded_size};
+use super::footer::{Decoded, Decoder, Footer, Pages, decoded_size};
 use crate::buffer::Buffer;
 use crate::error::{Error, Partial, Result};
 use crate::format::block::Bytes;
@@ -34,6 +34,8 @@ pub(crate) struct RowGroup {
 
 #[derive(Default)]
 struct Cursor {
+    /// Being fetched for the decoder, until there is one.
+    pages: Option<Pages>,
     decoder: Option<Decoder>,
     /// Each with the number of its rows that nobody has taken.
     kept: VecDeque<(Arc<Decoded>, usize)>,
@@ -51,6 +53,17 @@ impl RowGroup {
         let Layout::Rows(group) = &run.block.layout else { unreachable!("a dataset has one format") };
         let first = (run.block.first_record - group.first_record) as usize;
         (group, first + run.rows.start..first + run.rows.end)
+    }
+
+    /// Starts fetching these roots together.
+    pub(super) fn will_take(&self, roots: &[usize]) {
+        for &root in roots {
+            if let Ok(mut cursor) = self.cursors[root].try_lock()
+                && cursor.decoder.is_none()
+            {
+                cursor.pages.get_or_insert_with(|| self.footer.pages(self.index, root, roots.len()));
+            }
+        }
     }
 
     /// The rows of one root, or those before a fault.
@@ -79,7 +92,8 @@ impl RowGroup {
         if let Some(fault) = self.fault_at(root, cursor.end) {
             return Err(fault);
         }
-        let start = || self.footer.read_group(self.index, root, cursor.end..self.len);
+        let (rows, pages) = (cursor.end..self.len, cursor.pages.take());
+let start = || self.footer.read_group(self.index, root, rows, pages);
         let decoded =
             cursor.decoder.take().map_or_else(start, Ok).and_then(|it| cursor.decoder.insert(it).next());
         decoded.map_err(|fault| {
@@ -102,7 +116,7 @@ impl RowGroup {
         }
         if !cursor.again.iter().any(|it| it.rows.contains(&rows.start)) {
             let end = cursor.end.min(rows.start + 16 * rows.len());
-            let mut decoder = self.footer.read_group(self.index, root, rows.start..end)?;
+            let mut decoder = self.footer.read_group(self.index, root, rows.start..end, None)?;
             let next = || (!decoder.rows.is_empty()).then(|| decoder.next().map(Arc::new));
             cursor.again = std::iter::from_fn(next).collect::<Result<_>>()?;
         }

@@ -54,6 +54,11 @@ impl ColumnParser {
         if let Some(known) = self.request.wants.iter().find_map(is_lost).filter(|_| len > 0) {
             (len, fault) = (0, Some(known));
         }
+        if footer.is_remote() && len > 0 {
+            let roots: Vec<usize> =
+                self.wanted.iter().filter_map(|name| Some(footer.places.get(name)?.0)).collect();
+            runs.iter().for_each(|run| RowGroup::of(run).0.will_take(&roots));
+        }
         let (mut roots, mut columns) = (BTreeMap::new(), Vec::new());
         for (want, layout) in self.request.wants.iter().zip(&self.layouts) {
             let read = match footer.places.get(&want.name).filter(|_| len > 0) {
