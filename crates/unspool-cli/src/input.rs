@@ -162,7 +162,7 @@ impl Input {
         })
     }
 
-    fn filtered(&self, dataset: &Dataset) -> Result<Dataset> {
+    pub fn filtered(&self, dataset: &Dataset) -> Result<Dataset> {
         let mut allowed: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
         for condition in &self.conditions {
             let usage = || Failure::Usage(format!("--where takes FIELD=VALUE, not {condition:?}"));
@@ -195,7 +195,12 @@ impl Input {
         self.options()
     }
 
-    fn options(&self) -> Result<Options> {
+    /// Whether a schema from all records was asked for.
+    pub fn infers_all(&self) -> bool {
+        self.infer == Records::All
+    }
+
+    pub fn options(&self) -> Result<Options> {
         let mut limits = Limits::default();
         for setting in &self.max {
             let usage = || Failure::Usage(format!("--max takes NAME=VALUE, not {setting:?}"));

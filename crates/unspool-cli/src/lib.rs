@@ -12,6 +12,7 @@ mod inspect_pack;
 mod preview;
 mod progress;
 mod verify;
+mod view;
 
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
@@ -44,6 +45,8 @@ enum Command {
     Verify(verify::Verify),
     /// Build the indexes ahead of time, beside the data
     Index(index::Index),
+    /// Look at a dataset or a pack in the browser
+    View(view::View),
 }
 
 /// Runs the command whose name and arguments these are, and gives its exit status.
@@ -64,6 +67,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Extract(command) => command.run(&mut out),
         Command::Verify(command) => command.run(&mut out),
         Command::Index(command) => command.run(&mut out),
+        Command::View(command) => command.run(&mut out),
         Command::Convert(command) => command.run(&mut out),
     };
     // The good records come out before the fault does.

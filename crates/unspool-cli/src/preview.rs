@@ -70,7 +70,7 @@ pub fn preview(value: Value<'_>, room: usize) -> String {
 }
 
 /// Arrays of small numbers are often valid UTF-8, but mostly control characters.
-fn reads_as_text(text: &str) -> bool {
+pub fn reads_as_text(text: &str) -> bool {
     let start = &text.as_bytes()[..text.len().min(256)];
     4 * start.iter().filter(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace()).count()
         <= start.len()

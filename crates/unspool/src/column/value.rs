@@ -74,6 +74,12 @@ pub struct Array<'a> {
 }
 
 impl<'a> Array<'a> {
+    /// Of uint8. `None` unless the bytes fill the shape.
+    #[doc(hidden)]
+    pub fn of_bytes(shape: Vec<usize>, bytes: &'a [u8]) -> Option<Self> {
+        (row_size(DType::UInt8, &shape) == bytes.len()).then_some(Self { dtype: DType::UInt8, shape, bytes })
+    }
+
     /// The type of the elements.
     pub fn dtype(&self) -> DType {
         self.dtype

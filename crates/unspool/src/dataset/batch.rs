@@ -126,6 +126,12 @@ impl Record {
             .map_or(0, |(file, record, _)| crate::hash::seed(&[file.index as u64, *record]))
     }
 
+    /// The file, by its number, and the record in it, if they are known.
+    #[doc(hidden)]
+    pub fn place(&self) -> Option<(usize, u64)> {
+        self.batch.places.get(self.row).map(|(file, record, _)| (file.index, *record))
+    }
+
     /// Adds this record's place to an error, if it is known.
     #[doc(hidden)]
     pub fn locate(&self, error: Error) -> Error {

@@ -17,6 +17,13 @@ pub struct Deferred {
 }
 
 impl Deferred {
+    /// For one image file, in a field that is not known to hold images.
+    pub fn of_image(bytes: &[u8], dataset: &Dataset) -> Option<Self> {
+        let limits = dataset.files.limits;
+        let guess = codec::sniff(bytes, &limits).filter(|guess| matches!(guess.encoding, Encoding::Image(_)))?;
+        Some(Self { encoding: guess.encoding, field: Field::of_guess(guess), limits })
+    }
+
     /// The stored bytes, or a list of them for steps, from the value that the dataset gave.
     pub fn stored<'a>(&self, value: Value<'a>, record: &Record) -> Result<Value<'a>> {
         match value {
@@ -55,33 +62,39 @@ impl Dataset {
     /// Reads only the named fields. The first is left as stored if decoding it is real work.
     #[doc(hidden)]
     pub fn narrowed(&self, names: &[&str]) -> Result<(Self, Option<Deferred>)> {
+        let (dataset, deferred) = self.deferring(names, |nth, _| nth == 0)?;
+        Ok((dataset, deferred.into_iter().next().flatten()))
+    }
+
+    /// Reads only the named fields. Those that `leaves` picks are left as stored if decoding is real work.
+    #[doc(hidden)]
+    pub fn deferring(
+        &self,
+        names: &[&str],
+        leaves: impl Fn(usize, &Field) -> bool,
+    ) -> Result<(Self, Vec<Option<Deferred>>)> {
         let mut fields = names.iter().map(|name| self.any_field(name)).collect::<Result<Vec<_>>>()?;
-        let first = fields.first_mut().filter(|field| {
-            field.dims.iter().all(|dim| dim.source().is_none())
-                && self.files.format.storage(&field.source) != Storage::Packed
-        });
-        let deferred = first.and_then(|field| {
-            let encoding = field.encoding.filter(Encoding::describes_itself)?;
-            let default = field.default.as_ref().map(|_| serde_json::Value::Null);
-            // Read as a list, since an empty one stands for a missing value.
-            let dims = (field.steps == 0).then_some(Dim::Any).into_iter().collect();
-            let stored = Field {
-                dtype: DType::Bytes,
-                stored_dtype: None,
-                dims,
-                encoding: None,
-                default,
-                ..field.clone()
-            };
-            let mut field = std::mem::replace(field, stored);
-            // One value at a time, it need not be like the others.
-            if field.guessed_shape {
-                field.dims.fill(Dim::Any);
-            }
-            Some(Deferred { field, encoding, limits: self.files.limits })
-        });
+        let defer = |(nth, field): (usize, &mut Field)| leaves(nth, field).then(|| self.defer(field))?;
+        let deferred = fields.iter_mut().enumerate().map(defer).collect();
         let query =
             Query { fields, all: false, locates: true, conditions: self.plan.query.conditions.clone() };
         Ok((self.asking(query)?, deferred))
+    }
+
+    fn defer(&self, field: &mut Field) -> Option<Deferred> {
+        let is_free = field.dims.iter().all(|dim| dim.source().is_none())
+            && self.files.format.storage(&field.source) != Storage::Packed;
+        let encoding = field.encoding.filter(|encoding| is_free && encoding.describes_itself())?;
+        let default = field.default.as_ref().map(|_| serde_json::Value::Null);
+        // Read as a list, since an empty one stands for a missing value.
+        let dims = (field.steps == 0).then_some(Dim::Any).into_iter().collect();
+        let stored =
+            Field { dtype: DType::Bytes, stored_dtype: None, dims, encoding: None, default, ..field.clone() };
+        let mut field = std::mem::replace(field, stored);
+        // One value at a time, it need not be like the others.
+        if field.guessed_shape {
+            field.dims.fill(Dim::Any);
+        }
+        Some(Deferred { field, encoding, limits: self.files.limits })
     }
 }

@@ -230,6 +230,19 @@ impl Indexed {
         self.numbering.place(position)
     }
 
+    /// The inverse of [`place`](Self::place). `None` for a record that a filter leaves out.
+    #[doc(hidden)]
+    pub fn position(&self, file: usize, record: u64) -> Option<u64> {
+        Some(self.numbering.before(file, record)).filter(|&at| at < self.numbering.before(file, record + 1))
+    }
+
+    /// A record as it lies in its file after decompression, damaged or not. `None` if it is no one range.
+    #[doc(hidden)]
+    pub fn stored(&self, position: u64) -> Result<Option<Vec<u8>>> {
+        let (file, record) = self.place(position);
+        self.shelf.index(file).has_ranges.then(|| self.shelf.stored(file, record)).transpose()
+    }
+
     /// Stored bytes of all records, after decompression.
     pub(crate) fn extent(&self) -> u64 {
         self.indexes().map(|index| index.extent).sum()

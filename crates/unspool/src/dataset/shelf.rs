@@ -138,6 +138,21 @@ impl Shelf {
         Stretch(read.unwrap_or_else(|fault| Partial { good: Vec::new(), fault: Some(fault) }))
     }
 
+    pub(super) fn stored(&self, file: usize, record: u64) -> Result<Vec<u8>> {
+        let bounds = self.bounds(file, record..record + 1)?;
+        let read = || {
+            self.files.limits.check_record((bounds[1] - bounds[0]).saturating_sub(LEFT_FROM))?;
+            let mut bytes = vec![0; (bounds[1] - bounds[0]) as usize];
+            if self.index(file).compression.is_none() {
+                self.data(file)?.read_at(&mut bytes, bounds[0])?;
+            } else if self.advance(file, None, bounds[0])?.fill(&mut bytes) < bytes.len() {
+                return Err(Stamp::changed());
+            }
+            Ok(bytes)
+        };
+        read().map_err(|fault: Error| self.entry(file).opened.locate(fault, record, bounds[0]))
+    }
+
     pub fn pick(&self, stretch: &Stretch, file: usize, record: u64) -> Slot {
         let Partial { good: runs, fault } = &stretch.0;
         if self.index(file).is_lost(record) {

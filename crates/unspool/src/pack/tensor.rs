@@ -151,7 +151,7 @@ impl<'a> Tensor<'a> {
     }
 
     /// Shows `visit` the elements in order, without holding them all where that can be helped.
-    pub(super) fn each_part(&self, visit: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    pub fn each_part(&self, visit: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
         match &self.place {
             Place::Memory(elements) => elements.chunks(PART).try_for_each(visit),
             _ if self.is_transposed() => self.read()?.chunks(PART).try_for_each(visit),

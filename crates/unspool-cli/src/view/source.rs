@@ -1,0 +1,294 @@
+//! The opened dataset. Its first records are read as a stream until the index is there, and then any by position.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::thread;
+
+use serde_json::json;
+use unspool::internal::{Deferred, VALID};
+use unspool::{Dataset, Error, Field, Indexed, Infer, OnError, Options, Record, Value};
+
+use super::cell::Cell;
+use super::fields::Tally;
+use super::http::{Answer, Problem};
+use super::job::{Jobs, lock};
+use super::marks::BoxOrders;
+use super::search::Matches;
+use super::tiles;
+use crate::failure::{Result, warn};
+use crate::input::Input;
+
+/// Work in flight for each scan. Several run at once, and none has a hungry consumer.
+const MEMORY: usize = 32 << 20;
+/// Positions that are worth a scan from the start.
+const EARLY: u64 = 480;
+/// Up to this size the index takes no time to speak of, so the first page waits for it.
+const SMALL: u64 = 16 << 20;
+const MOST_READERS: usize = 8;
+
+pub struct Source {
+    opened: Dataset,
+    options: Options,
+    filters: bool,
+    threads: usize,
+    pub limit: u64,
+    pub box_orders: BoxOrders,
+    indexing: Arc<Indexing>,
+    /// The record that is open, whose frames the page asks for one by one.
+    last: Mutex<Option<Arc<Loaded>>>,
+    pub searches: Jobs<Vec<String>, Matches>,
+    pub tallies: Jobs<(bool, bool), Vec<Tally>>,
+}
+
+#[derive(Default)]
+struct Indexing {
+    done: AtomicU64,
+    outcome: OnceLock<unspool::Result<Indexed>>,
+}
+
+/// Some fields, of which images are left as stored until one is looked at.
+pub struct Selection {
+    pub dataset: Dataset,
+    fields: Vec<(Field, Option<Deferred>)>,
+}
+
+impl Selection {
+    pub fn new(whole: &Dataset, names: &[&str]) -> Answer<Arc<Self>> {
+        let field = |name: &&str| {
+            let unknown = || Problem::absent(format!("there is no field named {name:?}"));
+            whole.schema().field(name).cloned().ok_or_else(unknown)
+        };
+        let fields = names.iter().map(field).collect::<Answer<Vec<_>>>()?;
+        let (dataset, deferred) = whole.deferring(names, |_, field| field.encoding() == Some("image"))?;
+        Ok(Arc::new(Self { dataset, fields: fields.into_iter().zip(deferred).collect() }))
+    }
+
+    pub fn cells<'a>(&'a self, record: &'a Record) -> impl Iterator<Item = Cell<'a>> {
+        self.fields.iter().zip(record.iter()).map(|((field, deferred), (_, value))| {
+            Cell::new(field, value, deferred.as_ref(), record, &self.dataset)
+        })
+    }
+}
+
+pub struct Loaded {
+    pub position: u64,
+    selection: Arc<Selection>,
+    record: Record,
+    /// Of the fields that had to be left out.
+    pub faults: Vec<Error>,
+}
+
+impl Loaded {
+    pub fn cells(&self) -> impl Iterator<Item = Cell<'_>> {
+        self.selection.cells(&self.record)
+    }
+
+    pub fn cell(&self, name: &str) -> Option<Cell<'_>> {
+        self.cells().find(|cell| cell.field.name() == name)
+    }
+
+    pub fn place(&self) -> Option<(usize, u64)> {
+        self.record.place()
+    }
+}
+
+impl Source {
+    pub fn open(input: &Input) -> Result<Self> {
+        // A long pipe is kept for a second reading only then.
+        let all = input.infers_all() || input.sources.iter().any(|source| source == Path::new("-"));
+        let options = input.options()?.on_error(OnError::Skip).memory(MEMORY);
+        let opened = options.clone().infer(if all { Infer::All } else { Infer::Sample }).open_all(&input.sources)?;
+        opened.warnings().iter().for_each(warn);
+        let (opened, indexing) = (input.filtered(&opened)?, Arc::new(Indexing::default()));
+        let (dataset, shared) = (opened.clone(), indexing.clone());
+        let indexer = thread::spawn(move || {
+            shared.outcome.get_or_init(|| {
+                dataset.indexed_watching(&mut |done| {
+                    shared.done.store(done, Ordering::Relaxed);
+                    true
+                })
+            });
+        });
+        if opened.stored_size() <= SMALL {
+            let _it_has_printed_its_panic = indexer.join();
+        }
+        Ok(Self {
+            box_orders: BoxOrders::beside(opened.files().next()),
+            opened,
+            options,
+            filters: input.filters(),
+            threads: input.threads().min(MOST_READERS),
+            limit: input.limit() as u64,
+            indexing,
+            last: Mutex::default(),
+            searches: Jobs::default(),
+            tallies: Jobs::default(),
+        })
+    }
+
+    pub fn index(&self) -> Answer<&Indexed> {
+        self.indexing.outcome.get().ok_or(Problem::Waiting)?.as_ref().map_err(|error| error.clone().into())
+    }
+
+    /// With the exact schema once that is known.
+    pub fn dataset(&self) -> &Dataset {
+        self.index().map_or(&self.opened, Indexed::dataset)
+    }
+
+    /// For a scan, which must leave out what `--where` does.
+    pub fn filtered(&self) -> &Dataset {
+        if self.filters { &self.opened } else { self.dataset() }
+    }
+
+    pub fn count(&self) -> Option<u64> {
+        self.index().ok().map(|index| index.len().min(self.limit))
+    }
+
+    pub fn about(&self) -> Answer {
+        // Read first, so that no figure is older than the word that the index is there.
+        let (count, dataset) = (self.count(), self.dataset());
+        let (summary, files) = (dataset.summary()?, dataset.files().collect::<Vec<_>>());
+        let shared = |folder: &&Path| files.iter().all(|file| file.starts_with(folder));
+        let name = files.first().and_then(|file| file.ancestors().find(shared)).and_then(Path::file_name);
+        let describe = |field: &Field| {
+            json!({
+                "name": field.name(),
+                "dtype": field.dtype().to_string(),
+                "shape": field.shape_text(),
+                "encoding": field.encoding(),
+                "searchable": super::search::can_search(field),
+            })
+        };
+        Ok(json!({
+            "name": name.map_or(format!("{} files", files.len()).into(), |name| name.to_string_lossy()),
+            "format": dataset.format(),
+            "files": files.len(),
+            "size": summary.size,
+            "count": count,
+            "estimate": summary.records.filter(|_| !self.filters).map(|records| records.min(self.limit)),
+            "indexed": self.indexing.done.load(Ordering::Relaxed) as f64 / dataset.stored_size().max(1) as f64,
+            "error": self.indexing.outcome.get().and_then(|it| it.as_ref().err()).map(Error::to_string),
+            "fields": dataset.schema().fields().iter().map(describe).collect::<Vec<_>>(),
+            "covers": tiles::covers(dataset).into_iter().map(Field::name).collect::<Vec<_>>(),
+        })
+        .into())
+    }
+
+    /// Shows `visit` these fields of the records at ascending positions, as far as there are any.
+    pub fn each<T: Send>(
+        &self,
+        names: &[&str],
+        positions: &[u64],
+        visit: impl Fn(u64, std::result::Result<Loaded, Error>) -> T + Sync,
+    ) -> Answer<Vec<T>> {
+        let positions = &positions[..positions.partition_point(|&at| at < self.count().unwrap_or(self.limit))];
+        let index = match self.index() {
+            Ok(index) => index,
+            Err(problem) => return self.stream(&Selection::new(&self.opened, names)?, positions, visit).ok_or(problem),
+        };
+        let selection = Selection::new(index.dataset(), names)?;
+        let index = index.with_fields_of(&selection.dataset)?;
+        let one = |&position: &u64| {
+            let loaded = |record| Loaded { position, selection: selection.clone(), record, faults: Vec::new() };
+            visit(position, sound_record(&index, position).map(loaded))
+        };
+        // Neighbours stay together, so that a decompressor can go on from one to the next.
+        let mut shares = positions.chunks(positions.len().div_ceil(self.threads).max(1));
+        Ok(thread::scope(|scope| {
+            let own = shares.next().unwrap_or_default();
+            let others: Vec<_> = shares.map(|share| scope.spawn(|| share.iter().map(one).collect::<Vec<_>>())).collect();
+            let join = |other: thread::ScopedJoinHandle<'_, _>| other.join().unwrap_or_else(|it| std::panic::resume_unwind(it));
+            own.iter().map(one).chain(others.into_iter().flat_map(join)).collect()
+        }))
+    }
+
+    /// `None` where only the index can tell which record has a position.
+    fn stream<T>(
+        &self,
+        selection: &Arc<Selection>,
+        positions: &[u64],
+        visit: impl Fn(u64, std::result::Result<Loaded, Error>) -> T,
+    ) -> Option<Vec<T>> {
+        let end = Some(positions.last().map_or(0, |last| last + 1)).filter(|&end| end <= EARLY)?;
+        let (mut records, mut losses, mut seen, mut next) = (selection.dataset.records(), Vec::new(), Vec::new(), 0);
+        let wanted = |range: Range<u64>| positions.iter().copied().filter(move |at| range.contains(at));
+        while next < end {
+            let record = records.next().transpose().ok()?;
+            losses.extend(records.new_losses());
+            let Some(record) = record else { return losses.is_empty().then_some(seen) };
+            let position = match record.place() {
+                Some((0, number)) if !self.filters => number,
+                _ if losses.is_empty() => next,
+                _ => return None,
+            };
+            for lost in wanted(next..position) {
+                seen.push(visit(lost, Err(losses.iter().find(|loss| loss.record() == Some(lost))?.clone())));
+            }
+            if positions.contains(&position) {
+                let loaded = Loaded { position, selection: selection.clone(), record, faults: Vec::new() };
+                seen.push(visit(position, Ok(loaded)));
+            }
+            next = position + 1;
+        }
+        Some(seen)
+    }
+
+    /// These fields of one record, less those that are damaged.
+    pub fn one(&self, mut names: Vec<&str>, position: u64) -> Answer<Loaded> {
+        let mut faults = Vec::new();
+        loop {
+            let absent = || Problem::absent(format!("there is no record {position}"));
+            match self.each(&names, &[position], |_, loaded| loaded)?.pop().ok_or_else(absent)? {
+                Ok(loaded) => return Ok(Loaded { faults, ..loaded }),
+                Err(fault) => match names.iter().position(|&name| fault.field() == Some(name)) {
+                    Some(at) => {
+                        names.remove(at);
+                        faults.push(fault);
+                    }
+                    None => return Err(fault.into()),
+                },
+            }
+        }
+    }
+
+    pub fn whole(&self, position: u64) -> Answer<Arc<Loaded>> {
+        let fields = self.dataset().schema().fields();
+        let mut last = lock(&self.last);
+        last.take_if(|it| it.position != position || it.selection.fields.len() + it.faults.len() != fields.len());
+        if let Some(loaded) = &*last {
+            return Ok(loaded.clone());
+        }
+        Ok(last.insert(Arc::new(self.one(fields.iter().map(Field::name).collect(), position)?)).clone())
+    }
+
+    /// One field of one record, with no inferred encoding undone.
+    pub fn undecoded(&self, name: &str, position: u64) -> Answer<Loaded> {
+        let selection = Selection::new(&self.options.clone().decode(false).reopen(self.dataset())?, &[name])?;
+        let absent = || Problem::absent(format!("there is no record {position}"));
+        let index = self.index()?.with_fields_of(&selection.dataset)?;
+        self.count().filter(|&count| position < count).ok_or_else(absent)?;
+        Ok(Loaded { position, record: sound_record(&index, position)?, selection, faults: Vec::new() })
+    }
+}
+
+/// The record itself or its fault, never the one that stands in for it.
+fn sound_record(index: &Indexed, position: u64) -> std::result::Result<Record, Error> {
+    let is_valid = |record: &Record| matches!(record.get(VALID), Some(Value::Array(flag)) if flag.bytes() == [1]);
+    let outcome = index.record(position);
+    if outcome.as_ref().is_ok_and(is_valid) {
+        return outcome;
+    }
+    let (file, number) = index.place(position);
+    let path = index.dataset().files().nth(file);
+    let mut faults = index.dataset().skipped().into_iter();
+    // One fault can stand for several records, the first of which it names.
+    let fault = faults.rfind(|fault| fault.path() == path && fault.record().unwrap_or(0) <= number);
+    Err(match (fault, outcome) {
+        (Some(fault), Ok(_)) => fault,
+        (Some(fault), Err(_)) if fault.record() == Some(number) => fault,
+        (_, Err(error)) => error,
+        (None, Ok(_)) => std::io::Error::other(format!("record {position} is damaged")).into(),
+    })
+}
