@@ -1,0 +1,104 @@
+// The frame around the views: the title, the tabs, the theme, the keys and the index's progress.
+
+import { button, counted, h, icon, percent, put, size } from "./dom.js";
+import { fields } from "./fields.js";
+import { grid } from "./grid.js";
+import { packTabs } from "./pack.js";
+import { record } from "./record.js";
+import { about, ask, go, link, param, sleep, visit, whole } from "./state.js";
+
+const byId = (id) => document.getElementById(id);
+let [tabs, view, work] = [[], null, new AbortController()];
+
+function report(message) {
+  put(byId("alert"), icon("warning"), h("span", message)).hidden = false;
+}
+
+function drawTitle() {
+  const isIndexing = about.fields != null && about.count == null && !about.error;
+  const facts = [
+    about.format,
+    about.files > 1 && counted(about.files, "file"),
+    about.size != null && size(about.size),
+    about.count != null && counted(about.count, "record"),
+    isIndexing && `indexing, ${percent(about.indexed)}`,
+  ];
+  document.title = `${about.name} · unspool`;
+  put(byId("name"), about.name);
+  put(byId("facts"), facts.filter(Boolean).join(" · "));
+  Object.assign(byId("indexing"), { hidden: !isIndexing, value: about.indexed ?? 0 });
+  if (about.error) report(`No index could be built, so only the first records can be shown. ${about.error}`);
+}
+
+async function show() {
+  work.abort();
+  const { signal } = (work = new AbortController());
+  const [chosen, , tabView] = tabs.find(([name]) => name === param("tab")) ?? tabs[0];
+  const tab = ([name, title], nth) => {
+    const href = link({ tab: nth ? name : null, record: null, find: null });
+    return h("a", { href, "aria-current": name === chosen && "page" }, title);
+  };
+  put(byId("tabs"), tabs.map(tab));
+  const wanted = tabView === grid && whole("record") != null ? record : tabView;
+  const isNew = wanted !== view;
+  if (isNew) put(byId("main"), (view = wanted).element);
+  const marks = param("marks") !== "0";
+  document.body.classList.toggle("bare", !marks);
+  document.querySelectorAll(".marks-switch").forEach((it) => (it.ariaPressed = marks));
+  try {
+    await view.show(signal, isNew);
+  } catch (error) {
+    if (!signal.aborted) report(error.message);
+  }
+}
+
+function switchTheme() {
+  const scheme = document.documentElement.style.colorScheme;
+  const isDark = scheme ? scheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  localStorage.theme = document.documentElement.style.colorScheme = isDark ? "light" : "dark";
+}
+
+const KEYS = {
+  t: switchTheme,
+  "?": () => byId("keys").showModal(),
+  b: () => go({ marks: param("marks") === "0" ? null : 0 }, true),
+  f: () => about.fields && go({ tab: param("tab") ? null : "fields", record: null }),
+};
+
+addEventListener("keydown", (event) => {
+  if (event.ctrlKey || event.metaKey || event.altKey || byId("keys").open) return;
+  if (event.target.matches("input, select, audio")) {
+    if (event.key === "Escape") return event.target.blur();
+    if (event.target.type !== "range" || event.key.length > 1) return;
+  }
+  const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
+  const action = view?.keys[key] ?? KEYS[key];
+  if (action) event.preventDefault(), action();
+});
+
+addEventListener("click", (event) => {
+  if (event.target === byId("keys")) byId("keys").close();
+  const address = event.target.closest("a[href]:not([download])")?.href;
+  if (address && !(event.ctrlKey || event.metaKey || event.shiftKey)) event.preventDefault(), visit(address);
+});
+
+document.documentElement.style.colorScheme = localStorage.theme ?? "";
+put(byId("tools"), button("keys", "Keys", KEYS["?"]), button("theme", "Light or dark", switchTheme));
+try {
+  Object.assign(about, await ask("about"));
+  tabs = about.tensors ? packTabs() : [["records", "Records", grid], ["fields", "Fields", fields]];
+  addEventListener("popstate", show);
+  drawTitle();
+  show();
+  while (about.fields && about.count == null && !about.error) {
+    await sleep(200);
+    const before = JSON.stringify(about.fields);
+    Object.assign(about, await ask("about"));
+    drawTitle();
+    // All records may have more fields than the sample did.
+    if (before !== JSON.stringify(about.fields)) show();
+    else view.refresh?.();
+  }
+} catch (error) {
+  report(error.message);
+}
