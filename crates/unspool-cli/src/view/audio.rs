@@ -20,7 +20,7 @@ pub fn format(bytes: &[u8], name: &str) -> Option<(&'static str, &'static str)> 
         [b'f', b'L', b'a', b'C', ..] => ("audio/flac", "flac"),
         [b'O', b'g', b'g', b'S', 0, ..] => ("audio/ogg", "ogg"),
         [b'I', b'D', b'3', 2..=4, ..] => ("audio/mpeg", "mp3"),
-        [0xff, 0xe0.., ..] if names_audio(name) => ("audio/mpeg", "mp3"),
+        [0xff, 0xe0..=0xff, ..] if names_audio(name) => ("audio/mpeg", "mp3"),
         [_, _, _, _, b'f', b't', b'y', b'p', ..] if names_audio(name) => ("audio/mp4", "m4a"),
         _ => return None,
     })

@@ -114,8 +114,9 @@ impl Source {
         if opened.stored_size() <= SMALL {
             let _it_has_printed_its_panic = indexer.join();
         }
+        let box_orders = BoxOrders::beside(opened.files().next());
         Ok(Self {
-            box_orders: BoxOrders::beside(opened.files().next()),
+            box_orders,
             opened,
             options,
             filters: input.filters(),
