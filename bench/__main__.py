@@ -12,7 +12,7 @@ from ctypes.util import find_library
 from dataclasses import asdict
 from pathlib import Path
 
-from bench import environments, memory, report, runner, workloads
+from bench import environments, memory, report, runner, view, workloads
 from bench.jobs import JOBS, Job
 from bench.readers import PEERS, READERS, Reader
 
@@ -39,6 +39,7 @@ def arguments() -> argparse.Namespace:
     add("--shards", type=positive, metavar="N", help="read only N shards, for a quick trial")
     add("--json", type=Path, metavar="FILE", help="write every measurement there too")
     add("--memory", action="store_true", help="measure unspool's peak memory and `head` instead")
+    add("--view", action="store_true", help="measure `unspool view` in Chromium instead")
     add("--no-setup", action="store_true", help="do not run scripts/setup first")
     args = parser.parse_args()
     args.peers = [name for name in args.peers.split(",") if name]
@@ -91,8 +92,23 @@ def measure_memory(jobs: list[Job], args: argparse.Namespace) -> int:
     return 0
 
 
+def measure_view(args: argparse.Namespace) -> int:
+    files = workloads.ensure(workloads.DETECTION, args.data)[: args.shards]
+    try:
+        visits = view.measure(files, len(files) * workloads.DETECTION.records_per_shard, args.runs)
+    except runner.RunError as error:
+        print(f"ERROR: unspool view failed: {error}", file=sys.stderr)
+        return 1
+    print(view.table(visits))
+    if args.json:
+        report.write_json(args.json, view=visits)
+    return 0
+
+
 def main() -> int:
     args = arguments()
+    if args.view:
+        return measure_view(args)
     jobs = [JOBS[name] for name in args.jobs or JOBS]
     return measure_memory(jobs, args) if args.memory else compare(jobs, args)
 

@@ -1,0 +1,125 @@
+"""Start `unspool view` on loopback, and look at it with Chromium or with plain requests."""
+
+import http.client
+import io
+import json
+import os
+import shutil
+import subprocess
+import time
+from urllib.parse import urlencode, urlsplit
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from helpers import COMMAND, ROOT, TIMEOUT, example
+from pictures import encode
+
+SAMPLES = ROOT / "samples"
+OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+GREY = encode(np.full((100, 200, 3), 60, "uint8"), "PNG")
+
+
+class Server:
+    def __init__(self, *arguments, stdin=None):
+        command = [COMMAND, "view", "--no-open", *map(str, arguments)]
+        self.process = subprocess.Popen(command, stdin=stdin, stdout=subprocess.PIPE, text=True)
+        self.url = self.process.stdout.readline().strip()
+        assert self.url, "it ended without listening"
+        self.port = urlsplit(self.url).port
+
+    def stop(self):
+        self.process.kill()
+        self.process.communicate()
+
+    def request(self, target, headers=(), method="GET"):
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=TIMEOUT)
+        connection.request(method, target, headers=dict(headers))
+        response = connection.getresponse()
+        response.body = response.read()
+        connection.close()
+        return response
+
+    def get(self, route, **query):
+        return self.request(f"/api/{route}?{urlencode(query, doseq=True)}")
+
+    def json(self, route, **query):
+        """The answer, once it waits neither for the index nor for a scan."""
+        deadline = time.monotonic() + TIMEOUT
+        while time.monotonic() < deadline:
+            response = self.get(route, **query)
+            answer = json.loads(response.body)
+            assert response.status in (200, 202), answer
+            if response.status == 200 and (not isinstance(answer, dict) or answer.get("done", 1)):
+                return answer
+            time.sleep(0.02)
+        raise TimeoutError(route)
+
+    def tiles(self, numbers, **query):
+        return self.json("tiles", nth=",".join(map(str, numbers)), **query)["tiles"]
+
+    def picture(self, **query):
+        response = self.get("picture", **query)
+        assert response.status == 200, response.body
+        return np.asarray(Image.open(io.BytesIO(response.body)))
+
+
+@pytest.fixture
+def serve():
+    servers = []
+
+    def serve(*arguments, **options):
+        servers.append(Server(*arguments, **options))
+        return servers[-1]
+
+    yield serve
+    for server in servers:
+        server.stop()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import expect, sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("no chromium on PATH")
+    expect.set_options(timeout=TIMEOUT * 1000 / 2)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
+
+
+@pytest.fixture
+def look(browser, serve):
+    """Open a source's page. The test fails if a script does, or if anything else is asked."""
+    faults, servers = [], []
+    with browser.new_page(viewport={"width": 1280, "height": 800}) as page:
+
+        def check(request):
+            if not request.url.startswith(("data:", *(server.url for server in servers))):
+                faults.append(request.url)
+
+        def look(*arguments, address=""):
+            servers.append(serve(*arguments))
+            page.goto(servers[-1].url + address)
+            return page
+
+        page.on("pageerror", faults.append)
+        page.on("console", lambda line: "Content Security" in line.text and faults.append(line))
+        page.on("request", check)
+        yield look
+    assert not faults
+
+
+def screenshot(locator):
+    """The RGB pixels of an element, once its pictures are there."""
+    locator.evaluate("it => Promise.all([...it.querySelectorAll('img')].map(i => i.decode()))")
+    return np.asarray(Image.open(io.BytesIO(locator.screenshot())).convert("RGB")).astype(int)
+
+
+def boxed(*boxes, image=GREY, **more):
+    """A record of the Object Detection API. A box is xmin, ymin, xmax and ymax."""
+    sides = zip(["xmin", "ymin", "xmax", "ymax"], zip(*boxes, strict=True), strict=False)
+    features = {f"image/object/bbox/{side}": list(values) for side, values in sides}
+    named = {f"image/{name.replace('__', '/')}": value for name, value in more.items()}
+    return example({"image/encoded": image} | features | named)
