@@ -93,7 +93,8 @@ impl Convert {
         }
         let (from, to) = ((source, self.input.format()), (&*self.target, self.to_format.as_deref()));
         let storage = self.input.storage()?;
-let pack = interrupts.defer(|| convert_pack(from, to, self.force, &storage, &|| interrupts.is_calm()))??;
+        let pack =
+            interrupts.defer(|| convert_pack(from, to, self.force, &storage, &|| interrupts.is_calm()))??;
         Ok(writeln!(out, "{} written to 1 file", counted(pack.tensors.len() as u64, "tensor"))?)
     }
 }

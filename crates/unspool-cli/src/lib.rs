@@ -13,6 +13,7 @@ mod interrupt;
 mod preview;
 mod progress;
 mod verify;
+mod view;
 
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
@@ -45,6 +46,8 @@ enum Command {
     Verify(verify::Verify),
     /// Build the indexes ahead of time, beside the data
     Index(index::Index),
+    /// Look at a dataset or a pack in the browser
+    View(view::View),
 }
 
 /// Runs the command whose name and arguments these are, and gives its exit status.
@@ -65,6 +68,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Extract(command) => command.run(&mut out),
         Command::Verify(command) => command.run(&mut out),
         Command::Index(command) => command.run(&mut out),
+        Command::View(command) => command.run(&mut out),
         Command::Convert(command) => command.run(&mut out),
     };
     // The good records come out before the fault does.

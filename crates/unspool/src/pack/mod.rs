@@ -133,13 +133,16 @@ impl Pack<'_> {
 pub fn convert_pack(
     (source, expected): (&Path, Option<&str>),
     (target, format): (&Path, Option<&str>),
-    overwrite: bool, storage: &Storage, go_on: GoOn<'_>, ) -> Result<Pack<'static>> {
+    overwrite: bool,
+    storage: &Storage,
+    go_on: GoOn<'_>,
+) -> Result<Pack<'static>> {
     let [expected, format] = [expected, format].map(|name| name.map(str::parse).transpose());
     let (format, pack) = (format?, Pack::open(source, expected?, storage)?);
     let named = source::list(&[source.to_owned()], is_data, &|_| Ok(None), &client(storage)?)?.files;
     // A URL has no canonical form but itself.
-let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
- if named.iter().any(|it| real(it) == real(target)) {
+    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    if named.iter().any(|it| real(it) == real(target)) {
         let error = Error::argument("this is a source, which is never overwritten");
         return Err(error.remedy("Write to another name").in_file(target));
     }

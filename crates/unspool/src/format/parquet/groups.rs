@@ -93,7 +93,7 @@ impl RowGroup {
             return Err(fault);
         }
         let (rows, pages) = (cursor.end..self.len, cursor.pages.take());
-let start = || self.footer.read_group(self.index, root, rows, pages);
+        let start = || self.footer.read_group(self.index, root, rows, pages);
         let decoded =
             cursor.decoder.take().map_or_else(start, Ok).and_then(|it| cursor.decoder.insert(it).next());
         decoded.map_err(|fault| {
