@@ -7,12 +7,14 @@ timings depend on the machine and on what else it does.
 from __future__ import annotations
 
 import argparse
+import os
 import sys
+import tempfile
 from ctypes.util import find_library
 from dataclasses import asdict
 from pathlib import Path
 
-from bench import environments, memory, report, runner, view, workloads
+from bench import environments, memory, remote, report, runner, training, view, workloads
 from bench.jobs import JOBS, Job
 from bench.readers import PEERS, READERS, Reader
 
@@ -40,6 +42,8 @@ def arguments() -> argparse.Namespace:
     add("--json", type=Path, metavar="FILE", help="write every measurement there too")
     add("--memory", action="store_true", help="measure unspool's peak memory and `head` instead")
     add("--convert", action="store_true", help="measure the memory to convert 10 GB instead")
+    add("--training", action="store_true", help="measure shuffles, indexes and `verify` instead")
+    add("--remote", action="store_true", help="measure HTTP and Spark instead")
     add("--view", action="store_true", help="measure `unspool view` in Chromium instead")
     add("--no-setup", action="store_true", help="do not run scripts/setup first")
     args = parser.parse_args()
@@ -77,46 +81,48 @@ def compare(jobs: list[Job], args: argparse.Namespace) -> int:
     return int(any(result.errors for result in results))
 
 
-def measure_memory(jobs: list[Job], args: argparse.Namespace) -> int:
-    try:
-        peaks = [
-            memory.peaks(job, workloads.ensure(job.workload, args.data)[: args.shards])
-            for job in jobs
-            if not job.writes
-        ]
-        head = memory.head(workloads.ensure(workloads.DETECTION, args.data), args.runs)
-    except runner.RunError as error:
-        print(f"ERROR: unspool failed: {error}", file=sys.stderr)
-        return 1
-    print(report.memory(peaks, head))
-    if args.json:
-        report.write_json(args.json, memory=peaks, head=head)
-    return 0
+def measure_memory(jobs: list[Job], args: argparse.Namespace) -> tuple[str, dict[str, object]]:
+    peaks = [
+        memory.peaks(job, workloads.ensure(job.workload, args.data)[: args.shards])
+        for job in jobs
+        if not job.writes
+    ]
+    head = memory.head(workloads.ensure(workloads.DETECTION, args.data), args.runs)
+    return report.memory(peaks, head), {"memory": peaks, "head": head}
 
 
-def measure_view(args: argparse.Namespace) -> int:
+def measure_other(args: argparse.Namespace) -> tuple[str, dict[str, object]]:
+    if args.training or args.remote:
+        found = training.measure(args.data, args.runs) if args.training else remote.measure(args)
+        return report.figures(found), {"figures": found}
     files = workloads.ensure(workloads.DETECTION, args.data)[: args.shards]
+    if args.convert:
+        conversions = memory.conversions(files)
+        return report.conversions(conversions), {"conversions": conversions}
+    visits = view.measure(files, len(files) * workloads.DETECTION.records_per_shard, args.runs)
+    return view.table(visits), {"view": visits}
+
+
+def run(args: argparse.Namespace) -> int:
+    jobs = [JOBS[name] for name in args.jobs or JOBS]
+    if not (args.memory or args.convert or args.training or args.remote or args.view):
+        return compare(jobs, args)
     try:
-        visits = view.measure(files, len(files) * workloads.DETECTION.records_per_shard, args.runs)
+        text, results = measure_memory(jobs, args) if args.memory else measure_other(args)
     except runner.RunError as error:
-        print(f"ERROR: unspool view failed: {error}", file=sys.stderr)
+        print(f"ERROR: {error}", file=sys.stderr)
         return 1
-    print(view.table(visits))
+    print(text)
     if args.json:
-        report.write_json(args.json, view=visits)
+        report.write_json(args.json, **results)
     return 0
 
 
 def main() -> int:
     args = arguments()
-    if args.convert:
-        files = workloads.ensure(workloads.DETECTION, args.data)
-        print(report.conversions(memory.conversions(files)))
-        return 0
-    if args.view:
-        return measure_view(args)
-    jobs = [JOBS[name] for name in args.jobs or JOBS]
-    return measure_memory(jobs, args) if args.memory else compare(jobs, args)
+    # An index from an earlier run would speed up gzip.
+    with tempfile.TemporaryDirectory() as os.environ["UNSPOOL_CACHE"]:
+        return run(args)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,4 @@
-"""Reading over HTTP, and converting on Spark. It needs nginx, curl and Java.
-
-The exit status is 1 if values differ. A missed bar is only reported.
-"""
+"""Reading over HTTP, and converting on Spark. It needs nginx, curl and Java."""
 
 from __future__ import annotations
 
@@ -9,16 +6,14 @@ import argparse
 import os
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
-from bench import digest, environments, report, runner, server, workloads
+from bench import digest, environments, runner, server, workloads
 from bench.jobs import JOBS, Job
+from bench.report import Figure
+from bench.worker import timed
 
-Row = tuple[str, str, str, bool]
-"""What was measured, the figure, the bar, and whether it is met."""
 PYTHON = Path(sys.executable)
 
 
@@ -36,7 +31,7 @@ def check_same_as_local(job: Job, files: list[Path], urls: list[str]) -> None:
             raise runner.RunError(f"local and remote values differ: {problem}")
 
 
-def select(args: argparse.Namespace) -> Row:
+def select(args: argparse.Namespace) -> Figure:
     job = JOBS["npytar-select"]
     files = files_of(job, args)
     with server.serving(args.data) as nginx:
@@ -44,10 +39,10 @@ def select(args: argparse.Namespace) -> Row:
         sent, size = nginx.sent(), sum(file.stat().st_size for file in files)
         check_same_as_local(job, files, nginx.urls(files))
     figure = f"{sent / size:.2%} ({sent / 1e6:.1f} of {size / 1e6:,.0f} MB)"
-    return "`npytar-select` over HTTP, bytes fetched", figure, "under 1%", sent < size / 100
+    return Figure("`npytar-select` over HTTP, bytes fetched", figure, "under 1%", sent < size / 100)
 
 
-def latency(args: argparse.Namespace) -> Row:
+def latency(args: argparse.Namespace) -> Figure:
     job = JOBS["detection-resize"]
     files = files_of(job, args)
     with server.serving(args.data) as nginx:
@@ -59,10 +54,12 @@ def latency(args: argparse.Namespace) -> Row:
         ]
     local, remote = map(median, zip(*rounds, strict=True))
     figure = f"{remote / local:.0%} of local ({remote:,.0f} and {local:,.0f} records/s)"
-    return "`detection-resize` over HTTP, 50 ms a request", figure, "80%", remote >= 0.8 * local
+    return Figure(
+        "`detection-resize` over HTTP, 50 ms a request", figure, "80%", remote >= 0.8 * local
+    )
 
 
-def wds(args: argparse.Namespace) -> Row:
+def wds(args: argparse.Namespace) -> Figure:
     job = JOBS["wds"]
     files = files_of(job, args)
     pythons = {"unspool": PYTHON, "webdataset": environments.ensure("torch", args.envs)}
@@ -72,16 +69,10 @@ def wds(args: argparse.Namespace) -> Row:
         raise runner.RunError("; ".join(result.errors) or "webdataset is absent")
     rates = f"{result.rate('unspool'):,.0f} and {result.rate('webdataset'):,.0f} records/s"
     figure = f"{result.ratio:.2f}x `webdataset` ({rates})"
-    return "`wds` over HTTP", figure, f"{job.bar}x", result.ratio >= job.bar
+    return Figure("`wds` over HTTP", figure, f"{job.bar}x", result.ratio >= job.bar)
 
 
-def timed(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
-def spark(args: argparse.Namespace) -> Row:
+def spark(args: argparse.Namespace) -> Figure:
     import pyarrow as pa
     from pyspark.sql import SparkSession
 
@@ -106,32 +97,8 @@ def spark(args: argparse.Namespace) -> Row:
         if not tables[0].equals(tables[1]):
             raise runner.RunError("Spark's result differs from one machine's")
     figure = f"{first:.1f} s, then {again:.1f} s; one process {alone:.1f} s"
-    return "`tabular` to Parquet on two Spark executors", figure, "equal records", True
+    return Figure("`tabular` to Parquet on two Spark executors", figure, "equal records", True)
 
 
-MEASURES = {"select": select, "latency": latency, "wds": wds, "spark": spark}
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser("python -m bench.remote", description=__doc__)
-    add, here = parser.add_argument, environments.BENCH
-    add("jobs", nargs="*", metavar="JOB", help=f"default: {' '.join(MEASURES)}")
-    for name in ("data", "envs"):
-        add(f"--{name}", type=lambda text: Path(text).resolve(), default=here / name, metavar="DIR")
-    add("--runs", type=int, default=3, metavar="N", help="rounds to take medians of (3)")
-    args = parser.parse_args()
-    if unknown := [name for name in args.jobs if name not in MEASURES]:
-        parser.error(f"unknown job {unknown[0]!r}; choose from {', '.join(MEASURES)}")
-    try:
-        rows = [MEASURES[name](args) for name in args.jobs or MEASURES]
-    except runner.RunError as error:
-        print(f"ERROR: {error}", file=sys.stderr)
-        return 1
-    cells = [[*row[:3], "met" if row[3] else "MISSED"] for row in rows]
-    header = dict.fromkeys(["Job", "Measured", "Bar", "Result"], "<")
-    print(f"{report.machine()}\n\n{report.table(header, cells)}")
-    return 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+def measure(args: argparse.Namespace) -> list[Figure]:
+    return [job(args) for job in (select, latency, wds, spark)]

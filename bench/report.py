@@ -5,13 +5,21 @@ from __future__ import annotations
 import json
 import platform
 import re
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from bench.environments import CORES
 from bench.memory import Conversion, Head, Peaks
 from bench.runner import SIZE_BAR, Comparison
+
+
+@dataclass(frozen=True)
+class Figure:
+    what: str
+    value: str
+    bar: str = ""
+    met: bool | None = None
 
 
 def machine() -> str:
@@ -143,6 +151,14 @@ def conversions(found: list[Conversion]) -> str:
         for it in found
     ]
     return "\n\n".join([machine(), table(header | {"Result": "<"}, rows)])
+
+
+def figures(found: list[Figure]) -> str:
+    words = {None: "", True: "met", False: "MISSED"}
+    rows = [[it.what, it.value, it.bar, words[it.met]] for it in found]
+    return (
+        f"{machine()}\n\n{table(dict.fromkeys(['What', 'Measured', 'Bar', 'Result'], '<'), rows)}"
+    )
 
 
 def write_json(path: Path, **results: Any) -> None:

@@ -11,10 +11,8 @@ import os
 import random
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import mean, median
 from typing import Any
@@ -22,28 +20,15 @@ from typing import Any
 from bench import workloads
 from bench.environments import CORES
 from bench.jobs import JOBS
+from bench.readers.common import SHUFFLE_BUFFER
+from bench.report import Figure
 from bench.runner import execute, run_once
-from bench.worker import peak_mb, warm
+from bench.worker import peak_mb, timed, warm
 
 RANKS = 8
 TINY_RECORDS, TINY_FILES = 100_000_000, 10
 # Sorted by class as ImageNet is, in records of about 2 kB.
 CLASSES, PER_CLASS, CLASS_FILES = 1000, 500, 8
-BUFFER = 10_000
-
-
-@dataclass(frozen=True)
-class Figure:
-    what: str
-    value: str
-    bar: str = ""
-    met: bool | None = None
-
-
-def timed(action: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    action()
-    return time.perf_counter() - start
 
 
 def command(*arguments: str) -> float:
@@ -143,7 +128,9 @@ def quality(files: list[str]) -> dict[str, float]:
     import unspool
 
     labels = np.random.default_rng(0).permutation(CLASSES * PER_CLASS) // PER_CLASS
-    found = {"A true permutation (NumPy)": distinct(labels[: len(labels) // 256 * 256].reshape(-1, 256))}
+    found = {
+        "A true permutation (NumPy)": distinct(labels[: len(labels) // 256 * 256].reshape(-1, 256))
+    }
     plain, packed = files[:CLASS_FILES], files[CLASS_FILES:]
     for name, sources, options in [
         ('"full"', plain, {"shuffle": "full"}),
@@ -156,9 +143,9 @@ def quality(files: list[str]) -> dict[str, float]:
     feature = {"label": tf.io.FixedLenFeature([], tf.int64)}
     shards = tf.data.Dataset.from_tensor_slices(plain).shuffle(CLASS_FILES, seed=0)
     for name, cycle in [("file by file", 1), (f"{CLASS_FILES} files interleaved", CLASS_FILES)]:
-        records = shards.interleave(tf.data.TFRecordDataset, cycle).shuffle(BUFFER, seed=0)
+        records = shards.interleave(tf.data.TFRecordDataset, cycle).shuffle(SHUFFLE_BUFFER, seed=0)
         batches = records.batch(256, drop_remainder=True)
-        found[f"tf.data, buffer of {BUFFER:,}, {name}"] = distinct(
+        found[f"tf.data, buffer of {SHUFFLE_BUFFER:,}, {name}"] = distinct(
             tf.io.parse_example(batch, feature)["label"].numpy() for batch in batches
         )
     return found
@@ -173,7 +160,9 @@ def tiny_files(data: Path) -> list[Path]:
     paths = [data / "tiny" / f"{n:02d}.tfrecord" for n in range(TINY_FILES)]
     if not paths[-1].exists():
         numbers = [random.Random(n).getrandbits(n % 21 + 1) for n in range(100_000)]
-        table = pa.concat_tables([pa.table({"n": numbers})] * (TINY_RECORDS // TINY_FILES // 100_000))
+        table = pa.concat_tables(
+            [pa.table({"n": numbers})] * (TINY_RECORDS // TINY_FILES // 100_000)
+        )
         unspool.write(paths[0], table, overwrite=True)
         for path in paths[1:]:
             path.unlink(missing_ok=True)
@@ -189,14 +178,19 @@ def sorted_files(data: Path) -> list[Path]:
     def records() -> Iterator[dict[str, Any]]:
         rng = np.random.default_rng(0)
         for number in range(CLASSES * PER_CLASS):
-            yield {"label": number // PER_CLASS, "x": rng.integers(16, size=2000, dtype="u1").tobytes()}
+            yield {
+                "label": number // PER_CLASS,
+                "x": rng.integers(16, size=2000, dtype="u1").tobytes(),
+            }
 
     paths = []
     for suffix in ["tfrecord", "tfrecord.gz"]:
         paths += [data / "sorted" / f"{n:02d}.{suffix}" for n in range(CLASS_FILES)]
         if not paths[-1].exists():
             count = CLASSES * PER_CLASS // CLASS_FILES
-            unspool.write(data / "sorted" / f"%02d.{suffix}", records(), shard_records=count, shard_size="1GB")
+            unspool.write(
+                data / "sorted" / f"%02d.{suffix}", records(), shard_records=count, shard_size="1GB"
+            )
     return paths
 
 
@@ -208,13 +202,24 @@ def fresh(function: Callable[[list[str]], Any], files: list[Path]) -> Any:
 def shuffles(data: Path, runs: int) -> Iterator[Figure]:
     for name, other, options, bar, title in [
         ("detection-resize", "unspool", [], 0.9, "our speed in order"),
-        ("tabular", "tf.data", ["--shuffled"], 4, f"tf.data with a buffer of {BUFFER:,}"),
+        ("tabular", "tf.data", ["--shuffled"], 4, f"tf.data with a buffer of {SHUFFLE_BUFFER:,}"),
     ]:
         job, python = JOBS[name], Path(sys.executable)
         files = workloads.ensure(job.workload, data)[: job.shards]
-        execute([str(python.with_name("unspool")), "index", *map(str, files), "--cache-dir", os.environ["UNSPOOL_CACHE"]])
+        execute(
+            [
+                str(python.with_name("unspool")),
+                "index",
+                *map(str, files),
+                "--cache-dir",
+                os.environ["UNSPOOL_CACHE"],
+            ]
+        )
         pairs = [
-            (run_once(python, job, "unspool", files, "--shuffled").rate, run_once(python, job, other, files, *options).rate)
+            (
+                run_once(python, job, "unspool", files, "--shuffled").rate,
+                run_once(python, job, other, files, *options).rate,
+            )
             for _ in range(runs)
         ]
         ours, theirs = map(median, zip(*pairs, strict=True))
@@ -226,27 +231,47 @@ def indexes(data: Path, runs: int) -> Iterator[Figure]:
     for workload in [workloads.DETECTION, workloads.TABULAR, workloads.EPISODES]:
         files, name = workloads.ensure(workload, data), f"`{workload.name}`"
         size = sum(file.stat().st_size for file in files)
-        rounds = [(fresh(page_cache, files), fresh(verify, files), *fresh(index, files)) for _ in range(runs)]
+        rounds = [
+            (fresh(page_cache, files), fresh(verify, files), *fresh(index, files))
+            for _ in range(runs)
+        ]
         limit, checked, built, stored = map(median, zip(*rounds, strict=True))
         if not workload.gzip:
             value = f"{limit / checked:.2f}x ({size / checked / 1e9:.1f} GB/s)"
-            yield Figure(f"`verify` of {name} against reading the page cache", value, "0.33x", limit / checked >= 1 / 3)
-        yield Figure(f"Index of {name}: size", f"{stored / size:.2%} of the data", "3%", stored / size < 0.03)
+            yield Figure(
+                f"`verify` of {name} against reading the page cache",
+                value,
+                "0.33x",
+                limit / checked >= 1 / 3,
+            )
+        yield Figure(
+            f"Index of {name}: size", f"{stored / size:.2%} of the data", "3%", stored / size < 0.03
+        )
         value = f"{checked / built:.2f}x ({size / built / 1e9:.2f} GB/s stored)"
-        yield Figure(f"Index of {name}: speed against `verify`", value, "0.7x", checked / built >= 0.7)
+        yield Figure(
+            f"Index of {name}: speed against `verify`", value, "0.7x", checked / built >= 0.7
+        )
         seconds = median(fresh(resume, files) for _ in range(runs))
         yield Figure(f"Resuming {name} at 90%", f"{seconds:.3f} s", "1 s", seconds <= 1)
         share = fresh(ranks_read, files) / size
-        yield Figure(f"Bytes of {name} that {RANKS} ranks read", f"{share:.2f}x", "1.2x", share <= 1.2)
+        yield Figure(
+            f"Bytes of {name} that {RANKS} ranks read", f"{share:.2f}x", "1.2x", share <= 1.2
+        )
 
 
 def measure(data: Path, runs: int) -> list[Figure]:
     figures = [*shuffles(data, runs), *indexes(data, runs)]
     times = fresh(random_records, workloads.ensure(workloads.EPISODES, data))
-    value = f"{median(times) * 1e3:.1f} ms (95% within {times[len(times) * 95 // 100] * 1e3:.1f} ms)"
-    figures.append(Figure("A random record of gzip `episodes`", value, "10 ms", median(times) <= 0.01))
+    value = (
+        f"{median(times) * 1e3:.1f} ms (95% within {times[len(times) * 95 // 100] * 1e3:.1f} ms)"
+    )
+    figures.append(
+        Figure("A random record of gzip `episodes`", value, "10 ms", median(times) <= 0.01)
+    )
     peak = fresh(tiny, tiny_files(data))
-    figures.append(Figure("Loader over 100 million tiny records", f"{peak:.0f} MB", "300 MB", peak < 300))
+    figures.append(
+        Figure("Loader over 100 million tiny records", f"{peak:.0f} MB", "300 MB", peak < 300)
+    )
     for name, classes in fresh(quality, sorted_files(data)).items():
         figures.append(Figure(f"Classes in a batch of 256: {name}", f"{classes:.0f}"))
     return figures

@@ -12,6 +12,7 @@ import json
 import resource
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from types import ModuleType
@@ -36,6 +37,12 @@ class Sample:
     @property
     def rate(self) -> float:
         return self.records / self.seconds
+
+
+def timed(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
 
 
 def warm(files: list[str]) -> None:
@@ -93,6 +100,7 @@ def main() -> None:
     parser.add_argument("reader", choices=READERS)
     parser.add_argument("files", nargs="+")
     parser.add_argument("--slow", action="store_true", help="consume the batches slowly")
+    parser.add_argument("--shuffled", action="store_true", help="for unspool and tf.data")
     parser.add_argument("--digest", type=Path, help="afterwards, read again for the value check")
     args = parser.parse_args()
 
@@ -100,7 +108,7 @@ def main() -> None:
     module = ("write_" if job.writes else "") + READERS[args.reader].module
     reader = importlib.import_module(f"bench.readers.{module}")
     with tempfile.TemporaryDirectory() as out:
-        task = Task(job, job.readers[args.reader], args.files, Path(out))
+        task = Task(job, job.readers[args.reader], args.files, Path(out), shuffled=args.shuffled)
         sample = measure(reader, task, slow_sink() if args.slow else lambda _: None)
         if args.digest:
             write_digest(reader, task, args.digest)

@@ -90,7 +90,7 @@ def test_random_examples_come_back(ending, payloads, write, tmp_path):
 @st.composite
 def tensors(draw):
     """Records of arrays of any dtype, in which any dimension may vary."""
-    dtypes = st.sampled_from("? i1 u2 i4 u8 f2 f4 f8 c8".split())
+    dtypes = st.sampled_from(["?", "i1", "u2", "i4", "u8", "f2", "f4", "f8", "c8"])
     shapes = st.lists(st.sampled_from([1, 2, None]), max_size=3)
     schema = draw(st.dictionaries(st.sampled_from("abc"), st.tuples(dtypes, shapes), min_size=1))
 

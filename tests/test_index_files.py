@@ -215,3 +215,22 @@ def test_more_files_than_can_be_open(tmp_path):
         print(sum(batch["id"].sum() for batch in unspool.Loader(unspool.open(sys.argv[1]), 600)))
     """
     assert run_python(code, tmp_path) == [str(sum(range(1200)))]
+
+
+@pytest.mark.parametrize("shuffle", [False, "full", "block"])
+def test_open_file_written_over_in_place(write, shuffle):
+    path = write(numbered(10, 20))
+    data = unspool.open(path).indexed()
+    assert data[3]["id"] == 13
+    path.write_bytes(frames(numbered(20, 30)))
+    os.utime(path, (1, 1))
+    with pytest.raises(unspool.Error, match="changed since it was indexed"):
+        list(unspool.Loader(data, 2, shuffle=shuffle))
+
+
+def test_datasets_share_one_budget_of_open_files(tmp_path):
+    shards(tmp_path, "tfrecord", [1] * 200)
+    before = len(os.listdir("/proc/self/fd"))
+    datasets = [open_numbers(tmp_path).indexed() for _ in range(4)]
+    assert [len(data[:]["id"]) for data in datasets] == [200] * 4
+    assert len(os.listdir("/proc/self/fd")) - before < 300

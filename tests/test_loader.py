@@ -295,3 +295,16 @@ def test_sorted_classes_are_mixed(write, shuffle):
     path = write([example({"id": n // 100}) for n in range(5000)])
     distinct = [len(set(batch["id"])) for batch in Loader(unspool.open(path), 50, shuffle=shuffle)]
     assert np.mean(distinct) == pytest.approx(50 * (1 - 0.98**50), rel=0.03)
+
+
+def test_stop_iteration_in_a_transform_does_not_end_the_epoch(dataset):
+    loader = Loader(dataset, 4, transform=lambda batch, rng: next(iter([])))
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        list(loader)
+    assert loader.state_dict()["epoch"] == 0
+
+
+def test_the_default_last_step_follows_the_state(dataset):
+    loader = Loader(dataset, 4)
+    loader.load_state_dict(Loader(dataset, 4, shuffle=False).state_dict())
+    assert numbers(loader) == list(range(COUNT))

@@ -110,10 +110,12 @@ def test_hard_link_gives_the_linked_bytes(tmp_path, key, dialect):
     assert read(path)[1] == {"__key__": "b", "cls": 1, "txt": "same"}
 
 
-def test_hard_link_under_compression_is_passed_over(tmp_path):
+def test_hard_link_under_compression_is_an_error(tmp_path):
     link = member("b.txt", type=tarfile.LNKTYPE, linkname="a.txt")
     path = shard(tmp_path, [("a.txt", b"same"), ("b.cls", b"1"), link], compression="gzip")
-    assert read(path)[1] == {"__key__": "b", "cls": 1, "txt": None}
+    records, error = read_until_error(path)
+    assert (len(records), error.record) == (1, 1)
+    assert "--hard-dereference" in str(error)
 
 
 def test_fields_are_the_union_and_missing_differs_from_empty(tmp_path):

@@ -202,7 +202,9 @@ def test_steps_are_a_filmstrip_with_plots_that_follow(look, write):
     page.get_by_role("link", name="Record 0").click()
     expect(page.locator("[data-name=action] .plot path")).to_have_count(2)
     page.get_by_role("button", name="Frame 3").click()
-    expect(page.locator("[data-name=action] .readout span")).to_have_text(["step 3", "0.75", "-1.5"])
+    expect(page.locator("[data-name=action] .readout span")).to_have_text(
+        ["step 3", "0.75", "-1.5"]
+    )
     assert screenshot(page.locator(".stage .frame"))[50, 50].tolist() == [120] * 3
     page.get_by_role("button", name="Play or pause").click()
     expect(page.locator(".transport .extent")).not_to_have_text("3 of 6")

@@ -34,7 +34,13 @@ def test_only_its_own_names_and_its_own_page_are_answered(serve, write):
     assert server.url.startswith("http://127.0.0.1:")
     for host in [f"localhost:{server.port}", "LOCALHOST:8000", "127.0.0.1", "[::1]:80"]:
         assert server.request("/api/about", {"Host": host}).status == 200
-    for host in ["example.org", "localhost.example.org", "127.0.0.1.example.org:80", "192.0.2.1", ""]:
+    for host in [
+        "example.org",
+        "localhost.example.org",
+        "127.0.0.1.example.org:80",
+        "192.0.2.1",
+        "",
+    ]:
         for target in ["/", "/api/about"]:
             assert server.request(target, {"Host": host}).status == 403
     assert server.request("/api/about", {"Sec-Fetch-Site": "cross-site"}).status == 403
@@ -93,7 +99,9 @@ def test_a_record_downloads_as_a_file_of_its_format(serve, write, tmp_path, comp
     server = serve(write(payloads, compression=compression))
     assert server.get("stored", at=3).body == frames(payloads[3:4])
     array = packs.saved(np.save, np.asfortranarray(packs.WEIGHT))
-    members = [(f"{n}.{name}", array if name == "npy" else b"7") for n in "abc" for name in ["cls", "npy"]]
+    members = [
+        (f"{n}.{name}", array if name == "npy" else b"7") for n in "abc" for name in ["cls", "npy"]
+    ]
     server = serve(tars.shard(tmp_path, members, compression=compression))
     assert server.get("stored", at=1, field="npy").body == array
     assert server.get("stored", at=1, field="cls").body == b"7"
@@ -115,7 +123,10 @@ def test_values_come_whole_and_exact(serve, write):
 
 def test_search_looks_into_lists_across_files_and_past_damage(serve, write, tmp_path):
     def payloads(start):
-        return [example({"id": n, "tags": [n % 5, n % 7], "x": n % 2 / 10}) for n in range(start, start + 100)]
+        return [
+            example({"id": n, "tags": [n % 5, n % 7], "x": n % 2 / 10})
+            for n in range(start, start + 100)
+        ]
 
     damaged = bytearray(frames(payloads(0)))
     damaged[offset_of(payloads(0), 3) + 14] ^= 1
@@ -161,7 +172,10 @@ def test_odd_boxes_are_drawn_as_stored_and_named(serve, write):
     ]
     odd, uneven = (tile["marks"] for tile in serve(write(payloads)).tiles([0, 1]))
     assert [box["edges"] for box in odd["boxes"]] == [[0.5, 0.2, 0.25, 0.4], [10, 20, 50, 60]]
-    assert odd["doubts"] == ["1 mark with a minimum above its maximum", "1 mark outside the picture"]
+    assert odd["doubts"] == [
+        "1 mark with a minimum above its maximum",
+        "1 mark outside the picture",
+    ]
     assert "differ in length" in uneven["doubts"][0]
 
 
@@ -184,7 +198,9 @@ def test_tfds_boxes_follow_their_format_and_class_names(serve, tmp_path, order, 
     top.save_config(str(tfds_oracle.write_shards(tmp_path / "toy", {"train": [[payload]]})))
     server = serve(tmp_path / "toy")
     [tile] = server.tiles([0])
-    assert tile["marks"]["boxes"] == [{"edges": [0.1, 0.3, 0.45, 0.8], "label": "dog", "odd": False}]
+    assert tile["marks"]["boxes"] == [
+        {"edges": [0.1, 0.3, 0.45, 0.8], "label": "dog", "odd": False}
+    ]
     assert server.json("search", field="faces/label", **{"is": "dog"})["count"] == 1
 
 
@@ -197,7 +213,9 @@ def test_pictures_of_any_layout_and_size(serve, tmp_path):
     server = serve(tars.shard(tmp_path, members))
     for name in ["chw.npy", "unit.npy", "tiff"]:
         assert np.array_equal(server.picture(at=0, field=name), pixels)
-    assert (server.picture(at=0, field="depth.npy")[..., 3] == 0).tolist() == np.isnan(depth).tolist()
+    assert (server.picture(at=0, field="depth.npy")[..., 3] == 0).tolist() == np.isnan(
+        depth
+    ).tolist()
     means = draw(40, 64, 4).reshape(10, 4, 16, 4, 4).mean(axis=(1, 3))
     assert server.picture(at=0, field="png", side=16) == pytest.approx(means, abs=0.5)
 

@@ -14,6 +14,7 @@ import numpy as np
 from bench.environments import CORES
 from bench.jobs import Field, Job, Tuning
 
+SHUFFLE_BUFFER = 10_000
 Sink = Callable[[Any], object]
 """The consumer of batches. Several threads may call it."""
 Batches = Iterator[tuple[int, Any]]
@@ -29,6 +30,7 @@ class Task:
     """An empty folder for the files of a job that exports."""
     checking: bool = False
     """Whether this is the untimed pass that feeds the value check."""
+    shuffled: bool = False
 
 
 def drain(batches: Iterable[tuple[int, Any]], sink: Sink) -> int:

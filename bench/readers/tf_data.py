@@ -9,14 +9,15 @@ import tensorflow as tf
 
 from bench.environments import CORES
 from bench.jobs import PIXELS, Field, Job
-from bench.readers.common import Sink, Task, drain, split
+from bench.readers.common import SHUFFLE_BUFFER, Sink, Task, drain, split
 
 DTYPES = {"int64": tf.int64, "float32": tf.float32, "bytes": tf.string}
 
 
 def records(task: Task, files: Any) -> Any:
     compression = "GZIP" if task.job.workload.gzip else ""
-    return tf.data.TFRecordDataset(files, compression, buffer_size=1 << 18).batch(task.tuning.batch)
+    stored = tf.data.TFRecordDataset(files, compression, buffer_size=1 << 18)
+    return (stored.shuffle(SHUFFLE_BUFFER) if task.shuffled else stored).batch(task.tuning.batch)
 
 
 def feature(field: Field) -> Any:

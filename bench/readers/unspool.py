@@ -44,7 +44,8 @@ def read(task: Task, sink: Sink) -> int:
         return export(task)
     fields = {name: declare(name, field) for name, field in task.job.fields.items()}
     first = next(iter(fields))
-    batches = unspool.open(task.files, fields).batches(task.tuning.batch)
+    dataset, size = unspool.open(task.files, fields), task.tuning.batch
+    batches = unspool.Loader(dataset, size, last="keep") if task.shuffled else dataset.batches(size)
     return drain(((len(batch[first]), batch) for batch in batches), sink)
 
 

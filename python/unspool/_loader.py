@@ -78,7 +78,7 @@ class Loader:
         self._batch_size = _within("batch_size", batch_size, 1, 2**31)
         self._seed = _within("seed", seed, 0, 2**64 - 1)
         lanes = self._world_size if lanes is None else _within("lanes", lanes, 1, MOST_RANKS)
-        self._last = last or ("drop" if shuffle else "keep" if self._world_size == 1 else "pad")
+        self._chosen_last = last
         self._to, self._transform, self._pin_memory = to, transform, bool(pin_memory)
         self._data = dataset if isinstance(dataset, Indexed) else dataset.indexed()
         chosen = "block" if self._data._native.prefers_blocks() else "full"
@@ -87,6 +87,11 @@ class Loader:
         self._epoch = self._position = 0
         # Counts the moves, so that an earlier loop cannot undo one.
         self._moves = 0
+
+    @property
+    def _last(self) -> str:
+        unshuffled = "keep" if self._world_size == 1 else "pad"
+        return self._chosen_last or (unshuffled if self._mode == "none" else "drop")
 
     def __len__(self) -> int:
         """This rank's steps in a whole epoch."""
@@ -101,7 +106,10 @@ class Loader:
             self._move(operator.index(epoch), 0)
 
     def state_dict(self) -> dict[str, Any]:
-        """What has been delivered, as a small dict that JSON can hold. All ranks have the same."""
+        """What has been delivered, as a small dict that JSON can hold.
+
+        All ranks have the same after the same step. Under `last="keep"`, save that of rank 0.
+        """
         return {
             "version": STATE_VERSION,
             "fingerprint": self._data._native.fingerprint(),
@@ -204,12 +212,10 @@ class Loader:
             from numpy.random import default_rng
 
             seed, epoch, rank = self._seed, self._epoch, self._rank
-            batches = map(
-                lambda batch, position: transform(
-                    batch, default_rng([seed, epoch, position, rank])
-                ),
-                batches,
-                itertools.count(self._position, step),
+            # A generator, since `map` would take a StopIteration in `transform` for the end.
+            batches = (
+                transform(batch, default_rng([seed, epoch, position, rank]))
+                for batch, position in zip(batches, itertools.count(self._position, step))
             )
         if self._pin_memory:
             from unspool._torch import pinner

@@ -7,7 +7,16 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
 from unspool import _native
-from unspool._dataset import Dataset, Fields, Path, Storage, _fields_json, _positive, _size, _storage
+from unspool._dataset import (
+    Dataset,
+    Fields,
+    Path,
+    Storage,
+    _fields_json,
+    _positive,
+    _size,
+    _storage,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import Self

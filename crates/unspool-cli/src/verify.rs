@@ -73,8 +73,13 @@ impl Verify {
         }
         // Also where the reader of the lines has gone.
         let faulty = faults.iter().map(Error::path).collect::<HashSet<_>>().len();
+        let tainted = faults.iter().filter(|fault| fault.taints_file()).count();
+        let advice = match tainted {
+            0 => "`unspool convert --on-error skip` saves those".to_owned(),
+            _ => format!("That leaves out {}, whose records cannot be trusted", counted(tainted, "file")),
+        };
         Err(Failure::Target(format!(
-            "{} in {}; {} good. `unspool convert --on-error skip` saves those",
+            "{} in {}; {} good. {advice}",
             counted(faults.len(), "fault"),
             counted(faulty, "file"),
             counted(*records as usize, "record") + if *records == 1 { " is" } else { " are" },

@@ -48,6 +48,18 @@ struct Details {
     outgrew_sample: bool,
     /// The records that it makes unreadable, if it lies in what several share.
     costs: Option<Range<u64>>,
+    earlier: Earlier,
+}
+
+/// What a fault means for the records of its file that were delivered before it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Earlier {
+    Sound,
+    /// They came out of a damaged stream, so it depends on whether they have checksums of their own.
+    Unchecked,
+    Doubted,
+    /// Nothing is damaged, but they are not whole.
+    Partial,
 }
 
 impl Error {
@@ -66,6 +78,7 @@ impl Error {
             os_code: None,
             outgrew_sample: false,
             costs: None,
+            earlier: Earlier::Sound,
         }))
     }
 
@@ -149,6 +162,41 @@ impl Error {
     pub(crate) fn ending_its_file(mut self) -> Self {
         self.0.cause += "; the rest of the file is left out";
         self
+    }
+
+    /// For damage to a compressed stream, which can garble much before it shows.
+    pub(crate) fn garbling(mut self) -> Self {
+        self.0.earlier = Earlier::Unchecked;
+        self
+    }
+
+    pub(crate) fn is_garbling(&self) -> bool {
+        self.0.earlier == Earlier::Unchecked
+    }
+
+    /// For a format whose records have no checksums.
+    pub(crate) fn doubting_earlier(mut self) -> Self {
+        if self.is_garbling() {
+            self.0.earlier = Earlier::Doubted;
+            self.0.cause += "; records before it may be wrong too";
+        }
+        self
+    }
+
+    /// For a fault that shows delivered records to be incomplete, so that it is never passed over.
+    pub(crate) fn splitting_earlier(mut self) -> Self {
+        self.0.earlier = Earlier::Partial;
+        self
+    }
+
+    pub(crate) fn splits_earlier(&self) -> bool {
+        self.0.earlier == Earlier::Partial
+    }
+
+    /// Whether no record of its file can be trusted.
+    #[doc(hidden)]
+    pub fn taints_file(&self) -> bool {
+        matches!(self.0.earlier, Earlier::Doubted | Earlier::Partial)
     }
 
     pub(crate) fn costing(mut self, records: Range<u64>) -> Self {

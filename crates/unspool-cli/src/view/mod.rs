@@ -51,7 +51,8 @@ impl View {
             ))
         })?;
         if let Some(path) = self.input.pack()? {
-            let pack = Pack::open(path, self.input.format().map(str::parse).transpose()?)?;
+            let pack =
+                Pack::open(path, self.input.format().map(str::parse).transpose()?, &self.input.storage()?)?;
             return self.serve(&listener, out, &|request| pack::route(&pack, path, request));
         }
         let source = Source::open(&self.input)?;

@@ -80,10 +80,11 @@ impl Losses {
     }
 }
 
-/// Not a failing disk, nor a schema that was guessed wrong.
+/// Not a failing disk, a schema that was guessed wrong, or a sound file that cannot be read this way.
 fn is_damage(fault: &Error) -> bool {
     matches!(fault.kind(), ErrorKind::Corrupt | ErrorKind::Schema | ErrorKind::Format | ErrorKind::Limit)
         && !fault.outgrew_sample()
+        && !fault.splits_earlier()
 }
 
 /// Lets `attempt` work through `runs`. It gives the record at which it failed, if it did; with
@@ -130,6 +131,10 @@ impl Framer for Tolerant {
 
     fn expect(&mut self, fields: &Arc<HashSet<String>>) {
         self.inner.expect(fields);
+    }
+
+    fn insist_on_end(&mut self) {
+        self.inner.insist_on_end();
     }
 
     fn is_slow(&self) -> bool {

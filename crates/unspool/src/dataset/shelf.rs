@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::SystemTime;
 
 use super::files::Files;
 use super::indexing::Indexer;
@@ -14,6 +16,7 @@ use crate::index::{Budget, Index, Stamp};
 use crate::source::{Input, Reading, Seekable};
 
 const CACHED_PAGES: usize = 64 << 20;
+/// In the whole process, however many datasets it has.
 const OPEN_FILES: usize = 256;
 const SPARE_CURSORS: usize = 4;
 /// A record of this size is left in its file, if the format can read just some of its fields.
@@ -26,7 +29,6 @@ pub(crate) struct Shelf {
     pacing: Pacing,
     entries: Vec<Option<Entry>>,
     pages: Budget,
-    open_files: Budget,
     /// Never waited for, since after a `fork` the lock may belong to a thread that does not exist.
     spares: Mutex<Spares>,
 }
@@ -36,7 +38,27 @@ struct Entry {
     /// Takes its place once it proves damaged.
     rebuilt: OnceLock<Arc<Index>>,
     opened: Arc<Opened>,
-    data: OnceLock<Seekable>,
+    data: OnceLock<KeptOpen>,
+}
+
+struct KeptOpen {
+    data: Seekable,
+    modified: Option<SystemTime>,
+}
+
+static KEPT_OPEN: AtomicUsize = AtomicUsize::new(0);
+
+impl KeptOpen {
+    fn new(data: &Seekable) -> Option<Self> {
+        KEPT_OPEN.fetch_update(Relaxed, Relaxed, |count| (count < OPEN_FILES).then_some(count + 1)).ok()?;
+        Some(Self { data: data.clone(), modified: data.modified() })
+    }
+}
+
+impl Drop for KeptOpen {
+    fn drop(&mut self) {
+        KEPT_OPEN.fetch_sub(1, Relaxed);
+    }
 }
 
 /// What earlier reads left that the next one may go on with.
@@ -60,8 +82,7 @@ impl Shelf {
             Some(Entry { index, rebuilt: OnceLock::new(), opened, data: OnceLock::new() })
         };
         let entries = indexes.into_iter().enumerate().map(entry).collect();
-        let (pages, open_files) = (Budget::new(CACHED_PAGES), Budget::new(OPEN_FILES));
-        Self { files, pacing, entries, pages, open_files, spares: Mutex::default() }
+        Self { files, pacing, entries, pages: Budget::new(CACHED_PAGES), spares: Mutex::default() }
     }
 
     fn entry(&self, file: usize) -> &Entry {
@@ -88,15 +109,26 @@ impl Shelf {
 
     fn data(&self, file: usize) -> Result<Seekable> {
         let entry = self.entry(file);
-        if let Some(data) = entry.data.get() {
-            return Ok(data.clone());
+        if let Some(kept) = entry.data.get() {
+            return Ok(kept.data.clone());
         }
         let data = entry.index.stamp.reopen(&self.files.sources[file]);
         let data = data.map_err(|fault| fault.in_file(&entry.opened.path))?;
-        if self.open_files.take(1) {
-            let _another_thread_was_first = entry.data.set(data.clone());
+        if let Some(kept) = KeptOpen::new(&data) {
+            let _another_thread_was_first = entry.data.set(kept);
         }
         Ok(data)
+    }
+
+    /// A file that is kept open can still be written over in place.
+    fn check_unchanged(&self, file: usize) -> Result<()> {
+        let entry = self.entry(file);
+        match entry.data.get() {
+            Some(kept) if kept.data.modified() != kept.modified => {
+                Err(Stamp::changed().in_file(&entry.opened.path))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn bounds(&self, file: usize, records: Range<u64>) -> Result<Vec<u64>> {
@@ -120,6 +152,14 @@ impl Shelf {
     }
 
     pub fn read(&self, file: usize, records: Range<u64>) -> Stretch {
+        let stretch = self.read_unchecked(file, records);
+        match self.check_unchanged(file) {
+            Ok(()) => stretch,
+            Err(fault) => Stretch(Partial { good: Vec::new(), fault: Some(fault) }),
+        }
+    }
+
+    fn read_unchecked(&self, file: usize, records: Range<u64>) -> Stretch {
         let index = self.index(file);
         let read = if !index.has_ranges {
             self.framed(file, records)
@@ -184,9 +224,14 @@ impl Shelf {
             };
             let (together, rest) =
                 left.split_at(left.windows(2).position(is_apart).map_or(left.len(), |at| at + 1));
-            let stretch = self.read(file, start..places[together[together.len() - 1]].1 + 1);
+            let stretch = self.read_unchecked(file, start..places[together[together.len() - 1]].1 + 1);
             together.iter().for_each(|&nth| slots[nth] = self.pick(&stretch, file, places[nth].1));
             left = rest;
+        }
+        for of_one_file in order.chunk_by(|&a, &b| places[a].0 == places[b].0) {
+            if let Err(fault) = self.check_unchanged(places[of_one_file[0]].0) {
+                of_one_file.iter().for_each(|&nth| slots[nth] = Err(fault.clone()));
+            }
         }
         slots
     }
@@ -348,7 +393,7 @@ impl Framer for Ranges {
                 self.records.start += bounds.len() as u64 - 1;
                 self.shelf.block(self.file, start, bounds, &mut self.cursor, reader)
             });
-        match block {
+        match self.shelf.check_unchanged(self.file).and(block) {
             Ok(block) => Framed { block: Some(block), end: self.records.is_empty().then_some(Ok(())) },
             Err(fault) => Framed { block: None, end: Some(Err(fault)) },
         }

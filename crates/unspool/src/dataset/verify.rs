@@ -87,6 +87,8 @@ impl Options {
             if let Some(listed) = lengths.get(&source.path).filter(|&&listed| listed != count) {
                 let cause = format!("it has {count} records, but dataset_info.json lists {listed}");
                 verdict.faults.push(Error::damaged(cause).in_file(&source.path));
+            } else if source.size == Some(0) && !files.format.may_be_empty() {
+                verdict.faults.push(Error::damaged("the file is empty").in_file(&source.path));
             }
         }
         let named = listing.files.iter().map(PathBuf::as_path).chain(absent.iter().filter_map(Error::path));
@@ -143,39 +145,63 @@ impl Options {
             Verdict { files: files.sources.len(), size: sizes[sizes.len() - 1], ..Verdict::default() };
         let mut scan =
             Scan::start(Checking(Reading { files: files.clone(), selection, plan }), verdict.files, pacing);
-        let (mut counts, mut done) = (vec![0; verdict.files], 0);
+        let (mut counts, mut good, mut done) = (vec![0; verdict.files], vec![0; verdict.files], 0);
         loop {
             watch(done, verdict.size);
-            let (good, found) = match scan.poll(Instant::now() + Duration::from_millis(100)) {
+            let found = match scan.poll(Instant::now() + Duration::from_millis(100)) {
                 Poll::Pending => continue,
-                Poll::Ready(None) => return Ok((Verdict { faults: losses.list(), ..verdict }, counts)),
+                Poll::Ready(None) => break,
                 Poll::Ready(Some(checked)) => checked?,
             };
-            verdict.records += good;
-            for (file, count, stored) in found {
-                counts[file] += count;
-                done = sizes[file] + stored;
+            for Checked { file, records, good: sound, stored_end } in found {
+                counts[file] += records;
+                good[file] += sound;
+                done = sizes[file] + stored_end;
             }
         }
+        let is_trusted = |file: &usize| !losses.of_file(*file).iter().any(Error::taints_file);
+        verdict.records = (0..verdict.files).filter(is_trusted).map(|file| good[file]).sum();
+        Ok((Verdict { faults: losses.list(), ..verdict }, counts))
     }
 }
 
 struct Checking(Reading);
 
+/// Some records of one file.
+struct Checked {
+    file: usize,
+    records: u64,
+    good: u64,
+    stored_end: u64,
+}
+
 impl Work for Checking {
-    /// The good records, and for each run its file, its records and the stored bytes up to its end.
-    type Output = (u64, Vec<(usize, u64, u64)>);
+    type Output = Vec<Checked>;
 
     fn open(&self, part: usize) -> Result<Option<Box<dyn Framer>>> {
-        self.0.open(part)
+        let mut framer = self.0.open(part)?;
+        framer.iter_mut().for_each(|framer| framer.insist_on_end());
+        Ok(framer)
     }
 
     fn run(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Self::Output> {
-        let found = |run: &Run| (run.block.file.index, run.len() as u64, run.stored_end());
-        self.0.run(runs, scratch).map(|batch| (batch.len() as u64, runs.iter().map(found).collect()))
+        let mut found = Vec::new();
+        for runs in runs.chunk_by(|a, b| a.block.file.index == b.block.file.index) {
+            let (Partial { good, fault }, last) = (self.0.run(runs, scratch), &runs[runs.len() - 1]);
+            found.push(Checked {
+                file: last.block.file.index,
+                records: runs.iter().map(|run| run.len() as u64).sum(),
+                good: good.len() as u64,
+                stored_end: last.stored_end(),
+            });
+            if fault.is_some() {
+                return Partial { good: found, fault };
+            }
+        }
+        Partial::whole(found)
     }
 
-    fn size((_, found): &Self::Output) -> usize {
+    fn size(found: &Self::Output) -> usize {
         size_of_val(&found[..])
     }
 }

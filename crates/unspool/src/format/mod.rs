@@ -67,6 +67,11 @@ pub(crate) trait Format: Sync {
         block
     }
 
+    /// Whether a writer leaves a file of no bytes when it has no records.
+    fn may_be_empty(&self) -> bool {
+        self.is_text()
+    }
+
     fn is_text(&self) -> bool {
         false
     }
@@ -127,6 +132,9 @@ pub(crate) trait Framer: Send {
 
     /// Before the first block: passes over as many records before this one as it can.
     fn skip_to(&mut self, _record: u64) {}
+
+    /// Before the first block: an end that readers put up with, but that no writer leaves, is a fault.
+    fn insist_on_end(&mut self) {}
 
     /// After a fault, moves on to the next good record. Says whether there can be one.
     fn recover(&mut self) -> bool {

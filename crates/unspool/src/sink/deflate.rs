@@ -57,7 +57,7 @@ impl Deflate {
                 let ((low, high), (later_low, later_high)) = (halves(*adler), halves(later));
                 let bytes_sum = low + ADLER_MODULUS - 1;
                 let high = (high + later_high + more % ADLER_MODULUS * bytes_sum) % ADLER_MODULUS;
-                *adler = (high << 16 | (bytes_sum + later_low) % ADLER_MODULUS) as u32;
+                *adler = ((high << 16) | ((bytes_sum + later_low) % ADLER_MODULUS)) as u32;
                 *size += more;
             }
             _ => unreachable!("a stream has one wrapper"),

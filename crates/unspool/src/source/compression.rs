@@ -186,9 +186,9 @@ impl Decompressor {
                 Ok(ended) => self.between_members = ended,
                 Err(cause) => {
                     let what = if self.between_members { "is followed by other bytes" } else { "is damaged" };
-                    self.fault = Some(Error::damaged(format!(
-                        "the {name} stream {what} near stored byte {at} ({cause})"
-                    )));
+                    let fault =
+                        Error::damaged(format!("the {name} stream {what} near stored byte {at} ({cause})"));
+                    self.fault = Some(if self.between_members { fault } else { fault.garbling() });
                 }
             }
             if step.produced > 0 {

@@ -3,6 +3,8 @@
 //! The libraries end in silence at a cut header or at the first end mark, and cannot step over
 //! data without reading it through one cursor.
 
+use std::ops::Range;
+
 use super::{Input, Seekable};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
@@ -113,7 +115,8 @@ impl Gap {
         let has = |word: &[u8]| self.header[..100].windows(word.len()).any(|part| part == word);
         has(b"PaxHeader")
             || has(b"@LongLink")
-            || (b"LKxX".contains(&self.header[156]) && self.header.starts_with(b"./"))
+            || (b"LKxX".contains(&self.header[156])
+                && (self.header.starts_with(b"./") || is_header(&self.header)))
     }
 
     /// Whether the header is sound once its name starts so.
@@ -139,6 +142,8 @@ pub(crate) struct Walker {
     pub offset: u64,
     /// Damage that the last call went past, which the caller must take.
     pub gap: Option<Gap>,
+    /// The zeros that it went past: end marks and padding, or data that was never written.
+    pub zeros: Range<u64>,
     /// The last member's name, and where its padding ends.
     last: (Vec<u8>, u64),
     /// Bytes of a seekable file from some offset on, so that small members share a system call.
@@ -152,6 +157,7 @@ impl Walker {
             offset: input.position(),
             input,
             gap: None,
+            zeros: 0..0,
             last: (Vec::new(), 0),
             ahead: (0, Vec::new()),
             read_ahead: 0,
@@ -160,13 +166,17 @@ impl Walker {
 
     pub fn next(&mut self) -> Result<Option<Entry>> {
         let (mut extensions, mut start) = (Extensions::default(), None);
+        self.zeros = 0..0;
         loop {
             self.finish_member()?;
             let (at, mut block) = (self.offset, [0; BLOCK]);
             let count = self.fill(&mut block)?;
             let is_zeros = block == [0; BLOCK];
             match count {
-                BLOCK if is_zeros && start.is_none() => continue,
+                BLOCK if is_zeros && start.is_none() => {
+                    self.zeros = if self.zeros.end == at { self.zeros.start } else { at }..self.offset;
+                    continue;
+                }
                 BLOCK if is_header(&block) => {}
                 BLOCK => {
                     let name = shown(until_nul(&block[..100]));
@@ -182,7 +192,9 @@ impl Walker {
                         is_local: false,
                     };
                     let gap = self.gap.take().unwrap_or(gap);
-                    let is_local = self.step_over(&block).map_err(|_| gap.fault.clone())?;
+                    let is_local = self
+                        .step_over(&block)
+                        .map_err(|fault| if fault.is_garbling() { fault } else { gap.fault.clone() })?;
                     self.gap = Some(Gap { is_local: is_local && is_first, ..gap });
                     (extensions, start) = Default::default();
                     continue;
@@ -224,7 +236,13 @@ impl Walker {
                     b'L' => extensions.name = Some(until_nul(&data).to_vec()),
                     b'K' => extensions.link = Some(until_nul(&data).to_vec()),
                     b'g' => start = None,
-                    _ => extensions.read_pax(&data).ok_or_else(|| wrong("malformed pax records"))?,
+                    _ if extensions.read_pax(&data).is_some() => {}
+                    _ => {
+                        let (fault, is_local) = (wrong("malformed pax records"), self.gap.is_none());
+                        let gap = Gap { fault, start: first, header: block, long_name: None, is_local };
+                        self.gap = Some(Gap { is_local, ..self.gap.take().unwrap_or(gap) });
+                        (extensions, start) = Default::default();
+                    }
                 }
                 continue;
             }

@@ -139,7 +139,7 @@ impl Framer for Lines {
         });
         let end = outcome
             .map(|ended| ended.then_some(()))
-            .map_err(|fault| self.file.locate(fault, self.record, self.offset));
+            .map_err(|fault| self.file.locate(fault.doubting_earlier(), self.record, self.offset));
         Framed { block, end: end.transpose() }
     }
 

@@ -30,6 +30,10 @@ impl Format for TfRecord {
     }
 
     /// The upper half of a real length is zero.
+    fn may_be_empty(&self) -> bool {
+        true
+    }
+
     fn resembles(&self, head: &[u8]) -> bool {
         head.iter().skip(4).take(4).filter(|&&byte| byte != 0).count() <= 1
     }

@@ -28,6 +28,16 @@ pub(super) fn split(name: &[u8]) -> Option<(&[u8], &[u8])> {
     (!is_metadata && !parts().any(|part| part == b"__MACOSX")).then(|| (key, &extension[1..]))
 }
 
+/// Bytes that are not UTF-8 are escaped, so that different names stay different.
+pub(super) fn name_as_text(name: &[u8]) -> String {
+    let mut text = String::with_capacity(name.len());
+    for chunk in name.utf8_chunks() {
+        text += chunk.valid();
+        text.extend(chunk.invalid().escape_ascii().map(char::from));
+    }
+    text
+}
+
 /// For a member that is compressed by itself, its field without that ending.
 pub(super) fn packing(field: &str) -> Option<(&str, Compression)> {
     let (inner, ending) = field.rsplit_once('.')?;

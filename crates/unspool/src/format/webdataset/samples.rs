@@ -3,18 +3,21 @@
 //! Of a plain file all headers are read first, since any later member may belong to the first
 //! sample, and the data is left for whoever wants it. A stream is taken as it comes.
 
+mod damage;
+
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
+use self::damage::Ends;
 use super::fetching::{Fetching, Wanted};
-use super::members::{Member, split};
+use super::members::{Member, name_as_text, split};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 use crate::format::block::{BLOCK_SIZE, Bytes};
 use crate::format::{Block, Framed, Framer, Layout, Opened, Reader, Run};
 use crate::limits::Limits;
-use crate::source::tar::{Entry, Gap, Walker};
+use crate::source::tar::{Entry, Walker};
 use crate::source::{Input, Seekable};
 
 /// A block that is left in its file keeps it open, so smaller files are loaded.
@@ -27,6 +30,8 @@ pub(crate) struct Sample {
     pub(super) members: Vec<Member>,
     /// What is wrong with this sample alone.
     pub(in crate::format) fault: Option<Error>,
+    /// A field that clears it of the fault, since the lost member had that name.
+    unless: Option<Arc<str>>,
     start: u64,
     size: u64,
     /// Whether a member is a hard link, whose header can lie anywhere.
@@ -39,14 +44,26 @@ impl Sample {
     }
 }
 
+struct Field {
+    name: Arc<str>,
+    members: usize,
+    /// The first sample of the archive that brought it.
+    since: usize,
+}
+
 pub(super) struct Samples {
     walker: Walker,
     file: Arc<Opened>,
     limits: Limits,
-    /// Field names by extension, so that members share them.
-    fields: HashMap<Vec<u8>, Arc<str>>,
+    /// By extension, so that members share the names.
+    fields: HashMap<Vec<u8>, Field>,
     /// The number of each key's sample.
     numbers: HashMap<Vec<u8>, usize>,
+    last_key: Vec<u8>,
+    /// The first sample after the last end mark.
+    joined_at: usize,
+    is_scattered: bool,
+    ends: Ends,
     found: VecDeque<Sample>,
     delivered: usize,
     /// In a stream: the first member of the next block, whose data is still to be read.
@@ -68,6 +85,10 @@ impl Samples {
             limits,
             fields,
             numbers,
+            last_key: Vec::new(),
+            joined_at: 0,
+            is_scattered: false,
+            ends: Ends::Likely,
             found,
             delivered: 0,
             pending: None,
@@ -85,21 +106,21 @@ impl Samples {
             if let Some(gap) = self.walker.gap.take() {
                 self.blame(gap, entry.as_ref().ok().and_then(Option::as_ref));
             }
-            let Some(entry) = entry? else { return Ok(true) };
+            let (entry, zeros) = (entry?, std::mem::take(&mut self.walker.zeros));
+            let Some(entry) = entry else { return self.judge_end(zeros).map(|()| true) };
+            if !zeros.is_empty() {
+                self.judge_end(zeros)?;
+                self.joined_at = self.delivered + self.found.len();
+            }
             let Some((key, extension)) = split(&entry.name) else { continue };
             let data = match (&entry.link, &loaded) {
-                (None, None) => entry.data..entry.data + entry.size,
-                (None, Some(bytes)) => bytes.len() as u64..bytes.len() as u64 + entry.size,
-                (Some(target), None)
-                    if self.file.compression.is_none()
-                        && let Some(data) = self.earlier(target) =>
-                {
-                    data
-                }
-                _ => continue,
+                (None, None) => Some(entry.data..entry.data + entry.size),
+                (None, Some(bytes)) => Some(bytes.len() as u64..bytes.len() as u64 + entry.size),
+                (Some(target), None) if self.file.compression.is_none() => self.earlier(target),
+                _ => None,
             };
             let next = self.delivered + self.found.len();
-            let number = self.numbers.get(key).copied().unwrap_or(next);
+            let number = self.number(key, extension).unwrap_or(next);
             if number == next {
                 let most = match &mut self.fetching {
                     Some(fetching) => fetching.may_hand_on(&self.found).then_some(LEFT_BLOCK_SIZE),
@@ -116,17 +137,25 @@ impl Samples {
                     "the members of the sample {:?} lie apart, and this stream cannot go back to join them",
                     String::from_utf8_lossy(key)
                 );
-                return Err(Error::format(cause).remedy(
+                return Err(Error::format(cause).splitting_earlier().remedy(
                     "Make the archive with `tar --sort=name`, or read it from an uncompressed local file",
                 ));
             }
+            self.is_scattered |= number + 1 < next;
             let field = self.field(extension)?;
+            let Some(data) = data else {
+                self.found[number - self.delivered].fault.get_or_insert(damage::unreachable_link(&entry));
+                continue;
+            };
             if let Some(fetching) = &mut self.fetching {
                 let (member, behind) =
                     (Member { field: field.clone(), data: data.clone() }, next.saturating_sub(number + 1));
                 fetching.note(&entry.name, &member, entry.data, behind, self.found[0].start);
             }
             let sample = &mut self.found[number - self.delivered];
+            if sample.unless.take_if(|lost| *lost == field).is_some() {
+                sample.fault = None;
+            }
             sample.fault = sample.fault.take().or(self.blamed_next.take());
             if sample.member(&field).is_some() {
                 let twice = || {
@@ -151,34 +180,26 @@ impl Samples {
         }
     }
 
-    fn start_sample(&mut self, key: &[u8], start: u64) {
-        self.numbers.insert(key.to_vec(), self.delivered + self.found.len());
-        let key = String::from_utf8_lossy(key).into_owned();
-        self.found.push_back(Sample { key, start, ..Sample::default() });
+    /// Of the sample that a member belongs to, if that has begun.
+    fn number(&mut self, key: &[u8], extension: &[u8]) -> Option<usize> {
+        let number = *self.numbers.get(key)?;
+        // Joined archives may each count their keys from 0, or each bring other fields.
+        if number < self.joined_at
+            && let Some(field) = self.fields.get(extension).filter(|field| field.since < self.joined_at)
+        {
+            let is_last = number + 1 == self.delivered + self.found.len();
+            if !is_last || self.found.back().is_none_or(|sample| sample.member(&field.name).is_some()) {
+                self.numbers.retain(|_, number| *number >= self.joined_at);
+                return None;
+            }
+        }
+        Some(number)
     }
 
-    /// Gives the fault to the sample that lost a member, or to both neighbours if that is unknown.
-    fn blame(&mut self, gap: Gap, next: Option<&Entry>) {
-        let before = self.found.back().map(|sample| sample.key.clone().into_bytes());
-        let after = next.and_then(|entry| split(&entry.name)).map(|(key, _)| key.to_vec());
-        let (name, mut neighbours) = (gap.name(), [&before, &after].into_iter().flatten());
-        let owner = match next {
-            _ if !gap.is_local => None,
-            // Without its extension, a long name is cut.
-            Some(entry) if gap.is_extension() => after.clone().filter(|_| entry.name.len() < 99),
-            _ => neighbours
-                .find(|key| gap.is_mended_by(&[key, &b"."[..]].concat()))
-                .cloned()
-                .or(split(&name).map(|(key, _)| key.to_vec())),
-        };
-        if owner.is_none() {
-            self.blamed_next = Some(gap.fault.clone());
-        }
-        let key = owner.or(before.clone()).unwrap_or(name);
-        if self.numbers.get(&key).is_none_or(|&number| number < self.delivered) {
-            self.start_sample(&key, gap.start);
-        }
-        self.found[self.numbers[&key] - self.delivered].fault.get_or_insert(gap.fault);
+    fn start_sample(&mut self, key: &[u8], start: u64) {
+        self.numbers.insert(key.to_vec(), self.delivered + self.found.len());
+        key.clone_into(&mut self.last_key);
+        self.found.push_back(Sample { key: name_as_text(key), start, ..Sample::default() });
     }
 
     fn earlier(&self, name: &[u8]) -> Option<Range<u64>> {
@@ -186,31 +207,29 @@ impl Samples {
             return fetching.earlier.get(name).cloned();
         }
         let (key, extension) = split(name)?;
-        Some(self.found[*self.numbers.get(key)?].member(self.fields.get(extension)?)?.data.clone())
+        Some(self.found[*self.numbers.get(key)?].member(&self.fields.get(extension)?.name)?.data.clone())
     }
 
+    /// Counts a member.
     fn field(&mut self, extension: &[u8]) -> Result<Arc<str>> {
-        if let Some(field) = self.fields.get(extension) {
-            return Ok(field.clone());
+        if let Some(field) = self.fields.get_mut(extension) {
+            field.members += 1;
+            return Ok(field.name.clone());
         }
         self.limits.check_fields(self.fields.len() + 1)?;
-        let field: Arc<str> = String::from_utf8_lossy(extension).to_lowercase().into();
-        self.fields.insert(extension.to_vec(), field.clone());
-        Ok(field)
+        let name: Arc<str> = name_as_text(extension).to_lowercase().into();
+        self.fields
+            .insert(extension.to_vec(), Field { name: name.clone(), members: 1, since: self.joined_at });
+        Ok(name)
     }
 
     fn advance(&mut self, loaded: Option<&mut Buffer>) {
         self.end = match self.gather(loaded) {
             Ok(ended) => ended.then_some((self.walker.offset, Ok(()))),
             Err(fault) => {
-                // Only the header after it shows that a sample is whole.
-                let (offset, earlier) =
-                    self.found.pop_back().map_or((0, None), |sample| (sample.start, sample.fault));
-                let fault = earlier.filter(|it| it.kind() == fault.kind()).unwrap_or(fault);
-                Some((
-                    offset,
-                    Err(self.file.locate(fault, (self.delivered + self.found.len()) as u64, offset)),
-                ))
+                let (offset, fault) = self.break_off(fault);
+                let record = (self.delivered + self.found.len()) as u64;
+                Some((offset, Err(self.file.locate(fault, record, offset))))
             }
         };
     }
@@ -286,6 +305,10 @@ impl Framer for Samples {
         self.wanted = Some(Arc::new(fields.iter().map(|name| name.to_lowercase()).collect()));
     }
 
+    fn insist_on_end(&mut self) {
+        self.ends = Ends::Proper;
+    }
+
     /// Their headers cost little, however large they are.
     fn least_surveyed(&self) -> u64 {
         self.walker.input.seekable().map_or(1, |file| if file.remote().is_some() { 8 } else { 64 })
@@ -312,6 +335,7 @@ pub(super) fn lay_out(block: Block, limits: &Limits) -> Block {
         }
     };
     let mut walk = Samples::new(Input::starting_at(file.clone(), 0), block.file.clone(), *limits);
+    walk.ends = Ends::Any;
     let sample = |bounds: &[u64]| {
         walk.walker = Walker::new(Input::starting_at(file.up_to(bounds[1] - base), bounds[0] - base));
         walk.numbers.clear();

@@ -203,6 +203,7 @@ impl Inflater {
             }
             (Fault::Damaged(cause), _) => {
                 Error::damaged(format!("the {name} stream is damaged near stored byte {at} ({cause})"))
+                    .garbling()
             }
             (Fault::Foreign, _) => {
                 Error::damaged(format!("the {name} stream is followed by other bytes near stored byte {at}"))
