@@ -63,7 +63,7 @@ def peaks(job: Job, files: list[Path]) -> Peaks:
 
 
 def conversions(files: list[Path]) -> list[Conversion]:
-    """Convert 10 GB from each format to the next, on two threads: memory grows with their number."""
+    """Convert 10 GB from each format to the next, on two threads, as memory grows with them."""
     sources = files * math.ceil(CONVERTED_BYTES / sum(file.stat().st_size for file in files))
     found, origin = [], "tfrecord"
     with tempfile.TemporaryDirectory() as folder:

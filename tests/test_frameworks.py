@@ -1,4 +1,4 @@
-"""PyTorch, Grain and JAX, each in a process of its own, as their libraries can clash with TensorFlow's."""
+"""PyTorch, Grain and JAX, each in its own process, as they can clash with TensorFlow."""
 
 import subprocess
 import sys
@@ -30,8 +30,9 @@ def test_data_loader_workers(tmp_path):
         data[5]
         for start in [None, "fork", "spawn"]:
             workers = 2 if start else 0
-            batches = list(DataLoader(data, 4, shuffle=True, num_workers=workers, multiprocessing_context=start))
-            print(torch.cat([batch["id"] for batch in batches]).sort().values.tolist() == list(range(33)))
+            options = {"num_workers": workers, "multiprocessing_context": start}
+            batches = list(DataLoader(data, 4, shuffle=True, **options))
+            print(sorted(torch.cat([batch["id"] for batch in batches]).tolist()) == list(range(33)))
             assert batches[0]["text"][0] == data[batches[0]["id"][0]]["text"]
 
         class Wrapped(IterableDataset):
@@ -56,13 +57,15 @@ def test_tensors(write, tmp_path):
 
         def both(*arguments):
             data = unspool.open(*arguments)
-            return [next(iter(unspool.Loader(data, 2, shuffle=False, to=to))) for to in ["numpy", "torch"]]
+            loaders = [unspool.Loader(data, 2, shuffle=False, to=to) for to in ["numpy", "torch"]]
+            return [next(iter(loader)) for loader in loaders]
 
         arrays, batch = both(sys.argv[1], ["embedding", "tokens", "text"])
-        assert isinstance(batch["tokens"], unspool.Ragged) and torch.is_tensor(batch["tokens"].offsets)
+        assert isinstance(batch["tokens"], unspool.Ragged)
+        assert torch.is_tensor(batch["tokens"].offsets)
         assert batch["embedding"].tolist() == arrays["embedding"].tolist()
         assert batch["text"].tolist() == arrays["text"].tolist()
-        assert [item.tolist() for item in batch["tokens"]] == [item.tolist() for item in arrays["tokens"]]
+        assert [it.tolist() for it in batch["tokens"]] == [it.tolist() for it in arrays["tokens"]]
         assert batch["tokens"].lengths.tolist() == arrays["tokens"].lengths.tolist()
         for ours, theirs in zip(batch["tokens"].pad(-1), arrays["tokens"].pad(-1)):
             assert torch.equal(ours, torch.from_numpy(theirs))
@@ -78,17 +81,21 @@ def test_tensors(write, tmp_path):
 
         arrays, batch = both(sys.argv[3], {"w": unspool.sparse(dim=4)})
         steps = batch["w"].values
-        matrix = torch.sparse_csr_tensor(steps.indptr, steps.indices.long(), steps.values, steps.shape)
-        assert matrix.to_dense().tolist() == steps.to_dense().tolist() == [[0, 2, 0, 4], [1, 0, 0, 0], [0, 0, 5, 0]]
+        parts = steps.indptr, steps.indices.long(), steps.values, steps.shape
+        dense = [[0, 2, 0, 4], [1, 0, 0, 0], [0, 0, 5, 0]]
+        assert torch.sparse_csr_tensor(*parts).to_dense().tolist() == dense
+        assert steps.to_dense().tolist() == dense
         assert batch["w"][1].to_dense().tolist() == [[0, 0, 5, 0]]
-        assert tensors(dict(arrays))["w"].values.indices.data_ptr() == arrays["w"].values.indices.ctypes.data
+        indices = tensors(dict(arrays))["w"].values.indices
+        assert indices.data_ptr() == arrays["w"].values.indices.ctypes.data
 
         with pytest.raises(unspool.SchemaError, match='"a": a value is missing'):
             both(sys.argv[4])
         assert both(sys.argv[4], {"a": unspool.tensor(default=7)})[1]["a"].tolist() == [1, 7]
 
         with warnings.catch_warnings(record=True) as warned:
-            pinned = next(iter(unspool.Loader(unspool.open(sys.argv[1], ["tokens"]), 2, to="torch", pin_memory=True)))
+            data = unspool.open(sys.argv[1], ["tokens"])
+            pinned = next(iter(unspool.Loader(data, 2, to="torch", pin_memory=True)))
         assert pinned["tokens"].values.is_pinned() if torch.cuda.is_available() else warned
         print("done")
     """

@@ -162,7 +162,8 @@ def test_nowhere_to_write(write, tmp_path, cache):
 
 EPOCH = """
     sys.stdin.read()
-    loader = unspool.Loader(unspool.open(sys.argv[1], ["id"]), 7, rank=int(sys.argv[2]), world_size=8, last="keep")
+    data = unspool.open(sys.argv[1], ["id"])
+    loader = unspool.Loader(data, 7, rank=int(sys.argv[2]), world_size=8, last="keep")
     print(*(number for batch in loader for number in batch["id"]))
 """
 

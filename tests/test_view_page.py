@@ -273,7 +273,7 @@ def test_pack(look, write):
     expect(page.locator(".words li")).to_have_count(504)
     expect(page.locator(".words li").nth(2)).to_contain_text(SCRIPT)
     page.get_by_label("Find a word").fill("кот")
-    expect(page.locator(".words li")).to_have_text(["Кот1", "скот3"])
+    expect(page.locator(".words li")).to_have_text(["Кот1", "скот3"])  # noqa: RUF001
     page.get_by_role("link", name="Documents").click()
     expect(page.locator("pre").first).to_have_text('{ "id": "tiny", "protocol": 1 }')
 

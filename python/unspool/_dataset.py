@@ -95,7 +95,7 @@ class Dataset:
         return Dataset(native, self._settings, self._conditions + conditions)
 
     def count(self) -> int:
-        """Count the records: at once if indexes are saved, and otherwise checking every checksum."""
+        """Count the records: at once if indexes are saved, and else checking every checksum."""
         return self._native.count()
 
     def indexed(self) -> Indexed:

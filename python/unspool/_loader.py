@@ -141,8 +141,8 @@ class Loader:
         if state["fingerprint"] != own["fingerprint"]:
             raise ValueError(
                 f"the state is of other data (fingerprint {state['fingerprint']}, not "
-                f"{own['fingerprint']}): the files, their order or the filter differ. Open the same "
-                "data, or start the epoch anew with set_epoch"
+                f"{own['fingerprint']}): the files, their order or the filter differ. Open the "
+                "same data, or start the epoch anew with set_epoch"
             )
         _choose("the state's mode", state["mode"], MODES)
         seed = _within("the state's seed", state["seed"], 0, 2**64 - 1)

@@ -22,7 +22,7 @@ class _Tensors:
     __slots__ = ()
 
     def to(self, *arguments: Any, **options: Any) -> Any:
-        """The same on another device. It takes what `Tensor.to` takes, and keeps integer offsets."""
+        """The same on another device. It takes what `Tensor.to` does. Offsets stay integers."""
         device = torch.empty(0).to(*arguments, **options).device
         blocking = {"non_blocking": options.get("non_blocking", False)}
         return _rebuilt(

@@ -48,10 +48,10 @@ def sparse_parts(value: Any) -> tuple[list[Any], list[Any], int | None] | None:
         return None
     steps = [slice(*ends) for ends in zip(value.indptr[:-1], value.indptr[1:], strict=True)]
     # With no step, only an empty array can still say what the dtype is.
-    indices, values = (
+    rows: list[Any] = [
         [part[step] for step in steps] or part[:0].reshape(0, 0) for part in (value.indices, values)
-    )
-    return indices, values, value.shape[1]
+    ]
+    return rows[0], rows[1], value.shape[1]
 
 
 def json_text(value: object) -> str:

@@ -166,7 +166,7 @@ class _Writer(datasource.DataSourceArrowWriter):
         )
         folder, _, name = self._target.rpartition("/")
         attempt = f"{self._staging}/{uuid.uuid4().hex}"
-        settings = {"threads": _task_threads(), "fields": fields} | self._settings
+        settings: dict[str, Any] = {"threads": _task_threads(), "fields": fields, **self._settings}
         stream = pa.RecordBatchReader.from_batches(schema, cast)
         files = unspool.write(f"{folder}/{attempt}/{name}", stream, **settings)
         return _Staged([f"{attempt}/{file.rpartition('/')[2]}" for file in files], first is None)
