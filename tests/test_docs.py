@@ -35,4 +35,4 @@ def test_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch):
 def test_command_prints_what_is_shown(command, printed, tmp_path, monkeypatch):
     (tmp_path / "samples").symlink_to(ROOT / "samples")
     monkeypatch.chdir(tmp_path)
-    assert run(*shlex.split(command))[0] == printed
+    assert "".join(run(*shlex.split(command))) == printed
