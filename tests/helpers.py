@@ -155,6 +155,8 @@ def plain(value):
         return [None if mask.all() else row.tolist() for row, mask in rows]
     if isinstance(value, (np.ndarray, np.generic)):
         return value.tolist()
+    if isinstance(value, unspool.Sparse):
+        return plain([value.values, value.indices, value.indptr, value.shape])
     if isinstance(value, (list, unspool.Ragged)):
         return [plain(item) for item in value]
     return value

@@ -225,3 +225,13 @@ def test_what_a_format_cannot_hold_is_an_error(pack, ending, field, tmp_path):
         pack.save(tmp_path / f"out.{ending}")
     assert caught.value.field == field
     assert not list(tmp_path.iterdir())
+
+
+def test_several_arrays_saved_to_one_npy_file(tmp_path):
+    arrays = [np.arange(3), np.zeros((0, 2)), np.array(["é"])]
+    with open(tmp_path / "a.npy", "wb") as file:
+        for array in arrays:
+            np.save(file, array)
+    tensors = unspool.open_pack(tmp_path / "a.npy").tensors
+    assert list(tensors) == ["array", "array_1", "array_2"]
+    assert all(map(np.array_equal, tensors.values(), arrays))

@@ -192,3 +192,12 @@ def test_a_tfds_folder(s3, web, folder):
         with pytest.raises(ValueError, match="several splits"):
             unspool.open(url, storage=s3.storage)
     assert unspool.open(f"{s3.base}/set/*/*-test*", storage=s3.storage).schema["id"].class_names
+    with pytest.warns(match="no features.json was read"):
+        unspool.open(f"{web.base}/set/1.0.0/set-test.tfrecord-00000-of-00001?download=true")
+
+
+@pytest.mark.parametrize("mark", "/?#")
+def test_a_password_that_was_not_escaped_is_not_shown(mark):
+    with pytest.raises(ValueError) as caught:
+        unspool.open(f"http://me:s3cr3t{mark}m0re@127.0.0.1/a.tar")
+    assert "s3cr3t" not in str(caught.value) and "m0re" not in str(caught.value)

@@ -149,3 +149,22 @@ def test_packs(ending, s3, nginx, folder):
     assert "s3cr3t" not in run("inspect", streamed + "?key=s3cr3t")[0]
     assert "large" in run("inspect", url, *flags(s3.storage))[0]
     assert "no faults" in run("verify", url, *flags(s3.storage))[0]
+
+
+def test_no_upload_can_fail_after_old_shards_were_touched(s3, folder):
+    unspool.write(folder / "%d.tfrecord", numbers(0, 4), shard_records=2)
+    target, options = f"{s3.base}/%d.tfrecord", {"shard_records": 2, "storage": s3.storage}
+    s3.before = lambda r: (403, {}, b"") if "partNumber" in r.path and "1.tf" not in r.path else None
+    with pytest.raises(PermissionError):
+        unspool.write(target, numbers(10, 14), overwrite=True, **options)
+    assert read_ids(folder) == [0, 1, 2, 3]
+    s3.before = lambda r: (403, {}, b"") if is_completion(r) and "1.tf" in r.path else None
+    with pytest.raises(PermissionError, match="no longer be whole"):
+        unspool.write(target, numbers(10, 14), overwrite=True, **options)
+    with pytest.raises(unspool.FormatError, match="did not finish"):
+        read(folder, on_error="skip")
+
+
+def test_no_records(s3):
+    unspool.write(f"{s3.base}/a/%d.tfrecord", [], storage=s3.storage)
+    assert read(f"{s3.base}/a", storage=s3.storage) == []

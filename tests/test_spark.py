@@ -152,3 +152,9 @@ def test_mistakes_are_named(spark, tmp_path):
     os.truncate(path, path.stat().st_size - 3)
     with pytest.raises(Exception, match="cut short"):
         load(spark, path).count()
+
+
+def test_tar_keys_differ_across_tasks_and_file_urls_are_paths(spark, tmp_path):
+    save(spark.range(0, 6, numPartitions=3), f"file:{tmp_path}/%d.tar")
+    assert len({record["__key__"] for record in read(tmp_path)}) == 6
+    assert load(spark, f"file://{tmp_path}").count() == 6

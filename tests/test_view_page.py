@@ -337,3 +337,11 @@ def test_dark_and_narrow(look):
     assert screenshot(page.locator("#title")).mean() < 70
     page.keyboard.press("t")
     assert screenshot(page.locator("#title")).mean() > 200
+
+
+def test_a_cut_file_is_announced(look, tmp_path):
+    (tmp_path / "0.tfrecord").write_bytes((SAMPLES / "reviews.tfrecord").read_bytes()[:-3])
+    (tmp_path / "1.tfrecord").write_text("<html>Not found</html>")
+    alert = look(tmp_path).locator("#alert")
+    expect(alert).to_contain_text("2 faults")
+    expect(alert).to_contain_text("0.tfrecord")

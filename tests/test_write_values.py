@@ -236,3 +236,22 @@ def test_float64_column_is_not_rounded_in_silence(tmp_path):
 def test_empty_table_keeps_its_columns(tmp_path):
     files = unspool.write(tmp_path / "a.parquet", pa.table(COLUMNS).slice(0, 0))
     assert pq.read_schema(files[0]).names == list(unspool.open(files).schema) == list(COLUMNS)
+
+
+@pytest.mark.parametrize("values", [[2**24 + 1, 0.5], [0.5, 2**24 + 1]])
+def test_a_large_integer_among_floats_is_not_rounded(tmp_path, values):
+    with pytest.raises(unspool.SchemaError, match="float64"):
+        unspool.write(tmp_path / "a.tfrecord", [{"x": value} for value in values])
+
+
+@pytest.mark.parametrize("ending", ["tar", "parquet"])
+def test_lists_of_dicts_may_be_empty(tmp_path, ending):
+    values = [[], [{"a": 1}], None, [], [{"b": 2}, {}]]
+    files = unspool.write(tmp_path / f"a.{ending}", [{"x": value, "n": 0} for value in values])
+    name = "x.json" if ending == "tar" else "x"
+    assert [record[name] for record in unspool.open(files)] == values
+
+
+def test_keys_of_json_stay_what_they_are(tmp_path):
+    with pytest.raises((TypeError, unspool.SchemaError), match="would become a str"):
+        unspool.write(tmp_path / "a.tar", [{"x": {"a": [{1: 2}]}}])

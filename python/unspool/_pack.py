@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from unspool import _native
 from unspool._dataset import Storage, _storage
 from unspool._errors import SchemaError
+from unspool._values import check_keys
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -149,15 +150,6 @@ def _json(name: str, document: Any) -> str:
             return listed
         raise TypeError(f"the document {name!r} has a {type(value).__name__}, which is not JSON")
 
-    def check_keys(value: Any) -> None:
-        if isinstance(value, dict):
-            for key in value:
-                if not isinstance(key, str):
-                    raise TypeError(f"the key {key!r} in the document {name!r} would become a str")
-            value = list(value.values())
-        for item in value if isinstance(value, list | tuple) else ():
-            check_keys(item)
-
     text = json.dumps(document, ensure_ascii=False, indent=2, default=plain)
-    check_keys(document)
+    check_keys(document, f"the document {name!r}")
     return text

@@ -60,4 +60,17 @@ def json_text(value: object) -> str:
             return item.tolist()
         raise TypeError(f"a dict is written as JSON, which cannot hold a {type(item).__name__}")
 
-    return json.dumps(value, ensure_ascii=False, default=listed)
+    text = json.dumps(value, ensure_ascii=False, default=listed)
+    check_keys(value, "a dict that is written as JSON")
+    return text
+
+
+def check_keys(value: object, what: str) -> None:
+    if isinstance(value, dict):
+        for key in value:
+            if not isinstance(key, str):
+                raise TypeError(f"the key {key!r} in {what} would become a str")
+        value = list(value.values())
+    for item in value if isinstance(value, list | tuple) else ():
+        if isinstance(item, dict | list | tuple):
+            check_keys(item, what)

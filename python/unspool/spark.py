@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 __all__ = ["register"]
 
+KEY = "__key__"
 PARTITION_SIZE = 128_000_000
 FEWEST_PARTITIONS = 16
 SHARED = {"path", "fields", "format", "threads"}
@@ -77,7 +78,7 @@ class _Source(datasource.DataSource):
             decode = settings.pop("decode", "true").lower()
             if decode not in ("true", "false"):
                 raise ValueError(f"decode is true or false, not {decode!r}")
-            dataset = unspool.open(sources, decode=decode == "true", **settings)
+            dataset = unspool.open(list(map(_local, sources)), decode=decode == "true", **settings)
             self._opened = pickle.dumps(dataset)
         return self._opened
 
@@ -106,6 +107,14 @@ def _fields(text: str) -> list[str] | dict[str, str | Declaration]:
         name: field if isinstance(field, str) else Declaration(field)
         for name, field in (given["schema"] if is_report else given).items()
     }
+
+
+def _local(name: str) -> str:
+    """Hadoop writes `file:/tmp/x` for a path, and other schemes with one slash too."""
+    name = re.sub(r"^file:(//(localhost)?)?(?=/)", "", name)
+    if scheme := re.match(r"\w+:/(?!/)", name):
+        raise ValueError(f"{scheme[0]} is not supported. Use a path, or s3://, gs:// or az://")
+    return name
 
 
 def _task_threads() -> int:
@@ -144,7 +153,7 @@ class _Writer(datasource.DataSourceArrowWriter):
     """Each attempt at a task writes into a hidden folder of its own, and the driver publishes."""
 
     def __init__(self, settings: dict[str, Any], schema: StructType, overwrite: bool) -> None:
-        target = settings.pop("path")
+        target = _local(settings.pop("path"))
         if not re.search(r"%\d*d", target.rpartition("/")[2]):
             format = settings.setdefault("format", "parquet")
             target = f"{target.rstrip('/')}/part-%05d.{'tar' if format == 'webdataset' else format}"
@@ -168,6 +177,11 @@ class _Writer(datasource.DataSourceArrowWriter):
         attempt = f"{self._staging}/{uuid.uuid4().hex}"
         settings: dict[str, Any] = {"threads": _task_threads(), "fields": fields, **self._settings}
         stream = pa.RecordBatchReader.from_batches(schema, cast)
+        is_tar = settings.get("format") == "webdataset" or re.search(r"\.(tar|tgz)\b", name)
+        if is_tar and KEY not in settings["fields"] and KEY not in schema.names:
+            stream = _keyed(stream, context.partitionId() if context else 0)
+            given = settings["fields"]
+            settings["fields"] = [*given, KEY] if isinstance(given, list) else {**given, KEY: KEY}
         files = unspool.write(f"{folder}/{attempt}/{name}", stream, **settings)
         return _Staged([f"{attempt}/{file.rpartition('/')[2]}" for file in files], first is None)
 
@@ -195,6 +209,17 @@ class _Writer(datasource.DataSourceArrowWriter):
     def _native(self) -> dict[str, object]:
         storage = self._settings["storage"]
         return _writer._settings(None, None, None, None, self._overwrite, None, storage)
+
+
+def _keyed(stream: pa.RecordBatchReader, partition: int) -> pa.RecordBatchReader:
+    """Every task would number its samples from 0."""
+    keys = (f"{partition:05d}{number:09d}" for number in itertools.count())
+    batches = (
+        batch.append_column(KEY, pa.array(itertools.islice(keys, len(batch)), pa.string()))
+        for batch in stream
+    )
+    schema = stream.schema.append(pa.field(KEY, pa.string()))
+    return pa.RecordBatchReader.from_batches(schema, batches)
 
 
 def _names(field: pa.Field, kind: pa.DataType | None = None) -> list[str]:

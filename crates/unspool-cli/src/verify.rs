@@ -9,7 +9,7 @@ use serde_json::{Value as Json, json};
 use unspool::internal::{Verdict, check_pack, counted, is_pack};
 use unspool::{Error, ErrorKind};
 
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Result, warn};
 use crate::input::Input;
 use crate::progress::bytes_bar;
 
@@ -28,7 +28,7 @@ pub struct Verify {
 impl Verify {
     pub fn run(self, out: &mut impl Write) -> Result {
         let storage = &self.input.storage()?;
-        let (packs, sources): (Vec<_>, Vec<_>) =
+        let (mut packs, sources): (Vec<_>, Vec<_>) =
             self.input.sources.iter().cloned().partition(|path| is_pack(path, storage));
         let (bar, mut verdict) = (bytes_bar(0), Verdict::default());
         if !sources.is_empty() {
@@ -38,6 +38,8 @@ impl Verify {
             })?;
         }
         drop(bar);
+        verdict.warning.iter().for_each(warn);
+        packs.append(&mut verdict.packs);
         for pack in &packs {
             verdict.files += 1;
             let checked = check_pack(pack, storage);
@@ -45,7 +47,7 @@ impl Verify {
             verdict.size += size.or_else(|| Some(pack.metadata().ok()?.len())).unwrap_or(0);
             verdict.faults.extend(checked.err());
         }
-        let Verdict { files, size, records, faults } = &verdict;
+        let Verdict { files, size, records, faults, .. } = &verdict;
         let written = if self.json {
             let faults: Json = faults.iter().map(fault_json).collect();
             writeln!(
@@ -54,7 +56,7 @@ impl Verify {
                 json!({"files": files, "bytes": size, "records": records, "faults": faults})
             )
         } else if faults.is_empty() {
-            let records = if sources.is_empty() {
+            let records = if *files == packs.len() {
                 String::new()
             } else {
                 counted(*records as usize, "record") + " in "
@@ -75,11 +77,12 @@ impl Verify {
         let faulty = faults.iter().map(Error::path).collect::<HashSet<_>>().len();
         let tainted = faults.iter().filter(|fault| fault.taints_file()).count();
         let advice = match tainted {
-            0 => "`unspool convert --on-error skip` saves those".to_owned(),
-            _ => format!("That leaves out {}, whose records cannot be trusted", counted(tainted, "file")),
+            0 if *records == 0 => String::new(),
+            0 => ". `unspool convert --on-error skip` saves those".to_owned(),
+            _ => format!(". That leaves out {}, whose records cannot be trusted", counted(tainted, "file")),
         };
         Err(Failure::Target(format!(
-            "{} in {}; {} good. {advice}",
+            "{} in {}; {} good{advice}",
             counted(faults.len(), "fault"),
             counted(faulty, "file"),
             counted(*records as usize, "record") + if *records == 1 { " is" } else { " are" },

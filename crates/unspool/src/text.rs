@@ -32,17 +32,18 @@ pub(crate) fn split_url(text: &str) -> Option<(&str, &str)> {
 pub fn public_name(name: &Path) -> PathBuf {
     let Some((scheme, mut rest)) = name.to_str().and_then(split_url) else { return name.to_owned() };
     let is_web = scheme.to_lowercase().starts_with("http");
-    // Elsewhere a question mark is a glob's.
-    if let Some(at) = rest.find(['?', '#']).filter(|&at| is_web || rest[at..].contains('=')) {
-        rest = &rest[..at];
-    }
-    // A password that was not escaped may hold a slash, and then the host seems to have no valid port.
-    let host = rest.split('/').next().unwrap_or_default();
+    // A password that was not escaped may hold a delimiter, and then the host seems to have no valid port.
+    let host = rest.split(['/', '?', '#']).next().unwrap_or_default();
     let is_cut = host
         .rsplit_once(':')
         .is_some_and(|(_, port)| port.parse::<u16>().is_err() && !port.contains(['@', ']']));
     let user = if is_cut { rest.find('@') } else { host.rfind('@') };
-    format!("{scheme}://{}", &rest[user.map_or(0, |at| at + 1)..]).into()
+    rest = &rest[user.map_or(0, |at| at + 1)..];
+    // Elsewhere a question mark is a glob's.
+    if let Some(at) = rest.find(['?', '#']).filter(|&at| is_web || rest[at..].contains('=')) {
+        rest = &rest[..at];
+    }
+    format!("{scheme}://{rest}").into()
 }
 
 /// "1 value", "2 values".

@@ -3,7 +3,6 @@
 //! They go to the page as fractions of the picture, as stored: what is wrong in the data must look wrong.
 
 use std::collections::HashMap;
-use std::path::Path;
 
 use serde_json::{Value as Json, json};
 use unspool::Value;
@@ -23,9 +22,8 @@ const TAP: f64 = 0.04;
 pub struct BoxOrders(HashMap<String, String>);
 
 impl BoxOrders {
-    pub fn beside(shard: Option<&Path>) -> Self {
-        let text =
-            shard.and_then(|shard| std::fs::read_to_string(shard.with_file_name("features.json")).ok());
+    pub fn of_features(json: Option<Vec<u8>>) -> Self {
+        let text = json.and_then(|json| String::from_utf8(json).ok());
         let root = text.and_then(|text| serde_json::from_str(text.trim_start_matches('\u{feff}')).ok());
         let mut orders = Self(HashMap::new());
         orders.walk(&root.unwrap_or_default(), &[]);

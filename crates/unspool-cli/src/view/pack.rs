@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde_json::{Value as Json, json};
-use unspool::internal::{Pack, Tensor, document_json, shape_text};
+use unspool::internal::{Pack, Tensor, document_json, public_name, shape_text};
 use unspool::{DType, Document};
 
 use super::cell::shortened;
@@ -36,7 +36,7 @@ pub fn route(pack: &Pack<'_>, path: &Path, request: &Request) -> Answer {
 fn about(pack: &Pack<'_>, path: &Path) -> Json {
     let tensor = |it: &Tensor<'_>| json!({"name": it.name(), "dtype": it.dtype(), "shape": shape_text(it.shape()), "size": it.size()});
     json!({
-        "name": path.file_name().unwrap_or_default().to_string_lossy(),
+        "name": public_name(path).file_name().unwrap_or_default().to_string_lossy(),
         "format": pack.format.map(|format| format.to_string()),
         "size": pack.size,
         "tensors": pack.tensors.iter().map(tensor).collect::<Json>(),

@@ -115,7 +115,7 @@ impl Source {
         if opened.stored_size() <= SMALL {
             let _it_has_printed_its_panic = indexer.join();
         }
-        let box_orders = BoxOrders::beside(opened.files().next());
+        let box_orders = BoxOrders::of_features(opened.features_json()?);
         Ok(Self {
             box_orders,
             opened,
@@ -154,6 +154,7 @@ impl Source {
         let (summary, files) = (dataset.summary()?, dataset.files().collect::<Vec<_>>());
         let shared = |folder: &&Path| files.iter().all(|file| file.starts_with(folder));
         let name = files.first().and_then(|file| file.ancestors().find(shared)).and_then(Path::file_name);
+        let faults = dataset.skipped();
         let describe = |field: &Field| {
             json!({
                 "name": field.name(),
@@ -172,6 +173,8 @@ impl Source {
             "estimate": summary.records.filter(|_| !self.filters).map(|records| records.min(self.limit)),
             "indexed": self.indexing.done.load(Ordering::Relaxed) as f64 / dataset.stored_size().max(1) as f64,
             "error": self.indexing.outcome.get().and_then(|it| it.as_ref().err()).map(Error::to_string),
+            "faults": faults.len(),
+            "first_faults": faults.iter().take(3).map(Error::to_string).collect::<Vec<_>>(),
             "fields": dataset.schema().fields().iter().map(describe).collect::<Vec<_>>(),
             "covers": tiles::covers(dataset).into_iter().map(Field::name).collect::<Vec<_>>(),
         })

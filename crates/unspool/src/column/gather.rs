@@ -33,7 +33,7 @@ pub struct Gatherer {
     sizes: Vec<usize>,
     depth: usize,
     pub(crate) rows: usize,
-    /// Whether any value was a list, and any an array of float64: Python's own floats are not.
+    /// Whether any value was a list, and any needs float64: Python's own floats do not.
     pub(crate) had_list: bool,
     pub(crate) had_float64: bool,
     /// Whether the text is JSON.
@@ -90,6 +90,11 @@ impl Gatherer {
         }
         let (own, common) = self.widen(dtype)?;
         let cast = |dtype, values| Column::scalars(dtype, values).cast_exactly(common).into_result();
+        let is_wide = |dtype: DType, bytes: &[u8]| {
+            dtype.is_integer()
+                && Column::scalars(dtype, Buffer::copy_of(bytes)).cast_exactly(DType::Float32).fault.is_some()
+        };
+        self.had_float64 |= common == DType::Float64 && (is_wide(own, &self.values) || is_wide(dtype, bytes));
         if own != common {
             let widened = cast(own, std::mem::take(&mut self.values))?;
             self.values.extend(widened.values().map_or(&[][..], |values| values));
@@ -161,8 +166,32 @@ impl Gatherer {
             + 8 * (self.sizes.len() + self.string_ends.len())
     }
 
+    /// Among lists of dicts, an empty list is a document too.
+    fn empty_lists_to_json(&mut self) {
+        let is_flat = |node: &Node| matches!(node, Node::Missing | Node::Array { rank: ..=1 });
+        if self.sizes.is_empty() || self.sizes.iter().any(|&size| size > 0) || !self.nodes.iter().all(is_flat)
+        {
+            return;
+        }
+        let (texts, mut ends) =
+            (std::mem::take(&mut self.values), std::mem::take(&mut self.string_ends).into_iter());
+        let mut start = 0;
+        for node in self.nodes.iter_mut().filter(|node| **node != Node::Missing) {
+            let end = if *node == (Node::Array { rank: 0 }) { ends.next() } else { None };
+            let text = end.map(|end| &texts[std::mem::replace(&mut start, end as usize)..end as usize]);
+            self.values.extend(text.unwrap_or(b"[]"));
+            self.string_ends.push(self.values.len() as i64);
+            *node = Node::Array { rank: 0 };
+        }
+        self.sizes.clear();
+        self.dtype.get_or_insert(DType::Str);
+    }
+
     /// Gives up the rows. Where they leave the dtype or the rank open, these count.
     pub(crate) fn take(&mut self, dtype: Option<DType>, least_rank: usize) -> Partial<Gathered> {
+        if self.is_json && self.dtype.is_none_or(DType::is_string) {
+            self.empty_lists_to_json();
+        }
         let known = self.dtype.or(dtype).or(self.hint);
         let (mut levels, mut rank, mut open) = (0, 0, Vec::new());
         for node in &self.nodes {

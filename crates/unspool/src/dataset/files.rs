@@ -26,6 +26,8 @@ pub(super) struct Files {
     /// What another process needs to find the same files: the current folder, and that of the metadata.
     pub base: PathBuf,
     pub metadata: Option<PathBuf>,
+    /// Whether metadata named the files.
+    pub is_catalogued: bool,
     pub passed_over: Vec<PathBuf>,
     /// Where indexes are saved.
     pub cache: Option<PathBuf>,
@@ -52,6 +54,7 @@ impl Files {
             .map(|path| Source::new(path, &base, spool, client))
             .collect::<Result<Vec<_>>>()?;
         sources.first().filter(|_| named.is_none()).map(pack::refuse).transpose()?;
+        let is_catalogued = !listing.catalogued.is_empty();
         let metadata =
             listing.catalogued.into_iter().next().or_else(|| common_folder(&sources).map(Path::to_owned));
         let described = metadata
@@ -82,6 +85,7 @@ impl Files {
             described,
             base,
             metadata,
+            is_catalogued,
             passed_over,
             cache: None,
             first: 0,
@@ -110,9 +114,13 @@ impl Files {
         self.sources.iter().position(|source| Some(&*source.path) == fault.path()).unwrap_or(0)
     }
 
-    /// What the first file's note says its members stand for, if we wrote it.
+    /// What the files' notes agree that their members stand for, if we wrote them all.
     pub fn origins(&self) -> Option<Origins> {
-        Origins::read(open(self.sources.first()?, None, Reading::Sample).ok()?.0)
+        let read = |source| Origins::read(open(source, None, Reading::Sample).ok()?.0);
+        let (first, later) = self.sources.split_first()?;
+        let first = read(first)?;
+        Source::prepare(later.iter());
+        later.iter().try_fold(first, |all, source| Some(all.merged(read(source)?)))
     }
 
     /// `None` for an empty file.

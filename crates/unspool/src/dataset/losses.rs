@@ -125,7 +125,8 @@ impl Framer for Tolerant {
         let Framed { block, end } = self.inner.next(reader);
         let Some(Err(fault)) = end else { return Framed { block, end } };
         let goes_on = is_damage(&fault) && self.inner.recover();
-        let outcome = self.losses.absorb(self.file, if goes_on { fault } else { fault.ending_its_file() });
+        let ends_file = !goes_on && (is_damage(&fault) || self.losses.of_any_kind);
+        let outcome = self.losses.absorb(self.file, if ends_file { fault.ending_its_file() } else { fault });
         Framed { block, end: (!goes_on).then_some(outcome) }
     }
 

@@ -5,6 +5,7 @@ mod batches;
 mod copying;
 mod cuts;
 mod deferred;
+mod doubts;
 mod files;
 mod filter;
 mod finish;
@@ -184,6 +185,13 @@ impl Dataset {
             return Ok(field.clone());
         }
         self.options.resolver(&self.files, &*self.full_sample()?).field(name, &Declaration::stored(name))
+    }
+
+    /// The TFDS metadata beside the files, if there is any.
+    #[doc(hidden)]
+    pub fn features_json(&self) -> Result<Option<Vec<u8>>> {
+        let Some(folder) = &self.files.metadata else { return Ok(None) };
+        self.options.client()?.read_if_there(&folder.join("features.json"))
     }
 
     fn position(&self, name: &str) -> Result<usize> {

@@ -179,7 +179,7 @@ impl Options {
 
     pub(super) fn dataset(&self, files: Arc<Files>, sample: Sample, is_glance: bool) -> Result<Dataset> {
         let resolved = self.resolver(&files, &sample).schema(self.fields.as_ref());
-        let (schema, warnings) = match (resolved, &sample.fault) {
+        let (schema, mut warnings) = match (resolved, &sample.fault) {
             // With nothing good before the fault, or a name that may lie behind it, the fault is the news.
             (_, Some(fault)) if sample.survey.records == 0 => return Err(fault.clone()),
             (Err(error), Some(fault)) if error.kind() == crate::ErrorKind::Schema => {
@@ -187,6 +187,7 @@ impl Options {
             }
             (resolved, _) => resolved?,
         };
+        warnings.extend(files.doubts(&schema));
         let query = Query { fields: schema.fields, all: self.fields.is_none(), ..Query::default() };
         let plan = Arc::new(Plan::new(query, &files, &sample)?);
         let (options, sample, pacing) = (Arc::new(self.clone()), Arc::new(sample), self.pacing_for(&files)?);

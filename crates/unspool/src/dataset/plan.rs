@@ -64,8 +64,15 @@ impl Plan {
             [Place::Value, Place::Steps].iter().all(|&place| sample.survey.get(name, place).is_some())
         };
         let twins: HashSet<String> = wants.iter().map(|want| &want.name).filter(is_twin).cloned().collect();
-        let request =
-            Request { wants, all: query.all && !sample.survey.is_opaque(), twins, limits: files.limits };
+        let stated =
+            wants.iter().map(|want| sample.survey.get(&want.name, want.place)?.typed.clone()).collect();
+        let request = Request {
+            wants,
+            stated,
+            all: query.all && !sample.survey.is_opaque(),
+            twins,
+            limits: files.limits,
+        };
         Ok(Self {
             schema: Arc::new(Schema { fields: query.fields.clone() }),
             query,

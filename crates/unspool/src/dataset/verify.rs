@@ -33,6 +33,10 @@ pub struct Verdict {
     pub records: u64,
     /// In the order of the files, with the missing ones last.
     pub faults: Vec<Error>,
+    /// Packs that lay among the files, and are left to the caller.
+    pub packs: Vec<PathBuf>,
+    /// A doubt that is no fault.
+    pub warning: Option<String>,
 }
 
 impl Options {
@@ -47,11 +51,14 @@ impl Options {
     ) -> Result<Verdict> {
         let client = &self.client()?;
         let (mut listing, mut absent) = self.list_what_there_is(sources, client)?;
+        let is_pack =
+            |path: &mut PathBuf| !source::is_url(path) && crate::pack::is_pack(path, &Default::default());
+        let packs = listing.files.extract_if(.., is_pack).collect();
         let files = loop {
             let again = Listing {
                 files: listing.files.clone(),
                 catalogued: listing.catalogued.clone(),
-                ..Listing::default()
+                passed_over: listing.passed_over.clone(),
             };
             match self.clone().infer(if deep { Infer::All } else { self.infer }).files(
                 again,
@@ -96,7 +103,7 @@ impl Options {
             |path: &Path| self.list_what_there_is(&[path.to_owned()], client).is_ok_and(|it| it.1.is_empty());
         let gaps = gaps(named, sources, exists);
         verdict.faults.extend(absent.into_iter().chain(gaps));
-        Ok(verdict)
+        Ok(Verdict { packs, warning: files.lookalikes(), ..verdict })
     }
 
     /// With an error for each name that is not there. Of a TFDS folder it takes all splits, unless one is chosen.
@@ -110,6 +117,7 @@ impl Options {
             match source::list(&[name], format::is_data, &catalogue, client) {
                 Ok(listing) => {
                     all.files.extend(listing.files);
+                    all.passed_over.extend(listing.passed_over);
                     all.catalogued.extend(listing.catalogued);
                 }
                 Err(fault) if matches!(fault.kind(), ErrorKind::NotFound | ErrorKind::Io) => {

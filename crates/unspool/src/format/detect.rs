@@ -40,7 +40,9 @@ pub(crate) fn detect(
     let (what, remedy) = what
         .unwrap_or(("unknown data", "Check that it is the right file, and that its start is not damaged"));
     let start = head[..head.len().min(24)].escape_ascii();
-    Err(Error::format(format!("this is {what}, not {wanted} (it starts \"{start}\")")).remedy(remedy))
+    let error = Error::format(format!("this is {what}, not {wanted} (it starts \"{start}\")")).remedy(remedy);
+    // The other shards may be a mix of old and new, so this is no damage to pass over.
+    Err(if head.starts_with(UNFINISHED) { error.splitting_earlier() } else { error })
 }
 
 /// Whether the content is surely a dataset's.

@@ -170,6 +170,8 @@ pub(crate) struct Table {
 
 pub(crate) struct Request {
     pub wants: Vec<Want>,
+    /// For each want, what the sampled files state of it.
+    pub stated: Vec<Option<Box<Typed>>>,
     /// Whether all fields were asked for, so that another one must not be passed over.
     pub all: bool,
     /// Wanted names that inference also saw in the other place, as a separate field.

@@ -6,16 +6,29 @@ use super::file::PackFile;
 use super::kind::Kind;
 use super::tensor::{Fill, Place};
 use super::{Pack, PackFormat, Tensor, cannot_hold, check_size};
-use crate::codec::npy::{Layout, PREFIX, encode_header, header_size};
+use crate::codec::npy::{Layout, MAGIC, PREFIX, encode_header, header_size};
 use crate::error::{Error, Result};
 
 /// NumPy itself stops at 10,000 unless told otherwise.
 const MOST_HEADER: u64 = 1 << 20;
+const MOST_ARRAYS: u64 = 1 << 20;
 
+/// Several calls of `np.save` on one file leave several arrays in it.
 pub(super) fn read(file: &PackFile) -> Result<Pack<'static>> {
-    let (prefix, place) = (file.read(0..PREFIX as u64)?, |offset| Place::File(file.clone(), offset));
-    let tensor = describe("array", prefix, file.size(), &mut |out| file.read_at(out, PREFIX as u64), place)?;
-    Ok(Pack { format: Some(PackFormat::Npy), tensors: vec![tensor], ..Pack::default() })
+    let (mut tensors, mut at) = (Vec::new(), 0);
+    loop {
+        let name = if tensors.is_empty() { "array".to_owned() } else { format!("array_{}", tensors.len()) };
+        let (prefix, body) = (file.read(at..at + PREFIX as u64)?, at + PREFIX as u64);
+        let (start, place) =
+            (at + header_size(&prefix) as u64, |offset| Place::File(file.clone(), at + offset));
+        let tensor = describe(&name, prefix, file.size() - at, &mut |out| file.read_at(out, body), place)?;
+        at = start + tensor.size() as u64;
+        tensors.push(tensor);
+        check_size(tensors.len() as u64, MOST_ARRAYS, "arrays in one file")?;
+        if at >= file.size() || !file.read(at..at + PREFIX as u64)?.starts_with(MAGIC) {
+            return Ok(Pack { format: Some(PackFormat::Npy), tensors, ..Pack::default() });
+        }
+    }
 }
 
 /// The array in a file of `size` bytes that starts with `header` and goes on with `rest`.

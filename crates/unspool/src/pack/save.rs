@@ -49,7 +49,7 @@ impl Pack<'_> {
             let (named, gzip) = self.called_for(path)?;
             let format = format.or(named).or(self.format).ok_or_else(|| {
                 Error::argument("the name does not tell the format")
-                    .remedy("End it in .safetensors, .npz, .npy or .tar, or pass format= (--format)")
+                    .remedy("End it in .safetensors, .npz, .npy or .tar, or pass format= (--to-format)")
             })?;
             if !overwrite && path.symlink_metadata().is_ok() {
                 let exists = Error::from(io::Error::from_raw_os_error(EEXIST));
@@ -107,6 +107,10 @@ impl Pack<'_> {
             }
             ending @ ("tfrecord" | "tfrecords" | "parquet" | "cbf" | "ctf") => {
                 return Err(Error::argument(format!("{ending} is a format of datasets, and this is a pack"))
+                    .remedy("End the name in .safetensors, .npz, .npy or .tar"));
+            }
+            ending @ ("pt" | "pth" | "ckpt" | "pkl" | "h5" | "onnx" | "gguf") => {
+                return Err(Error::argument(format!("a .{ending} file cannot be written"))
                     .remedy("End the name in .safetensors, .npz, .npy or .tar"));
             }
             ending => ending.parse().ok(),

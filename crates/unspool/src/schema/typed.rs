@@ -111,6 +111,23 @@ impl Typed {
             differing.for_each(|(dim, _)| *dim = Dim::Any);
         }
         self.meaning.take_if(|meaning| Some(&*meaning) != later.meaning.as_ref());
-        self.clock.take_if(|clock| Some(&*clock) != later.clock.as_ref());
+        if later.class_names.as_ref().map(Vec::len) > self.class_names.as_ref().map(Vec::len) {
+            self.class_names.clone_from(&later.class_names);
+        }
+    }
+
+    /// Why the numbers of `other`, the same field of some file, stand for something else.
+    pub fn clash(&self, other: &Self) -> Option<String> {
+        let unit = |it: &Self| match &it.clock {
+            Some(DataType::Timestamp(unit, _)) => DataType::Timestamp(*unit, None).to_string(),
+            Some(clock) => clock.to_string(),
+            None => "no time".to_owned(),
+        };
+        if self.clock != other.clock && unit(self) != unit(other) {
+            return Some(format!("this file has {} where another has {}", unit(other), unit(self)));
+        }
+        let mut pairs = self.class_names.iter().flatten().zip(other.class_names.iter().flatten());
+        let (expected, found) = pairs.find(|(expected, found)| expected != found)?;
+        Some(format!("this file has the class {found:?} where another has {expected:?}"))
     }
 }

@@ -3,9 +3,11 @@
 //! Each is a multipart upload, which nobody sees until it is completed. Several cannot be completed
 //! at once, so meanwhile a guard that no reader accepts stands in for shard 0. That shard waits in a
 //! temporary file, since some stores drop or outrank an upload that began before the guard was put.
+//! Where old shards are at stake, it goes up under a hidden name first, and is then copied.
 
 use std::collections::VecDeque;
 use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -23,6 +25,8 @@ const EEXIST: i32 = 17;
 /// An upload has at most 10,000 parts, so the later ones are larger.
 const PART_SIZES: [(usize, usize); 2] = [(5_000, 16 << 20), (usize::MAX, 256 << 20)];
 const PARTS_IN_FLIGHT: usize = 4;
+/// What S3 copies in one request.
+const MOST_COPIED: u64 = 5_000_000_000;
 const AT_ONCE: usize = 16;
 /// For cleaning up after a failure, which may be the store's.
 const PARTING: Duration = Duration::from_secs(10);
@@ -139,6 +143,20 @@ impl Remote {
         self.land(0)
     }
 
+    /// Uploads shard 0 under a hidden name, which it gives, so that no upload can fail behind the guard.
+    fn stage_first(&mut self) -> Result<Option<String>> {
+        let size = self.first.as_ref().map(File::metadata).transpose()?.map(|it| it.len());
+        if size.is_none_or(|size| size > MOST_COPIED) {
+            return Ok(None);
+        }
+        let hidden = format!(".unspool-{:016x}", RandomState::new().hash_one(self.process));
+        let name = std::mem::replace(&mut self.shards[0].name, hidden.clone());
+        self.send_first()?;
+        run(complete(self.folder.clone(), self.shards[0].clone()))?;
+        self.shards[0] = Shard { name, adopted: Some(hidden.clone()), ..Shard::default() };
+        Ok(Some(hidden))
+    }
+
     fn swap(&mut self, surplus: Vec<String>) -> Result<()> {
         if self.shards.len() > 1 || !surplus.is_empty() {
             run(put(self.folder.clone(), self.target.name(0), UNFINISHED))?;
@@ -204,7 +222,17 @@ impl Store for Remote {
         go_on()?;
         let (old, count) = (self.replaceable()?, self.shards.len());
         let surplus = old.iter().filter(|&&shard| shard >= count).map(|&shard| self.target.name(shard));
-        let outcome = self.swap(surplus.collect());
+        let surplus: Vec<String> = surplus.collect();
+        let staged = if old.is_empty() { None } else { self.stage_first()? };
+        let mut outcome = self.swap(surplus);
+        if let Some(staged) = staged {
+            let folder = self.folder.clone();
+            clean_up(async move { delete(&folder, vec![staged]).await });
+        }
+        if !old.is_empty() && (count > 1 || old != [0]) {
+            outcome =
+                outcome.map_err(|error| error.within("the old shards may no longer be whole".to_owned()));
+        }
         if outcome.is_ok() {
             self.shards.clear();
         } else if old.is_empty() {

@@ -1,5 +1,6 @@
 //! From what the user typed to the files in reading order.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
@@ -114,6 +115,15 @@ impl Lister<'_> {
 
     /// Takes in what a folder or a glob held.
     pub fn admit(&mut self, name: &Path, mut found: Listing) -> Result<()> {
+        // A shard with a damaged start can look like a sidecar, but only its number sets its name apart.
+        let unnumbered =
+            |path: &Path| (path.parent().map(Path::to_owned), file_name(path).replace(char::is_numeric, ""));
+        if !found.passed_over.is_empty() {
+            let shards: HashSet<_> = found.files.iter().map(|path| unnumbered(path)).collect();
+            found.files.extend(
+                found.passed_over.extract_if(.., |path| shards.contains(&unnumbered(path)) && !path.is_dir()),
+            );
+        }
         for paths in [&mut found.files, &mut found.passed_over] {
             paths.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
             paths.dedup();

@@ -28,6 +28,7 @@ function drawTitle() {
   put(byId("facts"), facts.filter(Boolean).join(" · "));
   Object.assign(byId("indexing"), { hidden: !isIndexing, value: about.indexed ?? 0 });
   if (about.error) report(`No index could be built, so only the first records can be shown. ${about.error}`);
+  else if (about.faults) report(`${counted(about.faults, "fault")} so far; unspool verify lists all. ${about.first_faults.join(" · ")}`);
 }
 
 async function show() {

@@ -47,6 +47,17 @@ impl ColumnParser {
                 Some(Error::schema("the schema has no such field").in_field(&unknown.name).beyond_sample()),
             );
         }
+        let clash = |(want, stated): (&Want, &Option<Box<Typed>>)| {
+            let &(root, nth) = footer.places.get(&want.name)?;
+            let root = Some(&footer.roots[root]).filter(|root| !root.arrow.data_type().is_null())?;
+            let error = Error::schema(stated.as_ref()?.clash(&root.fields[nth])?);
+            Some(error.remedy("Open the files apart, or leave this field out").in_field(&want.label))
+        };
+        if let Some(clash) =
+            self.request.wants.iter().zip(&self.request.stated).find_map(clash).filter(|_| len > 0)
+        {
+            (len, fault) = (0, Some(clash));
+        }
         // Skipping asks for each lost row in turn, which must not decode the other columns each time.
         let is_lost = |want: &Want| {
             Some(group.fault_at(footer.places.get(&want.name)?.0, rows.start)?.in_field(&want.label))

@@ -1,6 +1,6 @@
 //! The member that a field becomes, and the note that leads back from it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde::de::IgnoredAny;
 use serde_json::{Value as Json, json};
@@ -9,7 +9,7 @@ use super::members::packing;
 use super::survey::named;
 use crate::codec::ImageFormat;
 use crate::column::{Column, Data};
-use crate::schema::{DType, Encoding, Image, Typed};
+use crate::schema::{DType, Dim, Encoding, Image, Typed};
 use crate::source::{Compression, Input, tar};
 
 /// Starts the comment in a shard's global pax header, which other readers pass over.
@@ -126,6 +126,8 @@ pub(crate) struct Origins {
     /// Whether the keys are only the records' numbers.
     pub is_numbered: bool,
     pub members: HashMap<String, Origin>,
+    /// Members that shards say different things of.
+    disputed: HashSet<String>,
 }
 
 impl Origins {
@@ -139,6 +141,28 @@ impl Origins {
             Some((extension.clone(), Origin { extension: extension.clone(), encoding, field }))
         };
         let members = note["members"].as_object()?.iter().filter_map(origin).collect();
-        Some(Self { is_numbered: note["numbered"] == true, members })
+        Some(Self { is_numbered: note["numbered"] == true, members, disputed: HashSet::new() })
+    }
+
+    pub fn merged(mut self, later: Self) -> Self {
+        self.is_numbered &= later.is_numbered;
+        let kind = |Origin { encoding, field, .. }: &Origin| {
+            (*encoding, Typed { dims: vec![Dim::Any; field.dims.len()], meaning: None, ..field.clone() })
+        };
+        for (extension, origin) in later.members {
+            let known = self.members.entry(extension.clone()).or_insert_with(|| origin.clone());
+            if kind(known) != kind(&origin) {
+                self.disputed.insert(extension.clone());
+            }
+            known.field.merge(&origin.field);
+        }
+        let mut names = HashMap::new();
+        for (extension, origin) in &self.members {
+            if let Some(other) = names.insert(&origin.field.name, extension) {
+                self.disputed.extend([other.clone(), extension.clone()]);
+            }
+        }
+        self.members.retain(|extension, _| !self.disputed.contains(extension));
+        self
     }
 }

@@ -10,6 +10,7 @@ use http::{HeaderMap, StatusCode};
 use crate::error::{Error, ErrorKind};
 
 pub(super) const EACCES: i32 = 13;
+pub(super) const EINVAL: i32 = 22;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const LONGEST_ASKED_PAUSE: Duration = Duration::from_secs(300);
@@ -83,6 +84,11 @@ impl Fault {
             Some(404 | 410) => {
                 error(ErrorKind::NotFound).remedy("Check the name, and that you have access to it")
             }
+            Some(400) => {
+                error(ErrorKind::Io).with_os_code(EINVAL).remedy("Check the address and the storage settings")
+            }
+            None if self.cause.contains("certificate") => error(ErrorKind::Io)
+                .remedy("If you trust its issuer, name a file with that certificate in SSL_CERT_FILE"),
             _ => error(ErrorKind::Io).remedy("Check the address and the connection, or try again later"),
         }
     }

@@ -6,6 +6,7 @@ use futures_util::TryStreamExt;
 use glob::{MatchOptions, Pattern};
 use object_store::ObjectMeta;
 
+use super::fault::EACCES;
 use super::location::Location;
 use super::process::run;
 use super::{Client, PROBED_TOGETHER, bucket, is_url};
@@ -83,13 +84,19 @@ pub(in crate::source) fn add_to_listing(lister: &mut Lister<'_>, pattern: &str) 
         for name in names {
             match may_be_file(name).then(|| outcomes.next()).flatten() {
                 Some(Ok(())) => lister.listing.files.push(name.clone()),
-                Some(Err(error)) if error.kind() != ErrorKind::NotFound => return Err(error),
+                Some(Err(error)) if !may_be_folder(name, &error) => return Err(error),
                 missing => add_many(lister, name, missing.and_then(Result::err))
                     .map_err(|error| if error.path().is_some() { error } else { error.in_file(name) })?,
             }
         }
     }
     Ok(())
+}
+
+/// A web server that will not list a folder calls it forbidden.
+fn may_be_folder(name: &Path, error: &Error) -> bool {
+    error.kind() == ErrorKind::NotFound
+        || (error.os_code() == Some(EACCES) && matches!(Location::of(name), Ok(Location::Web(_))))
 }
 
 fn may_be_file(name: &Path) -> bool {
@@ -204,12 +211,16 @@ fn gather(
 
 /// Tells data from sidecars, whose first bytes are fetched many at a time.
 fn sort_out(lister: &Lister<'_>, files: Vec<(String, u64)>, found: &mut Listing) -> Result<()> {
-    let mut suspects = Vec::new();
+    let (mut suspects, are_all_empty) = (Vec::new(), files.iter().all(|(_, size)| *size == 0));
     for (url, size) in files {
         lister.client.note_size(Path::new(&url), size);
         match suspicion(url.rsplit('/').next().unwrap_or_default()) {
             // Tools mark folders with empty objects.
-            _ if size == 0 => &mut found.passed_over,
+            _ if size == 0
+                && !(are_all_empty && url.rsplit('/').next().is_some_and(|it| it.contains('.'))) =>
+            {
+                &mut found.passed_over
+            }
             Suspicion::Certain => &mut found.passed_over,
             Suspicion::Some => &mut suspects,
             Suspicion::None => &mut found.files,

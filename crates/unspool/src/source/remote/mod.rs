@@ -176,8 +176,10 @@ impl Client {
         match read() {
             Ok(bytes) => Ok(Some(bytes)),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            // S3's answer for a missing file, to those who may not list.
-            Err(error) if is_url(path) && error.os_code() == Some(fault::EACCES) => Ok(None),
+            // S3's answer for a missing file, to those who may not list, and that of servers that want a signature.
+            Err(error) if is_url(path) && matches!(error.os_code(), Some(fault::EACCES | fault::EINVAL)) => {
+                Ok(None)
+            }
             Err(error) => Err(error.in_file(path)),
         }
     }

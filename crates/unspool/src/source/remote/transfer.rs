@@ -9,7 +9,7 @@ use bytes::Bytes;
 use flate2::Crc;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
-use http::header::{AUTHORIZATION, CONTENT_RANGE, ETAG, LAST_MODIFIED, RANGE};
+use http::header::{AUTHORIZATION, CONTENT_RANGE, DATE, ETAG, LAST_MODIFIED, RANGE};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use object_store::GetOptions;
 use percent_encoding::percent_decode_str;
@@ -129,10 +129,10 @@ fn reply(response: reqwest::Response, asked: &Url) -> Result<Reply, Fault> {
             .ok_or_else(|| Fault::lasting("the server sent a part of the file without saying which"))?,
         status => return Err(Fault::of_status(status, response.headers(), &[])),
     };
-    let (version, link) = (
-        version(header(ETAG), header(LAST_MODIFIED)),
-        Some(response.url().clone()).filter(|url| url != asked),
-    );
+    // Generated answers are dated now, whatever they hold.
+    let modified = header(LAST_MODIFIED).filter(|&it| Some(it) != header(DATE));
+    let (version, link) =
+        (version(header(ETAG), modified), Some(response.url().clone()).filter(|url| url != asked));
     let body = stream::try_unfold(response, |mut response| async {
         Ok(response.chunk().await.map_err(Fault::of_connection)?.map(|bytes| (bytes, response)))
     });
@@ -231,7 +231,7 @@ impl Transfer {
             Err(fault) if fault.is(416) => return Err(changed()),
             Err(fault) => return Ok(Err(fault)),
         };
-        if reply.version != self.facts.version
+        if (reply.version != self.facts.version && !self.facts.version.is_empty())
             || reply.size.zip(self.facts.size).is_some_and(|(now, then)| now != then)
         {
             return Err(changed());
