@@ -215,6 +215,22 @@ pub(super) fn each_values<'a>(
 /// The bytes of an entry before its values, where those are one short run.
 pub(super) const RUN_HEADER: usize = 6;
 
+/// The numbers of an entry that is one short run of them, as most are.
+#[inline(always)]
+pub(super) fn short_run(entry: &[u8]) -> Option<(Kind, Values<'_>)> {
+    let (&[0x12, feature @ ..0x80, tag, list, 0x0a, len], run) = entry.split_first_chunk()? else {
+        return None;
+    };
+    if [feature, list, len].map(usize::from) != [run.len() + 4, run.len() + 2, run.len()] {
+        return None;
+    }
+    match tag {
+        0x12 if run.len() % 4 == 0 => Some((Kind::Float, Values::Floats(run))),
+        0x1a if *run.last()? < 0x80 => Some((Kind::Int, Values::Varints(run))),
+        _ => None,
+    }
+}
+
 /// Whether an entry starts with these bytes that holds one packed run or bytes value of `len`, up to 123.
 #[inline(always)]
 pub(super) fn is_run_header(start: [u8; 8], kind: Kind, len: usize) -> bool {

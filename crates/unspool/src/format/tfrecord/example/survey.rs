@@ -146,6 +146,16 @@ impl Surveyor {
         let (mut has_value, mut has_junk) = (false, false);
         for (index, entry) in current() {
             let (name, place) = &self.features[index].key;
+            if let Some((kind, values)) = message::short_run(entry).filter(|_| *place == Place::Value) {
+                has_value = true;
+                self.lists.push(List {
+                    feature: index,
+                    dtype: Some(kind.dtype()),
+                    count: values.count(),
+                    filled: 0,
+                });
+                continue;
+            }
             let Some(value) = message::value(entry, limits)? else {
                 // A message one level deeper than an Example parses as keys with no values.
                 has_junk |= name.contains(char::is_control);
