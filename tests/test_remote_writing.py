@@ -154,7 +154,9 @@ def test_packs(ending, s3, nginx, folder):
 def test_no_upload_can_fail_after_old_shards_were_touched(s3, folder):
     unspool.write(folder / "%d.tfrecord", numbers(0, 4), shard_records=2)
     target, options = f"{s3.base}/%d.tfrecord", {"shard_records": 2, "storage": s3.storage}
-    s3.before = lambda r: (403, {}, b"") if "partNumber" in r.path and "1.tf" not in r.path else None
+    s3.before = lambda r: (
+        (403, {}, b"") if "partNumber" in r.path and "1.tf" not in r.path else None
+    )
     with pytest.raises(PermissionError):
         unspool.write(target, numbers(10, 14), overwrite=True, **options)
     assert read_ids(folder) == [0, 1, 2, 3]
