@@ -303,3 +303,22 @@ def test_forked_child_neither_writes_nor_cleans_up(tmp_path):
     """
     assert run_python(code, tmp_path / "a.tfrecord") == ["refused"]
     assert read_ids(tmp_path) == [1]
+
+
+def test_replaced_shards_keep_their_permissions(tmp_path):
+    unspool.write(tmp_path / "%d.tar", records(0, 2), shard_records=1)
+    for file in tmp_path.iterdir():
+        file.chmod(0o600)
+    unspool.write(tmp_path / "%d.tar", records(0, 3), shard_records=1, overwrite=True)
+    assert [file.stat().st_mode & 0o777 for file in tmp_path.iterdir()] == [0o600] * 3
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_salvage_that_saves_nothing_keeps_the_old_data(tmp_path):
+    source, target = tmp_path / "a.tfrecord", tmp_path / "b.tfrecord"
+    unspool.write(source, records(0, 1))
+    source.write_bytes(source.read_bytes()[:-1])
+    unspool.write(target, records(0, 3))
+    with pytest.raises(unspool.CorruptError, match="left no record to write"):
+        unspool.write(target, unspool.open(source, on_error="skip"), overwrite=True)
+    assert read_ids(target) == [0, 1, 2]

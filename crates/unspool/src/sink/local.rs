@@ -224,6 +224,9 @@ impl Store for Local {
             let file = File::options().write(true).open(self.staged(shard))?;
             file.set_len(*size)?;
             file.write_all_at(head, 0)?;
+            // Private data stays private. Some file systems have no modes.
+            let old = fs::metadata(self.place(shard)).or_else(|_| fs::metadata(self.place(0)));
+            let _where_possible = old.and_then(|old| file.set_permissions(old.permissions()));
             file.sync_all()?;
             go_on()?;
         }

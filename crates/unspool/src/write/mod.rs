@@ -86,6 +86,11 @@ impl WriteOptions {
                 }
             }
         }
+        // An empty result must not replace what an earlier run saved.
+        if pipeline.taken == 0 && limit > 0 && !dataset.skipped().is_empty() {
+            let nothing = Error::new(ErrorKind::Corrupt, "skipping the damage left no record to write");
+            return Err(nothing.remedy("See the faults with `unspool verify`").in_file(target));
+        }
         pipeline.finish(watch)
     }
 
