@@ -254,10 +254,7 @@ def test_empty_source(write, tmp_path):
 def test_names_among_the_keys_of_a_later_shard_are_not_dropped(tmp_path):
     first = unspool.write(tmp_path / "a.tar", [{"label": 1}])
     second = unspool.write(tmp_path / "b.tar", [{"__key__": "cat", "label": 2}])
-    with pytest.raises(unspool.SchemaError, match="select the fields"):
-        unspool.write(tmp_path / "a.parquet", unspool.open(first + second))
-    dataset = unspool.open(first + second, ["__key__", "label.cls"])
-    files = unspool.write(tmp_path / "a.parquet", dataset)
+    files = unspool.write(tmp_path / "a.parquet", unspool.open(first + second))
     assert read(files) == [{"__key__": "000000000", "label": 1}, {"__key__": "cat", "label": 2}]
 
 

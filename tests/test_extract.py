@@ -5,6 +5,8 @@ import json
 import re
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
@@ -350,3 +352,10 @@ def test_only_counts_an_existing_file_as_found(write, extract):
     path, listed = write(named(b"a", b"b")), write(b"a.txt", "list")
     extract(path, "{name}.txt")
     assert "a.txt" not in extract(path, "{name}.txt", "--only", listed, "--skip-existing")[1]
+
+
+def test_pictures_of_a_parquet_file(extract, out, tmp_path):
+    pictures = [jpeg(16, 16), jpeg(24, 8)]
+    pq.write_table(pa.table({"id": [0, 1], "x": pictures}), tmp_path / "a.parquet")
+    extract(tmp_path / "a.parquet", "{id}.jpg")
+    assert [(out / f"{n}.jpg").read_bytes() for n in range(2)] == pictures

@@ -99,7 +99,7 @@ def test_stopped_at_any_request_it_is_old_or_new_or_refused(s3, folder):
 
 def test_a_failure_in_publishing_takes_new_shards_back(s3, folder):
     s3.before = lambda r: (400, {}, b"") if is_completion(r) and "2.tf" in r.path else None
-    with pytest.raises(unspool.Error, match="400"):
+    with pytest.raises(OSError, match="400"):
         unspool.write(f"{s3.base}/%d.tfrecord", numbers(0, 4), shard_records=1, storage=s3.storage)
     assert names(folder) == []
 

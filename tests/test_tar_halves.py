@@ -1,6 +1,8 @@
 """No fault of an archive lets half a sample, or a garbled one, pass for good."""
 
 import gzip
+import io
+import tarfile
 
 import pytest
 
@@ -115,3 +117,16 @@ def test_joined_archives_that_share_samples(tmp_path):
 def test_keys_that_are_not_utf8_stay_apart(tmp_path):
     path = shard(tmp_path, [("caf\udce9.cls", b"1"), ("caf\udce8.cls", b"2")])
     assert [record["__key__"] for record in read(path)] == [r"caf\xe9", r"caf\xe8"]
+
+
+@pytest.mark.parametrize("at", [346, 400, 258])
+def test_damaged_prefix_of_a_long_name(tmp_path, at):
+    members = [(f"{'d' * 110}/{name}", data) for name, data in labelled(0, 4)]
+    with tarfile.open(path := tmp_path / "a.tar", "w", format=tarfile.USTAR_FORMAT) as file:
+        for name, data in members:
+            (info := tarfile.TarInfo(name)).size = len(data)
+            file.addfile(info, io.BytesIO(data))
+    stored, whole = path.read_bytes(), read(path)
+    for nth in (2, 3):
+        path.write_bytes(flipped(stored, nth * 1024 + at))
+        assert skipping(path)[0] == [whole[0], *whole[2:]]

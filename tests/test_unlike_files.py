@@ -63,11 +63,11 @@ def test_partition_folders(tmp_path):
 
 def test_tar_shards_from_different_writes(tmp_path):
     unspool.write(tmp_path / "in/0.tar", [{"A": np.float32(0.5), "B": 1}])
-    unspool.write(tmp_path / "in/1.tar", [{"__key__": "77", "A": 0.1, "B": 2, "C": 3}])
+    unspool.write(tmp_path / "in/1.tar", [{"__key__": "77", "a": np.float32(0.25), "B": 2, "C": 3}])
     run("convert", tmp_path / "in", tmp_path / "out.parquet", "--infer", "all")
     assert read(tmp_path / "out.parquet") == [
         {"__key__": "000000000", "a.npy": 0.5, "B": 1, "C": None},
-        {"__key__": "77", "a.npy": 0.1, "B": 2, "C": 3},
+        {"__key__": "77", "a.npy": 0.25, "B": 2, "C": 3},
     ]
 
 

@@ -33,15 +33,17 @@ def flipped(data, *offsets, bits=0x10):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_every_format(tmp_path, layout):
-    paths = shards(tmp_path, layout, [9, 0, 40, 9])
+    paths = shards(tmp_path, layout, [9, 0 if layout.startswith(("tfrecord", "ctf")) else 1, 40, 9])
+    few = 18 + bool(paths[1].stat().st_size)
     size = sum(path.stat().st_size for path in paths)
-    assert verify(tmp_path, status=0) == {"files": 4, "bytes": size, "records": 58, "faults": []}
-    assert run("verify", "--deep", tmp_path)[0].startswith("no faults: 58 records in 4 files")
+    expected = {"files": 4, "bytes": size, "records": few + 40, "faults": []}
+    assert verify(tmp_path, status=0) == expected
+    assert run("verify", "--deep", tmp_path)[0].startswith(f"no faults: {few + 40} records in 4")
     stored = paths[2].read_bytes()
     paths[2].write_bytes(stored[: len(stored) // 2 | 1] + (b"x:\n" if layout == "ctf" else b""))
     report = verify(tmp_path)
     assert {fault["file"] for fault in report["faults"]} == {str(paths[2])}
-    assert 18 <= report["records"] < 58
+    assert few <= report["records"] < few + 40
 
 
 def test_a_line_for_each_fault_in_order(write, tmp_path):

@@ -86,7 +86,9 @@ fn captions<'a>(dataset: &'a Dataset, cover: Option<&str>, searched: &[String]) 
     let sequences =
         others().filter(|field| field.has_steps() && !field.name().contains("object")).map(Field::name);
     let rest = small.iter().copied().filter(|name| !name.contains("object")).chain(sequences);
-    for name in wanted.chain(telling).chain(rest).chain(small.iter().copied()) {
+    // On a picture, objects are drawn.
+    let objects = small.iter().copied().filter(|_| cover.is_none());
+    for name in wanted.chain(telling).chain(rest).chain(objects) {
         if !names.contains(&name) && names.len() < if cover.is_some() { 3 } else { 8 } {
             names.push(name);
         }

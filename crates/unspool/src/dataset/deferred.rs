@@ -89,8 +89,15 @@ impl Dataset {
         let default = field.default.as_ref().map(|_| serde_json::Value::Null);
         // Read as a list, since an empty one stands for a missing value.
         let dims = (field.steps == 0).then_some(Dim::Any).into_iter().collect();
-        let stored =
-            Field { dtype: DType::Bytes, stored_dtype: None, dims, encoding: None, default, ..field.clone() };
+        let stored = Field {
+            dtype: DType::Bytes,
+            stored_dtype: None,
+            dims,
+            guessed_shape: false,
+            encoding: None,
+            default,
+            ..field.clone()
+        };
         let mut field = std::mem::replace(field, stored);
         // One value at a time, it need not be like the others.
         if field.guessed_shape {

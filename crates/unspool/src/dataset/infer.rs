@@ -136,6 +136,10 @@ impl Framer for Rationed {
         self.inner.expect(fields);
     }
 
+    fn insist_on_end(&mut self) {
+        self.inner.insist_on_end();
+    }
+
     fn is_slow(&self) -> bool {
         self.inner.is_slow()
     }

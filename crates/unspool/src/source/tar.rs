@@ -107,7 +107,10 @@ pub(crate) struct Gap {
 
 impl Gap {
     pub fn name(&self) -> Vec<u8> {
-        self.long_name.clone().unwrap_or_else(|| name_in(&self.header))
+        // A stray byte can give a name a prefix.
+        let mut bare = self.header;
+        bare[345] = 0;
+        self.long_name.clone().unwrap_or_else(|| name_in(if is_header(&bare) { &bare } else { &self.header }))
     }
 
     /// Whether the header only described the member after it.
@@ -270,6 +273,7 @@ impl Walker {
                 || (next == [0; BLOCK]
                     && has_magic(header)
                     && self.peek(size + 40 * BLOCK as u64).is_empty()))
+            && !self.spans_members(header, size)
         {
             self.last.1 = self.offset + size;
             return Ok(has_magic(header)
@@ -286,6 +290,15 @@ impl Walker {
         }
         self.last.1 = self.offset;
         Ok(is_local)
+    }
+
+    /// Whether a damaged size would step over other members.
+    fn spans_members(&mut self, header: &[u8; BLOCK], size: u64) -> bool {
+        match (0..size).step_by(BLOCK).find(|&distance| is_header(&self.peek(distance))) {
+            // Either the member is an archive, or it is empty.
+            Some(0) => is_header(&[&header[..124], b"00000000000", &header[135..]].concat()),
+            found => found.is_some(),
+        }
     }
 
     fn peek(&mut self, distance: u64) -> Vec<u8> {

@@ -70,6 +70,8 @@ pub(super) struct Samples {
     pending: Option<Entry>,
     /// Damage that the next sample may have lost members to.
     blamed_next: Option<Error>,
+    /// Keys and fields that only a damaged header has named.
+    doubtful_names: HashSet<(Vec<u8>, Arc<str>)>,
     /// Where the last good sample ends, and how the file does.
     end: Option<(u64, Result<()>)>,
     wanted: Wanted,
@@ -93,6 +95,7 @@ impl Samples {
             delivered: 0,
             pending: None,
             blamed_next: None,
+            doubtful_names: HashSet::new(),
             end: None,
             wanted: None,
             fetching: None,
@@ -183,6 +186,9 @@ impl Samples {
     /// Of the sample that a member belongs to, if that has begun.
     fn number(&mut self, key: &[u8], extension: &[u8]) -> Option<usize> {
         let number = *self.numbers.get(key)?;
+        if self.is_true_namesake(key, extension, number) {
+            return None;
+        }
         // Joined archives may each count their keys from 0, or each bring other fields.
         if number < self.joined_at
             && let Some(field) = self.fields.get(extension).filter(|field| field.since < self.joined_at)

@@ -56,7 +56,10 @@ impl Samples {
                         self.accuse(earlier, gap.start, gap.fault.clone(), None);
                         return self.accuse(later, entry.start, gap.fault, Some(lost));
                     }
-                    (earlier, later, _) => earlier.or(later.map(|(key, _)| key)).or(own),
+                    (None, None, _) if let Some((key, extension)) = split(&name) => {
+                        return self.blame_stranger(key, field(extension), &gap, next);
+                    }
+                    (earlier, later, _) => earlier.or(later.map(|(key, _)| key)),
                 }
             }
         };
@@ -64,6 +67,38 @@ impl Samples {
             self.blamed_next = Some(gap.fault.clone());
         }
         self.accuse(owner.or(before.as_deref()).unwrap_or(&name), gap.start, gap.fault, None);
+    }
+
+    /// For a member that no neighbour claims. Its key may be the damaged part, and so spell another sample's.
+    fn blame_stranger(&mut self, key: &[u8], lost: Arc<str>, gap: &Gap, next: Option<&Entry>) {
+        if self.found.back().is_some_and(|it| it.member(&lost).is_none()) {
+            self.accuse(&self.last_key.clone(), gap.start, gap.fault.clone(), Some(lost.clone()));
+        }
+        let has_it = |&number: &usize| {
+            number < self.delivered || self.found[number - self.delivered].member(&lost).is_some()
+        };
+        let namesake = self.numbers.get(key).copied().filter(has_it);
+        if namesake.is_some() {
+            self.numbers.remove(key);
+        }
+        self.accuse(key, gap.start, gap.fault.clone(), None);
+        match namesake {
+            Some(number) => drop(self.numbers.insert(key.to_vec(), number)),
+            None => drop(self.doubtful_names.insert((key.to_vec(), lost.clone()))),
+        }
+        if let Some((entry, (later, _))) = next.and_then(|entry| Some((entry, split(&entry.name)?)))
+            && later != key
+            && !self.numbers.contains_key(later)
+        {
+            self.accuse(later, entry.start, gap.fault.clone(), Some(lost));
+        }
+    }
+
+    /// Whether this member shows that a damaged name only seemed to have its key.
+    pub(super) fn is_true_namesake(&mut self, key: &[u8], extension: &[u8], number: usize) -> bool {
+        !self.doubtful_names.is_empty()
+            && self.doubtful_names.remove(&(key.to_vec(), name_as_text(extension).to_lowercase().into()))
+            && (number < self.delivered || self.found[number - self.delivered].members.is_empty())
     }
 
     fn accuse(&mut self, key: &[u8], start: u64, fault: Error, unless: Option<Arc<str>>) {
