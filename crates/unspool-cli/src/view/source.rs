@@ -96,7 +96,7 @@ impl Loaded {
 
 impl Source {
     pub fn open(input: &Input) -> Result<Self> {
-        // A long pipe is kept for a second reading only then.
+        // Only then is a pipe kept, to be read by position.
         let all = input.infers_all() || input.sources.iter().any(|source| source == Path::new("-"));
         let options = input.options()?.on_error(OnError::Skip).memory(MEMORY);
         let opened =

@@ -48,7 +48,7 @@ enum Origin {
 }
 
 impl Source {
-    /// A relative path starts from `base`. With `spool`, a long pipe goes to a temporary file so that it can be read again.
+    /// A relative path starts from `base`. With `spool`, a pipe goes to a temporary file so that it can be read again.
     pub fn new(path: PathBuf, base: &Path, spool: bool, client: &Client) -> Result<Self> {
         if is_url(&path) {
             let object = client.object(&path).map_err(|error| error.in_file(&path))?;
@@ -92,6 +92,11 @@ impl Source {
     pub fn open_seekable(&self) -> Result<(Seekable, String)> {
         if let Origin::Remote(object) = &self.origin {
             return object.open_seekable();
+        }
+        if let Origin::Pipe(pipe) = &self.origin
+            && let Some((file, size)) = pipe.spooled.clone().zip(pipe.size)
+        {
+            return Ok((Seekable::new(file, size), String::new()));
         }
         let Origin::File(path) = &self.origin else {
             return Err(Error::argument("a pipe cannot be read out of order").remedy("Save it as a file"));

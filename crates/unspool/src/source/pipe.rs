@@ -20,7 +20,7 @@ pub(crate) enum Reading {
 
 pub(super) struct Pipe {
     pub size: Option<u64>,
-    spooled: Option<Arc<File>>,
+    pub spooled: Option<Arc<File>>,
     tape: Mutex<Tape>,
 }
 
@@ -35,14 +35,14 @@ impl Pipe {
         let mut kept = Vec::new();
         rest.by_ref().take(HELD as u64 + 1).read_to_end(&mut kept)?;
         let (mut size, mut spooled) = (None, None);
-        if kept.len() <= HELD {
-            size = Some(kept.len() as u64);
-        } else if spool {
+        if spool {
             let mut file = tempfile::tempfile()?;
             file.write_all(&std::mem::take(&mut kept))?;
             io::copy(&mut rest, &mut file)?;
             size = Some(file.metadata()?.len());
             spooled = Some(Arc::new(file));
+        } else if kept.len() <= HELD {
+            size = Some(kept.len() as u64);
         }
         Ok(Self { size, spooled, tape: Mutex::new(Tape { kept, rest: Some(rest) }) })
     }

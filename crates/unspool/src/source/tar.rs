@@ -107,10 +107,15 @@ pub(crate) struct Gap {
 
 impl Gap {
     pub fn name(&self) -> Vec<u8> {
-        // A stray byte can give a name a prefix.
-        let mut bare = self.header;
-        bare[345] = 0;
-        self.long_name.clone().unwrap_or_else(|| name_in(if is_header(&bare) { &bare } else { &self.header }))
+        // One wrong byte can give a name a prefix, or take its only dot.
+        let name = until_nul(&self.header[..100]);
+        let dots = (0..name.len()).rev().filter(|_| !name.contains(&b'.')).map(|at| (at, b'.'));
+        let mended = [(345, 0)].into_iter().chain(dots).find_map(|(at, byte)| {
+            let mut header = self.header;
+            header[at] = byte;
+            is_header(&header).then_some(header)
+        });
+        self.long_name.clone().unwrap_or_else(|| name_in(&mended.unwrap_or(self.header)))
     }
 
     /// Whether the header only described the member after it.
