@@ -51,6 +51,20 @@ impl Samples {
                 let later = after.and_then(|(key, extension)| {
                     Some((key, lost_by(key).filter(|lost| *lost != field(extension))?))
                 });
+                let is_misspelt = |key: &&[u8]| {
+                    self.fields.keys().any(|known| gap.is_mended_by(&[key, &b"."[..], known, b"\0"].concat()))
+                };
+                // If a known extension mends the header, its key may well be right.
+                if let Some(key) = own.filter(is_misspelt) {
+                    if let Some(earlier) = earlier.filter(|_| after.is_none_or(|it| Some(it.0) != earlier)) {
+                        self.accuse(earlier, gap.start, gap.fault.clone(), None);
+                    }
+                    self.accuse(key, gap.start, gap.fault.clone(), None);
+                    if let Some(((later, lost), entry)) = later.filter(|it| it.0 != key).zip(next) {
+                        self.accuse(later, entry.start, gap.fault, Some(lost));
+                    }
+                    return;
+                }
                 match (earlier, later, next) {
                     (Some(earlier), Some((later, lost)), Some(entry)) if earlier != later => {
                         self.accuse(earlier, gap.start, gap.fault.clone(), None);
