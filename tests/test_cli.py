@@ -4,6 +4,7 @@ import base64
 import json
 import signal
 import subprocess
+import sys
 import unicodedata
 
 import numpy as np
@@ -302,3 +303,8 @@ def test_ctrl_c_ends_the_command(endless):
             assert b"Traceback" not in process.stderr.read()
         finally:
             process.kill()
+
+
+def test_the_command_does_not_wait_for_numpy():
+    code = "import sys, unspool.__main__; assert 'numpy' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
+import unspool
 from decoding import screen
 from helpers import column, example, step_column, strings
 from pictures import MODES, assert_same, claiming, draw, encode, half, jpeg, pillow, png
@@ -359,3 +360,15 @@ def test_pictures_of_a_parquet_file(extract, out, tmp_path):
     pq.write_table(pa.table({"id": [0, 1], "x": pictures}), tmp_path / "a.parquet")
     extract(tmp_path / "a.parquet", "{id}.jpg")
     assert [(out / f"{n}.jpg").read_bytes() for n in range(2)] == pictures
+
+
+@pytest.mark.parametrize("shape", [(300, 211, 3), (1, 140_000, 1), (140_000, 1, 2), (200, 200, 4)])
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+def test_large_pngs_are_exact(shape, dtype, tmp_path):
+    import tensorflow as tf
+
+    pixels = np.random.default_rng(0).integers(np.iinfo(dtype).max, size=shape, dtype=dtype)
+    pixels.reshape(-1)[1000:90_000] = 7
+    unspool.write(tmp_path / "a.tar", [{"png": pixels}])
+    [record] = unspool.open(tmp_path / "a.tar", decode=False)
+    assert np.array_equal(tf.io.decode_png(record["png"], dtype=dtype), pixels)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 
 import numpy as np
 
@@ -15,13 +16,16 @@ os.environ.update(HF_HUB_OFFLINE="1", HF_DATASETS_OFFLINE="1", HF_HUB_DISABLE_TE
 import datasets
 
 columns = webdataset.columns
+OPENING = threading.Lock()
+"""`load_dataset` fails now and then when two threads call it."""
 
 
 def read(task: Task, sink: Sink) -> int:
     def batches(files: list[str]) -> Batches:
-        stream = datasets.load_dataset(
-            "webdataset", data_files=files, split="train", streaming=True, cache_dir=str(task.out)
-        )
+        with OPENING:
+            stream = datasets.load_dataset(
+                "webdataset", data_files=files, split="train", streaming=True, cache_dir=str(task.out)
+            )
         for batch in stream.decode(False).iter(task.tuning.batch):
             jpegs = [image["bytes"] for image in batch["jpg"]]
             pixels = torchvision.decode(task.job.fields["jpg"], jpegs)

@@ -14,6 +14,9 @@ from bench import digest
 from bench.jobs import PIXELS, Field, Job
 from bench.readers.common import Sink, Task, drain, split
 
+# These load on first use, and imports are off the clock.
+COLUMN_TYPES = unspool.Ragged, unspool.Sparse
+
 
 def declare(name: str, field: Field) -> Any:
     if field.encoding in ("integer", "json"):

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from unspool import _native
 from unspool._dataset import Storage, _storage
 from unspool._errors import SchemaError
-from unspool._values import check_keys
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -144,6 +143,7 @@ def _words(name: str, words: Iterable[str]) -> list[str]:
 
 def _json(name: str, document: Any) -> str:
     """The text that slovnet would write."""
+    from unspool._values import check_keys
 
     def plain(value: Any) -> Any:
         if hasattr(value, "tolist") and not isinstance(listed := value.tolist(), type(value)):

@@ -105,6 +105,9 @@ impl Source {
         let (opened, indexing) = (input.filtered(&opened)?, Arc::new(Indexing::default()));
         let (dataset, shared) = (opened.clone(), indexing.clone());
         let indexer = thread::spawn(move || {
+            // The page and the browser go first. Only Linux has a priority for each thread.
+            #[cfg(target_os = "linux")]
+            let _only_advice = rustix::process::nice(19);
             shared.outcome.get_or_init(|| {
                 dataset.indexed_watching(&mut |done| {
                     shared.done.store(done, Ordering::Relaxed);

@@ -58,7 +58,10 @@ impl Resolver<'_> {
             else {
                 return source == FILE_FIELD;
             };
+            // An array in a tar archive has its encoding in its name.
+            let is_array = self.survey.folds_case && observed.content.of(&Encoding::Npy).is_some();
             let encoding_is_open = declaration.encoding.is_none()
+                && !is_array
                 && dtype != DType::Bytes
                 && (dtype != DType::Str || self.survey.folds_case)
                 && observed.dtype(false) == DType::Bytes;

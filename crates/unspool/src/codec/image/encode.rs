@@ -5,13 +5,17 @@ use std::io::Cursor;
 use image::ExtendedColorType as Colour;
 use libjpeg_turbo_rs::{PixelFormat, Subsampling};
 
+use super::squeeze::squeeze;
 use super::{ImageFormat, rare};
+use crate::buffer::Buffer;
 use crate::column::Array;
 use crate::error::{Error, Result};
 use crate::schema::DType;
 use crate::text::shape_text;
 
 const JPEG_QUALITY: u8 = 95;
+/// In smaller pictures, zlib's shorter code tables count.
+const SQUEEZED_FROM: usize = 128 << 10;
 
 impl ImageFormat {
     /// A file of pixels that are height x width, or that by 1 to 4 channels. Only JPEG loses detail.
@@ -93,6 +97,25 @@ fn png_file(
     if wide {
         crate::codec::raw::normalise(pixels.to_mut(), DType::UInt16, true);
     }
-    encoder.write_header()?.write_image_data(&pixels)?;
+    let mut writer = encoder.write_header()?;
+    if pixels.len() < SQUEEZED_FROM {
+        writer.write_image_data(&pixels)?;
+    } else {
+        let packed = squeeze(&less_the_row_above(&pixels, pixels.len() / height));
+        packed.chunks(1 << 30).try_for_each(|chunk| writer.write_chunk(png::chunk::IDAT, chunk))?;
+    }
+    writer.finish()?;
     Ok(out)
+}
+
+/// PNG's filter `Up`.
+fn less_the_row_above(pixels: &[u8], stride: usize) -> Buffer {
+    let (mut rows, blank) = (Buffer::with_capacity(pixels.len() + pixels.len() / stride), vec![0; stride]);
+    for (row, above) in pixels.chunks(stride).zip([&blank[..]].into_iter().chain(pixels.chunks(stride))) {
+        rows.push(2u8);
+        for ((out, byte), above) in rows.append::<u8>(stride).iter_mut().zip(row).zip(above) {
+            *out = byte.wrapping_sub(*above);
+        }
+    }
+    rows
 }

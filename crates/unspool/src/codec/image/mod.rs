@@ -7,6 +7,7 @@ mod jpeg;
 mod pixels;
 mod png;
 mod rare;
+mod squeeze;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 

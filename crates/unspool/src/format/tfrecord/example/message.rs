@@ -215,7 +215,7 @@ pub(super) fn each_values<'a>(
 /// The bytes of an entry before its values, where those are one short run.
 pub(super) const RUN_HEADER: usize = 6;
 
-/// The numbers of an entry that is one short run of them, as most are.
+/// The values of an entry that is one short run of numbers or one short string, as most are.
 #[inline(always)]
 pub(super) fn short_run(entry: &[u8]) -> Option<(Kind, Values<'_>)> {
     let (&[0x12, feature @ ..0x80, tag, list, 0x0a, len], run) = entry.split_first_chunk()? else {
@@ -225,6 +225,7 @@ pub(super) fn short_run(entry: &[u8]) -> Option<(Kind, Values<'_>)> {
         return None;
     }
     match tag {
+        0x0a => Some((Kind::Bytes, Values::Bytes(run))),
         0x12 if run.len() % 4 == 0 => Some((Kind::Float, Values::Floats(run))),
         0x1a if *run.last()? < 0x80 => Some((Kind::Int, Values::Varints(run))),
         _ => None,

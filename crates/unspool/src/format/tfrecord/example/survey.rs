@@ -42,6 +42,7 @@ struct Surveyor {
     /// Indexes into `features`, for `Place::Value` and `Place::Steps`.
     keys: [Keys; 2],
     features: Vec<Feature>,
+    has_dimensions: bool,
     /// What the current record shows, held back until all of it has parsed.
     lists: Vec<List>,
     guesses: Vec<(usize, Guess)>,
@@ -122,6 +123,7 @@ impl Surveyor {
                 if index == self.features.len() {
                     let name = String::from_utf8(key.name.to_vec()).map_err(|_| not_an_example())?;
                     let is_dimension = place == Place::Value && pixels::is_dimension(&name);
+                    self.has_dimensions |= is_dimension;
                     keys.insert(key, index);
                     self.features.push(Feature { key: (name, place), is_dimension, observed: None, last: 0 });
                     limits.check_fields(self.features.len())?;
@@ -142,18 +144,27 @@ impl Surveyor {
             let feature = Some(&self.features[index]).filter(|feature| feature.is_dimension)?;
             Some((feature.key.0.as_str(), sole_integer(entry, limits)?))
         };
-        let dimensions: Vec<(&str, u64)> = current().filter_map(dimension).collect();
+        let dimensions: Vec<(&str, u64)> =
+            if self.has_dimensions { current().filter_map(dimension).collect() } else { Vec::new() };
         let (mut has_value, mut has_junk) = (false, false);
         for (index, entry) in current() {
             let (name, place) = &self.features[index].key;
+            let mut fills = |values: &Values<'_>| {
+                let Values::Bytes(bytes @ [_, ..]) = values else { return 0 };
+                if dimensions.len() >= 3
+                    && let Some(guess) = pixels::guess(name, bytes, &dimensions)
+                {
+                    self.guesses.push((index, guess));
+                }
+                if let Some(guess) = sniff(bytes, limits) {
+                    self.guesses.push((index, guess));
+                }
+                1
+            };
             if let Some((kind, values)) = message::short_run(entry).filter(|_| *place == Place::Value) {
                 has_value = true;
-                self.lists.push(List {
-                    feature: index,
-                    dtype: Some(kind.dtype()),
-                    count: values.count(),
-                    filled: 0,
-                });
+                let (dtype, count, filled) = (Some(kind.dtype()), values.count(), fills(&values));
+                self.lists.push(List { feature: index, dtype, count, filled });
                 continue;
             }
             let Some(value) = message::value(entry, limits)? else {
@@ -168,15 +179,7 @@ impl Surveyor {
                     seen.dtype = Some(kind.dtype());
                     message::each_values(kind, &list, limits, |values| {
                         seen.count += values.count();
-                        if let Values::Bytes(bytes @ [_, ..]) = values {
-                            seen.filled += 1;
-                            let raw = (dimensions.len() >= 3)
-                                .then(|| pixels::guess(name, bytes, &dimensions))
-                                .flatten();
-                            self.guesses.extend(
-                                [raw, sniff(bytes, limits)].into_iter().flatten().map(|guess| (index, guess)),
-                            );
-                        }
+                        seen.filled += fills(&values);
                         Ok(())
                     })?;
                 }
