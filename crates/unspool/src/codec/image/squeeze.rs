@@ -42,12 +42,12 @@ pub(super) fn squeeze(data: &[u8]) -> Vec<u8> {
         let start = word << (64 - 8 * SHORTEST);
         let slot = &mut latest[(start.wrapping_mul(0x9e37_79b1_85eb_ca87) >> (64 - HASH_BITS)) as usize];
         let earlier = std::mem::replace(slot, at as u32);
-        let distance = if word == word_at(at - 1) { 1 } else { (at as u32).wrapping_sub(earlier) as usize };
-        if distance.wrapping_sub(1) >= WINDOW.min(at)
-            || word_at(at - distance) << (64 - 8 * SHORTEST) != start
-        {
+        let distance = (at as u32).wrapping_sub(earlier) as usize;
+        let is_usable = (word != word_at(at - 1)) & (distance.wrapping_sub(1) < WINDOW.min(at));
+        let distance = std::hint::select_unpredictable(is_usable, distance, 1);
+        if word_at(at - distance) << (64 - 8 * SHORTEST) != start {
             misses += 1;
-            at += 1 + (misses >> 5).min(15);
+            at += 1 + (misses >> 4).min(15);
             continue;
         }
         let end = at + common(&data[at..], &data[at - distance..]);
