@@ -24,7 +24,11 @@ def read(task: Task, sink: Sink) -> int:
     def batches(files: list[str]) -> Batches:
         with OPENING:
             stream = datasets.load_dataset(
-                "webdataset", data_files=files, split="train", streaming=True, cache_dir=str(task.out)
+                "webdataset",
+                data_files=files,
+                split="train",
+                streaming=True,
+                cache_dir=str(task.out),
             )
         for batch in stream.decode(False).iter(task.tuning.batch):
             jpegs = [image["bytes"] for image in batch["jpg"]]
