@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
+use std::time::Duration;
 
 use serde_json::json;
 use unspool::internal::{Deferred, VALID};
@@ -26,6 +27,8 @@ const MEMORY: usize = 32 << 20;
 const EARLY: u64 = 480;
 /// Up to this size the index takes no time to speak of, so the first page waits for it.
 const SMALL: u64 = 16 << 20;
+/// For the first page, since indexing takes every core and would halve the browser's speed.
+const HEAD_START: Duration = Duration::from_millis(700);
 const MOST_READERS: usize = 8;
 
 pub struct Source {
@@ -104,10 +107,11 @@ impl Source {
         opened.warnings().iter().for_each(warn);
         let (opened, indexing) = (input.filtered(&opened)?, Arc::new(Indexing::default()));
         let (dataset, shared) = (opened.clone(), indexing.clone());
+        let is_small = opened.stored_size() <= SMALL;
         let indexer = thread::spawn(move || {
-            // The page and the browser go first. Only Linux has a priority for each thread.
-            #[cfg(target_os = "linux")]
-            let _only_advice = rustix::process::nice(19);
+            if !is_small {
+                thread::sleep(HEAD_START);
+            }
             shared.outcome.get_or_init(|| {
                 dataset.indexed_watching(&mut |done| {
                     shared.done.store(done, Ordering::Relaxed);
@@ -115,7 +119,7 @@ impl Source {
                 })
             });
         });
-        if opened.stored_size() <= SMALL {
+        if is_small {
             let _it_has_printed_its_panic = indexer.join();
         }
         let box_orders = BoxOrders::of_features(opened.features_json()?);
