@@ -218,18 +218,16 @@ pub(super) const RUN_HEADER: usize = 6;
 /// The values of an entry that is one short run of numbers or one short string, as most are.
 #[inline(always)]
 pub(super) fn short_run(entry: &[u8]) -> Option<(Kind, Values<'_>)> {
-    let (&[0x12, feature @ ..0x80, tag, list, 0x0a, len], run) = entry.split_first_chunk()? else {
-        return None;
+    let (header, run) = entry.split_first_chunk::<RUN_HEADER>().filter(|(_, run)| run.len() <= 123)?;
+    let mut start = [0; 8];
+    start[..RUN_HEADER].copy_from_slice(header);
+    let (kind, values) = match header[2] {
+        0x0a => (Kind::Bytes, Values::Bytes(run)),
+        0x12 if run.len() % 4 == 0 => (Kind::Float, Values::Floats(run)),
+        0x1a if *run.last()? < 0x80 => (Kind::Int, Values::Varints(run)),
+        _ => return None,
     };
-    if [feature, list, len].map(usize::from) != [run.len() + 4, run.len() + 2, run.len()] {
-        return None;
-    }
-    match tag {
-        0x0a => Some((Kind::Bytes, Values::Bytes(run))),
-        0x12 if run.len() % 4 == 0 => Some((Kind::Float, Values::Floats(run))),
-        0x1a if *run.last()? < 0x80 => Some((Kind::Int, Values::Varints(run))),
-        _ => None,
-    }
+    is_run_header(start, kind, run.len()).then_some((kind, values))
 }
 
 /// Whether an entry starts with these bytes that holds one packed run or bytes value of `len`, up to 123.
