@@ -139,7 +139,8 @@ def test_empty_string_is_not_missing(write):
         ({"devise": "tablet"}, "device"),
         ({("run", "step"): {(1, "a")}}, "step"),
     ],
-    ids=str,
+    # A set prints in another order in each process, and the workers must agree on the ids.
+    ids=["text", "float", "mixed set", "number", "list", "misspelt", "mixed tuple"],
 )
 def test_wrong_condition(files, conditions, word):
     dataset = unspool.open(files)
