@@ -12,6 +12,7 @@ pub(crate) use document::{check as check_documents, check_json, for_arrow, is_me
 pub use document::{document_json, npz_arrays};
 pub(crate) use encode::{encode, lists_of_messages};
 pub use image::ImageFormat;
+pub(crate) use image::LEAST_IMAGE;
 pub use npy::encode_npy;
 
 use crate::column::{Column, Document, Sizes};
@@ -67,11 +68,14 @@ fn integer(bytes: &[u8], arrays: &mut arrays::Arrays<'_>) -> Result<()> {
     })
 }
 
+/// The first byte of a serialized tensor: the tag of its dtype.
+pub(crate) const TENSOR_START: u8 = 0x08;
+
 /// What a value holds, if its content tells.
 #[inline]
 pub(crate) fn sniff(bytes: &[u8], limits: &Limits) -> Option<Guess> {
     match bytes {
-        [0x08, _, 0x12, ..] => tensor_proto::sniff(bytes, limits),
+        [TENSOR_START, _, 0x12, ..] => tensor_proto::sniff(bytes, limits),
         _ => image::sniff(bytes),
     }
 }

@@ -10,9 +10,8 @@ use super::losses::{Losses, OnError, persevere};
 use super::scan::{Pacing, Scan, Work};
 use crate::buffer::Buffer;
 use crate::error::{Error, ErrorKind, Partial, Result};
-use crate::format::{Framer, Reach, Run};
+use crate::format::{Framer, Reach, Run, Surveyor};
 use crate::index::{Builder, Index, Lock, Places, Stamp};
-use crate::schema::Survey;
 use crate::source::{Source, Trail};
 
 /// Files in one scan, each of which holds a lock open.
@@ -131,14 +130,14 @@ impl Indexer {
                 Poll::Ready(None) => return finish_before(usize::MAX, &mut current, done),
                 Poll::Ready(Some(parts)) => parts?,
             };
-            for Part { file, first, bounds, reach, survey, lost, stored } in parts {
+            for Part { file, first, bounds, reach, surveyor, lost, stored } in parts {
                 if current.as_ref().is_none_or(|current| current.0 != file) {
                     finish_before(file, &mut current, done)?;
                     current = claims.lock().remove_entry(&file);
                 }
                 let Some((_, Claim { builder, .. })) = &mut current else { continue };
                 builder.add(first, &bounds, reach, &lost)?;
-                builder.survey.merge(survey);
+                surveyor.into_iter().for_each(|surveyor| builder.survey.merge(surveyor.finish()));
                 let fields = self.files.limits.check_fields(builder.survey.fields.len());
                 fields.map_err(|error| error.in_file(&self.files.sources[file].path))?;
                 within = stored;
@@ -168,7 +167,8 @@ struct Part {
     first: u64,
     bounds: Vec<u64>,
     reach: Reach,
-    survey: Survey,
+    /// It has seen these records and maybe some before, unless it has gone on to the next part.
+    surveyor: Option<Box<dyn Surveyor>>,
     lost: Vec<u64>,
     /// From the start of the file to their end.
     stored: u64,
@@ -202,29 +202,32 @@ impl Work for Indexing {
     }
 
     fn run(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Vec<Part>> {
+        self.run_after(&mut Vec::new(), runs, scratch)
+    }
+
+    fn run_after(&self, earlier: &mut Vec<Part>, runs: &[Run], scratch: &mut Buffer) -> Partial<Vec<Part>> {
         let (Files { format, limits, .. }, mut parts) = (&*self.indexer.files, Vec::new());
         let fault = runs.iter().find_map(|whole| {
-            let (mut survey, mut lost) = (Survey::default(), Vec::new());
+            let (file, mut lost) = (whole.block.file.index, Vec::new());
+            let last = parts.last_mut().or(earlier.last_mut()).filter(|last| last.file == file);
+            let mut surveyor =
+                last.and_then(|last| last.surveyor.take()).unwrap_or_else(|| format.surveyor(*limits));
             let outcome = persevere(self.losses.as_ref(), std::slice::from_ref(whole), |runs| {
                 let (run, flaw) = (runs.first()?, runs.first()?.flaw());
                 let sound = run.clone().split_front(flaw.as_ref().map_or(run.len(), |flaw| flaw.0));
-                let Partial { good, fault } = format.survey(&sound, limits, scratch);
-                let row = good.records as usize;
-                survey.merge(good);
+                let Partial { good: row, fault } = surveyor.see(&sound, scratch);
                 let fault = fault.or(flaw.map(|flaw| flaw.1))?;
                 lost.push(run.records().start + row as u64);
                 Some((row, Run::locate(runs, row, fault)))
             });
-            let (block, bounds) = (&whole.block, whole.bounds().to_vec());
-            let (first, stored) = (whole.records().start, whole.stored_end());
             parts.push(Part {
-                file: block.file.index,
-                first,
-                bounds,
+                file,
+                first: whole.records().start,
+                bounds: whole.bounds().to_vec(),
                 reach: format.reach(whole),
-                survey,
+                surveyor: Some(surveyor),
                 lost,
-                stored,
+                stored: whole.stored_end(),
             });
             outcome.err()
         });
@@ -232,9 +235,7 @@ impl Work for Indexing {
     }
 
     fn size(parts: &Vec<Part>) -> usize {
-        parts
-            .iter()
-            .map(|part| size_of::<Part>() + 8 * part.bounds.len() + 160 * part.survey.fields.len())
-            .sum()
+        let fields = |part: &Part| part.surveyor.as_ref().map_or(0, |surveyor| surveyor.fields());
+        parts.iter().map(|part| size_of::<Part>() + 8 * part.bounds.len() + 400 * fields(part)).sum()
     }
 }

@@ -186,7 +186,7 @@ impl Work for Surveying {
             let mut done = 0;
             runs.iter().find_map(|run| {
                 let Partial { good: survey, fault } =
-                    self.files.format.survey(run, &self.files.limits, scratch);
+                    self.files.format.surveyor(self.files.limits).survey(run, scratch);
                 let good = survey.records as usize;
                 parts.push(Part {
                     file: run.block.file.clone(),
@@ -224,8 +224,9 @@ impl Sample {
             .flatten()
             .and_then(|mut framer| framer.next(Reader::Same).block);
         let compressions = block.iter().map(|block| block.file.compression).collect();
-        let survey =
-            |block| files.format.survey(&Run::whole(block), &files.limits, &mut Buffer::default()).good;
+        let survey = |block| {
+            files.format.surveyor(files.limits).survey(&Run::whole(block), &mut Buffer::default()).good
+        };
         let mut survey = block.map(survey).unwrap_or_default();
         survey.close_file();
         Self { survey, compressions, ..Self::default() }

@@ -6,6 +6,7 @@ mod ctf;
 mod detect;
 mod parquet;
 mod streams;
+mod surveyor;
 mod tfrecord;
 mod vectors;
 mod webdataset;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 
 pub(crate) use block::{BLOCK_SIZE, Block, Bytes, Layout, Opened, Run};
 pub(crate) use detect::{detect, impostor, is_data, unwrap};
+pub(crate) use surveyor::Surveyor;
 pub(crate) use tfrecord::tfds;
 pub(crate) use webdataset::{KEY_FIELD, Origin, Origins, PLACEHOLDER};
 
@@ -23,7 +25,7 @@ use crate::buffer::Buffer;
 use crate::column::Column;
 use crate::error::{Error, Partial, Result};
 use crate::limits::Limits;
-use crate::schema::{DType, Place, Survey, Typed};
+use crate::schema::{DType, Place, Typed};
 use crate::source::Input;
 
 pub(crate) static FORMATS: [&dyn Format; 5] =
@@ -47,8 +49,7 @@ pub(crate) trait Format: Sync {
 
     fn framer(&self, input: Input, file: Arc<Opened>, limits: Limits) -> Box<dyn Framer>;
 
-    /// Observes the fields of records.
-    fn survey(&self, run: &Run, limits: &Limits, scratch: &mut Buffer) -> Partial<Survey>;
+    fn surveyor(&self, limits: Limits) -> Box<dyn Surveyor>;
 
     fn parser(&self, request: Request) -> Box<dyn Parser>;
 

@@ -4,6 +4,9 @@ use super::pixels::Layout;
 use super::{damaged, jpeg, png, rare};
 use crate::error::Result;
 
+/// No image file has fewer bytes.
+pub(crate) const LEAST_IMAGE: usize = 16;
+
 /// A kind of image file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "the names say it all")]
@@ -20,7 +23,7 @@ impl ImageFormat {
     /// By its magic number.
     #[inline]
     pub fn of(bytes: &[u8]) -> Option<Self> {
-        Some(match bytes.first_chunk::<16>()? {
+        Some(match bytes.first_chunk::<LEAST_IMAGE>()? {
             [0xff, 0xd8, 0xff, ..] => Self::Jpeg,
             [0x89, b'P', b'N', b'G', b'\r', b'\n', 0x1a, b'\n', ..] => Self::Png,
             [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Self::WebP,

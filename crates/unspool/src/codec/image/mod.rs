@@ -12,6 +12,7 @@ mod squeeze;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub use header::ImageFormat;
+pub(crate) use header::LEAST_IMAGE;
 
 use super::Context;
 use super::arrays::{Arrays, decode_each};

@@ -34,6 +34,16 @@ pub(super) trait Work: Send + Sync + 'static {
 
     fn run(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Self::Output>;
 
+    /// For the records right after those of `earlier`, from which it may take work over.
+    fn run_after(
+        &self,
+        _earlier: &mut Self::Output,
+        runs: &[Run],
+        scratch: &mut Buffer,
+    ) -> Partial<Self::Output> {
+        self.run(runs, scratch)
+    }
+
     fn size(output: &Self::Output) -> usize
     where
         Self: Sized;
@@ -233,9 +243,15 @@ impl<W: Work> Shared<W> {
     fn work_on(&self, runs: &[Run], scratch: &mut Buffer, done: &mut Done<W::Output>) -> bool {
         done.rows += runs.iter().map(Run::len).sum::<usize>();
         done.stored += runs.iter().map(Run::size).sum::<usize>();
-        match guarded(|| Ok(self.work.run(runs, scratch))) {
+        let size_of_last = |done: &Done<W::Output>| done.outputs.last().map_or(0, W::size);
+        let before = size_of_last(done);
+        let run = || match done.outputs.last_mut() {
+            Some(earlier) => Ok(self.work.run_after(earlier, runs, scratch)),
+            None => Ok(self.work.run(runs, scratch)),
+        };
+        match guarded(run) {
             Ok(Partial { good, fault }) => {
-                done.size += W::size(&good);
+                done.size = done.size - before + size_of_last(done) + W::size(&good);
                 done.outputs.push(good);
                 done.fault = fault;
             }

@@ -191,9 +191,15 @@ impl<T> Schedule<T> {
                         .as_ref()
                         .is_some_and(|framer| sweeps || framer.is_slow() || lane.items.is_empty())
             };
+            // Opening a quick file early only saves a wait, which is not worth a large chunk's memory.
+            let is_quick = |lane: &&Lane<T>| !sweeps && lane.framer.as_ref().is_some_and(|it| !it.is_slow());
+            let early: usize =
+                self.lanes.iter().filter(is_quick).flat_map(|lane| &lane.items).map(Item::held).sum();
             let count = self.lanes.len();
-            let unopened =
-                (count < 4 * self.pacing.threads && self.head + count < self.files).then_some(count);
+            let opens = count < 4 * self.pacing.threads
+                && self.head + count < self.files
+                && early < self.pacing.memory / 8;
+            let unopened = opens.then_some(count);
             self.lanes.iter().position(wants_more).or(unopened).map(|lane| Choice::Frame { lane })
         } else {
             None

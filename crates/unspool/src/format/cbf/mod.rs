@@ -10,6 +10,7 @@ use std::sync::Arc;
 pub(super) use chunks::Sequences;
 pub(super) use writer::WRITABLE;
 
+use super::surveyor::{RunByRun, Surveyor};
 use super::{Block, Format, Framer, Layout, Opened, Parser, Reach, Request, Run};
 use crate::buffer::Buffer;
 use crate::error::Partial;
@@ -37,19 +38,8 @@ impl Format for Cbf {
         Box::new(chunks::Chunks::new(input, file, limits))
     }
 
-    fn survey(&self, run: &Run, _: &Limits, _: &mut Buffer) -> Partial<Survey> {
-        let records = run.len() as u64;
-        let mut survey = Survey { records, structured: records, ..Survey::default() };
-        for stream in &sequences(&run.block).header.streams {
-            let observed = survey.fields.entry((stream.name.clone(), Place::Value)).or_default();
-            observed.present = records;
-            observed.see_stream(Stream {
-                dtype: stream.dtype,
-                sparse: Some(stream.sparse),
-                dim: Some(stream.dim),
-            });
-        }
-        Partial::whole(survey)
+    fn surveyor(&self, limits: Limits) -> Box<dyn Surveyor> {
+        RunByRun::boxed(survey, limits)
     }
 
     fn reach(&self, run: &Run) -> Reach {
@@ -77,4 +67,19 @@ fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
 #[inline]
 fn count(bytes: &mut &[u8]) -> Option<usize> {
     take(bytes).map(|bytes| u32::from_le_bytes(bytes) as usize)
+}
+
+fn survey(run: &Run, _: &Limits, _: &mut Buffer) -> Partial<Survey> {
+    let records = run.len() as u64;
+    let mut survey = Survey { records, structured: records, ..Survey::default() };
+    for stream in &sequences(&run.block).header.streams {
+        let observed = survey.fields.entry((stream.name.clone(), Place::Value)).or_default();
+        observed.present = records;
+        observed.see_stream(Stream {
+            dtype: stream.dtype,
+            sparse: Some(stream.sparse),
+            dim: Some(stream.dim),
+        });
+    }
+    Partial::whole(survey)
 }

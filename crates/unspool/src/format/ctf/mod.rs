@@ -10,11 +10,9 @@ use std::sync::Arc;
 
 pub(super) use writer::WRITABLE;
 
-use super::{Format, Framer, Opened, Parser, Request, Run};
-use crate::buffer::Buffer;
-use crate::error::Partial;
+use super::surveyor::{RunByRun, Surveyor};
+use super::{Format, Framer, Opened, Parser, Request};
 use crate::limits::Limits;
-use crate::schema::Survey;
 use crate::source::Input;
 
 pub(super) struct Ctf;
@@ -68,8 +66,8 @@ impl Format for Ctf {
         Box::new(lines::Lines::new(input, file, limits))
     }
 
-    fn survey(&self, run: &Run, limits: &Limits, scratch: &mut Buffer) -> Partial<Survey> {
-        survey::survey(run, limits, scratch)
+    fn surveyor(&self, limits: Limits) -> Box<dyn Surveyor> {
+        RunByRun::boxed(survey::survey, limits)
     }
 
     fn parser(&self, request: Request) -> Box<dyn Parser> {

@@ -11,11 +11,10 @@ use std::sync::Arc;
 pub(super) use groups::RowGroup;
 pub(super) use writer::WRITABLE;
 
+use super::surveyor::{RunByRun, Surveyor};
 use super::{Format, Framer, Opened, Parser, Reach, Request, Run, Storage};
-use crate::buffer::Buffer;
 use crate::error::Partial;
 use crate::limits::Limits;
-use crate::schema::Survey;
 use crate::source::Input;
 
 const MAGIC: &[u8] = b"PAR1";
@@ -42,8 +41,8 @@ impl Format for Parquet {
         Box::new(groups::Groups::new(input, file, limits))
     }
 
-    fn survey(&self, run: &Run, limits: &Limits, _: &mut Buffer) -> Partial<Survey> {
-        Partial::whole(survey::survey(run, limits))
+    fn surveyor(&self, limits: Limits) -> Box<dyn Surveyor> {
+        RunByRun::boxed(|run, limits, _| Partial::whole(survey::survey(run, limits)), limits)
     }
 
     fn reach(&self, run: &Run) -> Reach {

@@ -11,11 +11,8 @@ use std::sync::Arc;
 
 pub(super) use writer::WRITABLE;
 
-use super::{Format, Framer, Opened, Parser, Request, Run};
-use crate::buffer::Buffer;
-use crate::error::Partial;
+use super::{Format, Framer, Opened, Parser, Request, Surveyor};
 use crate::limits::Limits;
-use crate::schema::Survey;
 use crate::source::Input;
 
 pub(super) struct TfRecord;
@@ -42,8 +39,8 @@ impl Format for TfRecord {
         Box::new(frames::Frames::new(input, file, limits))
     }
 
-    fn survey(&self, run: &Run, limits: &Limits, scratch: &mut Buffer) -> Partial<Survey> {
-        example::survey(run, limits, scratch)
+    fn surveyor(&self, limits: Limits) -> Box<dyn Surveyor> {
+        Box::new(example::ExampleSurveyor::new(limits))
     }
 
     fn frames_check_all(&self) -> bool {

@@ -14,11 +14,9 @@ pub(crate) use naming::{Origin, Origins, PLACEHOLDER};
 pub(super) use samples::Sample;
 pub(super) use writer::WRITABLE;
 
+use super::surveyor::{RunByRun, Surveyor};
 use super::{Block, Format, Framer, Opened, Parser, Reach, Request, Run, Storage};
-use crate::buffer::Buffer;
-use crate::error::Partial;
 use crate::limits::Limits;
-use crate::schema::Survey;
 use crate::source::{Input, tar};
 
 pub(crate) const KEY_FIELD: &str = "__key__";
@@ -42,8 +40,8 @@ impl Format for WebDataset {
         Box::new(samples::Samples::new(input, file, limits))
     }
 
-    fn survey(&self, run: &Run, limits: &Limits, scratch: &mut Buffer) -> Partial<Survey> {
-        survey::survey(run, limits, scratch)
+    fn surveyor(&self, limits: Limits) -> Box<dyn Surveyor> {
+        RunByRun::boxed(survey::survey, limits)
     }
 
     fn frames_check_all(&self) -> bool {

@@ -5,7 +5,8 @@ mod keys;
 mod message;
 mod parser;
 mod pixels;
+mod repeats;
 mod survey;
 
 pub(super) use parser::ExampleParser;
-pub(super) use survey::survey;
+pub(super) use survey::ExampleSurveyor;

@@ -3,7 +3,7 @@
 use crate::schema::{DType, Dim, Encoding, Guess, Raw};
 
 /// Less than this is too easily a name or a number.
-const LEAST_SIZE: usize = 8;
+pub(super) const LEAST_SIZE: usize = 8;
 const LONGEST_TEXT: usize = 256;
 
 pub(super) fn is_dimension(name: &str) -> bool {

@@ -1,51 +1,70 @@
 //! Which payloads are Examples, and what their features hold.
 
-use super::keys::Keys;
+use super::keys::{Key, Keys};
 use super::message::{self, Values};
 use super::pixels;
+use super::repeats::{Pattern, Repeats};
 use crate::buffer::Buffer;
 use crate::codec::sniff;
 use crate::error::{Error, ErrorKind, Partial, Result};
-use crate::format::Run;
 use crate::format::tfrecord::frames;
+use crate::format::{Run, Surveyor};
 use crate::limits::Limits;
 use crate::protobuf::varint;
 use crate::schema::{DType, Guess, Observed, Place, Survey};
 
-pub(crate) fn survey(run: &Run, limits: &Limits, scratch: &mut Buffer) -> Partial<Survey> {
-    let mut surveyor = Surveyor::default();
-    let outcome = Run::each_group(std::slice::from_ref(run), usize::MAX - 1, scratch, |group| {
-        let mut entries = Vec::new();
-        for row in 0..group.len() {
-            let seen = frames::payload(group.record(row))
-                .and_then(|payload| surveyor.see(payload, &mut entries, limits));
-            if let Err(fault) = seen {
-                return Partial { good: row, fault: Some(fault) };
-            }
-        }
-        Partial::whole(group.len())
-    });
-    let Surveyor { mut survey, features, .. } = surveyor;
-    // Too many fields are passed on as they are, so that opening fails and not some later record.
-    let past_limit = limits.check_fields(features.len()).is_err().then(Observed::default);
-    survey.fields.extend(
-        features
-            .into_iter()
-            .filter_map(|feature| Some((feature.key, feature.observed.or(past_limit.clone())?))),
-    );
-    outcome.map(|records| Survey { records: records as u64, ..survey })
-}
-
 #[derive(Default)]
-struct Surveyor {
+pub(crate) struct ExampleSurveyor {
+    limits: Limits,
     survey: Survey,
     /// Indexes into `features`, for `Place::Value` and `Place::Steps`.
     keys: [Keys; 2],
     features: Vec<Feature>,
+    /// One for each feature, apart from them to stay in the first-level cache.
+    repeats: Vec<Repeats>,
     has_dimensions: bool,
+    /// How often a record has been read.
+    readings: u64,
     /// What the current record shows, held back until all of it has parsed.
+    repeated: Vec<usize>,
     lists: Vec<List>,
     guesses: Vec<(usize, Guess)>,
+}
+
+impl Surveyor for ExampleSurveyor {
+    fn see(&mut self, run: &Run, scratch: &mut Buffer) -> Partial<usize> {
+        let limits = self.limits;
+        let outcome = Run::each_group(std::slice::from_ref(run), usize::MAX - 1, scratch, |group| {
+            let mut entries = Vec::new();
+            for row in 0..group.len() {
+                let seen = frames::payload(group.record(row))
+                    .and_then(|payload| self.see_record(payload, &mut entries, &limits));
+                if let Err(fault) = seen {
+                    return Partial { good: row, fault: Some(fault) };
+                }
+            }
+            Partial::whole(group.len())
+        });
+        self.survey.records += outcome.good as u64;
+        outcome
+    }
+
+    fn fields(&self) -> usize {
+        self.features.len()
+    }
+
+    fn finish(self: Box<Self>) -> Survey {
+        let Self { limits, mut survey, features, repeats, .. } = *self;
+        // Too many fields are passed on as they are, so that opening fails and not some later record.
+        let past_limit = limits.check_fields(features.len()).is_err().then(Observed::default);
+        survey.fields.extend(features.into_iter().zip(repeats).filter_map(|(feature, repeats)| {
+            let mut observed = feature.observed.or(past_limit.clone())?;
+            observed.present += repeats.count;
+            observed.content.count(repeats.filled);
+            Some((feature.key, observed))
+        }));
+        survey
+    }
 }
 
 struct Feature {
@@ -63,14 +82,23 @@ struct List {
     count: usize,
     /// Bytes values that are not empty.
     filled: u64,
+    pattern: Option<Pattern>,
 }
 
 /// A feature's index with its entry.
 type Entry<'a> = (usize, &'a [u8]);
 
-impl Surveyor {
-    fn see<'a>(&mut self, payload: &'a [u8], entries: &mut Vec<Entry<'a>>, limits: &Limits) -> Result<()> {
-        entries.clear();
+impl ExampleSurveyor {
+    pub fn new(limits: Limits) -> Self {
+        Self { limits, ..Self::default() }
+    }
+
+    fn see_record<'a>(
+        &mut self,
+        payload: &'a [u8],
+        entries: &mut Vec<Entry<'a>>,
+        limits: &Limits,
+    ) -> Result<()> {
         self.lists.clear();
         self.guesses.clear();
         let parsed = self.parse(payload, entries, limits);
@@ -96,7 +124,11 @@ impl Surveyor {
             feature.observed.get_or_insert_default().present +=
                 u64::from(feature.last == at && feature.key.1 == Place::Steps);
         }
+        self.repeated.iter().for_each(|&index| self.repeats[index].add());
         for list in &self.lists {
+            if let Some(pattern) = list.pattern {
+                self.repeats[list.feature].pattern = pattern;
+            }
             let feature = &mut self.features[list.feature];
             let observed = feature.observed.get_or_insert_default();
             observed.present += u64::from(feature.key.1 == Place::Value);
@@ -109,6 +141,61 @@ impl Surveyor {
         Ok(())
     }
 
+    /// Sorts the entries into `entries` and those that are repeated. Says whether the payload has a map.
+    fn note_entries<'a>(
+        &mut self,
+        payload: &'a [u8],
+        entries: &mut Vec<Entry<'a>>,
+        limits: &Limits,
+    ) -> Result<bool> {
+        entries.clear();
+        self.repeated.clear();
+        self.readings += 1;
+        let mut has_twins = false;
+        let has_map = message::each_map(payload, limits, |place, map| {
+            message::each_entry(
+                map,
+                limits,
+                #[inline(always)]
+                |key, entry| {
+                    let index = match self.keys[place as usize].get(key) {
+                        Some(index) => index,
+                        None => self.add_feature(key, place)?,
+                    };
+                    let repeats = &mut self.repeats[index];
+                    let is_first = std::mem::replace(&mut repeats.reading, self.readings) != self.readings;
+                    if is_first && repeats.pattern.matches(entry) {
+                        self.repeated.push(index);
+                        return Ok(());
+                    }
+                    has_twins |= !is_first;
+                    self.features[index].last = entries.len();
+                    entries.push((index, entry));
+                    Ok(())
+                },
+            )
+        });
+        if has_twins {
+            // Of a key that comes twice, the later entry counts.
+            let comes_later =
+                |index: usize| entries.get(self.features[index].last).is_some_and(|it| it.0 == index);
+            self.repeated.retain(|&index| !comes_later(index));
+        }
+        has_map
+    }
+
+    #[cold]
+    fn add_feature(&mut self, key: Key<'_>, place: Place) -> Result<usize> {
+        let name = String::from_utf8(key.name.to_vec()).map_err(|_| not_an_example())?;
+        let is_dimension = place == Place::Value && pixels::is_dimension(&name);
+        self.has_dimensions |= is_dimension;
+        self.keys[place as usize].insert(key, self.features.len());
+        self.features.push(Feature { key: (name, place), is_dimension, observed: None, last: 0 });
+        self.repeats.push(Repeats::default());
+        self.limits.check_fields(self.features.len())?;
+        Ok(self.features.len() - 1)
+    }
+
     /// Whether the payload has a feature with a value; `None` if it has only unknown fields.
     fn parse<'a>(
         &mut self,
@@ -116,23 +203,15 @@ impl Surveyor {
         entries: &mut Vec<Entry<'a>>,
         limits: &Limits,
     ) -> Result<Option<bool>> {
-        let has_map = message::each_map(payload, limits, |place, map| {
-            message::each_entry(map, limits, |key, entry| {
-                let keys = &mut self.keys[place as usize];
-                let index = keys.get(key).unwrap_or(self.features.len());
-                if index == self.features.len() {
-                    let name = String::from_utf8(key.name.to_vec()).map_err(|_| not_an_example())?;
-                    let is_dimension = place == Place::Value && pixels::is_dimension(&name);
-                    self.has_dimensions |= is_dimension;
-                    keys.insert(key, index);
-                    self.features.push(Feature { key: (name, place), is_dimension, observed: None, last: 0 });
-                    limits.check_fields(self.features.len())?;
-                }
-                self.features[index].last = entries.len();
-                entries.push((index, entry));
-                Ok(())
-            })
-        })?;
+        let had_dimensions = self.has_dimensions;
+        let mut has_map = self.note_entries(payload, entries, limits);
+        if self.has_dimensions != had_dimensions {
+            // Values that were passed over could be pixels after all.
+            self.repeats.iter_mut().for_each(|repeats| repeats.pattern = Pattern::default());
+            has_map = has_map.and_then(|_| self.note_entries(payload, entries, limits));
+        }
+        let (has_map, least_pixels) =
+            (has_map?, if self.has_dimensions { pixels::LEAST_SIZE } else { usize::MAX });
         let current = || {
             entries
                 .iter()
@@ -146,7 +225,7 @@ impl Surveyor {
         };
         let dimensions: Vec<(&str, u64)> =
             if self.has_dimensions { current().filter_map(dimension).collect() } else { Vec::new() };
-        let (mut has_value, mut has_junk) = (false, false);
+        let (mut has_value, mut has_junk) = (!self.repeated.is_empty(), false);
         for (index, entry) in current() {
             let (name, place) = &self.features[index].key;
             let mut fills = |values: &Values<'_>| {
@@ -164,7 +243,9 @@ impl Surveyor {
             if let Some((kind, values)) = message::short_run(entry).filter(|_| *place == Place::Value) {
                 has_value = true;
                 let (dtype, count, filled) = (Some(kind.dtype()), values.count(), fills(&values));
-                self.lists.push(List { feature: index, dtype, count, filled });
+                let pattern =
+                    Pattern::of(entry, &values, least_pixels).filter(|_| !self.features[index].is_dimension);
+                self.lists.push(List { feature: index, dtype, count, filled, pattern });
                 continue;
             }
             let Some(value) = message::value(entry, limits)? else {
@@ -174,7 +255,7 @@ impl Surveyor {
             };
             has_value = true;
             let mut note = |feature: &[u8]| {
-                let mut seen = List { feature: index, dtype: None, count: 0, filled: 0 };
+                let mut seen = List { feature: index, dtype: None, count: 0, filled: 0, pattern: None };
                 if let Some((kind, list)) = message::list(feature, limits)? {
                     seen.dtype = Some(kind.dtype());
                     message::each_values(kind, &list, limits, |values| {
@@ -217,4 +298,58 @@ fn sole_integer(entry: &[u8], limits: &Limits) -> Option<u64> {
 
 fn not_an_example() -> Error {
     Error::corrupt("the payload is no Example")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn field(tag: u8, content: &[u8]) -> Vec<u8> {
+        [&[tag, content.len() as u8], content].concat()
+    }
+
+    fn surveyed(payloads: &[Vec<u8>]) -> Survey {
+        let mut surveyor = Box::new(ExampleSurveyor::default());
+        for payload in payloads {
+            surveyor.see_record(payload, &mut Vec::new(), &Limits::default()).unwrap();
+        }
+        surveyor.finish()
+    }
+
+    #[test]
+    fn repeats_count_as_if_each_were_new() {
+        // Pairs that differ in little: a cut integer, a tensor beside text, pixels beside a name.
+        let values: [(u8, &[u8]); 10] = [
+            (0x1a, &[2]),
+            (0x1a, &[0x82]),
+            (0x1a, &[2, 2]),
+            (0x1a, &[0x82, 2]),
+            (0x12, &[8, 0, 0, 0]),
+            (0x0a, &[8, 0, 0, 0]),
+            (0x0a, b""),
+            (0x0a, b"abcdef"),
+            (0x0a, &[8, 3, 0x12, 0, 0x38, 7]),
+            (0x0a, &[1; 8]),
+        ];
+        let names = ["a", "b", "c", "height", "width", "depth"];
+        let mut draws = (0..).map(|n| crate::hash::scramble(n) as usize);
+        let mut below = |bound: usize| draws.next().unwrap() % bound;
+        for _ in 0..500 {
+            let usual = [below(10), below(10), below(10), 0, 0, 0];
+            let mut payload = |number: usize| {
+                let mut map = Vec::new();
+                for name in (0..if number < 6 { 3 } else { 6 }).chain([below(3)]) {
+                    let (kind, run) = values[if below(6) == 0 { below(10) } else { usual[name] }];
+                    let value = field(0x12, &field(kind, &field(0x0a, run)));
+                    let entry = field(0x0a, &[field(0x0a, names[name].as_bytes()), value].concat());
+                    map.extend(if below(5) == 0 { Vec::new() } else { entry });
+                }
+                [vec![0x0a, map.len() as u8 | 0x80, (map.len() >> 7) as u8], map].concat()
+            };
+            let payloads: Vec<Vec<u8>> = (0..12).map(&mut payload).collect();
+            let mut merged = Survey::default();
+            payloads.chunks(1).for_each(|one| merged.merge(surveyed(one)));
+            assert_eq!(surveyed(&payloads).to_json(), merged.to_json());
+        }
+    }
 }
