@@ -53,6 +53,23 @@ def test_fit_is_within_one_of_pillow(write, options, size):
     assert_same(values(path, declared), list(expected), within=1)
 
 
+@pytest.mark.parametrize("channels", [2, 4])
+@pytest.mark.parametrize("size", SIZES, ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"fit": "pad"}, {"fit": "crop"}, {"fit": "crop", "crop_fraction": 0.3}],
+    ids=str,
+)
+def test_colours_under_faint_alpha(write, options, size, channels):
+    rng = np.random.default_rng(0)
+    pictures = [rng.integers(256, size=(*source, channels), dtype="uint8") for source in SOURCES]
+    for pixels in pictures:
+        pixels[..., -1] >>= rng.integers(9, size=(len(pixels), 1), dtype="uint8")
+    expected = np.stack([fitted(pixels, size, **options) for pixels in pictures])
+    declared = image(size=size, channels=channels, **options)
+    assert_same(whole_batch(write(column(*map(png, pictures))), declared), expected, within=1)
+
+
 @pytest.mark.parametrize(
     ("source", "size"),
     [((1, 1), (5, 7)), ((40, 30), (1, 1)), ((1, 300), (8, 8)), ((600, 800), (28, 28))],

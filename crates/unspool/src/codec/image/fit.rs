@@ -3,6 +3,7 @@
 use fast_image_resize::images::{CroppedImage, CroppedImageMut, Image as Target, ImageRef};
 use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
 
+use super::alpha;
 use super::pixels::Layout;
 use crate::error::{Error, Result};
 use crate::schema::{Fit, Image};
@@ -38,9 +39,7 @@ impl Fitter {
         let ([height, width], [to_height, to_width]) =
             (size.map(|side| side as f64), target.map(|side| side as f64));
         let (mut taken, mut filled) = ([0.0, 0.0, width, height], [0.0, 0.0, to_width, to_height]);
-        let mut options = ResizeOptions::new()
-            .resize_alg(ResizeAlg::Convolution(FilterType::Bilinear))
-            .use_alpha(!layout.cmyk);
+        let mut crop = None;
         match image.fit {
             Fit::Stretch => {}
             Fit::Pad => {
@@ -53,10 +52,21 @@ impl Fitter {
             Fit::Crop => {
                 let (across, down) = largest_within(width, height, to_width / to_height);
                 let (across, down) = (across * image.crop_fraction, down * image.crop_fraction);
-                options = options.crop((width - across) / 2.0, (height - down) / 2.0, across, down);
+                crop = Some([(width - across) / 2.0, (height - down) / 2.0, across, down]);
             }
             Fit::RandomCrop => taken = random_part(width, height, random),
         }
+        let part = crop.unwrap_or([0.0, 0.0, taken[2], taken[3]]);
+        let is_copy = part == [0.0, 0.0, filled[2], filled[3]];
+        if layout.channels.is_multiple_of(2) && !layout.wide && !layout.cmyk && !is_copy {
+            let resize = if layout.channels == 2 { with_alpha::<2> } else { with_alpha::<4> };
+            resize((pixels, size[1], taken), part, (out, target[1], filled));
+            return Ok(());
+        }
+        let options = ResizeOptions::new()
+            .resize_alg(ResizeAlg::Convolution(FilterType::Bilinear))
+            .use_alpha(!layout.cmyk)
+            .crop(part[0], part[1], part[2], part[3]);
         let kinds = [
             [PixelType::U8, PixelType::U8x2, PixelType::U8x3, PixelType::U8x4],
             [PixelType::U16, PixelType::U16x2, PixelType::U16x3, PixelType::U16x4],
@@ -76,6 +86,22 @@ impl Fitter {
         };
         resize().map_err(|error| Error::schema(format!("the image cannot be resized: {error}")))
     }
+}
+
+/// Bytes of an image, its width, and the left, top, width and height of a box in it.
+type Window<T> = (T, usize, [f64; 4]);
+
+fn with_alpha<const N: usize>(
+    (pixels, width, taken): Window<&[u8]>,
+    part: [f64; 4],
+    (out, to_width, filled): Window<&mut [u8]>,
+) {
+    let [left, top, across, down] = taken.map(|length| length as usize);
+    let rows = pixels.as_chunks::<N>().0.chunks(width).skip(top).take(down);
+    let source: Vec<_> = rows.map(|row| &row[left..][..across]).collect();
+    let [left, top, across, down] = filled.map(|length| length as usize);
+    let rows = out.as_chunks_mut::<N>().0.chunks_mut(to_width).skip(top).take(down);
+    alpha::resize(&source, part, &mut rows.map(|row| &mut row[left..][..across]).collect::<Vec<_>>());
 }
 
 /// The width and height of the largest box with this ratio of the two.

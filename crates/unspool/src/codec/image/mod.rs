@@ -1,5 +1,6 @@
 //! Image files to pixels, as height x width x channels.
 
+mod alpha;
 mod encode;
 mod fit;
 mod header;
