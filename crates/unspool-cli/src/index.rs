@@ -4,6 +4,7 @@ use std::io::Write;
 
 use bytesize::ByteSize;
 use clap::Args;
+use unspool::Fields;
 use unspool::internal::{Saved, counted, printable};
 
 use crate::failure::{Failure, Result, warn};
@@ -18,7 +19,8 @@ pub struct Index {
 
 impl Index {
     pub fn run(self, out: &mut impl Write) -> Result {
-        let dataset = self.input.for_all_records()?.open_all(&self.input.sources)?;
+        // No field is read, so none needs to be inferred.
+        let dataset = self.input.for_all_records()?.fields(Fields::new()).open_all(&self.input.sources)?;
         if let size @ 1.. = dataset.unindexed_remote_size() {
             warn(format!("indexing remote data is a full download: {}", ByteSize(size).display().si()));
         }
