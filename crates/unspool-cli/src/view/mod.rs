@@ -56,12 +56,19 @@ impl View {
             return self.serve(&listener, out, &|request| pack::route(&pack, path, request));
         }
         let source = Source::open(&self.input)?;
-        self.serve(&listener, out, &|request| match request.path() {
+        let route = |request: &Request| match request.path() {
             "/api/about" => source.about(),
             "/api/tiles" => tiles::page(&source, request),
             "/api/search" => search::progress(&source, request),
             "/api/fields" => fields::statistics(&source, request),
             _ => record::route(&source, request),
+        };
+        self.serve(&listener, out, &|request| {
+            route(request).inspect_err(|problem| {
+                if matches!(problem, Problem::Waiting) {
+                    source.start_indexing();
+                }
+            })
         })
     }
 

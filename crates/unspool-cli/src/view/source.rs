@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::thread;
 use std::time::Duration;
 
@@ -27,8 +27,8 @@ const MEMORY: usize = 32 << 20;
 const EARLY: u64 = 480;
 /// Up to this size the index takes no time to speak of, so the first page waits for it.
 const SMALL: u64 = 16 << 20;
-/// For the first page, since indexing takes every core and would halve the browser's speed.
-const HEAD_START: Duration = Duration::from_millis(700);
+/// The longest wait for the first page, since indexing takes every core and would halve the browser's speed.
+const HEAD_START: Duration = Duration::from_millis(1500);
 const MOST_READERS: usize = 8;
 
 pub struct Source {
@@ -39,6 +39,9 @@ pub struct Source {
     pub limit: u64,
     pub box_orders: BoxOrders,
     indexing: Arc<Indexing>,
+    /// Ends the first page's head start.
+    start: mpsc::SyncSender<()>,
+    was_described: AtomicBool,
     /// The record that is open, whose frames the page asks for one by one.
     last: Mutex<Option<Arc<Loaded>>>,
     pub searches: Jobs<Vec<String>, Matches>,
@@ -108,9 +111,10 @@ impl Source {
         let (opened, indexing) = (input.filtered(&opened)?, Arc::new(Indexing::default()));
         let (dataset, shared) = (opened.clone(), indexing.clone());
         let is_small = opened.stored_size() <= SMALL;
+        let (start, started) = mpsc::sync_channel(1);
         let indexer = thread::spawn(move || {
             if !is_small {
-                thread::sleep(HEAD_START);
+                let _or_nobody_asked = started.recv_timeout(HEAD_START);
             }
             shared.outcome.get_or_init(|| {
                 dataset.indexed_watching(&mut |done| {
@@ -131,10 +135,16 @@ impl Source {
             threads: input.threads().min(MOST_READERS),
             limit: input.limit() as u64,
             indexing,
+            start,
+            was_described: AtomicBool::new(false),
             last: Mutex::default(),
             searches: Jobs::default(),
             tallies: Jobs::default(),
         })
+    }
+
+    pub fn start_indexing(&self) {
+        let _it_may_have_started = self.start.try_send(());
     }
 
     pub fn index(&self) -> Answer<&Indexed> {
@@ -156,6 +166,10 @@ impl Source {
     }
 
     pub fn about(&self) -> Answer {
+        // The page asks again once it is drawn.
+        if self.was_described.swap(true, Ordering::Relaxed) {
+            self.start_indexing();
+        }
         // Read first, so that no figure is older than the word that the index is there.
         let (count, dataset) = (self.count(), self.dataset());
         let (summary, files) = (dataset.summary()?, dataset.files().collect::<Vec<_>>());

@@ -90,7 +90,8 @@ try {
   tabs = about.tensors ? packTabs() : [["records", "Records", grid], ["fields", "Fields", fields]];
   addEventListener("popstate", show);
   drawTitle();
-  show();
+  // Asking again starts the index, which would slow the first page down.
+  await Promise.race([show(), sleep(1000)]);
   while (about.fields && about.count == null && !about.error) {
     await sleep(200);
     const before = JSON.stringify(about.fields);

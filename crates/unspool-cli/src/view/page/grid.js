@@ -231,6 +231,8 @@ export const grid = {
     const key = JSON.stringify([link({ record: null, marks: null, tab: null }), about.fields]);
     if (key !== shownKey) {
       [shownKey, tiles.ariaBusy] = [null, true];
+      // Fading draws the old page anew, which is not worth it for a quick answer.
+      const fading = setTimeout(() => tiles.classList.add("slow"), 200);
       try {
         await fill(signal);
         shownKey = key;
@@ -239,6 +241,9 @@ export const grid = {
         signal.throwIfAborted();
         drawChips("");
         put(tiles, fault(error.message)).ariaBusy = false;
+      } finally {
+        clearTimeout(fading);
+        tiles.classList.remove("slow");
       }
     }
     this.refresh();
