@@ -86,6 +86,20 @@ def test_same_size_changes_nothing(write, fit):
     assert_same(values(write(column(png(draw()))), image(size=(19, 27), fit=fit)), [draw()])
 
 
+@pytest.mark.parametrize("fit", ["stretch", "pad", "crop"])
+@pytest.mark.parametrize("size", [(427, 640), (333, 500), (640, 427)], ids=str)
+def test_same_size_keeps_colours_under_faint_alpha(write, fit, size):
+    pixels = np.full((*size, 4), (200, 100, 50, 3), "uint8")
+    assert_same(values(write(column(png(pixels))), image(channels=4, size=size, fit=fit)), [pixels])
+
+
+@pytest.mark.parametrize(("source", "side"), [((49, 64), 32), ((23, 40), 100), ((29, 56), 28)])
+def test_padding_rounds_halves_as_pillow(write, source, side):
+    white = [np.full((*shape, 3), 255, "uint8") for shape in (source, source[::-1])]
+    found = values(write(column(*map(png, white))), image(size=(side, side), fit="pad"))
+    assert_same(found, [fitted(pixels, (side, side), "pad") for pixels in white])
+
+
 @pytest.mark.parametrize("channels", MODES)
 @pytest.mark.parametrize("stored", [1, 3])
 def test_resize_with_other_channels(write, stored, channels):

@@ -43,14 +43,15 @@ impl Fitter {
         match image.fit {
             Fit::Stretch => {}
             Fit::Pad => {
-                let (across, down) = largest_within(to_width, to_height, width / height);
-                let (across, down) = (across.round_ties_even().max(1.0), down.round_ties_even().max(1.0));
+                // Dividing first makes halves round as Pillow's do.
+                let across = (width / height * to_height).round_ties_even().min(to_width).max(1.0);
+                let down = (height / width * to_width).round_ties_even().min(to_height).max(1.0);
                 let margin = |room: f64| (room / 2.0).round_ties_even();
                 filled = [margin(to_width - across), margin(to_height - down), across, down];
                 out.fill(0);
             }
             Fit::Crop => {
-                let (across, down) = largest_within(width, height, to_width / to_height);
+                let (across, down) = largest_within(width, height, [to_width, to_height]);
                 let (across, down) = (across * image.crop_fraction, down * image.crop_fraction);
                 crop = Some([(width - across) / 2.0, (height - down) / 2.0, across, down]);
             }
@@ -104,9 +105,10 @@ fn with_alpha<const N: usize>(
     alpha::resize(&source, part, &mut rows.map(|row| &mut row[left..][..across]).collect::<Vec<_>>());
 }
 
-/// The width and height of the largest box with this ratio of the two.
-fn largest_within(width: f64, height: f64, ratio: f64) -> (f64, f64) {
-    ((height * ratio).min(width), (width / ratio).min(height))
+/// The width and height of the largest box in these proportions.
+fn largest_within(width: f64, height: f64, [across, down]: [f64; 2]) -> (f64, f64) {
+    // Multiplying first gives exactly the whole if the proportions are its own.
+    ((height * across / down).min(width), (width * down / across).min(height))
 }
 
 /// Left, top, width and height, drawn as torchvision's `RandomResizedCrop` draws them.
@@ -121,7 +123,7 @@ fn random_part(width: f64, height: f64, random: &mut Random) -> [f64; 4] {
             return [start(width - across), start(height - down), across, down];
         }
     }
-    let (across, down) = largest_within(width, height, (width / height).clamp(1.0 / WIDEST, WIDEST));
+    let (across, down) = largest_within(width, height, [(width / height).clamp(1.0 / WIDEST, WIDEST), 1.0]);
     [
         ((width - across.round()) / 2.0).floor(),
         ((height - down.round()) / 2.0).floor(),
