@@ -10,7 +10,7 @@ import time
 import pytest
 
 import unspool
-from helpers import TIMEOUT, frames, numbered, python_command, run_python
+from helpers import TIMEOUT, example, field, frames, numbered, python_command, run_python
 from layouts import comparable, content, open_numbers, shards
 from test_cli import run
 
@@ -64,6 +64,23 @@ def test_the_command_writes_beside_the_data(tmp_path, cache):
     shutil.copytree(tmp_path / "old", tmp_path / "new")
     assert all_ids(tmp_path / "new") == list(range(7))
     assert not saved(cache)
+
+
+@pytest.mark.parametrize("flag", ["--select", "--schema", "--where", "--limit"])
+def test_the_command_refuses_to_choose(write, flag):
+    _, errors = run("index", write(numbered(0, 3)), flag, "1", status=2)
+    assert "takes neither" in errors and flag in errors
+
+
+@pytest.mark.parametrize("threads", ["1", "2", "8"])
+def test_keys_of_other_messages_do_not_pile_up(tmp_path, threads):
+    # One level deeper than an Example, each record parses as a key of its own.
+    nested = [field(1, example({"id": b"%08d" % n})) + field(3, b"x" * 2000) for n in range(1000)]
+    data = frames(nested)
+    for name in "abc":
+        (tmp_path / f"{name}.tfrecord").write_bytes(data)
+    printed, _ = run("index", tmp_path, "--max", "fields=500", "--threads", threads)
+    assert printed.startswith("3000 records in 3 files")
 
 
 def test_count_reads_no_records(write):

@@ -19,6 +19,11 @@ pub struct Index {
 
 impl Index {
     pub fn run(self, out: &mut impl Write) -> Result {
+        if self.input.chooses_fields() {
+            return Err(Failure::Usage(
+                "an index serves all fields, so this command takes neither --select nor --schema".into(),
+            ));
+        }
         // No field is read, so none needs to be inferred.
         let dataset = self.input.for_all_records()?.fields(Fields::new()).open_all(&self.input.sources)?;
         if let size @ 1.. = dataset.unindexed_remote_size() {

@@ -87,6 +87,10 @@ impl Input {
         !self.conditions.is_empty()
     }
 
+    pub fn chooses_fields(&self) -> bool {
+        self.select.is_some() || self.schema.is_some()
+    }
+
     /// A bar that counts records, and shows only on a terminal.
     pub fn progress(&self, dataset: &Dataset) -> Result<ProgressBar> {
         let style = |template| {

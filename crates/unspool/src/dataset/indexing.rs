@@ -210,8 +210,8 @@ impl Work for Indexing {
         let fault = runs.iter().find_map(|whole| {
             let (file, mut lost) = (whole.block.file.index, Vec::new());
             let last = parts.last_mut().or(earlier.last_mut()).filter(|last| last.file == file);
-            let mut surveyor =
-                last.and_then(|last| last.surveyor.take()).unwrap_or_else(|| format.surveyor(*limits));
+            let known = last.and_then(|last| last.surveyor.take_if(|surveyor| surveyor.can_go_on()));
+            let mut surveyor = known.unwrap_or_else(|| format.surveyor(*limits));
             let outcome = persevere(self.losses.as_ref(), std::slice::from_ref(whole), |runs| {
                 let (run, flaw) = (runs.first()?, runs.first()?.flaw());
                 let sound = run.clone().split_front(flaw.as_ref().map_or(run.len(), |flaw| flaw.0));

@@ -14,6 +14,11 @@ pub(crate) trait Surveyor: Send {
     /// How many it has met.
     fn fields(&self) -> usize;
 
+    /// False once it holds what would only count against a limit in further runs.
+    fn can_go_on(&self) -> bool {
+        true
+    }
+
     fn finish(self: Box<Self>) -> Survey;
 }
 

@@ -53,6 +53,11 @@ impl Surveyor for ExampleSurveyor {
         self.features.len()
     }
 
+    fn can_go_on(&self) -> bool {
+        // Other messages can show a new key in every record.
+        self.features.iter().all(|feature| feature.observed.is_some())
+    }
+
     fn finish(self: Box<Self>) -> Survey {
         let Self { limits, mut survey, features, repeats, .. } = *self;
         // Too many fields are passed on as they are, so that opening fails and not some later record.
