@@ -17,6 +17,8 @@ from bench.worker import Sample
 
 CONTENDER = 0.6
 """A peer below this share of the fastest peer's rate in the first round runs no more."""
+BRIEF_SECONDS = 1
+"""Unless its run was shorter than this: one hiccup there could hide the fastest peer."""
 SIZE_BAR = 1.15
 """Exported files may be this much larger than Pillow's default, for unspool and peers alike."""
 TIMEOUT_SECONDS = 900
@@ -131,7 +133,8 @@ def compare(
         check(job, Path(folder), result)
     least = CONTENDER * result.rate(result.fastest) if result.fastest else 0
     for name in result.peers:
-        if result.rate(name) < least or result.oversized(name):
+        is_slow = result.rate(name) < least and result.samples[name][0].seconds >= BRIEF_SECONDS
+        if is_slow or result.oversized(name):
             del running[name]
     for _ in range(rounds - 1):
         run_round(None)
