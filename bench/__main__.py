@@ -69,6 +69,7 @@ def interpreter(reader: Reader, envs: Path) -> Path | None:
 
 def compare(jobs: list[Job], args: argparse.Namespace) -> int:
     files = {job.name: timed_files(job, args) for job in jobs}
+    environments.extend("limits", "isal", "simplejpeg")
     pythons = {
         name: interpreter(READERS[name], args.envs)
         for name in ("unspool", *args.peers)
@@ -77,7 +78,8 @@ def compare(jobs: list[Job], args: argparse.Namespace) -> int:
     results = [runner.compare(job, files[job.name], pythons, args.runs) for job in jobs]
     print(report.speed(results))
     if args.json:
-        report.write_json(args.json, jobs=[asdict(r) | {"ratio": r.ratio} for r in results])
+        rows = [asdict(r) | {"ratio": r.ratio, "share": r.share} for r in results]
+        report.write_json(args.json, jobs=rows)
     return int(any(result.errors for result in results))
 
 
@@ -85,7 +87,7 @@ def measure_memory(jobs: list[Job], args: argparse.Namespace) -> tuple[str, dict
     peaks = [
         memory.peaks(job, workloads.ensure(job.workload, args.data)[: args.shards])
         for job in jobs
-        if not job.writes
+        if not job.writes and (job.bar or args.jobs)
     ]
     head = memory.head(workloads.ensure(workloads.DETECTION, args.data), args.runs)
     return report.memory(peaks, head), {"memory": peaks, "head": head}

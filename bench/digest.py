@@ -62,8 +62,10 @@ def typed(field: Field, values: Any) -> np.ndarray:
 
 
 def tile_means(image: np.ndarray) -> np.ndarray:
-    bands = np.stack([band.mean(0) for band in np.array_split(image, TILES)], axis=1)
-    return np.ravel([tile.mean(0) for tile in np.array_split(bands, TILES)])
+    # Sums of integers are several times faster than means, and a band is under 257 rows.
+    bands = [band.sum(0, np.uint16) / len(band) for band in np.array_split(image, TILES)]
+    edges = np.arange(TILES + 1) * image.shape[1] // TILES
+    return np.ravel(np.add.reduceat(bands, edges[:-1], axis=1) / np.diff(edges)[:, None])
 
 
 def of_batch(fields: Mapping[str, Field], columns: Mapping[str, Any]) -> Digest:

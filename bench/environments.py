@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -17,6 +18,7 @@ def variables() -> dict[str, str]:
     paths = [str(BENCH.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
     return os.environ | {
         "PYTHONPATH": os.pathsep.join(paths),
+        "PYTHONDONTWRITEBYTECODE": "",  # Or what a peer imports late is compiled on the clock.
         "TF_CPP_MIN_LOG_LEVEL": "2",
         "CUDA_VISIBLE_DEVICES": "",
         "DO_NOT_TRACK": "1",
@@ -30,6 +32,12 @@ def requirements(name: str) -> Path:
 def install(python: Path, name: str) -> None:
     command = [str(python), "-m", "pip", "install", "--quiet", "-r", str(requirements(name))]
     subprocess.run(command, check=True, stdout=sys.stderr)
+
+
+def extend(name: str, *modules: str) -> None:
+    """Install into the repository's own environment, unless it has the modules."""
+    if not all(map(importlib.util.find_spec, modules)):
+        install(Path(sys.executable), name)
 
 
 def install_cntk(prefix: Path) -> None:

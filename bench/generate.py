@@ -10,7 +10,7 @@ import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ import tensorflow as tf
 from numpy.random import Generator
 from PIL import Image, ImageDraw, ImageFont
 
-from bench import cbf, tars
+from bench import cbf, tars, workloads
 from bench.environments import CORES
 from bench.jobs import JOBS
 from bench.photos import jpegs, photo_patch
@@ -193,12 +193,67 @@ def sequence(rng: Generator, shard: int, count: int) -> Iterator[bytes]:
         yield message.SerializeToString(deterministic=True)
 
 
+def nested(items: Iterable[bytes]) -> bytes:
+    """Field 1, repeated: the form of an Example around its features, and of those their entries."""
+    return tf.train.BytesList(value=items).SerializeToString()
+
+
+def entries(record: bytes) -> list[bytes]:
+    """The stored features of an Example, each with its key."""
+    (features,) = tf.train.BytesList.FromString(record).value
+    return list(tf.train.BytesList.FromString(features).value)
+
+
+def wide(rng: Generator, shard: int, count: int) -> Iterator[bytes]:
+    """2,000 scalars, each one of 32 values that are encoded only once."""
+    choices = 32
+    values = {name: rng.normal(size=choices).tolist() for name in workloads.WIDE_FLOATS}
+    for name in workloads.WIDE_INTS:
+        values[name] = (1e6 ** rng.random(choices)).astype(int).tolist()
+    for name in workloads.WIDE_BYTES:
+        values[name] = [b"%x" % n for n in rng.integers(1 << 32, size=choices).tolist()]
+    rows = ({name: [column[i]] for name, column in values.items()} for i in range(choices))
+    encoded = np.array([entries(example(row)) for row in rows], object)
+    columns = np.arange(len(values))
+    for _ in range(count):
+        yield nested([nested(encoded[rng.integers(choices, size=len(values)), columns].tolist())])
+
+
+def negative(rng: Generator, shard: int, count: int) -> Iterator[bytes]:
+    """A list of ten-byte varints, and one in which they mix at random with short ones."""
+    for _ in range(count):
+        below, around = rng.integers(-50_000, 0, 1024), rng.integers(-1000, 1000, 1024)
+        yield example({"negative": below.tolist(), "mixed": around.tolist()})
+
+
+@lru_cache(1)
+def stored(path: Path) -> list[bytes]:
+    data, index = path.read_bytes(), np.loadtxt(path.with_suffix(".idx"), int)
+    return [data[offset + 12 : offset + size - 4] for offset, size in index.tolist()]
+
+
+def reused(data: Path, source: Workload, shard: int, count: int) -> Iterator[bytes]:
+    """The records of another workload, over and over, cut into shards of `count`."""
+    paths = source.paths(data)
+    for number in range(shard * count, (shard + 1) * count):
+        file, position = divmod(number, source.records_per_shard)
+        yield stored(paths[file % len(paths)])[position]
+
+
+def reordered(rng: Generator, record: bytes) -> bytes:
+    features = entries(record)
+    rng.shuffle(features)
+    return nested([nested(features)])
+
+
 RECORDS: dict[str, Callable[[Generator, int, int], Iterator[Any]]] = {
     "tabular": tabular,
     "tokens": tokens,
     "sequence": sequence,
     "detection": detection,
     "episodes": episodes,
+    "wide": wide,
+    "negative": negative,
     "npytar": tars.npytar,
     "wds": tars.wds,
     "cbf-dense": cbf.frames,
@@ -216,27 +271,33 @@ def write_tfrecord(path: Path, index_path: Path, records: Iterable[bytes]) -> No
             offset += len(record) + 16
 
 
-def write_gzip_tfrecord(path: Path, records: Iterable[bytes]) -> None:
-    with tf.io.TFRecordWriter(str(path), "GZIP") as out:
+def write_without_index(path: Path, records: Iterable[bytes], gzip: bool) -> None:
+    with tf.io.TFRecordWriter(str(path), "GZIP" if gzip else "") as out:
         for record in records:
             out.write(record)
 
 
-def write_shard(data: Path, workload: Workload, shard: int) -> None:
-    path = workload.paths(data)[shard]
+def records_of(data: Path, workload: Workload, shard: int) -> Iterator[Any]:
+    rng = np.random.default_rng([zlib.crc32(workload.name.encode()), shard])
+    if not workload.source:
+        return RECORDS[workload.name](rng, shard, workload.records_per_shard)
+    records = reused(data, workload.source, shard, workload.records_per_shard)
+    return map(partial(reordered, rng), records) if workload == workloads.REORDERED else records
+
+
+def write_shard(data: Path, workload: Workload, shard: int, path: Path) -> None:
     if path.exists():
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    rng = np.random.default_rng([zlib.crc32(workload.name.encode()), shard])
-    records = RECORDS[workload.name](rng, shard, workload.records_per_shard)
+    records = records_of(data, workload, shard)
     # Renamed at the end, so that an interrupted run leaves nothing that passes for a shard.
     unfinished = path.with_name(f".{path.name}.partial")
     if workload.tar:
         tars.write(unfinished, path.with_suffix(".idx"), records)
     elif workload.cbf:
         cbf.write(unfinished, JOBS[workload.name].fields, records)
-    elif workload.gzip:
-        write_gzip_tfrecord(unfinished, records)
+    elif workload.gzip or workload.source:
+        write_without_index(unfinished, records, workload.gzip)
     else:
         write_tfrecord(unfinished, path.with_suffix(".idx"), records)
     unfinished.rename(path)
@@ -245,7 +306,8 @@ def write_shard(data: Path, workload: Workload, shard: int) -> None:
 def main() -> None:
     data, workload = Path(sys.argv[1]), WORKLOADS[sys.argv[2]]
     with ProcessPoolExecutor(min(CORES, workload.shards)) as pool:
-        list(pool.map(partial(write_shard, data, workload), range(workload.shards)))
+        write = partial(write_shard, data, workload)
+        list(pool.map(write, range(workload.shards), workload.paths(data)))
 
 
 if __name__ == "__main__":

@@ -8,8 +8,8 @@ from typing import Any, Literal
 from bench import workloads
 from bench.workloads import Workload
 
-YARDSTICK = "whole-file"
-"""Runs like a peer, but delivers no records and so is not one."""
+Limit = Literal["page cache", "new arrays", "pread", "ISA-L", "libjpeg-turbo", "write and sync"]
+"""The bare work that bounds a job. `limits.py` says what each does."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,10 @@ class Tuning:
     """In records; for CNTK in steps, which is how it counts."""
     pool: Literal["auto", "none", "threads", "processes"] = "auto"
     """Who runs in parallel: left to the reader, nobody, a thread or DataLoader worker per core."""
-    limit: int | None = None
+    cap: int | None = None
     """Records for each worker, which keeps the runs of the slowest peers short."""
+    buffer: int = 1 << 18
+    """The bytes that TensorFlow reads at a time."""
 
 
 @dataclass(frozen=True)
@@ -64,18 +66,27 @@ class Job:
     name: str
     workload: Workload
     fields: dict[str, Field]
-    bar: float
-    """The multiple of the fastest peer that unspool is to reach."""
     readers: dict[str, Tuning]
+    limit: Limit | None
+    bar: float | None = None
+    """The multiple of the fastest peer that unspool is to reach."""
     shards: int | None = None
     """How many are timed, where all of them would keep the peers busy for too long."""
     memory_bar_mb: int = 250
     exports: bool = False
     """Whether the readers write a PNG file per record instead of delivering batches."""
-    yardstick_bar: float | None = None
-    """The share of the `YARDSTICK`'s rate that unspool is to reach."""
+    share_bar: float | None = None
+    """The share of the limit that unspool is to reach."""
     writes: Literal["arrow", "dicts"] | None = None
     """The form of the records in memory, if they are written instead of read."""
+    by_record: bool = False
+    """Whether the readers deliver a dict for each record instead of batches."""
+    inferred: bool = False
+    """Whether unspool is told nothing of the fields. The peers still are."""
+    checked_shards: int = 2
+    """For the value check. Two make a batch that spans files, and let the peers interleave."""
+    checked_records: int | None = None
+    """The `cap` of every reader in the value check, where one shard is too much for it."""
 
     @property
     def images(self) -> dict[str, Field]:
@@ -139,26 +150,37 @@ WORDS = {
     "tags": Field("float32", (None, 128), encoding="sparse"),
 }
 
+WIDE = (
+    dict.fromkeys(workloads.WIDE_FLOATS, FLOAT)
+    | dict.fromkeys(workloads.WIDE_INTS, INT)
+    | dict.fromkeys(workloads.WIDE_BYTES, BYTES)
+)
+TABULAR_CONTENDERS = {
+    "unspool": Tuning(1024),
+    "tf.data-tensors": Tuning(1024),
+    "tfx-bsl": Tuning(4096, "threads"),
+}
+
 _JOBS = [
     Job(
         "tabular",
         workloads.TABULAR,
         TABULAR,
+        limit="page cache",
         bar=8,
         shards=4,
         readers={
-            "unspool": Tuning(1024),
+            **TABULAR_CONTENDERS,
             "tf.data": Tuning(1024),
-            "tf.data-tensors": Tuning(1024),
-            "tfx-bsl": Tuning(4096, "threads"),
-            "rustfrecord": Tuning(1024, "none", limit=20_480),
-            "tfrecord": Tuning(1024, "processes", limit=5_120),
+            "rustfrecord": Tuning(1024, "none", cap=20_480),
+            "tfrecord": Tuning(1024, "processes", cap=5_120),
         },
     ),
     Job(
         "write-arrow",
         workloads.TABULAR,
         TABULAR,
+        limit="write and sync",
         bar=5,
         shards=4,
         writes="arrow",
@@ -168,6 +190,7 @@ _JOBS = [
         "write-dicts",
         workloads.TABULAR,
         TABULAR,
+        limit="write and sync",
         bar=3,
         shards=2,
         writes="dicts",
@@ -177,6 +200,7 @@ _JOBS = [
         "tokens",
         workloads.TOKENS,
         {"input_ids": Field("int64", (2048,))},
+        limit="page cache",
         bar=5,
         shards=4,
         readers={
@@ -184,8 +208,8 @@ _JOBS = [
             "tf.data": Tuning(64),
             "tfx-bsl": Tuning(64, "threads"),
             "dali": Tuning(256, "threads"),
-            "rustfrecord": Tuning(256, "none", limit=16_000),
-            "tfrecord": Tuning(256, "processes", limit=4_096),
+            "rustfrecord": Tuning(256, "none", cap=16_000),
+            "tfrecord": Tuning(256, "processes", cap=4_096),
         },
     ),
     Job(
@@ -197,18 +221,20 @@ _JOBS = [
             "rgb": Field("uint8", (1024,), steps=True, encoding="raw"),
             "audio": Field("float32", (128,), steps=True),
         },
+        limit="new arrays",
         bar=3,
         readers={
             "unspool": Tuning(32),
             "tf.data": Tuning(32),
             "tfx-bsl": Tuning(8, "threads"),
-            "tfrecord": Tuning(8, "processes", limit=800),
+            "tfrecord": Tuning(8, "processes", cap=800),
         },
     ),
     Job(
         "detection-parse",
         workloads.DETECTION,
         DETECTION,
+        limit="new arrays",
         bar=4,
         readers={
             "unspool": Tuning(128),
@@ -216,13 +242,14 @@ _JOBS = [
             "tfx-bsl": Tuning(64, "threads"),
             "dali": Tuning(256, "threads"),
             "rustfrecord": Tuning(64, "none"),
-            "tfrecord": Tuning(64, "none", limit=6_000),
+            "tfrecord": Tuning(64, "none", cap=6_000),
         },
     ),
     Job(
         "detection-label",
         workloads.DETECTION,
         {"image/class/label": INT},
+        limit="page cache",
         bar=3,
         readers={
             "unspool": Tuning(256),
@@ -235,6 +262,7 @@ _JOBS = [
         "detection-decode",
         workloads.DETECTION,
         DETECTION | {PIXELS: Field("uint8", (None, None, 3), encoding="image")},
+        limit="libjpeg-turbo",
         bar=1.3,
         shards=2,
         memory_bar_mb=300,
@@ -243,12 +271,14 @@ _JOBS = [
             "tf.data": Tuning(16),
             "dali": Tuning(32, "threads"),
             "torchvision": Tuning(16, "threads"),
+            "spdl-tfrecord": Tuning(32, "threads", cap=960),
         },
     ),
     Job(
         "detection-resize",
         workloads.DETECTION,
         DETECTION | {PIXELS: Field("uint8", (224, 224, 3), encoding="image")},
+        limit="libjpeg-turbo",
         bar=1.3,
         shards=2,
         memory_bar_mb=300,
@@ -257,12 +287,14 @@ _JOBS = [
             "tf.data": Tuning(32),
             "dali": Tuning(32, "threads"),
             "torchvision": Tuning(32, "threads"),
+            "spdl-tfrecord": Tuning(32, "threads", cap=960),
         },
     ),
     Job(
         "episodes-parse",
         workloads.EPISODES,
         EPISODES,
+        limit="ISA-L",
         bar=2,
         shards=8,
         memory_bar_mb=300,
@@ -277,6 +309,7 @@ _JOBS = [
         "episodes-png",
         workloads.EPISODES,
         EPISODES,
+        limit=None,  # It would depend on how hard the encoder tries.
         bar=6,
         shards=4,
         memory_bar_mb=300,
@@ -284,7 +317,7 @@ _JOBS = [
         readers={
             "unspool": Tuning(1),
             "tf.data": Tuning(2),
-            "tf-loop": Tuning(1, "none"),
+            "tf-loop": Tuning(1, "none", cap=40),
             "pillow": Tuning(1, "processes"),
             "pillow-level1": Tuning(1, "processes"),
         },
@@ -293,6 +326,7 @@ _JOBS = [
         "npytar-all",
         workloads.NPYTAR,
         POSES,
+        limit="new arrays",
         bar=1.7,
         memory_bar_mb=450,
         readers={
@@ -308,6 +342,7 @@ _JOBS = [
         "npytar-select",
         workloads.NPYTAR,
         {name: POSES[name] for name in ("obj_pos.npy", "cam_matrix.npy")},
+        limit="pread",
         bar=3,
         readers={
             "unspool": Tuning(2),
@@ -325,6 +360,7 @@ _JOBS = [
             "cls": Field("int64", encoding="integer"),
             "json": Field("str", encoding="json"),
         },
+        limit="libjpeg-turbo",
         bar=1.4,
         shards=4,
         memory_bar_mb=300,
@@ -340,18 +376,102 @@ _JOBS = [
         "cbf-dense",
         workloads.CBF_DENSE,
         FRAMES,
+        limit="new arrays",
         bar=3,
-        yardstick_bar=0.25,
+        share_bar=0.25,
         memory_bar_mb=300,
-        readers={"unspool": Tuning(64), "cntk": Tuning(4096), YARDSTICK: Tuning(1)},
+        readers={"unspool": Tuning(64), "cntk": Tuning(4096)},
     ),
     Job(
         "cbf-sparse",
         workloads.CBF_SPARSE,
         WORDS,
+        limit="new arrays",
         bar=3,
         memory_bar_mb=300,
-        readers={"unspool": Tuning(1024), "cntk": Tuning(4096), YARDSTICK: Tuning(1)},
+        readers={"unspool": Tuning(1024), "cntk": Tuning(4096)},
+    ),
+    # What a tuned parser can stumble on. Only the peers that could be the fastest take part.
+    Job(
+        "reordered",
+        workloads.REORDERED,
+        TABULAR,
+        limit="page cache",
+        checked_shards=1,
+        readers=TABULAR_CONTENDERS,
+    ),
+    Job(
+        "wide",
+        workloads.WIDE,
+        WIDE,
+        limit="page cache",
+        readers={
+            "unspool": Tuning(256),
+            "tf.data-stacked": Tuning(500),
+            "tfx-bsl": Tuning(2000, "threads", cap=2000),
+        },
+    ),
+    Job(
+        "negative",
+        workloads.NEGATIVE,
+        named("", "negative mixed", Field("int64", (1024,))),
+        limit="page cache",
+        readers={
+            "unspool": Tuning(256),
+            "tf.data": Tuning(64),
+            "tfx-bsl": Tuning(64, "threads"),
+            "dali": Tuning(256, "threads"),
+            "rustfrecord": Tuning(256, "none", cap=12_000),
+        },
+    ),
+    Job(
+        "tiny-files",
+        workloads.TINY_FILES,
+        TABULAR,
+        limit="page cache",
+        checked_shards=2_000,
+        readers={
+            "unspool": Tuning(1024),
+            "tf.data-tensors": Tuning(1024, buffer=1 << 14),
+            "tfx-bsl": Tuning(4096, "threads", buffer=1 << 14),
+        },
+    ),
+    Job(
+        "huge-file",
+        workloads.HUGE_FILE,
+        TABULAR,
+        limit="page cache",
+        checked_records=102_400,
+        readers={
+            "unspool": Tuning(1024),
+            "tf.data-tensors": Tuning(1024, cap=409_600),
+            "tfx-bsl": Tuning(4096, "threads", cap=409_600),
+        },
+    ),
+    Job(
+        "by-record",
+        workloads.TABULAR,
+        TABULAR,
+        limit=None,  # It would be the cost of Python's objects.
+        shards=2,
+        by_record=True,
+        checked_shards=1,
+        readers={
+            "unspool": Tuning(1),
+            "tf.data-records": Tuning(1024),
+            "rustfrecord": Tuning(1, "none", cap=10_000),
+            "tfrecord": Tuning(1, "none", cap=5_000),
+        },
+    ),
+    Job(
+        "undeclared",
+        workloads.TABULAR,
+        TABULAR,
+        limit="page cache",
+        shards=4,
+        inferred=True,
+        checked_shards=1,
+        readers=TABULAR_CONTENDERS,
     ),
 ]
 JOBS = {job.name: job for job in _JOBS}

@@ -6,6 +6,7 @@ import argparse
 import os
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
@@ -64,7 +65,7 @@ def wds(args: argparse.Namespace) -> Figure:
     files = files_of(job, args)
     pythons = {"unspool": PYTHON, "webdataset": environments.ensure("torch", args.envs)}
     with server.serving(args.data) as nginx:
-        result = runner.compare(job, nginx.urls(files), pythons, args.runs)
+        result = runner.compare(replace(job, limit=None), nginx.urls(files), pythons, args.runs)
     if result.errors or result.ratio is None:
         raise runner.RunError("; ".join(result.errors) or "webdataset is absent")
     rates = f"{result.rate('unspool'):,.0f} and {result.rate('webdataset'):,.0f} records/s"

@@ -7,10 +7,12 @@ import platform
 import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from bench.environments import CORES
 from bench.memory import Conversion, Head, Peaks
+from bench.readers import READERS
 from bench.runner import SIZE_BAR, Comparison
 
 
@@ -47,40 +49,50 @@ def verdict(result: Comparison) -> str:
         return "FAILED"
     if result.ratio is None:
         return "no peer"
-    word = "met" if result.ratio >= result.bar and not result.oversized("unspool") else "MISSED"
+    met = result.ratio >= (result.bar or 0) and (result.share or 0) >= (result.share_bar or 0)
+    word = "MISSED" if not met or result.oversized("unspool") else "met" if result.bar else "no bar"
     return f"{word}, PEERS ABSENT" if result.absent else word
+
+
+def rate_cells(rates: list[float]) -> list[str]:
+    spread = f"{min(rates):,.0f} to {max(rates):,.0f}" if len(rates) > 1 else ""
+    return [f"{median(rates):,.0f}", spread, str(len(rates))]
 
 
 def reader_rows(result: Comparison) -> list[list[str]]:
     rows = []
     for name in filter(result.samples.__contains__, ["unspool", *result.peers]):
-        rates = [sample.rate for sample in result.samples[name]]
-        rows.append(
-            [
-                result.job,
-                name,
-                f"{result.rate(name):,.0f}",
-                f"{min(rates):,.0f} to {max(rates):,.0f}" if len(rates) > 1 else "",
-                str(len(rates)),
-                f"{result.peak_mb(name):,.0f}",
-                "" if name == "unspool" else "same" if name in result.agreed else "NOT CONFIRMED",
-            ]
-        )
+        rates = rate_cells([sample.rate for sample in result.samples[name]])
+        values = "" if name == "unspool" else "same" if name in result.agreed else "NOT CONFIRMED"
+        rows.append([result.job, name, *rates, f"{result.peak_mb(name):,.0f}", values])
+    if rates := result.limit_rates:
+        rows.append([result.job, f"({result.limit})", *rate_cells(rates), "", ""])
     return rows + [[result.job, name, "ABSENT", "", "0", "", ""] for name in result.absent]
 
 
 def summary_row(result: Comparison) -> list[str]:
+    """A row of the table in the docs."""
     ours = "unspool" in result.samples
     peer = result.fastest
     return [
-        result.job,
-        f"{result.rate('unspool'):,.0f}" if ours else "",
-        peer or "",
-        f"{result.rate(peer):,.0f}" if peer else "",
-        f"{result.ratio:.2f}x" if result.ratio else "",
-        f"{result.bar:g}x",
+        f"`{result.job}`",
+        f"{float(format(result.rate('unspool'), '.3g')):,.0f}" if ours else "",
+        READERS[peer].title or peer if peer else "",
+        f"{result.ratio:.1f}x" if result.ratio else "",
         f"{result.peak_mb('unspool'):,.0f}" if ours else "",
         f"{result.peak_mb(peer):,.0f}" if peer else "",
+        result.limit or "",
+        f"{result.share:.0%}" if result.share else "",
+    ]
+
+
+def bar_row(result: Comparison) -> list[str]:
+    return [
+        result.job,
+        f"{result.ratio:.2f}x" if result.ratio else "",
+        f"{result.bar:g}x" if result.bar else "",
+        f"{result.share:.1%}" if result.share else "",
+        f"{result.share_bar:.0%}" if result.share_bar else "",
         verdict(result),
     ]
 
@@ -99,25 +111,19 @@ def sizes(result: Comparison) -> str:
     return table(header, rows)
 
 
-def share(result: Comparison) -> str:
-    line = f"{result.job}: {result.share:.2f}x the speed of reading the file into a new array"
-    if bar := result.yardstick_bar:
-        return f"{line} (bar {bar:g}x: {'met' if (result.share or 0) >= bar else 'MISSED'})"
-    return line
-
-
 def speed(results: list[Comparison]) -> str:
     readers = {"Job": "<", "Reader": "<", "Records/s": ">", "Range": ">", "Runs": ">"}
     readers |= {"Peak MB": ">", "Values": "<"}
-    summary = {"Job": "<", "unspool/s": ">", "Fastest peer": "<", "Peer/s": ">", "Ratio": ">"}
-    summary |= {"Bar": ">", "unspool MB": ">", "Peer MB": ">", "Result": "<"}
+    bars = {"Job": "<", "Ratio": ">", "Bar": ">", "Share": ">", "Its bar": ">", "Result": "<"}
+    summary = {"Job": "<", "Records/s": ">", "Fastest peer": "<", "Ratio": ">"}
+    summary |= {"Peak MB": ">", "Peer's MB": ">", "Limit": "<", "Share of it": ">"}
     parts = [
         machine(),
         table(readers, [row for result in results for row in reader_rows(result)]),
+        table(bars, [bar_row(result) for result in results]),
         table(summary, [summary_row(result) for result in results]),
     ]
     parts += [sizes(result) for result in results if "pillow" in result.samples]
-    parts += [share(result) for result in results if result.share]
     if absent := sorted({name for result in results for name in result.absent}):
         parts.append(f"WARNING: could not install {', '.join(absent)}. Ratios may be too high.")
     parts += [f"ERROR in {result.job}: {error}" for result in results for error in result.errors]

@@ -10,6 +10,7 @@ import importlib
 import itertools
 import json
 import resource
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -22,8 +23,10 @@ from bench.jobs import JOBS, Tuning
 from bench.readers import READERS
 from bench.readers.common import Sink, Task
 
-CHECKED_SHARDS = 2
-"""Enough for a batch that spans files, and for peers to interleave."""
+PAUSE = "bench.worker waits: "
+"""Starts the line that a paced worker prints before it waits for a line of input."""
+CHECKED_TOGETHER = 1024
+"""The records that make a batch for the value check, in a job by record."""
 
 
 @dataclass(frozen=True)
@@ -67,9 +70,8 @@ def slow_sink() -> Sink:
     return lambda _: time.sleep(0.05 if next(seen) < 60 else 0)
 
 
-def measure(reader: ModuleType, task: Task, sink: Sink) -> Sample:
+def measure(reader: ModuleType, task: Task, data: object, sink: Sink) -> Sample:
     warm([file for file in task.files if "://" not in file])
-    data = reader.prepare(task) if task.job.writes else None
     start, cpu_start = time.perf_counter(), time.process_time()
     records = reader.write(task, data) if task.job.writes else reader.read(task, sink)
     seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
@@ -78,20 +80,37 @@ def measure(reader: ModuleType, task: Task, sink: Sink) -> Sample:
 
 
 def write_digest(reader: ModuleType, task: Task, path: Path) -> None:
-    if task.job.exports:
+    job = task.job
+    if job.exports:
         digest.save(path, [digest.of_pngs(task.out)])
         return
-    if task.job.writes:
+    if job.writes:
         reader = importlib.import_module("bench.readers.tf_data")
         task = replace(task, files=list(map(str, task.out.iterdir())), tuning=Tuning(1024))
     else:
-        task = replace(task, files=task.files[:CHECKED_SHARDS])
-    job, batches = task.job, []
-    reader.read(
-        replace(task, checking=True),
-        lambda batch: batches.append(digest.of_batch(job.fields, reader.columns(job, batch))),
-    )
+        tuning = replace(task.tuning, cap=job.checked_records or task.tuning.cap)
+        task = replace(task, files=task.files[: job.checked_shards], tuning=tuning)
+    batches, records = [], []
+
+    def add(batch: object) -> None:
+        batches.append(digest.of_batch(job.fields, reader.columns(job, batch)))
+
+    def add_record(record: object) -> None:
+        if len(records) == CHECKED_TOGETHER:
+            add(records)
+            records.clear()
+        records.append(record)
+
+    reader.read(replace(task, checking=True), add_record if job.by_record else add)
+    if records:
+        add(records)
     digest.save(path, batches)
+
+
+def pause(message: str = "") -> None:
+    print(f"\n{PAUSE}{message}", flush=True)
+    if not sys.stdin.readline():
+        sys.exit("the runner has gone")
 
 
 def main() -> None:
@@ -102,6 +121,7 @@ def main() -> None:
     parser.add_argument("--slow", action="store_true", help="consume the batches slowly")
     parser.add_argument("--shuffled", action="store_true", help="for unspool and tf.data")
     parser.add_argument("--digest", type=Path, help="afterwards, read again for the value check")
+    parser.add_argument("--paced", action="store_true", help="pause before and after the timing")
     args = parser.parse_args()
 
     job = JOBS[args.job]
@@ -109,10 +129,13 @@ def main() -> None:
     reader = importlib.import_module(f"bench.readers.{module}")
     with tempfile.TemporaryDirectory() as out:
         task = Task(job, job.readers[args.reader], args.files, Path(out), shuffled=args.shuffled)
-        sample = measure(reader, task, slow_sink() if args.slow else lambda _: None)
+        data = reader.prepare(task) if job.writes else None
+        if args.paced:
+            pause()
+        sample = measure(reader, task, data, slow_sink() if args.slow else lambda _: None)
+        (pause if args.paced else print)(json.dumps(asdict(sample)))
         if args.digest:
             write_digest(reader, task, args.digest)
-    print(json.dumps(asdict(sample)))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -12,6 +11,9 @@ from bench import environments
 
 DENSE = [f"I{i}" for i in range(1, 14)]
 CATEGORICAL = [f"C{i}" for i in range(1, 27)]
+WIDE_FLOATS = [f"float_{i}" for i in range(1000)]
+WIDE_INTS = [f"int_{i}" for i in range(600)]
+WIDE_BYTES = [f"bytes_{i}" for i in range(400)]
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class Workload:
     gzip: bool = False
     tar: bool = False
     cbf: bool = False
+    source: Workload | None = None
+    """The workload whose records this one holds in another arrangement."""
 
     def paths(self, data: Path) -> list[Path]:
         suffix = "tar" if self.tar else "tfrecord.gz" if self.gzip else "tfrecord"
@@ -36,10 +40,14 @@ DETECTION = Workload("detection", 16, 3_000)
 EPISODES = Workload("episodes", 16, 80, gzip=True)
 NPYTAR = Workload("npytar", 4, 6, tar=True)
 WDS = Workload("wds", 8, 768, tar=True)
-WORKLOADS = {w.name: w for w in (TABULAR, TOKENS, SEQUENCE, DETECTION, EPISODES, NPYTAR, WDS)}
 CBF_DENSE = Workload("cbf-dense", 1, 10_400, cbf=True)
 CBF_SPARSE = Workload("cbf-sparse", 1, 300_000, cbf=True)
-WORKLOADS |= {w.name: w for w in (CBF_DENSE, CBF_SPARSE)}
+REORDERED = Workload("reordered", 4, 100_000, source=TABULAR)
+WIDE = Workload("wide", 8, 2_000)
+NEGATIVE = Workload("negative", 8, 6_000)
+TINY_FILES = Workload("tiny-files", 10_000, 10, source=TABULAR)
+HUGE_FILE = Workload("huge-file", 1, 3_200_000, source=TABULAR)
+WORKLOADS = {it.name: it for it in list(globals().values()) if isinstance(it, Workload)}
 
 
 def ensure(workload: Workload, data: Path) -> list[Path]:
@@ -47,8 +55,9 @@ def ensure(workload: Workload, data: Path) -> list[Path]:
     paths = workload.paths(data)
     if all(path.exists() for path in paths):
         return paths
-    if importlib.util.find_spec("skimage") is None:
-        environments.install(Path(sys.executable), "generate")
+    if workload.source:
+        ensure(workload.source, data)
+    environments.extend("generate", "skimage")
     print(f"writing {data / workload.name}", file=sys.stderr)
     command = [sys.executable, "-m", "bench.generate", str(data), workload.name]
     subprocess.run(command, check=True, env=environments.variables())

@@ -6,6 +6,8 @@ A module has two functions:
   records. It is timed, so the module imports at its top all that this needs.
 - `columns(job, batch)` turns such a batch into what `digest.of_column` takes. It is not timed.
 
+In a job by record, `sink` gets each record, and `columns` a list of them.
+
 In a job that exports, `read` writes files into `task.out`, and those are checked instead.
 
 In a job that writes, the module is `write_` and the reader's name. Its `prepare(task)` loads the
@@ -25,29 +27,33 @@ class Reader:
     """The name of a file in `requirements/`; None for the repository's own environment."""
     library: str | None = None
     """A system library that pip cannot install. Without it the reader counts as absent."""
+    title: str | None = None
+    """What the docs call it, if not by its name."""
 
 
 READERS = {
     "unspool": Reader("unspool"),
     "tf.data": Reader("tf_data"),
-    "tf.data-tensors": Reader("tf_data_tensors"),
+    "tf.data-tensors": Reader("tf_data_tensors", title="tf.data"),
+    "tf.data-records": Reader("tf_data_records", title="tf.data, cut into dicts"),
+    "tf.data-stacked": Reader("tf_data_stacked", title="tf.data, by its bare op"),
     "tfx-bsl": Reader("tfx_bsl", "tfx"),
-    "dali": Reader("dali", "dali"),
+    "dali": Reader("dali", "dali", title="DALI"),
     "rustfrecord": Reader("rustfrecord", "rustfrecord"),
     "tfrecord": Reader("tfrecord", "torch"),
     "torchvision": Reader("torchvision", "torch"),
-    "pillow": Reader("pillow", "torch"),
-    "pillow-level1": Reader("pillow_level1", "torch"),
-    "tensorflow": Reader("tensorflow"),
+    "pillow": Reader("pillow", "torch", title="Pillow"),
+    "pillow-level1": Reader("pillow_level1", "torch", title="Pillow at level 1"),
+    "tensorflow": Reader("tensorflow", title="TensorFlow"),
     "tf-loop": Reader("tf_loop"),
     "tarfile": Reader("tarfile"),
-    "tarfile-direct": Reader("tarfile_direct"),
-    "dali-tar": Reader("dali_tar", "dali"),
+    "tarfile-direct": Reader("tarfile_direct", title="tarfile, NumPy reading in place"),
+    "dali-tar": Reader("dali_tar", "dali", title="DALI, given an index"),
     "webdataset": Reader("webdataset", "torch"),
     "datasets": Reader("datasets", "torch"),
-    "spdl": Reader("spdl", "spdl"),
-    "spdl-ffmpeg": Reader("spdl_ffmpeg", "spdl", library="avfilter"),
-    "cntk": Reader("cntk", "cntk"),
-    "whole-file": Reader("whole_file"),
+    "spdl": Reader("spdl", "spdl", title="SPDL"),
+    "spdl-ffmpeg": Reader("spdl_ffmpeg", "spdl", library="avfilter", title="SPDL"),
+    "spdl-tfrecord": Reader("spdl_tfrecord", "spdl", library="avfilter", title="SPDL"),
+    "cntk": Reader("cntk", "cntk", title="CNTK 2.7"),
 }
 PEERS = [name for name in READERS if name != "unspool"]

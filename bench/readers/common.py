@@ -90,6 +90,23 @@ def collate(rows: list[dict[str, Any]], fields: dict[str, Field]) -> dict[str, A
     return batch
 
 
+def collated(task: Task, rows: Iterable[dict[str, Any]]) -> Batches:
+    """The rows up to the cap, in batches unless the job is by record."""
+    rows = islice(rows, task.tuning.cap)
+    if task.job.by_record:
+        return ((1, row) for row in rows)
+    return ((len(it), collate(it, task.job.fields)) for it in chunks(rows, task.tuning.batch))
+
+
+def transposed(job: Job, records: list[dict[str, Any]]) -> dict[str, Any]:
+    """Records of plain values in the form that the value check takes."""
+    columns = {name: [record[name] for record in records] for name in job.fields}
+    for name, field in job.fields.items():
+        if field.scalar and field.dtype != "bytes":
+            columns[name] = np.array(columns[name], field.dtype)
+    return columns
+
+
 def uncollate(field: Field, values: Any, lengths: Any) -> Any:
     """A column of `collate` in the form that the value check takes."""
     if field.encoding and not field.steps:

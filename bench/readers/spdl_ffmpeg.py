@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from spdl import io
 from spdl.pipeline import PipelineBuilder
 
 from bench.environments import CORES
+from bench.jobs import Field
 from bench.readers import samples, spdl
 from bench.readers.common import Sink, Task, chunks, drain
 
@@ -15,23 +17,35 @@ columns = samples.columns
 _ = io.ImagePackets  # SPDL would load FFmpeg on the clock.
 
 
-def read(task: Task, sink: Sink) -> int:
-    height, width = task.job.fields["jpg"].size
+def decoder(field: Field) -> Callable[[list[bytes]], Any]:
+    if not field.size:
+        return lambda jpegs: [io.to_numpy(io.load_image(jpeg)) for jpeg in jpegs]
+    height, width = field.size
     stretch = io.get_video_filter_desc(
         scale_height=height, scale_width=width, scale_mode=None, scale_algo="bilinear"
     )
+    return lambda jpegs: io.to_numpy(
+        io.load_image_batch(jpegs, height=height, width=width, filter_desc=stretch)
+    )
 
-    def decode(chunk: list[samples.Row]) -> tuple[int, Any]:
-        jpegs, classes, documents = ([row[n] for row in chunk] for n in ("jpg", "cls", "json"))
-        pixels = io.load_image_batch(jpegs, height=height, width=width, filter_desc=stretch)
-        return len(chunk), {"jpg": io.to_numpy(pixels)} | samples.labels(classes, documents)
 
+def run(source: Iterable[Any], decode: Callable[[Any], tuple[int, Any]], sink: Sink) -> int:
     pipeline = (
         PipelineBuilder()
-        .add_source(chunks(spdl.rows(task.files), task.tuning.batch))
+        .add_source(source)
         .pipe(decode, concurrency=CORES)
         .add_sink(CORES)
         .build(num_threads=CORES + 1)  # One more for the source.
     )
     with pipeline.auto_stop():
         return drain(pipeline, sink)
+
+
+def read(task: Task, sink: Sink) -> int:
+    pixels = decoder(task.job.fields["jpg"])
+
+    def decode(chunk: list[samples.Row]) -> tuple[int, Any]:
+        jpegs, classes, documents = ([row[n] for row in chunk] for n in ("jpg", "cls", "json"))
+        return len(chunk), {"jpg": pixels(jpegs)} | samples.labels(classes, documents)
+
+    return run(chunks(spdl.rows(task.files), task.tuning.batch), decode, sink)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,8 +18,10 @@ DTYPES = {"int64": tf.int64, "float32": tf.float32, "bytes": tf.string}
 
 def records(task: Task, files: Any) -> Any:
     compression = "GZIP" if task.job.workload.gzip else ""
-    stored = tf.data.TFRecordDataset(files, compression, buffer_size=1 << 18)
-    return (stored.shuffle(SHUFFLE_BUFFER) if task.shuffled else stored).batch(task.tuning.batch)
+    stored = tf.data.TFRecordDataset(files, compression, buffer_size=task.tuning.buffer)
+    size, cap = task.tuning.batch, task.tuning.cap
+    batches = (stored.shuffle(SHUFFLE_BUFFER) if task.shuffled else stored).batch(size)
+    return batches.take(cap // size) if cap else batches
 
 
 def feature(field: Field) -> Any:
@@ -60,12 +64,24 @@ def decode(field: Field, values: Any, row: dict[str, Any], batch: int) -> Any:
     return tf.map_fn(resized, values, fn_output_signature=tf.uint8)
 
 
-def dataset(task: Task) -> Any:
+def pipeline(task: Task, parser: Callable[[Any], Any]) -> Any:
     # AutoGraph has nothing to convert here, and trying would count against tf.data.
     @tf.autograph.experimental.do_not_convert
     def source(file: Any) -> Any:
         return records(task, file)
 
+    files = tf.data.Dataset.from_tensor_slices(task.files)
+    if task.job.workload.records_per_shard < task.tuning.batch:
+        files = files.batch(math.ceil(len(task.files) / CORES))  # So that batches span files.
+    auto = task.tuning.pool == "auto"
+    return (
+        files.interleave(source, CORES, num_parallel_calls=CORES, deterministic=False)
+        .map(parser, num_parallel_calls=tf.data.AUTOTUNE if auto else CORES, deterministic=False)
+        .prefetch(tf.data.AUTOTUNE if auto else CORES)
+    )
+
+
+def dataset(task: Task) -> Any:
     @tf.autograph.experimental.do_not_convert
     def flat(serialized: Any) -> Any:
         # Plain tensors cross into Python faster than a dict of ragged ones.
@@ -79,13 +95,7 @@ def dataset(task: Task) -> Any:
         values = [row[name] for name in task.job.fields]
         return tf.size(serialized), tuple(tf.nest.flatten(values, expand_composites=True))
 
-    auto = task.tuning.pool == "auto"
-    return (
-        tf.data.Dataset.from_tensor_slices(task.files)
-        .interleave(source, CORES, num_parallel_calls=CORES, deterministic=False)
-        .map(flat, num_parallel_calls=tf.data.AUTOTUNE if auto else CORES, deterministic=False)
-        .prefetch(tf.data.AUTOTUNE if auto else CORES)
-    )
+    return pipeline(task, flat)
 
 
 def read(task: Task, sink: Sink) -> int:

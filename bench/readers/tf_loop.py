@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import islice
+
 import tensorflow as tf
 from keras.utils import array_to_img
 
@@ -11,7 +13,8 @@ from bench.readers.common import Sink, Task
 
 def read(task: Task, sink: Sink) -> int:
     count, sizes = 0, task.job.fields[PIXELS].shape
-    for record in tf.data.TFRecordDataset(task.files, "GZIP").as_numpy_iterator():
+    records = tf.data.TFRecordDataset(task.files, "GZIP").as_numpy_iterator()
+    for record in islice(records, task.tuning.cap):
         row = tf.train.Example.FromString(record).features.feature
         pixels = tf.io.decode_raw(row[PIXELS].bytes_list.value[0], tf.uint8)
         image = tf.reshape(pixels, [row[name].int64_list.value[0] for name in sizes])

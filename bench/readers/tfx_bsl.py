@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -10,8 +12,9 @@ from tensorflow_metadata.proto.v0 import schema_pb2 as pb
 from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 from tfx_bsl.coders.sequence_example_coder import SequenceExamplesToRecordBatchDecoder
 
+from bench.environments import CORES
 from bench.jobs import Field, Job
-from bench.readers.common import Batches, Sink, Task, fan_out, split
+from bench.readers.common import Batches, Sink, Task, drain, fan_out, split
 from bench.readers.tf_data import records
 
 TYPES = {"int64": pb.INT, "float32": pb.FLOAT, "bytes": pb.BYTES}
@@ -26,14 +29,18 @@ def decoder(job: Job) -> Any:
 
 
 def read(task: Task, sink: Sink) -> int:
-    def batches(files: list[str]) -> Batches:
+    def batches(source: Iterable[np.ndarray]) -> Batches:
         own = decoder(task.job)  # A decoder is not thread-safe.
-        for serialized in records(task, files).as_numpy_iterator():
+        for serialized in source:
             batch = own.DecodeBatch(serialized.tolist())
             buffers = (buffer for array in batch.columns for buffer in array.buffers())
             yield len(batch), (batch, [np.frombuffer(b, np.uint8) for b in buffers if b])
 
-    return fan_out(task, batches, sink)
+    if len(task.files) > 1:
+        return fan_out(task, lambda files: batches(records(task, files).as_numpy_iterator()), sink)
+    shared = records(task, task.files).as_numpy_iterator()  # The threads take turns at it.
+    with ThreadPoolExecutor(CORES) as pool:
+        return sum(pool.map(lambda _: drain(batches(shared), sink), range(CORES)))
 
 
 def column(field: Field, lists: Any) -> Any:

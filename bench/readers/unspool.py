@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import subprocess
 import sys
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,10 @@ import numpy as np
 import unspool
 from bench import digest
 from bench.jobs import PIXELS, Field, Job
-from bench.readers.common import Sink, Task, drain, split
+from bench.readers.common import Sink, Task, drain, split, transposed
 
 # These load on first use, and imports are off the clock.
-COLUMN_TYPES = unspool.Ragged, unspool.Sparse
+COLUMN_TYPES = unspool.Ragged, unspool.Sparse, np.ma.MaskedArray
 
 
 def declare(name: str, field: Field) -> Any:
@@ -46,9 +47,13 @@ def read(task: Task, sink: Sink) -> int:
     if task.job.exports:
         return export(task)
     fields = {name: declare(name, field) for name, field in task.job.fields.items()}
-    first = next(iter(fields))
-    dataset, size = unspool.open(task.files, fields), task.tuning.batch
+    first, size = next(iter(fields)), task.tuning.batch
+    dataset = unspool.open(task.files, None if task.job.inferred else fields)
+    if task.job.by_record:
+        return drain(((1, record) for record in dataset), sink)
     batches = unspool.Loader(dataset, size, last="keep") if task.shuffled else dataset.batches(size)
+    if task.tuning.cap:
+        batches = islice(batches, task.tuning.cap // size)
     return drain(((len(batch[first]), batch) for batch in batches), sink)
 
 
@@ -61,5 +66,16 @@ def column(field: Field, values: Any) -> Any:
     return split(products[:, None], values.offsets)
 
 
+def filled(field: Field, values: Any) -> Any:
+    """An inferred column with the default that a declaration would have given it."""
+    if field.dtype == "bytes":
+        return [value or field.default for value in values.tolist()]
+    return np.ma.filled(values, field.default) if field.scalar else values
+
+
 def columns(job: Job, batch: Any) -> dict[str, Any]:
+    if job.by_record:
+        return transposed(job, batch)
+    if job.inferred:
+        return {name: filled(field, batch[name]) for name, field in job.fields.items()}
     return {name: column(field, batch[name]) for name, field in job.fields.items()}
