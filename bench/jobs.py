@@ -398,7 +398,7 @@ _JOBS = [
         TABULAR,
         limit="page cache",
         checked_shards=1,
-        readers=TABULAR_CONTENDERS,
+        readers=TABULAR_CONTENDERS | {"tfx-bsl": Tuning(4096, "threads", cap=102_400)},
     ),
     Job(
         "wide",
@@ -408,7 +408,7 @@ _JOBS = [
         readers={
             "unspool": Tuning(256),
             "tf.data-stacked": Tuning(500),
-            "tfx-bsl": Tuning(2000, "threads", cap=2000),
+            "tfx-bsl": Tuning(500, "threads", cap=1_000),
         },
     ),
     Job(
@@ -421,7 +421,7 @@ _JOBS = [
             "tf.data": Tuning(64),
             "tfx-bsl": Tuning(64, "threads"),
             "dali": Tuning(256, "threads"),
-            "rustfrecord": Tuning(256, "none", cap=12_000),
+            "rustfrecord": Tuning(256, "none"),
         },
     ),
     Job(
@@ -445,7 +445,7 @@ _JOBS = [
         readers={
             "unspool": Tuning(1024),
             "tf.data-tensors": Tuning(1024, cap=409_600),
-            "tfx-bsl": Tuning(4096, "threads", cap=409_600),
+            "tfx-bsl": Tuning(4096, "threads", cap=204_800),
         },
     ),
     Job(
@@ -459,7 +459,7 @@ _JOBS = [
         readers={
             "unspool": Tuning(1),
             "tf.data-records": Tuning(1024),
-            "rustfrecord": Tuning(1, "none", cap=10_000),
+            "rustfrecord": Tuning(1, "none", cap=20_000),
             "tfrecord": Tuning(1, "none", cap=5_000),
         },
     ),
