@@ -15,7 +15,7 @@ use memmap2::MmapMut;
 const POOLED_FROM: usize = 64 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 const MOST_IDLE: usize = 256 << 20;
-/// Idle bytes that a miss leaves in the pool, so that a mix of sizes does not thrash.
+/// Idle bytes that a miss always leaves in the pool.
 const SPARED: usize = 8 << 20;
 
 /// Growable bytes, aligned for every dtype.
@@ -185,35 +185,58 @@ struct Pool {
     bytes: usize,
 }
 
+impl Pool {
+    /// Pages that hold `bytes`, for which `size` would be mapped.
+    fn take(&mut self, bytes: usize, size: usize) -> Option<MmapMut> {
+        // The newest is the likeliest to be in cache. Larger ones may be missed by others, so they come second.
+        let up_to = |most| self.idle.iter().rposition(|pages| (bytes..=most).contains(&pages.len()));
+        let pages = self.idle.remove(up_to(size).or_else(|| up_to(size + size / 2))?)?;
+        self.bytes -= pages.len();
+        Some(pages)
+    }
+
+    /// Gives the oldest, to be unmapped outside the lock.
+    fn shrink_to(&mut self, bytes: usize) -> Vec<MmapMut> {
+        let mut evicted = Vec::new();
+        while self.bytes > bytes
+            && let Some(pages) = self.idle.pop_front()
+        {
+            self.bytes -= pages.len();
+            evicted.push(pages);
+        }
+        evicted
+    }
+}
+
 static POOL: Mutex<Pool> = Mutex::new(Pool { idle: VecDeque::new(), bytes: 0 });
 static SCANS: AtomicUsize = AtomicUsize::new(0);
+/// Mapped bytes outside the pool, and the most of them since the pool was last emptied.
+static IN_USE: AtomicUsize = AtomicUsize::new(0);
+static MOST_IN_USE: AtomicUsize = AtomicUsize::new(0);
 
 /// Never blocks: after a `fork` the lock may belong to a thread that does not exist.
 fn pool() -> Option<MutexGuard<'static, Pool>> {
     (0..200).find_map(|_| POOL.try_lock().inspect_err(|_| std::hint::spin_loop()).ok())
 }
 
+/// Gives how far the use of memory now lies below its peak.
+fn note_use(bytes: usize) -> usize {
+    let in_use = IN_USE.fetch_add(bytes, Ordering::Relaxed) + bytes;
+    MOST_IN_USE.fetch_max(in_use, Ordering::Relaxed).saturating_sub(in_use)
+}
+
 fn take_pages(bytes: usize) -> MmapMut {
     // Four sizes to a doubling, so that like batches fit each other's buffers.
     let size = bytes.next_multiple_of(bytes.next_power_of_two() / 8);
     let size = if size > HUGE_PAGE * 3 / 4 { size.next_multiple_of(HUGE_PAGE) } else { size };
-    let mut evicted = Vec::new();
-    if let Some(mut pool) = pool() {
-        // The newest is the likeliest to be in cache.
-        let fit = pool.idle.iter().rposition(|pages| (bytes..=size + size / 2).contains(&pages.len()));
-        if let Some(pages) = fit.and_then(|at| pool.idle.remove(at)) {
-            pool.bytes -= pages.len();
-            return pages;
-        }
-        // Make room, so that the pool adds little to the peak.
-        let keep = pool.bytes.saturating_sub(size).max(SPARED);
-        while pool.bytes > keep
-            && let Some(pages) = pool.idle.pop_front()
-        {
-            pool.bytes -= pages.len();
-            evicted.push(pages);
-        }
+    let mut pool = pool();
+    if let Some(pages) = pool.as_mut().and_then(|pool| pool.take(bytes, size)) {
+        note_use(pages.len());
+        return pages;
     }
+    // Make room, so that the pool adds little to the peak. With no slack, two sizes would evict each other.
+    let room = note_use(size) + (MOST_IN_USE.load(Ordering::Relaxed) / 8).max(SPARED);
+    let evicted = pool.map(|mut pool| pool.shrink_to(room));
     drop(evicted);
     let pages = MmapMut::map_anon(size)
         .unwrap_or_else(|_| handle_alloc_error(Layout::array::<u8>(size).unwrap_or(Layout::new::<u8>())));
@@ -225,6 +248,7 @@ fn take_pages(bytes: usize) -> MmapMut {
 }
 
 fn give_back(pages: MmapMut) {
+    IN_USE.fetch_sub(pages.len(), Ordering::Relaxed);
     if let Some(mut pool) = pool()
         && SCANS.load(Ordering::Relaxed) > 0
         && pool.bytes + pages.len() <= MOST_IDLE
@@ -247,10 +271,8 @@ impl Recycling {
 impl Drop for Recycling {
     fn drop(&mut self) {
         if SCANS.fetch_sub(1, Ordering::Relaxed) == 1 {
-            let _unmapped_outside_the_lock = pool().map(|mut pool| {
-                pool.bytes = 0;
-                mem::take(&mut pool.idle)
-            });
+            MOST_IN_USE.store(0, Ordering::Relaxed);
+            let _unmapped_outside_the_lock = pool().map(|mut pool| pool.shrink_to(0));
         }
     }
 }
