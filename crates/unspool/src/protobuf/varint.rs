@@ -118,8 +118,8 @@ mod avx2 {
 
     use bytemuck::{cast, pod_read_unaligned};
 
-    /// A block of 32 bytes, and the 8 after it in which its last value may end.
-    pub const WINDOW: usize = 40;
+    /// A block of 32 bytes, and the 16 after it that are loaded with its last value.
+    pub const WINDOW: usize = 48;
 
     /// For each set of value starts among eight bytes: the four bytes from each start.
     static GATHER: [[u8; 32]; 256] = {
@@ -147,7 +147,7 @@ mod avx2 {
             let flags = |from: usize| {
                 u64::from(_mm256_movemask_epi8(pod_read_unaligned(&window[from..from + 32])) as u32)
             };
-            let continues = flags(0) | flags(8) << 8;
+            let continues = flags(0) | flags(16) << 16;
             let starts = (!continues << 1 | starts_here) as u32;
             let pairs = continues & continues >> 1;
             if (pairs & pairs >> 2) as u32 == 0 {
@@ -159,11 +159,21 @@ mod avx2 {
                 }
             } else {
                 // Some value is longer than four bytes.
-                let mut starts = starts;
-                while starts != 0 {
-                    out[written] = super::read_wide(&run[at + starts.trailing_zeros() as usize..])?.0 as i64;
-                    (starts, written) = (starts & (starts - 1), written + 1);
+                let fives = pairs & pairs >> 2 & continues >> 4;
+                if (fives & fives >> 5) as u32 != 0 {
+                    return None;
                 }
+                let (mut starts, end) = (starts, written + starts.count_ones() as usize);
+                while written < end {
+                    let values = four([(); 4].map(|()| {
+                        let start = starts.trailing_zeros() as usize;
+                        starts &= starts.wrapping_sub(1);
+                        pod_read_unaligned(&window[start..start + 16])
+                    }));
+                    out[written..written + 4].copy_from_slice(&values);
+                    written += 4;
+                }
+                written = end;
             }
             (at, starts_here) = (at + 32, !continues >> 31 & 1);
         }
@@ -171,6 +181,33 @@ mod avx2 {
             at += run[at..].iter().position(|&byte| byte < 0x80)? + 1;
         }
         Some(written + super::portable(&run[at..], &mut out[written..])?)
+    }
+
+    /// The value, of up to ten bytes, that starts each of these.
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn four([a, b, c, d]: [__m128i; 4]) -> [i64; 4] {
+        let (even, odd) = (_mm256_set_m128i(c, a), _mm256_set_m128i(d, b));
+        let (words, rest) = (_mm256_unpacklo_epi64(even, odd), _mm256_unpackhi_epi64(even, odd));
+        let ends = _mm256_andnot_si256(words, _mm256_set1_epi8(-0x80));
+        let own = _mm256_xor_si256(ends, _mm256_sub_epi64(ends, _mm256_set1_epi64x(1)));
+        let halves = joined_digits(_mm256_and_si256(words, own));
+        let low = _mm256_blend_epi32::<0xaa>(halves, _mm256_setzero_si256());
+        let values = _mm256_or_si256(low, _mm256_slli_epi64::<28>(_mm256_srli_epi64::<32>(halves)));
+        // The flag of the ninth byte lands on the top bit, where it stays if the tenth byte is odd.
+        let tenth = _mm256_or_si256(_mm256_srli_epi64::<1>(rest), _mm256_set1_epi64x(0x7f));
+        let top = _mm256_slli_epi64::<56>(_mm256_and_si256(rest, tenth));
+        let is_long = _mm256_cmpeq_epi64(ends, _mm256_setzero_si256());
+        cast(_mm256_or_si256(values, _mm256_and_si256(top, is_long)))
+    }
+
+    /// The 28 bits in each four bytes.
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn joined_digits(bytes: __m256i) -> __m256i {
+        let digits = _mm256_and_si256(bytes, _mm256_set1_epi8(0x7f));
+        let halves = _mm256_maddubs_epi16(_mm256_set1_epi16(i16::from_le_bytes([1, 128])), digits);
+        _mm256_madd_epi16(halves, _mm256_set1_epi32(1 | 1 << 30))
     }
 
     /// The values, each of at most four bytes, that start in the first half of `bytes`.
@@ -181,9 +218,7 @@ mod avx2 {
             _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(bytes), cast(GATHER[usize::from(starts)]));
         let ends = _mm256_andnot_si256(lanes, _mm256_set1_epi8(-0x80));
         let own = _mm256_xor_si256(ends, _mm256_sub_epi32(ends, _mm256_set1_epi32(1)));
-        let digits = _mm256_and_si256(_mm256_and_si256(lanes, _mm256_set1_epi8(0x7f)), own);
-        let halves = _mm256_maddubs_epi16(_mm256_set1_epi16(i16::from_le_bytes([1, 128])), digits);
-        let values = _mm256_madd_epi16(halves, _mm256_set1_epi32(1 | 1 << 30));
+        let values = joined_digits(_mm256_and_si256(lanes, own));
         let (low, high) = (_mm256_castsi256_si128(values), _mm256_extracti128_si256::<1>(values));
         cast([_mm256_cvtepu32_epi64(low), _mm256_cvtepu32_epi64(high)])
     }
