@@ -133,7 +133,7 @@ impl Dataset {
     fn groups(&self, py: Python<'_>, keys: Vec<String>) -> PyResult<Iterator> {
         let groups =
             self.0.groups(&keys.iter().map(String::as_str).collect::<Vec<_>>()).map_err(to_python)?;
-        Ok(Iterator::new(py, &self.0, groups, false))
+        Iterator::new(py, &self.0, groups, false)
     }
 
     fn format(&self) -> &str {
@@ -152,11 +152,11 @@ impl Dataset {
         self.0.schema().to_string()
     }
 
-    fn records(&self, py: Python<'_>) -> Iterator {
+    fn records(&self, py: Python<'_>) -> PyResult<Iterator> {
         Iterator::new(py, &self.0, self.0.chunks(), true)
     }
 
-    fn batches(&self, py: Python<'_>, size: NonZero<usize>, drop_last: bool) -> Iterator {
+    fn batches(&self, py: Python<'_>, size: NonZero<usize>, drop_last: bool) -> PyResult<Iterator> {
         let batches = self.0.batches(size.get());
         Iterator::new(py, &self.0, if drop_last { batches.drop_last() } else { batches }, false)
     }

@@ -40,7 +40,7 @@ impl Indexed {
         };
         let inner = py.detach(|| dataset.indexed_watching(&mut watch));
         let inner = inner.map_err(|error| interrupt.unwrap_or_else(|| to_python(error)))?;
-        Ok(Self { names: Names::new(py, inner.schema()), inner })
+        Ok(Self { names: Names::new(py, inner.schema())?, inner })
     }
 
     fn read(&self, py: Python<'_>, positions: &[u64]) -> PyResult<unspool::Batch> {
@@ -96,6 +96,6 @@ impl Indexed {
         };
         let epoch = Epoch { shuffle, seed, epoch, position, batch_size, rank, world_size, last };
         let batches = py.detach(|| epoch.batches(&self.inner)).map_err(to_python)?;
-        Ok(Iterator::new(py, self.inner.dataset(), batches, false))
+        Iterator::new(py, self.inner.dataset(), batches, false)
     }
 }

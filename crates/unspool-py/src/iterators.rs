@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
-use pyo3::types::{PyDict, PyString};
+use pyo3::types::{IntoPyDict, PyDict, PyString};
 use unspool::{Batch, Batches, Schema};
 
 use crate::errors::{to_python, warn_of};
@@ -27,15 +27,22 @@ pub fn next_batch(py: Python<'_>, batches: &mut Batches) -> PyResult<Option<Batc
     }
 }
 
-/// The keys of dicts. The last is that of a column which only some batches have.
-pub struct Names(Vec<Py<PyString>>);
+/// The keys of dicts.
+pub struct Names {
+    /// The last is that of a column which only some batches have.
+    keys: Vec<Py<PyString>>,
+    /// Has the others. A copy of it is quicker to fill than a dict that must grow.
+    blank: Py<PyDict>,
+}
 
 type Dict<'py> = PyResult<Bound<'py, PyDict>>;
 
 impl Names {
-    pub fn new(py: Python<'_>, schema: &Schema) -> Self {
+    pub fn new(py: Python<'_>, schema: &Schema) -> PyResult<Self> {
         let names = schema.fields().iter().map(|field| field.name()).chain([unspool::internal::VALID]);
-        Self(names.map(|name| PyString::new(py, name).unbind()).collect())
+        let keys: Vec<_> = names.map(|name| PyString::new(py, name).unbind()).collect();
+        let blank = keys[..keys.len() - 1].iter().map(|key| (key, ())).into_py_dict(py)?.unbind();
+        Ok(Self { keys, blank })
     }
 
     fn dict<'py>(
@@ -43,8 +50,8 @@ impl Names {
         py: Python<'py>,
         values: impl IntoIterator<Item = PyResult<Bound<'py, PyAny>>>,
     ) -> Dict<'py> {
-        let dict = PyDict::new(py);
-        self.0.iter().zip(values).try_for_each(|(name, value)| dict.set_item(name, value?))?;
+        let dict = self.blank.bind(py).copy()?;
+        self.keys.iter().zip(values).try_for_each(|(name, value)| dict.set_item(name, value?))?;
         Ok(dict)
     }
 
@@ -77,12 +84,17 @@ pub struct Iterator {
 }
 
 impl Iterator {
-    pub fn new(py: Python<'_>, dataset: &unspool::Dataset, batches: Batches, by_record: bool) -> Self {
-        Self {
-            names: Names::new(py, dataset.schema()),
+    pub fn new(
+        py: Python<'_>,
+        dataset: &unspool::Dataset,
+        batches: Batches,
+        by_record: bool,
+    ) -> PyResult<Self> {
+        Ok(Self {
+            names: Names::new(py, dataset.schema())?,
             by_record,
             cursor: Mutex::new(Cursor { batches, current: None }),
-        }
+        })
     }
 }
 
