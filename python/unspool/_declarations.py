@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 Shape = Sequence[int | str | None] | int
+# The engine's own names, for which NumPy need not be asked. It does not know the first.
+_PLAIN_DTYPES = {"bfloat16", "bytes", "str", "uint8", "int32", "int64", "float32", "float64"}
 
 
 class Declaration:
@@ -133,7 +135,7 @@ def steps(declaration: Declaration) -> Declaration:
 def _dtype(dtype: DTypeLike | None) -> dict[str, str]:
     if dtype is None:
         return {}
-    if isinstance(dtype, str) and dtype == "bfloat16":
+    if isinstance(dtype, str) and dtype in _PLAIN_DTYPES:
         return {"dtype": dtype}
     import numpy as np
 

@@ -17,7 +17,7 @@ use crate::buffer::Buffer;
 use crate::error::{Error, ErrorKind, Partial, Result};
 use crate::format::{Framed, Framer, Opened, Reader, Run};
 use crate::index::Index;
-use crate::schema::Survey;
+use crate::schema::{Fields, Survey};
 use crate::source::{Compression, Reading};
 
 /// A dataset stored in at most this many bytes is read whole,
@@ -217,12 +217,11 @@ impl Sample {
     }
 
     /// The first block alone: enough to confirm the names of fully declared fields.
-    pub fn glance(files: &Files) -> Self {
-        let block = files
-            .framer(0, Reading::Sample)
-            .ok()
-            .flatten()
-            .and_then(|mut framer| framer.next(Reader::Same).block);
+    pub fn glance(files: &Files, fields: Option<&Fields>) -> Self {
+        let block = files.framer(0, Reading::Sample).ok().flatten().and_then(|mut framer| {
+            fields.inspect(|fields| framer.glance_at(&fields.stored_names()));
+            framer.next(Reader::Same).block
+        });
         let compressions = block.iter().map(|block| block.file.compression).collect();
         let survey = |block| {
             files.format.surveyor(files.limits).survey(&Run::whole(block), &mut Buffer::default()).good

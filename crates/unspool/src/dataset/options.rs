@@ -2,8 +2,8 @@
 
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
 use super::Dataset;
 use super::files::Files;
@@ -45,6 +45,8 @@ pub struct Options {
     pub(super) split: Option<String>,
     format: Option<String>,
     pub(super) threads: Option<usize>,
+    /// The default of `threads`. Asking the system reads several files, so it is done once.
+    cores: OnceLock<usize>,
     memory: Option<usize>,
     limits: Limits,
     cache_dir: Option<PathBuf>,
@@ -165,14 +167,14 @@ impl Options {
     pub(super) fn read_schema(&self, files: Arc<Files>) -> Result<Dataset> {
         let pacing = self.pacing_for(&files)?;
         let settled = self.fields.as_ref().filter(|_| self.infer == Infer::Sample).and_then(|fields| {
-            Some(Sample::glance(&files))
+            Some(Sample::glance(&files, Some(fields)))
                 .filter(|glance| glance.survey.records > 0 && self.resolver(&files, glance).settles(fields))
         });
         let is_glance = settled.is_some();
         let mut sample = settled.map_or_else(|| self.sample(&files, pacing), Ok)?;
         if sample.survey.records == 0 && sample.fault.is_none() {
             // A footer describes a file with no records too.
-            sample.survey = Sample::glance(&files).survey;
+            sample.survey = Sample::glance(&files, None).survey;
         }
         self.dataset(files, sample, is_glance)
     }
@@ -236,9 +238,8 @@ impl Options {
     }
 
     pub(super) fn pacing(&self) -> Result<Pacing> {
-        let threads = self.threads.unwrap_or_else(|| {
-            std::thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS)
-        });
+        let cores = || std::thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS);
+        let threads = self.threads.unwrap_or_else(|| *self.cores.get_or_init(cores));
         if !(1..=MOST_THREADS).contains(&threads) {
             return Err(Error::argument(format!("threads must be from 1 to {MOST_THREADS}")));
         }

@@ -51,7 +51,8 @@ pub(crate) enum Layout {
     Plain,
     /// The number of each record's first line.
     Lines(Vec<u64>),
-    Samples(Vec<Sample>),
+    /// With the share of their bytes that will be read.
+    Samples(Vec<Sample>, f64),
     Sequences(Sequences),
     /// Copies of plain records from anywhere, each with its file, number and offset.
     Gathered(Vec<(Arc<Opened>, u64, u64)>),
@@ -104,6 +105,21 @@ impl Run {
 
     pub fn size(&self) -> usize {
         (self.block.bounds[self.rows.end] - self.block.bounds[self.rows.start]) as usize
+    }
+
+    /// The part of [`size`](Self::size) that will be read.
+    pub fn work(&self) -> usize {
+        self.work_to(self.block.bounds[self.rows.end])
+    }
+
+    /// The same up to one of its bounds.
+    pub fn work_to(&self, end: u64) -> usize {
+        let start = self.block.bounds[self.rows.start];
+        match self.block.layout {
+            // Each end is rounded, so that the parts of a run add up.
+            Layout::Samples(_, share) => (end as f64 * share) as usize - (start as f64 * share) as usize,
+            _ => (end - start) as usize,
+        }
     }
 
     /// The part of [`size`](Self::size) that takes memory now.
@@ -231,7 +247,7 @@ impl Run {
 
 impl Block {
     pub(super) fn samples(&self) -> &[Sample] {
-        if let Layout::Samples(samples) = &self.layout { samples } else { &[] }
+        if let Layout::Samples(samples, _) = &self.layout { samples } else { &[] }
     }
 
     /// The file, number and offset of a record.

@@ -131,6 +131,9 @@ pub(crate) trait Framer: Send {
     /// Before the first block: the stored fields that will be read. Otherwise all are surveyed.
     fn expect(&mut self, _fields: &Arc<HashSet<String>>) {}
 
+    /// Before the first block, if no other is wanted: it need only show these fields, and may lack some.
+    fn glance_at(&mut self, _fields: &HashSet<String>) {}
+
     /// Before the first block: passes over as many records before this one as it can.
     fn skip_to(&mut self, _record: u64) {}
 

@@ -1,5 +1,6 @@
 //! What the user says about fields.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use super::{Channels, DType, Encoding, Image, Raw, Schema};
@@ -164,6 +165,11 @@ impl Declaration {
         let dims = self.dims.iter().flatten().filter_map(Dim::source);
         dims.chain([source]).map(str::to_owned).chain(row_lengths(source, self.steps)).collect()
     }
+
+    /// With its source spelled out, for the output name `name`.
+    fn sourced(&self, name: &str) -> Self {
+        self.clone().source(self.source.as_deref().unwrap_or(name))
+    }
 }
 
 /// The stored fields that divide a flat list into nested sequences, from the outside in.
@@ -194,6 +200,11 @@ impl Fields {
         self
     }
 
+    /// The stored fields that the declarations name.
+    pub(crate) fn stored_names(&self) -> HashSet<String> {
+        self.0.iter().flat_map(|(name, it)| it.sourced(name).stored_parts()).collect()
+    }
+
     /// The declarations that take their values from `name`, or from a sparse field's part of that name.
     /// One whose source is not there takes those under its own name, as a schema's renamed field must.
     pub(crate) fn using(&self, name: &str, is_there: impl Fn(&str) -> bool) -> Vec<&Declaration> {
@@ -211,7 +222,7 @@ impl Fields {
     #[doc(hidden)]
     pub fn get(&self, name: &str) -> Option<Declaration> {
         let (_, declaration) = self.0.iter().find(|(known, _)| known == name)?;
-        Some(declaration.clone().source(declaration.source.as_deref().unwrap_or(name)))
+        Some(declaration.sourced(name))
     }
 }
 

@@ -61,7 +61,12 @@ pub(super) struct Lister<'a> {
 impl Lister<'_> {
     fn add(&mut self, pattern: &Path) -> Result<()> {
         // A name that exists is never a pattern, whatever brackets it has.
-        let Some(text) = pattern.to_str().filter(|_| !pattern.exists()) else {
+        let found = fs::metadata(pattern);
+        if found.as_ref().is_ok_and(|it| !it.is_dir()) {
+            self.listing.files.push(pattern.to_owned());
+            return Ok(());
+        }
+        let Some(text) = pattern.to_str().filter(|_| found.is_err()) else {
             return self.add_name(pattern);
         };
         if is_url(pattern) {

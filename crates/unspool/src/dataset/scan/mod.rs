@@ -22,6 +22,7 @@ use crate::format::{Framed, Framer, Reader, Run};
 
 /// How long a dropped scan waits for its threads. One may be stuck on a pipe.
 const PARTING: Duration = Duration::from_millis(200);
+const NAP: Duration = Duration::from_micros(200);
 /// Bytes that a thread sweeps before it hands in their outputs.
 const SWEEP_SIZE: usize = 8 << 20;
 
@@ -150,10 +151,11 @@ impl<W: Work> Drop for Scan<W> {
             return;
         }
         self.stop();
-        let deadline = Instant::now() + PARTING;
+        let start = Instant::now();
         for thread in self.threads.drain(..) {
-            while !thread.is_finished() && Instant::now() < deadline {
-                thread::sleep(Duration::from_micros(50));
+            while !thread.is_finished() && start.elapsed() < PARTING {
+                // An idle thread is gone sooner than the shortest sleep ends.
+                if start.elapsed() < NAP { thread::yield_now() } else { thread::sleep(NAP) }
             }
             if thread.is_finished() {
                 let _panics_were_reported = thread.join();
@@ -242,7 +244,7 @@ impl<W: Work> Shared<W> {
     /// Says whether all records were good.
     fn work_on(&self, runs: &[Run], scratch: &mut Buffer, done: &mut Done<W::Output>) -> bool {
         done.rows += runs.iter().map(Run::len).sum::<usize>();
-        done.stored += runs.iter().map(Run::size).sum::<usize>();
+        done.stored += runs.iter().map(Run::work).sum::<usize>();
         let size_of_last = |done: &Done<W::Output>| done.outputs.last().map_or(0, W::size);
         let before = size_of_last(done);
         let run = || match done.outputs.last_mut() {

@@ -16,6 +16,8 @@ use crate::format::{Framer, Run};
 
 /// Small batches share a piece, up to this many.
 const MOST_PARTS: usize = 64;
+/// Such as a chunk of CBF.
+const LARGE_BLOCK: usize = 8 << 20;
 /// Bytes of output for each stored byte below which files are swept.
 const SWEEP_BELOW: f64 = 1.0 / 16.0;
 /// A sweep takes whole blocks, in which tiny records could each bring a large default.
@@ -48,7 +50,7 @@ pub(super) enum Job {
 
 pub(super) struct Done<T> {
     pub outputs: Vec<T>,
-    /// The records worked on, and their stored bytes.
+    /// The records worked on, and the stored bytes that were read of them.
     pub rows: usize,
     pub stored: usize,
     /// Bytes of output.
@@ -80,6 +82,8 @@ impl<T> Item<T> {
 struct Lane<T> {
     framer: Option<Box<dyn Framer>>,
     busy: bool,
+    /// The memory that its last block took.
+    last_loaded: usize,
     items: VecDeque<Item<T>>,
     end: Option<Result<()>>,
 }
@@ -170,10 +174,22 @@ impl<T> Schedule<T> {
         self.pacing.threads + 2
     }
 
+    /// Whether to load the next large block while the other threads work on the last, and not after.
+    fn frames_early(&self) -> bool {
+        self.lanes.front().is_some_and(|lane| {
+            (self.pacing.threads > 1 && !lane.busy && lane.framer.is_some() && lane.items.is_empty())
+                && lane.last_loaded >= LARGE_BLOCK
+                && self.ready_size < lane.last_loaded + lane.last_loaded / 4
+                && self.held + lane.last_loaded <= self.pacing.memory
+        })
+    }
+
     fn choose(&self) -> Option<Choice> {
         let has_room = self.pieces.len() < self.most_pieces();
         if self.stopped {
             None
+        } else if self.frames_early() {
+            Some(Choice::Frame { lane: 0 })
         } else if let Some((rows, cost)) = self.next_cut() {
             let fits = has_room && self.held.saturating_add(cost) <= self.pacing.memory;
             (fits || self.pieces.is_empty()).then_some(Choice::Cut { rows })
@@ -218,9 +234,9 @@ impl<T> Schedule<T> {
         let (mut rows, mut size) = (0, 0);
         for run in &self.ready {
             let bounds = run.bounds();
-            let fit = bounds[1..].partition_point(|&end| size + (end - bounds[0]) as usize <= room);
+            let fit = bounds[1..].partition_point(|&end| size + run.work_to(end) <= room);
             let count = fit.min(most.saturating_sub(rows)).max(usize::from(rows == 0));
-            (rows, size) = (rows + count, size + (bounds[count] - bounds[0]) as usize);
+            (rows, size) = (rows + count, size + run.work_to(bounds[count]));
             if count < run.len() {
                 break;
             }
@@ -259,6 +275,7 @@ impl<T> Schedule<T> {
                     self.lanes.push_back(Lane {
                         framer: None,
                         busy: false,
+                        last_loaded: 0,
                         items: VecDeque::new(),
                         end: None,
                     });
@@ -275,7 +292,7 @@ impl<T> Schedule<T> {
                     parts.push(self.take_rows(count));
                     left -= count;
                 }
-                let stored: usize = parts.iter().flatten().map(Run::size).sum();
+                let stored: usize = parts.iter().flatten().map(Run::work).sum();
                 let (loaded, cost): (usize, _) =
                     (parts.iter().flatten().map(Run::loaded_size).sum(), self.cost(rows, stored));
                 self.ready_size -= stored;
@@ -312,6 +329,7 @@ impl<T> Schedule<T> {
         }
         let Some(lane) = self.lanes.get_mut(file - self.head) else { return };
         self.held += item.as_ref().map_or(0, Item::held);
+        lane.last_loaded = if let Some(Item::Found(run)) = &item { run.loaded_size() } else { 0 };
         lane.items.extend(item);
         (lane.framer, lane.busy, lane.end) = (framer, false, end);
         self.advance();
@@ -326,7 +344,7 @@ impl<T> Schedule<T> {
                 match item {
                     Item::Found(run) => {
                         self.ready_rows += run.len();
-                        self.ready_size += run.size();
+                        self.ready_size += run.work();
                         self.ready.push_back(run);
                     }
                     Item::Swept(done) => {

@@ -23,6 +23,10 @@ use crate::source::{Input, Seekable};
 /// A block that is left in its file keeps it open, so smaller files are loaded.
 const LEFT_FROM: u64 = 1 << 20;
 const LEFT_BLOCK_SIZE: u64 = 2 << 20;
+/// The bytes that cost as much to read as a sample costs by itself.
+const SAMPLE_WORK: u64 = 4 << 10;
+/// What a block counts as however little is read of it, so that `memory` bounds the open files too.
+const LEAST_WORK: u64 = 8 << 20;
 
 #[derive(Default)]
 pub(crate) struct Sample {
@@ -75,6 +79,8 @@ pub(super) struct Samples {
     /// Where the last good sample ends, and how the file does.
     end: Option<(u64, Result<()>)>,
     wanted: Wanted,
+    /// The fields of a glance, which ends the walk with the first block.
+    glanced: Option<HashSet<String>>,
     fetching: Option<Fetching>,
 }
 
@@ -98,6 +104,7 @@ impl Samples {
             doubtful_names: HashSet::new(),
             end: None,
             wanted: None,
+            glanced: None,
             fetching: None,
         }
     }
@@ -127,7 +134,8 @@ impl Samples {
             if number == next {
                 let most = match &mut self.fetching {
                     Some(fetching) => fetching.may_hand_on(&self.found).then_some(LEFT_BLOCK_SIZE),
-                    None => loaded.is_some().then_some(BLOCK_SIZE as u64),
+                    None if loaded.is_some() => Some(BLOCK_SIZE as u64),
+                    None => self.glanced.as_ref().map(|_| LEFT_BLOCK_SIZE),
                 };
                 if self.found.front().zip(most).is_some_and(|(first, most)| entry.start - first.start >= most)
                 {
@@ -240,13 +248,22 @@ impl Samples {
         };
     }
 
-    /// How many of the found samples make the next block, and their bytes.
-    fn block_of(&mut self, file: Seekable) -> Result<(usize, Bytes)> {
+    /// How many of the found samples make the next block, their bytes, and how many of those will be read.
+    fn block_of(&mut self, file: Seekable) -> Result<(usize, Bytes, u64)> {
         if file.size < LEFT_FROM && self.fetching.is_none() {
             let mut bytes = Buffer::default();
             file.read_at(bytes.append(file.size as usize), 0)
                 .map_err(|fault| fault.in_file(&self.file.path))?;
-            return Ok((self.found.len(), Bytes::Loaded(bytes)));
+            return Ok((self.found.len(), Bytes::Loaded(bytes), u64::MAX));
+        }
+        if let Some(wanted) = self.wanted.as_ref().filter(|_| self.fetching.is_none()) {
+            let (mut count, mut work) = (0, 0);
+            while let Some(sample) = self.found.get(count).filter(|_| work < LEFT_BLOCK_SIZE) {
+                let read = sample.members.iter().filter(|member| wanted.contains(&*member.field));
+                work += SAMPLE_WORK + read.map(|member| member.size() as u64).sum::<u64>();
+                count += 1;
+            }
+            return Ok((count, Bytes::InFile(file), work.max(LEAST_WORK)));
         }
         let first = self.found.front().map_or(0, |sample| sample.start);
         let count = self.found.partition_point(|sample| sample.start - first < LEFT_BLOCK_SIZE);
@@ -256,13 +273,13 @@ impl Samples {
             .fetching
             .as_ref()
             .map(|it| it.hand_over(self.found.range(..count), end.unwrap_or(file.size)));
-        Ok((count, Bytes::InFile(own.unwrap_or(file))))
+        Ok((count, Bytes::InFile(own.unwrap_or(file)), u64::MAX))
     }
 }
 
 impl Framer for Samples {
     fn next(&mut self, _: Reader) -> Framed {
-        let (count, bytes) = match self.walker.input.seekable().cloned() {
+        let (count, bytes, work) = match self.walker.input.seekable().cloned() {
             Some(file) => {
                 self.fetching = self.fetching.take().or_else(|| Fetching::of(&file, self.wanted.clone()));
                 if self.end.is_none() && self.found.is_empty() {
@@ -279,13 +296,16 @@ impl Framer for Samples {
             None => {
                 let mut bytes = Buffer::default();
                 self.advance(Some(&mut bytes));
-                (self.found.len(), Bytes::Loaded(bytes))
+                (self.found.len(), Bytes::Loaded(bytes), u64::MAX)
             }
         };
-        let samples: Vec<Sample> = self.found.drain(..count).collect();
+        let mut samples: Vec<Sample> = self.found.drain(..count).collect();
+        if let Some(fields) = &self.glanced {
+            samples.iter_mut().for_each(|it| it.members.retain(|member| fields.contains(&*member.field)));
+        }
         let next =
             self.found.front().map(|sample| sample.start).or(self.pending.as_ref().map(|entry| entry.start));
-        let bounds = samples
+        let bounds: Vec<u64> = samples
             .iter()
             .map(|sample| sample.start)
             .chain(next.or(self.end.as_ref().map(|end| end.0)))
@@ -295,10 +315,10 @@ impl Framer for Samples {
         let block = (count > 0).then(|| Block {
             file: self.file.clone(),
             first_record,
+            layout: Layout::Samples(samples, (work as f64 / (bounds[count] - bounds[0]) as f64).min(1.0)),
             bounds,
             bytes,
             density,
-            layout: Layout::Samples(samples),
         });
         Framed { block, end: self.end.take_if(|_| next.is_none()).map(|end| end.1) }
     }
@@ -309,6 +329,10 @@ impl Framer for Samples {
 
     fn expect(&mut self, fields: &Arc<HashSet<String>>) {
         self.wanted = Some(Arc::new(fields.iter().map(|name| name.to_lowercase()).collect()));
+    }
+
+    fn glance_at(&mut self, fields: &HashSet<String>) {
+        self.glanced = Some(fields.iter().map(|name| name.to_lowercase()).collect());
     }
 
     fn insist_on_end(&mut self) {
@@ -354,7 +378,7 @@ pub(super) fn lay_out(block: Block, limits: &Limits) -> Block {
             Sample { fault: Some(fault), ..Sample::default() }
         })
     };
-    let layout = Layout::Samples(block.bounds.windows(2).map(sample).collect());
+    let layout = Layout::Samples(block.bounds.windows(2).map(sample).collect(), 1.0);
     drop(walk);
     let bytes = match loaded {
         None => Bytes::InFile(file),
