@@ -46,8 +46,9 @@ mod buffer;
 mod limits;
 
 mod protobuf;
-mod sink;
 mod source;
+
+mod sink;
 
 mod schema;
 
@@ -57,9 +58,9 @@ mod codec;
 
 mod format;
 
-mod pack;
-
 mod index;
+
+mod pack;
 
 mod dataset;
 

@@ -3,7 +3,7 @@
 use crc_fast::{CrcAlgorithm, Digest};
 use serde_json::{Value as Json, json};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::source::{Seekable, Source};
 
 /// Bytes at each end.
@@ -43,7 +43,7 @@ impl Stamp {
 
     /// No damage, so it is never passed over.
     pub fn changed() -> Error {
-        Error::new(crate::ErrorKind::Io, "the file has changed since it was indexed")
+        Error::new(ErrorKind::Io, "the file has changed since it was indexed")
             .remedy("Open the dataset again")
     }
 

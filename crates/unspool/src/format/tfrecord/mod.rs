@@ -26,11 +26,11 @@ impl Format for TfRecord {
         head.first_chunk().is_some_and(|header| frames::payload_size(header).is_some())
     }
 
-    /// The upper half of a real length is zero.
     fn may_be_empty(&self) -> bool {
         true
     }
 
+    /// The upper half of a real length is zero.
     fn resembles(&self, head: &[u8]) -> bool {
         head.iter().skip(4).take(4).filter(|&&byte| byte != 0).count() <= 1
     }

@@ -38,6 +38,10 @@ pub(super) fn name_as_text(name: &[u8]) -> String {
     text
 }
 
+pub(super) fn field_name(extension: &[u8]) -> Arc<str> {
+    name_as_text(extension).to_lowercase().into()
+}
+
 /// For a member that is compressed by itself, its field without that ending.
 pub(super) fn packing(field: &str) -> Option<(&str, Compression)> {
     let (inner, ending) = field.rsplit_once('.')?;

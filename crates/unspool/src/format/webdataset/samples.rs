@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use self::damage::Ends;
 use super::fetching::{Fetching, Wanted};
-use super::members::{Member, name_as_text, split};
+use super::members::{Member, field_name, name_as_text, split};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 use crate::format::block::{BLOCK_SIZE, Bytes};
@@ -114,7 +114,7 @@ impl Samples {
         loop {
             let entry = self.pending.take().map_or_else(|| self.walker.next(), |entry| Ok(Some(entry)));
             if let Some(gap) = self.walker.gap.take() {
-                self.blame(gap, entry.as_ref().ok().and_then(Option::as_ref));
+                self.blame(&gap, entry.as_ref().ok().and_then(Option::as_ref));
             }
             let (entry, zeros) = (entry?, std::mem::take(&mut self.walker.zeros));
             let Some(entry) = entry else { return self.judge_end(zeros).map(|()| true) };
@@ -231,7 +231,7 @@ impl Samples {
             return Ok(field.name.clone());
         }
         self.limits.check_fields(self.fields.len() + 1)?;
-        let name: Arc<str> = name_as_text(extension).to_lowercase().into();
+        let name = field_name(extension);
         self.fields
             .insert(extension.to_vec(), Field { name: name.clone(), members: 1, since: self.joined_at });
         Ok(name)

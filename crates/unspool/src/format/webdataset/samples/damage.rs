@@ -1,18 +1,30 @@
 //! Which samples a fault of the archive may have cost members, so that none is delivered in half.
+//!
+//! A [`Gap`] is what the walk stepped over after a damaged header. Who lost a member to it:
+//!
+//! | The damaged header | Samples that get the fault |
+//! |---|---|
+//! | Tells nothing, or more than it is damaged | Those on both sides |
+//! | Only described the next member | That member's |
+//! | Is mended by a known extension | That of its key, and a neighbour that it fits too |
+//! | Fits a neighbour, by its key or by its checksum | That one, or both if it fits both |
+//! | Fits neither | That of its key, and each neighbour that never shows such a field |
 
 use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Samples;
+use super::{Sample, Samples};
 use crate::error::{Error, Result};
-use crate::format::webdataset::members::{name_as_text, split};
+use crate::format::webdataset::members::{field_name, name_as_text, split};
 use crate::source::tar::{Entry, Gap};
 
 const END_MARK: u64 = 1024;
 /// What `tar` pads with at the blocking factors in common use, and at the largest.
 const USUAL_PADDING: u64 = 64 << 10;
 const MOST_PADDING: u64 = 2 << 20;
+/// A name of this length may have been cut to fit its header.
+const FULL_NAME: usize = 99;
 
 /// The ways in which an archive may end.
 #[derive(Clone, Copy, PartialEq)]
@@ -23,6 +35,13 @@ pub(super) enum Ends {
     Proper,
 }
 
+/// A sample that has lost a field, unless a later member brings it.
+struct Suspect<'a> {
+    key: &'a [u8],
+    start: u64,
+    lost: Arc<str>,
+}
+
 pub(super) fn unreachable_link(entry: &Entry) -> Error {
     let (name, target) = (name_as_text(&entry.name), name_as_text(entry.link.as_deref().unwrap_or_default()));
     Error::format(format!("the member {name:?} is a hard link to {target:?}, whose data is out of reach"))
@@ -30,98 +49,121 @@ pub(super) fn unreachable_link(entry: &Entry) -> Error {
 }
 
 impl Samples {
-    /// Gives the fault to the sample that lost a member, or to both neighbours if that is unknown.
-    pub(super) fn blame(&mut self, gap: Gap, next: Option<&Entry>) {
-        let before = self.found.back().map(|_| self.last_key.clone());
-        let (name, after) = (gap.name(), next.and_then(|entry| split(&entry.name)));
-        let own = split(&name).map(|(key, _)| key);
-        let field = |extension: &[u8]| Arc::<str>::from(name_as_text(extension).to_lowercase());
+    /// Gives the fault to the sample that lost a member, or to all that may have. `next` follows the gap.
+    pub(super) fn blame(&mut self, gap: &Gap, next: Option<&Entry>) {
+        match next {
+            _ if !gap.is_local => self.blame_both_sides(gap),
+            Some(entry) if gap.is_extension() => match split(&entry.name) {
+                Some((key, _)) if entry.name.len() < FULL_NAME => self.accuse(key, gap),
+                _ => self.blame_both_sides(gap),
+            },
+            _ => self.blame_by_name(gap, next),
+        }
+    }
+
+    fn blame_both_sides(&mut self, gap: &Gap) {
+        self.blamed_next = Some(gap.fault.clone());
+        let before = if self.found.is_empty() { gap.name() } else { self.last_key.clone() };
+        self.accuse(&before, gap);
+    }
+
+    fn blame_by_name(&mut self, gap: &Gap, next: Option<&Entry>) {
+        let (name, last_key) = (gap.name(), self.last_key.clone());
+        let (own, after) = (split(&name), next.and_then(|entry| split(&entry.name)));
         // The field that a neighbour would have lost. A checksum is a mere sum, so a wrong key can mend it too.
         let lost_by = |key: &[u8]| {
-            let is_possible = own == Some(key) || gap.is_mended_by(&[key, &b"."[..]].concat());
-            name.get(key.len() + 1..).filter(|_| is_possible).map(field)
+            let fits = own.is_some_and(|(own, _)| own == key) || gap.is_mended_by(&[key, b"."].concat());
+            name.get(key.len() + 1..).filter(|_| fits).map(field_name)
         };
-        let owner = match next {
-            _ if !gap.is_local => None,
-            // Without its extension, a long name is cut.
-            Some(entry) if gap.is_extension() => after.map(|(key, _)| key).filter(|_| entry.name.len() < 99),
-            _ => {
-                let lacks = |lost: &Arc<str>| self.found.back().is_some_and(|it| it.member(lost).is_none());
-                let earlier = before.as_deref().filter(|key| lost_by(key).as_ref().is_some_and(lacks));
-                let later = after.and_then(|(key, extension)| {
-                    Some((key, lost_by(key).filter(|lost| *lost != field(extension))?))
-                });
-                let is_misspelt = |key: &&[u8]| {
-                    self.fields.keys().any(|known| gap.is_mended_by(&[key, &b"."[..], known, b"\0"].concat()))
-                };
-                // If a known extension mends the header, its key may well be right.
-                if let Some(key) = own.filter(is_misspelt) {
-                    if let Some(earlier) = earlier.filter(|_| after.is_none_or(|it| Some(it.0) != earlier)) {
-                        self.accuse(earlier, gap.start, gap.fault.clone(), None);
-                    }
-                    self.accuse(key, gap.start, gap.fault.clone(), None);
-                    if let Some(((later, lost), entry)) = later.filter(|it| it.0 != key).zip(next) {
-                        self.accuse(later, entry.start, gap.fault, Some(lost));
-                    }
-                    return;
+        let earlier = lost_by(&last_key).filter(|lost| self.last_lacks(lost)).map(|_| &last_key[..]);
+        let later = next.zip(after).and_then(|(entry, (key, extension))| {
+            let lost = lost_by(key).filter(|lost| *lost != field_name(extension))?;
+            Some(Suspect { key, start: entry.start, lost })
+        });
+        match (earlier, later, own) {
+            (earlier, later, Some((key, _))) if self.has_misspelt_extension(gap, key) => {
+                if let Some(earlier) = earlier.filter(|it| after.is_none_or(|(after, _)| after != *it)) {
+                    self.accuse(earlier, gap);
                 }
-                match (earlier, later, next) {
-                    (Some(earlier), Some((later, lost)), Some(entry)) if earlier != later => {
-                        self.accuse(earlier, gap.start, gap.fault.clone(), None);
-                        return self.accuse(later, entry.start, gap.fault, Some(lost));
-                    }
-                    (None, None, _) if let Some((key, extension)) = split(&name) => {
-                        return self.blame_stranger(key, field(extension), &gap, next);
-                    }
-                    (earlier, later, _) => earlier.or(later.map(|(key, _)| key)),
+                self.accuse(key, gap);
+                if let Some(later) = later.filter(|it| it.key != key) {
+                    self.suspect(later, gap);
                 }
             }
-        };
-        if owner.is_none() {
-            self.blamed_next = Some(gap.fault.clone());
+            (Some(earlier), later, _) => {
+                self.accuse(earlier, gap);
+                if let Some(later) = later.filter(|it| it.key != earlier) {
+                    self.suspect(later, gap);
+                }
+            }
+            (None, Some(later), _) => self.accuse(later.key, gap),
+            (None, None, Some((key, extension))) => {
+                self.blame_stranger(key, field_name(extension), gap, next)
+            }
+            (None, None, None) => self.blame_both_sides(gap),
         }
-        self.accuse(owner.or(before.as_deref()).unwrap_or(&name), gap.start, gap.fault, None);
+    }
+
+    /// Whether a known extension mends the header, so that its key may well be right.
+    fn has_misspelt_extension(&self, gap: &Gap, key: &[u8]) -> bool {
+        self.fields.keys().any(|known| gap.is_mended_by(&[key, b".", known, b"\0"].concat()))
+    }
+
+    fn last_lacks(&self, field: &str) -> bool {
+        self.found.back().is_some_and(|sample| sample.member(field).is_none())
     }
 
     /// For a member that no neighbour claims. Its key may be the damaged part, and so spell another sample's.
     fn blame_stranger(&mut self, key: &[u8], lost: Arc<str>, gap: &Gap, next: Option<&Entry>) {
-        if self.found.back().is_some_and(|it| it.member(&lost).is_none()) {
-            self.accuse(&self.last_key.clone(), gap.start, gap.fault.clone(), Some(lost.clone()));
+        if self.last_lacks(&lost) {
+            self.suspect(Suspect { key: &self.last_key.clone(), start: gap.start, lost: lost.clone() }, gap);
         }
         let has_it = |&number: &usize| {
             number < self.delivered || self.found[number - self.delivered].member(&lost).is_some()
         };
-        let namesake = self.numbers.get(key).copied().filter(has_it);
-        if namesake.is_some() {
-            self.numbers.remove(key);
+        if let Some(namesake) = self.numbers.get(key).copied().filter(has_it) {
+            // That sample lacks nothing, so the loss gets a record of its own, and the key goes back.
+            self.start_sample(key, gap.start);
+            self.accuse(key, gap);
+            self.numbers.insert(key.to_vec(), namesake);
+        } else {
+            self.accuse(key, gap);
+            self.doubtful_names.insert((key.to_vec(), lost.clone()));
         }
-        self.accuse(key, gap.start, gap.fault.clone(), None);
-        match namesake {
-            Some(number) => drop(self.numbers.insert(key.to_vec(), number)),
-            None => drop(self.doubtful_names.insert((key.to_vec(), lost.clone()))),
-        }
-        if let Some((entry, (later, _))) = next.and_then(|entry| Some((entry, split(&entry.name)?)))
+        if let Some(entry) = next
+            && let Some((later, _)) = split(&entry.name)
             && later != key
             && !self.numbers.contains_key(later)
         {
-            self.accuse(later, entry.start, gap.fault.clone(), Some(lost));
+            self.suspect(Suspect { key: later, start: entry.start, lost }, gap);
         }
     }
 
     /// Whether this member shows that a damaged name only seemed to have its key.
     pub(super) fn is_true_namesake(&mut self, key: &[u8], extension: &[u8], number: usize) -> bool {
         !self.doubtful_names.is_empty()
-            && self.doubtful_names.remove(&(key.to_vec(), name_as_text(extension).to_lowercase().into()))
+            && self.doubtful_names.remove(&(key.to_vec(), field_name(extension)))
             && (number < self.delivered || self.found[number - self.delivered].members.is_empty())
     }
 
-    fn accuse(&mut self, key: &[u8], start: u64, fault: Error, unless: Option<Arc<str>>) {
+    fn accuse(&mut self, key: &[u8], gap: &Gap) {
+        let sample = self.undelivered(key, gap.start);
+        sample.unless = None;
+        sample.fault.get_or_insert_with(|| gap.fault.clone());
+    }
+
+    fn suspect(&mut self, Suspect { key, start, lost }: Suspect<'_>, gap: &Gap) {
+        let sample = self.undelivered(key, start);
+        sample.unless = sample.fault.is_none().then_some(lost);
+        sample.fault.get_or_insert_with(|| gap.fault.clone());
+    }
+
+    /// The sample with this key, or else a new one at `start`.
+    fn undelivered(&mut self, key: &[u8], start: u64) -> &mut Sample {
         if self.numbers.get(key).is_none_or(|&number| number < self.delivered) {
             self.start_sample(key, start);
         }
-        let sample = &mut self.found[self.numbers[key] - self.delivered];
-        sample.unless = unless.filter(|_| sample.fault.is_none());
-        sample.fault.get_or_insert(fault);
+        &mut self.found[self.numbers[key] - self.delivered]
     }
 
     /// An archive has ended with these zeros. A cut between members leaves none, and a download that
