@@ -9,7 +9,7 @@ use unspool::internal::{WriteOptions, convert_pack, parse_size};
 use crate::failure::{Failure, Result, warn_of};
 use crate::input::Input;
 use crate::interrupt::Interrupts;
-use crate::preview::grouped;
+use crate::preview::tally;
 
 #[derive(Args)]
 pub struct Convert {
@@ -74,11 +74,11 @@ impl Convert {
         write!(
             out,
             "{} written to {}",
-            counted(written.records, "record"),
-            counted(written.files.len() as u64, "file")
+            tally(written.records, "record"),
+            tally(written.files.len() as u64, "file")
         )?;
         if skipped > 0 {
-            write!(out, ", {} skipped", counted(skipped, "damaged place"))?;
+            write!(out, ", {} skipped", tally(skipped, "damaged place"))?;
         }
         Ok(writeln!(out)?)
     }
@@ -95,10 +95,6 @@ impl Convert {
         let storage = self.input.storage()?;
         let pack =
             interrupts.defer(|| convert_pack(from, to, self.force, &storage, &|| interrupts.is_calm()))??;
-        Ok(writeln!(out, "{} written to 1 file", counted(pack.tensors.len() as u64, "tensor"))?)
+        Ok(writeln!(out, "{} written to 1 file", tally(pack.tensors.len() as u64, "tensor"))?)
     }
-}
-
-fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
 }

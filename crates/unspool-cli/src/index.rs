@@ -8,10 +8,11 @@ use unspool::Fields;
 use unspool::internal::{Saved, counted, printable};
 
 use crate::failure::{Failure, Result, warn};
-use crate::input::Input;
+use crate::input::{Input, hiding};
 use crate::progress::bytes_bar;
 
 #[derive(Args)]
+#[command(mut_args(hiding(&["where", "limit", "select", "schema"])))]
 pub struct Index {
     #[command(flatten)]
     input: Input,

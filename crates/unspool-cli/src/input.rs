@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use clap::{Args, ValueEnum};
+use clap::{Arg, Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
 use unspool::internal::{PackFormat, Storage, is_pack, parse_size, public_name};
 use unspool::{DType, Dataset, Declaration, Fields, Infer, Limits, OnError, Options, Record};
@@ -63,11 +63,16 @@ pub struct Input {
     #[arg(long, value_name = "NAME=VALUE")]
     max: Vec<String>,
     /// Where indexes are saved [default: $UNSPOOL_CACHE, or the user's cache folder]
-    #[arg(long, value_name = "FOLDER")]
+    #[arg(long, value_name = "FOLDER", value_hint = clap::ValueHint::DirPath)]
     pub cache_dir: Option<PathBuf>,
     /// How to reach URLs, as in aws_region=eu-west-1 or cache_size=50GB
     #[arg(long, value_name = "KEY=VALUE")]
     storage: Vec<String>,
+}
+
+/// Keeps shared flags that a command refuses out of its help. They still parse, so the refusal can say why.
+pub fn hiding(flags: &[&str]) -> impl Fn(Arg) -> Arg {
+    |arg| if arg.get_long().is_some_and(|long| flags.contains(&long)) { arg.hide(true) } else { arg }
 }
 
 impl Input {

@@ -1,6 +1,9 @@
 //! The `unspool` command, as a library so that the Python package can ship it too.
+//!
+//! It has no public interface.
 
 mod cat;
+mod completions;
 mod convert;
 mod extract;
 mod failure;
@@ -18,7 +21,7 @@ mod view;
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use failure::Failure;
 
@@ -48,6 +51,8 @@ enum Command {
     Index(index::Index),
     /// Look at a dataset or a pack in the browser
     View(view::View),
+    /// Print a script that completes this command in a shell
+    Completions(completions::Completions),
 }
 
 /// Runs the command whose name and arguments these are, and gives its exit status.
@@ -70,6 +75,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Index(command) => command.run(&mut out),
         Command::View(command) => command.run(&mut out),
         Command::Convert(command) => command.run(&mut out),
+        Command::Completions(command) => command.run(Arguments::command(), &mut out),
     };
     // The good records come out before the fault does.
     let flushed = out.flush().map_err(Failure::from);

@@ -3,6 +3,7 @@
 use std::io;
 
 use bytesize::ByteSize;
+use indicatif::HumanCount;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 use unspool::internal::{Number, counted, document_json, npz_arrays, printable, shape_text};
 use unspool::{Array, DType, Document, Limits, Value};
@@ -146,5 +147,10 @@ pub fn size(bytes: u64) -> String {
 
 /// With commas between thousands.
 pub fn grouped(count: u64) -> String {
-    if count < 1000 { count.to_string() } else { format!("{},{:03}", grouped(count / 1000), count % 1000) }
+    HumanCount(count).to_string()
+}
+
+/// "1 file", "2,000 files".
+pub fn tally(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
 }

@@ -10,10 +10,11 @@ use unspool::internal::{Verdict, check_pack, counted, is_pack};
 use unspool::{Error, ErrorKind};
 
 use crate::failure::{Failure, Result, warn};
-use crate::input::Input;
+use crate::input::{Input, hiding};
 use crate::progress::bytes_bar;
 
 #[derive(Args)]
+#[command(mut_args(hiding(&["where", "limit"])))]
 pub struct Verify {
     /// Also parse every record and decode every value
     #[arg(long)]

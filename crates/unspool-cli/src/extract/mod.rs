@@ -20,7 +20,7 @@ use unspool::{Dataset, ErrorKind, Record, Value};
 
 use crate::failure::{Failure, Result, warn_of};
 use crate::input::Input;
-use crate::preview::grouped;
+use crate::preview::{grouped, tally};
 use content::Form;
 use only::Only;
 use template::{INDEX, RECORD, Template, text_of};
@@ -31,7 +31,7 @@ pub struct Extract {
     #[arg(long, value_name = "NAME")]
     field: String,
     /// The name of each file, as in 'images/{id}[_{step}].png'; its extension picks the form
-    #[arg(long, value_name = "TEMPLATE")]
+    #[arg(long, value_name = "TEMPLATE", value_hint = clap::ValueHint::AnyPath)]
     to: String,
     /// Save only the files that this list names, one a line or in JSON
     #[arg(long, value_name = "LIST")]
@@ -90,8 +90,7 @@ impl Extract {
             self.input.with_dataset(false, |dataset| self.extract(dataset, &template, only.as_mut()))?;
         only.iter().for_each(Only::report);
         let Counts { written, existing, missing, damaged } = counts;
-        let written = written.into_inner();
-        write!(out, "{} file{} written", grouped(written), if written == 1 { "" } else { "s" })?;
+        write!(out, "{} written", tally(written.into_inner(), "file"))?;
         for (count, what) in
             [(existing, "already there"), (missing, "without a value"), (damaged, "skipped as damaged")]
         {
