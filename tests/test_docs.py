@@ -1,4 +1,4 @@
-"""The manual's examples run as written."""
+"""The manual's examples run as written, and its links hold."""
 
 import re
 import shlex
@@ -9,14 +9,15 @@ import pytest
 from test_cli import run
 
 ROOT = Path(__file__).parent.parent
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = {
     page.name: blocks
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for page in PAGES
     if (blocks := re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
 }
 COMMANDS = [
     found
-    for page in sorted(ROOT.glob("docs/*.md"))
+    for page in PAGES
     for found in re.findall(r"```console\n\$ unspool (.*?)\n(.*?)```", page.read_text(), re.DOTALL)
 ]
 
@@ -36,3 +37,13 @@ def test_command_prints_what_is_shown(command, printed, tmp_path, monkeypatch):
     (tmp_path / "samples").symlink_to(ROOT / "samples")
     monkeypatch.chdir(tmp_path)
     assert "".join(run(*shlex.split(command))) == printed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", it).replace(" ", "-") for it in headings]

@@ -8,6 +8,15 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use unspool::{DType, Dataset, Declaration, Dim, ErrorKind, Fields, Options, Value};
 
+/// Callers rely on these, and no signature shows them.
+const _: () = {
+    const fn moves<T: Send>() {}
+    const fn is_shared<T: Send + Sync>() {}
+    is_shared::<(Dataset, unspool::Indexed, Options, Fields, Declaration, unspool::Schema, unspool::Error)>();
+    is_shared::<(unspool::Batch, unspool::Record, unspool::Column, Value<'_>)>();
+    moves::<(unspool::Batches, unspool::Records, unspool::ArrowBatches)>();
+};
+
 fn field(number: u8, content: &[u8]) -> Vec<u8> {
     [&[number << 3 | 2], &varint(content.len() as u64)[..], content].concat()
 }
