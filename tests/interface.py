@@ -129,7 +129,7 @@ def rust():
     root = [it for _, it, _ in items((ENGINE / "lib.rs").read_text()) if it.startswith("pub ")]
     lines = [it for it in root if not it.startswith("pub use")]
     for name in sorted(names):
-        lines += declared[name] + [f"    {it}" for it in sorted(added[name])]
+        lines += declared.get(name, [name]) + [f"    {it}" for it in sorted(added[name])]
     return lines
 
 

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use unspool::{DType, Dataset, Declaration, Dim, ErrorKind, Fields, Options, Value};
+use unspool::{DType, Dataset, Declaration, Dim, Element, ErrorKind, Fields, Options, Value};
 
 /// Callers rely on these, and no signature shows them.
 const _: () = {
@@ -15,6 +15,10 @@ const _: () = {
     is_shared::<(Dataset, unspool::Indexed, Options, Fields, Declaration, unspool::Schema, unspool::Error)>();
     is_shared::<(unspool::Batch, unspool::Record, unspool::Column, Value<'_>)>();
     moves::<(unspool::Batches, unspool::Records, unspool::ArrowBatches)>();
+    const fn are_elements<A: Element, B: Element, C: Element, D: Element>() {}
+    are_elements::<i8, i16, i32, i64>();
+    are_elements::<u8, u16, u32, u64>();
+    are_elements::<half::f16, f32, f64, f64>();
 };
 
 fn field(number: u8, content: &[u8]) -> Vec<u8> {
