@@ -225,14 +225,21 @@ def test_others_wait_for_the_builder_and_do_the_rest(tmp_path, cache):
     assert waiting.communicate(timeout=TIMEOUT)[0] == b"4\n"
 
 
-def test_more_files_than_can_be_open(tmp_path):
-    shards(tmp_path, "tfrecord", [1] * 1200)
+@pytest.mark.parametrize("layout", ["tfrecord", "tar", "parquet"])
+def test_more_files_than_can_be_open(tmp_path, layout):
+    # Only large samples of a tar are left in their file.
+    (path,) = shards(tmp_path, layout, [2], size=2 << 20 if layout == "tar" else 5)
     code = """
         import resource
-        resource.setrlimit(resource.RLIMIT_NOFILE, (512, 512))
-        print(sum(batch["id"].sum() for batch in unspool.Loader(unspool.open(sys.argv[1]), 600)))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+        field = sys.argv[2]
+        dataset = unspool.open([sys.argv[1]] * 300, [field], threads=4, memory="64GB")
+        loaders = [unspool.Loader(dataset, 600, shuffle=it) for it in (False, "full", "block")]
+        for batches in dataset.batches(600), *loaders:
+            print(*(batch[field].sum() for batch in batches))
     """
-    assert run_python(code, tmp_path) == [str(sum(range(1200)))]
+    field = open_numbers(path, layout).schema["id"].source
+    assert run_python(code, path, field) == ["300"] * 4
 
 
 @pytest.mark.parametrize("shuffle", [False, "full", "block"])

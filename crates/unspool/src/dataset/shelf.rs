@@ -13,7 +13,7 @@ use crate::buffer::Buffer;
 use crate::error::{Error, Partial, Result};
 use crate::format::{BLOCK_SIZE, Block, Bytes, Framed, Framer, Layout, Opened, Reader, Run, Storage};
 use crate::index::{Budget, Index, Stamp};
-use crate::source::{Input, Reading, Seekable};
+use crate::source::{Input, Reading, Seekable, most_open_files};
 
 const CACHED_PAGES: usize = 64 << 20;
 /// In the whole process, however many datasets it has.
@@ -50,7 +50,8 @@ static KEPT_OPEN: AtomicUsize = AtomicUsize::new(0);
 
 impl KeptOpen {
     fn new(data: &Seekable) -> Option<Self> {
-        KEPT_OPEN.fetch_update(Relaxed, Relaxed, |count| (count < OPEN_FILES).then_some(count + 1)).ok()?;
+        let most = OPEN_FILES.min(most_open_files() / 2);
+        KEPT_OPEN.fetch_update(Relaxed, Relaxed, |count| (count < most).then_some(count + 1)).ok()?;
         Some(Self { data: data.clone(), modified: data.modified() })
     }
 }

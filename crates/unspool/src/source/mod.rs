@@ -5,6 +5,7 @@ mod compression;
 mod inflate;
 mod input;
 mod listing;
+mod local;
 mod pipe;
 mod remote;
 mod seekable;
@@ -19,6 +20,7 @@ pub(crate) use compression::Compression;
 pub(crate) use inflate::{Checkpoint, Trail};
 pub(crate) use input::{HEAD, Input};
 pub(crate) use listing::{Listing, list};
+pub(crate) use local::most_open_files;
 pub(crate) use pipe::Reading;
 pub use remote::Storage;
 pub(crate) use remote::{Client, Folder, Task, View, is_url, run};
@@ -101,16 +103,15 @@ impl Source {
         let Origin::File(path) = &self.origin else {
             return Err(Error::argument("a pipe cannot be read out of order").remedy("Save it as a file"));
         };
-        let file = File::open(path)?;
-        let metadata = file.metadata()?;
+        let (file, metadata) = local::open(path)?;
         let version = format!("{}.{:09}", metadata.mtime(), metadata.mtime_nsec());
-        Ok((Seekable::new(Arc::new(file), metadata.len()), version))
+        Ok((file, version))
     }
 
     /// The stored bytes, from the start.
     pub fn open(&self, reading: Reading) -> Result<Input> {
         match &self.origin {
-            Origin::File(path) => Input::of_file(Arc::new(File::open(path)?)),
+            Origin::File(path) => Ok(Input::of_seekable(local::open(path)?.0)),
             Origin::Pipe(pipe) => pipe.open(reading),
             Origin::Remote(object) => object.open(reading),
         }

@@ -25,7 +25,7 @@ const LEFT_FROM: u64 = 1 << 20;
 const LEFT_BLOCK_SIZE: u64 = 2 << 20;
 /// The bytes that cost as much to read as a sample costs by itself.
 const SAMPLE_WORK: u64 = 4 << 10;
-/// What a block counts as however little is read of it, so that `memory` bounds the open files too.
+/// What a block counts as however little is read of it, so that few files are open at a time.
 const LEAST_WORK: u64 = 8 << 20;
 
 #[derive(Default)]
