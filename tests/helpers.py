@@ -1,6 +1,8 @@
 """Build TFRecord files byte by byte, and turn what unspool reads into plain Python values."""
 
 import gzip
+import json
+import os
 import struct
 import subprocess
 import sys
@@ -10,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pytest
 
 import unspool
 
@@ -218,3 +221,29 @@ def run_python(code, *arguments, stdin=b""):
     done = subprocess.run(command, input=stdin, capture_output=True, timeout=TIMEOUT)
     assert done.returncode == 0, done.stderr.decode()
     return done.stdout.decode().split()
+
+
+CAPS = """
+import numpy, resource, warnings
+sys.path.insert(0, {tests!r})
+warnings.simplefilter("ignore")
+size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (size + {memory},) * 2)
+resource.setrlimit(resource.RLIMIT_CPU, ({seconds},) * 2)
+"""
+
+
+def run_capped(code, *arguments, memory=256 * MIB, seconds=60):
+    """The JSON that `code` prints, given `memory` bytes of address space beyond its imports.
+
+    It must leave stderr empty. The cap on CPU time, like `TIMEOUT`, only ends what runs away.
+    """
+    if sys.platform != "linux":
+        pytest.skip("only Linux enforces a cap on address space")
+    caps = CAPS.format(tests=str(ROOT / "tests"), memory=memory, seconds=seconds)
+    command = python_command(caps + textwrap.dedent(code), *arguments)
+    # glibc would reserve 64 MiB for each thread.
+    env = os.environ | {"MALLOC_ARENA_MAX": "1"}
+    done = subprocess.run(command, capture_output=True, timeout=TIMEOUT, env=env)
+    assert done.returncode == 0 and not done.stderr, (done.returncode, done.stderr.decode())
+    return json.loads(done.stdout)

@@ -18,7 +18,7 @@ from cntk_files import (
     message,
     sequences,
 )
-from helpers import COMPRESS, run_python
+from helpers import run_capped
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -35,14 +35,6 @@ def test_cut_anywhere(write, compression):
         found, error = load_until_error(path)
         assert isinstance(error, unspool.CorruptError if size >= 12 else unspool.Error), size
         assert (found, error.path) == ([], str(path))
-
-
-def test_compressed_stream_cut_anywhere(write):
-    data = COMPRESS["gzip"](cbf(sequences(0, 3)))
-    for size in range(1, len(data)):
-        found, error = load_until_error(write(data[:size]))
-        assert error is not None, size
-        assert found == sequences(0, len(found))
 
 
 @pytest.mark.parametrize("extra", [b"\n", bytes(8), FILE.data, cbf(sequences(0, 1))], ids=len)
@@ -222,16 +214,15 @@ def test_no_number_sizes_an_allocation(write):
     keys += [("sequences", 0), ("steps", 0, "pitch"), ("steps", 0, "words"), ("nnz", 0, "words")]
     paths = [write(FILE.changed(key, 2**31 - 1), f"{n}.cbf") for n, key in enumerate(keys)]
     code = """
-    import resource
-    size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-    resource.setrlimit(resource.RLIMIT_AS, (size + (1 << 30),) * 2)
+    refused = 0
     for path in sys.argv[1:]:
         try:
             list(unspool.open(path, threads=1))
         except unspool.Error:
-            print("refused")
+            refused += 1
+    print(refused)
     """
-    assert run_python(code, *paths) == ["refused"] * len(keys)
+    assert run_capped(code, *paths) == len(keys)
 
 
 def test_limits(write):

@@ -141,6 +141,7 @@ def test_number_as_text(write, extract, out):
         ("{name}[_{step}].txt", ["a_0.txt", "é b.txt"]),
         ("n[_{name}_{step:02d}][-{image/id}].txt", ["n_a_00-7.txt", "n-12345.txt"]),
         ("[{step}/]{name}.txt", ["0/a.txt", "é b.txt"]),
+        ("[2024] {name}.txt", ["[2024] a.txt", "[2024] é b.txt"]),
         ("{{{name}}}[[1]].txt", ["{a}[1].txt", "{é b}[1].txt"]),
     ],
 )
@@ -331,6 +332,13 @@ ONLY = {
         ["--only-key", "image"],
     ),
 }
+
+
+def test_only_takes_both_spellings_of_an_accent(write, extract, out):
+    listed = write("e\u0301.txt\nñ.txt".encode(), "list")
+    path = write(named("é".encode(), b"e", "n\u0303".encode()))
+    extract(path, "{name}.txt", "--only", listed)
+    assert sorted(contents(out).values()) == [b"0", b"2"]
 
 
 @pytest.mark.parametrize("form", ONLY)

@@ -350,6 +350,15 @@ def test_header_that_claims_60000_by_60000(write, format, size):
     assert "value_size" in str(error)
 
 
+@pytest.mark.parametrize(
+    ("format", "mode", "options"), [("PNG", "1", {}), ("JPEG", "L", {"progressive": True})]
+)
+def test_blank_image_is_not_too_large_for_its_bytes(write, format, mode, options):
+    data = encode(Image.new(mode, (6000, 4000)), format, optimize=True, **options)
+    (pixels,) = values(write(column(data)), image(channels=1))
+    assert pixels.shape == (4000, 6000, 1) and not pixels.any()
+
+
 def test_value_size_counts_pixels(write):
     path = write(column(png(np.zeros((100, 100, 3), "uint8"))))
     assert len(values(path, image(), limits={"value_size": 30_000})) == 1

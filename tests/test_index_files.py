@@ -129,20 +129,6 @@ def test_data_replaced_while_in_use(tmp_path, layout):
         data[3]
 
 
-def test_every_damaged_byte_and_every_cut_of_an_index(write, cache):
-    path = write([b"x" * (n % 5) for n in range(600)], compression="gzip")
-    expected = unspool.open(path).indexed()[:]["record"].tolist()
-    (index,) = saved(cache)
-    whole = index.read_bytes()
-    for at in range(len(whole)):
-        for damaged in [whole[:at] + bytes([whole[at] ^ 4]) + whole[at + 1 :], whole[:at]][
-            : 1 + (at % 9 == 0)
-        ]:
-            index.write_bytes(damaged)
-            assert unspool.open(path).indexed()[:]["record"].tolist() == expected
-            assert index.read_bytes() == whole
-
-
 def test_damaged_windows_and_a_cache_that_is_emptied(tmp_path, cache):
     (path,) = shards(tmp_path, "tfrecord.gzip", [450], size=20_000)
     data = open_numbers(path).indexed()

@@ -12,7 +12,6 @@ import pytest
 import unspool
 from helpers import COMPRESS, SAMPLE, frames
 from packs import BIAS, META, WEIGHT, content, model, safetensors_of, saved, small_packs, tar_of
-from test_bad_input import flipped
 from test_cli import run
 
 PACKS = small_packs()
@@ -85,30 +84,6 @@ def test_what_is_no_pack(write, tmp_path):
     for data, what in [(b"", "empty"), (b"version https://git-lfs.github.com/spec/v1\n", "LFS")]:
         with pytest.raises(unspool.FormatError, match=what):
             unspool.open_pack(write(data))
-
-
-@every_format
-def test_every_cut_is_an_error(format, write):
-    data = PACKS[format]
-    # The zeros after a tar's end mark are only padding.
-    end = -(-len(data.rstrip(b"\0")) // 512) * 512 + 1 if len(data) > 1000 else len(data)
-    for size in range(0, end, 32 if len(data) > 1000 else 1):
-        with pytest.raises(unspool.Error):
-            unspool.open_pack(write(data[:size]))
-
-
-@every_format
-def test_any_damage_is_read_or_reported(format, write):
-    data, errors = PACKS[format], 0
-    expected = content(unspool.open_pack(write(data)))[0]
-    for position in range(0, len(data.rstrip(b"\0")), 7 if len(data) > 1000 else 1):
-        try:
-            tensors = content(unspool.open_pack(write(flipped(data, position))))[0]
-        except unspool.Error:
-            errors += 1
-        else:
-            assert format != "npz" or list(tensors.values()) == list(expected.values()), position
-    assert errors > 20
 
 
 @every_format

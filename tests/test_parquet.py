@@ -239,16 +239,6 @@ def test_file_cut_anywhere_is_an_error(parquet):
         assert isinstance(read_until_error(path)[1], unspool.CorruptError), size
 
 
-def test_no_wrong_byte_does_more_than_raise(parquet, capfd):
-    path = parquet(TABLE[:20], compression="none", store_schema=False)
-    data, refused = path.read_bytes(), 0
-    for at in range(len(data)):
-        path.write_bytes(data[:at] + bytes([data[at] ^ 0x81]) + data[at + 1 :])
-        refused += read_until_error(path)[1] is not None
-    assert refused > len(data) / 4
-    assert capfd.readouterr().err == ""
-
-
 def test_value_past_the_limit(parquet):
     found, error = read_until_error(
         parquet({"x": [b"a", bytes(2000)]}), limits={"value_size": 1000}

@@ -176,6 +176,8 @@ BAD_VALUES = {
     "cut JSON": ("json", b"{}", b'{"a": '),
     "two JSON values": ("json", b"{}", b"{} {}"),
     "empty JSON": ("json", b"{}", b""),
+    "form feed in JSON": ("json", b"{}", b"{\f}"),
+    "NaN as a key": ("json", b"[NaN]", b"{NaN : 1}"),
     "word": ("cls", b"1", b"cat"),
     "fraction": ("cls", b"1", b"1.5"),
     "empty integer": ("cls", b"1", b""),

@@ -295,6 +295,16 @@ def test_class_names(tmp_path):
     assert unspool.open(SAMPLE).schema["rating"].class_names is None
 
 
+@pytest.mark.parametrize("end", ["\r\n", "\r", " \t\n\n"], ids=repr)
+def test_metadata_as_an_editor_saves_it(tmp_path, end):
+    spec = {"label": f.ClassLabel(names=["cat", "sea lion"])}
+    expected = tfds_oracle.write(tmp_path, spec, [{"label": 1}])
+    for path in [*tmp_path.glob("*.json"), *tmp_path.glob("*.txt")]:
+        path.write_bytes(path.read_text().replace("\n", end).encode("utf-8-sig"))
+    assert unspool.open(tmp_path).schema["label"].class_names == ["cat", "sea lion"]
+    assert read(tmp_path) == expected
+
+
 def old(kind, **content):
     return {"type": f"tensorflow_datasets.core.features.{kind}", "content": content}
 

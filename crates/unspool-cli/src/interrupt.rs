@@ -1,12 +1,14 @@
 //! Lets a write clear up before Ctrl-C or a request to terminate ends the process.
 
 use std::io;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::{flag, low_level};
+use unspool::internal::heeding;
 
 pub struct Interrupts {
     /// Whether a signal ends the process at once, as it does outside a write and the second time.
@@ -32,7 +34,8 @@ impl Interrupts {
     /// Runs `work`, which must stop when this is no longer calm.
     pub fn defer<T>(&self, work: impl FnOnce() -> T) -> io::Result<T> {
         self.is_fatal.store(false, SeqCst);
-        let outcome = work();
+        let caught = self.caught.clone();
+        let outcome = heeding(Rc::new(move || caught.load(SeqCst) == 0), work);
         self.is_fatal.store(true, SeqCst);
         if !self.is_calm() {
             low_level::emulate_default_handler(self.caught.load(SeqCst) as i32)?;

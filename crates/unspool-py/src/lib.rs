@@ -9,6 +9,7 @@ mod gather;
 mod indexed;
 mod iterators;
 mod pack;
+mod signals;
 mod values;
 mod write;
 

@@ -1,16 +1,14 @@
 //! Opening and saving packs. NumPy owns all elements; the engine only sees their bytes.
 
-use std::cell::{Cell, OnceCell};
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::time::Instant;
 
 use numpy::{PyReadonlyArray1, PyReadwriteArray1};
 use pyo3::prelude::*;
 use unspool::internal::{Pack, Tensor};
 
 use crate::errors::to_python;
-use crate::iterators::PATIENCE;
+use crate::signals::heeding_signals;
 
 /// A tensor that is still in its file.
 #[pyclass(frozen, module = "unspool._native")]
@@ -24,7 +22,7 @@ impl StoredTensor {
 
     fn read_into(&self, py: Python<'_>, mut out: PyReadwriteArray1<'_, u8>) -> PyResult<()> {
         let out = out.as_slice_mut()?;
-        heeding_signals(py, |go_on| self.0.read_into(out, go_on))
+        heeding_signals(py, |go_on| self.0.read_into(out, go_on))?.map_err(to_python)
     }
 }
 
@@ -39,7 +37,7 @@ type Opened = (
 #[pyfunction]
 pub fn open_pack(py: Python<'_>, path: PathBuf, storage: HashMap<String, String>) -> PyResult<Opened> {
     let Pack { format, tensors, documents, vocabs, others, .. } =
-        py.detach(|| Pack::open(&path, None, &storage.iter().collect())).map_err(to_python)?;
+        heeding_signals(py, |_| Pack::open(&path, None, &storage.iter().collect()))?.map_err(to_python)?;
     let tensors =
         tensors.into_iter().map(|tensor| (tensor.name().to_owned(), StoredTensor(tensor))).collect();
     Ok((
@@ -93,25 +91,6 @@ pub fn save_pack(
         ..Pack::default()
     };
     let format = parse(format)?;
-    heeding_signals(py, |go_on| pack.save(&path, format, overwrite, &storage.iter().collect(), go_on))
-}
-
-/// Runs `job` without Python's lock, and gives it a way to learn of Ctrl-C.
-fn heeding_signals(
-    py: Python<'_>,
-    job: impl FnOnce(&dyn Fn() -> bool) -> unspool::Result<()> + Send,
-) -> PyResult<()> {
-    py.detach(|| {
-        let (asked, raised) = (Cell::new(Instant::now()), OnceCell::new());
-        let outcome = job(&|| {
-            if asked.get().elapsed() >= PATIENCE {
-                asked.set(Instant::now());
-                if let Err(error) = Python::attach(|py| py.check_signals()) {
-                    raised.get_or_init(|| error);
-                }
-            }
-            raised.get().is_none()
-        });
-        raised.into_inner().map_or_else(|| outcome.map_err(to_python), Err)
-    })
+    heeding_signals(py, |go_on| pack.save(&path, format, overwrite, &storage.iter().collect(), go_on))?
+        .map_err(to_python)
 }

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
-use std::time::Instant;
 
 use arrow_array::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
 use pyo3::exceptions::{PyOverflowError, PyRuntimeError, PyTypeError, PyValueError};
@@ -17,7 +16,7 @@ use unspool::internal::{Rows, Watch, WriteOptions, Written};
 use crate::dataset::Dataset;
 use crate::errors::{to_python, warn_of};
 use crate::gather::{Fault, gather};
-use crate::iterators::PATIENCE;
+use crate::signals::heeding_signals;
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -54,16 +53,15 @@ fn watched<T: Send>(
     py: Python<'_>,
     work: impl FnOnce(Watch<'_>) -> unspool::Result<T> + Send,
 ) -> PyResult<unspool::Result<T>> {
-    let (mut raised, mut looked) = (None, Instant::now());
-    let outcome = py.detach(|| {
+    let mut raised = None;
+    let outcome = heeding_signals(py, |go_on| {
         work(&mut |_, losses| {
-            if !losses.is_empty() || looked.elapsed() >= PATIENCE {
-                looked = Instant::now();
-                raised = Python::attach(|py| py.check_signals().and_then(|()| warn_of(py, losses))).err();
+            if !losses.is_empty() {
+                raised = Python::attach(|py| warn_of(py, losses)).err();
             }
-            raised.is_none()
+            raised.is_none() && go_on()
         })
-    });
+    })?;
     raised.map_or(Ok(outcome), Err)
 }
 
@@ -175,7 +173,7 @@ impl Writer {
     #[new]
     fn new(py: Python<'_>, target: PathBuf, settings: Settings) -> PyResult<Self> {
         let options = settings.options()?;
-        let rows = py.detach(|| options.rows(&target)).map_err(to_python)?;
+        let rows = heeding_signals(py, |_| options.rows(&target))?.map_err(to_python)?;
         Ok(Self { numbers: PyDict::new(py).unbind(), rows: Mutex::new(Some(rows)) })
     }
 

@@ -38,6 +38,7 @@
 
 // Each layer uses only those above it.
 mod hash;
+mod panics;
 mod text;
 
 mod error;
@@ -91,7 +92,7 @@ pub mod internal {
     pub use crate::pack::{Pack, PackFormat, Tensor, check_pack, convert_pack, is_pack};
     pub use crate::schema::Number;
     pub use crate::sink::write_whole;
-    pub use crate::source::Storage;
+    pub use crate::source::{Storage, heeding};
     pub use crate::text::{counted, printable, public_name, shape_text, table};
     pub use crate::write::{Rows, Watch, WriteOptions, Written};
 }

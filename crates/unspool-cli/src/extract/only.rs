@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
+use icu_normalizer::ComposingNormalizerBorrowed;
 use serde_json::Value;
 
 use crate::failure::{Failure, Result, warn};
@@ -45,12 +46,12 @@ impl Only {
             _ => names.extend(text.split(['\n', '\r'])),
         }
         let base_names = names.into_iter().filter_map(|name| name.trim().rsplit(['/', '\\']).next());
-        Ok(Self(base_names.filter(|name| !name.is_empty()).map(|name| (name.to_owned(), false)).collect()))
+        Ok(Self(base_names.filter(|name| !name.is_empty()).map(|name| (composed(name), false)).collect()))
     }
 
     pub fn admits(&mut self, path: &Path) -> bool {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        self.0.get_mut(&*name).map(|met| *met = true).is_some()
+        self.0.get_mut(&composed(&name)).map(|met| *met = true).is_some()
     }
 
     pub fn report(&self) {
@@ -66,6 +67,11 @@ impl Only {
             ));
         }
     }
+}
+
+/// A list made on macOS can spell `é` as a letter and an accent.
+fn composed(name: &str) -> String {
+    ComposingNormalizerBorrowed::new_nfc().normalize(name).into_owned()
 }
 
 /// The texts under `key`, at any depth.

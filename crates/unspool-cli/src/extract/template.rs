@@ -47,6 +47,11 @@ impl Template {
                     rest = after;
                 }
                 '[' | ']' if optional == (c == ']') => {
+                    // With no value to be missing, they belong to a name such as `photos [2024]`.
+                    if optional && pieces.iter().all(|piece| matches!(piece, Piece::Text(_))) {
+                        pieces.insert(0, Piece::Text('['));
+                        pieces.push(Piece::Text(']'));
+                    }
                     done.push((std::mem::take(&mut pieces), optional));
                     optional = !optional;
                 }

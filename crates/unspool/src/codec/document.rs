@@ -10,9 +10,12 @@ use serde_json::{Value as Json, json};
 
 use super::{Context, npy};
 use crate::column::{Column, Data, Document, row_span};
-use crate::error::{Error, Partial, Result};
+use crate::error::{Error, ErrorKind, Partial, Result};
 use crate::limits::Limits;
 use crate::schema::{Encoding, Field};
+
+/// JSON's, which lacks the form feed.
+const SPACE: [char; 4] = [' ', '\t', '\n', '\r'];
 
 pub(crate) fn check(stored: Column, document: Document, limits: &Limits) -> Partial<Column> {
     let checked = stored.checked(|column, row| {
@@ -42,7 +45,8 @@ pub(crate) fn check_json(bytes: &[u8], limits: &Limits) -> Result<()> {
 
 /// Standard JSON on one line, with Python's `NaN` and `Infinity` in quotes; and how deep it nests.
 fn one_line(text: &str) -> (String, usize) {
-    let (mut out, mut rest) = (String::new(), text.trim_start_matches('\u{feff}').trim_ascii());
+    let (mut out, mut rest) =
+        (String::new(), text.strip_prefix('\u{feff}').unwrap_or(text).trim_matches(SPACE));
     let (mut depth, mut deepest) = (0usize, 0);
     while let Some(first) = rest.chars().next() {
         let mut length = first.len_utf8();
@@ -60,10 +64,13 @@ fn one_line(text: &str) -> (String, usize) {
             ']' | '}' => depth = depth.saturating_sub(1),
             _ => {}
         }
-        if let Some(word) = ["NaN", "Infinity", "-Infinity"].into_iter().find(|word| rest.starts_with(word)) {
+        let is_value = |word: &&str| {
+            rest.strip_prefix(word).is_some_and(|it| !it.trim_start_matches(SPACE).starts_with(':'))
+        };
+        if let Some(word) = ["NaN", "Infinity", "-Infinity"].into_iter().find(is_value) {
             out.extend(["\"", word, "\""]);
             length = word.len();
-        } else if first.is_ascii_whitespace() {
+        } else if SPACE.contains(&first) {
             out.extend(Some(' ').filter(|_| !out.ends_with([' ', '[', '{'])));
         } else {
             out += &rest[..length];
@@ -76,7 +83,12 @@ fn one_line(text: &str) -> (String, usize) {
 pub(super) fn message(mut bytes: &[u8]) -> Result<ValueRef<'_>> {
     // The library counts two for each level, and recurses.
     let read = rmpv::decode::read_value_ref_with_max_depth(&mut bytes, 512);
-    let value = read.map_err(|error| Error::corrupt(format!("the value is not MessagePack: {error}")))?;
+    let value = read.map_err(|error| match error {
+        rmpv::decode::Error::DepthLimitExceeded => {
+            Error::new(ErrorKind::Limit, "the MessagePack value has more than 250 levels of nesting")
+        }
+        error => Error::corrupt(format!("the value is not MessagePack: {error}")),
+    })?;
     if bytes.is_empty() {
         Ok(value)
     } else {

@@ -25,6 +25,7 @@ pub(crate) fn import(field: &Field, array: &dyn Array) -> Result<Imported> {
         convert(field, field.name(), array, None).map_err(|error| error.in_field(field.name()))?;
     imported.iter_mut().for_each(|(typed, _)| typed.is_feature_list = typed.steps > 0);
     let note = field.metadata().get(NOTE).and_then(|note| serde_json::from_str(note).ok());
+    let note = note.filter(|note: &Json| note["version"] == Typed::NOTE_VERSION);
     if let Some(noted) = note.and_then(|note| Typed::of_note(field.name(), &note)) {
         if noted.is_sparse
             && let [(_, indices), (_, values)] = &imported[..]

@@ -11,7 +11,7 @@ use super::infer::Sample;
 use crate::buffer::Buffer;
 use crate::column::Column;
 use crate::error::{Error, ErrorKind, Partial, Result};
-use crate::format::{Parser, Request, Run, Table, Want};
+use crate::format::{Parser, Request, Run, Table, Want, packing};
 use crate::limits::Limits;
 use crate::schema::{Encoding, Field, Place, Schema};
 
@@ -94,7 +94,9 @@ impl Plan {
     /// A cautious guess at the bytes of output for each stored byte.
     pub fn growth(&self) -> f64 {
         let expands = |field: &Field| matches!(field.encoding, Some(Encoding::Image(_) | Encoding::Zlib(_)));
-        if self.schema.fields.iter().any(expands) {
+        if self.schema.fields.iter().any(|field| packing(&field.source).is_some()) {
+            1024.0
+        } else if self.schema.fields.iter().any(expands) {
             64.0
         } else if self.schema.fields.iter().any(|field| field.encoding == Some(Encoding::Npy)) {
             1.0

@@ -25,6 +25,8 @@ const PLAIN: &str = "metadata";
 const DOCUMENTS: &str = "unspool.documents.";
 const VOCABS: &str = "unspool.vocabs.";
 const OTHERS: &str = "unspool.files.";
+/// The key and value that say what those three mean.
+const VERSION: (&str, &str) = ("unspool.version", "1");
 
 pub(super) fn recognise(head: &[u8]) -> bool {
     let Some((size, text)) = head.split_first_chunk() else { return false };
@@ -89,6 +91,11 @@ fn read_metadata(metadata: &Json, pack: &mut Pack<'_>) -> Result<()> {
         Json::Null => return Ok(()),
         other => other.as_object().ok_or_else(|| malformed(METADATA))?,
     };
+    if let Some(version) = entries.get(VERSION.0).filter(|&version| version != VERSION.1) {
+        let cause =
+            format!("its documents and word lists have version {version}, and only {} is known", VERSION.1);
+        return Err(Error::format(cause).remedy("Upgrade unspool"));
+    }
     // Where another tool has added keys beside a document of ours with their name, both are kept.
     let has_plain = entries.keys().any(|key| !is_ours(key));
     let mut plain = Map::new();
@@ -102,7 +109,7 @@ fn read_metadata(metadata: &Json, pack: &mut Pack<'_>) -> Result<()> {
         } else if let Some(name) = key.strip_prefix(OTHERS) {
             let bytes = BASE64_STANDARD.decode(text()?).map_err(|_| malformed(key))?;
             pack.others.push(Tensor::opaque(name, bytes.len() as u64, Place::Memory(bytes.into()))?);
-        } else {
+        } else if key != VERSION.0 {
             plain.insert(key.clone(), value.clone());
         }
     }
@@ -113,7 +120,7 @@ fn read_metadata(metadata: &Json, pack: &mut Pack<'_>) -> Result<()> {
 }
 
 fn is_ours(key: &str) -> bool {
-    [DOCUMENTS, VOCABS, OTHERS].iter().any(|prefix| key.starts_with(prefix))
+    key == VERSION.0 || [DOCUMENTS, VOCABS, OTHERS].iter().any(|prefix| key.starts_with(prefix))
 }
 
 fn metadata(pack: &Pack<'_>) -> Result<Map<String, Json>> {
@@ -134,6 +141,9 @@ fn metadata(pack: &Pack<'_>) -> Result<Map<String, Json>> {
         check_size(other.size() as u64, MOST_HEADER, "bytes in a safetensors header")
             .map_err(|error| error.in_field(other.name()))?;
         entries.insert(format!("{OTHERS}{}", other.name()), BASE64_STANDARD.encode(other.read()?).into());
+    }
+    if entries.keys().any(|key| is_ours(key)) {
+        entries.insert(VERSION.0.to_owned(), VERSION.1.into());
     }
     Ok(entries)
 }

@@ -29,6 +29,9 @@ pub(crate) struct Typed {
 }
 
 impl Typed {
+    /// Of the notes in Parquet and tar files. One of another version is passed over, as other readers do.
+    pub const NOTE_VERSION: u64 = 1;
+
     pub fn new(name: &str, dtype: DType, steps: usize, dims: &[Dim]) -> Self {
         let dims = dims.iter().map(|dim| dim.fixed().map_or(Dim::Any, Dim::Fixed)).collect();
         let (is_feature_list, is_sparse, class_names, meaning, clock, is_member, is_foreign) =

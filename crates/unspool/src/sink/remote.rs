@@ -18,7 +18,7 @@ use object_store::{ObjectStoreExt, PutPayload};
 
 use super::{Store, Target, UNFINISHED};
 use crate::error::{Error, ErrorKind, Result};
-use crate::source::{Client, Folder, Task, run};
+use crate::source::{Client, Folder, Task, run, unheeding};
 use crate::text::split_url;
 
 const EEXIST: i32 = 17;
@@ -224,7 +224,7 @@ impl Store for Remote {
         let surplus = old.iter().filter(|&&shard| shard >= count).map(|&shard| self.target.name(shard));
         let surplus: Vec<String> = surplus.collect();
         let staged = if old.is_empty() { None } else { self.stage_first()? };
-        let mut outcome = self.swap(surplus);
+        let mut outcome = if old.is_empty() { self.swap(surplus) } else { unheeding(|| self.swap(surplus)) };
         if let Some(staged) = staged {
             let folder = self.folder.clone();
             clean_up(async move { delete(&folder, vec![staged]).await });
@@ -262,7 +262,8 @@ impl Drop for Remote {
 }
 
 fn clean_up(work: impl Future<Output = Result<()>> + Send + 'static) {
-    let _the_first_failure_is_reported = run(async { Ok(tokio::time::timeout(PARTING, work).await) });
+    let _the_first_failure_is_reported =
+        unheeding(|| run(async { Ok(tokio::time::timeout(PARTING, work).await) }));
 }
 
 async fn put(folder: Folder, name: String, bytes: &'static [u8]) -> Result<()> {

@@ -24,7 +24,9 @@ impl Target {
         let Some(name) = name.filter(|_| text != "-" && !text.ends_with('/')) else {
             return refuse("this is no name for a file", "Give one such as out/train-%05d.tfrecord");
         };
-        if parse(&text[..text.rfind(name).unwrap_or(0)]).1.is_some() {
+        let is_numbered =
+            |folder: &Path| parse(&folder.file_name().unwrap_or_default().to_string_lossy()).1.is_some();
+        if path.ancestors().skip(1).any(|folder| is_numbered(folder) && !folder.is_dir()) {
             return refuse("the shards lie in one folder", "Move the %d into the file's name");
         }
         let (before, number) = parse(name);

@@ -72,14 +72,19 @@ impl Lister<'_> {
         if is_url(pattern) {
             return remote::add_to_listing(self, text);
         }
-        if text.contains("::") {
-            return text.split("::").try_for_each(|part| self.add(Path::new(part)));
-        }
         let text = match (text.strip_prefix("~/"), std::env::home_dir()) {
             (Some(rest), Some(home)) => home.join(rest).to_string_lossy().into_owned(),
             _ => text.to_owned(),
         };
-        for name in braces::expand(&text)? {
+        // Nor is a folder that exists, at the start of a pattern.
+        let ends = text.match_indices('/').map(|(at, _)| at + 1);
+        let (folder, rest) =
+            text.split_at(ends.take_while(|&end| Path::new(&text[..end]).is_dir()).last().unwrap_or(0));
+        if let Some((first, later)) = rest.split_once("::") {
+            self.add(Path::new(&format!("{folder}{first}")))?;
+            return later.split("::").try_for_each(|part| self.add(Path::new(part)));
+        }
+        for name in braces::expand(rest)?.iter().map(|name| format!("{folder}{name}")) {
             match braces::shards(&name)?.filter(|_| !Path::new(&name).exists()) {
                 Some(shards) => shards.iter().try_for_each(|shard| self.add_name(Path::new(shard)))?,
                 None => self.add_name(Path::new(&name))?,

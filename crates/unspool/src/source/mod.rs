@@ -22,8 +22,8 @@ pub(crate) use input::{HEAD, Input};
 pub(crate) use listing::{Listing, list};
 pub(crate) use local::most_open_files;
 pub(crate) use pipe::Reading;
-pub use remote::Storage;
-pub(crate) use remote::{Client, Folder, Task, View, is_url, run};
+pub(crate) use remote::{Client, Folder, Task, View, is_url, run, unheeding};
+pub use remote::{Storage, heeding};
 pub(crate) use seekable::Seekable;
 
 use crate::error::{Error, Result};

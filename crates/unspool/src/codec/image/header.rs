@@ -65,6 +65,14 @@ pub(super) struct Header {
 }
 
 impl Header {
+    /// Whether the whole `file` can have that many pixels. Only these two formats bound their compression.
+    pub fn fits(&self, file: &[u8]) -> bool {
+        // A pixel takes at least a bit, and deflate gives 1,032 bytes for one. JPEG needs a bit for 64.
+        const MOST_PIXELS_A_BYTE: usize = 8 * 1032;
+        !matches!(self.format, ImageFormat::Png | ImageFormat::Jpeg)
+            || self.size[0].saturating_mul(self.size[1]) <= file.len().saturating_mul(MOST_PIXELS_A_BYTE)
+    }
+
     pub fn new(format: ImageFormat, size: [usize; 2], layout: Layout) -> Self {
         Self { format, size, layout, stored_channels: layout.channels, has_palette: false }
     }

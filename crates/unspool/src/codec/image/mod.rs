@@ -10,8 +10,6 @@ mod png;
 mod rare;
 mod squeeze;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
 pub use header::ImageFormat;
 pub(crate) use header::LEAST_IMAGE;
 
@@ -52,7 +50,8 @@ pub(super) fn decode(
     let size = |bytes: &[u8]| {
         let header = header_of(bytes).ok()?;
         let ([height, width], layout) = (options.size.unwrap_or(header.size), decoder.layout(&header).ok()?);
-        Some(layout.size([height, width]))
+        let size = layout.size([height, width]);
+        (header.fits(bytes) && context.limits.check_value(size as u64).is_ok()).then_some(size)
     };
     let capacity = stored.each_string().filter_map(size).fold(0, usize::saturating_add).min(MOST_RESERVED);
     decode_each(stored, field, context, capacity, |bytes, arrays| decoder.push(bytes, arrays))
@@ -99,6 +98,9 @@ impl Decoder<'_> {
             .context
             .limits
             .check_value(header.layout.size(header.size).max(layout.size(header.size)) as u64)?;
+        if !header.fits(bytes) {
+            return Err(damaged(header.format, "its header claims more pixels than its bytes can hold"));
+        }
         let [height, width] = self.options.size.unwrap_or(header.size);
         let (dtype, channels) =
             if self.dtype == DType::Float32 { (self.dtype, 1) } else { (layout.dtype(), layout.channels) };
@@ -134,8 +136,8 @@ fn read_as(bytes: &[u8], header: &Header, layout: Layout, out: &mut [u8]) -> Res
     };
     // A library that panics on one image must cost only that record.
     let read = |out: &mut [u8]| {
-        catch_unwind(AssertUnwindSafe(|| decode(out)))
-            .unwrap_or_else(|_| Err(damaged(header.format, "its decoder failed")))
+        crate::panics::contained(|| decode(out))
+            .unwrap_or_else(|| Err(damaged(header.format, "its decoder failed")))
     };
     if layout == header.layout {
         return read(out);

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::io::{self, BufReader, Read};
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 
 use arrow_array::new_empty_array;
@@ -22,6 +21,8 @@ use super::MAGIC;
 use crate::column::{Column, import};
 use crate::error::{Error, Result};
 use crate::limits::Limits;
+use crate::panics::contained;
+use crate::protobuf::varint;
 use crate::schema::{DType, Typed};
 use crate::source::Seekable;
 
@@ -29,6 +30,8 @@ use crate::source::Seekable;
 const DECODED_SIZE: u64 = 1 << 20;
 const MOST_DECODED_ROWS: u64 = 4096;
 const USUAL_FOOTER: u64 = 32 << 10;
+/// Some writers leave the sizes in the footer wrong, so a page up to this size is not held to them.
+const TRUSTED_PAGE: u64 = 64 << 20;
 
 pub(super) struct Footer {
     file: Pages,
@@ -64,7 +67,8 @@ impl Footer {
                 ));
             }
         }
-        let file = Pages { file, streams: Arc::default(), fault: Arc::default() };
+        let file =
+            Pages { file, limits: *limits, largest: None, streams: Arc::default(), fault: Arc::default() };
         let metadata = file.guarded("the footer", || ArrowReaderMetadata::load(&file, Default::default()))?;
         let (schema, stored) = (metadata.parquet_schema(), metadata.metadata());
         limits.check_fields(schema.num_columns())?;
@@ -127,6 +131,7 @@ impl Footer {
             Some((start, file))
         };
         Pages {
+            largest: chunks.iter().map(|chunk| TRUSTED_PAGE.max(chunk.uncompressed_size() as u64)).max(),
             streams: chunks.iter().filter_map(stream).collect(),
             fault: Arc::default(),
             ..self.file.clone()
@@ -147,7 +152,10 @@ impl Footer {
     ) -> Result<Decoder> {
         let file = pages.unwrap_or_else(|| self.pages(group, root, 1));
         let all = self.groups()[group].num_rows() as u64;
-        let batch = DECODED_SIZE.saturating_mul(all) / decoded_size(self.chunks(group, root)).max(1);
+        let size = decoded_size(self.chunks(group, root));
+        // A few stored bytes can stand for a list of any length, which the library decodes whole.
+        file.limits.check_record(size / all.max(1))?;
+        let batch = DECODED_SIZE.saturating_mul(all) / size.max(1);
         let build = || {
             let mut builder =
                 ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), self.metadata.clone());
@@ -213,6 +221,9 @@ impl Decoder {
 #[derive(Clone)]
 pub(super) struct Pages {
     file: Seekable,
+    limits: Limits,
+    /// The most that a page can decompress to. `None` for the footer.
+    largest: Option<u64>,
     /// Of a remote file: the column chunks that are being fetched, each from its start on.
     streams: Arc<[(u64, Seekable)]>,
     fault: Arc<OnceLock<Error>>,
@@ -228,14 +239,30 @@ impl Pages {
             Some(stream) => stream.read_all_on(out, offset),
             None => self.file.read_at(out, offset),
         }
-        .map_err(|fault| io::Error::other(self.fault.get_or_init(|| fault).clone()))
+        .map_err(|fault| self.keep(fault))
+    }
+
+    fn keep(&self, fault: Error) -> io::Error {
+        io::Error::other(self.fault.get_or_init(|| fault).clone())
+    }
+
+    /// The library allocates whatever size a page's header claims. That starts with two Thrift integers: type and size.
+    fn check_page(&self, header: &[u8]) -> Result<()> {
+        let (Some(largest), [0x15, _, 0x15, rest @ ..]) = (self.largest, header) else { return Ok(()) };
+        let size = varint::read(rest).map_or(0, |(zigzag, _)| zigzag >> 1);
+        if size > largest {
+            return Err(Error::damaged(format!(
+                "a page claims {size} bytes, more than its whole column has"
+            )));
+        }
+        self.limits.check_record(size)
     }
 
     fn guarded<T, E: ToString>(&self, what: &str, read: impl FnOnce() -> Result<T, E>) -> Result<T> {
-        let cause = match catch_unwind(AssertUnwindSafe(read)) {
-            Ok(Ok(value)) => return Ok(value),
-            Ok(Err(error)) => error.to_string(),
-            Err(_) => "its decoder failed".to_owned(),
+        let cause = match contained(read) {
+            Some(Ok(value)) => return Ok(value),
+            Some(Err(error)) => error.to_string(),
+            None => "its decoder failed".to_owned(),
         };
         let cause = cause.rsplit("Parquet error: ").next().unwrap_or_default();
         Err(match self.fault.get() {
@@ -257,7 +284,7 @@ impl ChunkReader for Pages {
 
     /// For the header of a page.
     fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
-        Ok(BufReader::with_capacity(1024, Onward(self.clone(), start)))
+        Ok(BufReader::with_capacity(1024, Onward { pages: self.clone(), start, at: start }))
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
@@ -272,14 +299,22 @@ impl ChunkReader for Pages {
     }
 }
 
-pub(super) struct Onward(Pages, u64);
+pub(super) struct Onward {
+    pages: Pages,
+    start: u64,
+    at: u64,
+}
 
 impl Read for Onward {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let count =
-            self.0.stream(self.1).unwrap_or(&self.0.file).size.saturating_sub(self.1).min(out.len() as u64);
-        self.0.read_at(&mut out[..count as usize], self.1)?;
-        self.1 += count;
+        let Self { pages, start, at } = self;
+        let count = pages.stream(*at).unwrap_or(&pages.file).size.saturating_sub(*at).min(out.len() as u64);
+        let out = &mut out[..count as usize];
+        pages.read_at(out, *at)?;
+        if at == start {
+            pages.check_page(out).map_err(|fault| pages.keep(fault))?;
+        }
+        *at += count;
         Ok(count as usize)
     }
 }

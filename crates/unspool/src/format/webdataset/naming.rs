@@ -114,7 +114,8 @@ pub(super) fn note(origins: &[Origin], is_numbered: bool) -> Vec<u8> {
         note["encoding"] = encoding.filter(|_| !is_image).map(|it| it.name()).into();
         (extension.clone(), note)
     };
-    let note = json!({"numbered": is_numbered, "members": origins.iter().map(entry).collect::<Json>()});
+    let members: Json = origins.iter().map(entry).collect();
+    let note = json!({"version": Typed::NOTE_VERSION, "numbered": is_numbered, "members": members});
     let mut out = Vec::new();
     super::writer::push_pax(&mut out, b'g', "comment", format!("{COMMENT}{note}").as_bytes());
     out
@@ -135,6 +136,9 @@ impl Origins {
         let records = String::from_utf8(tar::global_header(input)?).ok()?;
         let note: Json =
             serde_json::from_str(records.split_once(" comment=")?.1.strip_prefix(COMMENT)?).ok()?;
+        if note["version"] != Typed::NOTE_VERSION {
+            return None;
+        }
         let origin = |(extension, note): (&String, &Json)| {
             let encoding = Encoding::ALL.into_iter().find(|it| note["encoding"] == it.name());
             let field = Typed::of_note(note["name"].as_str()?, note)?;

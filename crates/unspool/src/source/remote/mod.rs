@@ -29,7 +29,8 @@ use futures_util::StreamExt;
 pub(crate) use folder::Folder;
 pub(super) use listing::add_to_listing;
 pub(crate) use object::Object;
-pub(crate) use process::{Task, run};
+pub use process::heeding;
+pub(crate) use process::{Task, run, unheeding};
 pub use settings::Storage;
 pub(crate) use view::View;
 

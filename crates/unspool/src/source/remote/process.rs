@@ -1,13 +1,40 @@
 //! The runtime, and other things that do not survive a `fork`.
 
+use std::cell::RefCell;
 use std::panic::AssertUnwindSafe;
+use std::rc::Rc;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::AbortHandle;
 
 use crate::error::{Error, ErrorKind, Result};
+
+/// How long a wait goes on before its caller is asked again.
+const PATIENCE: Duration = Duration::from_millis(20);
+
+type GoOn = Rc<dyn Fn() -> bool>;
+
+thread_local!(static GO_ON: RefCell<Option<GoOn>> = const { RefCell::new(None) });
+
+/// Runs `work`, whose waits for a server fail once `go_on` is false. Retries can take minutes.
+pub fn heeding<T>(go_on: GoOn, work: impl FnOnce() -> T) -> T {
+    let before = GO_ON.replace(Some(go_on));
+    let outcome = work();
+    GO_ON.set(before);
+    outcome
+}
+
+/// Runs `work` that must not be left half done.
+pub(crate) fn unheeding<T>(work: impl FnOnce() -> T) -> T {
+    heeding(Rc::new(|| true), work)
+}
+
+fn interrupted() -> Error {
+    Error::new(ErrorKind::Io, "interrupted")
+}
 
 /// A value for each process. A child neither uses nor drops its parent's, whose locks may be held for ever.
 pub(super) struct PerProcess<T>(OnceLock<Box<(u32, T, Self)>>);
@@ -70,8 +97,18 @@ fn bug() -> Error {
 /// Waits for `work`.
 pub(crate) fn run<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
     let (sender, receiver) = mpsc::channel();
-    spawn(work, move |outcome| drop(sender.send(outcome)))?;
-    receiver.recv().map_err(|_| bug())?
+    let task = spawn(work, move |outcome| drop(sender.send(outcome)))?;
+    let Some(go_on) = GO_ON.with_borrow(Clone::clone) else { return receiver.recv().map_err(|_| bug())? };
+    loop {
+        match receiver.recv_timeout(PATIENCE) {
+            Err(mpsc::RecvTimeoutError::Timeout) if go_on() => {}
+            Err(mpsc::RecvTimeoutError::Timeout) => {
+                task.abort();
+                return Err(interrupted());
+            }
+            outcome => return outcome.map_err(|_| bug())?,
+        }
+    }
 }
 
 /// Work under way, which ends when it is dropped.
@@ -84,8 +121,11 @@ pub(crate) struct Task<T> {
 impl<T: Send + Sync + 'static> Task<T> {
     pub fn start(work: impl Future<Output = Result<T>> + Send + 'static) -> Self {
         let outcome = Arc::new(OnceLock::new());
-        let slot = outcome.clone();
-        let handle = spawn(work, move |result| drop(slot.set(result)));
+        let (slot, starter) = (outcome.clone(), std::thread::current());
+        let handle = spawn(work, move |result| {
+            drop(slot.set(result));
+            starter.unpark();
+        });
         let handle = handle.map_err(|error| outcome.set(Err(error))).ok();
         Self { outcome, handle, process: std::process::id() }
     }
@@ -95,6 +135,14 @@ impl<T: Send + Sync + 'static> Task<T> {
             return Err(
                 Error::argument("this was started before a fork").remedy("Start it anew in this process")
             );
+        }
+        while self.outcome.get().is_none()
+            && let Some(go_on) = GO_ON.with_borrow(Clone::clone)
+        {
+            if !go_on() {
+                return Err(interrupted());
+            }
+            std::thread::park_timeout(PATIENCE);
         }
         self.outcome.wait().as_ref().map_err(Error::clone)
     }

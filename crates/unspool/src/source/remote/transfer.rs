@@ -21,6 +21,7 @@ use super::object::Facts;
 use super::web::Request;
 use super::{Client, bucket, hub};
 use crate::error::{Error, ErrorKind, Result};
+use crate::text::public_name;
 
 /// A response whose body is yet to come.
 pub(super) struct Reply {
@@ -60,13 +61,24 @@ impl Client {
 
     pub(super) fn explain(&self, location: &Location, fault: Fault) -> Error {
         let settings = &self.0.settings;
-        fault.explained(|| match location {
+        let error = fault.explained(|| match location {
             Location::Bucket(place, _) => place.cloud.access(settings),
             Location::Web(url) if !hub::serves(settings, url) => {
                 "A signed link may have expired. A token goes in storage={\"http_token\": ...} (--storage http_token=...)".to_owned()
             }
             _ => "Check the repository's name. If it is private or gated, set HF_TOKEN to a token with access to it".to_owned(),
-        })
+        });
+        // A URL does not show the server that the settings chose.
+        let at = |endpoints: Vec<String>| -> String {
+            endpoints.iter().map(|it| format!(" at {}", public_name(it.as_ref()).display())).collect()
+        };
+        match (location, settings.get("hf_endpoint")) {
+            (Location::Bucket(place, _), _) => {
+                error.within(format!("bucket {:?}{}", place.name, at(place.cloud.endpoints(settings))))
+            }
+            (Location::Hub(..), Some(hub)) => error.within(format!("the hub{}", at(vec![hub.to_owned()]))),
+            _ => error,
+        }
     }
 
     /// The outer error is in the settings. `link` is tried in place of the file's own URL.

@@ -82,7 +82,11 @@ impl Walk<'_> {
         let text =
             read_text(&self.folder.join(names.join("-").replace('/', ".") + ".labels.txt"), self.client)?;
         Ok(text.map(|text| {
-            text.lines().map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect()
+            text.split(['\n', '\r'])
+                .map(str::trim)
+                .filter(|name| !name.is_empty())
+                .map(str::to_owned)
+                .collect()
         }))
     }
 }

@@ -1,0 +1,109 @@
+"""What the files in `fixtures` hold. `python tests/stored.py FOLDER` writes them with this release.
+
+Those of a release are never written again: they show that later ones still read its files. Add a
+folder when a stored format gets a new version.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import unspool
+from cntk_files import STREAMS, sequences
+from helpers import COMMAND, plain
+
+# Git keeps no times, and an index is tied to that of its file.
+MODIFIED = 1_700_000_000
+# More than one page of an index, and with the padding more than one checkpoint.
+COUNT = 600
+INDEXED = {"plain.tfrecord": 0, "packed.tfrecord.gz": 8000}
+STATES = {"full": "plain.tfrecord", "block": "packed.tfrecord.gz"}
+
+RECORDS = [
+    {
+        "Label": n,
+        "pose/joints": np.float32([[n, 0.5], [1, 2]]),
+        "tokens": [[n, 1], [2]],
+        "depth": np.full((1, 2), n, "uint16"),
+    }
+    for n in range(3)
+]
+FIELDS = {
+    "Label": unspool.tensor(dtype="int64", shape=()),
+    "pose/joints": unspool.tensor(dtype="float32", shape=(2, 2)),
+    "tokens": unspool.steps(unspool.tensor(dtype="int64", shape=(None,))),
+    "depth": unspool.raw(dtype="uint16", shape=(1, 2)),
+}
+SEQUENCES = sequences(0, 3)
+
+WEIGHT = np.float32([[1, 2, 3], [4, 5, 6]])
+META = {"id": "tiny", "protocol": 1}
+MODEL = {"head": {"weight": {"shape": [2, 3], "dtype": "float32", "array": 0}}}
+TAGGER = {"head.weight": WEIGHT}, {"meta": META, "model": MODEL}, {"tag": ["O", "PER"]}
+VECTORS = {
+    "counts": np.uint32([7, 2]),
+    "indexes": np.uint8([[0, 1], [1, 1]]),
+    "codes": np.float32([[[1], [2]], [[3], [4]]]),
+}
+PACKS = {
+    "pack.safetensors": TAGGER,
+    "slovnet.tar": TAGGER,
+    "navec.tar": (VECTORS, {"meta": META}, {"word": ["кот", "dog"]}),
+    "pack.npz": (VECTORS, {}, {}),
+    "pack.npy": ({"array": WEIGHT}, {}, {}),
+}
+
+
+def padding(number, size):
+    return b"x" * (size + number % 3)
+
+
+def loader(path, **options):
+    return unspool.Loader(unspool.open(path, ["id"]), 8, **options)
+
+
+def as_sparse(steps):
+    values, indices = ([x for step in steps for x in step[key]] for key in ("values", "indices"))
+    bounds = np.cumsum([0, *(len(step["values"]) for step in steps)])
+    return unspool.Sparse(
+        np.float32(values), np.int32(indices), bounds, (len(steps), STREAMS[1].dim)
+    )
+
+
+def write(folder):
+    for name, size in INDEXED.items():
+        unspool.write(folder / name, ({"id": n, "pad": padding(n, size)} for n in range(COUNT)))
+        os.utime(folder / name, (MODIFIED, MODIFIED))
+        subprocess.run([COMMAND, "index", folder / name], check=True)
+    for mode, name in STATES.items():
+        source = loader(folder / name, shuffle=mode, seed=7, lanes=2)
+        source.set_epoch(3)
+        batches = iter(source)
+        for _ in range(60):
+            next(batches)
+        state = source.state_dict()
+        rest = [number for batch in batches for number in batch["id"].tolist()]
+        saved = {"state": state, "rest": rest, "next": plain(next(iter(source))["id"])}
+        (folder / f"{mode}.json").write_text(json.dumps(saved) + "\n")
+    for ending in ("tfrecord", "tar", "parquet"):
+        unspool.write(folder / f"records.{ending}", RECORDS, FIELDS)
+    with (folder / "schema.json").open("w") as file:
+        subprocess.run(
+            [COMMAND, "inspect", "--json", "records.parquet"], cwd=folder, stdout=file, check=True
+        )
+    records = [
+        {"pitch": np.float32(item["pitch"]), "words": as_sparse(item["words"])}
+        for item in SEQUENCES
+    ]
+    for ending in ("cbf", "ctf", "parquet"):
+        unspool.write(folder / f"sequences.{ending}", records)
+    for name, content in PACKS.items():
+        unspool.Pack(*content).save(folder / name)
+
+
+if __name__ == "__main__":
+    write(Path(sys.argv[1]))
