@@ -123,6 +123,14 @@ def cbf_bomb():
     return swollen(file.data[: file.header]) + GZIP(end)
 
 
+def greedy_xz():
+    """Its block asks for a dictionary of 3 GiB."""
+    data = bytearray(tars.PACK["xz"](frames(column(1))))
+    data[16] = 39
+    data[20:24] = struct.pack("<I", zlib.crc32(data[12:20]))
+    return bytes(data)
+
+
 def png_with(kind, body):
     data = png(draw())
     return data[:33] + chunk(kind, body) + data[33:]
@@ -221,6 +229,17 @@ CASES = {
         "CorruptError: .*impossible size",
     ),
     "zstd window": (lambda: b"\x28\xb5\x2f\xfd\0\xb0" + bytes(99), READ, "Error: .*memory"),
+    "xz memory": (greedy_xz, READ, "Error: .*memory limit"),
+    "written fields": (
+        bytes,
+        "unspool.write(path + '.tfrecord', [dict.fromkeys(map(str, range(100_001)), 1)])",
+        "LimitError: .* fields are past the limit of 100000",
+    ),
+    "batch size": (
+        bytes,
+        "unspool.Loader(unspool.open(path), 2**31 + 1)",
+        "ValueError: .*2147483648",
+    ),
     "names": (bytes, "records(path + '{0..999}{0..1000}')", "LimitError: .*1000000 names"),
     "shards": (bytes, "records(path + '@1000001')", "LimitError: .*1000000 names"),
     "braces": (bytes, "records(path + '{a,b}' * 101)", "LimitError: .*100 braces"),
@@ -292,3 +311,10 @@ def test_limit_holds_against_a_server(folder, answer, expected):
     with Server(answer) as server:
         call = f"records(path, storage={{'hf_endpoint': {server.url!r}}})"
         assert expected in attempt("hf://datasets/a/b/*", call, 2 * CAP)
+
+
+def test_metadata_of_a_remote_folder_is_bounded(nginx, folder):
+    with (folder / "dataset_info.json").open("wb") as file:
+        file.truncate(2048 * MIB)
+    outcome = attempt(f"{nginx.url}/{folder.name}/", "records(path)", 1024 * MIB)
+    assert re.search("LimitError: .*268435456 bytes", outcome), outcome

@@ -80,7 +80,7 @@ def test_keys_of_other_messages_do_not_pile_up(tmp_path, threads):
     for name in "abc":
         (tmp_path / f"{name}.tfrecord").write_bytes(data)
     printed, _ = run("index", tmp_path, "--max", "fields=500", "--threads", threads)
-    assert printed.startswith("3000 records in 3 files")
+    assert printed.startswith("3,000 records in 3 files")
 
 
 def test_count_reads_no_records(write):

@@ -5,10 +5,11 @@ use std::io::Write;
 use bytesize::ByteSize;
 use clap::Args;
 use unspool::Fields;
-use unspool::internal::{Saved, counted, printable};
+use unspool::internal::{Saved, printable};
 
 use crate::failure::{Failure, Result, warn};
 use crate::input::{Input, hiding};
+use crate::preview::tally;
 use crate::progress::bytes_bar;
 
 #[derive(Args)]
@@ -55,8 +56,8 @@ impl Index {
         Ok(writeln!(
             out,
             "{} in {}; {} of indexes {}",
-            counted(total(|index| index.records) as usize, "record"),
-            counted(saved.len(), "file"),
+            tally(total(|index| index.records), "record"),
+            tally(saved.len() as u64, "file"),
             ByteSize(total(|index| index.size)).display().si(),
             cache.map_or("beside the data".into(), |folder| format!(
                 "in {}",

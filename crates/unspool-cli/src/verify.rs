@@ -6,11 +6,12 @@ use std::io::Write;
 use bytesize::ByteSize;
 use clap::Args;
 use serde_json::{Value as Json, json};
-use unspool::internal::{Verdict, check_pack, counted, is_pack};
+use unspool::internal::{Verdict, check_pack, is_pack};
 use unspool::{Error, ErrorKind};
 
 use crate::failure::{Failure, Result, warn};
 use crate::input::{Input, hiding};
+use crate::preview::tally;
 use crate::progress::bytes_bar;
 
 #[derive(Args)]
@@ -57,15 +58,12 @@ impl Verify {
                 json!({"files": files, "bytes": size, "records": records, "faults": faults})
             )
         } else if faults.is_empty() {
-            let records = if *files == packs.len() {
-                String::new()
-            } else {
-                counted(*records as usize, "record") + " in "
-            };
+            let records =
+                if *files == packs.len() { String::new() } else { tally(*records, "record") + " in " };
             writeln!(
                 out,
                 "no faults: {records}{}, {}",
-                counted(*files, "file"),
+                tally(*files as u64, "file"),
                 ByteSize(*size).display().si()
             )
         } else {
@@ -80,13 +78,16 @@ impl Verify {
         let advice = match tainted {
             0 if *records == 0 => String::new(),
             0 => ". `unspool convert --on-error skip` saves those".to_owned(),
-            _ => format!(". That leaves out {}, whose records cannot be trusted", counted(tainted, "file")),
+            _ => format!(
+                ". That leaves out {}, whose records cannot be trusted",
+                tally(tainted as u64, "file")
+            ),
         };
         Err(Failure::Target(format!(
             "{} in {}; {} good{advice}",
-            counted(faults.len(), "fault"),
-            counted(faulty, "file"),
-            counted(*records as usize, "record") + if *records == 1 { " is" } else { " are" },
+            tally(faults.len() as u64, "fault"),
+            tally(faulty as u64, "file"),
+            tally(*records, "record") + if *records == 1 { " is" } else { " are" },
         )))
     }
 }
