@@ -4,13 +4,14 @@ import fcntl
 import json
 import os
 import shutil
+import struct
 import subprocess
 import time
 
 import pytest
 
 import unspool
-from helpers import TIMEOUT, example, field, frames, numbered, python_command, run_python
+from helpers import TIMEOUT, checksum, example, field, frames, numbered, python_command, run_python
 from layouts import comparable, content, open_numbers, shards
 from test_cli import run
 
@@ -140,6 +141,46 @@ def test_damaged_windows_and_a_cache_that_is_emptied(tmp_path, cache):
     data = open_numbers(path).indexed()
     shutil.rmtree(cache)
     assert data[333]["id"] == 333
+
+
+def sealed(part):
+    crc = (int.from_bytes(checksum(part), "little") - 0xA282EAD8) % 2**32
+    return part + struct.pack("<I", (crc << 15 | crc >> 17) % 2**32)
+
+
+@pytest.mark.parametrize(
+    ("layout", "claims"),
+    [
+        ("tfrecord", {"records": 2**40}),
+        ("tfrecord", {"extent": 2**40}),
+        ("tfrecord.gzip", {"records": 2**40}),
+        ("cbf", {"records": 2**64 - 1}),
+        ("cbf", {"ranges": True}),
+        ("parquet", {"ranges": True, "extent": 99}),
+    ],
+    ids=str,
+)
+def test_impossible_claims_under_a_sound_checksum(tmp_path, cache, layout, claims):
+    (path,) = shards(tmp_path, layout, [9])
+    open_numbers(path, layout).indexed()
+    (index,) = saved(cache)
+    whole = index.read_bytes()
+    start = int.from_bytes(whole[-8:], "little")
+    assert sealed(whole[start:-12]) == whole[start:-8]
+    summary = json.dumps(json.loads(whole[start:-12]) | claims).encode()
+    index.write_bytes(whole[:start] + sealed(summary) + whole[-8:])
+    assert len(open_numbers(path, layout).indexed()) == 9
+    assert index.read_bytes() == whole
+
+
+@pytest.mark.parametrize(("start", "size"), [(0, 0), (0, 3), (12, 4), (1, 15)])
+def test_bounds_too_narrow_for_a_frame(write, cache, start, size):
+    path = write([b""] * 4)
+    unspool.open(path).indexed()
+    (index,) = saved(cache)
+    overwrite(index, 12, sealed(struct.pack("<QQB", start, size, 0)))
+    with pytest.raises(unspool.CorruptError, match="checksum"):
+        unspool.open(path, ["record"]).indexed()[0]
 
 
 def test_the_index_does_not_depend_on_threads(tmp_path):

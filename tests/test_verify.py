@@ -107,6 +107,10 @@ def test_nothing_there(tmp_path):
     assert places(verify(tmp_path / "absent")) == [("absent", None, "missing")]
 
 
+def test_braces_and_shard_counts_share_the_limit(tmp_path):
+    assert "limit of 1000000 names" in run("verify", tmp_path / "{1..999}@999999", status=1)[1]
+
+
 def test_counts_of_tfds_metadata(write, tmp_path):
     splits = [
         {"name": "train", "shardLengths": ["3", "3"]},

@@ -7,6 +7,9 @@ mod completions;
 mod convert;
 mod extract;
 mod failure;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod head;
 mod index;
 mod input;

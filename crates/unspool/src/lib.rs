@@ -68,6 +68,10 @@ mod dataset;
 mod loader;
 mod write;
 
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
+
 pub use column::{Array, Column, Document, Items, Sparse, Value};
 pub use dataset::{ArrowBatches, Batch, Batches, Dataset, Indexed, Infer, OnError, Options, Record, Records};
 pub use error::{Error, ErrorKind, Result};

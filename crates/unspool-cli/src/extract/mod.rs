@@ -4,7 +4,7 @@
 
 mod content;
 mod only;
-mod template;
+pub(crate) mod template;
 
 use std::collections::HashSet;
 use std::fs;

@@ -49,6 +49,7 @@ impl Indexer {
         let places = self.places(file);
         let accept = |index: &Index| {
             index.format == self.files.format.name()
+                && (self.files.format.has_ranges() || !index.has_ranges || index.records == 0)
                 && (!self.checks || index.check().is_some())
                 && (!self.beside || places.beside.is_none() || index.path() == places.beside.as_ref())
         };

@@ -12,6 +12,8 @@ mod finish;
 mod indexed;
 mod indexing;
 mod infer;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod inline;
 mod losses;
 mod numbering;
 mod options;

@@ -63,6 +63,11 @@ pub(crate) trait Format: Sync {
         Reach::Bytes
     }
 
+    /// Whether that is ever by [`Reach::Bytes`].
+    fn has_ranges(&self) -> bool {
+        true
+    }
+
     /// Completes a block of records that an index has found by their bytes.
     fn lay_out(&self, block: Block, _limits: &Limits) -> Block {
         block

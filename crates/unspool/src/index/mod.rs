@@ -29,6 +29,8 @@ const MAGIC: &[u8] = b"UNSPLIDX";
 const VERSION: u32 = 1;
 /// The checksum of the summary, and where that starts.
 const TRAILER: usize = 12;
+/// Of records or bytes in a file, so that sums of them do not overflow.
+const MOST_COUNT: u64 = 1 << 48;
 const MOST_SURVEY: usize = 1 << 30;
 
 pub(crate) struct Index {
@@ -124,6 +126,13 @@ impl Index {
             tables: OnceLock::new(),
             sums: OnceLock::new(),
         })
+    }
+
+    /// Checksums vouch for the bytes, not for their writer, and these counts size what is allocated.
+    fn is_possible(&self) -> bool {
+        self.records.max(self.extent) < MOST_COUNT
+            && (!self.has_ranges || self.records / page::RECORDS < self.size)
+            && (!self.is_direct() || self.records.max(self.extent) <= self.stamp.size)
     }
 
     /// Where it is saved.

@@ -57,6 +57,7 @@ impl Places {
             let take = || Stamp::take(source).ok().map(|(stamp, _)| stamp);
             (index.stamp.is_vouched_for(source)
                 || stamp.get_or_insert_with(take).as_ref() == Some(&index.stamp))
+                && index.is_possible()
                 && accept(index)
         })
     }

@@ -1,6 +1,6 @@
 //! Where bytes come from: patterns, files, pipes, URLs and decompression.
 
-mod braces;
+pub(crate) mod braces;
 mod compression;
 mod inflate;
 mod input;
@@ -145,6 +145,7 @@ pub(crate) fn names(pattern: &Path) -> Result<Vec<PathBuf>> {
         names.extend(
             braces::shards(&name)?.filter(|_| !Path::new(&name).exists()).unwrap_or_else(|| vec![name]),
         );
+        braces::check_count(names.len())?;
     }
     Ok(names.into_iter().map(PathBuf::from).collect())
 }

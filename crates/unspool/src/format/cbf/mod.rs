@@ -46,6 +46,10 @@ impl Format for Cbf {
         Reach::Framed { starts_unit: run.rows.start == 0, splits: false }
     }
 
+    fn has_ranges(&self) -> bool {
+        false
+    }
+
     fn parser(&self, request: Request) -> Box<dyn Parser> {
         Box::new(parser::SequenceParser::new(request))
     }

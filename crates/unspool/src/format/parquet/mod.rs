@@ -49,6 +49,10 @@ impl Format for Parquet {
         Reach::Framed { starts_unit: RowGroup::of(run).1.start == 0, splits: true }
     }
 
+    fn has_ranges(&self) -> bool {
+        false
+    }
+
     fn parser(&self, request: Request) -> Box<dyn Parser> {
         Box::new(parser::ColumnParser::new(request))
     }

@@ -31,14 +31,15 @@ pub(super) fn payload_size(header: &[u8; HEADER]) -> Option<u64> {
 
 #[inline]
 pub(super) fn unchecked_payload(frame: &[u8]) -> &[u8] {
-    &frame[HEADER..frame.len() - 4]
+    // A wrong index can give any bytes as a frame.
+    frame.get(HEADER..frame.len().wrapping_sub(4)).unwrap_or_default()
 }
 
 /// The payload of a whole frame, if its checksum holds.
 #[inline]
 pub(super) fn payload(frame: &[u8]) -> Result<&[u8]> {
     let payload = unchecked_payload(frame);
-    if frame.ends_with(&masked_crc(payload)) {
+    if frame.len() >= FRAMING as usize && frame.ends_with(&masked_crc(payload)) {
         Ok(payload)
     } else {
         Err(Error::damaged("the checksum of the payload is wrong"))

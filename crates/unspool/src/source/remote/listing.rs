@@ -77,6 +77,7 @@ pub(in crate::source) fn add_to_listing(lister: &mut Lister<'_>, pattern: &str) 
             Location::of(Path::new(&name))?.listable().map_or(!name.contains('?'), |path| path.contains('@'));
         let shards = if has_shards { braces::shards(&name)? } else { None };
         names.extend(shards.unwrap_or(vec![name]).into_iter().map(PathBuf::from));
+        braces::check_count(names.len())?;
     }
     for names in names.chunks(4 * PROBED_TOGETHER) {
         let files: Vec<PathBuf> = names.iter().filter(|name| may_be_file(name)).cloned().collect();

@@ -1,0 +1,83 @@
+//! Reading bytes in memory on the calling thread, since starting a scan would take most of a fuzzer's time.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::files::Files;
+use super::infer::Sample;
+use super::losses::{Losses, OnError, persevere};
+use super::plan::Attempt;
+use super::{Batch, Dataset, Options};
+use crate::buffer::Buffer;
+use crate::error::{Partial, Result};
+use crate::format::{self, Framed, Opened, Reader, Run};
+use crate::source::{Input, Listing};
+
+/// A dataset of the options' format, with no files.
+pub(crate) struct Inline(Arc<Files>);
+
+fn losses(on_error: OnError) -> Option<Losses> {
+    (on_error == OnError::Skip).then(Losses::default)
+}
+
+impl Inline {
+    pub fn new(options: &Options) -> Result<Self> {
+        Ok(Self(Arc::new(options.files(Listing::default(), PathBuf::new(), &options.client()?)?)))
+    }
+
+    pub fn frame(&self, input: Input, on_error: OnError) -> Partial<Vec<Run>> {
+        let mut runs = Vec::new();
+        let frame = || {
+            let (input, format) = format::detect(input, Some(self.0.format))?;
+            let file = Arc::new(Opened { index: 0, path: PathBuf::new(), compression: input.compression() });
+            let mut framer = format.map(|format| format.framer(input, file, self.0.limits));
+            if let Some(losses) = losses(on_error) {
+                framer = losses.tolerate(0, Ok(framer))?;
+            }
+            while let Some(Framed { block, end }) = framer.as_mut().map(|it| it.next(Reader::Same)) {
+                runs.extend(block.map(Run::whole));
+                if let Some(end) = end {
+                    return end;
+                }
+            }
+            Ok(())
+        };
+        let fault = frame().err();
+        Partial { good: runs, fault }
+    }
+
+    /// With the schema of all good records.
+    pub fn infer(&self, options: &Options, runs: &[Run]) -> Result<Dataset> {
+        let mut sample = Sample { complete: true, is_exact: true, ..Sample::default() };
+        for run in runs {
+            persevere(Some(&Losses::default()), std::slice::from_ref(run), |runs| {
+                let surveyor = self.0.format.surveyor(self.0.limits);
+                let Partial { good, fault } = surveyor.survey(runs.first()?, &mut Buffer::default());
+                let row = good.records as usize;
+                sample.survey.merge(good);
+                Some((row, Run::locate(runs, row, fault?)))
+            })?;
+        }
+        sample.survey.close_file();
+        options.dataset(self.0.clone(), sample, false)
+    }
+}
+
+impl Dataset {
+    pub(crate) fn parse(&self, runs: &[Run], on_error: OnError) -> Partial<Batch> {
+        let mut parts = Vec::new();
+        let outcome = persevere(losses(on_error).as_ref(), runs, |runs| {
+            let Attempt { batch, fault } = self.plan.batch(runs, &mut Buffer::default());
+            parts.push(batch);
+            fault
+        });
+        Partial { good: Batch::concatenated(parts), fault: outcome.err() }
+    }
+}
+
+impl Batch {
+    pub(crate) fn export(self) -> Result<(), arrow_schema::ArrowError> {
+        let schema = self.joined(&[]).arrow_schema()?;
+        self.into_arrow(schema).map(drop)
+    }
+}
