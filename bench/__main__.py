@@ -84,10 +84,11 @@ def compare(jobs: list[Job], args: argparse.Namespace) -> int:
 
 
 def measure_memory(jobs: list[Job], args: argparse.Namespace) -> tuple[str, dict[str, object]]:
+    def files(job: Job) -> list[Path]:
+        return workloads.ensure(job.workload, args.data) if job.exports else timed_files(job, args)
+
     peaks = [
-        memory.peaks(job, workloads.ensure(job.workload, args.data)[: args.shards])
-        for job in jobs
-        if not job.writes and (job.bar or args.jobs)
+        memory.peaks(job, files(job)) for job in jobs if not job.writes and (job.bar or args.jobs)
     ]
     head = memory.head(workloads.ensure(workloads.DETECTION, args.data), args.runs)
     return report.memory(peaks, head), {"memory": peaks, "head": head}

@@ -1,4 +1,4 @@
-"""Whether unspool's cost follows the size of the data: peak memory, and the time of `head`."""
+"""Whether unspool's cost follows the size of the data: peak memory, time, and that of `head`."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from statistics import median
 
 from bench.jobs import Job
 from bench.runner import execute, run_once
+from bench.worker import Sample
 
 HEAD_BAR_SECONDS = 0.2
 CONVERTED_BYTES = 10**10
@@ -32,6 +33,8 @@ class Peaks:
     once_mb: float
     tenfold_mb: float
     slow_mb: float | None
+    tenfold_time: float
+    """As a multiple of the usual time."""
     bar_mb: int
 
 
@@ -53,13 +56,16 @@ class Conversion:
 
 
 def peaks(job: Job, files: list[Path]) -> Peaks:
-    def peak(files: list[Path], *options: str) -> float:
-        return run_once(Path(sys.executable), job, "unspool", files, *options).peak_mb
+    def run(files: list[Path], *options: str) -> Sample:
+        return run_once(Path(sys.executable), job, "unspool", files, *options)
 
     if job.exports:
         # A repeated file would map two records to one name, and there is no consumer to slow.
-        return Peaks(job.name, peak(files[:1]), peak(files[:10]), None, job.memory_bar_mb)
-    return Peaks(job.name, peak(files), peak(files * 10), peak(files, "--slow"), job.memory_bar_mb)
+        once, tenfold, slow_mb = run(files[:1]), run(files[:10]), None
+    else:
+        once, tenfold, slow_mb = run(files), run(files * 10), run(files, "--slow").peak_mb
+    longer = tenfold.seconds / once.seconds
+    return Peaks(job.name, once.peak_mb, tenfold.peak_mb, slow_mb, longer, job.memory_bar_mb)
 
 
 def conversions(files: list[Path]) -> list[Conversion]:

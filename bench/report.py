@@ -131,14 +131,14 @@ def speed(results: list[Comparison]) -> str:
 
 
 def memory(peaks: list[Peaks], head: Head) -> str:
-    header = {"Job": "<", "Peak MB": ">", "10x the data": ">", "Slow consumer": ">", "Bar": ">"}
+    header = {"Job": "<", "Peak MB": ">", "10x the data": ">", "Slow consumer": ">"}
+    header |= {"Time for 10x": ">", "Bar": ">"}
     rows = []
     for peak in peaks:
         runs = (peak.once_mb, peak.tenfold_mb, peak.slow_mb)
         result = "met" if max(filter(None, runs)) < peak.bar_mb else "MISSED"
-        rows.append(
-            [peak.job, *(f"{mb:,.0f}" if mb else "" for mb in runs), str(peak.bar_mb), result]
-        )
+        sizes = [f"{mb:,.0f}" if mb else "" for mb in runs]
+        rows.append([peak.job, *sizes, f"{peak.tenfold_time:.1f}x", str(peak.bar_mb), result])
     result = "met" if head.seconds <= head.bar_seconds else "MISSED"
     line = (
         f"unspool head on {head.data_bytes / 1e9:.1f} GB: {head.seconds:.3f} s"
