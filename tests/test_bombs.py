@@ -156,6 +156,11 @@ CASES = {
     "tar.gz of zeros": (lambda: swollen(member("bin", b"")), READ, "CorruptError: .*zero bytes"),
     "ctf.gz of one line": (lambda: swollen(b"|a 1", b" 0"), READ, RECORD),
     "ctf.gz of one sequence": (lambda: swollen(b"", b"0 |a 12\n"), READ, RECORD),
+    "ctf.gz is not read far past the limit": (
+        lambda: swollen(b"|a 1", b" 0"),
+        "records(path, limits={'record_size': '32MiB'})",
+        r"LimitError: .* 33\d{6} bytes in a record",
+    ),
     "cbf.gz": (cbf_bomb, READ, RECORD),
     "parquet.gz": (lambda: swollen(parquet([1])), READ, "CorruptError: .*footer"),
     "parquet page": (lambda: parquet([bytes(BOMB // 2)], compression="zstd"), READ, RECORD),

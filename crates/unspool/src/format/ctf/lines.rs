@@ -77,7 +77,8 @@ impl Lines {
         let (mut at, mut number, mut grouping) = (0, self.line, self.grouping);
         while lines.is_empty() {
             self.limits.check_record(bytes.len() as u64)?;
-            let wanted = BLOCK_SIZE.max(bytes.len());
+            let room = self.limits.record_size - bytes.len() as u64;
+            let wanted = BLOCK_SIZE.max(room.min(bytes.len() as u64) as usize);
             let count = self.input.fill(bytes.spare(wanted));
             bytes.advance::<u8>(count);
             let has_ended = count < wanted && self.input.end().is_ok();
@@ -127,7 +128,9 @@ impl Framer for Lines {
             (self.record, Buffer::default(), vec![self.offset], Vec::new());
         let outcome = self.read(&mut bytes, &mut bounds, &mut lines);
         let used = (self.offset - bounds[0]) as usize;
-        self.input.unread(&bytes[used..]);
+        if outcome.is_ok() {
+            self.input.unread(&bytes[used..]);
+        }
         bytes.truncate(used);
         let block = (!lines.is_empty()).then(|| Block {
             file: self.file.clone(),
