@@ -200,6 +200,15 @@ def test_name_cannot_become_another_path(name, opened, tmp_path):
         pack.save(tmp_path / "out.tar")
 
 
+@pytest.mark.parametrize("name", ["arrays//0.bin", "arrays/./0.bin", "././arrays/0.bin"])
+def test_other_member_cannot_take_the_place_of_a_tensor(name, opened, tmp_path):
+    pack = opened({**SLOVNET, name: bytes(WEIGHT.nbytes)})
+    with pytest.raises(unspool.SchemaError, match="a member with this name"):
+        pack.save(tmp_path / "out.tar")
+    pack.save(tmp_path / "out.safetensors")
+    assert content(unspool.open_pack(tmp_path / "out.safetensors")) == content(opened(SLOVNET))
+
+
 def test_limits(opened):
     with pytest.raises(unspool.LimitError, match="bytes in a word list"):
         opened(SLOVNET | {"vocabs/tag.gz": gzip.compress(bytes(1 << 20)) * 257})

@@ -241,6 +241,11 @@ impl<'a, 'b> Writer<'a, 'b> {
             self.add_bytes(&format!("vocabs/{name}.gz"), &words::gzip(&words::join(name, words)?)?)?;
         }
         for other in others {
+            // The tar library drops such parts, after which the name may be a tensor's.
+            if other.name.split('/').any(|part| matches!(part, "" | ".")) {
+                return Err(cannot_hold(self.format, "a member with this name", &other.name)
+                    .remedy("Save as safetensors, or make the archive without that member"));
+            }
             if !self.written.contains(&other.name) {
                 self.add(&other.name, |out| other.write(out))?;
             }
