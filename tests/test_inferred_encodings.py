@@ -172,6 +172,15 @@ def test_one_mask_for_each_object(write):
     assert_same([record[name] for record in unspool.open(path)], [[mask], []])
 
 
+def test_an_empty_list_is_absent_under_a_declaration_too(write):
+    pixels = draw(4, 5)
+    path = write(column(png(pixels), strings()))
+    for fields in [None, unspool.open(path).schema]:
+        assert [record["x"] for record in read(path, fields)] == [pixels.tolist(), None]
+    path = write(step_column([png(pixels), strings()]))
+    assert read(path, unspool.open(path).schema) == read(path)
+
+
 def test_several_images_in_a_step(write):
     arrays = [[draw(4, 5), draw(6, 3)], [draw(2, 2)]]
     path = write(step_column([[png(pixels) for pixels in step] for step in arrays]))

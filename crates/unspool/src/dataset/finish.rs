@@ -91,7 +91,8 @@ impl Finisher {
             scalar: self.apart
                 || is_single
                     && field.steps == usize::from(field.place == Place::Steps)
-                    && !(field.encoding.is_some() && field.guessed_shape),
+                    // As a list, so that an empty one can be absent.
+                    && !(field.encoding.is_some() && (field.guessed_shape || field.default.is_some())),
             guessed: field.guessed_dtype,
             guessed_shape: field.guessed_shape,
         };
