@@ -122,6 +122,8 @@ pub(crate) enum Part {
 }
 
 /// Finds the records of one file, in order. One thread at a time does this.
+///
+/// The framers in `dataset` that wrap another must pass on any method that a scan calls.
 pub(crate) trait Framer: Send {
     fn next(&mut self, reader: Reader) -> Framed;
 

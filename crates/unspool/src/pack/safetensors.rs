@@ -2,6 +2,8 @@
 //!
 //! The header's `__metadata__` maps strings to strings. Keys with one of our prefixes hold what else
 //! a pack has, and all other keys together are the document "metadata".
+//!
+//! The `safetensors` crate wants the whole file as one slice, and tensors here are read on demand.
 
 use std::cmp::Reverse;
 use std::io::Write;
