@@ -81,7 +81,8 @@ fn scaled(range: Range<usize>, by: usize) -> Range<usize> {
 }
 
 fn row_size(dtype: DType, shape: &[usize]) -> usize {
-    shape.iter().product::<usize>() * dtype.size()
+    // A column with no rows has the shape that its first value claimed, however large.
+    shape.iter().fold(dtype.size(), |size, &dim| size.saturating_mul(dim))
 }
 
 /// Marks a row in flags that may be shorter than the column.

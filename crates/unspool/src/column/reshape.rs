@@ -54,8 +54,7 @@ impl Column {
         };
         match (&fixed, inner, items.data) {
             (Some(shape), _, Data::Dense { dtype, values, .. }) => {
-                let values =
-                    spread(values, &offsets, dtype.size(), shape.iter().product::<usize>() * dtype.size());
+                let values = spread(values, &offsets, dtype.size(), super::row_size(dtype, shape));
                 Self::of(len, Data::Dense { dtype, shape: shape.clone(), values })
             }
             (None, Some(shape), Data::Dense { dtype, values, .. }) => {
@@ -166,4 +165,16 @@ fn spread(values: Buffer, offsets: &[i64], element: usize, size: usize) -> Buffe
         out.push_zeros(size - present.len());
     }
     out
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::schema::DType;
+
+    #[test]
+    fn no_rows_take_any_shape() {
+        let none = Column::list(vec![0], Column::scalars(DType::Int64, Buffer::default()));
+        assert_eq!(none.shaped(&[Dim::Fixed(2), Dim::Fixed(usize::MAX)], Vec::new()).len(), 0);
+    }
 }

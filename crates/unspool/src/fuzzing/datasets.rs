@@ -68,7 +68,9 @@ pub(super) fn check(format: &str, bytes: &[u8], mode: u8) {
             let declared = inline.infer(&options.fields(dataset.schema().into()), &runs).unwrap();
             let (again, whole) =
                 (declared.parse(&runs, OnError::Raise).good, dataset.parse(&runs, OnError::Raise).good);
-            assert!(rows(&again).starts_with(&rows(&whole)), "declaring the schema changes values");
+            // It may end sooner: only inference lets an empty list of another kind pass.
+            let is_alike = rows(&again).iter().zip(&rows(&whole)).all(|(a, b)| a == b);
+            assert!(is_alike, "declaring the schema changes values");
         }
         _ => drop(skipping.clone().export()),
     }
