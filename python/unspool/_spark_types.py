@@ -73,7 +73,7 @@ def restored(field: pa.Field, noted: str | None, spark_type: str) -> tuple[pa.Fi
         return field, None
     members = found["members"]
     if found["encoding"] == "sparse":
-        return field.with_metadata({NOTE: json.dumps({"stored": members})}), None
+        return field.with_metadata({NOTE: json.dumps({"version": 1, "stored": members})}), None
     if found["encoding"] == "json":
         return field.with_type(pa.json_()), None
     if members["dtype"] in ("bytes", "str") or members["dtype"].startswith("complex"):
