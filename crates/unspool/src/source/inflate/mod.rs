@@ -7,7 +7,6 @@ mod checkpoint;
 mod fast;
 mod table;
 
-use crc_fast::{CrcAlgorithm, Digest};
 use simd_adler32::Adler32;
 
 use super::{Compression, Input};
@@ -112,7 +111,8 @@ enum State {
 }
 
 enum Checksum {
-    Crc(Box<Digest>),
+    /// Not by crc-fast, which has half the speed without AVX-512.
+    Crc(crc32fast::Hasher),
     Adler(Adler32),
     /// The member was not read from its start.
     Unknown,
@@ -271,7 +271,7 @@ impl Inflater {
                 while flags & name_or_comment != 0 && bits.take(8)? != 0 {}
             }
             skip(bits, flags & 2)?;
-            Checksum::Crc(Box::new(Digest::new(CrcAlgorithm::Crc32IsoHdlc)))
+            Checksum::Crc(crc32fast::Hasher::new())
         };
         self.window.clear();
         (self.state, self.is_last_block, self.member_size) = (State::BetweenBlocks, false, 0);
@@ -283,7 +283,7 @@ impl Inflater {
         let stored = self.bits.take(32)?;
         let holds = match &self.checksum {
             Checksum::Crc(digest) => {
-                digest.finalize() == u64::from(stored) && self.bits.take(32)? == self.member_size
+                digest.clone().finalize() == stored && self.bits.take(32)? == self.member_size
             }
             Checksum::Adler(sum) => sum.finish() == stored.swap_bytes(),
             Checksum::Unknown if self.compression == Compression::Gzip => self.bits.take(32).map(|_| true)?,
