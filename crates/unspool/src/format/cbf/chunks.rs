@@ -1,9 +1,10 @@
 //! Finding the sequences of chunks. A chunk has all sequences of one stream, then of the next.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::count;
 use super::header::{Header, Stream};
+use super::words;
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 use crate::format::block::{BLOCK_SIZE, Bytes};
@@ -11,24 +12,61 @@ use crate::format::{Block, Framed, Framer, Layout, Opened, Reader};
 use crate::limits::Limits;
 use crate::source::{Input, Seekable};
 
-/// Where the parts of each sequence lie in the bytes of a block.
+/// From this mean size of a part on, a system call for each is cheaper than a copy of the whole chunk.
+const HOP_FROM: u64 = 16 << 10;
+/// A chunk that is left in its file keeps it open, so those of small files never are.
+const HOP_FILE_SIZE: u64 = 8 << 20;
+
+/// One stream of one sequence.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Part {
+    /// In the file.
+    start: u64,
+    samples: u32,
+    /// Only if it is sparse.
+    entries: u32,
+}
+
+impl Part {
+    pub fn samples(&self) -> usize {
+        self.samples as usize
+    }
+
+    pub fn values(&self, stream: &Stream) -> usize {
+        if stream.sparse { self.entries as usize } else { self.samples() * stream.dim }
+    }
+
+    /// What follows its counts.
+    #[inline]
+    pub fn content(&self, stream: &Stream) -> Range<u64> {
+        let start = self.start + counts_size(stream);
+        let indexes = if stream.sparse { 4 * (self.entries as usize + self.samples()) } else { 0 };
+        let size = self.values(stream).saturating_mul(stream.dtype.size()) + indexes;
+        start..start.saturating_add(size as u64)
+    }
+}
+
+fn counts_size(stream: &Stream) -> u64 {
+    if stream.sparse { 8 } else { 4 }
+}
+
+/// Where the sequences of a block lie.
 pub(crate) struct Sequences {
     pub(super) header: Arc<Header>,
-    /// Of the bytes, in the file.
+    /// Of the block, in the file.
     base: u64,
-    /// For each sequence, the start of each stream.
-    starts: Vec<usize>,
+    parts: Vec<Part>,
 }
 
 impl Sequences {
     #[inline]
-    pub(super) fn start(&self, row: usize, stream: usize) -> usize {
-        self.starts[row * self.header.streams.len() + stream]
+    pub(super) fn part(&self, row: usize, stream: usize) -> Part {
+        self.parts[row * self.header.streams.len() + stream]
     }
 
     /// Where its first stream lies in the file.
     pub fn offset(&self, row: usize) -> u64 {
-        self.base + self.starts.get(row * self.header.streams.len()).map_or(0, |&start| start as u64)
+        self.parts.get(row * self.header.streams.len()).map_or(self.base, |part| part.start)
     }
 
     pub(super) fn chunk_of(&self, record: u64) -> usize {
@@ -64,52 +102,67 @@ impl Chunks {
         let base = first.bytes.start;
         let chunks =
             &left[..left.partition_point(|chunk| chunk.bytes.end - base <= BLOCK_SIZE as u64).max(1)];
-        let (mut bytes, size) = (Buffer::default(), chunks[chunks.len() - 1].bytes.end - base);
-        let mut sequences = Sequences { header: header.clone(), base, starts: Vec::new() };
-        // A sequence is not one range, so these only add up sizes.
-        let mut bounds = vec![base];
-        let loaded =
-            self.limits.check_record(size).and_then(|()| data.read_all_on(bytes.append(size as usize), base));
-        let outcome =
-            loaded.map_err(|fault| self.file.locate(fault, first.first_record, base)).and_then(|()| {
-                chunks.iter().try_for_each(|_| {
-                    bounds.extend(self.walk(&bytes, &mut sequences)?.into_iter().scan(
-                        bounds[bounds.len() - 1],
-                        |end, size| {
-                            *end += size;
-                            Some(*end)
-                        },
-                    ));
-                    self.next += 1;
-                    Ok(())
-                })
-            });
-        let block = (bounds.len() > 1).then(|| Block {
-            file: self.file.clone(),
-            first_record: first.first_record,
-            bounds,
-            bytes: Bytes::Loaded(bytes),
-            density: 1.0,
-            layout: Layout::Sequences(sequences),
+        let (range, count) =
+            (base..chunks[chunks.len() - 1].bytes.end, chunks.iter().map(|it| it.sequences).sum::<usize>());
+        let bytes = match self.take(data, range, count * header.streams.len()) {
+            Ok(bytes) => bytes,
+            Err(fault) => {
+                return Framed {
+                    block: None,
+                    end: Some(Err(self.file.locate(fault, first.first_record, base))),
+                };
+            }
+        };
+        let mut sequences = Sequences { header: header.clone(), base, parts: Vec::new() };
+        // A sequence is not one range, so its bounds only add up sizes.
+        let (file, bounds, first_record) = (self.file.clone(), vec![base], first.first_record);
+        let mut block = Block { file, first_record, bounds, bytes, density: 1.0, layout: Layout::Plain };
+        let mut end = base;
+        let outcome = chunks.iter().try_for_each(|_| {
+            let sizes = self.walk(&block, &mut sequences)?;
+            block.bounds.extend(sizes.into_iter().map(|size| {
+                end += size;
+                end
+            }));
+            self.next += 1;
+            Ok(())
         });
+        let block = (block.bounds.len() > 1).then(|| Block { layout: Layout::Sequences(sequences), ..block });
         Framed { block, end: (outcome.is_err() || self.next == header.chunks.len()).then_some(outcome) }
     }
 
-    /// Notes the starts in the next chunk, and gives the size of each sequence.
-    fn walk(&self, bytes: &[u8], found: &mut Sequences) -> Result<Vec<u64>> {
-        let (streams, chunk) = (&found.header.streams, &found.header.chunks[self.next]);
-        let end = (chunk.bytes.end - found.base) as usize;
-        let mut rest = &bytes[(chunk.bytes.start - found.base) as usize..end];
-        let fault = |sequence: usize, at: usize, cause: String| {
-            let error =
-                Error::damaged(format!("chunk {}, of {} sequences: {cause}", self.next, chunk.sequences));
-            self.file.locate(error, chunk.first_record + sequence as u64, found.base + at as u64)
-        };
-        let start = end - rest.len();
-        if chunk.sequences * (1 + streams.len()) * 4 > rest.len() {
-            return Err(fault(0, start, format!("its {} bytes cannot hold that many", rest.len())));
+    /// Large parts are left for the threads that parse them, and are not read at all if unwanted.
+    fn take(&self, data: &Seekable, range: Range<u64>, parts: usize) -> Result<Bytes> {
+        let size = range.end - range.start;
+        self.limits.check_record(size)?;
+        if data.remote().is_none() && data.size >= HOP_FILE_SIZE && size / HOP_FROM >= parts as u64 {
+            data.will_need(range.start, size);
+            return Ok(Bytes::InFile(data.clone()));
         }
-        let lengths: Vec<u64> = (0..chunk.sequences).filter_map(|_| Some(count(&mut rest)? as u64)).collect();
+        let mut bytes = Buffer::default();
+        data.read_all_on(bytes.append(size as usize), range.start)?;
+        Ok(Bytes::Loaded(bytes))
+    }
+
+    /// Notes the parts of the next chunk, and gives the size of each sequence.
+    fn walk(&self, block: &Block, found: &mut Sequences) -> Result<Vec<u64>> {
+        let (streams, chunk) = (&found.header.streams, &found.header.chunks[self.next]);
+        let (Range { start, end }, scratch) = (chunk.bytes.clone(), &mut Buffer::default());
+        let locate =
+            |sequence: usize, at, error| self.file.locate(error, chunk.first_record + sequence as u64, at);
+        let fault = |sequence, at, cause: String| {
+            locate(
+                sequence,
+                at,
+                Error::damaged(format!("chunk {}, of {} sequences: {cause}", self.next, chunk.sequences)),
+            )
+        };
+        if (chunk.sequences * (1 + streams.len()) * 4) as u64 > end - start {
+            return Err(fault(0, start, format!("its {} bytes cannot hold that many", end - start)));
+        }
+        let mut at = start + 4 * chunk.sequences as u64;
+        let lengths = block.load(start..at, scratch).map_err(|error| locate(0, start, error))?;
+        let lengths: Vec<u64> = words(lengths).map(u64::from).collect();
         let sum: u64 = lengths.iter().sum();
         if sum != chunk.samples {
             return Err(fault(
@@ -118,50 +171,47 @@ impl Chunks {
                 format!("the table counts {} samples, but the lengths add up to {sum}", chunk.samples),
             ));
         }
-        let (before, mut sizes) = (found.starts.len(), vec![4; chunk.sequences]);
-        found.starts.resize(before + chunk.sequences * streams.len(), 0);
+        let (before, mut sizes) = (found.parts.len(), vec![4; chunk.sequences]);
+        found.parts.resize(before + chunk.sequences * streams.len(), Part::default());
         for (index, stream) in streams.iter().enumerate() {
-            for (sequence, total) in sizes.iter_mut().enumerate() {
-                let at = end - rest.len();
-                let size = size_of(stream, rest).filter(|&size| size <= rest.len()).ok_or_else(|| {
+            for (sequence, size) in sizes.iter_mut().enumerate() {
+                let counts = block.load(at..end.min(at + counts_size(stream)), scratch);
+                let mut counts = words(counts.map_err(|error| locate(sequence, at, error))?);
+                let part = Part {
+                    start: at,
+                    samples: counts.next().unwrap_or(0),
+                    entries: counts.next().unwrap_or(0),
+                };
+                let next = part.content(stream).end;
+                if next > end {
                     let cause =
                         format!("the counts of stream {:?} run past the end of the chunk", stream.name);
-                    fault(sequence, at, cause).in_field(&stream.name)
-                })?;
-                found.starts[before + sequence * streams.len() + index] = at;
-                (*total, rest) = (*total + size as u64, &rest[size..]);
+                    return Err(fault(sequence, at, cause).in_field(&stream.name));
+                }
+                found.parts[before + sequence * streams.len() + index] = part;
+                (*size, at) = (*size + next - at, next);
             }
         }
         // Unused bytes are allowed, but a count that is too small leaves some too.
         let samples = |sequence: usize| {
-            let starts = &found.starts[before + sequence * streams.len()..][..streams.len()];
-            starts.iter().filter_map(|&start| Some(count(&mut &bytes[start..])? as u64))
+            found.parts[before + sequence * streams.len()..][..streams.len()]
+                .iter()
+                .map(|it| u64::from(it.samples))
         };
         let is_odd = |&sequence: &usize| {
             samples(sequence).all(|it| it != lengths[sequence])
                 && samples(sequence).sum::<u64>() != lengths[sequence]
         };
-        match (0..chunk.sequences).take_while(|_| !rest.is_empty()).find(is_odd) {
+        match (0..chunk.sequences).take_while(|_| at < end).find(is_odd) {
             Some(sequence) => {
                 let cause = format!(
                     "{} bytes are left over, and the counts of this sequence disagree with its length",
-                    rest.len()
+                    end - at
                 );
                 Err(fault(sequence, start, cause))
             }
             None => Ok(sizes),
         }
-    }
-}
-
-/// The size of the sequence that `bytes` start with.
-#[inline]
-fn size_of(stream: &Stream, mut bytes: &[u8]) -> Option<usize> {
-    let (samples, element) = (count(&mut bytes)?, stream.dtype.size());
-    if stream.sparse {
-        Some(8 + count(&mut bytes)? * (element + 4) + 4 * samples)
-    } else {
-        samples.checked_mul(stream.dim * element)?.checked_add(4)
     }
 }
 

@@ -73,6 +73,10 @@ fn count(bytes: &mut &[u8]) -> Option<usize> {
     take(bytes).map(|bytes| u32::from_le_bytes(bytes) as usize)
 }
 
+fn words(bytes: &[u8]) -> impl Iterator<Item = u32> {
+    bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word))
+}
+
 fn survey(run: &Run, _: &Limits, _: &mut Buffer) -> Partial<Survey> {
     let records = run.len() as u64;
     let mut survey = Survey { records, structured: records, ..Survey::default() };

@@ -2,14 +2,15 @@
 
 use std::collections::HashSet;
 
+use super::chunks::Part;
 use super::header::Stream;
-use super::{count, sequences};
+use super::{sequences, words};
 use crate::buffer::Buffer;
 use crate::column::append_cast;
 use crate::error::{Error, Partial, Result};
 use crate::format::block::Bytes;
 use crate::format::streams::{Steps, table, unexpected};
-use crate::format::{Parser, Request, Run, Table};
+use crate::format::{Block, Parser, Request, Run, Table};
 
 pub(super) struct SequenceParser {
     request: Request,
@@ -46,8 +47,8 @@ impl SequenceParser {
                 let mut good = 0;
                 let outcome = match stored(run, steps) {
                     Some((stream, parts)) => admit(steps, stream).and_then(|()| {
-                        parts.take(rows).try_for_each(|bytes| {
-                            push(steps, stream, bytes, scratch)?;
+                        parts.take(rows).try_for_each(|part| {
+                            push(steps, stream, part, &run.block, scratch)?;
                             steps.end_row(false);
                             good += 1;
                             Ok(())
@@ -70,23 +71,19 @@ impl SequenceParser {
     }
 }
 
-/// The wanted stream, and the bytes from each of its sequences on.
-fn stored<'a>(
-    run: &'a Run,
-    steps: &Steps<'_>,
-) -> Option<(&'a Stream, impl Iterator<Item = &'a [u8]> + use<'a>)> {
-    let (found, Bytes::Loaded(bytes)) = (sequences(&run.block), &run.block.bytes) else { return None };
+/// The wanted stream, and its part of each sequence.
+fn stored<'a>(run: &'a Run, steps: &Steps<'_>) -> Option<(&'a Stream, impl Iterator<Item = Part> + use<'a>)> {
+    let found = sequences(&run.block);
     let index = *found.header.positions.get(&steps.want.name)?;
-    Some((&found.header.streams[index], run.rows.clone().map(move |row| &bytes[found.start(row, index)..])))
+    Some((&found.header.streams[index], run.rows.clone().map(move |row| found.part(row, index))))
 }
 
 fn reserve(steps: &mut Steps<'_>, runs: &[Run]) {
     let (mut samples, mut values) = (0, 0);
     for (stream, parts) in runs.iter().filter_map(|run| stored(run, steps)) {
-        for mut bytes in parts {
-            let own = count(&mut bytes).unwrap_or(0);
-            samples += own;
-            values += if stream.sparse { count(&mut bytes).unwrap_or(0) } else { own * stream.dim };
+        for part in parts {
+            samples += part.samples();
+            values += part.values(stream);
         }
     }
     steps.values.grow_to(values * steps.dtype.size());
@@ -113,23 +110,32 @@ fn admit(steps: &Steps<'_>, stream: &Stream) -> Result<()> {
 }
 
 #[inline]
-fn push(steps: &mut Steps<'_>, stream: &Stream, mut bytes: &[u8], scratch: &mut Buffer) -> Result<()> {
-    let samples = count(&mut bytes).unwrap_or(0);
-    let entries = if stream.sparse { count(&mut bytes).unwrap_or(0) } else { samples * stream.dim };
-    let (values, rest) = bytes.split_at(entries * stream.dtype.size());
+fn push(
+    steps: &mut Steps<'_>,
+    stream: &Stream,
+    part: Part,
+    block: &Block,
+    scratch: &mut Buffer,
+) -> Result<()> {
+    let (entries, content) = (part.values(stream), part.content(stream));
+    let size = entries * stream.dtype.size();
+    if let Bytes::InFile(file) = &block.bytes
+        && !stream.sparse
+        && stream.dtype == steps.dtype
+    {
+        return file.read_at(steps.values.append(size), content.start);
+    }
+    let (values, rest) = block.load(content, scratch)?.split_at(size);
     if stream.dtype == steps.dtype {
         steps.values.extend(values);
     } else {
-        scratch.truncate(0);
-        scratch.extend(values);
-        let cast = append_cast(scratch, stream.dtype, steps.dtype, &mut steps.values);
-        scratch.truncate(0);
-        cast.map_err(|(_, fault)| fault)?;
+        let aligned = Buffer::copy_of(values);
+        append_cast(&aligned, stream.dtype, steps.dtype, &mut steps.values).map_err(|(_, fault)| fault)?;
     }
     if !stream.sparse {
         return Ok(());
     }
-    let (indices, counts) = rest[..4 * (entries + samples)].split_at(4 * entries);
+    let (indices, counts) = rest.split_at(4 * entries);
     // Read as unsigned, a negative number is too large.
     let is_outside = |index: &u32| *index >= stream.dim as u32;
     // A loop with no early exit becomes vector code.
@@ -153,8 +159,4 @@ fn push(steps: &mut Steps<'_>, stream: &Stream, mut bytes: &[u8], scratch: &mut 
         )));
     }
     Ok(())
-}
-
-fn words(bytes: &[u8]) -> impl Iterator<Item = u32> {
-    bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word))
 }
