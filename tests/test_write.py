@@ -71,6 +71,24 @@ def test_examples_equal_those_of_protobuf(tmp_path):
         assert len(payload) == len(oracle.example(expected))
 
 
+@pytest.mark.parametrize("kind", ["int64", "float32", "bytes"])
+def test_entries_of_every_size_equal_those_of_protobuf(kind, tmp_path):
+    """Short keys with short values are written in another way than the rest."""
+    lists = {
+        "int64": [[300] * (n // 2) + [1] * (n % 2) for n in range(140)],
+        "float32": [[n / 4] * n for n in range(40)],
+        "bytes": [[b"x" * n] * count for n in range(140) for count in (1, n % 3)],
+    }[kind]
+    rows = [row for n, row in enumerate(lists + lists[::-1]) for row in [row, None][: 1 + n % 2]]
+    element = pa.type_for_alias(kind.replace("bytes", "binary"))
+    for length in [1, *range(26, 33), 120]:
+        name = "k" * length
+        table = pa.table({name: pa.array(rows, pa.list_(element))})
+        [path] = unspool.write(tmp_path / f"{length}.tfrecord", table)
+        features = [{} if row is None else {name: oracle.feature(kind, row)} for row in rows]
+        assert oracle.payloads(path) == list(map(oracle.example, features))
+
+
 def test_integers_of_every_length(tmp_path):
     edges = [sign * (1 << bits) + off for bits in range(63) for off in (-1, 0) for sign in (1, -1)]
     [path] = unspool.write(tmp_path / "a.tfrecord", [{"x": edges}])

@@ -183,7 +183,7 @@ impl Local {
         let Some(mut file) = self.current.take() else { return Ok(()) };
         // Readers of Parquet look at the end alone.
         file.write_all(UNFINISHED)?;
-        write_back(&file, 0);
+        write_back(&file);
         Ok(())
     }
 }
@@ -206,7 +206,7 @@ impl Store for Local {
         let started = *size / WRITE_BACK * WRITE_BACK;
         *size += bytes.len() as u64;
         if *size - started >= WRITE_BACK {
-            write_back(file, started);
+            write_back(file);
         }
         Ok(())
     }
@@ -248,10 +248,11 @@ impl Drop for Local {
     }
 }
 
-/// Linux answers this advice by starting to write what is dirty.
-fn write_back(file: &File, from: u64) {
+/// Linux answers this advice by starting to write what is dirty, and by freeing what has been written.
+/// So the same few pages serve the whole file, which is quicker than new ones.
+fn write_back(file: &File) {
     #[cfg(target_os = "linux")]
-    let _only_advice = rustix::fs::fadvise(file, from, None, rustix::fs::Advice::DontNeed);
+    let _only_advice = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
     #[cfg(not(target_os = "linux"))]
-    let _ = (file, from);
+    let _ = file;
 }

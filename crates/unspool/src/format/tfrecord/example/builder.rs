@@ -1,7 +1,5 @@
 //! One column, filled straight from the wire.
 
-use std::hint::select_unpredictable;
-
 use super::message::{self, Kind, RUN_HEADER, Values};
 use crate::buffer::Buffer;
 use crate::column::{Column, mark};
@@ -136,8 +134,8 @@ impl<'a> Builder<'a> {
                     ends[row] = (start + size) as i64;
                     true
                 });
-                self.values.advance::<u8>(size);
                 self.string_ends.truncate(first + count);
+                self.values.advance::<u8>(self.string_ends[first + count - 1] as usize - start);
                 count
             }
             None => 0,
@@ -310,11 +308,14 @@ fn each_short(
             return row;
         };
         let (Some(header), Some(run)) = (window.first_chunk(), window.last_chunk()) else { return row };
-        let usual = message::is_run_header(*header, kind, (span.len as usize).wrapping_sub(RUN_HEADER))
-            & (span.len as usize >= RUN_HEADER);
-        if !select_unpredictable(absent, true, usual & (len <= SHORT_RUN))
-            || !select_unpredictable(absent, true, take(row, run, len, !absent))
-        {
+        if len > SHORT_RUN {
+            return row;
+        }
+        let flaws = message::run_header_flaws(*header, kind, len)
+            | u64::from((span.len as usize) < RUN_HEADER)
+            | u64::from(!take(row, run, len, !absent));
+        // As a condition, the compiler would turn this into a branch on the absence.
+        if flaws.min(span.start.into()) != 0 {
             return row;
         }
         *missing = absent;

@@ -227,13 +227,18 @@ pub(super) fn short_run(entry: &[u8]) -> Option<(Kind, Values<'_>)> {
         0x1a if *run.last()? < 0x80 => (Kind::Int, Values::Varints(run)),
         _ => return None,
     };
-    is_run_header(start, kind, run.len()).then_some((kind, values))
+    (run_header_flaws(start, kind, run.len()) == 0).then_some((kind, values))
 }
 
-/// Whether an entry starts with these bytes that holds one packed run or bytes value of `len`, up to 123.
+/// The start of an entry that holds one packed run or bytes value of `len`, up to 123.
 #[inline(always)]
-pub(super) fn is_run_header(start: [u8; 8], kind: Kind, len: usize) -> bool {
+pub(super) fn run_header(kind: Kind, len: usize) -> u64 {
     let empty = u64::from_le_bytes([0x12, 4, kind.tag(), 2, 0x0a, 0, 0, 0]);
-    u64::from_le_bytes(start) << 16
-        == (empty << 16).wrapping_add((len as u64).wrapping_mul(0x0100_0100_0100 << 16))
+    empty.wrapping_add((len as u64).wrapping_mul(0x0100_0100_0100))
+}
+
+/// The bits in which the start of an entry differs from that.
+#[inline(always)]
+pub(super) fn run_header_flaws(start: [u8; 8], kind: Kind, len: usize) -> u64 {
+    (u64::from_le_bytes(start) ^ run_header(kind, len)) << 16
 }

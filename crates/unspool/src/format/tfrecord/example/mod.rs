@@ -1,6 +1,7 @@
 //! `Example` and `SequenceExample` payloads.
 
 mod builder;
+mod encoder;
 mod keys;
 mod message;
 mod parser;
@@ -8,5 +9,6 @@ mod pixels;
 mod repeats;
 mod survey;
 
+pub(super) use encoder::ExampleEncoder;
 pub(super) use parser::ExampleParser;
 pub(super) use survey::ExampleSurveyor;
