@@ -2,6 +2,7 @@
 
 import functools
 import io
+import os
 import re
 import struct
 import zipfile
@@ -14,8 +15,10 @@ import pytest
 import tars
 from cntk_files import Cbf, Stream
 from helpers import (
+    DELIMITED,
     GROUP_START,
     MIB,
+    checksum,
     column,
     example,
     field,
@@ -302,6 +305,48 @@ def test_limit_holds(write, case):
     make, call, expected = (CASES | LARGER)[case]
     outcome = attempt(write(make(), "data"), call, CAP if case in CASES else 1024 * MIB)
     assert re.search(expected, outcome), outcome
+
+
+GIB = 1024 * MIB
+needs_memory = pytest.mark.skipif(
+    os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 14 * GIB,
+    reason="values at these limits take gigabytes",
+)
+
+
+@needs_memory
+@pytest.mark.parametrize(
+    ("ending", "value", "expected"),
+    [
+        ("cbf", "__import__('numpy').zeros((2**31, 1), 'uint8')", r"up to 2\^31 - 1"),
+        ("tfrecord", "bytes(2**31 - 9)", "less than 2 GiB"),
+    ],
+    ids=["cbf", "tfrecord"],
+)
+def test_value_that_its_format_cannot_count_is_not_written(tmp_path, ending, value, expected):
+    call = f"unspool.write(path, [{{'x': {value}}}], threads=1)"
+    outcome = attempt(tmp_path / f"data.{ending}", call, 10 * GIB)
+    assert re.search(f"LimitError: .*record 0.*{expected}", outcome), outcome
+    assert not list(tmp_path.iterdir())
+
+
+@needs_memory
+def test_example_past_4_gib_is_refused(tmp_path):
+    # So many zeros leave a CRC-32C as it was.
+    zeros = 2 * (2**31 - 1)
+    start = example({"x": 1}) + tag(9, DELIMITED) + varint(zeros)
+    with (tmp_path / "data").open("wb") as file:
+        file.write(frames(column(1)) + header(len(start) + zeros) + start)
+        file.seek(zeros, os.SEEK_CUR)
+        file.write(checksum(start))
+    outcome = attempt(tmp_path / "data", "records(path, limits={'record_size': '5GiB'})", 10 * GIB)
+    assert re.search("LimitError: .*record 1.*larger than 4 GiB", outcome), outcome
+
+
+def test_names_on_a_server_are_counted_before_any_is_asked_for():
+    with Server(lambda request: (404, {}, b"")) as server:
+        outcome = attempt(server.url + "/{a,b}@600000", "records(path)", 2 * CAP)
+        assert re.search("LimitError: .*1000000 names", outcome), outcome
 
 
 @pytest.mark.parametrize(

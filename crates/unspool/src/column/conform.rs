@@ -161,8 +161,15 @@ impl Column {
         let list = self.into_list();
         let has_gaps = matches!(&list.data, Data::List { items, .. } if items.any_missing());
         let whole = if has_gaps { list.checked(Self::check_gaps) } else { Partial::whole(list) };
-        whole.then(|list| match &list.data {
-            Data::List { items, .. } if items.shape().is_empty() => Partial::whole(list),
+        whole.then(|list| match list.data {
+            Data::List { ref items, .. } if items.shape().is_empty() => Partial::whole(list),
+            // Offsets for such items could take eight times the memory of their values.
+            Data::List { mut offsets, items } if matches!(items.data, Data::Dense { .. }) => {
+                let Data::Dense { dtype, shape, values } = items.data else { unreachable!("it is dense") };
+                let count = row_size(DType::UInt8, &shape);
+                offsets.iter_mut().for_each(|offset| *offset = (*offset as usize * count) as i64);
+                Partial::whole(Self::list(offsets, Self::scalars(dtype, values)).with_missing(list.missing))
+            }
             _ => list.map_items(|items, _| items.flattened()).map(|lists| {
                 let Data::List { offsets, items } = lists.data else { unreachable!("it is a list") };
                 let Data::List { offsets: ends, items } = items.data else {

@@ -37,9 +37,14 @@ struct Notes {
     samples: usize,
 }
 
+fn as_count(count: usize) -> Result<i32> {
+    count
+        .try_into()
+        .map_err(|_| Error::new(ErrorKind::Limit, "CBF counts samples and entries up to 2^31 - 1"))
+}
+
 fn push_count(out: &mut Vec<u8>, count: usize) -> Result<()> {
-    let past = |_| Error::new(ErrorKind::Limit, "CBF counts samples and entries up to 2^31 - 1");
-    out.extend_from_slice(&i32::try_from(count).map_err(past)?.to_le_bytes());
+    out.extend_from_slice(&as_count(count)?.to_le_bytes());
     Ok(())
 }
 
@@ -107,10 +112,17 @@ fn chunk(Records { first, len, columns, .. }: Records, streams: &[Stream]) -> Re
         };
         let present =
             column.checked(|column, row| if column.is_missing(row) { Err(missing()) } else { Ok(()) });
-        let mut column = present.then(flat).then(|column| column.cast_exactly(stream.dtype));
-        column.fault = column
-            .fault
-            .map(|it| it.remedy("Declare its dtype: \"float64\" to widen it, or \"float32\" to round it"));
+        // Before the cast, which can take eight times the memory.
+        let countable = |column: &Column, row| {
+            as_count(Vectors::new(column, Some(stream.dim)).of_row(row).len()).map(drop)
+        };
+        let column = present.then(flat).then(|it| it.checked(countable)).then(|it| {
+            let mut cast = it.cast_exactly(stream.dtype);
+            cast.fault = cast.fault.map(|it| {
+                it.remedy("Declare its dtype: \"float64\" to widen it, or \"float32\" to round it")
+            });
+            cast
+        });
         whole(column, first, &stream.name)
     };
     let columns = streams.iter().zip(columns).map(stored).collect::<Result<Vec<_>>>()?;
