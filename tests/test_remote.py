@@ -89,8 +89,12 @@ def test_retries_are_bounded_and_an_outage_is_no_damage(web, folder):
     dataset = unspool.open(f"{web.base}/data", on_error="skip", storage={"retries": 2})
     web.reset()
     web.refusals = 1
-    with pytest.raises(unspool.Error, match="503 Service Unavailable, in 3 attempts"):
+    with pytest.raises(unspool.Error, match="503 Service Unavailable, in 3 attempts") as caught:
         list(dataset)
+    # Also in the parent of a worker process.
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert isinstance(copy, OSError)
+    assert (str(copy), copy.path) == (str(caught.value), f"{web.base}/data")
     assert len(web.requests) == 3
 
 

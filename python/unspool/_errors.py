@@ -1,4 +1,4 @@
-"""What can be wrong with data."""
+"""What can be wrong with data, or with where it lies."""
 
 from __future__ import annotations
 
@@ -52,3 +52,7 @@ class LimitError(Error):
     """The data is past one of the `limits`."""
 
     __module__ = "unspool"
+
+
+class StorageError(Error, OSError):
+    """A server or a file failed in a way that has no `errno`. Callers catch either base."""

@@ -17,7 +17,7 @@ pub fn to_python(error: Error) -> PyErr {
         (ErrorKind::Schema, _) => "SchemaError",
         (ErrorKind::Format, _) => "FormatError",
         (ErrorKind::Limit, _) => "LimitError",
-        _ => "Error",
+        _ => "StorageError",
     };
     Python::attach(|py| {
         let place = (
