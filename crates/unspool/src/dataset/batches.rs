@@ -10,8 +10,8 @@ use arrow_schema::{ArrowError, SchemaRef};
 use super::cuts::{Cut, Waiting};
 use super::files::Files;
 use super::infer::Selection;
-use super::losses::{Losses, persevere};
-use super::plan::{Attempt, Plan};
+use super::losses::Losses;
+use super::plan::Plan;
 use super::scan::{Pacing, Scan, Work};
 use super::{Batch, Dataset, Record};
 use crate::buffer::Buffer;
@@ -35,13 +35,7 @@ impl Work for Reading {
     }
 
     fn run(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Batch> {
-        let mut parts = Vec::new();
-        let outcome = persevere(self.selection.losses.as_ref(), runs, |runs| {
-            let Attempt { batch, fault } = self.plan.batch(runs, scratch);
-            parts.push(batch);
-            fault
-        });
-        Partial { good: Batch::concatenated(parts), fault: outcome.err() }
+        self.plan.read(runs, self.selection.losses.as_ref(), scratch)
     }
 
     fn size(batch: &Batch) -> usize {

@@ -50,7 +50,7 @@ impl Selection {
     }
 
     pub fn on_error(self, on_error: OnError) -> Self {
-        Self { losses: (on_error == OnError::Skip).then(Losses::default), ..self }
+        Self { losses: on_error.losses(), ..self }
     }
 
     pub fn all(files: &Files) -> Self {

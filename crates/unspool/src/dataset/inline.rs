@@ -6,7 +6,6 @@ use std::sync::Arc;
 use super::files::Files;
 use super::infer::Sample;
 use super::losses::{Losses, OnError, persevere};
-use super::plan::Attempt;
 use super::{Batch, Dataset, Options};
 use crate::buffer::Buffer;
 use crate::error::{Partial, Result};
@@ -15,10 +14,6 @@ use crate::source::{Input, Listing};
 
 /// A dataset of the options' format, with no files.
 pub(crate) struct Inline(Arc<Files>);
-
-fn losses(on_error: OnError) -> Option<Losses> {
-    (on_error == OnError::Skip).then(Losses::default)
-}
 
 impl Inline {
     pub fn new(options: &Options) -> Result<Self> {
@@ -31,7 +26,7 @@ impl Inline {
             let (input, format) = format::detect(input, Some(self.0.format))?;
             let file = Arc::new(Opened { index: 0, path: PathBuf::new(), compression: input.compression() });
             let mut framer = format.map(|format| format.framer(input, file, self.0.limits));
-            if let Some(losses) = losses(on_error) {
+            if let Some(losses) = on_error.losses() {
                 framer = losses.tolerate(0, Ok(framer))?;
             }
             while let Some(Framed { block, end }) = framer.as_mut().map(|it| it.next(Reader::Same)) {
@@ -65,13 +60,7 @@ impl Inline {
 
 impl Dataset {
     pub(crate) fn parse(&self, runs: &[Run], on_error: OnError) -> Partial<Batch> {
-        let mut parts = Vec::new();
-        let outcome = persevere(losses(on_error).as_ref(), runs, |runs| {
-            let Attempt { batch, fault } = self.plan.batch(runs, &mut Buffer::default());
-            parts.push(batch);
-            fault
-        });
-        Partial { good: Batch::concatenated(parts), fault: outcome.err() }
+        self.plan.read(runs, on_error.losses().as_ref(), &mut Buffer::default())
     }
 }
 

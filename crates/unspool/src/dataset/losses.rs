@@ -20,6 +20,13 @@ pub enum OnError {
     Skip,
 }
 
+impl OnError {
+    /// A new account, if there is one to keep.
+    pub(super) fn losses(self) -> Option<Losses> {
+        (self == Self::Skip).then(Losses::default)
+    }
+}
+
 /// Faults that were passed over, by file and record.
 #[derive(Clone, Default)]
 pub(super) struct Losses {

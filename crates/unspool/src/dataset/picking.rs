@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::cuts::Cut;
-use super::losses::{Losses, OnError, persevere};
+use super::losses::{Losses, persevere};
 use super::plan::Attempt;
 use super::scan::{Pacing, Work};
 use super::shelf::Slot;
@@ -49,7 +49,7 @@ pub(crate) struct Picking {
 
 impl Picking {
     pub fn new(indexed: &Indexed, picks: Box<dyn Picks>, salt: Option<u64>, pads: bool) -> Self {
-        let losses = (indexed.dataset.options.on_error == OnError::Skip).then(Losses::default);
+        let losses = indexed.dataset.options.on_error.losses();
         let fields = || indexed.schema().fields.iter().cloned().chain([Field::flag(VALID)]).collect();
         let flagged = (pads || losses.is_some()).then(|| Arc::new(Schema { fields: fields() }));
         Self { indexed: indexed.clone(), picks, salt, flagged, losses, turns: 0 }

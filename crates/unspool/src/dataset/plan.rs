@@ -8,10 +8,11 @@ use super::files::Files;
 use super::filter::Condition;
 use super::finish::{Finisher, Surroundings};
 use super::infer::Sample;
+use super::losses::{Losses, persevere};
 use crate::buffer::Buffer;
 use crate::column::Column;
 use crate::error::{Error, ErrorKind, Partial, Result};
-use crate::format::{Parser, Request, Run, Table, Want, packing};
+use crate::format::{Parser, Request, Run, Storage, Table, Want};
 use crate::limits::Limits;
 use crate::schema::{Encoding, Field, Place, Schema};
 
@@ -38,6 +39,8 @@ pub(super) struct Plan {
     stored: Vec<(usize, bool)>,
     limits: Limits,
     from_sample: bool,
+    /// Whether a field of the schema is compressed by itself.
+    unpacks: bool,
     first_file: u64,
 }
 
@@ -75,6 +78,7 @@ impl Plan {
         };
         Ok(Self {
             schema: Arc::new(Schema { fields: query.fields.clone() }),
+            unpacks: query.fields.iter().any(|field| files.format.storage(&field.source) == Storage::Packed),
             query,
             wanted: Arc::new(request.wants.iter().map(|want| want.name.clone()).collect()),
             parser: files.format.parser(request),
@@ -94,7 +98,7 @@ impl Plan {
     /// A cautious guess at the bytes of output for each stored byte.
     pub fn growth(&self) -> f64 {
         let expands = |field: &Field| matches!(field.encoding, Some(Encoding::Image(_) | Encoding::Zlib(_)));
-        if self.schema.fields.iter().any(|field| packing(&field.source).is_some()) {
+        if self.unpacks {
             1024.0
         } else if self.schema.fields.iter().any(expands) {
             64.0
@@ -103,6 +107,17 @@ impl Plan {
         } else {
             2.0
         }
+    }
+
+    /// The records up to the first fault, or with `losses` all that are good.
+    pub fn read(&self, runs: &[Run], losses: Option<&Losses>, scratch: &mut Buffer) -> Partial<Batch> {
+        let mut parts = Vec::new();
+        let outcome = persevere(losses, runs, |runs| {
+            let Attempt { batch, fault } = self.batch(runs, scratch);
+            parts.push(batch);
+            fault
+        });
+        Partial { good: Batch::concatenated(parts), fault: outcome.err() }
     }
 
     pub fn batch(&self, runs: &[Run], scratch: &mut Buffer) -> Attempt {
@@ -150,14 +165,15 @@ impl Plan {
             return fault;
         };
         let guessed = field.guessed_dtype || field.guessed_shape;
+        let skip = "Pass over such records with on_error=\"skip\" (--on-error skip), \
+                    or read the field with dtype=\"bytes\"";
         match (fault.kind(), field.encoding) {
             (ErrorKind::Corrupt, Some(Encoding::Sparse)) => fault,
-(ErrorKind::Corrupt, Some(_)) | (ErrorKind::Schema, Some(Encoding::Raw(_))) if guessed || fault.kind() == ErrorKind::Corrupt => {
-                fault.remedy("Pass over such records with on_error=\"skip\" (--on-error skip), or read the field with dtype=\"bytes\"")
-            }
+            (ErrorKind::Corrupt, Some(_)) => fault.remedy(skip),
+            (ErrorKind::Schema, Some(Encoding::Raw(_))) if guessed => fault.remedy(skip),
             (ErrorKind::Schema, Some(Encoding::Image(_))) if !guessed && field.steps == 0 => {
-fault.remedy("A list of images is declared with steps(image(...))")
-}
+                fault.remedy("A list of images is declared with steps(image(...))")
+            }
             (ErrorKind::Schema, _) if guessed && self.from_sample => fault.beyond_sample(),
             (ErrorKind::Schema, _) if field.guessed_dtype && field.guessed_shape => {
                 fault.remedy("Other records differ: declare the field, or select the others")

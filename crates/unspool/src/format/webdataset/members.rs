@@ -43,7 +43,7 @@ pub(super) fn field_name(extension: &[u8]) -> Arc<str> {
 }
 
 /// For a member that is compressed by itself, its field without that ending.
-pub(crate) fn packing(field: &str) -> Option<(&str, Compression)> {
+pub(super) fn packing(field: &str) -> Option<(&str, Compression)> {
     let (inner, ending) = field.rsplit_once('.')?;
     Some((
         inner,

@@ -10,7 +10,6 @@ mod writer;
 
 use std::sync::Arc;
 
-pub(crate) use members::packing;
 pub(crate) use naming::{Origin, Origins, PLACEHOLDER};
 pub(super) use samples::Sample;
 pub(super) use writer::WRITABLE;
