@@ -159,6 +159,17 @@ def test_stopped_at_every_call(cause, name, old_shards, new_shards, interrupter,
     assert outcomes == ({"old", "guarded", "new"} if can_be_caught_between else {"old", "new"})
 
 
+@pytest.mark.parametrize("megabytes", [18, 60])
+def test_sync_that_fails_during_writing_fails_the_write(
+    megabytes, interrupter, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("FAIL_EARLY_SYNC", "1")
+    code = f"unspool.write(sys.argv[1], [{{'x': bytes(1 << 20)}}] * {megabytes})"
+    done = stopped_at(10**6, FULL_DISK, interrupter, python_command(code, tmp_path / "a.tfrecord"))
+    assert os.strerror(errno.EIO) in done.stderr
+    assert contents(tmp_path) == {}
+
+
 def test_killed_again_while_putting_the_old_shards_back(interrupter, write, tmp_path):
     folder, copy = tmp_path / "out", tmp_path / "copy"
     target = folder / "%d.tfrecord"

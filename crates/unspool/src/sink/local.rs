@@ -11,13 +11,12 @@ use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use super::write_behind::{WriteBehind, write_back};
 use super::{Store, Target, UNFINISHED};
 use crate::error::{Error, Result};
 
 const EBUSY: i32 = 16;
 const EEXIST: i32 = 17;
-/// The disk starts on this much at a time, so that little is left for the last sync.
-const WRITE_BACK: u64 = 4 << 20;
 
 // Within the hidden folder, beside the shards' numbers.
 const GUARD: &str = "guard";
@@ -37,6 +36,7 @@ pub(super) struct Local {
     /// The size and the true first bytes of each shard.
     shards: Vec<(u64, Vec<u8>)>,
     current: Option<File>,
+    behind: WriteBehind,
     /// A forked child must not clean up after its parent.
     process: u32,
     _lock: File,
@@ -65,6 +65,7 @@ impl Local {
             created,
             shards,
             current,
+            behind: WriteBehind::default(),
             process,
             _lock: lock,
         };
@@ -203,12 +204,8 @@ impl Store for Local {
         let (held, rest) = bytes.split_at(bytes.len().min(UNFINISHED.len() - head.len()));
         head.extend(held);
         file.write_all(rest)?;
-        let started = *size / WRITE_BACK * WRITE_BACK;
         *size += bytes.len() as u64;
-        if *size - started >= WRITE_BACK {
-            write_back(file);
-        }
-        Ok(())
+        Ok(self.behind.follow(file, bytes.len())?)
     }
 
     fn adopt(&mut self, file: &Path) -> Result<()> {
@@ -220,6 +217,7 @@ impl Store for Local {
 
     fn publish(&mut self, go_on: &mut dyn FnMut() -> Result<()>) -> Result<usize> {
         self.end_shard()?;
+        self.behind.wait()?;
         for (shard, (size, head)) in self.shards.iter().enumerate() {
             let file = File::options().write(true).open(self.staged(shard))?;
             file.set_len(*size)?;
@@ -246,13 +244,4 @@ impl Drop for Local {
             let _only_empty_ones_go = self.created.iter().try_for_each(fs::remove_dir);
         }
     }
-}
-
-/// Linux answers this advice by starting to write what is dirty, and by freeing what has been written.
-/// So the same few pages serve the whole file, which is quicker than new ones.
-fn write_back(file: &File) {
-    #[cfg(target_os = "linux")]
-    let _only_advice = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
-    #[cfg(not(target_os = "linux"))]
-    let _ = file;
 }

@@ -4,6 +4,7 @@ mod deflate;
 mod local;
 mod remote;
 mod target;
+mod write_behind;
 
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
