@@ -43,8 +43,12 @@ impl Store for File {
 
     #[cfg(target_os = "linux")]
     fn will_need(&self, offset: u64, len: u64) {
-        let _only_advice =
-            rustix::fs::fadvise(self, offset, len.try_into().ok(), rustix::fs::Advice::WillNeed);
+        // One call reads no more than the disk's window, which is often this small.
+        const WINDOW: u64 = 128 << 10;
+        for at in (offset..offset + len).step_by(WINDOW as usize) {
+            let size = WINDOW.min(offset + len - at).try_into().ok();
+            let _only_advice = rustix::fs::fadvise(self, at, size, rustix::fs::Advice::WillNeed);
+        }
     }
 
     fn modified(&self) -> Option<SystemTime> {
