@@ -209,6 +209,16 @@ def test_other_member_cannot_take_the_place_of_a_tensor(name, opened, tmp_path):
     assert content(unspool.open_pack(tmp_path / "out.safetensors")) == content(opened(SLOVNET))
 
 
+def test_pack_that_would_open_as_a_dataset_is_not_saved(opened, tmp_path):
+    pack = opened({"meta.json": SLOVNET["meta.json"], "model.json": b"{}"})
+    pack.save(tmp_path / "bare.tar")
+    assert content(unspool.open_pack(tmp_path / "bare.tar")) == content(pack)
+    pack.documents["notes"] = {"a": 1}
+    with pytest.raises(unspool.SchemaError, match=r"notes\.json.*no tensor or word list"):
+        pack.save(tmp_path / "out.tar")
+    assert not (tmp_path / "out.tar").exists()
+
+
 def test_limits(opened):
     with pytest.raises(unspool.LimitError, match="bytes in a word list"):
         opened(SLOVNET | {"vocabs/tag.gz": gzip.compress(bytes(1 << 20)) * 257})

@@ -250,6 +250,18 @@ impl<'a, 'b> Writer<'a, 'b> {
                 self.add(&other.name, |out| other.write(out))?;
             }
         }
+        // By the rule of `glance`, it would open as a dataset.
+        if !self.written.iter().any(|name| is_part(name))
+            && let Some(name) =
+                self.written.iter().filter(|name| ![META, slovnet::MODEL].contains(&name.as_str())).min()
+        {
+            return Err(cannot_hold(
+                self.format,
+                "a further member while it has no tensor or word list",
+                name,
+            )
+            .remedy("Save as safetensors, or leave that member out"));
+        }
         Ok(self.tar.finish()?)
     }
 
