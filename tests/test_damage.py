@@ -14,7 +14,7 @@ import tars
 from cntk_files import cbf, ctf, sequences
 from helpers import COMPRESS, example, frames, offset_of, run_capped
 from packs import small_packs
-from pictures import draw, png
+from pictures import draw, encode, png
 
 PAYLOADS = [example({"id": n, "x": [0.5] * n + [1.5]}, {"s": [b"a", b"bc"]}) for n in range(3)]
 TAR = tars.archive([("a.npy", tars.npy(np.eye(2))), ("b.png", png(draw(3, 4)))])
@@ -80,6 +80,37 @@ def test_every_cut_and_every_flip(write, name):
     assert len(cuts) == len(flips) == len(FILES[name])
     assert {at for at, outcome in enumerate(cuts) if "Error" not in outcome} <= sound_cuts(name)
     assert "other" not in flips if name in CHECKSUMMED else "CorruptError" in flips
+
+
+@pytest.mark.parametrize(
+    ("format", "options"),
+    [
+        *[(format, {}) for format in ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF"]],
+        ("WEBP", {"lossless": True}),
+        ("TIFF", {"big_tiff": True}),
+        ("TIFF", {"compression": "tiff_lzw"}),
+        ("TIFF", {"compression": "tiff_adobe_deflate"}),
+    ],
+    ids=str,
+)
+def test_every_cut_and_every_flipped_bit_of_an_image(write, format, options):
+    """In a tar, no checksum keeps these from the decoder."""
+    data = encode(draw(5, 6), format, **options)
+    damaged = [data[:at] for at in range(1, len(data))]
+    for at in range(len(data)):
+        damaged += [data[:at] + bytes([data[at] ^ 1 << bit]) + data[at + 1 :] for bit in range(8)]
+    path = write(tars.archive([(f"{n}.x", it) for n, it in enumerate([data, *damaged])]))
+    code = """
+        import warnings
+        warnings.simplefilter("ignore")
+        dataset = unspool.open(sys.argv[1], {"x": unspool.image()}, threads=1, on_error="skip")
+        read = sum(1 for _ in dataset.batches(1))
+        assert not any("a bug" in str(loss) for loss in dataset.skipped)
+        print([read, len(dataset.skipped)])
+    """
+    read, skipped = run_capped(code, path)
+    assert read + skipped == 1 + len(damaged)
+    assert read > 0 < skipped
 
 
 def test_every_cut_and_every_flip_of_an_index(write):

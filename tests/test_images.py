@@ -351,7 +351,14 @@ def test_header_that_claims_60000_by_60000(write, format, size):
 
 
 @pytest.mark.parametrize(
-    ("format", "mode", "options"), [("PNG", "1", {}), ("JPEG", "L", {"progressive": True})]
+    ("format", "mode", "options"),
+    [
+        ("PNG", "1", {}),
+        ("JPEG", "L", {"progressive": True}),
+        ("TIFF", "1", {"compression": "group4"}),
+        ("TIFF", "L", {"compression": "tiff_lzw", "strip_size": 1 << 30}),
+        ("TIFF", "L", {"compression": "tiff_adobe_deflate", "strip_size": 1 << 30}),
+    ],
 )
 def test_blank_image_is_not_too_large_for_its_bytes(write, format, mode, options):
     data = encode(Image.new(mode, (6000, 4000)), format, optimize=True, **options)

@@ -62,19 +62,22 @@ pub(super) struct Header {
     /// That may have an alpha channel which the file only implies.
     pub stored_channels: usize,
     pub has_palette: bool,
+    /// Whether its compression has a bound. GIF, WebP and fax can cover any area with a few bytes.
+    pub is_bounded: bool,
 }
 
 impl Header {
-    /// Whether the whole `file` can have that many pixels. Only these two formats bound their compression.
+    /// Whether the whole `file` can have that many pixels.
     pub fn fits(&self, file: &[u8]) -> bool {
-        // A pixel takes at least a bit, and deflate gives 1,032 bytes for one. JPEG needs a bit for 64.
+        // A pixel takes at least a bit, and deflate gives 1,032 bytes for one. The other codes give less.
         const MOST_PIXELS_A_BYTE: usize = 8 * 1032;
-        !matches!(self.format, ImageFormat::Png | ImageFormat::Jpeg)
+        !self.is_bounded
             || self.size[0].saturating_mul(self.size[1]) <= file.len().saturating_mul(MOST_PIXELS_A_BYTE)
     }
 
     pub fn new(format: ImageFormat, size: [usize; 2], layout: Layout) -> Self {
-        Self { format, size, layout, stored_channels: layout.channels, has_palette: false }
+        let is_bounded = !matches!(format, ImageFormat::Gif | ImageFormat::WebP);
+        Self { format, size, layout, stored_channels: layout.channels, has_palette: false, is_bounded }
     }
 
     pub fn read(bytes: &[u8], format: ImageFormat) -> Result<Self> {

@@ -60,9 +60,12 @@ pub(super) fn decode(
 fn header_of(bytes: &[u8]) -> Result<Header> {
     let unknown = || {
         let start = bytes[..bytes.len().min(16)].escape_ascii();
-        Error::corrupt(format!(
-            "the value is no JPEG, PNG, WebP, GIF, BMP or TIFF image (it starts \"{start}\")"))
-.remedy("Raw pixels are declared with raw(...). Pass over single bad values with on_error=\"skip\" (--on-error skip)")
+        let cause =
+            format!("the value is no JPEG, PNG, WebP, GIF, BMP or TIFF image (it starts \"{start}\")");
+        Error::corrupt(cause).remedy(
+            "Raw pixels are declared with raw(...). \
+             Pass over single bad values with on_error=\"skip\" (--on-error skip)",
+        )
     };
     Header::read(bytes, ImageFormat::of(bytes).ok_or_else(unknown)?)
 }

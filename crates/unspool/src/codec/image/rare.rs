@@ -2,11 +2,14 @@
 
 use std::io::Cursor;
 
-use image::{ImageDecoder, ImageReader};
+use image::{ExtendedColorType, ImageDecoder, ImageReader};
 
 use super::pixels::Layout;
 use super::{Header, ImageFormat, damaged};
 use crate::error::Result;
+
+/// TIFF tags from here on are not read, so a wrong one does no harm.
+const PRIVATE_TAGS: usize = 0x8000;
 
 pub(super) fn library_format(format: ImageFormat) -> image::ImageFormat {
     match format {
@@ -19,7 +22,31 @@ pub(super) fn library_format(format: ImageFormat) -> image::ImageFormat {
     }
 }
 
+/// Whether a tag of the first page counts more values than the file has bytes. The library would
+/// reserve up to 256 MiB for them, before any limit can be set.
+fn overcounts(tiff: &[u8]) -> bool {
+    let number = |at: usize, size: usize| {
+        let (bytes, digit) = (tiff.get(at..)?.get(..size)?.iter(), |number: usize, byte: &u8| {
+            number << 8 | usize::from(*byte)
+        });
+        Some(if tiff[0] == b'M' { bytes.fold(0, digit) } else { bytes.rfold(0, digit) })
+    };
+    // BigTIFF has wider offsets and counts.
+    let (word, tag_count) = if number(2, 2) == Some(43) { (8, 8) } else { (4, 2) };
+    let Some((page, tags)) = number(word, word).and_then(|page| Some((page, number(page, tag_count)?)))
+    else {
+        return false;
+    };
+    (0..tags)
+        .map(|nth| page + tag_count + nth * (4 + 2 * word))
+        .map_while(|at| number(at, 2).zip(number(at + 4, word)))
+        .any(|(tag, count)| tag < PRIVATE_TAGS && count > tiff.len())
+}
+
 fn open(bytes: &[u8], format: ImageFormat) -> Result<impl ImageDecoder> {
+    if format == ImageFormat::Tiff && overcounts(bytes) {
+        return Err(damaged(format, "a tag counts more values than the file can hold"));
+    }
     let mut reader = ImageReader::with_format(Cursor::new(bytes), library_format(format));
     // Pixels are read only after the size has passed our own limit.
     reader.no_limits();
@@ -34,7 +61,13 @@ pub(super) fn header(bytes: &[u8], format: ImageFormat) -> Result<Header> {
         _ => return Err(damaged(format, "samples of more than 16 bits are not supported")),
     };
     let header = Header::new(format, [height as usize, width as usize], layout);
-    Ok(if format == ImageFormat::Gif { Header { stored_channels: 3, ..header } } else { header })
+    Ok(match format {
+        ImageFormat::Gif => Header { stored_channels: 3, ..header },
+        ImageFormat::Tiff if decoder.original_color_type() == ExtendedColorType::L1 => {
+            Header { is_bounded: false, ..header }
+        }
+        _ => header,
+    })
 }
 
 pub(super) fn read(bytes: &[u8], header: &Header, out: &mut [u8]) -> Result<()> {

@@ -248,7 +248,7 @@ impl Samples {
         };
     }
 
-    /// How many of the found samples make the next block, their bytes, and how many of those will be read.
+    /// How many of the found samples make the next block, their bytes, and at most how many of those will be read.
     fn block_of(&mut self, file: Seekable) -> Result<(usize, Bytes, u64)> {
         if file.size < LEFT_FROM && self.fetching.is_none() {
             let mut bytes = Buffer::default();
