@@ -18,6 +18,8 @@ const HOP_FROM: u64 = 16 << 10;
 const HOP_BLOCK_SIZE: u64 = 2 << 20;
 /// A block that is left in its file keeps it open, so small files are always read through.
 const HOP_FILE_SIZE: u64 = 8 << 20;
+/// Where records that could be hopped over are read through. Fewer blocks gain more than the cache would.
+const LARGE_RECORDS_BLOCK_SIZE: usize = 1 << 20;
 const READ_AHEAD: u64 = 8 << 20;
 const LONG_CARRY: usize = 4 << 10;
 /// What a record's length alone may allocate. Beyond it, the buffer grows as bytes arrive.
@@ -95,11 +97,15 @@ impl Frames {
         // With the next header, so that the next buffer too can be of the right size at once.
         let with_next_header = |size: u64| (size as usize).saturating_add(HEADER);
         let first = self.carry.first_chunk().and_then(|header| self.frame_size(header, self.offset).ok());
+        let block = if self.hopping { LARGE_RECORDS_BLOCK_SIZE } else { BLOCK_SIZE };
         let mut goal =
-            with_next_header(first.unwrap_or(0)).max(left.saturating_add(1).min(BLOCK_SIZE as u64) as usize);
+            with_next_header(first.unwrap_or(0)).max(left.saturating_add(1).min(block as u64) as usize);
 
-        let mut bytes =
-            Buffer::with_capacity(if goal == BLOCK_SIZE { GROUP_SIZE } else { goal.min(TRUSTED) });
+        let mut bytes = Buffer::with_capacity(if goal == block {
+            block * GROUP_SIZE / BLOCK_SIZE
+        } else {
+            goal.min(TRUSTED)
+        });
         bytes.extend(&self.carry);
         let mut at = 0;
         let end = loop {
