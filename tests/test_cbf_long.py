@@ -7,6 +7,8 @@ import pytest
 
 import unspool
 from cntk_files import Cbf, Stream, chunked, load_skipping, load_until_error, step, steps_of
+from helpers import COMPRESS
+from tars import archive
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -57,7 +59,7 @@ def test_by_position(write):
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/io"), reason="only Linux counts what is read")
-def test_unwanted_stream_is_not_read(write):
+def test_unwanted_stream_is_not_copied(write):
     def bytes_read():
         with open("/proc/self/io") as counters:
             return int(counters.readline().split()[1])
@@ -98,3 +100,40 @@ def test_file_that_shrinks_after_its_chunk_was_found(write):
     os.truncate(path, 1000)
     with pytest.raises(unspool.CorruptError, match="shrank"):
         list(batches)
+
+
+@pytest.mark.parametrize("shuffle", [False, "full", "block"])
+@pytest.mark.parametrize("format", ["cbf", "tar"])
+def test_loader_gives_nothing_of_a_file_that_is_written_over(write, format, shuffle):
+    """The large members of a tar are left in their file too."""
+
+    def data(value):
+        frames = np.full((200, 2000), value, np.float32)
+        if format == "cbf":
+            return Cbf(STREAMS[:1], [[{"frames": frames}] * 12]).data
+        return archive([(f"{n}.frames", frames.tobytes()) for n in range(12)])
+
+    path = write(data(1))
+    fields = None if format == "cbf" else {"frames": unspool.raw(dtype="float32", shape=(None,))}
+    dataset = unspool.open(path, fields, threads=1, memory=1)
+    batches = iter(unspool.Loader(dataset, 1, shuffle=shuffle))
+    next(batches)
+    other = data(2)
+    with path.open("r+b") as file:
+        os.utime(path, (1, 1))
+        file.write(other)
+    with pytest.raises(unspool.Error, match="changed since it was indexed"):
+        for batch in batches:
+            assert (batch["frames"][0] == 1).all()
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/fd"), reason="only Linux lists open files")
+def test_temporary_copies_do_not_pile_up(write):
+    item = {"frames": np.zeros((1100, 2000), np.float32), "words": [], "wide": []}
+    data = COMPRESS["zstd"](Cbf(STREAMS, [[item]]).data)
+    dataset = unspool.open([write(data, f"{n}.cbf") for n in range(12)], ["wide"], threads=1)
+    indexed = dataset.indexed()
+    indexed[:]
+    before = len(os.listdir("/proc/self/fd"))
+    for _ in unspool.Loader(indexed, 4, shuffle="block", lanes=4):
+        assert len(os.listdir("/proc/self/fd")) < before + 4

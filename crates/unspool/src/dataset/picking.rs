@@ -129,12 +129,14 @@ impl Picking {
             }
         }
         let (mut parts, mut found) = (Vec::new(), found.into_iter());
-        persevere(self.losses.as_ref(), &Run::gather(runs), |runs| {
+        let runs = Run::gather(runs);
+        let parsed = persevere(self.losses.as_ref(), &runs, |runs| {
             let Attempt { batch, fault } = self.indexed.dataset.plan.salted_batch(runs, self.salt, scratch);
             found.by_ref().take(batch.len()).for_each(|nth| valid[nth] = true);
             parts.push(batch);
             fault.inspect(|_| _ = found.next())
-        })?;
+        });
+        self.indexed.shelf.check_left(&runs).and(parsed)?;
         Ok((Batch::concatenated(parts), valid))
     }
 

@@ -1,6 +1,6 @@
 //! The indexed files of a dataset, and reading any of their records.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -130,6 +130,13 @@ impl Shelf {
             }
             _ => Ok(()),
         }
+    }
+
+    /// After the parsing of records that were left in their files, and so were read only then.
+    pub(super) fn check_left(&self, runs: &[Run]) -> Result<()> {
+        let left = runs.iter().filter(|run| matches!(run.block.bytes, Bytes::InFile(_)));
+        let files: BTreeSet<usize> = left.map(|run| run.block.file.index).collect();
+        files.into_iter().try_for_each(|file| self.check_unchanged(file))
     }
 
     fn bounds(&self, file: usize, records: Range<u64>) -> Result<Vec<u64>> {

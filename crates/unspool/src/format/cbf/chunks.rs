@@ -14,7 +14,7 @@ use crate::source::{Input, Seekable};
 
 /// From this mean size of a part on, a system call for each is cheaper than a copy of the whole chunk.
 const HOP_FROM: u64 = 16 << 10;
-/// A chunk that is left in its file keeps it open, so those of small files never are.
+/// A chunk that is left in its file keeps it open, so small files and temporary copies are read through.
 const HOP_FILE_SIZE: u64 = 8 << 20;
 
 /// One stream of one sequence.
@@ -80,11 +80,14 @@ pub(super) struct Chunks {
     file: Arc<Opened>,
     limits: Limits,
     next: usize,
+    can_hop: bool,
 }
 
 impl Chunks {
     pub fn new(input: Input, file: Arc<Opened>, limits: Limits) -> Self {
-        Self { input: Some(input), opened: None, file, limits, next: 0 }
+        let can_hop =
+            input.seekable().is_some_and(|data| data.remote().is_none() && data.size >= HOP_FILE_SIZE);
+        Self { input: Some(input), opened: None, file, limits, next: 0, can_hop }
     }
 
     fn open(&mut self) -> Result<(Seekable, Arc<Header>)> {
@@ -131,11 +134,11 @@ impl Chunks {
         Framed { block, end: (outcome.is_err() || self.next == header.chunks.len()).then_some(outcome) }
     }
 
-    /// Large parts are left for the threads that parse them, and are not read at all if unwanted.
+    /// Large parts are left for the threads that parse them, and are not copied at all if unwanted.
     fn take(&self, data: &Seekable, range: Range<u64>, parts: usize) -> Result<Bytes> {
         let size = range.end - range.start;
         self.limits.check_record(size)?;
-        if data.remote().is_none() && data.size >= HOP_FILE_SIZE && size / HOP_FROM >= parts as u64 {
+        if self.can_hop && size / HOP_FROM >= parts as u64 {
             data.will_need(range.start, size);
             return Ok(Bytes::InFile(data.clone()));
         }
