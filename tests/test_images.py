@@ -2,6 +2,7 @@
 
 import pickle
 import random
+import struct
 
 import numpy as np
 import pyarrow as pa
@@ -364,6 +365,20 @@ def test_blank_image_is_not_too_large_for_its_bytes(write, format, mode, options
     data = encode(Image.new(mode, (6000, 4000)), format, optimize=True, **options)
     (pixels,) = values(write(column(data)), image(channels=1))
     assert pixels.shape == (4000, 6000, 1) and not pixels.any()
+
+
+def test_bmp_whose_runs_end_at_once(write):
+    info = struct.pack("<IiiHHIIiiII", 40, 1024, 1024, 1, 8, 1, 2, 0, 0, 2, 0)
+    data = b"BM" + struct.pack("<III", 64, 0, 62) + info + bytes(8) + b"\0\1"
+    (pixels,) = values(write(column(data)), image(channels=1))
+    assert pixels.shape == (1024, 1024, 1) and not pixels.any()
+
+
+def test_tiff_whose_description_runs_past_its_end(write):
+    data = encode(draw(), "TIFF", description="x" * 99)
+    damaged = data.replace(struct.pack("<HHI", 270, 2, 100), struct.pack("<HHI", 270, 2, 5000))
+    (pixels,) = values(write(column(damaged)), image())
+    assert damaged != data and np.array_equal(pixels, draw())
 
 
 def test_value_size_counts_pixels(write):

@@ -62,7 +62,7 @@ pub(super) struct Header {
     /// That may have an alpha channel which the file only implies.
     pub stored_channels: usize,
     pub has_palette: bool,
-    /// Whether its compression has a bound. GIF, WebP and fax can cover any area with a few bytes.
+    /// Whether its compression has a bound. GIF, WebP, fax and the runs of BMP can cover any area with a few bytes.
     pub is_bounded: bool,
 }
 

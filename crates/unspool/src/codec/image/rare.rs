@@ -10,6 +10,7 @@ use crate::error::Result;
 
 /// TIFF tags from here on are not read, so a wrong one does no harm.
 const PRIVATE_TAGS: usize = 0x8000;
+const HARMLESS_COUNT: usize = 1 << 18;
 
 pub(super) fn library_format(format: ImageFormat) -> image::ImageFormat {
     match format {
@@ -40,7 +41,7 @@ fn overcounts(tiff: &[u8]) -> bool {
     (0..tags)
         .map(|nth| page + tag_count + nth * (4 + 2 * word))
         .map_while(|at| number(at, 2).zip(number(at + 4, word)))
-        .any(|(tag, count)| tag < PRIVATE_TAGS && count > tiff.len())
+        .any(|(tag, count)| tag < PRIVATE_TAGS && count > tiff.len().max(HARMLESS_COUNT))
 }
 
 fn open(bytes: &[u8], format: ImageFormat) -> Result<impl ImageDecoder> {
@@ -66,6 +67,8 @@ pub(super) fn header(bytes: &[u8], format: ImageFormat) -> Result<Header> {
         ImageFormat::Tiff if decoder.original_color_type() == ExtendedColorType::L1 => {
             Header { is_bounded: false, ..header }
         }
+        // Its compression, if that is by runs.
+        ImageFormat::Bmp if matches!(bytes.get(30), Some(1 | 2)) => Header { is_bounded: false, ..header },
         _ => header,
     })
 }
