@@ -18,7 +18,7 @@ def test_a_text_shard_with_a_bad_first_line_is_no_sidecar(tmp_path):
     (tmp_path / "part-9.txt").write_text("|x 1\n|x 2\n")
     (tmp_path / "part-10.txt").write_text("oops\n|x 3\n")
     assert len(unspool.open(tmp_path, on_error="skip").files) == 2
-    assert "part-10.txt" in verify(tmp_path)["faults"][0]["file"]
+    assert "part-10.txt" in verify(tmp_path)["faults"][0]["path"]
 
 
 def test_other_text_with_the_datas_ending_is_named(tmp_path):

@@ -21,7 +21,13 @@ def verify(*arguments, status=1):
 
 
 def places(report):
-    return [(it["file"].rpartition("/")[2], it["record"], it["kind"]) for it in report["faults"]]
+    return [(it["path"].rpartition("/")[2], it["record"], it["kind"]) for it in report["faults"]]
+
+
+def test_fields_are_not_chosen_in_vain(write):
+    path = write(numbered(0, 3))
+    assert "--deep" in run("verify", path, "--select", "id", status=2)[1]
+    assert verify(path, "--select", "id", "--deep", status=0)["records"] == 3
 
 
 def flipped(data, *offsets, bits=0x10):
@@ -36,13 +42,13 @@ def test_every_format(tmp_path, layout):
     paths = shards(tmp_path, layout, [9, 0 if layout.startswith(("tfrecord", "ctf")) else 1, 40, 9])
     few = 18 + bool(paths[1].stat().st_size)
     size = sum(path.stat().st_size for path in paths)
-    expected = {"files": 4, "bytes": size, "records": few + 40, "faults": []}
+    expected = {"files": 4, "size": size, "records": few + 40, "faults": []}
     assert verify(tmp_path, status=0) == expected
     assert run("verify", "--deep", tmp_path)[0].startswith(f"no faults: {few + 40} records in 4")
     stored = paths[2].read_bytes()
     paths[2].write_bytes(stored[: len(stored) // 2 | 1] + (b"x:\n" if layout == "ctf" else b""))
     report = verify(tmp_path)
-    assert {fault["file"] for fault in report["faults"]} == {str(paths[2])}
+    assert {fault["path"] for fault in report["faults"]} == {str(paths[2])}
     assert few <= report["records"] < few + 40
 
 

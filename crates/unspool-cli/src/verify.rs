@@ -15,7 +15,7 @@ use crate::preview::tally;
 use crate::progress::bytes_bar;
 
 #[derive(Args)]
-#[command(mut_args(hiding(&["where", "limit"])))]
+#[command(mut_args(hiding(&["where", "limit", "on-error"])))]
 pub struct Verify {
     /// Also parse every record and decode every value
     #[arg(long)]
@@ -29,6 +29,11 @@ pub struct Verify {
 
 impl Verify {
     pub fn run(self, out: &mut impl Write) -> Result {
+        if self.input.chooses_fields() && !self.deep {
+            return Err(Failure::Usage(
+                "only --deep looks at fields: add it, or leave out --select and --schema".into(),
+            ));
+        }
         let storage = &self.input.storage()?;
         let (mut packs, sources): (Vec<_>, Vec<_>) =
             self.input.sources.iter().cloned().partition(|path| is_pack(path, storage));
@@ -52,11 +57,7 @@ impl Verify {
         let Verdict { files, size, records, faults, .. } = &verdict;
         let written = if self.json {
             let faults: Json = faults.iter().map(fault_json).collect();
-            writeln!(
-                out,
-                "{:#}",
-                json!({"files": files, "bytes": size, "records": records, "faults": faults})
-            )
+            writeln!(out, "{:#}", json!({"files": files, "size": size, "records": records, "faults": faults}))
         } else if faults.is_empty() {
             let records =
                 if *files == packs.len() { String::new() } else { tally(*records, "record") + " in " };
@@ -102,7 +103,7 @@ fn fault_json(fault: &Error) -> Json {
         _ => "io",
     };
     json!({
-        "file": fault.path().map(|path| path.to_string_lossy()),
+        "path": fault.path().map(|path| path.to_string_lossy()),
         "record": fault.record(),
         "offset": fault.offset(),
         "field": fault.field(),
