@@ -1,17 +1,19 @@
 """What the files in `fixtures` hold. `python tests/stored.py FOLDER` writes them with this release.
 
 Those of a release are never written again: they show that later ones still read its files. Add a
-folder when a stored format gets a new version.
+folder when a stored format gets a new version. `declarations.json` and `sparse.json` are typed.
 """
 
 import json
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
 
+import orders
 import unspool
 from cntk_files import STREAMS, sequences
 from helpers import COMMAND, plain
@@ -103,6 +105,16 @@ def write(folder):
         unspool.write(folder / f"sequences.{ending}", records)
     for name, content in PACKS.items():
         unspool.Pack(*content).save(folder / name)
+    write_orders(folder)
+
+
+def write_orders(folder):
+    orders.write_groups(folder / "groups.parquet")
+    found = {}
+    for name in orders.DATASETS:
+        with tempfile.TemporaryDirectory() as scratch:
+            found[name] = orders.digests(name, folder, Path(scratch))
+    (folder / "orders.json").write_text(json.dumps(found, indent=2) + "\n")
 
 
 if __name__ == "__main__":

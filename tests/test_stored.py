@@ -4,13 +4,16 @@ import json
 import os
 import shutil
 
+import numpy as np
 import pytest
 
+import orders
 import stored
 import unspool
 from cntk_files import STREAMS, declared, load
-from helpers import ROOT, plain, read
+from helpers import ROOT, example, plain, read
 from packs import content
+from pictures import png
 from test_cli import cat, run
 
 RECORDS = plain(stored.RECORDS)
@@ -61,6 +64,31 @@ def test_loader_goes_on_with_the_same_records(old, mode, keeps_index):
     assert loader.state_dict()["mode"] == mode
     assert [number for batch in loader for number in batch["id"].tolist()] == saved["rest"]
     assert next(iter(loader))["id"].tolist() == saved["next"]
+
+
+@pytest.mark.parametrize("name", orders.DATASETS)
+def test_shuffled_order(old, name, tmp_path):
+    expected = json.loads((old / "orders.json").read_text())[name]
+    assert orders.digests(name, old, tmp_path) == expected
+
+
+def test_schema_file_with_every_member(old, write):
+    picture = png(np.full((4, 4, 3), 9, "uint8"))
+    payload = example(
+        {"n": 2, "raw": b"\1\0\2", "label": 1, "png": picture}, {"s": [[1, 2], [3, 4]]}
+    )
+    assert cat(write([payload]), "--schema", old / "declarations.json") == [
+        {
+            "count": 2,
+            "price": 0.5,
+            "words": [256.0, 512.0],
+            "label": 1,
+            "small": [[[9], [9]]],
+            "s": [[1, 2], [3, 4]],
+        }
+    ]
+    (first, *_) = cat(old / "sequences.ctf", "--schema", old / "sparse.json")
+    assert first == {"w": stored.SEQUENCES[0]["words"]}
 
 
 def test_schema_file(old):

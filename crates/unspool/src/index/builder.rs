@@ -16,6 +16,8 @@ use crate::format::Reach;
 use crate::schema::Survey;
 use crate::source::{Compression, Trail};
 
+// Chunks are the blocks of a shuffle, so other values need a new version of the loader's state.
+
 /// A chunk that ends where the format has a boundary of its own has at least these bytes,
 const SMALL_CHUNK: u64 = 128 << 10;
 /// and one that ends anywhere else these.

@@ -10,6 +10,8 @@ use crate::dataset::{Indexed, Slot, Span, Stretch, running};
 use crate::error::Result;
 use crate::hash;
 
+// These decide the order, so other values need a new version of the state.
+
 /// A file that can be cut anywhere has blocks of this size,
 const BLOCK_SIZE: u64 = 1 << 20;
 /// or smaller ones, so that the dataset has at least this many.
