@@ -126,6 +126,15 @@ def cbf_bomb():
     return swollen(file.data[: file.header]) + GZIP(end)
 
 
+def nested(depth, wrap):
+    return functools.reduce(lambda inner, _: wrap(inner), range(depth), 1)
+
+
+def nested_dtype(depth):
+    descr = "[('a'," * depth + "'|u1'" + ")]" * depth
+    return tars.npy_text(f"{{'descr':{descr},'fortran_order':False,'shape':(1,)}}") + b"x"
+
+
 def greedy_xz():
     """Its block asks for a dictionary of 3 GiB."""
     data = bytearray(tars.PACK["xz"](frames(column(1))))
@@ -152,6 +161,10 @@ RECORD, VALUE = "LimitError: .* bytes in a record", "LimitError: .* bytes in a d
 FIXED = "LimitError: .* fixed limit of "
 
 # What makes the file, the call, and a pattern for its outcome.
+DIMS = "LimitError: .*31 dimensions are past the fixed limit of 30"
+AS_NPY = "records(path, {'npy': unspool.tensor(encoding='npy', dtype='uint8', shape=(1,))})"
+DEEP = "records(path, limits={'nesting': 1000})"
+TENSOR = "unspool.open_pack(path).tensors['array'].shape"
 CASES = {
     "tfrecord.gz": (lambda: swollen(header(BOMB)), READ, RECORD),
     "tfrecord.gz past the default": (lambda: swollen(header(2**31 + 1)), "records(path)", RECORD),
@@ -224,13 +237,51 @@ CASES = {
     ),
     "nesting of JSON": (lambda: member("json", b"[" * MIB), READ, "LimitError: .*nesting"),
     "nesting of MessagePack": (lambda: member("msg", b"\x91" * MIB), READ, "LimitError: .*nesting"),
-    "nesting of a dtype": (
-        lambda: tars.npy_text("{'descr':" + "[('a'," * 9000 + "}"),
-        PACK,
-        "(Corrupt|Format)Error",
+    "deepest dtype": (lambda: nested_dtype(32), TENSOR, r"^\(1,\)$"),
+    "deeper dtype": (lambda: nested_dtype(33), TENSOR, "FormatError"),
+    "endless dtype": (lambda: nested_dtype(5000), TENSOR, "FormatError"),
+    "dimensions": (lambda: tensor_proto(*[1] * 31), AS_PROTO, DIMS),
+    "dimensions of npy": (
+        lambda: member("npy", npy_head((1,) * 31) + b"x"),
+        AS_NPY,
+        DIMS,
     ),
-    "dimensions": (lambda: tensor_proto(*[1] * 31), AS_PROTO, "Error: .*30 dimensions"),
-    "empty cells": (lambda: tensor_proto(0, 2**24 + 1), AS_PROTO, r"SchemaError: .*2\^24"),
+    "dimensions of Parquet": (lambda: parquet([nested(31, lambda it: [it])]), READ, DIMS),
+    **{
+        f"dimensions written to {ending}": (
+            bytes,
+            f"unspool.write(path + '.{ending}', [{{'x': __import__('numpy').ones((1,) * 31, 'f4')}}])",
+            DIMS,
+        )
+        for ending in ("tar", "parquet", "tfrecord")
+    },
+    "deepest MessagePack": (lambda: member("msg", b"\x91" * 250 + b"\xa1a"), DEEP, "^1$"),
+    "deeper MessagePack": (
+        lambda: member("msg", b"\x91" * 251 + b"\1"),
+        DEEP,
+        "LimitError: .*250 levels",
+    ),
+    "written nesting": (
+        bytes,
+        f"unspool.write(path + '.tar', [{{'x': {nested(101, lambda it: {'a': it})}}}])",
+        "LimitError: .*nesting are past the limit of 100.?$",
+    ),
+    "CBF header": (
+        lambda: Cbf([Stream("x" * 5000, 1)], []).data,
+        "records(path, limits={'value_size': 4096})",
+        VALUE,
+    ),
+    "sparse dim": (
+        lambda: b"|x 1:1\n",
+        "records(path, {'x': unspool.sparse(dim=2**31)})",
+        "ValueError",
+    ),
+    "lanes": (
+        bytes,
+        "unspool.Loader(unspool.open(path), shuffle='block', lanes=2**20 + 1)",
+        "ValueError: .*1048576",
+    ),
+    "empty cells": (lambda: tensor_proto(0, 2**24 + 1), AS_PROTO, r"LimitError: .*2\^24"),
     "tar name": (
         lambda: swollen(member("bin", b"")[:512] + tars.head("n", 16 * MIB, type=b"L"), b"a"),
         READ,

@@ -185,3 +185,10 @@ def test_inspect_all_reads_the_tensors_and_names_stay_text(write):
     path = write(saved(np.savez, **{"a\x1b[2J": WEIGHT}).replace(WEIGHT.tobytes(), bytes(24)))
     assert "a\\u{1b}[2J" in run("inspect", path)[0]
     assert "checksum" in run("inspect", path, "--all", status=1)[1]
+
+
+@pytest.mark.parametrize("ending", ["tfrecord", "tfrec", "record", "parquet", "pq", "cbf", "ctf"])
+def test_pack_is_not_saved_under_the_ending_of_a_dataset(ending, tmp_path):
+    unspool.Pack({"x": np.ones(2)}).save(tmp_path / "a.safetensors")
+    with pytest.raises(ValueError, match="a format of datasets"):
+        unspool.open_pack(tmp_path / "a.safetensors").save(tmp_path / f"a.{ending}")

@@ -113,7 +113,7 @@ def test_value_that_cannot_be_written_is_named(value, trip):
 def test_list_that_holds_itself_is_refused(trip):
     endless = []
     endless.append(endless)
-    with pytest.raises(unspool.SchemaError, match="30 dimensions"):
+    with pytest.raises(unspool.LimitError, match="31 dimensions"):
         trip([endless])
 
 

@@ -109,6 +109,12 @@ impl Error {
         self
     }
 
+    /// Where no argument takes limits, takes back the advice to raise one.
+    pub(crate) fn at_fixed_limit(mut self) -> Self {
+        self.0.remedy.take_if(|_| self.0.kind == ErrorKind::Limit);
+        self
+    }
+
     pub(crate) fn in_file(mut self, path: &Path) -> Self {
         self.0.path = Some(public_name(path));
         self

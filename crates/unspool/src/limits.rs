@@ -2,6 +2,9 @@
 
 use crate::error::{Error, ErrorKind, Result};
 
+/// Of one value, steps included.
+pub(crate) const MOST_DIMS: usize = 30;
+
 /// Bounds far above real use. Input past one is refused with [`ErrorKind::Limit`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -82,6 +85,18 @@ fn check(found: u64, limit: u64, name: &str, what: &str) -> Result<()> {
 fn past(found: u64, limit: u64, name: &str, what: &str) -> Error {
     Error::new(ErrorKind::Limit, format!("{found} {what} are past the limit of {limit}"))
         .remedy(format!("If the data is sound, raise it: limits={{{name:?}: ...}} (--max {name}=...)"))
+}
+
+/// For a limit that users cannot change.
+pub(crate) fn check_size(found: u64, most: u64, what: &str) -> Result<()> {
+    if found <= most {
+        return Ok(());
+    }
+    Err(Error::new(ErrorKind::Limit, format!("{found} {what} are past the fixed limit of {most}")))
+}
+
+pub(crate) fn check_dims(count: usize) -> Result<()> {
+    check_size(count as u64, MOST_DIMS as u64, "dimensions")
 }
 
 /// Reads a size such as `4096`, `64MB` or `1.5 GiB`.

@@ -15,6 +15,7 @@ use crate::limits::Limits;
 use crate::schema::{Encoding, Field};
 
 /// JSON's, which lacks the form feed.
+const MESSAGE_NESTING: usize = 250;
 const SPACE: [char; 4] = [' ', '\t', '\n', '\r'];
 
 pub(crate) fn check(stored: Column, document: Document, limits: &Limits) -> Partial<Column> {
@@ -24,7 +25,12 @@ pub(crate) fn check(stored: Column, document: Document, limits: &Limits) -> Part
         match document {
             _ if column.is_missing(row) => Ok(()),
             Document::Json => check_json(bytes, limits),
-            Document::MessagePack => limits.check_nesting(depth(&message(bytes)?)),
+            Document::MessagePack => {
+                let depth = depth(&message(bytes)?);
+                limits
+                    .check_nesting(depth)
+                    .and_then(|()| if depth > MESSAGE_NESTING { Err(too_deep()) } else { Ok(()) })
+            }
             Document::Npz => npz_arrays(bytes, limits).map(drop),
         }
     });
@@ -80,13 +86,18 @@ fn one_line(text: &str) -> (String, usize) {
     (out, deepest)
 }
 
+fn too_deep() -> Error {
+    Error::new(
+        ErrorKind::Limit,
+        format!("the MessagePack value has more than {MESSAGE_NESTING} levels of nesting"),
+    )
+}
+
 pub(super) fn message(mut bytes: &[u8]) -> Result<ValueRef<'_>> {
-    // The library counts two for each level, and recurses.
-    let read = rmpv::decode::read_value_ref_with_max_depth(&mut bytes, 512);
+    // The library counts two for each level and some for a leaf, and recurses.
+    let read = rmpv::decode::read_value_ref_with_max_depth(&mut bytes, 2 * MESSAGE_NESTING + 12);
     let value = read.map_err(|error| match error {
-        rmpv::decode::Error::DepthLimitExceeded => {
-            Error::new(ErrorKind::Limit, "the MessagePack value has more than 250 levels of nesting")
-        }
+        rmpv::decode::Error::DepthLimitExceeded => too_deep(),
         error => Error::corrupt(format!("the value is not MessagePack: {error}")),
     })?;
     if bytes.is_empty() {

@@ -3,13 +3,12 @@
 use super::arrays::Arrays;
 use crate::column::Array;
 use crate::error::{Error, Result};
-use crate::limits::Limits;
+use crate::limits::{Limits, check_dims};
 use crate::protobuf::{Wire, malformed, next_field, push_head, varint};
 use crate::schema::{DType, Dim, Encoding, Guess};
 
 const BFLOAT16: u64 = 14;
 const CONTENT: u64 = 4;
-const MOST_DIMS: usize = 30;
 
 /// The dtype of a code, and the field that lists its values where `CONTENT` is not used.
 fn dtype_of(code: u64) -> Option<(DType, u64)> {
@@ -124,7 +123,7 @@ impl<'a> Tensor<'a> {
 }
 
 fn read_shape(mut message: &[u8], shape: &mut Vec<usize>, limits: &Limits) -> Result<()> {
-    let unknown = || Error::corrupt("the serialized tensor has an unknown shape, or more than 30 dimensions");
+    let unknown = || Error::corrupt("the serialized tensor has an unknown shape");
     while let Some(field) = next_field(&mut message, limits)? {
         let (2, Wire::Delimited(mut dim)) = field else { return Err(unknown()) };
         let mut size = 0;
@@ -133,7 +132,8 @@ fn read_shape(mut message: &[u8], shape: &mut Vec<usize>, limits: &Limits) -> Re
                 size = found as i64;
             }
         }
-        shape.push(size.try_into().ok().filter(|_| shape.len() < MOST_DIMS).ok_or_else(unknown)?);
+        shape.push(size.try_into().map_err(|_| unknown())?);
+        check_dims(shape.len())?;
     }
     Ok(())
 }

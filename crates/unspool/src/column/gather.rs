@@ -3,10 +3,9 @@
 use super::{Column, mark};
 use crate::buffer::Buffer;
 use crate::error::{Error, Partial, Result};
+use crate::limits::check_dims;
 use crate::schema::{DType, Dim, Element};
 use crate::text::counted;
-
-const MOST_DEPTH: usize = 30;
 
 /// The structure of the values, each list before its items.
 #[derive(Clone, Copy, PartialEq)]
@@ -135,9 +134,7 @@ impl Gatherer {
         &mut self,
         fill: impl FnOnce(&mut Self) -> Result<usize, E>,
     ) -> Result<(), E> {
-        if self.depth == MOST_DEPTH {
-            return Err(Error::schema("a value has at most 30 dimensions").into());
-        }
+        check_dims(self.depth + 1)?;
         let (at, sizes_at) = (self.nodes.len(), self.sizes.len());
         self.add(Node::Missing);
         (self.had_list, self.depth) = (true, self.depth + 1);

@@ -2,7 +2,7 @@
 
 use super::{Column, Data, row_span, scaled};
 use crate::buffer::Buffer;
-use crate::error::{Error, Partial, Result};
+use crate::error::{Error, ErrorKind, Partial, Result};
 use crate::schema::Dim;
 use crate::text::{counted, shape_text};
 
@@ -147,7 +147,10 @@ fn push_shape(
 pub(crate) fn check_extent(shape: impl Iterator<Item = usize>, count: usize) -> Result<()> {
     const MOST_EMPTY_CELLS: usize = 1 << 24;
     if count == 0 && shape.fold(1usize, |cells, size| cells.saturating_mul(size.max(1))) > MOST_EMPTY_CELLS {
-        return Err(Error::schema("the value is empty, but its other dimensions multiply to more than 2^24"));
+        return Err(Error::new(
+            ErrorKind::Limit,
+            "the value is empty, but its other dimensions multiply to more than 2^24",
+        ));
     }
     Ok(())
 }

@@ -23,9 +23,9 @@ pub(crate) use detect::{may_start, refuse};
 pub use tensor::Tensor;
 
 use crate::codec::check_json;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::format::is_data;
-use crate::limits::Limits;
+use crate::limits::{Limits, check_size};
 use crate::source::{self, Client, Source, Storage};
 use detect::Container;
 use file::PackFile;
@@ -178,17 +178,10 @@ fn blame(error: Error, path: &Path) -> Error {
     if error.path().is_some() { error } else { error.in_file(path) }
 }
 
-fn check_size(found: u64, most: u64, what: &str) -> Result<()> {
-    if found <= most {
-        return Ok(());
-    }
-    Err(Error::new(ErrorKind::Limit, format!("{found} {what} are past the fixed limit of {most}")))
-}
-
 /// Checked JSON, without a byte order mark.
 fn json_text(bytes: &[u8]) -> Result<String> {
     check_size(bytes.len() as u64, MOST_TEXT, "bytes in a document")?;
-    check_json(bytes, &Limits::default())?;
+    check_json(bytes, &Limits::default()).map_err(Error::at_fixed_limit)?;
     Ok(String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').to_owned())
 }
 

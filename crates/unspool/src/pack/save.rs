@@ -6,13 +6,14 @@ use std::path::Path;
 
 use flate2::write::GzEncoder;
 
+use rustix::io::Errno;
+
 use super::tensor::stopped;
 use super::{GoOn, Pack, PackFormat, blame, json_text, navec, npy, npz, safetensors, slovnet};
 use crate::error::{Error, Result};
+use crate::format::writing::WRITABLE;
 use crate::sink::{self, Target, write_whole_by};
 use crate::source::{Storage, is_url};
-
-const EEXIST: i32 = 17;
 
 pub(super) type Output<'a> = BufWriter<Watched<'a>>;
 
@@ -52,7 +53,7 @@ impl Pack<'_> {
                     .remedy("End it in .safetensors, .npz, .npy or .tar, or pass format= (--to-format)")
             })?;
             if !overwrite && path.symlink_metadata().is_ok() {
-                let exists = Error::from(io::Error::from_raw_os_error(EEXIST));
+                let exists = Error::from(io::Error::from(Errno::EXIST));
                 return Err(exists.remedy("Pass overwrite=True (--force) to replace it"));
             }
             for (name, text) in &self.documents {
@@ -105,7 +106,10 @@ impl Pack<'_> {
                     Error::argument("a pack is written plain or with gzip").remedy("End the name in .gz")
                 );
             }
-            ending @ ("tfrecord" | "tfrecords" | "parquet" | "cbf" | "ctf") => {
+            // Weights are often named `.bin` too.
+            ending
+                if ending != "bin" && WRITABLE.iter().any(|format| format.extensions.contains(&ending)) =>
+            {
                 return Err(Error::argument(format!("{ending} is a format of datasets, and this is a pack"))
                     .remedy("End the name in .safetensors, .npz, .npy or .tar"));
             }

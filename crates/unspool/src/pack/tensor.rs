@@ -6,9 +6,9 @@ use std::ops::Range;
 
 use super::file::PackFile;
 use super::kind::Kind;
-use super::{GoOn, check_size, npz};
-use crate::codec::npy::MOST_DIMS;
+use super::{GoOn, npz};
 use crate::error::{Error, Result};
+use crate::limits::check_dims;
 use crate::schema::DType;
 use crate::text::shape_text;
 
@@ -52,8 +52,7 @@ impl<'a> Tensor<'a> {
     }
 
     pub(super) fn new(name: &str, kind: Kind, shape: Vec<usize>, place: Place<'a>) -> Result<Self> {
-        check_size(shape.len() as u64, MOST_DIMS as u64, "dimensions")
-            .map_err(|error| error.in_field(name))?;
+        check_dims(shape.len()).map_err(|error| error.in_field(name))?;
         let impossible = || {
             Error::damaged(format!("no tensor of {kind} has the shape {}", shape_text(&shape))).in_field(name)
         };

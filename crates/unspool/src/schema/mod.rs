@@ -25,9 +25,8 @@ pub(crate) use survey::{Observed, Place, Stream, Survey};
 pub(crate) use typed::Typed;
 
 use crate::error::{Error, Result};
+use crate::limits::MOST_DIMS;
 use crate::text::{printable, shape_text};
-
-const MOST_DIMS: usize = 30;
 
 /// The name, dtype and shape of one value in every record.
 #[derive(Clone, Debug)]

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::{Channels, DType, Declaration, Dim, Encoding, Field, Fields, Observed, Place, Schema, Survey};
 use crate::error::{Error, Result};
+use crate::limits::{MOST_DIMS, check_dims};
 use crate::text::{nearest, quoted};
 
 const FILE_FIELD: &str = "__file__";
@@ -180,11 +181,14 @@ impl Resolver<'_> {
             guessed_dtype: declaration.dtype.is_none() && self.description(wanted).is_none(),
             guessed_shape: declaration.dims.is_none() && self.description(wanted).is_none(),
         };
+        if declaration.dims.is_none() {
+            check_dims(field.shape().len())?;
+        }
         // A typed container keeps each value's shape, so any of its dimensions can vary.
         if observed.typed.is_none()
             || field.encoding.is_some()
             || field.dims.iter().any(|dim| dim.source().is_some())
-            || field.shape().len() > super::MOST_DIMS
+            || field.shape().len() > MOST_DIMS
         {
             field.check()?;
         }

@@ -11,14 +11,13 @@ use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use rustix::io::Errno;
+
 use super::write_behind::{WriteBehind, write_back};
 use super::{Store, Target, UNFINISHED};
 use crate::error::{Error, Result};
 
-const EBUSY: i32 = 16;
-const EEXIST: i32 = 17;
-
-// Within the hidden folder, beside the shards' numbers.
+// Within the hidden folder, beside the shards' numbers. Later releases must know these names.
 const GUARD: &str = "guard";
 /// Holds the old shards while they are moved, and then takes the other name.
 const SOME_OLD: &str = "some-old";
@@ -52,7 +51,7 @@ impl Local {
         let lock = File::open(&hidden)?;
         // Some file systems have no locks.
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            let busy = Error::from(io::Error::from_raw_os_error(EBUSY));
+            let busy = Error::from(io::Error::from(Errno::BUSY));
             return Err(busy.remedy("Wait for the other writer of this name to end"));
         }
         let (shards, current, process) = (Vec::new(), None, std::process::id());
@@ -115,7 +114,7 @@ impl Local {
             }
         }
         match old.first() {
-            Some(&shard) if !self.overwrite => Err(Error::from(io::Error::from_raw_os_error(EEXIST))
+            Some(&shard) if !self.overwrite => Err(Error::from(io::Error::from(Errno::EXIST))
                 .remedy("Replace it with overwrite=True (--force)")
                 .in_file(&self.target.shard(shard))),
             _ => Ok(old),

@@ -16,12 +16,13 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::multipart::PartId;
 use object_store::{ObjectStoreExt, PutPayload};
 
+use rustix::io::Errno;
+
 use super::{Store, Target, UNFINISHED};
 use crate::error::{Error, ErrorKind, Result};
 use crate::source::{Client, Folder, Task, run, unheeding};
 use crate::text::split_url;
 
-const EEXIST: i32 = 17;
 /// An upload has at most 10,000 parts, so the later ones are larger.
 const PART_SIZES: [(usize, usize); 2] = [(5_000, 16 << 20), (usize::MAX, 256 << 20)];
 const PARTS_IN_FLIGHT: usize = 4;
@@ -81,7 +82,7 @@ impl Remote {
                 .in_file(&url));
         }
         match urls.next().filter(|_| !self.overwrite) {
-            Some(url) => Err(Error::from(io::Error::from_raw_os_error(EEXIST))
+            Some(url) => Err(Error::from(io::Error::from(Errno::EXIST))
                 .remedy("Replace it with overwrite=True (--force)")
                 .in_file(&url)),
             None => Ok(old),

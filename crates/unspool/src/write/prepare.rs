@@ -6,7 +6,7 @@ use crate::codec::{self, Context};
 use crate::column::{Absent, Column, SPARSE_PARTS};
 use crate::error::{Error, Partial, Result};
 use crate::format::writing::{Records, whole};
-use crate::limits::Limits;
+use crate::limits::{Limits, check_dims};
 use crate::schema::{DType, Declaration, Dim, Encoding, Field, Fields, Guess, Image, Typed, suggestion};
 use crate::text::nearest;
 
@@ -37,6 +37,7 @@ impl Preparation {
         }
         let mut all = Vec::new();
         for (field, column) in chosen {
+            check_dims(field.shape().len()).map_err(|error| error.in_field(&field.name))?;
             let (mut field, mut column) = encoded(field, column, first)?;
             column.document = None;
             if self.text.contains(&field.name) || field.encoding() == Some(Encoding::Json) {
@@ -235,7 +236,10 @@ fn transformed(files: &Column, image: Image, name: &str, first: u64) -> Partial<
         let seed = |_| crate::hash::seed(&[first + row as u64]);
         let context = Context { limits: &Limits::default(), sizes: &|_, _| Ok(0), seed: &seed };
         let pixels = codec::decode(&encoding, &field, Column::of_strings(false, [stored[row]]), context);
-        let file = pixels.then(|pixels| codec::encode(&encoding, name, &pixels)).into_result()?;
+        let file = pixels
+            .then(|pixels| codec::encode(&encoding, name, &pixels))
+            .into_result()
+            .map_err(Error::at_fixed_limit)?;
         file.each_string().for_each(|bytes| out.extend(bytes));
         Ok(())
     })

@@ -48,7 +48,9 @@ impl Rows {
 
     /// Adds a field and gives its number, unless the declarations leave it out.
     pub fn add(&mut self, name: &str) -> Result<Option<usize>> {
-        Limits::default().check_fields(self.names.len() + 1).map_err(|error| self.locate(error, name))?;
+        Limits::default()
+            .check_fields(self.names.len() + 1)
+            .map_err(|error| self.locate(error.at_fixed_limit(), name))?;
         self.names.push(name.to_owned());
         let uses = self.fields.as_ref().map(|fields| fields.using(name, |_| false));
         if uses.as_ref().is_some_and(Vec::is_empty) {
@@ -233,5 +235,7 @@ impl Slot {
 /// Text beside dicts would pass for JSON.
 fn check_json(column: Column) -> Partial<Column> {
     let depth = column.shape().len();
-    column.within(depth, &mut |texts| check_documents(texts, Document::Json, &Limits::default()))
+    let Partial { good, fault } =
+        column.within(depth, &mut |texts| check_documents(texts, Document::Json, &Limits::default()));
+    Partial { good, fault: fault.map(Error::at_fixed_limit) }
 }

@@ -1,12 +1,14 @@
 //! The header of an `.npy` file, which is a Python literal.
 
 use crate::error::{Error, Result};
+use crate::limits::check_dims;
 use crate::schema::DType;
 
 pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
 /// The bytes that tell the size of the header.
 pub(crate) const PREFIX: usize = 12;
-pub(crate) const MOST_DIMS: usize = 30;
+/// No sound header has more.
+const NUMPY_DIMS: usize = 64;
 
 /// Where the elements start. Of something else than an array, that is after the prefix.
 pub(crate) fn header_size(file: &[u8]) -> usize {
@@ -44,6 +46,7 @@ impl Header {
         let parsed = text.and_then(|text| Literal(text).dictionary());
         let (descr, fortran_order, shape) =
             parsed.ok_or_else(|| Error::corrupt("the header of the .npy file is cut or malformed"))?;
+        check_dims(shape.len())?;
         let descr = String::from_utf8_lossy(descr);
         if matches!(descr.trim_start_matches(['<', '>', '|', '=']), "O" | "O4" | "O8" | "object") {
             let error = Error::format("this is an array of Python objects, which are never unpickled");
@@ -154,7 +157,7 @@ impl<'a> Literal<'a> {
         let mut shape = Vec::new();
         while self.take(")").is_none() {
             let (digits, rest) = self.0.split_at(self.0.iter().position(|byte| !byte.is_ascii_digit())?);
-            shape.push(str::from_utf8(digits).ok()?.parse().ok().filter(|_| shape.len() < MOST_DIMS)?);
+            shape.push(str::from_utf8(digits).ok()?.parse().ok().filter(|_| shape.len() < NUMPY_DIMS)?);
             self.0 = rest;
             self.take("L");
             self.take(",");

@@ -3,7 +3,7 @@
 mod header;
 mod layout;
 
-pub(crate) use header::{MAGIC, MOST_DIMS, PREFIX, header_size};
+pub(crate) use header::{MAGIC, PREFIX, header_size};
 pub(crate) use layout::{Layout, element_size, encode_header, number_descr, number_of};
 
 use super::Context;

@@ -13,7 +13,7 @@ pub(super) const MAGIC: &[u8; 8] = b"nib_ktnc";
 pub(super) const VERSION: u32 = 1;
 const PREFIX: u64 = 12;
 const TRAILER: u64 = 8;
-const TABLE_ROW: usize = 16;
+pub(super) const TABLE_ROW: usize = 16;
 
 pub(super) struct Header {
     pub streams: Vec<Stream>,

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::header::{MAGIC, Stream, VERSION};
+use super::header::{MAGIC, Stream, TABLE_ROW, VERSION};
 use crate::column::Column;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::vectors::{Vectors, dim_of, flat};
@@ -19,8 +19,6 @@ pub(in crate::format) static WRITABLE: Writable = Writable {
     value_cost: 8,
     start: || Box::<Chunks>::default(),
 };
-
-const TABLE_ROW: usize = 16;
 
 #[derive(Default)]
 struct Chunks {

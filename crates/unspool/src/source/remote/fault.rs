@@ -6,11 +6,12 @@ use std::fmt;
 use std::time::{Duration, SystemTime};
 
 use http::{HeaderMap, StatusCode};
+use rustix::io::Errno;
 
 use crate::error::{Error, ErrorKind};
 
-pub(super) const EACCES: i32 = 13;
-pub(super) const EINVAL: i32 = 22;
+pub(super) const EACCES: i32 = Errno::ACCESS.raw_os_error();
+pub(super) const EINVAL: i32 = Errno::INVAL.raw_os_error();
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const LONGEST_ASKED_PAUSE: Duration = Duration::from_secs(300);
