@@ -40,6 +40,8 @@ SMALL = {"record_size": "4MiB", "value_size": "4MiB", "group_size": "4MiB"}
 ATTEMPT = """
     import json
 
+    import numpy as np
+
     def records(path, fields=None, **options):
         return sum(1 for _ in unspool.open(path, fields, threads=2, **options))
 
@@ -250,7 +252,7 @@ CASES = {
     **{
         f"dimensions written to {ending}": (
             bytes,
-            f"unspool.write(path + '.{ending}', [{{'x': __import__('numpy').ones((1,) * 31, 'f4')}}])",
+            f"unspool.write(path + '.{ending}', [{{'x': np.ones((1,) * 31, 'f4')}}])",
             DIMS,
         )
         for ending in ("tar", "parquet", "tfrecord")
@@ -369,7 +371,7 @@ needs_memory = pytest.mark.skipif(
 @pytest.mark.parametrize(
     ("ending", "value", "expected"),
     [
-        ("cbf", "__import__('numpy').zeros((2**31, 1), 'uint8')", r"up to 2\^31 - 1"),
+        ("cbf", "np.zeros((2**31, 1), 'uint8')", r"up to 2\^31 - 1"),
         ("tfrecord", "bytes(2**31 - 9)", "less than 2 GiB"),
     ],
     ids=["cbf", "tfrecord"],
