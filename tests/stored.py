@@ -4,8 +4,10 @@ Those of a release are never written again: they show that later ones still read
 folder when a stored format gets a new version. `declarations.json` and `sparse.json` are typed.
 """
 
+import itertools
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -17,6 +19,7 @@ import orders
 import unspool
 from cntk_files import STREAMS, sequences
 from helpers import COMMAND, plain
+from interrupts import build_interrupter, stopped_at
 
 # Git keeps no times, and an index is tied to that of its file.
 MODIFIED = 1_700_000_000
@@ -24,6 +27,8 @@ MODIFIED = 1_700_000_000
 COUNT = 600
 INDEXED = {"plain.tfrecord": 0, "packed.tfrecord.gz": 8000}
 STATES = {"full": "plain.tfrecord", "block": "packed.tfrecord.gz"}
+# Four shards were replacing three. The writer was killed as soon as this path was there.
+KILLED = {"killed-moving-old": ".*/some-old/1.tfrecord", "killed-moving-new": "3.tfrecord"}
 
 RECORDS = [
     {
@@ -106,6 +111,22 @@ def write(folder):
     for name, content in PACKS.items():
         unspool.Pack(*content).save(folder / name)
     write_orders(folder)
+    write_killed(folder)
+
+
+def write_killed(folder):
+    with tempfile.TemporaryDirectory() as scratch:
+        library = build_interrupter(Path(scratch))
+        (source,) = unspool.write(Path(scratch, "new.tfrecord"), [{"id": 9}] * 4)
+        for name, sign in KILLED.items():
+            target = folder / name / "%d.tfrecord"
+            command = [COMMAND, "convert", source, target, "--force", "--shard-records", "1"]
+            for call in itertools.count(1):
+                old = [{"id": n} for n in range(3)]
+                unspool.write(target, old, shard_records=1, overwrite=True)
+                assert stopped_at(call, signal.SIGKILL, library, command).returncode < 0
+                if any(target.parent.glob(sign)):
+                    break
 
 
 def write_orders(folder):

@@ -72,6 +72,16 @@ def test_shuffled_order(old, name, tmp_path):
     assert orders.digests(name, old, tmp_path) == expected
 
 
+@pytest.mark.parametrize("name", stored.KILLED)
+def test_old_shards_of_a_killed_write_are_put_back(old, name):
+    with pytest.raises(unspool.FormatError, match="Write the dataset again"):
+        read(old / name)
+    with pytest.raises(FileExistsError):
+        unspool.Writer(old / name / "%d.tfrecord")
+    assert sorted(os.listdir(old / name)) == [f"{n}.tfrecord" for n in range(3)]
+    assert read(old / name) == [{"id": n} for n in range(3)]
+
+
 def test_schema_file_with_every_member(old, write):
     picture = png(np.full((4, 4, 3), 9, "uint8"))
     payload = example(

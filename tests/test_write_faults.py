@@ -15,7 +15,8 @@ import tensorflow as tf
 
 import oracle
 import unspool
-from helpers import COMMAND, ROOT, TIMEOUT, numbered, python_command, read, read_ids, run_python
+from helpers import COMMAND, TIMEOUT, numbered, python_command, read, read_ids, run_python
+from interrupts import build_interrupter, stopped_at
 from test_cli import run
 
 ENDINGS = ["tfrecord", "tfrecord.gz", "tar", "cbf", "ctf", "parquet"]
@@ -100,18 +101,7 @@ def test_writer_that_failed_or_was_dropped_writes_nothing(tmp_path):
 def interrupter(tmp_path_factory):
     if sys.platform != "linux":
         pytest.skip("needs LD_PRELOAD")
-    library = tmp_path_factory.mktemp("interrupt") / "interrupt.so"
-    source = ROOT / "tests" / "interrupt.c"
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source, "-ldl"], check=True)
-    return library
-
-
-def stopped_at(call, cause, library, command):
-    settings = {"LD_PRELOAD": str(library), "STOP_AT": str(call), "STOP_BY": str(int(cause))}
-    settings["PYTHONDONTWRITEBYTECODE"] = "1"
-    return subprocess.run(
-        command, env=os.environ | settings, capture_output=True, text=True, timeout=TIMEOUT
-    )
+    return build_interrupter(tmp_path_factory.mktemp("interrupt"))
 
 
 @pytest.mark.parametrize("cause", [signal.SIGKILL, signal.SIGINT, FULL_DISK], ids=str)

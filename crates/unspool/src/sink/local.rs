@@ -121,6 +121,7 @@ impl Local {
         }
     }
 
+    /// `undo` knows a guard by these exact bytes, so later releases must know them too.
     fn guard(&self) -> Vec<u8> {
         let hidden = self.hidden.file_name().unwrap_or_default().display();
         [
