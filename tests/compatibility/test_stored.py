@@ -83,6 +83,7 @@ def test_loader_goes_on_with_the_same_records(old, mode, keeps_index):
         loader.load_state_dict(saved["state"] | {"version": 99})
     loader.load_state_dict(saved["state"])
     assert loader.state_dict()["mode"] == mode
+    assert loader.state_dict()["version"] == saved["state"]["version"]
     assert [number for batch in loader for number in batch["id"].tolist()] == saved["rest"]
     assert next(iter(loader))["id"].tolist() == saved["next"]
 

@@ -5,6 +5,7 @@ library's version can change make these files.
 """
 
 import hashlib
+import json
 import os
 import struct
 import zlib
@@ -70,6 +71,8 @@ def write_groups(path):
 
 
 def digests(name, fixtures, folder):
+    """Under the version of the states in `fixtures`."""
+    version = json.loads((fixtures / "block.json").read_text())["state"]["version"]
     make, count = DATASETS[name]
     paths = [folder / f"{n:02d}" for n in range(count)]
     paths[0].write_bytes(make(fixtures))
@@ -79,7 +82,9 @@ def digests(name, fixtures, folder):
     found = {}
     for shuffle, lanes in [("block", 1), ("block", 3)] + [("full", 1)] * (name == "small tfrecord"):
         digest = hashlib.sha256()
-        for batch in unspool.Loader(dataset, 64, shuffle=shuffle, seed=7, lanes=lanes):
+        loader = unspool.Loader(dataset, 64, shuffle=shuffle, seed=7, lanes=lanes)
+        loader.load_state_dict(loader.state_dict() | {"version": version})
+        for batch in loader:
             for file, number in zip(batch["file"], batch["id"], strict=True):
                 digest.update(f"{file[-2:]} {int(np.ravel(number)[0])},".encode())
         found[f"{shuffle} {lanes}"] = digest.hexdigest()[:16]

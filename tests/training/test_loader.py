@@ -161,7 +161,7 @@ def test_a_state_follows_the_content(tmp_path):
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        ({"version": 2}, "version 2"),
+        ({"version": 3}, "version 3"),
         ({"position": COUNT + 1}, "position"),
         ({"position": -1}, "position"),
         ({"mode": "riffle"}, "mode"),

@@ -255,7 +255,7 @@ fn take_pages(bytes: usize) -> Option<MmapMut> {
         return Some(pages);
     }
     // Make room, so that the pool adds little to the peak. With no slack, two sizes would evict each other.
-    let room = note_use(size) + (MOST_IN_USE.load(Ordering::Relaxed) / 8).max(SPARED);
+    let room = note_use(size) + (MOST_IN_USE.load(Ordering::Relaxed) / 8).min(4 * size).max(SPARED);
     let evicted = pool.map(|mut pool| pool.shrink_to(room));
     drop(evicted);
     let Ok(pages) = MmapMut::map_anon(size) else {

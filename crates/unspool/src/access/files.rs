@@ -99,11 +99,12 @@ impl RecordSource for IndexedFiles {
     fn blocks(&self, size: u64) -> Result<Vec<Span>> {
         let mut spans = Vec::new();
         for file in 0..self.numbering.ranges.len() {
+            let splits = self.reader.files.format.splits_units() && !self.reader.index(file).is_sequential();
             for chunk in self.reader.ask(file, |index| index.chunks(size))? {
                 let Range { start, end } = chunk.records;
                 let positions = self.numbering.before(file, start)..self.numbering.before(file, end);
                 let size = chunk.size + 16 * (end - start);
-                spans.extend((!positions.is_empty()).then_some(Span { positions, size }));
+                spans.extend((!positions.is_empty()).then_some(Span { positions, size, splits }));
             }
         }
         Ok(spans)

@@ -55,6 +55,22 @@ pub(crate) struct Span {
     pub positions: Range<u64>,
     /// The memory that they take once they are loaded.
     pub size: u64,
+    /// Whether a part of it takes only that part of the time and memory.
+    pub splits: bool,
+}
+
+impl Span {
+    pub fn len(&self) -> u64 {
+        self.positions.end - self.positions.start
+    }
+
+    /// The first `count` positions and the rest, each with its share of the size. Either may be empty.
+    pub fn split_at(&self, count: u64) -> (Self, Self) {
+        let (Range { start, end }, count) = (self.positions.clone(), count.min(self.len()));
+        let size = (u128::from(self.size) * u128::from(count) / u128::from(self.len())) as u64;
+        let part = |positions, size| Self { positions, size, splits: self.splits };
+        (part(start..start + count, size), part(start + count..end, self.size - size))
+    }
 }
 
 /// Only the source that loaded it looks inside.

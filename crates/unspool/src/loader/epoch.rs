@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::sampler::{BlockSampler, Permutation, Sampler, Sequential, shuffled_block_size};
+use super::sampler::{BlockSampler, Permutation, Sampler, Sequential, Windowing, shuffled_block_size};
 use super::share::{Last, Share};
 use super::windows::Windows;
 use crate::access::{BatchReader, Found, Indices, Lookup, Read};
@@ -16,7 +16,7 @@ use crate::hash;
 pub(super) enum Shuffle {
     None,
     Full,
-    Block { lanes: u64 },
+    Block { lanes: u64, windowing: Windowing },
 }
 
 /// All that decides which batches a loop gives.
@@ -37,9 +37,9 @@ impl Epoch {
         let by_blocks = |sampler| Order::by_blocks(Arc::new(sampler), access, share, key);
         let order = match self.shuffle {
             Shuffle::Full => plain(Arc::new(Permutation::new(share.len, key))),
-            Shuffle::Block { lanes } => {
+            Shuffle::Block { lanes, windowing } => {
                 let blocks = source.blocks(shuffled_block_size(source.costs().extent))?;
-                by_blocks(BlockSampler::shuffled(&blocks, lanes, key))
+                by_blocks(BlockSampler::shuffled(&blocks, lanes, key, windowing))
             }
             Shuffle::None if source.costs().prefers_blocks => {
                 by_blocks(BlockSampler::in_order(&source.blocks(BlockSampler::BLOCK_SIZE)?))

@@ -1,10 +1,10 @@
 //! How well a number of lanes mixes, and what that costs.
 
-use super::sampler::{shuffled_block_size, window_count};
+use super::sampler::{Windowing, shuffled_block_size};
 use crate::access::RecordSource;
 use crate::error::Result;
 
-/// With these, a batch of sorted data has nine tenths of the classes that a permutation gives it.
+/// With these, a batch of sorted data has as many classes as a permutation gives it.
 const GOOD_LANES: u64 = 8;
 /// What a rank holds for mixing by default, unless one lane takes more.
 const DEFAULT_MEMORY: u64 = 512 << 20;
@@ -13,6 +13,7 @@ const DEFAULT_MEMORY: u64 = 512 << 20;
 #[derive(Clone, Copy)]
 pub(super) struct Blocks {
     count: u64,
+    weight: u64,
     size: u64,
 }
 
@@ -28,11 +29,12 @@ impl Blocks {
     /// Reads only the indexes.
     pub fn of(source: &dyn RecordSource) -> Result<Self> {
         let spans = source.blocks(shuffled_block_size(source.costs().extent))?;
-        Ok(Self { count: spans.len() as u64, size: spans.iter().map(|span| span.size).sum() })
+        let (count, weight) = (spans.len() as u64, Windowing::Stratified.weight(&spans));
+        Ok(Self { count, weight, size: spans.iter().map(|span| span.size).sum() })
     }
 
     pub fn mixing(&self, lanes: u64, world_size: u64) -> Mixing {
-        let windows = window_count(self.size / lanes, self.count.div_ceil(lanes));
+        let windows = Windowing::Stratified.count(self.size / lanes, self.weight.div_ceil(lanes));
         // Unless `world_size` divides the lanes, a rank's positions wander through more of them.
         let read = lanes / gcd(lanes, world_size);
         Mixing {
@@ -67,7 +69,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..2000 {
             let (count, world_size) = (random.u64(0..20) << random.u32(0..12), random.u64(1..20));
-            let blocks = Blocks { count, size: count * (random.u64(1..64) << 20) };
+            let blocks = Blocks { count, weight: count, size: count * (random.u64(1..64) << 20) };
             let lanes = blocks.default_lanes(world_size);
             assert!(lanes.is_multiple_of(world_size) && lanes < GOOD_LANES + world_size);
             assert!(lanes == world_size || blocks.mixing(lanes, world_size).memory <= DEFAULT_MEMORY);

@@ -129,7 +129,7 @@ impl Loader {
 
     fn epoch(&self, lanes: Option<u64>, share: Share) -> Epoch {
         let shuffle = match (self.own.options.mode, lanes) {
-            (_, Some(lanes)) => Shuffle::Block { lanes },
+            (_, Some(lanes)) => Shuffle::Block { lanes, windowing: self.own.options.windowing() },
             (Mode::None, _) => Shuffle::None,
             _ => Shuffle::Full,
         };
@@ -146,7 +146,7 @@ impl Loader {
         let lanes = self.lanes(ranks)?;
         let Own { options, progress, .. } = &self.own;
         Ok(json!(State {
-            version: state::VERSION,
+            version: options.version,
             fingerprint: self.reader.fingerprint(),
             seed: options.seed,
             epoch: progress.epoch,
@@ -159,10 +159,10 @@ impl Loader {
 
     /// Goes on after that state, with its seed, shuffle and lanes. One that is refused changes nothing.
     pub fn load_state(&mut self, state: &Json, ranks: Ranks) -> Result<()> {
-        let State { seed, epoch, mode, lanes, position, after_last_batch, .. } =
+        let State { version, seed, epoch, mode, lanes, position, after_last_batch, .. } =
             State::read(state, &self.reader)?;
         self.own.has_loaded_lanes |= lanes != self.own.options.lanes;
-        self.own.options = Options { seed, mode, lanes, ..self.own.options };
+        self.own.options = Options { seed, mode, lanes, version, ..self.own.options };
         self.own.progress.resume_at(epoch, position);
         self.own.progress.is_after_last_batch = after_last_batch;
         self.own.progress.advance(self.left(ranks));

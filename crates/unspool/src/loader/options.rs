@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
+use super::sampler::Windowing;
 use super::share::Last;
 use crate::error::{Error, Result};
 
@@ -28,6 +29,8 @@ pub(super) struct Options {
     pub seed: u64,
     pub last: Option<Last>,
     pub lanes: Option<u64>,
+    /// Of the state.
+    pub version: u64,
 }
 
 impl Options {
@@ -47,7 +50,12 @@ impl Options {
             batch_size: integer("batch_size", &arguments["batch_size"], BATCH_SIZES)?,
             seed: integer("seed", &arguments["seed"], 0..=u64::MAX)?,
             lanes: given("lanes").map(|lanes| integer("lanes", lanes, RANK_COUNTS)).transpose()?,
+            version: super::state::VERSION,
         })
+    }
+
+    pub fn windowing(&self) -> Windowing {
+        if self.version == 1 { Windowing::Permuted } else { Windowing::Stratified }
     }
 
     pub fn last(&self, ranks: Ranks) -> Last {

@@ -7,11 +7,12 @@ use super::options::{EPOCHS, Mode, RANK_COUNTS, choice, integer};
 use crate::access::BatchReader;
 use crate::error::{Error, Result};
 
-pub(super) const VERSION: u64 = 1;
+pub(super) const VERSION: u64 = 2;
 const MEMBERS: [&str; 6] = ["epoch", "fingerprint", "lanes", "mode", "position", "seed"];
 
 #[derive(Serialize)]
 pub(super) struct State {
+    /// It decides the order too, so a loader keeps that of the state it loaded.
     pub version: u64,
     pub fingerprint: String,
     pub seed: u64,
@@ -29,10 +30,10 @@ impl State {
     pub fn read(state: &Json, reader: &BatchReader) -> Result<Self> {
         let not_ours = || Error::argument("this is not the state of an unspool.Loader");
         let version = state.get("version").ok_or_else(not_ours)?;
-        if *version != VERSION {
-            let cause = format!("the state has version {version}, and this release reads version {VERSION}");
+        let Some(version) = version.as_u64().filter(|version| (1..=VERSION).contains(version)) else {
+            let cause = format!("the state has version {version}, and this release reads up to {VERSION}");
             return Err(Error::argument(cause).remedy("Upgrade unspool"));
-        }
+        };
         let lacking: Vec<_> = MEMBERS.into_iter().filter(|name| state.get(name).is_none()).collect();
         if !lacking.is_empty() {
             return Err(Error::argument(format!("the state lacks {}", lacking.join(", "))));
@@ -51,7 +52,7 @@ impl State {
         let mode = choice("the state's mode", &state["mode"], &modes)?;
         let member = |name, range| integer(&format!("the state's {name}"), &state[name], range);
         Ok(Self {
-            version: VERSION,
+            version,
             fingerprint,
             mode,
             seed: member("seed", 0..=u64::MAX)?,

@@ -29,7 +29,7 @@ impl Loader {
                     .to_owned(),
             );
         }
-        let Shuffle::Block { lanes } = shuffle else { return Ok(warnings) };
+        let Shuffle::Block { lanes, .. } = shuffle else { return Ok(warnings) };
         let (all, world_size) = (self.blocks()?, share.world_size);
         let Mixing { blocks, memory } = all.mixing(lanes, world_size);
         let usual = all.mixing(all.default_lanes(world_size), world_size).memory;

@@ -55,6 +55,11 @@ pub(crate) trait Format: Send + Sync {
         true
     }
 
+    /// Whether part of a chunk or a row group can be loaded in that part of its time and memory.
+    fn splits_units(&self) -> bool {
+        false
+    }
+
     /// Completes a block of records that an index has found by their bytes. `survey` is that of their file.
     fn lay_out(&self, block: Block, _limits: &Limits, _survey: &dyn Fn() -> Option<Survey>) -> Block {
         block

@@ -25,6 +25,8 @@ pub(super) struct RowGroup {
     pub(super) len: usize,
     /// The rows from here on are unlikely to be taken.
     stop: usize,
+    /// Whether all rows up to `stop` will be taken, in any order.
+    is_held: bool,
     first_record: u64,
     /// Where it starts in the file.
     pub offset: u64,
@@ -105,7 +107,6 @@ impl RowGroup {
         let start = || self.footer.read_group(self.index, root, rows, pages);
         let decoded =
             cursor.decoder.take().map_or_else(start, Ok).and_then(|it| cursor.decoder.insert(it).next());
-        // A shuffle holds many row groups, and a decoder has megabytes of pages.
         cursor.decoder.take_if(|decoder| decoder.rows.is_empty());
         decoded.map_err(|fault| {
             let lost = self.first_record + cursor.end as u64..self.first_record + self.len as u64;
@@ -115,8 +116,13 @@ impl RowGroup {
 
     /// What has the first of `rows`.
     fn find(&self, cursor: &mut Cursor, root: usize, rows: Range<usize>) -> Result<Arc<Decoded>> {
-        while cursor.end <= rows.start {
-            let decoded = self.decode(cursor, root)?;
+        // A shuffle holds many row groups, and each decoder left open would keep megabytes of pages.
+        while cursor.end <= rows.start || (self.is_held && cursor.end < self.stop) {
+            let decoded = match self.decode(cursor, root) {
+                Ok(decoded) => decoded,
+                Err(_) if rows.start < cursor.end => break,
+                Err(fault) => return Err(fault),
+            };
             let len = decoded.rows.len();
             cursor.end += len;
             cursor.kept.push_back((Arc::new(decoded), len));
@@ -200,6 +206,7 @@ impl Groups {
             index,
             len: len as usize,
             stop: self.stop.saturating_sub(first_record).min(len) as usize,
+            is_held: self.stop != u64::MAX,
             first_record,
             offset: start.unwrap_or(0).max(0) as u64,
             faults: vec![OnceLock::new(); footer.roots.len()],

@@ -52,7 +52,11 @@ impl Format for Parquet {
     }
 
     fn random_access(&self, run: &Run) -> RandomAccess {
-        RandomAccess::Framed { starts_unit: RowGroup::of(run).1.start == 0, splits: true }
+        RandomAccess::Framed { starts_unit: RowGroup::of(run).1.start == 0, splits: self.splits_units() }
+    }
+
+    fn splits_units(&self) -> bool {
+        true
     }
 
     fn has_ranges(&self) -> bool {

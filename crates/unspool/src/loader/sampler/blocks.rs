@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::strata::Stratified;
 use super::{Permutation, Sampler};
 use crate::access::{Span, running};
 use crate::hash;
@@ -10,22 +11,64 @@ use crate::hash;
 
 /// Blocks are smaller than usual if the dataset would have fewer.
 const FEWEST_BLOCKS: u64 = 256;
-/// A window has at least this many bytes and blocks, unless its lane has fewer.
-const SHUFFLED: (u64, u64) = (48 << 20, 4);
-const IN_ORDER: (u64, u64) = (8 << 20, 1);
+const WINDOW_SIZE: u64 = 48 << 20;
+const IN_ORDER_WINDOW_SIZE: u64 = 8 << 20;
+/// In a shuffled window, unless its lane has fewer or they can be split.
+const WINDOW_BLOCKS: u64 = 4;
 
 /// For a dataset of so many bytes, where it can be cut anywhere.
 pub(crate) fn shuffled_block_size(extent: u64) -> u64 {
     (extent / FEWEST_BLOCKS).min(BlockSampler::BLOCK_SIZE)
 }
 
-/// For a shuffled lane of so many bytes and blocks.
-pub(crate) fn window_count(size: u64, blocks: u64) -> u64 {
-    count_of_at_least(SHUFFLED, size, blocks)
+/// How a lane is cut into windows, and how those are mixed.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Windowing {
+    InOrder,
+    /// For states of version 1: whole blocks and at least the window's size, under a permutation.
+    Permuted,
+    /// As near to the window's size as can be, and stratified.
+    Stratified,
 }
 
-fn count_of_at_least(least: (u64, u64), size: u64, blocks: u64) -> u64 {
-    (size / least.0).min(blocks / least.1).max(1)
+impl Windowing {
+    /// Their number, in which one that splits counts as a window's worth.
+    pub fn weight(self, blocks: &[Span]) -> u64 {
+        blocks.iter().map(|block| if self.splits(block) { WINDOW_BLOCKS } else { 1 }).sum()
+    }
+
+    /// For a lane of so many bytes, whose blocks have that weight.
+    pub fn count(self, size: u64, weight: u64) -> u64 {
+        let windows = match self {
+            Self::InOrder => (size / IN_ORDER_WINDOW_SIZE).min(weight),
+            Self::Permuted => (size / WINDOW_SIZE).min(weight / WINDOW_BLOCKS),
+            Self::Stratified => ((size + WINDOW_SIZE / 2) / WINDOW_SIZE).min(weight / WINDOW_BLOCKS),
+        };
+        windows.max(1)
+    }
+
+    fn splits(self, block: &Span) -> bool {
+        block.splits && self == Self::Stratified
+    }
+
+    /// Splits the blocks that allow it, after the record with which their running size passes each of `ends`.
+    fn split(self, blocks: Vec<Span>, ends: impl Iterator<Item = u64>) -> Vec<Span> {
+        let (mut ends, mut size, mut parts) = (ends.peekable(), 0, Vec::new());
+        for mut block in blocks {
+            while let Some(end) = ends.next_if(|&end| end < size + block.size) {
+                let fitting = u128::from(end.saturating_sub(size)) * u128::from(block.len());
+                let count = (fitting / u128::from(block.size.max(1))) as u64 + 1;
+                if self.splits(&block) && end > size && count < block.len() {
+                    let (first, rest) = block.split_at(count);
+                    (size, block) = (size + first.size, rest);
+                    parts.push(first);
+                }
+            }
+            size += block.size;
+            parts.push(block);
+        }
+        parts
+    }
 }
 
 /// Position `p` comes from lane `p % lanes`.
@@ -37,7 +80,8 @@ pub(crate) struct BlockSampler {
     lane_starts: Vec<u64>,
     /// The first block of each window, and the end of the last.
     window_starts: Vec<usize>,
-    key: Option<u64>,
+    windowing: Windowing,
+    key: u64,
 }
 
 /// The blocks of a lane that are mixed with each other.
@@ -50,7 +94,7 @@ pub(crate) struct Window {
     pub last_position: u64,
     /// Among the records of all lanes.
     records: Range<u64>,
-    order: Option<Permutation>,
+    order: Option<Box<dyn Sampler>>,
 }
 
 impl Window {
@@ -67,48 +111,48 @@ impl BlockSampler {
     /// Where a file can be cut anywhere.
     pub const BLOCK_SIZE: u64 = 1 << 20;
 
-    pub fn shuffled(blocks: &[Span], lanes: u64, key: u64) -> Self {
+    pub fn shuffled(blocks: &[Span], lanes: u64, key: u64, windowing: Windowing) -> Self {
         let order = Permutation::new(blocks.len() as u64, key);
         let shuffled = (0..blocks.len() as u64).map(|nth| blocks[order.at(nth) as usize].clone());
-        Self::deal(shuffled, records(blocks), lanes, SHUFFLED, Some(key))
+        Self::deal(shuffled, records(blocks), lanes, windowing, key)
     }
 
     pub fn in_order(blocks: &[Span]) -> Self {
-        Self::deal(blocks.iter().cloned(), records(blocks), 1, IN_ORDER, None)
+        Self::deal(blocks.iter().cloned(), records(blocks), 1, Windowing::InOrder, 0)
     }
 
     fn deal(
         mut spans: impl Iterator<Item = Span>,
         len: u64,
         lanes: u64,
-        least: (u64, u64),
-        key: Option<u64>,
+        windowing: Windowing,
+        key: u64,
     ) -> Self {
         let lane_starts = running((0..lanes).map(|lane| len.saturating_sub(lane).div_ceil(lanes)));
         let (mut blocks, mut window_starts, mut rest) = (Vec::new(), vec![0], None);
         for lane in lane_starts.windows(2) {
-            let (first, mut wanted) = (blocks.len(), lane[1] - lane[0]);
+            let (mut dealt, mut wanted) = (Vec::new(), lane[1] - lane[0]);
             while wanted > 0
-                && let Some(Span { positions: Range { start, end }, size }) =
-                    rest.take().or_else(|| spans.next())
+                && let Some(span) = rest.take().or_else(|| spans.next())
             {
-                let count = wanted.min(end - start);
-                let share = (u128::from(size) * u128::from(count) / u128::from(end - start)) as u64;
-                blocks.push(Span { positions: start..start + count, size: share });
-                rest = (start + count < end)
-                    .then_some(Span { positions: start + count..end, size: size - share });
-                wanted -= count;
+                let (taken, left) = span.split_at(wanted);
+                wanted -= taken.len();
+                dealt.push(taken);
+                rest = (left.len() > 0).then_some(left);
             }
             // Windows of equal size, so that the last one of a lane mixes as well as the others.
-            let sizes = running(blocks[first..].iter().map(|block| block.size));
-            let (count, total) = (sizes.len() - 1, sizes[sizes.len() - 1]);
-            let windows = count_of_at_least(least, total, count as u64);
-            let end_of = |window: u64| first + sizes.partition_point(|&size| size < total / windows * window);
-            window_starts.extend((1..windows).map(end_of).chain([blocks.len()]));
+            let total: u64 = dealt.iter().map(|block| block.size).sum();
+            let windows = windowing.count(total, windowing.weight(&dealt));
+            let ends = (1..windows).map(|window| total / windows * window);
+            let (first, dealt) = (blocks.len(), windowing.split(dealt, ends.clone()));
+            let sizes = running(dealt.iter().map(|block| block.size));
+            blocks.extend(dealt);
+            window_starts.extend(ends.map(|end| first + sizes.partition_point(|&size| size < end)));
+            window_starts.push(blocks.len());
         }
         window_starts.dedup();
-        let block_starts = running(blocks.iter().map(|block| block.positions.end - block.positions.start));
-        Self { blocks, block_starts, lane_starts, window_starts, key }
+        let block_starts = running(blocks.iter().map(|block| block.len()));
+        Self { blocks, block_starts, lane_starts, window_starts, windowing, key }
     }
 
     pub fn lanes(&self) -> u64 {
@@ -129,14 +173,18 @@ impl BlockSampler {
     pub fn window(&self, number: usize) -> Window {
         let [start, end] = [number, number + 1].map(|number| self.block_starts[self.window_starts[number]]);
         let lane = self.lane_starts.partition_point(|&first| first <= start) - 1;
-        Window {
-            number,
-            is_first: start == self.lane_starts[lane],
-            is_last: end == self.lane_starts[lane + 1],
-            last_position: (end - 1 - self.lane_starts[lane]) * self.lanes() + lane as u64,
-            records: start..end,
-            order: self.key.map(|key| Permutation::new(end - start, hash::seed(&[key, number as u64 + 1]))),
-        }
+        let (is_first, is_last) = (start == self.lane_starts[lane], end == self.lane_starts[lane + 1]);
+        let key = hash::seed(&[self.key, number as u64 + 1]);
+        let order: Option<Box<dyn Sampler>> = match self.windowing {
+            Windowing::InOrder => None,
+            // Where lanes are held whole, a true permutation is within reach.
+            Windowing::Stratified if !(is_first && is_last) => {
+                Some(Box::new(Stratified::new(end - start, key)))
+            }
+            _ => Some(Box::new(Permutation::new(end - start, key))),
+        };
+        let last_position = (end - 1 - self.lane_starts[lane]) * self.lanes() + lane as u64;
+        Window { number, is_first, is_last, last_position, records: start..end, order }
     }
 
     /// Those of a window.

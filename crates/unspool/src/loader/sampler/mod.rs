@@ -4,10 +4,11 @@
 
 mod blocks;
 mod permutation;
+mod strata;
 #[cfg(test)]
 mod tests;
 
-pub(super) use blocks::{BlockSampler, Window, shuffled_block_size, window_count};
+pub(super) use blocks::{BlockSampler, Window, Windowing, shuffled_block_size};
 pub(super) use permutation::Permutation;
 
 /// One epoch's order of all records.
