@@ -11,10 +11,11 @@ use crate::column::{Array, Column, Gatherer, Value};
 use crate::error::{Error, Partial, Result};
 use crate::schema::{DType, Encoding, Number, Raw, StoredField};
 
-/// The bytes of each row. An image is a file of the kind that `name` ends in, or else a PNG.
+/// The bytes of each row. An image is a file of the kind that `name` ends in, or else a PNG,
+/// or a TIFF if no PNG holds it.
 pub(crate) fn encode(encoding: &Encoding, name: &str, column: &Column) -> Partial<Column> {
     let extension = name.rsplit('.').next().unwrap_or_default().to_lowercase();
-    let image = ImageFormat::of_extension(&extension).unwrap_or(ImageFormat::Png);
+    let image = ImageFormat::of_extension(&extension);
     column.map_to_bytes(|row, out| {
         match (encoding, column.value(row)) {
             (Encoding::Raw(layout), Value::Array(array)) => raw(&array, layout, out),
@@ -25,7 +26,9 @@ pub(crate) fn encode(encoding: &Encoding, name: &str, column: &Column) -> Partia
                 stream.write_all(&elements)?;
                 out.extend(&stream.finish()?);
             }
-            (Encoding::Image(_), Value::Array(pixels)) => out.extend(&image.encode(&pixels)?),
+            (Encoding::Image(_), Value::Array(pixels)) => {
+                out.extend(&image.unwrap_or_else(|| ImageFormat::lossless_for(&pixels)).encode(&pixels)?)
+            }
             (Encoding::TensorProto, Value::Array(array)) => {
                 out.extend(&tensor_proto::header(&array));
                 raw(&array, &Raw::PLAIN, out);

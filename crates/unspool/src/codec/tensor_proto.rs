@@ -149,6 +149,7 @@ pub(super) fn sniff(bytes: &[u8], limits: &Limits) -> Option<ContentGuess> {
         dims,
         siblings: Vec::new(),
         is_photo: false,
+        exceeds_rgb: false,
     })
 }
 

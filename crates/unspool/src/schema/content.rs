@@ -18,6 +18,8 @@ pub(crate) struct ContentGuess {
     pub siblings: Vec<String>,
     /// A JPEG marks a field of photographs, which are wanted as RGB.
     pub is_photo: bool,
+    /// Whether RGB would lose depth, bands or alpha of an image.
+    pub exceeds_rgb: bool,
 }
 
 impl ContentGuess {
@@ -109,9 +111,10 @@ impl ContentSurvey {
         let is_array = guess.encoding == Encoding::Npy;
         *agree &= is_array || (new.agree && guess.dims.len() == new.guess.dims.len());
         guess.is_photo |= new.guess.is_photo;
+        guess.exceeds_rgb |= new.guess.exceeds_rgb;
         match guess.encoding {
             _ if guess.dtype == new.guess.dtype || is_array => {}
-            Encoding::Image(_) => guess.dtype = DType::UInt16,
+            Encoding::Image(_) => guess.dtype = guess.dtype.holding(new.guess.dtype),
             _ => *agree = false,
         }
         guess
@@ -141,7 +144,8 @@ impl ContentSurvey {
             Some(tally) => Some(&tally.guess).filter(|_| tally.agree && 2 * tally.count >= self.values)?,
             None => self.named.as_ref().filter(|_| self.values == 0)?,
         };
-        if guess.is_photo {
+        // The first indexes tell only the dtype.
+        if guess.is_photo && !guess.exceeds_rgb && guess.dtype == DType::UInt8 {
             return Some(Declaration::image(Image::default().channels(Channels::Count(3))));
         }
         let dim = |(axis, dim): (usize, &Dim)| match guess.siblings.get(axis) {

@@ -102,6 +102,22 @@ impl DType {
         })
     }
 
+    /// The narrowest real dtype that holds the values of both, or else the nearest.
+    pub(crate) fn holding(self, other: Self) -> Self {
+        use DType::*;
+        let is_float = |it| matches!(it, Float16 | Float32 | Float64);
+        let is_unsigned = |it| matches!(it, UInt8 | UInt16 | UInt32 | UInt64);
+        let holds = |wide: Self, it: Self| {
+            wide == it
+                || (wide.size() > it.size()
+                    && (is_float(wide) || is_unsigned(it) || !(is_float(it) || is_unsigned(wide))))
+        };
+        [UInt8, Int8, UInt16, Int16, UInt32, Int32, UInt64, Int64, Float16, Float32, Float64]
+            .into_iter()
+            .find(|&wide| holds(wide, self) && holds(wide, other))
+            .unwrap_or(if is_float(self) || is_float(other) { Float64 } else { Int64 })
+    }
+
     /// The type of each half of a complex number.
     #[doc(hidden)]
     pub fn complex_part(self) -> Option<Self> {

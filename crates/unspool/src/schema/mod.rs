@@ -57,6 +57,8 @@ pub struct Field {
     /// Whether inference chose the dtype, and the shape.
     pub(crate) guessed_dtype: bool,
     pub(crate) guessed_shape: bool,
+    /// Whether only the values told the encoding, so that nobody asked for its options.
+    pub(crate) sniffed: bool,
 }
 
 impl Field {
@@ -117,6 +119,7 @@ impl Field {
             dims: Vec::new(),
             siblings: Vec::new(),
             is_photo: false,
+            exceeds_rgb: false,
         };
         Self { name: name.to_owned(), source: name.to_owned(), encoding: None, ..Self::of_guess(guess) }
     }
@@ -138,6 +141,7 @@ impl Field {
             default,
             guessed_dtype: true,
             guessed_shape: true,
+            sniffed: false,
         }
     }
 

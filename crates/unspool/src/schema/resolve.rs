@@ -192,6 +192,12 @@ impl Resolver<'_> {
             class_names: declaration.class_names.clone().or(base.class_names),
             guessed_dtype: declaration.dtype.is_none() && self.description(wanted).is_none(),
             guessed_shape: declaration.dims.is_none() && self.description(wanted).is_none(),
+            sniffed: declaration.encoding.is_none()
+                && self.description(wanted).is_none()
+                && observed
+                    .stored_field
+                    .as_ref()
+                    .is_none_or(|it| it.decoded_as.as_ref().is_none_or(|it| it.dtype.is_none())),
         };
         if declaration.dims.is_none() {
             check_dims(field.shape().len())?;

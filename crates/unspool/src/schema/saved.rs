@@ -62,18 +62,25 @@ pub(super) struct SavedGuess {
     value: Declaration,
     siblings: Vec<String>,
     photo: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    exceeds_rgb: bool,
 }
 
 impl From<ContentGuess> for SavedGuess {
     fn from(guess: ContentGuess) -> Self {
-        Self { value: guess.declaration(guess.dims.clone()), siblings: guess.siblings, photo: guess.is_photo }
+        Self {
+            value: guess.declaration(guess.dims.clone()),
+            siblings: guess.siblings,
+            photo: guess.is_photo,
+            exceeds_rgb: guess.exceeds_rgb,
+        }
     }
 }
 
 impl TryFrom<SavedGuess> for ContentGuess {
     type Error = &'static str;
 
-    fn try_from(SavedGuess { value, siblings, photo }: SavedGuess) -> Result<Self, Self::Error> {
+    fn try_from(SavedGuess { value, siblings, photo, exceeds_rgb }: SavedGuess) -> Result<Self, Self::Error> {
         let (dtype, dims) = value.dtype.zip(value.dims).ok_or("no dtype or no shape")?;
         Ok(Self {
             encoding: value.encoding.unwrap_or(Encoding::Text),
@@ -81,6 +88,7 @@ impl TryFrom<SavedGuess> for ContentGuess {
             dims,
             siblings,
             is_photo: photo,
+            exceeds_rgb,
         })
     }
 }

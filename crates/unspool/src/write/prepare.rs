@@ -233,8 +233,14 @@ fn encoded(mut field: StoredField, mut column: Column, first: u64) -> Result<Fou
 fn transformed(files: &Column, image: Image, name: &str, first: u64) -> Partial<Column> {
     let (encoding, stored) = (Encoding::Image(image), files.each_string().collect::<Vec<_>>());
     let (dtype, dims) = (DType::UInt8, image.dims(Dim::Any));
-    let field =
-        Field::of_guess(ContentGuess { encoding, dtype, dims, siblings: Vec::new(), is_photo: false });
+    let field = Field::of_guess(ContentGuess {
+        encoding,
+        dtype,
+        dims,
+        siblings: Vec::new(),
+        is_photo: false,
+        exceeds_rgb: false,
+    });
     files.map_to_bytes(|row, out| {
         let seed = |_| crate::hash::seed(&[first + row as u64]);
         let context = Context { limits: &Limits::default(), sizes: &|_, _| Ok(0), seed: &seed };

@@ -1,12 +1,9 @@
 //! Pixels to image files.
 
-use std::io::Cursor;
-
-use image::ExtendedColorType as Colour;
 use libjpeg_turbo_rs::{PixelFormat, Subsampling};
 
 use super::deflate::deflate;
-use super::{ImageFormat, other_formats};
+use super::{ImageFormat, bmp, tiff, webp};
 use crate::buffer::Buffer;
 use crate::column::Array;
 use crate::error::{Error, Result};
@@ -18,23 +15,32 @@ const JPEG_QUALITY: u8 = 95;
 const OWN_DEFLATER_FROM: usize = 128 << 10;
 
 impl ImageFormat {
-    /// A file of pixels that are height x width, or that by 1 to 4 channels. Only JPEG loses detail.
+    /// A file of pixels that are height x width, or that by channels. Only JPEG loses detail.
     pub fn encode(self, pixels: &Array<'_>) -> Result<Vec<u8>> {
         let refuse = |cause: &dyn std::fmt::Display| {
             let (dtype, shape) = (pixels.dtype(), shape_text(pixels.shape()));
             Error::schema(format!("{dtype} of shape {shape} cannot be saved as {}: {cause}", self.name()))
                 .remedy("Save it as .npy")
         };
-        let (height, width, channels, wide) = match (pixels.shape(), pixels.dtype()) {
-            (
-                &[height @ 1..=0x7fff_ffff, width @ 1..=0x7fff_ffff, ref rest @ ..],
-                dtype @ (DType::UInt8 | DType::UInt16),
-            ) if matches!(rest, [] | [1..=4]) => {
-                (height, width, rest.first().copied().unwrap_or(1), dtype == DType::UInt16)
+        let (dtype, wide) = (pixels.dtype(), pixels.dtype() == DType::UInt16);
+        let (height, width, channels) = match *pixels.shape() {
+            [height @ 1..=0x7fff_ffff, width @ 1..=0x7fff_ffff, ref rest @ ..]
+                if matches!(rest, [] | [1..]) =>
+            {
+                (height, width, rest.first().copied().unwrap_or(1))
             }
-            _ => return Err(refuse(&"an image is uint8 or uint16, height x width x 1 to 4 channels")),
+            _ => return Err(refuse(&"an image is height x width x channels")),
         };
         match self {
+            Self::Tiff
+                if dtype.is_integer()
+                    || matches!(dtype, DType::Float16 | DType::Float32 | DType::Float64) =>
+            {
+                tiff::file(pixels.bytes(), [height, width, channels], dtype)
+                    .ok_or_else(|| refuse(&"it is too large"))
+            }
+            Self::Tiff => Err(refuse(&"it holds integers and floats")),
+            _ if !Self::holds_colours(pixels) => Err(refuse(&"it holds uint8 or uint16 in 1 to 4 channels")),
             Self::Png => {
                 png_file(pixels.bytes(), height, width, channels, wide).map_err(|error| refuse(&error))
             }
@@ -58,24 +64,22 @@ impl ImageFormat {
                 )
                 .map_err(|error| refuse(&error))
             }
-            _ => {
-                let colours = [
-                    [Colour::L8, Colour::La8, Colour::Rgb8, Colour::Rgba8],
-                    [Colour::L16, Colour::La16, Colour::Rgb16, Colour::Rgba16],
-                ];
-                let (mut out, colour) = (Cursor::new(Vec::new()), colours[usize::from(wide)][channels - 1]);
-                image::write_buffer_with_format(
-                    &mut out,
-                    pixels.bytes(),
-                    width as u32,
-                    height as u32,
-                    colour,
-                    other_formats::library_format(self),
-                )
-                .map_err(|error| refuse(&error))?;
-                Ok(out.into_inner())
+            _ if wide => Err(refuse(&"it has 8 bits")),
+            Self::WebP => {
+                webp::file(pixels.bytes(), [height, width], channels).map_err(|error| refuse(&error))
             }
+            Self::Bmp => bmp::file(pixels.bytes(), [height, width], channels).map_err(|error| refuse(&error)),
         }
+    }
+
+    /// The kind of file that loses nothing of `pixels`.
+    pub(crate) fn lossless_for(pixels: &Array<'_>) -> Self {
+        if Self::holds_colours(pixels) { Self::Png } else { Self::Tiff }
+    }
+
+    fn holds_colours(pixels: &Array<'_>) -> bool {
+        matches!(pixels.dtype(), DType::UInt8 | DType::UInt16)
+            && pixels.shape().get(2).is_none_or(|&channels| channels <= 4)
     }
 }
 

@@ -6,7 +6,7 @@ use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
-use super::pixels::PixelLayout;
+use super::pixels::{Model, PixelLayout};
 use super::{Header, ImageFormat, damaged, out_of_memory};
 use crate::error::Result;
 
@@ -22,7 +22,10 @@ pub(super) fn header(bytes: &[u8]) -> Option<Header> {
                 return Some(Header::new(
                     ImageFormat::Jpeg,
                     size,
-                    PixelLayout { cmyk: channels == 4, ..PixelLayout::colour(channels.into(), false) },
+                    PixelLayout {
+                        model: if channels == 4 { Model::Cmyk } else { Model::Colour },
+                        ..PixelLayout::colour(channels.into(), false)
+                    },
                 ));
             }
             [] | [0xff, 0xda | 0xd9, ..] => return None,
@@ -48,7 +51,7 @@ pub(super) fn read(bytes: &[u8], header: &Header, out: &mut [u8]) -> Result<()> 
         options.set_max_width(1 << 16).set_max_height(1 << 16),
     );
     let converts = decoder.decode_headers().is_ok()
-        && (!header.layout.cmyk || decoder.input_colorspace() == Some(space));
+        && (header.layout.model != Model::Cmyk || decoder.input_colorspace() == Some(space));
     if !(converts && decoder.decode_into(out).is_ok() && decoder.output_buffer_size() == Some(out.len())) {
         let info = libjpeg_turbo_rs::decompress_into(bytes, format, out).map_err(|error| match error {
             JpegError::AllocationFailed { .. } => out_of_memory(ImageFormat::Jpeg),
@@ -58,7 +61,7 @@ pub(super) fn read(bytes: &[u8], header: &Header, out: &mut [u8]) -> Result<()> 
             return Err(damaged(ImageFormat::Jpeg, "it has two sizes"));
         }
     }
-    if header.layout.cmyk {
+    if header.layout.model == Model::Cmyk {
         // Adobe stores the inks inverted, and everyone follows.
         out.iter_mut().for_each(|ink| *ink = !*ink);
     }

@@ -48,8 +48,8 @@ pub(super) fn read(bytes: &[u8], header: &Header, out: &mut [u8]) -> Result<()> 
     if frame.buffer_size() != out.len() {
         return Err(damaged(ImageFormat::Png, "its chunks contradict its header"));
     }
-    if header.layout.wide {
-        crate::codec::raw::normalise(out, header.layout.dtype(), true);
+    if header.layout.dtype.size() == 2 {
+        crate::codec::raw::normalise(out, header.layout.dtype, true);
     }
     Ok(())
 }

@@ -59,20 +59,20 @@ impl Resizer {
         }
         let part = crop.unwrap_or([0.0, 0.0, taken[2], taken[3]]);
         let is_copy = part == [0.0, 0.0, filled[2], filled[3]];
-        if layout.channels.is_multiple_of(2) && !layout.wide && !layout.cmyk && !is_copy {
+        if layout.has_alpha() && layout.dtype.size() == 1 && !is_copy {
             let resize = if layout.channels == 2 { with_alpha::<2> } else { with_alpha::<4> };
             resize((pixels, size[1], taken), part, (out, target[1], filled));
             return Ok(());
         }
         let options = ResizeOptions::new()
             .resize_alg(ResizeAlg::Convolution(FilterType::Bilinear))
-            .use_alpha(!layout.cmyk)
+            .use_alpha(layout.has_alpha())
             .crop(part[0], part[1], part[2], part[3]);
         let kinds = [
             [PixelType::U8, PixelType::U8x2, PixelType::U8x3, PixelType::U8x4],
             [PixelType::U16, PixelType::U16x2, PixelType::U16x3, PixelType::U16x4],
         ];
-        let kind = kinds[usize::from(layout.wide)][layout.channels - 1];
+        let kind = kinds[layout.dtype.size() - 1][layout.channels - 1];
         let mut resize = || -> Result<(), Box<dyn std::error::Error>> {
             let source = ImageRef::new(width as u32, height as u32, pixels, kind)?;
             let mut target = Target::from_slice_u8(to_width as u32, to_height as u32, out, kind)?;

@@ -24,6 +24,7 @@ pub(crate) fn guess(head: &[u8]) -> Result<Option<ContentGuess>> {
         dims,
         siblings: Vec::new(),
         is_photo: false,
+        exceeds_rgb: false,
     }))
 }
 

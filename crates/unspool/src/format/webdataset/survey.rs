@@ -50,7 +50,7 @@ pub(super) fn named(field: &str) -> Option<ContentGuess> {
     };
     let is_photo = matches!(encoding, Encoding::Image(_));
     let dims = if is_photo { vec![Dim::Any, Dim::Any, Dim::Fixed(3)] } else { Vec::new() };
-    Some(ContentGuess { encoding, dtype, dims, siblings: Vec::new(), is_photo })
+    Some(ContentGuess { encoding, dtype, dims, siblings: Vec::new(), is_photo, exceeds_rgb: false })
 }
 
 /// `None` for an array that is no tensor, or an image that cannot be read.
@@ -75,7 +75,7 @@ fn examine(
     if named.is_photo {
         read(HEAD, head)?;
         match ImageFormat::of(head) {
-            Some(ImageFormat::Jpeg) => return Ok(Some(named.clone())),
+            Some(ImageFormat::Jpeg) => return Ok(sniff(head, limits).or_else(|| Some(named.clone()))),
             // Transparency is declared anywhere before the pixels.
             Some(ImageFormat::Png) if head.windows(4).any(|name| name == b"IDAT") => {}
             Some(_) => read(usize::MAX, head)?,

@@ -30,6 +30,7 @@ pub(super) fn guess(name: &str, bytes: &[u8], dimensions: &[(&str, u64)]) -> Opt
             dims: vec![Dim::Any, Dim::Any, Dim::Fixed(*channels as usize)],
             siblings: [height_name, width_name, channels_name].map(str::to_owned).to_vec(),
             is_photo: false,
+            exceeds_rgb: false,
         })
     };
     // The longest prefix is the closest kin, whatever the order of the keys.
