@@ -5,12 +5,17 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
+import weakref
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from unspool._indexed import Indexed
     from unspool._loader import Loader
+
+# How far a Lightning `Trainer`'s count of epochs is ahead of the state that it started from. This
+# outlives the loader, which it may replace in each epoch.
+_LEADS: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 
 
 def worker_seed() -> int:
@@ -43,6 +48,51 @@ def accelerate_read_ahead(world_size: int | None) -> int:
     return 0
 
 
+def _calling_trainer() -> Any:
+    """Lightning's `Trainer`, if Lightning made the current call of `Sampler.set_epoch`.
+
+    A loader gets the same calls whether Lightning goes on with a checkpoint's epoch or starts the
+    next, so only the stack shows which it is.
+    """
+    frame = sys._getframe(2)
+    if frame.f_code.co_name != "_set_sampler_epoch" or frame.f_back is None:
+        return None
+    return frame.f_back.f_locals.get("trainer")
+
+
+def _follow_lightning(loader: Loader, trainer: Any) -> None:
+    # The epoch that Lightning passes runs ahead of this one after a resume from an epoch's end.
+    counted, overfits = trainer.current_epoch, trainer.overfit_batches > 0
+    epoch = 0 if overfits else max(0, counted - _LEADS.get(trainer, 0))
+    if not trainer.training:
+        loader._native.follow(epoch, {}, loader._ranks())
+        return
+    loop, steps = trainer.fit_loop.epoch_loop, min(trainer.num_training_batches, sys.maxsize)
+    # Not yet reset, so on a resume they are the checkpoint's.
+    batches = loop.batch_progress.current
+    # Since 2.5, a checkpoint of an epoch's last step resumes with the next epoch.
+    moves_on = getattr(loop, "restarted_on_train_batch_end", False) and batches.processed >= steps
+    count = {
+        "steps": steps,
+        "done": batches.processed,
+        "continues": loop.restarting and not moves_on,
+        "repeats_step": batches.ready > batches.processed,
+        "ignores_state": overfits,
+    }
+    _LEADS[trainer] = counted - loader._native.follow(epoch, count, loader._ranks())
+
+
+def sampler(loader: Loader) -> Sampler:
+    """Under `overfit_batches`, Lightning rebuilds a loader that has no `SequentialSampler`."""
+    data = sys.modules.get("torch.utils.data")
+    return (Sampler if data is None else _also(data.SequentialSampler))(loader)
+
+
+@functools.cache
+def _also(base: type) -> type[Sampler]:
+    return type("Sampler", (Sampler, base), {})
+
+
 class Sampler:
     """Lightning tells a loader its epoch through this, and `skip_first_batches` skips its items.
 
@@ -53,10 +103,16 @@ class Sampler:
         self._loader = loader
 
     def set_epoch(self, epoch: int) -> None:
-        self._loader._native.restart(epoch)
+        if (trainer := _calling_trainer()) is None:
+            self._loader.set_epoch(epoch)
+        else:
+            _follow_lightning(self._loader, trainer)
 
     def __len__(self) -> int:
         return len(self._loader)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return sampler, (self._loader,)
 
     def __iter__(self) -> Iterator[Callable[[], Any]]:
         batches: Iterator[Any] | None = None

@@ -179,7 +179,7 @@ class Loader:
     @property
     def sampler(self) -> _frameworks.Sampler:
         """For frameworks that take the loader for a `DataLoader`."""
-        return _frameworks.Sampler(self)
+        return _frameworks.sampler(self)
 
     batch_sampler, prefetch_factor = sampler, None
 

@@ -144,17 +144,14 @@ def test_a_fork_in_a_loop_with_a_transform(tmp_path):
     assert run_python(code, *shards(tmp_path, "tfrecord", [40])) == ["True", "9", "0", "9"]
 
 
-def test_a_framework_that_counts_an_epoch_too_many_loses_nothing(data):
-    """As Lightning does when a run that `max_steps` ended is extended."""
+def test_the_sampler_sets_the_epoch_as_the_loader_does(data):
     unbroken, loader = Loader(data, 10), Loader(data, 10)
     next(iter(unbroken))
     loader.load_state_dict(unbroken.state_dict())
-    for epoch in (1, 2, 3):
+    for epoch in (0, 1, 5, 0):
         loader.sampler.set_epoch(epoch)
+        unbroken.set_epoch(epoch)
         assert numbers(loader) == numbers(unbroken)
-    for epoch in (0, 1):
-        loader.sampler.set_epoch(epoch)
-        assert loader.state_dict()["epoch"] == epoch
 
 
 def test_a_pickled_loader_goes_on_as_the_original(data):

@@ -94,8 +94,13 @@ impl Loader {
         self.0.set_epoch(&epoch, ranks).map_err(to_python)
     }
 
-    fn restart(&mut self, #[pyo3(from_py_with = plain)] epoch: Json) -> PyResult<()> {
-        self.0.restart(&epoch).map_err(to_python)
+    fn follow(
+        &mut self,
+        #[pyo3(from_py_with = plain)] epoch: Json,
+        #[pyo3(from_py_with = members)] count: Json,
+        #[pyo3(from_py_with = ranks)] ranks: Ranks,
+    ) -> PyResult<u64> {
+        self.0.follow(&epoch, &count, ranks).map_err(to_python)
     }
 
     fn seek(&mut self, step: u64, #[pyo3(from_py_with = ranks)] ranks: Ranks) -> PyResult<()> {

@@ -4,6 +4,7 @@
 //! from a [`RecordSource`](crate::access::RecordSource), and [`EpochPosition`] says where the next loop starts.
 
 mod epoch;
+mod framework;
 mod mixing;
 mod options;
 mod progress;
@@ -42,8 +43,6 @@ struct Own {
     /// The lanes that were chosen for this epoch, if none were given.
     usual_lanes: u64,
     has_loaded_lanes: bool,
-    /// How far a framework's count of epochs is ahead of ours.
-    lead: u64,
 }
 
 /// One loop over a loader.
@@ -71,7 +70,7 @@ impl Loader {
     pub fn new(reader: &BatchReader, arguments: &Json) -> Result<Self> {
         let usual = if reader.source.costs().prefers_blocks { Mode::Block } else { Mode::Full };
         let (options, progress) = (Options::new(arguments, usual)?, EpochPosition::default());
-        Self::of(reader, Own { options, progress, usual_lanes: 1, has_loaded_lanes: false, lead: 0 })
+        Self::of(reader, Own { options, progress, usual_lanes: 1, has_loaded_lanes: false })
     }
 
     /// So that wrong arguments are found before the data is indexed.
@@ -172,21 +171,6 @@ impl Loader {
     /// Goes to the start of another epoch. For the current one, the position stays.
     pub fn set_epoch(&mut self, epoch: &Json, ranks: Ranks) -> Result<()> {
         self.own.progress.set_epoch(integer("epoch", epoch, EPOCHS)?, self.left(ranks));
-        Ok(())
-    }
-
-    /// For a framework that will take all of the epoch that it counts as this one.
-    ///
-    /// A state that was just loaded wins: after a run was stopped in mid-epoch, Lightning's count is one too high.
-    pub fn restart(&mut self, epoch: &Json) -> Result<()> {
-        let (epoch, progress) = (integer("epoch", epoch, EPOCHS)?, &mut self.own.progress);
-        if progress.is_just_loaded() {
-            self.own.lead = epoch.saturating_sub(progress.epoch);
-        } else {
-            // A count that is behind its own lead has started over.
-            self.own.lead *= u64::from(epoch >= self.own.lead);
-            progress.move_to(epoch - self.own.lead, 0);
-        }
         Ok(())
     }
 

@@ -13,7 +13,7 @@ pub(super) struct EpochPosition {
     pub is_after_last_batch: bool,
     is_just_loaded: bool,
     /// Whether the next loop is what was left of that one.
-    has_empty_loop: bool,
+    pub has_empty_loop: bool,
     /// Counts the moves, so that an earlier loop cannot undo one.
     pub moves: u64,
 }
@@ -31,6 +31,14 @@ impl EpochPosition {
 
     pub fn is_just_loaded(&self) -> bool {
         self.is_just_loaded
+    }
+
+    /// Takes back the last step that was given. `whole` is this rank's share of an epoch.
+    pub fn step_back(&mut self, whole: Share) {
+        match (self.position, self.epoch.checked_sub(1)) {
+            (0, Some(before)) => self.resume_at(before, whole.after(whole.steps().saturating_sub(1))),
+            (position, _) => self.resume_at(self.epoch, position.saturating_sub(whole.step())),
+        }
     }
 
     /// To the start of `left`, or to the next epoch if no rank has a step from there.
