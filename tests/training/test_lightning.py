@@ -5,12 +5,7 @@ import logging
 import pickle
 import random
 
-import lightning
 import pytest
-import torch
-from lightning.pytorch.callbacks import ModelCheckpoint
-from lightning.pytorch.plugins.io import CheckpointIO
-from torchdata.stateful_dataloader import StatefulDataLoader
 
 import unspool
 from layouts import open_numbers, shards
@@ -18,84 +13,6 @@ from layouts import open_numbers, shards
 pytestmark = [pytest.mark.needs_library, pytest.mark.filterwarnings("ignore")]
 
 COUNT, BATCH, STEPS, EPOCHS = 20, 4, 5, 3
-
-
-class Model(lightning.LightningModule):
-    """Each checkpoint has the batches of all runs that led to it."""
-
-    def __init__(self, stop_at=None, fail_at=None):
-        super().__init__()
-        self.weight = torch.nn.Parameter(torch.ones(1))
-        self.trained, self.validated, self.stop_at, self.fail_at = [], [], stop_at, fail_at
-
-    def training_step(self, batch, _):
-        if len(self.trained) == self.fail_at:
-            raise InterruptedError
-        parts = batch if isinstance(batch, list) else [batch]
-        self.trained.append([n for part in parts for n in part["id"].tolist()])
-        self.trainer.should_stop = len(self.trained) == self.stop_at
-        return self.weight.sum()
-
-    def validation_step(self, batch, _):
-        self.validated.append(batch["id"].tolist())
-
-    def on_save_checkpoint(self, checkpoint):
-        checkpoint["trained"] = self.trained
-
-    def on_load_checkpoint(self, checkpoint):
-        self.trained = checkpoint["trained"]
-
-    def configure_optimizers(self):
-        return torch.optim.SGD(self.parameters(), 0.1)
-
-
-class Data(lightning.LightningDataModule):
-    def __init__(self, train, valid):
-        super().__init__()
-        self.train, self.valid = train, valid
-
-    def train_dataloader(self):
-        return self.train()
-
-    def val_dataloader(self):
-        return self.valid()
-
-
-class EveryCheckpoint(ModelCheckpoint):
-    """Saves in each hook in which a `ModelCheckpoint` can, and at the end of the run."""
-
-    def save(self, trainer, moment):
-        trainer.save_checkpoint(f"{moment} {len(trainer.lightning_module.trained)}")
-
-    def on_train_batch_end(self, trainer, *_):
-        self.save(trainer, "step")
-
-    def on_validation_end(self, trainer, _):
-        if not trainer.sanity_checking:
-            self.save(trainer, "validation")
-
-    def on_train_epoch_end(self, trainer, _):
-        self.save(trainer, "epoch")
-
-    def on_train_end(self, trainer, _):
-        self.save(trainer, "end")
-
-    def on_exception(self, trainer, *_):
-        self.save(trainer, "exception")
-
-
-class InMemory(CheckpointIO):
-    def __init__(self, loaded):
-        self.loaded, self.saved = loaded, {}
-
-    def save_checkpoint(self, checkpoint, path, storage_options=None):
-        self.saved[path] = pickle.dumps(checkpoint)
-
-    def load_checkpoint(self, *_, **__):
-        return pickle.loads(self.loaded)
-
-    def remove_checkpoint(self, path):
-        del self.saved[path]
 
 
 @pytest.fixture
@@ -107,6 +24,10 @@ def make(tmp_path):
 @pytest.fixture
 def fit(make, tmp_path, caplog):
     """Gives the model, whose `saved` has the checkpoints by their moment and count of batches."""
+    import lightning
+
+    from lightning_parts import Data, EveryCheckpoint, InMemory, Model
+
     caplog.set_level(logging.ERROR, "lightning.pytorch")
 
     def fit(train=make, checkpoint=None, stop_at=None, fail_at=None, **options):
@@ -159,7 +80,7 @@ def matrix():
         yield pytest.param(case, id="-".join(map(str, case.values())))
 
 
-def setup(make, by_steps, shuffle, **options):
+def plan(make, by_steps, shuffle, **options):
     """The loader, the arguments of the `Trainer`, and the batches of the whole run."""
     steps = options["limit_train_batches"] or STEPS
     updates = EPOCHS * -(-steps // options["accumulate_grad_batches"])
@@ -170,7 +91,7 @@ def setup(make, by_steps, shuffle, **options):
 
 @pytest.mark.parametrize("case", list(matrix()))
 def test_resuming_from_every_checkpoint(make, fit, case):
-    train, options, expected = setup(make, **case)
+    train, options, expected = plan(make, **case)
     unbroken = fit(train, **options)
     assert unbroken.trained == expected
     for name, checkpoint in unbroken.saved.items():
@@ -179,7 +100,7 @@ def test_resuming_from_every_checkpoint(make, fit, case):
 
 @pytest.mark.parametrize("case", [case for case in matrix() if case.values[0]["by_steps"]])
 def test_a_run_that_stopped_goes_on_under_max_steps(make, fit, case):
-    train, options, expected = setup(make, **case)
+    train, options, expected = plan(make, **case)
     stops = [{"max_steps": n} for n in range(1, options["max_steps"] * 2 // 3 + 1)]
     for stop in [*stops, {"stop_at": 2}, {"stop_at": len(expected) // EPOCHS}]:
         stopped = fit(train, **options | stop)
@@ -190,7 +111,7 @@ def test_a_run_that_stopped_goes_on_under_max_steps(make, fit, case):
 
 @pytest.mark.parametrize("case", [case for case in matrix() if case.values[0]["by_steps"]])
 def test_resuming_again_and_again_under_max_steps(make, fit, case):
-    train, options, expected = setup(make, **case)
+    train, options, expected = plan(make, **case)
     first, choose = fit(train, **options), random.Random(15).choice
     for _ in range(3):
         run, names = first, []
@@ -254,7 +175,23 @@ def test_a_state_of_version_1_goes_on_in_its_order(make, fit):
     assert resumed.trained[2:] == epochs(plain)
 
 
+def test_a_state_outlasts_a_reload_that_gives_the_same_loader(make, fit):
+    options = {"max_steps": EPOCHS * STEPS, "reload_dataloaders_every_n_epochs": 1}
+    resumed, loader = fit(checkpoint=fit(max_steps=2).saved["end 2"], **options), make()
+    assert fit(lambda: loader, resumed.saved["step 5"], **options).trained == epochs(make())
+
+
+@pytest.mark.parametrize(("size", "first_epoch"), [(2, COUNT), (10, 2 * BATCH)])
+def test_lightning_keeps_its_count_of_steps_at_another_batch_size(make, fit, size, first_epoch):
+    resumed = fit(lambda: make(size), fit(max_steps=2).saved["step 2"], max_epochs=2)
+    order = list(itertools.chain(*epochs(make(), 2)))
+    found = list(itertools.chain(*resumed.trained))
+    assert found[: first_epoch + COUNT] == order[:first_epoch] + order[COUNT:]
+
+
 def test_where_lightning_drops_the_state_of_any_loader(make, fit):
+    from torchdata.stateful_dataloader import StatefulDataLoader
+
     def theirs():
         return StatefulDataLoader([{"id": n} for n in range(COUNT)], BATCH)
 
