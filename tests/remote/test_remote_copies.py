@@ -179,3 +179,20 @@ def test_a_table_is_not_overwritten(amazon, tmp_path):
         with pytest.raises(ValueError, match="_delta_log"):
             publish(f"{base}/part-%05d.tfrecord", [".unspool-a/new"], amazon.storage)
     assert amazon.objects[OLD[0]] == (tmp_path / OLD[0]).read_bytes()
+
+
+def test_appended_shards_keep_the_order(tmp_path):
+    def append(name, number):
+        unspool.write(tmp_path / ".unspool-a/new", [{"id": number}], format="tfrecord")
+        settings = _writer._settings(None, None, None, None, False, None, None)
+        _native.publish(
+            str(tmp_path / name / "%d.tfrecord"), ["../.unspool-a/new"], False, settings
+        )
+
+    for name, count in [("full", 10), ("wide", 11)]:
+        data = [{"id": n} for n in range(count)]
+        unspool.write(tmp_path / name / "%d.tfrecord", data, shard_records=1)
+    append("wide", 11)
+    assert read_ids(tmp_path / "wide") == list(range(12))
+    with pytest.raises(ValueError, match=r"10\.tfrecord would be read before 9"):
+        append("full", 10)

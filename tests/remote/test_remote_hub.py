@@ -95,6 +95,7 @@ def test_many_folders_take_one_listing(hub, folder, pattern):
 
 def test_a_mirror_need_not_send_the_hash_that_it_lists(hub, folder):
     write_records(folder / "data", [0])
+    write_records(folder / "more", [1])
     usual = hub.answer
 
     def answer(request):
@@ -103,4 +104,10 @@ def test_a_mirror_need_not_send_the_hash_that_it_lists(hub, folder):
         return status, headers, body
 
     hub.answer = answer
-    assert read_ids(hub.base, storage=hub.storage) == [0]
+    assert read_ids(hub.base, storage=hub.storage) == [0, 1]
+    # With these fields, opening reads only the first file.
+    fields = {"id": unspool.tensor(dtype="int64", shape=())}
+    dataset = unspool.open(hub.base, fields, storage=hub.storage)
+    write_records(folder / "more", [2])
+    with pytest.raises(OSError, match=r"more.*changed on the server"):
+        ids(dataset)

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import pickle
 from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
@@ -11,7 +12,8 @@ import pytest
 import unspool
 from helpers import read_ids
 from remote import records
-from stand_ins import error
+from servers import Server
+from stand_ins import download, error
 
 
 def found(store, path, **options):
@@ -98,6 +100,27 @@ def tfds_folder():
         "id.labels.txt": b"cat\ndog\n",
         "set-train.tfrecord-00000-of-00001": records(0, 1),
     }
+
+
+@pytest.mark.parametrize("login", ["", "me:s3cr3t@"])
+def test_metadata_is_read_with_the_signature_of_its_shard(login):
+    files, allowed = tfds_folder(), ""
+
+    def answer(request):
+        name, _, query = request.path[1:].partition("?")
+        if query != "sig=s3/cr3t" or not name.startswith(allowed):
+            return error(403, "Denied")
+        return download(request, files[name], {}) if name in files else error(404, "Absent")
+
+    with Server(answer) as server:
+        url = server.url.replace("//", f"//{login}")
+        url += "/set-train.tfrecord-00000-of-00001?sig=s3/cr3t"
+        dataset = unspool.open(url)
+        for copy in (dataset, pickle.loads(pickle.dumps(dataset))):
+            assert list(copy.schema["id"].class_names) == ["cat", "dog"]
+        allowed = "set-train"
+        with pytest.warns(match="no features.json was read"):
+            assert read_ids(url) == [0, 1]
 
 
 def test_metadata_that_is_listed_but_forbidden_is_not_taken_for_absent(amazon):

@@ -185,8 +185,8 @@ def test_a_tfds_folder(s3, web, folder):
         with pytest.raises(ValueError, match="several splits"):
             unspool.open(url, storage=s3.storage)
     assert unspool.open(f"{s3.base}/set/*/*-test*", storage=s3.storage).schema["id"].class_names
-    with pytest.warns(match="no features.json was read"):
-        unspool.open(f"{web.base}/set/1.0.0/set-test.tfrecord-00000-of-00001?download=true")
+    shard = f"{web.base}/set/1.0.0/set-test.tfrecord-00000-of-00001?download=true"
+    assert unspool.open(shard).schema["id"].class_names == local.schema["id"].class_names
 
 
 @pytest.mark.parametrize("mark", "/?#")

@@ -1,5 +1,8 @@
 """Writing to object stores: all or nothing."""
 
+import contextlib
+import itertools
+
 import numpy as np
 import pytest
 
@@ -54,6 +57,47 @@ def test_overwriting(s3, folder):
         ["0.tfrecord", "1.tfrecord", "other.txt"],
         [10, 11, 12],
     )
+
+
+def test_numbers_get_the_digits_that_keep_them_in_order(store):
+    target = f"{store.base}/%d.tfrecord"
+    options = {"shard_records": 1, "overwrite": True, "storage": store.storage}
+    for start, count, digits in [(0, 12, 2), (20, 3, 1), (40, 13, 2), (60, 11, 2)]:
+        files = unspool.write(target, numbers(start, start + count), **options)
+        assert files == [f"{store.base}/{n:0{digits}}.tfrecord" for n in range(count)]
+        assert [f"{store.base}/{key}" for key in sorted(store.objects)] == files
+        assert read_ids(store.base, storage=store.storage) == list(range(start, start + count))
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_two_writers_never_leave_a_mix(s3, folder, overwrite):
+    """The second writes from start to end before one request of the first, for each in turn."""
+    target, outcomes = f"{s3.base}/%d.tfrecord", set()
+
+    def write(ids):
+        options = {"shard_records": 1, "overwrite": overwrite, "storage": s3.storage}
+        with contextlib.suppress(OSError):
+            unspool.write(target, [{"id": n} for n in ids], **options)
+            succeeded.append(ids)
+
+    for turn in itertools.count():
+        for name in names(folder):
+            (folder / name).unlink()
+        succeeded, requests = [], itertools.count()
+        s3.before = lambda _, turn=turn, requests=requests: (
+            write([10, 11, 12, 13]) if next(requests) == turn else None
+        )
+        write([0, 1, 2])
+        if next(requests) <= turn:
+            break
+        try:
+            assert read_ids(folder) in succeeded
+            outcomes.add("whole")
+        except unspool.FormatError as error:
+            assert "did not finish" in str(error) and [0, 1, 2] not in succeeded
+            outcomes.add("refused")
+        assert not [name for name in names(folder) if "claim" in name]
+    assert outcomes == ({"whole", "refused"} if overwrite else outcomes | {"whole"})
 
 
 def test_a_failed_write_changes_nothing_and_leaves_no_upload(s3, folder):

@@ -198,6 +198,115 @@ def test_a_failed_write_of_databricks_does_not_count(place):
         assert read_ids(base, storage=storage) == [12]
 
 
+def test_files_that_databricks_has_overwritten_do_not_count(place):
+    folder, base, storage = place
+    for year in ("year=1", "year=2"):
+        names = [f"part-00000-tid-{write}-5f2e-1-c000.snappy.parquet" for write in (11, 12)]
+        for write, name in zip((11, 12), names, strict=True):
+            parquet(folder / year / name, [write])
+            (folder / year / f"_started_{write}").touch()
+            commit = {"added": [name], "removed": names[:1] * (write == 12 and year == "year=1")}
+            (folder / year / f"_committed_{write}").write_text(json.dumps(commit))
+    assert read_ids(f"{base}/year=1", storage=storage) == [12]
+    assert read_ids(base, fields=["id", "__file__"], storage=storage) == [12, 11, 12]
+    (folder / "year=1" / "_committed_12").write_text('{"added": [')
+    with pytest.raises(unspool.CorruptError, match="_committed_12"):
+        unspool.open(base, storage=storage)
+
+
+def fill(folder, names):
+    for number, name in enumerate(names.split()):
+        parquet(folder / name, [number])
+
+
+@pytest.mark.parametrize(
+    ("names", "missing"),
+    [
+        ("a-00000-of-00003.pq a-00002-of-00003.pq", "1 shard of 3: a-00001-of-00003.pq"),
+        ("a-00000-of-00008", "7 shards of 8: a-00001-of-00008 to a-00007-of-00008"),
+        ("a-00001-of-00003-9f3a.pq a-00002-of-00003-77aa.pq", "1 shard of 3: a-00000-of-00003*"),
+        ("a_1_of_3.pq a_3_of_3.pq", "1 shard of 3: a_2_of_3.pq"),
+        ("de/a-0-of-2 en/a-0-of-2 en/a-1-of-2", "1 shard of 2: de/a-1-of-2"),
+        ("a-0-of-2 b-1-of-2", "1 shard of 2: a-1-of-2"),
+        ("a-0-of-3 a-2-of-3 a-1-of-3.crc", "1 shard of 3: a-1-of-3"),
+    ],
+)
+def test_a_folder_that_lacks_a_numbered_shard_is_refused(place, names, missing):
+    folder, base, storage = place
+    fill(folder, names)
+    for checksum in folder.glob("*.crc"):
+        checksum.write_text("0123")
+    with pytest.raises(FileNotFoundError) as caught:
+        unspool.open(base, storage=storage)
+    assert missing in str(caught.value)
+    assert read_ids(str(caught.value).split('"')[-2], storage=storage)[0] == 0
+    assert {it["kind"] for it in verify(base, *flags(storage))["faults"]} == {"missing"}
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "a-00000-of-00002-9f3a.pq a-00001-of-00002-77aa.pq",
+        "a-1-of-2 a-2-of-2",
+        "a-0-of-2 a-1-of-2 a-2-of-2",
+        "0/a-0-of-3 0/a-1-of-3 1/a-2-of-3",
+        "host1-0-of-2 host2-1-of-2",
+        "a-2024-01-01T00:00:00.000Z-2024-01-01T00:01:00.000Z-00003-of-00005",
+        "top-10-of-2024.pq",
+    ],
+)
+def test_numbering_that_lacks_nothing(tmp_path, names):
+    fill(tmp_path, names)
+    assert read_ids(tmp_path) == list(range(len(names.split())))
+    verify(tmp_path, status=0)
+
+
+def test_only_the_chosen_files_must_be_whole(tmp_path):
+    fill(tmp_path, "test-00000-of-00002 train-00000-of-00002 train-00001-of-00002")
+    assert read_ids(tmp_path, split="train") == [1, 2]
+    for split in ("test", "all"):
+        with pytest.raises(FileNotFoundError, match="test-00001-of-00002"):
+            unspool.open(tmp_path, split=split)
+    (tmp_path / "test-00000-of-00002").unlink()
+    card = "---\nconfigs:\n- config_name: default\n  data_files: train-00001-*\n---\n"
+    (tmp_path / "README.md").write_text(card)
+    with pytest.warns(match="no config"):
+        assert read_ids(tmp_path) == [2]
+
+
+LINES = b"".join(b"|id %d\n" % n for n in range(300))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        bytes(1024) + LINES[1024:],
+        b"\xfe\x01x" + LINES[3:],
+        b"oops\n" + LINES,
+        b"version https://git-lfs.github.com/spec/v1\noid sha256:12\nsize 3\n",
+    ],
+    ids=["zeros", "binary", "text", "pointer"],
+)
+def test_a_text_shard_with_a_damaged_start_is_no_sidecar(place, content):
+    folder, base, storage = place
+    (folder / "a.txt").write_bytes(LINES)
+    (folder / "b.txt").write_bytes(content)
+    with pytest.raises((unspool.FormatError, unspool.CorruptError), match=r"b\.txt"):
+        read(base, storage=storage)
+    assert verify(base, *flags(storage))["faults"][0]["path"].endswith("b.txt")
+    (folder / "b.txt").write_text("The lines look like this:\n\n|id 1\n\nThat is all.\n")
+    with pytest.warns(match=r"another start.*b\.txt"):
+        assert len(read(base, storage=storage)) == 300
+
+
+def test_an_empty_shard_is_reported_whatever_its_name(place):
+    folder, base, storage = place
+    parquet(folder / "cats.parquet", [0])
+    (folder / "dogs.parquet").touch()
+    with pytest.raises(unspool.CorruptError, match=r"dogs\.parquet.*empty"):
+        read(base, storage=storage)
+
+
 @pytest.mark.parametrize("name", ["more.jsonl", "more.csv", "deep/more.tsv"])
 def test_a_large_table_that_is_passed_over_is_named(place, name):
     folder, base, storage = place

@@ -9,6 +9,7 @@ import tarfile
 import numpy as np
 import pytest
 
+import old_tars
 import unspool
 from command import places, verify
 from helpers import read, read_until_error, skipping
@@ -148,6 +149,37 @@ def test_last_member_that_is_zeroed(tmp_path):
     path = shard(tmp_path, zeroed(archive(labelled(0, 41)), 81 * 1024, 1024))
     records, error = read_until_error(path)
     assert (records, error.record) == (labels(0, 40), 40)
+
+
+def test_zeros_within_the_padding_that_halve_the_last_sample(tmp_path):
+    data = by_tarfile(None, labelled(0, 42))
+    assert read(shard(tmp_path, data)) == labels(0, 42)
+    records, error = read_until_error(shard(tmp_path, zeroed(data, 83 * 1024, 1024)))
+    assert records == labels(0, 41) and "lack a member" in str(error)
+
+
+@pytest.mark.parametrize("name", old_tars.SOUND)
+def test_index_of_release_0_1_is_used(tmp_path, name, cache):
+    path = old_tars.indexed(tmp_path, name)
+    loader = unspool.Loader(unspool.open(path), batch_size=1)
+    assert sorted(batch["cls"][0] for batch in loader) == list(range(old_tars.COUNT))
+    assert not list(cache.rglob("*.uidx"))
+
+
+@pytest.mark.parametrize("name", old_tars.DAMAGED)
+def test_index_of_release_0_1_hides_no_loss(tmp_path, name):
+    path = old_tars.indexed(tmp_path, name)
+    assert places(verify(path))[0][2] == "corrupt"
+    with pytest.raises(unspool.CorruptError):
+        unspool.open(path).count()
+    for use in [
+        lambda dataset: dataset.indexed()[:],
+        lambda dataset: list(unspool.Loader(dataset, batch_size=1)),
+        lambda dataset: [list(part) for part in dataset.partitions(3)],
+    ]:
+        for on_error in ("raise", "skip"):
+            with pytest.raises(unspool.CorruptError, match=r"delete the old index .*\.uidx"):
+                use(unspool.open(path, on_error=on_error))
 
 
 @pytest.mark.parametrize("member", [60, 61])

@@ -103,7 +103,14 @@ def interrupter(tmp_path_factory):
 @pytest.mark.parametrize("cause", [signal.SIGKILL, signal.SIGINT, FULL_DISK], ids=str)
 @pytest.mark.parametrize(
     ("name", "old_shards", "new_shards"),
-    [("a.parquet", 1, 1), ("%d.tfrecord", 3, 2), ("%d.tar", 1, 2), ("%d.tfrecord.gz", 0, 2)],
+    [
+        ("a.parquet", 1, 1),
+        ("%d.tfrecord", 3, 2),
+        ("%d.tar", 1, 2),
+        ("%d.tfrecord.gz", 0, 2),
+        ("%d.tfrecord", 2, 11),
+        ("%d.tfrecord", 11, 1),
+    ],
 )
 def test_stopped_at_every_call(cause, name, old_shards, new_shards, interrupter, write, tmp_path):
     source, folder = write(numbered(10, 10 + new_shards)), tmp_path / "out"
@@ -256,6 +263,27 @@ def test_force_removes_surplus_shards_and_nothing_else(tmp_path):
     unspool.write(tmp_path / "%02d.tar", records(0, 4), shard_records=1)
     unspool.write(tmp_path / "%02d.tar", records(0, 4), shard_records=2, overwrite=True)
     assert set(contents(tmp_path)) == {"00.tar", "01.tar", *others}
+
+
+def test_numbers_get_the_digits_that_keep_them_in_order(tmp_path):
+    # As release 0.1 named them.
+    for number in range(12):
+        unspool.write(tmp_path / f"{number}.tfrecord", records(0, 1))
+    for count, digits in [(11, 2), (101, 3), (10, 1), (12, 2)]:
+        target = tmp_path / "%d.tfrecord"
+        with pytest.raises(FileExistsError):
+            unspool.Writer(target)
+        files = unspool.write(target, records(0, count), shard_records=1, overwrite=True)
+        assert list(contents(tmp_path)) == [f"{n:0{digits}}.tfrecord" for n in range(count)]
+        assert read_ids(tmp_path) == read_ids(files) == list(range(count))
+
+
+def test_shards_of_a_name_with_more_digits_are_not_replaced_unasked(tmp_path):
+    unspool.write(tmp_path / "%02d.tar", records(0, 2), shard_records=1)
+    before = contents(tmp_path)
+    with pytest.raises(FileExistsError, match=r"00\.tar"):
+        unspool.write(tmp_path / "%d.tar", records(0, 11), shard_records=1)
+    assert contents(tmp_path) == before
 
 
 def test_target_that_appears_meanwhile_is_not_replaced(tmp_path):

@@ -298,7 +298,8 @@ impl RecordReader {
             density: 1.0,
             layout: RecordLayout::Plain,
         };
-        Ok(self.files.format.lay_out(block, &self.files.limits, &|| self.index(file).survey()))
+        let index = crate::index::IndexOf { index: self.index(file), files: &self.files, file };
+        Ok(self.files.format.lay_out(block, &self.files.limits, &index))
     }
 
     /// For records of a plain remote file, which are best fetched as one stream.

@@ -7,6 +7,8 @@ mod companions;
 mod files;
 mod hub_cache;
 mod leftovers;
+mod lookalikes;
+mod numbering;
 mod spark;
 mod splits;
 mod table_formats;
@@ -20,6 +22,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub(crate) use files::Files;
+pub(crate) use numbering::Series;
 pub(crate) use splits::ALL_SPLITS;
 pub(crate) use tfds::{MergedFeatures, Metadata};
 
@@ -28,9 +31,10 @@ use crate::format;
 use crate::io::{self, Client, Listing};
 
 /// In the order in which they apply: what is no data goes before a split is chosen.
-const MANIFESTS: [&dyn Manifest; 9] = [
+const MANIFESTS: [&dyn Manifest; 10] = [
     &table_formats::TableFormats,
     &hub_cache::HubCache,
+    &lookalikes::Lookalikes,
     &leftovers::Leftovers,
     &spark::CommitLogs,
     &companions::Companions,
@@ -87,6 +91,8 @@ struct Folder {
     /// Sorted bytewise.
     shards: Vec<Shard>,
     passed_over: Vec<PathBuf>,
+    /// The shards of other splits and configs.
+    left_out: Vec<PathBuf>,
     /// The folders in it whose shards were discovered.
     datasets: Vec<PathBuf>,
     /// Whether a manifest has chosen its split.
@@ -103,7 +109,14 @@ impl Folder {
     /// Keeps the shards whose places are true.
     fn keep(&mut self, kept: impl IntoIterator<Item = bool>) {
         let mut kept = kept.into_iter();
-        self.shards.retain(|_| kept.next() == Some(true));
+        self.left_out.extend(self.shards.extract_if(.., |_| kept.next() != Some(true)).map(|it| it.path));
+    }
+
+    /// An error if the names of its shards promise more. A glob is taken as given, and metadata has its own list.
+    fn missing_shards(&self) -> Option<Error> {
+        let chosen = || self.shards.iter().filter(|it| it.metadata.is_none()).map(|it| it.path.as_path());
+        let all = chosen().chain(self.left_out.iter().map(PathBuf::as_path));
+        (!self.is_glob).then(|| numbering::refusal(&self.path, all, chosen()))?
     }
 
     /// The path of each shard within the folder.
@@ -125,6 +138,8 @@ pub(crate) struct Catalog {
     pub fields: Arc<MergedFeatures>,
     warnings: Vec<String>,
     has_splits: bool,
+    /// For the first folder that lacks some. A check lists them all instead.
+    missing_shards: Option<Error>,
 }
 
 impl Catalog {
@@ -137,7 +152,7 @@ impl Catalog {
             ))
             .remedy("Leave out split= (--split). Globs and files are read as they are named"));
         }
-        catalog.describe(request.client)
+        catalog.missing_shards.take().map_or_else(|| catalog.describe(request.client), Err)
     }
 
     /// For a check: with an error for each name that is not there, and every count of records that is listed.
@@ -180,9 +195,17 @@ impl Catalog {
                 continue;
             };
             let is_glob = shards.first().is_some_and(|shard| !shard.path.starts_with(&path));
-            let (has_splits, warnings) = Default::default();
-            let mut folder =
-                Folder { path, is_glob, shards, passed_over, datasets: catalogued, has_splits, warnings };
+            let (left_out, has_splits, warnings) = Default::default();
+            let mut folder = Folder {
+                path,
+                is_glob,
+                shards,
+                passed_over,
+                left_out,
+                datasets: catalogued,
+                has_splits,
+                warnings,
+            };
             for manifest in MANIFESTS {
                 manifest.refine(&mut folder, request).map_err(|error| error.or_in_file(&folder.path))?;
             }
@@ -190,6 +213,7 @@ impl Catalog {
                 let cause = "there is no data file here, only what an unfinished write left";
                 return Err(Error::new(ErrorKind::NotFound, cause).in_file(&folder.path));
             }
+            self.missing_shards = self.missing_shards.take().or_else(|| folder.missing_shards());
             self.shards.append(&mut folder.shards);
             self.passed_over.append(&mut folder.passed_over);
             self.warnings.append(&mut folder.warnings);

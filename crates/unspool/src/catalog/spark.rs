@@ -30,6 +30,10 @@ impl Manifest for CommitLogs {
                 public_name(first),
             ));
         }
+        let removed = removed(folder, request.client)?;
+        if !removed.is_empty() {
+            folder.pass_over(|shard| removed.contains(&shard.path));
+        }
         Ok(())
     }
 }
@@ -55,6 +59,19 @@ fn committed(log: &Path, client: &Client) -> Result<HashSet<String>> {
         }
     }
     Ok(names)
+}
+
+/// The files that Databricks has overwritten. They stay until a `VACUUM`, and a `_committed_ID` lists them.
+fn removed(folder: &Folder, client: &Client) -> Result<HashSet<PathBuf>> {
+    let mut removed = HashSet::new();
+    let is_commit = |path: &&PathBuf| file_name(path).starts_with("_committed_") && !path.is_dir();
+    for path in folder.passed_over.iter().filter(is_commit) {
+        let Some(text) = read_text(path, client)?.filter(|text| !text.is_empty()) else { continue };
+        let commit = parse_json(&text, path)?;
+        let names = commit["removed"].as_array().into_iter().flatten().filter_map(|name| name.as_str());
+        removed.extend(names.map(|name| path.with_file_name(name)));
+    }
+    Ok(removed)
 }
 
 /// Databricks marks each write with `_started_ID` and then `_committed_ID`, and has the ID in its files' names.

@@ -63,13 +63,17 @@ impl Manifest for LargeSidecars {
     }
 }
 
+/// That of the content, if it is compressed.
+pub(super) fn ending(path: &Path) -> &str {
+    file_name(path).trim_end_matches(".gz").rsplit_once('.').unwrap_or_default().1
+}
+
 fn has_ending(path: &Path, endings: &[&str]) -> bool {
-    let ending = file_name(path).trim_end_matches(".gz").rsplit_once('.').unwrap_or_default().1;
-    endings.iter().any(|it| it.eq_ignore_ascii_case(ending))
+    endings.iter().any(|it| it.eq_ignore_ascii_case(ending(path)))
 }
 
 /// Whether it was passed over for its name, and not as a pipe, a hidden file or part of a temporary folder.
-fn is_sidecar(path: &Path, folder: &Folder) -> bool {
+pub(super) fn is_sidecar(path: &Path, folder: &Folder) -> bool {
     let own = path.ancestors().take_while(|it| !folder.path.starts_with(it));
     own.map(file_name).all(|name| !name.starts_with('.') && !crate::io::is_scratch(name))
         && (crate::io::is_url(path) || path.is_file())
@@ -83,7 +87,7 @@ impl Catalog {
         self.warnings.iter().cloned().chain(lookalikes).chain(columns).collect()
     }
 
-    /// A text file with a damaged start cannot be told from a list of labels.
+    /// These have none of the data's lines, like a list of labels, but the user may have expected some.
     fn lookalikes(&self) -> Option<String> {
         let endings: HashSet<_> = self.shards.iter().filter_map(|it| it.path.extension()).collect();
         let is_alike = |path: &&PathBuf| {

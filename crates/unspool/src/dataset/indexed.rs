@@ -155,6 +155,9 @@ impl Dataset {
     #[doc(hidden)]
     pub fn indexed_count(&self) -> Option<u64> {
         let indexes = self.plan.query.conditions.is_empty().then(|| self.indexer().find_all())??;
+        if indexes.iter().any(|index| index.is_unchecked(&self.files)) {
+            return None;
+        }
         self.refreshed().ok()?;
         indexes
             .iter()

@@ -3,11 +3,15 @@
 use super::FORMATS;
 use crate::error::{Error, Result};
 use crate::io::sink::UNFINISHED;
-use crate::io::{Compression, Input};
+use crate::io::{Compression, HEAD, Input};
 use crate::record::Format;
 use crate::text::is_text;
 
 const TEXT: &str = "text";
+const LFS_POINTER: &str = "a Git LFS pointer";
+const HTML_PAGE: &str = "an HTML page";
+/// Bytes by which a file with a strange start is judged.
+const SAMPLE: usize = 1 << 20;
 
 /// Unwraps `input` and finds its format. An empty file has none.
 pub(crate) fn detect(input: Input, expected: Option<&dyn Format>) -> Result<(Input, Option<&dyn Format>)> {
@@ -47,6 +51,25 @@ pub(crate) fn is_data(input: Input) -> bool {
     unwrap(input).is_ok_and(|input| recognised(input.head()))
 }
 
+/// Whether a file that starts as no dataset does is what became of one in a text format, and no list or note.
+pub(crate) fn is_damaged_text(input: Input) -> bool {
+    let Ok(mut input) = unwrap(input) else { return true };
+    let mut bytes = vec![0; SAMPLE];
+    let count = input.fill(&mut bytes);
+    let sample = &bytes[..count];
+    let lines = || sample.split(|&byte| byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
+    let is_record = |line: &&[u8]| {
+        // A few bytes alone never pass for text.
+        let line = [line, &b"        "[..]].concat();
+        FORMATS.iter().any(|format| format.is_text() && format.resembles(&line))
+    };
+    (count < SAMPLE && input.end().is_err())
+        || sample.windows(4).any(|it| it == [0; 4])
+        || impostor(&sample[..count.min(HEAD)])
+            .is_some_and(|(what, _)| matches!(what, LFS_POINTER | HTML_PAGE))
+        || 2 * lines().filter(is_record).count() >= lines().count().max(1)
+}
+
 fn recognised(head: &[u8]) -> bool {
     FORMATS.iter().any(|format| format.recognise(head))
 }
@@ -68,14 +91,14 @@ pub(crate) fn impostor(head: &[u8]) -> Option<(&'static str, &'static str)> {
         head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(head).trim_ascii_start().to_ascii_lowercase();
     Some(match head {
         _ if text.starts_with(b"version https://git-lfs") => {
-            ("a Git LFS pointer", "Fetch the data with `git lfs pull`")
+            (LFS_POINTER, "Fetch the data with `git lfs pull`")
         }
         [b'P', b'K', 3, 4, ..] => ("a zip archive", "Unzip it first"),
         _ if head.starts_with(UNFINISHED) => {
             ("what a write left when it was stopped", "Write the dataset again")
         }
         _ if text.starts_with(b"<!doctype html") || text.starts_with(b"<html") => {
-            ("an HTML page", FAILED_DOWNLOAD)
+            (HTML_PAGE, FAILED_DOWNLOAD)
         }
         [0xff, 0xfe, _, 0, ..] | [0xfe, 0xff, 0, ..] => ("UTF-16 text", "Save it as UTF-8"),
         _ if !is_text(head) => return None,

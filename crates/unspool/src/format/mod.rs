@@ -11,7 +11,7 @@ mod webdataset;
 
 use std::sync::Arc;
 
-pub(crate) use detect::{detect, impostor, is_data, unwrap};
+pub(crate) use detect::{detect, impostor, is_damaged_text, is_data, unwrap};
 // For the manifests of folders that are about one format.
 pub(crate) use {parquet::Parquet, tfrecord::TfRecord};
 

@@ -32,6 +32,8 @@ pub(crate) struct Builder {
     compression: Option<Compression>,
     trail: Trail,
     pub survey: Survey,
+    /// Whether the framer has judged the zeros between the members of an archive.
+    pub zeros_checked: bool,
     records: u64,
     extent: u64,
     /// Of the records of the open page.
@@ -74,6 +76,7 @@ impl Builder {
             cut_byte,
             sums,
             cuts,
+            zeros_checked: false,
             has_ranges: true,
             is_one_chunk: false,
             lost,
@@ -189,6 +192,7 @@ impl Builder {
             extent: self.extent,
             fingerprint: fingerprint.finalize(),
             ranges: self.has_ranges,
+            zeros_checked: self.zeros_checked,
             parts: Parts {
                 pages: append(out, &words(&self.page_bounds)),
                 checkpoints: append(out, &words(self.checkpoints.as_flattened())),

@@ -49,6 +49,8 @@ impl Indexer {
         let accept = |index: &Index| {
             index.format == self.files.format_id()
                 && (self.files.format.has_ranges() || !index.has_ranges || index.records == 0)
+                // Reading judges the zeros in an archive, but only where it has a record.
+                && !(index.is_unchecked(&self.files) && (self.checks || index.records == 0))
                 && (!self.checks || index.check().is_some())
                 && (!self.beside || places.beside.is_none() || index.path() == places.beside.as_ref())
         };
@@ -198,7 +200,8 @@ impl Work for Indexing {
         let (stamp, data) = Stamp::take(source).map_err(|fault| fault.in_file(&source.path))?;
         let opened = files.framer_leaving(file, data, trail.clone());
         let compression = opened.as_ref().ok().and_then(|opened| opened.as_ref()?.1);
-        let builder = Builder::new(stamp, files.format_id(), compression, trail);
+        let mut builder = Builder::new(stamp, files.format_id(), compression, trail);
+        builder.zeros_checked = files.format.has_members();
         self.claims.lock().insert(file, Claim { builder, _lock });
         let opened = opened.map(|opened| opened.map(|(framer, _)| framer));
         match &self.losses {

@@ -8,6 +8,7 @@ mod indexer;
 mod own;
 mod page;
 mod places;
+mod recheck;
 mod stamp;
 mod summary;
 
@@ -22,6 +23,7 @@ use crc_fast::CrcAlgorithm::Crc32Iscsi;
 pub use indexer::Progress;
 pub(crate) use indexer::{Indexer, report};
 pub(crate) use places::{Lock, Places};
+pub(crate) use recheck::IndexOf;
 pub(crate) use stamp::Stamp;
 use summary::{Parts, Summary};
 
@@ -53,6 +55,9 @@ pub(crate) struct Index {
     pub lost: Vec<Range<u64>>,
     pub faults: Vec<Error>,
     pub size: u64,
+    zeros_checked: bool,
+    /// What a walk of the file's start, and one of all of it, found since.
+    rechecked: [OnceLock<Option<Error>>; 2],
     home: Home,
     trailer: [u8; TRAILER],
     parts: Parts,
@@ -109,7 +114,7 @@ impl Index {
             return None;
         }
         let start = u64::from_le_bytes(*trailer.last_chunk()?);
-        let Summary { file, format, compression, records, extent, fingerprint, ranges, parts } =
+        let Summary { file, format, compression, records, extent, fingerprint, ranges, zeros_checked, parts } =
             serde_json::from_slice(&part(&stored, start..stored.size - 8)?).ok()?;
         let compression = match compression.as_str() {
             "none" => None,
@@ -123,6 +128,8 @@ impl Index {
             extent,
             fingerprint,
             has_ranges: ranges,
+            zeros_checked,
+            rechecked: Default::default(),
             lost: Vec::new(),
             faults: Vec::new(),
             size: stored.size,

@@ -14,6 +14,9 @@ pub(super) struct Summary {
     pub extent: u64,
     pub fingerprint: u64,
     pub ranges: bool,
+    /// Only for archives. Release 0.1 did not write it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub zeros_checked: bool,
     #[serde(flatten)]
     pub parts: Parts,
 }

@@ -1,13 +1,13 @@
 //! Reading every file to its end, and listing all that is wrong.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use crate::buffer::Buffer;
-use crate::catalog::{Catalog, Files, Shard};
+use crate::catalog::{Catalog, Files, Series, Shard};
 use crate::dataset::{Infer, Inference, Options, Pass, Selection, Snapshot};
 use crate::decode::Query;
 use crate::error::{Error, ErrorKind, Partial, Result};
@@ -16,9 +16,6 @@ use crate::io;
 use crate::record::{Framer, Run};
 use crate::scan::{Losses, OnError, Pacing, Scan, Work};
 use crate::text::public_name;
-
-/// A name that claims more shards than this is not numbered by that rule.
-const MOST_SHARDS: u64 = 1_000_000;
 
 /// What a check found.
 #[derive(Default)]
@@ -194,38 +191,19 @@ impl Work for Checking {
     }
 }
 
-/// The parts of `train-00003-of-00008.gz`: what comes before the number, that, and all after it.
-fn numbered(path: &Path) -> Option<(&str, &str, &str, u64)> {
-    let text = path.to_str()?;
-    let (front, back) = text.split_at(text.rfind("-of-").filter(|&at| !text[at..].contains('/'))?);
-    let (start, number) = front.split_at(front.trim_end_matches(|it: char| it.is_ascii_digit()).len());
-    let count = back[4..].split(|it: char| !it.is_ascii_digit()).next()?.parse().ok()?;
-    (!number.is_empty() && count <= MOST_SHARDS).then_some((start, number, back, count))
-}
-
 /// A fault for each run of shards that the names of the others promise, and that are not there.
 fn gaps<'a>(
     named: impl Iterator<Item = &'a Path>,
     typed: &[PathBuf],
     exists: impl Fn(&Path) -> bool,
 ) -> Vec<Error> {
-    let mut sets = BTreeMap::<_, (BTreeSet<u64>, usize, &Path)>::new();
-    for (path, (start, number, back, count)) in named.filter_map(|path| Some((path, numbered(path)?))) {
-        let (numbers, width, _) =
-            sets.entry((start, back, count)).or_insert((BTreeSet::new(), usize::MAX, path));
-        numbers.extend(number.parse::<u64>());
-        *width = number.len().min(*width);
-    }
     let mut faults = Vec::new();
-    for ((start, back, count), (numbers, width, first)) in sets {
+    for series in Series::incomplete(named) {
         // Whoever names one shard asks about that one.
-        if numbers.len() == 1 && typed.iter().any(|path| path == first) {
+        if series.numbers.len() == 1 && typed.iter().any(|path| path == series.first) {
             continue;
         }
-        let name = |number: u64| PathBuf::from(format!("{start}{number:0width$}{back}"));
-        let from = u64::from(!numbers.contains(&0) && (numbers.contains(&count) || exists(&name(count))));
-        let absent: Vec<u64> =
-            (from..from + count).filter(|it| !numbers.contains(it) && !exists(&name(*it))).collect();
+        let (absent, count) = (series.missing(&exists), series.count());
         for run in absent.chunk_by(|a, b| a + 1 == *b) {
             let others = if run.len() > 1 {
                 format!(", and so are the {} after it", run.len() - 1)
@@ -233,7 +211,7 @@ fn gaps<'a>(
                 String::new()
             };
             let error = Error::new(ErrorKind::NotFound, format!("this shard of {count} is missing{others}"));
-            faults.push(error.in_file(&name(run[0])));
+            faults.push(error.in_file(&series.shard(run[0])));
         }
     }
     faults

@@ -5,6 +5,8 @@
 
 mod zeros;
 
+pub(crate) use zeros::{END_MARK, are_usual_end};
+
 use std::ops::Range;
 
 use super::{Input, Seekable};

@@ -259,6 +259,11 @@ impl Run {
 }
 
 impl Block {
+    /// The first that its framer found in a record.
+    pub fn first_fault(&self) -> Option<Error> {
+        Some(self.any_details()?.first_fault(0..self.bounds.len() - 1)?.1)
+    }
+
     /// `None` unless its framer left details of this type.
     pub fn details<T: RecordDetails>(&self) -> Option<&T> {
         (self.any_details()? as &dyn Any).downcast_ref()

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Block, FieldStorage, Framer, MemberNote, OpenFile, ParseRequest, Parser, Run, Surveyor};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::io::{Input, Seekable};
 use crate::limits::Limits;
 use crate::schema::Survey;
@@ -55,8 +55,8 @@ pub(crate) trait Format: Send + Sync {
         true
     }
 
-    /// Completes a block of records that an index has found by their bytes. `survey` is that of their file.
-    fn lay_out(&self, block: Block, _limits: &Limits, _survey: &dyn Fn() -> Option<Survey>) -> Block {
+    /// Completes a block of records that an index has found by their bytes.
+    fn lay_out(&self, block: Block, _limits: &Limits, _index: &dyn FileIndex) -> Block {
         block
     }
 
@@ -98,6 +98,23 @@ pub(crate) trait Format: Send + Sync {
     fn record_file(&self) -> Option<RecordFile> {
         None
     }
+}
+
+/// What an index knows of its whole file.
+pub(crate) trait FileIndex {
+    fn survey(&self) -> Option<Survey>;
+
+    /// Where the last record ends, if the index was built without judging the zeros in the file.
+    fn unchecked_extent(&self) -> Option<u64>;
+
+    /// Frames the file again, and gives the first fault.
+    fn recheck(&self, part: Recheck) -> Option<Error>;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Recheck {
+    Start,
+    Whole,
 }
 
 /// Tells where records lie without a pass over them.

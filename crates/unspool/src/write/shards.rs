@@ -158,8 +158,9 @@ impl Shards {
 
     pub fn publish(&mut self, go_on: &mut dyn FnMut() -> Result<()>) -> Result<Written> {
         self.end()?;
-        let files =
-            (0..self.store.publish(go_on)?).map(|shard| self.destination.target.shard(shard)).collect();
+        let count = self.store.publish(go_on)?;
+        let target = self.destination.target.fitted(count);
+        let files = (0..count).map(|shard| target.shard(shard)).collect();
         Ok(Written { files, records: self.records })
     }
 }

@@ -25,7 +25,7 @@ impl WriteOptions {
             }
             target.replaces_parts = is_folder && self.overwrite;
             if !self.overwrite {
-                target.first = sink::next_number(&target, &client)?;
+                target = sink::following(&target, files.len(), &client)?;
             }
             let mut store = sink::open(&target, self.overwrite, Vec::new(), client)?;
             files.iter().try_for_each(|file| store.adopt(file))?;

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::integer;
+use super::{file_in, integer};
 use crate::catalog::{read_json, read_text};
 use crate::error::Result;
 use crate::io::Client;
@@ -40,7 +40,7 @@ impl fmt::Display for Unit {
 }
 
 pub(super) fn read(folder: &Path, client: &Client) -> Result<Option<Features>> {
-    let Some(root) = read_json(&folder.join("features.json"), client)? else { return Ok(None) };
+    let Some(root) = read_json(&file_in(folder, "features.json"), client)? else { return Ok(None) };
     let mut walk = Walk { folder, client, features: Features::new() };
     walk.node(&root, &[], 0)?;
     Ok(Some(walk.features))
@@ -112,8 +112,10 @@ impl Walk<'_> {
     }
 
     fn class_names(&self, names: &[&str]) -> Result<Option<Vec<String>>> {
-        let text =
-            read_text(&self.folder.join(names.join("-").replace('/', ".") + ".labels.txt"), self.client)?;
+        let text = read_text(
+            &file_in(self.folder, &(names.join("-").replace('/', ".") + ".labels.txt")),
+            self.client,
+        )?;
         Ok(text.map(|text| {
             text.split(['\n', '\r'])
                 .map(str::trim)

@@ -18,14 +18,14 @@ use crate::error::{Error, Result};
 use crate::format::TfRecord;
 use crate::io::{Client, is_url, several_datasets};
 use crate::record::Format;
-use crate::text::public_name;
+use crate::text::split_url;
 use features::Features;
 
 const DEFAULT_TEMPLATE: &str = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}";
 
 /// What a folder says of the fields of its shards.
 pub(crate) struct Metadata {
-    /// Absolute, so that another process finds it.
+    /// Absolute, so that another process finds it. A URL keeps the password and the query of its shards.
     pub folder: PathBuf,
     /// `None` if it has no `features.json`.
     features: Option<Features>,
@@ -40,6 +40,20 @@ impl Metadata {
         };
         Ok(Arc::new(Self { features: features::read(&folder, client)?, folder }))
     }
+}
+
+/// A web address without its query, and that query. Other names have none.
+fn split_query(path: &Path) -> (&Path, &str) {
+    let url =
+        path.to_str().filter(|it| split_url(it).is_some_and(|it| it.0.to_lowercase().starts_with("http")));
+    url.and_then(|url| Some(url.split_at(url.find('?')?)))
+        .map_or((path, ""), |(url, query)| (url.as_ref(), query))
+}
+
+/// A file of a folder. A signature such as Azure's opens all of them, so the query stays.
+fn file_in(folder: &Path, name: &str) -> PathBuf {
+    let (folder, query) = split_query(folder);
+    folder.join(format!("{name}{query}"))
 }
 
 pub(super) struct Tfds;
@@ -144,15 +158,15 @@ pub(super) fn read_features(shards: &mut [Shard], client: &Client) -> Result<Opt
         if !(is_likely || (is_one_folder && !is_remote && shard.path != Path::new("-"))) {
             continue;
         }
-        if is_remote && public_name(&shard.path) != shard.path {
-            is_unread = true;
-            continue;
-        }
-        let metadata = match folders.entry(shard.path.parent().unwrap_or(Path::new("")).to_owned()) {
+        let (path, query) = split_query(&shard.path);
+        let metadata = match folders.entry(path.parent().unwrap_or(Path::new("")).to_owned()) {
             Entry::Occupied(known) => Arc::clone(known.get()),
             Entry::Vacant(_) if is_remote && !tries_urls => continue,
             Entry::Vacant(new) => {
-                let metadata = Metadata::read(new.key(), client)?;
+                let mut folder = new.key().clone();
+                folder.as_mut_os_string().push(query);
+                let metadata = Metadata::read(&folder, client)?;
+                is_unread |= !query.is_empty() && lacks_features(&metadata);
                 new.insert(metadata).clone()
             }
         };
@@ -161,7 +175,7 @@ pub(super) fn read_features(shards: &mut [Shard], client: &Client) -> Result<Opt
         shard.metadata = Some(metadata);
     }
     Ok(is_unread.then(|| {
-        "no features.json was read, so dtypes and shapes are as stored. To use one, open its folder by a URL with no query or password, with access to that file".to_owned()
+        "no features.json was read, so dtypes and shapes are as stored. If the folder has one, give a URL or credentials that open it too, or declare the fields".to_owned()
     }))
 }
 
@@ -170,6 +184,9 @@ pub(super) fn read_counts(all: &mut [Shard], client: &Client) -> Result<()> {
     let mut counts = HashMap::new();
     for shard in all.iter_mut().filter(|shard| shard.records.is_none()) {
         let Some(Metadata { folder, .. }) = shard.metadata.as_deref() else { continue };
+        if !split_query(folder).1.is_empty() {
+            continue;
+        }
         let listed: &HashMap<PathBuf, Option<u64>> = match counts.entry(folder.clone()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {

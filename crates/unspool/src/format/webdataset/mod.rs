@@ -17,10 +17,9 @@ use crate::error::Result;
 use crate::io::{Input, tar};
 use crate::limits::Limits;
 use crate::record::{
-    Block, FieldStorage, Format, FormatOptions, Framer, MemberNote, OpenFile, ParseRequest, Parser,
-    RandomAccess, RecordFile, Run, RunByRun, Surveyor,
+    Block, FieldStorage, FileIndex, Format, FormatOptions, Framer, MemberNote, OpenFile, ParseRequest,
+    Parser, RandomAccess, RecordFile, Run, RunByRun, Surveyor,
 };
-use crate::schema::Survey;
 
 pub(super) struct WebDataset;
 
@@ -61,8 +60,8 @@ impl Format for WebDataset {
         if samples::lie_within_bounds(run) { RandomAccess::Bytes } else { RandomAccess::FileStart }
     }
 
-    fn lay_out(&self, block: Block, limits: &Limits, survey: &dyn Fn() -> Option<Survey>) -> Block {
-        samples::lay_out(block, limits, survey)
+    fn lay_out(&self, block: Block, limits: &Limits, index: &dyn FileIndex) -> Block {
+        samples::lay_out(block, limits, index)
     }
 
     fn storage(&self, name: &str) -> FieldStorage {

@@ -5,12 +5,14 @@
 
 mod damage;
 mod ends;
+mod indexed;
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
 use self::ends::{Seam, key_number};
+pub(super) use self::indexed::lay_out;
 use super::fetching::{Fetching, Wanted};
 use super::members::{Member, field_name, name_as_text, split};
 use super::sample::{BlockSamples, Sample};
@@ -19,8 +21,7 @@ use crate::error::{Error, Result};
 use crate::io::tar::{Entry, Walker};
 use crate::io::{Input, Seekable};
 use crate::limits::Limits;
-use crate::record::{BLOCK_SIZE, Block, Bytes, Framed, Framer, KEY_FIELD, OpenFile, Reader, Run};
-use crate::schema::Survey;
+use crate::record::{BLOCK_SIZE, Block, Bytes, Framed, Framer, OpenFile, Reader, Run};
 
 /// A block that is left in its file keeps it open, so smaller files are loaded.
 const LEFT_FROM: u64 = 1 << 20;
@@ -368,53 +369,4 @@ pub(super) fn lie_within_bounds(run: &Run) -> bool {
             let is_within = |it: &Member| bounds[0] <= it.data.start && it.data.end <= bounds[1];
             !sample.is_linked_out && sample.members.iter().all(is_within)
         })
-}
-
-/// Finds the members of each record in its own bytes.
-pub(super) fn lay_out(block: Block, limits: &Limits, survey: &dyn Fn() -> Option<Survey>) -> Block {
-    let (loaded, file, base) = match block.bytes {
-        Bytes::InFile(file) => (None, file, 0),
-        Bytes::Loaded(bytes) => {
-            let bytes = Arc::new(bytes);
-            (Some(bytes.clone()), Seekable::new(bytes.clone(), bytes.len() as u64), block.bounds[0])
-        }
-    };
-    let mut walk = Samples::new(Input::starting_at(file.clone(), 0), block.file.clone(), *limits);
-    let sample = |bounds: &[u64]| {
-        walk.walker = Walker::within(Input::starting_at(file.up_to(bounds[1] - base), bounds[0] - base));
-        walk.numbers.clear();
-        (walk.blamed_next, walk.joined_at, walk.archives) = (None, 0, 0);
-        walk.seams.clear();
-        let outcome = walk.gather(None);
-        let found = walk.found.pop_front().filter(|_| walk.found.is_empty() && outcome.is_ok());
-        walk.found.clear();
-        let Some(mut sample) = found else {
-            let fault = outcome.err().unwrap_or_else(|| Error::damaged("the sample is not where it was"));
-            return Sample { fault: Some(fault), ..Sample::default() };
-        };
-        // A disk can lose blocks and leave the file's time as it was, so the index still seems to hold.
-        let has_zeros = walk.archives > 0 || !walk.walker.zeros.is_empty();
-        if has_zeros
-            && (sample.start > bounds[0] - base || survey().is_some_and(|it| lacks_a_field(&sample, &it)))
-        {
-            sample.fault.get_or_insert(Error::damaged("zeros stand where a member of the sample was"));
-        }
-        sample
-    };
-    let layout = BlockSamples::layout(block.bounds.windows(2).map(sample).collect(), 1.0);
-    drop(walk);
-    let bytes = match loaded {
-        None => Bytes::InFile(file),
-        Some(bytes) => {
-            drop(file);
-            Bytes::Loaded(Arc::unwrap_or_clone(bytes))
-        }
-    };
-    Block { bytes, layout, ..block }
-}
-
-/// Whether it lacks one that every surveyed sample had.
-fn lacks_a_field(sample: &Sample, survey: &Survey) -> bool {
-    let mut usual = survey.fields.iter().filter(|(_, observed)| observed.present == survey.records);
-    usual.any(|((name, _), _)| name != KEY_FIELD && sample.member(name).is_none())
 }

@@ -60,10 +60,14 @@ impl Seen {
                         .await?
                         .is_ok_and(|all| all.iter().any(|it| it.path == *key && it.version == self.version))
                 }
-                // A mirror may list the Hub's SHA-1 or SHA-256 and not send it, which leaves only the size.
-                Location::Hub(..) => {
-                    let length = self.version.len();
-                    matches!(length, 40 | 64) && facts.hash.as_ref().is_none_or(|hash| hash.len() != length)
+                // A mirror may list the Hub's SHA-1 or SHA-256 and not send it.
+                Location::Hub(repository, path) => {
+                    let (length, folder) = (self.version.len(), path.rsplit_once('/').unwrap_or_default().0);
+                    facts.hash.as_ref().is_none_or(|hash| hash.len() != length) && {
+                        let listed = repository.list(client, folder, false).await?;
+                        let listed = listed.map_err(|fault| if_gone(client.explain(location, fault)))?;
+                        listed.iter().any(|it| it.path == *path && it.version == self.version)
+                    }
                 }
                 Location::Web(_) => false,
             };

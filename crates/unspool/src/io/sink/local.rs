@@ -22,6 +22,8 @@ const GUARD: &str = "guard";
 /// Holds the old shards while they are moved, and then takes the other name.
 const SOME_OLD: &str = "some-old";
 const ALL_OLD: &str = "old";
+/// Has the digits of the new shards' numbers, if those are more than the target's.
+const DIGITS: &str = "digits";
 /// Within those two: what Spark had written, in the folders that it was in.
 const PARTS: &str = "parts";
 
@@ -79,46 +81,32 @@ impl Local {
         Ok(local)
     }
 
-    fn place(&self, shard: usize) -> PathBuf {
-        self.folder.join(self.target.name(shard))
-    }
-
     fn staged(&self, shard: usize) -> PathBuf {
         self.hidden.join(shard.to_string())
     }
 
-    /// The numbers of the shards in a folder, in order.
-    fn shards_in(&self, folder: &Path) -> io::Result<Vec<usize>> {
-        let mut found = Vec::new();
-        for entry in fs::read_dir(folder)? {
-            found.extend(entry?.file_name().to_str().and_then(|name| self.target.number_of(name)));
-        }
-        found.sort_unstable();
-        Ok(found)
-    }
-
-    /// The old shards, if all may be replaced.
-    fn replaceable(&self) -> Result<Vec<usize>> {
-        let old = self.shards_in(&self.folder)?;
+    /// The names of the old shards, if all may be replaced.
+    fn replaceable(&self) -> Result<Vec<String>> {
+        let old = self.target.shards_among(&names_in(&self.folder)?, self.shards.len());
+        let old: Vec<String> = old.into_iter().map(|(_, name)| name).collect();
         let identity = |path: &PathBuf| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
         let sources: std::collections::HashSet<_> =
             self.sources.iter().take_while(|_| !old.is_empty()).filter_map(identity).collect();
-        for &shard in &old {
+        let named = |name: &str| self.target.path.with_file_name(name);
+        for name in &old {
             let (place, refuse) =
-                (self.place(shard), |cause| Error::argument(cause).remedy("Write to another name"));
+                (self.folder.join(name), |cause| Error::argument(cause).remedy("Write to another name"));
             if identity(&place).is_some_and(|it| sources.contains(&it)) {
-                return Err(
-                    refuse("this is a source, which is never overwritten").in_file(&self.target.shard(shard))
-                );
+                return Err(refuse("this is a source, which is never overwritten").in_file(&named(name)));
             }
             if fs::metadata(&place).is_ok_and(|it| !it.is_file()) {
-                return Err(refuse("this exists and is no regular file").in_file(&self.target.shard(shard)));
+                return Err(refuse("this exists and is no regular file").in_file(&named(name)));
             }
         }
         match old.first() {
-            Some(&shard) if !self.overwrite => Err(Error::from(io::Error::from(Errno::EXIST))
+            Some(name) if !self.overwrite => Err(Error::from(io::Error::from(Errno::EXIST))
                 .remedy("Replace it with overwrite=True (--force)")
-                .in_file(&self.target.shard(shard))),
+                .in_file(&named(name))),
             _ => Ok(old),
         }
     }
@@ -133,53 +121,65 @@ impl Local {
         .concat()
     }
 
-    fn swap(&self, old: &[usize], parts: &[String]) -> io::Result<()> {
+    fn swap(&self, target: &Target, old: &[String], parts: &[String]) -> io::Result<()> {
         let (some_old, sync) = (self.hidden.join(SOME_OLD), || File::open(&self.folder)?.sync_all());
-        if self.shards.len() > 1 || old.iter().any(|&shard| shard > 0) || !parts.is_empty() {
-            fs::write(self.hidden.join(GUARD), self.guard())?;
-            File::open(self.hidden.join(GUARD))?.sync_all()?;
-            fs::create_dir(&some_old)?;
-            let away = |shard| some_old.join(self.target.name(shard));
-            if old.contains(&0) {
-                // A link leaves no moment without a shard 0, where the file system has links.
-                fs::hard_link(self.place(0), away(0)).or_else(|_| fs::rename(self.place(0), away(0)))?;
+        let (first, place) = (target.name(0), |shard| self.folder.join(target.name(shard)));
+        let write = |name: &str, bytes: &[u8]| {
+            fs::write(self.hidden.join(name), bytes)?;
+            File::open(self.hidden.join(name))?.sync_all()
+        };
+        let others: Vec<&String> = old.iter().filter(|name| **name != first).collect();
+        if self.shards.len() > 1 || !others.is_empty() || !parts.is_empty() {
+            if first != self.target.name(0) {
+                write(DIGITS, target.digits(&first).to_string().as_bytes())?;
             }
-            fs::rename(self.hidden.join(GUARD), self.place(0))?;
+            write(GUARD, &self.guard())?;
+            fs::create_dir(&some_old)?;
+            if old.contains(&first) {
+                // A link leaves no moment without a shard 0, where the file system has links.
+                let away = some_old.join(&first);
+                fs::hard_link(place(0), &away).or_else(|_| fs::rename(place(0), &away))?;
+            }
+            fs::rename(self.hidden.join(GUARD), place(0))?;
             sync()?;
-            old.iter()
-                .filter(|&&shard| shard > 0)
-                .try_for_each(|&shard| fs::rename(self.place(shard), away(shard)))?;
+            others.iter().try_for_each(|name| fs::rename(self.folder.join(name), some_old.join(name)))?;
             move_all(parts, &self.folder, &some_old.join(PARTS))?;
             fs::rename(&some_old, self.hidden.join(ALL_OLD))?;
-            (1..self.shards.len()).try_for_each(|shard| fs::rename(self.staged(shard), self.place(shard)))?;
+            (1..self.shards.len()).try_for_each(|shard| fs::rename(self.staged(shard), place(shard)))?;
             sync()?;
         }
-        fs::rename(self.staged(0), self.place(0))?;
+        fs::rename(self.staged(0), place(0))?;
         sync()
     }
 
     /// Takes back a swap that did not end. It can itself be stopped anywhere and run again.
     fn undo(&self) -> io::Result<()> {
-        let (first, guard) = (self.place(0), self.guard());
+        let digits =
+            fs::read_to_string(self.hidden.join(DIGITS)).ok().and_then(|text| text.parse::<u8>().ok());
+        let target = self.target.widened(digits.map_or(0, usize::from));
+        let (first, guard) = (self.folder.join(target.name(0)), self.guard());
         let is_guarded = match fs::metadata(&first) {
             Ok(found) => found.len() == guard.len() as u64 && found.is_file() && fs::read(&first)? == guard,
             Err(_) => self.hidden.join(GUARD).exists(),
         };
         let (some_old, all_old) = (self.hidden.join(SOME_OLD), self.hidden.join(ALL_OLD));
         if is_guarded && all_old.exists() {
-            let new = self.shards_in(&self.folder)?.into_iter().filter(|&shard| shard > 0);
-            new.map(|shard| self.place(shard)).try_for_each(fs::remove_file)?;
+            let is_new = |name: &String| target.number_of(name).is_some_and(|shard| shard > 0);
+            let mut new = names_in(&self.folder)?.into_iter().filter(is_new);
+            new.try_for_each(|name| fs::remove_file(self.folder.join(name)))?;
             fs::rename(all_old, &some_old)?;
         }
         if is_guarded && some_old.exists() {
-            let (old, away) = (self.shards_in(&some_old)?, some_old.join(PARTS));
+            let (old, away) = (names_in(&some_old)?, some_old.join(PARTS));
             if away.exists() {
                 move_all(&parts::walk(&away)?, &away, &self.folder)?;
             }
-            for &shard in old.iter().rev() {
-                fs::rename(some_old.join(self.target.name(shard)), self.place(shard))?;
+            for name in old.iter().filter(|name| *name != PARTS && **name != target.name(0)) {
+                fs::rename(some_old.join(name), self.folder.join(name))?;
             }
-            if !old.contains(&0) && first.exists() {
+            if old.contains(&target.name(0)) {
+                fs::rename(some_old.join(target.name(0)), first)?;
+            } else if first.exists() {
                 fs::remove_file(first)?;
             }
         }
@@ -193,6 +193,12 @@ impl Local {
         write_back(&file);
         Ok(())
     }
+}
+
+fn names_in(folder: &Path) -> io::Result<Vec<String>> {
+    fs::read_dir(folder)?
+        .filter_map(|entry| entry.map(|it| it.file_name().into_string().ok()).transpose())
+        .collect()
 }
 
 fn move_all(files: &[String], from: &Path, to: &Path) -> io::Result<()> {
@@ -231,19 +237,22 @@ impl ShardSink for Local {
     fn publish(&mut self, go_on: &mut dyn FnMut() -> Result<()>) -> Result<usize> {
         self.end_shard()?;
         self.behind.wait()?;
+        let (target, old) = (self.target.fitted(self.shards.len()), self.replaceable()?);
+        let metadata = |name: &str| fs::metadata(self.folder.join(name)).ok();
         for (shard, (size, head)) in self.shards.iter().enumerate() {
             let file = File::options().write(true).open(self.staged(shard))?;
             file.set_len(*size)?;
             file.write_all_at(head, 0)?;
             // Private data stays private. Some file systems have no modes.
-            let old = fs::metadata(self.place(shard)).or_else(|_| fs::metadata(self.place(0)));
-            let _where_possible = old.and_then(|old| file.set_permissions(old.permissions()));
+            let old = metadata(&target.name(shard)).or_else(|| metadata(old.first()?));
+            let _where_possible = old.map(|old| file.set_permissions(old.permissions()));
             file.sync_all()?;
             go_on()?;
         }
         let others = if self.target.replaces_parts { parts::walk(&self.folder)? } else { Vec::new() };
-        let parts = parts::among(others, &self.target)?;
-        self.swap(&self.replaceable()?, &parts)?;
+        let old = self.replaceable()?;
+        let parts = parts::among(others, &old)?;
+        self.swap(&target, &old, &parts)?;
         for folder in parts.iter().flat_map(|part| Path::new(part).ancestors().skip(1)) {
             let _only_empty_ones_go = fs::remove_dir(self.folder.join(folder));
         }

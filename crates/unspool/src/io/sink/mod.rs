@@ -1,5 +1,6 @@
 //! Writing files so that a crash leaves none half written.
 
+mod claim;
 mod deflate;
 mod local;
 mod parts;
@@ -15,7 +16,7 @@ use std::path::{Path, PathBuf};
 pub(crate) use deflate::Deflate;
 pub(crate) use target::Target;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::io::{Client, Folder, is_url};
 
 /// Starts every file that is not yet, or no longer, part of a whole dataset.
@@ -48,15 +49,22 @@ pub(crate) fn open(
     Ok(Box::new(local::Local::open(target.clone(), overwrite, sources)?))
 }
 
-/// The number after that of the last shard that exists.
-pub(crate) fn next_number(target: &Target, client: &Client) -> Result<usize> {
-    let names = if is_url(&target.path) {
+/// The target for `count` shards that follow those that exist, in their numbers and in the order of names.
+pub(crate) fn following(target: &Target, count: usize, client: &Client) -> Result<Target> {
+    let names: Vec<String> = if is_url(&target.path) {
         Folder::of(&target.path, client.clone())?.files(false)?
     } else {
         let entries = fs::read_dir(std::path::absolute(&target.path)?.with_file_name(""))?;
         entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect::<Result<_>>()?
     };
-    Ok(names.iter().filter_map(|name| target.number_of(name)).max().map_or(0, |last| last + 1))
+    let Some((last, name)) = target.shards_among(&names, 1).pop() else { return Ok(target.clone()) };
+    let mut next = target.widened(target.digits(&name));
+    next.first = last + 1;
+    if next.name(count - 1).len() > name.len() {
+        let cause = format!("the new shard {} would be read before {name}", next.name(count - 1));
+        return Err(Error::argument(cause).remedy("Append under another name, with more digits such as %05d"));
+    }
+    Ok(next)
 }
 
 /// Removes the folder `name` beside the target, if there is one.

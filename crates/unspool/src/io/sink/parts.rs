@@ -1,9 +1,9 @@
 //! What Spark writes into a folder, which an overwrite of that folder replaces.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::{fs, io};
 
-use super::Target;
 use crate::error::{Error, Result};
 
 /// Folders that make the files beside them a table, whose log would name files that are gone.
@@ -11,15 +11,16 @@ const LOGS: [&str; 2] = ["_delta_log", ".hoodie"];
 /// Parquet's summaries of the part files.
 const SUMMARIES: [&str; 2] = ["_metadata", "_common_metadata"];
 
-/// Of these paths within the target's folder, the part files that are not its shards, and what describes parts.
-pub(super) fn among(mut files: Vec<String>, target: &Target) -> Result<Vec<String>> {
+/// Of these paths within the target's folder, the part files that are not among the `old` shards, and what describes parts.
+pub(super) fn among(mut files: Vec<String>, old: &[String]) -> Result<Vec<String>> {
     if let Some(log) = files.iter().filter_map(|file| file.split('/').next()).find(|top| LOGS.contains(top)) {
         return Err(Error::argument(format!(
             "this folder has a {log}, so overwriting it would break a table"
         ))
         .remedy("Write to another folder"));
     }
-    files.retain(|file| is_part(file) && target.number_of(file).is_none());
+    let old: HashSet<&String> = old.iter().collect();
+    files.retain(|file| is_part(file) && !old.contains(file));
     Ok(files)
 }
 

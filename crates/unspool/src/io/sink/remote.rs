@@ -3,9 +3,10 @@
 //! Each is a multipart upload, which nobody sees until it is completed. Several cannot be completed
 //! at once, so meanwhile a guard that no reader accepts stands in for shard 0. That shard waits in a
 //! temporary file, since some stores drop or outrank an upload that began before the guard was put.
-//! Where old shards are at stake, it goes up under a hidden name first, and is then copied.
+//! Where old shards are at stake, it goes up under a hidden name first, and is then copied. So is a
+//! shard whose number gets more digits than it had when its upload began.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read, Seek, Write};
@@ -18,6 +19,7 @@ use object_store::{ObjectStoreExt, PutPayload};
 
 use rustix::io::Errno;
 
+use super::claim::Claim;
 use super::{ShardSink, Target, UNFINISHED, parts};
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::{Client, Folder, Task, run, unheeding};
@@ -42,6 +44,8 @@ struct Shard {
     parts: Vec<PartId>,
     /// A whole file below the folder, in place of an upload.
     adopted: Option<String>,
+    /// Its name in the end, if that is not the upload's.
+    moves_to: Option<String>,
 }
 
 pub(super) struct Remote {
@@ -64,18 +68,16 @@ impl Remote {
         let (folder, process) = (Folder::of(&target.path, client)?, std::process::id());
         let (shards, first, buffer, flying) = Default::default();
         let remote = Self { target, folder, overwrite, sources, shards, first, buffer, flying, process };
-        remote.replaceable().map(|_| remote)
+        remote.replaceable(&remote.folder.files(false)?).map(|_| remote)
     }
 
-    /// The old shards, if all may be replaced.
-    fn replaceable(&self) -> Result<Vec<usize>> {
-        let mut old: Vec<usize> =
-            self.folder.files(false)?.iter().filter_map(|name| self.target.number_of(name)).collect();
-        old.sort_unstable();
+    /// The old shards among the folder's files, if all may be replaced.
+    fn replaceable(&self, files: &[String]) -> Result<Vec<String>> {
+        let old = self.target.shards_among(files, self.shards.len());
+        let old: Vec<String> = old.into_iter().map(|(_, name)| name).collect();
         let place = |url: &Path| Some(split_url(url.to_str()?)?.1.to_owned());
-        let sources: std::collections::HashSet<String> =
-            self.sources.iter().filter_map(|url| place(url)).collect();
-        let mut urls = old.iter().map(|&shard| self.target.shard(shard));
+        let sources: HashSet<String> = self.sources.iter().filter_map(|url| place(url)).collect();
+        let mut urls = old.iter().map(|name| self.target.path.with_file_name(name));
         if let Some(url) = urls.clone().find(|url| place(url).is_some_and(|it| sources.contains(&it))) {
             return Err(Error::argument("this is a source, which is never overwritten")
                 .remedy("Write to another name")
@@ -87,6 +89,46 @@ impl Remote {
                 .in_file(&url)),
             None => Ok(old),
         }
+    }
+
+    /// The old shards. Once the claim is the only one, no other writer can have changed them unnoticed.
+    fn old_shards(&self, claim: Option<&Claim>) -> Result<Vec<String>> {
+        let files = self.folder.files(false)?;
+        let old = self.replaceable(&files)?;
+        match claim {
+            Some(claim) if claim.displace_others(&files)? => self.replaceable(&self.folder.files(false)?),
+            _ => Ok(old),
+        }
+    }
+
+    /// Gives all numbers the digits of the last one.
+    fn fit_names(&mut self) -> Result<()> {
+        let target = self.target.fitted(self.shards.len());
+        for (number, shard) in self.shards.iter_mut().enumerate() {
+            let name = target.name(number);
+            if shard.upload.is_none() {
+                shard.name = name;
+            } else if shard.name != name {
+                if shard.size > MOST_COPIED {
+                    let cause = format!(
+                        "{} must become {name} to be read in order, and is too large to copy",
+                        shard.name
+                    );
+                    return Err(Error::argument(cause).remedy("Give the name more digits, such as %05d"));
+                }
+                shard.moves_to = Some(name);
+            }
+        }
+        Ok(())
+    }
+
+    /// Leaves the dataset refused, since its shards may be of both writers.
+    fn yield_to_other_writer(&self) -> Error {
+        let (folder, name) = (self.folder.clone(), self.shards[0].name.clone());
+        clean_up(put(folder, name, UNFINISHED));
+        Error::from(io::Error::from(Errno::BUSY))
+            .within("another writer published to this name at the same time".to_owned())
+            .remedy("Let one of them write it again, with overwrite=True (--force)")
     }
 
     fn part_size(&self, shard: usize) -> usize {
@@ -161,13 +203,20 @@ impl Remote {
     fn swap(&mut self, surplus: Vec<String>) -> Result<()> {
         let is_guarded = self.shards.len() > 1 || !surplus.is_empty();
         if is_guarded {
-            run(put(self.folder.clone(), self.target.name(0), UNFINISHED))?;
+            run(put(self.folder.clone(), self.shards[0].name.clone(), UNFINISHED))?;
         }
         self.send_first()?;
         let (folder, mut later) = (self.folder.clone(), self.shards.clone());
         let first = later.remove(0);
+        // Numbers that need all their digits come first and go last, since they show that the others are ours.
+        let (last, padded): (Vec<_>, Vec<_>) =
+            surplus.into_iter().partition(|it| self.target.number_of(it).is_some());
+        let is_widened = first.name != self.target.name(0);
         run(async move {
-            let completing = stream::iter(later).map(|shard| complete(folder.clone(), shard));
+            if let Some(highest) = later.pop_if(|_| is_widened) {
+                complete(folder.clone(), highest).await?;
+            }
+            let completing = stream::iter(later).map(|shard| complete_and_move(folder.clone(), shard));
             // All end before any is cleaned up.
             completing
                 .buffer_unordered(AT_ONCE)
@@ -175,7 +224,8 @@ impl Remote {
                 .await
                 .into_iter()
                 .collect::<Result<()>>()?;
-            delete(&folder, surplus).await?;
+            delete(&folder, padded).await?;
+            delete(&folder, last).await?;
             let (name, is_copy) = (first.name.clone(), first.adopted.is_some());
             let outcome = complete(folder.clone(), first).await;
             // On Azure, a copy that failed leaves an empty blob, which would pass for a shard with no records.
@@ -229,11 +279,16 @@ impl ShardSink for Remote {
         self.send(self.shards.len() - 1)?;
         self.land(0)?;
         go_on()?;
-        let (old, count) = (self.replaceable()?, self.shards.len());
-        let surplus = old.iter().filter(|&&shard| shard >= count).map(|&shard| self.target.name(shard));
-        let mut surplus: Vec<String> = surplus.collect();
+        self.fit_names()?;
+        // One file is replaced in one step.
+        let claim = self.target.is_sharded().then(|| Claim::put(&self.folder, &self.target)).transpose()?;
+        let (old, count) = (self.old_shards(claim.as_ref())?, self.shards.len());
+        let names = self.shards.iter().flat_map(|it| [Some(&it.name), it.moves_to.as_ref()]).flatten();
+        let names: Vec<String> = names.cloned().collect();
+        let new: HashSet<&String> = names.iter().collect();
+        let mut surplus: Vec<String> = old.iter().filter(|name| !new.contains(name)).cloned().collect();
         if self.target.replaces_parts {
-            surplus.extend(parts::among(self.folder.files(true)?, &self.target)?);
+            surplus.extend(parts::among(self.folder.files(true)?, &old)?);
         }
         let is_first_write = old.is_empty() && surplus.is_empty();
         let may_break_old = !is_first_write && (count > 1 || !surplus.is_empty());
@@ -243,6 +298,13 @@ impl ShardSink for Remote {
             let folder = self.folder.clone();
             clean_up(async move { delete(&folder, vec![staged]).await });
         }
+        match claim.map_or(Ok(true), |claim| unheeding(|| claim.holds())) {
+            Ok(true) => {}
+            Ok(false) => return Err(self.yield_to_other_writer()),
+            // The shards are whole, so they stay.
+            Err(error) if outcome.is_ok() => return Err(error.within("looking for other writers".to_owned())),
+            Err(_) => {}
+        }
         if may_break_old {
             outcome =
                 outcome.map_err(|error| error.within("the old shards may no longer be whole".to_owned()));
@@ -250,8 +312,7 @@ impl ShardSink for Remote {
         if outcome.is_ok() {
             self.shards.clear();
         } else if is_first_write {
-            let (folder, mut later) =
-                (self.folder.clone(), self.shards.iter().map(|it| it.name.clone()).collect::<Vec<_>>());
+            let (folder, mut later) = (self.folder.clone(), names);
             let guard = vec![later.remove(0)];
             clean_up(async move {
                 delete(&folder, later).await?;
@@ -275,12 +336,12 @@ impl Drop for Remote {
     }
 }
 
-fn clean_up(work: impl Future<Output = Result<()>> + Send + 'static) {
+pub(super) fn clean_up(work: impl Future<Output = Result<()>> + Send + 'static) {
     let _the_first_failure_is_reported =
         unheeding(|| run(async { Ok(tokio::time::timeout(PARTING, work).await) }));
 }
 
-async fn put(folder: Folder, name: String, bytes: &'static [u8]) -> Result<()> {
+pub(super) async fn put(folder: Folder, name: String, bytes: &'static [u8]) -> Result<()> {
     folder.call(&name, |bucket, key| async move { bucket.put(&key, bytes.into()).await }).await.map(drop)
 }
 
@@ -305,6 +366,14 @@ async fn complete(folder: Folder, Shard { name, size, upload, parts, adopted, ..
     }
 }
 
+async fn complete_and_move(folder: Folder, shard: Shard) -> Result<()> {
+    let (name, moves_to) = (shard.name.clone(), shard.moves_to.clone());
+    complete(folder.clone(), shard).await?;
+    let Some(place) = moves_to else { return Ok(()) };
+    folder.copy(&name, &place).await?;
+    delete(&folder, vec![name]).await
+}
+
 async fn abort(folder: Folder, shard: Shard) {
     if let Some(id) = &shard.upload {
         let _never_seen = folder
@@ -313,7 +382,7 @@ async fn abort(folder: Folder, shard: Shard) {
     }
 }
 
-async fn delete(folder: &Folder, names: Vec<String>) -> Result<()> {
+pub(super) async fn delete(folder: &Folder, names: Vec<String>) -> Result<()> {
     let delete = |name: String| async move {
         match folder.call(&name, |bucket, key| async move { bucket.delete(&key).await }).await {
             Err(error) if error.kind() != ErrorKind::NotFound => Err(error),

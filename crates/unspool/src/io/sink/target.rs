@@ -1,5 +1,6 @@
 //! The names of the shards.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
@@ -64,6 +65,42 @@ impl Target {
 
     pub fn shard(&self, shard: usize) -> PathBuf {
         self.path.with_file_name(self.name(shard))
+    }
+
+    /// With digits enough for `count` shards, so that their names sort as their numbers do.
+    pub fn fitted(&self, count: usize) -> Self {
+        self.widened((self.first + count).saturating_sub(1).to_string().len())
+    }
+
+    /// With at least these digits.
+    pub fn widened(&self, digits: usize) -> Self {
+        let number = self.number.clone().map(|(width, after)| (width.max(digits), after));
+        Self { number, ..self.clone() }
+    }
+
+    /// How many digits the name of a shard has.
+    pub fn digits(&self, name: &str) -> usize {
+        self.number.as_ref().map_or(0, |(_, after)| name.len() - self.before.len() - after.len())
+    }
+
+    /// The shards among these names, by their numbers, that a write of `count` shards replaces.
+    ///
+    /// More zeros than the target has are ours only if some number needs that many digits.
+    pub(super) fn shards_among(&self, names: &[String], count: usize) -> Vec<(usize, String)> {
+        let shard = |name: &String| {
+            let number = match &self.number {
+                Some((_, after)) => name.strip_prefix(&self.before)?.strip_suffix(after.as_str())?,
+                None => "",
+            };
+            Some((self.widened(number.len()).number_of(name)?, name.clone()))
+        };
+        let mut shards: Vec<(usize, String)> = names.iter().filter_map(shard).collect();
+        let unpadded = shards.iter().filter(|(_, name)| self.number_of(name).is_some());
+        let mut widths: HashSet<usize> = unpadded.map(|(_, name)| self.digits(name)).collect();
+        widths.insert(self.digits(&self.fitted(count).name(0)));
+        shards.retain(|(_, name)| widths.contains(&self.digits(name)));
+        shards.sort_unstable();
+        shards
     }
 
     /// The number of the shard that has this name.

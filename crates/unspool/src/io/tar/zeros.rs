@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-const END_MARK: u64 = 1024;
+pub(crate) const END_MARK: u64 = 1024;
 /// What GNU tar, bsdtar and Python pad an archive to.
 const RECORD: u64 = 10_240;
 /// At the largest blocking factor.
@@ -14,7 +14,7 @@ fn fill(zeros: &Range<u64>, start: u64, record: u64) -> bool {
 }
 
 /// Whether they are how the archive at `start` ends by default.
-pub(super) fn are_usual_end(zeros: &Range<u64>, start: u64) -> bool {
+pub(crate) fn are_usual_end(zeros: &Range<u64>, start: u64) -> bool {
     fill(zeros, start, 512) || fill(zeros, start, RECORD)
 }
 

@@ -1,0 +1,49 @@
+//! Damaged shards that a listing took for no data. They go back among the others, where reading reports them.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use super::warnings::{ending, is_sidecar};
+use super::{Folder, Manifest, Request, Shard};
+use crate::error::Result;
+use crate::format::{self, WRITABLE};
+use crate::io::{Reading, Source, is_url};
+
+pub(super) struct Lookalikes;
+
+impl Manifest for Lookalikes {
+    fn refine(&self, folder: &mut Folder, request: &Request<'_>) -> Result<()> {
+        if folder.passed_over.is_empty() {
+            return Ok(());
+        }
+        let endings: HashSet<&str> = folder.shards.iter().map(|it| ending(&it.path)).collect();
+        let is_alike = |path: &&PathBuf| {
+            !ending(path).is_empty() && endings.contains(ending(path)) && is_sidecar(path, folder)
+        };
+        let alike = folder.passed_over.iter().filter(is_alike);
+        let damaged: HashSet<PathBuf> = alike.filter(|it| is_damaged(it, folder, request)).cloned().collect();
+        if !damaged.is_empty() {
+            folder
+                .shards
+                .extend(folder.passed_over.extract_if(.., |it| damaged.contains(it)).map(Shard::new));
+            folder.shards.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
+        }
+        Ok(())
+    }
+}
+
+fn is_damaged(path: &Path, folder: &Folder, request: &Request<'_>) -> bool {
+    let Ok(source) = Source::new(path.to_owned(), Path::new(""), false, request.client) else { return true };
+    if source.size != Some(0) {
+        return source.open(Reading::Sample).map_or(true, format::is_damaged_text);
+    }
+    // Stores mark folders with empty objects, and Spark's folders have names such as `train.parquet`.
+    is_url(path)
+        && WRITABLE.iter().any(|it| it.extensions.contains(&ending(path)) && !it.format.may_be_empty())
+        && !folder
+            .shards
+            .iter()
+            .map(|it| &it.path)
+            .chain(&folder.passed_over)
+            .any(|it| it != path && it.starts_with(path))
+}
