@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 Shape = Sequence[int | str | None] | int
 # The engine's own names, for which NumPy need not be asked. It does not know the first.
 _PLAIN_DTYPES = {"bfloat16", "bytes", "str", "uint8", "int32", "int64", "float32", "float64"}
+_SCALE, _RATIO = (0.08, 1.0), (3 / 4, 4 / 3)
 
 
 class Declaration:
@@ -87,6 +88,16 @@ def image(
     crop_fraction: float = 1.0,
     flip: bool = False,
     default: object = ...,
+    interpolation: Literal["nearest", "bilinear", "bicubic"] | None = None,
+    scale: Sequence[float] = _SCALE,
+    ratio: Sequence[float] = _RATIO,
+    view: int = 0,
+    upright: bool | None = None,
+    exact: bool = True,
+    layout: Literal["hwc", "chw"] = "hwc",
+    dtype: DTypeLike | None = None,
+    mean: Sequence[float] | float | None = None,
+    std: Sequence[float] | float | None = None,
 ) -> Declaration:
     """A JPEG, PNG, WebP, GIF, BMP or TIFF file as an array of height x width x channels.
 
@@ -100,6 +111,18 @@ def image(
         crop_fraction: The share of each side that "crop" keeps, beyond what the proportions cut.
         flip: Mirror the images of half of the records, at random.
         default: As for `tensor`. An empty string counts as absent.
+        interpolation: The filter, as Pillow's. By default it is bilinear, but nearest for
+            channels="indices", and for channels=None unless the field has JPEGs.
+        scale: The least and the most of the area that "random_crop" keeps.
+        ratio: The least and the most of its width over its height.
+        view: The images of a record that have one view share a crop and a flip.
+        upright: Apply the orientation tag. By default it is applied where the dataset's metadata
+            implies that, as a Hugging Face `Image` does.
+        exact: False allows decoding at a reduced scale, within 40 dB of the exact result.
+        layout: "chw" puts the channels first.
+        dtype: The type of the elements. With 1 to 4 channels, a float one scales them to 0..1.
+        mean: What is then subtracted: a number, or one for each channel. It implies float32.
+        std: What the result is divided by, likewise.
     """
     options = {
         "channels": channels,
@@ -107,8 +130,17 @@ def image(
         "fit": None if fit == "stretch" else fit,
         "crop_fraction": None if crop_fraction == 1 else crop_fraction,
         "flip": bool(flip) or None,
+        "interpolation": interpolation,
+        "scale": None if to_json(scale) == list(_SCALE) else scale,
+        "ratio": None if to_json(ratio) == list(_RATIO) else ratio,
+        "view": view or None,
+        "upright": None if upright is None else bool(upright),
+        "exact": None if exact else False,
+        "layout": None if layout == "hwc" else layout,
+        "mean": mean,
+        "std": std,
     }
-    declared = tensor(source, default=default, encoding="image")
+    declared = tensor(source, dtype=dtype, default=default, encoding="image")
     return Declaration(declared._members | {key: to_json(value) for key, value in options.items()})
 
 

@@ -2,30 +2,15 @@
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
 
 import unspool
 from decoding import values
 from helpers import column, example, read
-from pictures import MODES, assert_same, draw, jpeg, pillow, png, to_array, to_image
+from pictures import MODES, assert_same, draw, fitted, jpeg, pillow, png
 from unspool import image, steps
 
-BILINEAR = Image.Resampling.BILINEAR
 SOURCES = [(48, 64), (64, 48), (33, 33), (24, 32), (7, 5), (31, 90), (211, 157)]
 SIZES = [(24, 32), (32, 32), (17, 9), (70, 101), (48, 20)]
-
-
-def fitted(pixels, size, fit="stretch", crop_fraction=1.0):
-    picture, (height, width) = to_image(pixels), size
-    if fit == "pad":
-        return to_array(ImageOps.pad(picture, (width, height), BILINEAR, color=0))
-    box = None
-    if fit == "crop":
-        scale = min(picture.width / width, picture.height / height) * crop_fraction
-        x = max(picture.width - width * scale, 0) / 2
-        y = max(picture.height - height * scale, 0) / 2
-        box = (x, y, picture.width - x, picture.height - y)
-    return to_array(picture.resize((width, height), BILINEAR, box))
 
 
 def whole_batch(path, declaration, size=1000, **options):

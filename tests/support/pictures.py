@@ -6,7 +6,7 @@ import struct
 import zlib
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 
@@ -55,6 +55,21 @@ def pillow(data, mode=None):
     """The (height, width, channels) pixels of a file, in `mode` or as stored."""
     image = Image.open(io.BytesIO(data))
     return to_array(image if mode is None else image.convert(mode))
+
+
+def fitted(pixels, size, fit="stretch", crop_fraction=1.0, interpolation="bilinear"):
+    """What Pillow makes of these pixels, given the options of `image`."""
+    picture, (height, width) = to_image(pixels), size
+    method = Image.Resampling[interpolation.upper()]
+    if fit == "pad":
+        return to_array(ImageOps.pad(picture, (width, height), method, color=0))
+    box = None
+    if fit == "crop":
+        scale = min(picture.width / width, picture.height / height) * crop_fraction
+        x = max(picture.width - width * scale, 0) / 2
+        y = max(picture.height - height * scale, 0) / 2
+        box = (x, y, picture.width - x, picture.height - y)
+    return to_array(picture.resize((width, height), method, box))
 
 
 def chunk(kind, body):

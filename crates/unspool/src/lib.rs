@@ -97,7 +97,9 @@ pub use dataset::{Dataset, Indexed, Infer, Options};
 pub use error::{Error, ErrorKind, Result};
 pub use limits::Limits;
 pub use scan::OnError;
-pub use schema::{Channels, DType, Declaration, Dim, Element, Field, Fields, Fit, Image, Schema};
+pub use schema::{
+    Channels, DType, Declaration, Dim, Element, Field, Fields, Fit, Image, Interpolation, Layout, Schema,
+};
 
 /// Opens a file, a folder, a glob, braces, `name@N`, or `-` for standard input, with all its fields.
 ///

@@ -175,7 +175,7 @@ pub fn npz_arrays(file: &[u8], limits: &Limits) -> Result<Vec<(String, Column)>>
         let stored = Column::of_strings(false, [&bytes]);
         let Some(stem) = name.strip_suffix(".npy") else { return Ok((name.into_owned(), stored)) };
         let Some(guess) = npy::guess(&bytes)? else { return Ok((stem.to_owned(), stored)) };
-        let context = Context { limits, sizes: &|_, _| Ok(0), seed: &|_| 0 };
+        let context = Context { limits, sizes: &|_, _| Ok(0), seed: &|_| 0, view: None };
         Ok((
             stem.to_owned(),
             super::decode(&Encoding::Npy, &Field::of_guess(guess), stored, context).into_result()?,

@@ -12,7 +12,7 @@ pub(crate) use document::{check as check_documents, check_json, for_arrow, is_me
 pub use document::{document_json, npz_arrays};
 pub(crate) use encode::{encode, lists_of_messages};
 pub use image::ImageFormat;
-pub(crate) use image::LEAST_IMAGE;
+pub(crate) use image::{LEAST_IMAGE, View};
 pub use npy::encode_npy;
 
 use crate::column::{Column, Document, Sizes};
@@ -27,6 +27,8 @@ pub(crate) struct Context<'a> {
     pub sizes: Sizes<'a>,
     /// For random choices. It is the same for all values of a record.
     pub seed: &'a dyn Fn(usize) -> u64,
+    /// Only for images that follow another, or are followed.
+    pub view: Option<&'a dyn View>,
 }
 
 /// Decodes each row of `stored`: bytes, or for raw elements also a list of bytes that belong together.

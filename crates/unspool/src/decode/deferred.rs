@@ -37,7 +37,7 @@ impl Deferred {
     /// One value, or one step, as a column of one row.
     pub fn decode(&self, stored: &[u8], record: &Record) -> Result<Column> {
         let sizes = |_: &_, _| Err(Error::schema("its shape depends on other fields"));
-        let context = Context { limits: &self.limits, sizes: &sizes, seed: &|_| record.seed() };
+        let context = Context { limits: &self.limits, sizes: &sizes, seed: &|_| record.seed(), view: None };
         let decoded =
             codec::decode(&self.encoding, &self.field, Column::of_strings(false, [stored]), context);
         decoded.into_result().map_err(|error| record.locate(error.in_field(&self.field.name)))
@@ -50,7 +50,6 @@ impl Deferred {
 
     /// Whether the declaration asks for something else than what is stored.
     pub fn transforms(&self) -> bool {
-        matches!(self.encoding, Encoding::Image(image)
-            if image.transforms())
+        self.field.transforms_image()
     }
 }

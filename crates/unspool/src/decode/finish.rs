@@ -155,6 +155,7 @@ impl Finisher {
                     limits: around.limits,
                     sizes: &sizes,
                     seed: &|index| (around.seed_of_row)(row_of(index).0),
+                    view: None,
                 };
                 if let Some(headers) = around.helpers.last().filter(|_| self.apart) {
                     return codec::npy::decode_apart(headers, stored, field, context);

@@ -13,7 +13,7 @@ use crate::error::{Error, ErrorKind, Partial, Result};
 use crate::limits::Limits;
 use crate::record::{FieldStorage, ParseRequest, Parser, Run, Table, WantedField};
 use crate::scan::{Losses, persevere};
-use crate::schema::{Encoding, Field, FieldPlace, Fit, Image, Schema, Survey};
+use crate::schema::{Encoding, Field, FieldPlace, Image, Schema, Survey};
 
 /// What a plan is made from.
 #[derive(Clone, Default)]
@@ -109,11 +109,7 @@ impl Plan {
     }
 
     pub fn is_random(&self) -> bool {
-        let draws = |image: Image| image.flip || image.fit == Fit::RandomCrop;
-        self.schema
-            .fields
-            .iter()
-            .any(|it| matches!(it.encoding, Some(Encoding::Image(image)) if draws(image)))
+        self.schema.fields.iter().filter_map(Field::image).any(Image::is_random)
     }
 
     /// A cautious guess at the bytes of output for each stored byte.

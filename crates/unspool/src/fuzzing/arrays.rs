@@ -10,7 +10,7 @@ use crate::schema::{ContentGuess, DType, Dim, Encoding, Field};
 const CASTS: [DType; 4] = [DType::Float64, DType::Int8, DType::Bool, DType::Str];
 
 fn context(limits: &Limits) -> Context<'_> {
-    Context { limits, sizes: &|_, _| unreachable!("no field gives a size"), seed: &|_| 0 }
+    Context { limits, sizes: &|_, _| unreachable!("no field gives a size"), seed: &|_| 0, view: None }
 }
 
 fn values(column: &Column) -> Vec<Value<'_>> {

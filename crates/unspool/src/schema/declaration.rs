@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 use std::fmt;
+use std::sync::Arc;
 
-use super::{Channels, DType, Encoding, Image, Raw, Schema};
+use super::{Channels, DType, Encoding, Image, Normalization, Raw, Schema};
 
 /// TFDS keeps the values of nested sequences under this ending, and their lengths beside them.
 pub(crate) const RAGGED_VALUES: &str = "/ragged_flat_values";
@@ -84,6 +85,7 @@ pub struct Declaration {
     pub(crate) stored_dtype: Option<DType>,
     pub(crate) class_names: Option<Vec<String>>,
     pub(crate) encoding: Option<Encoding>,
+    pub(crate) normalization: Option<Arc<Normalization>>,
     pub(crate) default: Option<serde_json::Value>,
 }
 
@@ -98,6 +100,7 @@ impl Declaration {
             stored_dtype: None,
             class_names: None,
             encoding: None,
+            normalization: None,
             default: None,
         }
     }
@@ -113,13 +116,20 @@ impl Declaration {
         if encoding.is_document() { declaration.dtype(DType::Bytes).shape([]) } else { declaration }
     }
 
-    /// An image file as height x width x channels.
+    /// An image. With 1 to 4 channels, a float [`dtype`](Self::dtype) scales its levels to 0 to 1.
     pub fn image(image: Image) -> Self {
         let declaration = Self { encoding: Some(Encoding::Image(image)), ..Self::tensor() };
         match image.channels {
             Channels::AsStored => declaration,
             _ => declaration.dtype(DType::UInt8).shape(image.dims(Dim::Any)),
         }
+    }
+
+    /// Makes `(x - mean) / std` of an image, as float32 unless it has a float dtype. Each has one number, or
+    /// one for each channel.
+    pub fn normalize(self, mean: &[f64], std: &[f64]) -> Self {
+        let normalization = Some(Arc::new(Normalization { mean: mean.to_vec(), std: std.to_vec() }));
+        Self { normalization, dtype: self.dtype.filter(|it| it.is_float()).or(Some(DType::Float32)), ..self }
     }
 
     /// A sequence of sparse vectors of length `dim`.

@@ -88,6 +88,10 @@ impl DType {
         (Self::Int8 as u8..=Self::UInt64 as u8).contains(&(self as u8))
     }
 
+    pub(crate) fn is_float(self) -> bool {
+        matches!(self, Self::Float16 | Self::Float32 | Self::Float64)
+    }
+
     /// The widest of their kind, if they differ. `None` for strings with numbers.
     pub(crate) fn common(self, other: Self) -> Option<Self> {
         let both = |is: fn(Self) -> bool| is(self) && is(other);

@@ -1,6 +1,6 @@
 //! What stored bytes can mean.
 
-use super::Dim;
+use super::Image;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Encoding {
@@ -75,106 +75,4 @@ pub(crate) struct Raw {
 
 impl Raw {
     pub const PLAIN: Self = Self { big_endian: false, bfloat16: false, fixed_length: None };
-}
-
-/// How an image is decoded, for [`Declaration::image`](super::Declaration::image). RGB by default.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[must_use]
-pub struct Image {
-    pub(crate) channels: Channels,
-    pub(crate) size: Option<[usize; 2]>,
-    pub(crate) fit: Fit,
-    pub(crate) crop_fraction: f64,
-    pub(crate) flip: bool,
-}
-
-/// The last dimension of an image.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Channels {
-    /// Converted to grey (1), grey with alpha (2), RGB (3) or RGBA (4).
-    Count(usize),
-    /// Channels and depth as stored. A palette is expanded.
-    AsStored,
-    /// The indices of a PNG with a palette, as one channel.
-    Indices,
-}
-
-/// How an image comes to another size.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Fit {
-    /// All of it, in the new proportions.
-    Stretch,
-    /// All of it, centred between zeros.
-    Pad,
-    /// Its centre.
-    Crop,
-    /// A random part of 8% to 100% of its area, with proportions from 3:4 to 4:3.
-    RandomCrop,
-}
-
-impl Default for Image {
-    fn default() -> Self {
-        Self::AS_STORED.channels(Channels::Count(3))
-    }
-}
-
-impl Image {
-    pub(crate) const AS_STORED: Self =
-        Self { channels: Channels::AsStored, size: None, fit: Fit::Stretch, crop_fraction: 1.0, flip: false };
-
-    /// Chooses the channels.
-    pub fn channels(self, channels: Channels) -> Self {
-        Self { channels, ..self }
-    }
-
-    /// Resizes, with antialiasing.
-    pub fn size(self, height: usize, width: usize, fit: Fit) -> Self {
-        Self { size: Some([height, width]), fit, ..self }
-    }
-
-    /// The part of each side that [`Fit::Crop`] keeps, beyond what the proportions cut.
-    pub fn crop_fraction(self, crop_fraction: f64) -> Self {
-        Self { crop_fraction, ..self }
-    }
-
-    /// Mirrors the images of half of the records, at random.
-    pub fn flip(self, flip: bool) -> Self {
-        Self { flip, ..self }
-    }
-
-    /// Whether it asks for something else than what is stored.
-    pub(crate) fn transforms(&self) -> bool {
-        self.size.is_some() || self.flip || !matches!(self.channels, Channels::AsStored | Channels::Count(3))
-    }
-
-    pub(crate) fn dims(&self, stored_channels: Dim) -> Vec<Dim> {
-        let [height, width] = self.size.map_or([Dim::Any, Dim::Any], |size| size.map(Dim::Fixed));
-        let channels = match self.channels {
-            Channels::Count(count) => Dim::Fixed(count),
-            Channels::AsStored => stored_channels,
-            Channels::Indices => Dim::Fixed(1),
-        };
-        vec![height, width, channels]
-    }
-
-    /// Why these options do not go together.
-    pub(crate) fn flaw(&self) -> Option<&'static str> {
-        Some(match *self {
-            Self { channels: Channels::Count(0 | 5..), .. } => "an image has 1 to 4 channels",
-            Self { size: Some(size), .. } if size.iter().any(|side| !(1..=1 << 20).contains(side)) => {
-                "each side of an image has 1 to 1,048,576 pixels"
-            }
-            Self { size: Some(_), channels: Channels::Indices, .. } => "palette indices cannot be resized",
-            Self { size: None, fit, .. } if fit != Fit::Stretch => "a fit needs a size",
-            Self { crop_fraction, .. } if !(crop_fraction > 0.0 && crop_fraction <= 1.0) => {
-                "crop_fraction is above 0 and at most 1"
-            }
-            Self { crop_fraction, fit, .. } if crop_fraction < 1.0 && fit != Fit::Crop => {
-                "crop_fraction goes with fit=\"crop\""
-            }
-            _ => return None,
-        })
-    }
 }

@@ -2,20 +2,22 @@
 //!
 //! It is mapped by hand, since an error must name the key and what it takes, and keys depend on each other.
 
+mod image;
+
+use std::sync::Arc;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
-use super::{Channels, DType, Declaration, Dim, Encoding, Fields, Fit, Image, Number, Raw, Schema};
+use super::{DType, Declaration, Dim, Encoding, Fields, Image, Number, Raw, Schema};
 use crate::error::{Error, Result};
 
 const VERSION: u64 = 1;
 const KEYS: &str = "source, dtype, shape, steps, encoding, default, stored_dtype, class_names, byte_order, \
-    fixed_length, channels, size, fit, crop_fraction, flip";
-const FITS: [(&str, Fit); 4] =
-    [("stretch", Fit::Stretch), ("pad", Fit::Pad), ("crop", Fit::Crop), ("random_crop", Fit::RandomCrop)];
+    fixed_length";
 
 impl Fields {
     /// Reads a schema file: what `unspool inspect --json` prints, or only its `schema` member.
@@ -111,19 +113,9 @@ fn declaration_json(declaration: &Declaration) -> Value {
             );
             set("fixed_length", raw.fixed_length.map(Value::from));
         }
-        Some(Encoding::Image(image)) => {
-            set(
-                "channels",
-                match image.channels {
-                    Channels::Count(count) => Some(json!(count)),
-                    Channels::AsStored => None,
-                    Channels::Indices => Some(json!("indices")),
-                },
-            );
-            set("size", image.size.map(|size| json!(size)));
-            set("fit", FITS[1..].iter().find(|(_, fit)| *fit == image.fit).map(|(name, _)| json!(name)));
-            set("crop_fraction", (image.crop_fraction < 1.0).then(|| json!(image.crop_fraction)));
-            set("flip", image.flip.then(|| json!(true)));
+        Some(Encoding::Image(options)) => {
+            image::members(&options, declaration.normalization.as_deref())
+                .for_each(|(key, value)| set(key, Some(value)));
         }
         _ => {}
     }
@@ -139,8 +131,10 @@ fn declaration(value: &Value) -> Result<Declaration> {
     }
     let members = value.as_object().ok_or_else(|| expected("a stored name or a declaration", value))?;
     let (mut out, mut raw, mut image) = (Declaration::tensor(), Raw::PLAIN, Image::AS_STORED);
+    let mut normalization = None;
     for (key, value) in members {
         let wrong = |what: &str| expected(&format!("{what} for {key:?}"), value);
+        let is_among = |keys: &str| keys.split(", ").any(|known| known == key);
         let text = || value.as_str().ok_or_else(|| wrong("text"));
         let mut dtype = || {
             raw.bfloat16 |= value == "bfloat16";
@@ -148,7 +142,7 @@ fn declaration(value: &Value) -> Result<Declaration> {
         };
         match key.as_str() {
             "default" => out.default = Some(value.clone()),
-            _ if value.is_null() && KEYS.split(", ").any(|known| known == key) => {}
+            _ if value.is_null() && [KEYS, image::KEYS].into_iter().any(is_among) => {}
             "source" => out.source = Some(text()?.to_owned()),
             "dtype" => out.dtype = dtype()?,
             "stored_dtype" => out.stored_dtype = dtype()?,
@@ -166,22 +160,10 @@ fn declaration(value: &Value) -> Result<Declaration> {
             "byte_order" if value == "big" || value == "little" => raw.big_endian = value == "big",
             "byte_order" => return Err(wrong("\"big\" or \"little\"")),
             "fixed_length" => raw.fixed_length = member(key, value, "a length")?,
-            "channels" if value == "indices" => image.channels = Channels::Indices,
-            "channels" => image.channels = Channels::Count(member(key, value, "1 to 4 or \"indices\"")?),
-            "size" => image.size = member(key, value, "a height and a width")?,
-            "fit" => {
-                image.fit = FITS
-                    .iter()
-                    .find(|(name, _)| value == name)
-                    .ok_or_else(|| wrong("stretch, pad, crop or random_crop"))?
-                    .1
-            }
-            "crop_fraction" => image.crop_fraction = member(key, value, "a number")?,
-            "flip" => image.flip = member(key, value, "true or false")?,
+            _ if is_among(image::KEYS) => image::read(key, value, &mut image, &mut normalization)?,
             _ => {
-                return Err(
-                    Error::argument(format!("a declaration has no {key:?}")).remedy(format!("Use {KEYS}"))
-                );
+                return Err(Error::argument(format!("a declaration has no {key:?}"))
+                    .remedy(format!("Use {KEYS}, {}", image::KEYS)));
             }
         }
     }
@@ -194,7 +176,9 @@ fn declaration(value: &Value) -> Result<Declaration> {
     match &mut out.encoding {
         Some(Encoding::Raw(layout) | Encoding::Zlib(layout)) => std::mem::swap(layout, &mut raw),
         Some(Encoding::Image(options)) => {
-            let implied = Declaration::image(image);
+            let mut implied = Declaration::image(image);
+            out.normalization = normalization.take().map(Arc::new);
+            implied.dtype = out.normalization.as_ref().map(|_| DType::Float32).or(implied.dtype);
             (out.dtype, out.dims) = (out.dtype.or(implied.dtype), out.dims.or(implied.dims));
             std::mem::swap(options, &mut image);
         }
@@ -203,16 +187,27 @@ fn declaration(value: &Value) -> Result<Declaration> {
     if raw != Raw::PLAIN {
         return Err(Error::argument("bfloat16, a byte order and a fixed length belong to the raw encoding"));
     }
-    if image != Image::AS_STORED {
-        return Err(Error::argument(
-            "channels, size, fit, crop_fraction and flip belong to the image encoding",
-        ));
+    if image != Image::AS_STORED || normalization.is_some() {
+        return Err(Error::argument(format!("{} belong to the image encoding", image::KEYS)));
     }
     Ok(out)
 }
 
 fn member<T: DeserializeOwned>(key: &str, value: &Value, what: &str) -> Result<T> {
     T::deserialize(value).map_err(|_| expected(&format!("{what} for {key:?}"), value))
+}
+
+/// The choice that `value` names.
+fn named<T: Copy>(choices: &[(&str, T)], key: &str, value: &Value) -> Result<T> {
+    choices.iter().find(|(name, _)| value == name).map(|(_, choice)| *choice).ok_or_else(|| {
+        let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
+        let (others, last) = names.split_at(names.len() - 1);
+        expected(&format!("{} or {} for {key:?}", others.join(", "), last[0]), value)
+    })
+}
+
+fn name_of<T: PartialEq>(choices: &[(&'static str, T)], choice: T) -> &'static str {
+    choices.iter().find(|(_, known)| *known == choice).map_or("", |(name, _)| name)
 }
 
 fn encoding(name: &str) -> Result<Encoding> {

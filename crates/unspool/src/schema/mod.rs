@@ -12,6 +12,7 @@ mod content;
 mod declaration;
 mod dtype;
 mod encoding;
+mod image;
 mod json;
 mod note;
 mod resolve;
@@ -20,14 +21,16 @@ mod stored_field;
 mod survey;
 
 use std::fmt;
+use std::sync::Arc;
 
 pub(crate) use content::ContentGuess;
 pub use declaration::{Declaration, Dim, Fields};
 pub(crate) use declaration::{RAGGED_VALUES, differing_class};
 pub(crate) use dtype::with_number_type;
 pub use dtype::{DType, Element, Number};
-pub use encoding::{Channels, Fit, Image};
 pub(crate) use encoding::{Encoding, Raw};
+pub(crate) use image::Normalization;
+pub use image::{Channels, Fit, Image, Interpolation, Layout};
 pub(crate) use json::{NON_FINITE, bytes_of_json, non_finite_name, number_of_json};
 pub use note::NOTE_VERSION;
 pub(crate) use note::Note;
@@ -52,6 +55,7 @@ pub struct Field {
     pub(crate) stored_dtype: Option<DType>,
     pub(crate) class_names: Option<Vec<String>>,
     pub(crate) encoding: Option<Encoding>,
+    pub(crate) normalization: Option<Arc<Normalization>>,
     /// `None`: there is no default. JSON null: an absent value stays missing.
     pub(crate) default: Option<serde_json::Value>,
     /// Whether inference chose the dtype, and the shape.
@@ -105,6 +109,7 @@ impl Field {
             stored_dtype: self.stored_dtype,
             class_names: self.class_names.clone(),
             encoding: self.encoding,
+            normalization: self.normalization.clone(),
             default: self.default.clone(),
         }
     }
@@ -135,10 +140,29 @@ impl Field {
             stored_dtype,
             class_names,
             encoding,
+            normalization: None,
             default,
             guessed_dtype: true,
             guessed_shape: true,
         }
+    }
+
+    pub(crate) fn image(&self) -> Option<&Image> {
+        match &self.encoding {
+            Some(Encoding::Image(image)) => Some(image),
+            _ => None,
+        }
+    }
+
+    /// Whether it is an image whose values no image file holds as they are: in planes, scaled or normalised.
+    pub(crate) fn is_model_input(&self) -> bool {
+        let changes = |it: &Image| it.layout == Layout::Chw || it.is_scaled(self.dtype, self.stored_dtype);
+        self.image().is_some_and(changes) || self.normalization.is_some()
+    }
+
+    /// Whether it is an image that is asked for as something else than its file shows.
+    pub(crate) fn transforms_image(&self) -> bool {
+        self.image().is_some_and(Image::transforms) || self.is_model_input()
     }
 
     pub(crate) fn row_lengths(&self) -> impl Iterator<Item = String> {
@@ -163,8 +187,13 @@ impl Field {
                 None if self.dims.len() != 3 || self.dtype.is_string() => {
                     "an image is numbers of height x width x channels"
                 }
-                None => return Ok(()),
+                None => {
+                    let channels = self.dims[if image.layout == Layout::Chw { 0 } else { 2 }].fixed();
+                    let flaw = self.normalization.as_ref().and_then(|it| it.flaw(self.dtype, channels));
+                    return flaw.map_or(Ok(()), |flaw| Err(Error::argument(flaw)));
+                }
             },
+            _ if self.normalization.is_some() => "mean and std belong to an image",
             Some(encoding)
                 if encoding.is_document() && (self.dtype != DType::Bytes || !self.dims.is_empty()) =>
             {

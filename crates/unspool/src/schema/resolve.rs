@@ -183,11 +183,18 @@ impl Resolver<'_> {
                 Some(Encoding::TensorProto | Encoding::Npy | Encoding::Integer | Encoding::Sparse) | None => {
                     None
                 }
+                Some(Encoding::Image(image)) if image.channels == Channels::AsStored => {
+                    base.dtype.filter(|&stored| {
+                        stored != dtype
+                            && (declaration.encoding.is_none() || dtype.size() > 2 || dtype.is_float())
+                    })
+                }
                 Some(_) => base.dtype.filter(|&stored| stored != dtype && declaration.encoding.is_none()),
             }),
             dims,
             steps,
             encoding: base.encoding,
+            normalization: declaration.normalization.clone(),
             default: declaration.default.clone(),
             class_names: declaration.class_names.clone().or(base.class_names),
             guessed_dtype: declaration.dtype.is_none() && self.description(wanted).is_none(),
@@ -241,11 +248,18 @@ impl Resolver<'_> {
             if encoding.is_document() || encoding == Encoding::Integer {
                 base = base.dtype(if encoding.is_document() { DType::Bytes } else { DType::Int64 }).shape([]);
             }
-            if let Encoding::Image(image) = encoding {
+            if let Encoding::Image(mut image) = encoding {
                 let stored = base.dims.and_then(|dims| dims.last().cloned());
                 base.dtype =
                     base.dtype.filter(|_| image.channels == Channels::AsStored).or(Some(DType::UInt8));
                 base.dims = Some(image.dims(stored.unwrap_or(Dim::Any)));
+                if image.size.is_some()
+                    && image.channels == Channels::AsStored
+                    && guess.is_some_and(|it| it.is_photo)
+                {
+                    image.interpolation = Some(image.filter(true));
+                }
+                base.encoding = Some(Encoding::Image(image));
             }
             return base;
         }

@@ -252,8 +252,8 @@ impl Chooser<'_> {
             Some(Encoding::Npy | Encoding::Integer) if is_member => false,
             Some(encoding) if encoding.is_document() => false,
             Some(_) if !is_declared => true,
-            Some(Encoding::Image(image)) => {
-                !image.transforms() && field.stored_dtype.is_none_or(|it| it == field.dtype)
+            Some(Encoding::Image(_)) => {
+                !field.transforms_image() && field.stored_dtype.is_none_or(|it| it == field.dtype)
             }
             Some(Encoding::Raw(_) | Encoding::Zlib(_)) => field.stored_dtype.is_none(),
             Some(encoding) => found(&encoding).is_none_or(|guess| guess.dtype == field.dtype),
@@ -279,8 +279,9 @@ impl Chooser<'_> {
         let mut copy = self.copy(field.clone(), field);
         let is_member = self.source.has_members();
         let encoding = field.encoding.and_then(|encoding| match encoding {
-            Encoding::Image(_) => matches!(field.dtype, DType::UInt8 | DType::UInt16)
-                .then_some(Encoding::Image(Image::AS_STORED)),
+            Encoding::Image(_) => (matches!(field.dtype, DType::UInt8 | DType::UInt16)
+                && !field.is_model_input())
+            .then_some(Encoding::Image(Image::AS_STORED)),
             Encoding::Raw(_) => Some(Encoding::Raw(Raw::PLAIN)),
             Encoding::Zlib(_) => Some(Encoding::Zlib(Raw::PLAIN)),
             Encoding::Npy | Encoding::Integer if is_member => None,

@@ -237,7 +237,7 @@ fn transformed(files: &Column, image: Image, name: &str, first: u64) -> Partial<
         Field::of_guess(ContentGuess { encoding, dtype, dims, siblings: Vec::new(), is_photo: false });
     files.map_to_bytes(|row, out| {
         let seed = |_| crate::hash::seed(&[first + row as u64]);
-        let context = Context { limits: &Limits::default(), sizes: &|_, _| Ok(0), seed: &seed };
+        let context = Context { limits: &Limits::default(), sizes: &|_, _| Ok(0), seed: &seed, view: None };
         let pixels = codec::decode(&encoding, &field, Column::of_strings(false, [stored[row]]), context);
         let file = pixels
             .then(|pixels| codec::encode(&encoding, name, &pixels))

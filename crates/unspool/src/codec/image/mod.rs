@@ -1,17 +1,21 @@
-//! Image files to pixels, as height x width x channels.
+//! Image files to pixels. Each is admitted by its header, placed, decoded and rendered.
 
-mod alpha;
 mod deflate;
 mod encode;
+mod filter;
 mod header;
 mod jpeg;
+mod orientation;
 mod other_formats;
 mod pixels;
+mod placement;
 mod png;
+mod render;
 mod resize;
 
 pub use header::ImageFormat;
 pub(crate) use header::LEAST_IMAGE;
+pub(crate) use placement::{Placement, View};
 
 use super::Context;
 use super::arrays::{Arrays, decode_each};
@@ -19,10 +23,12 @@ use crate::allowance;
 use crate::buffer::Buffer;
 use crate::column::Column;
 use crate::error::{Error, Partial, Result};
-use crate::limits::Limits;
 use crate::schema::{Channels, ContentGuess, DType, Dim, Encoding, Field, Image};
 use header::Header;
+use orientation::Orientation;
 use pixels::PixelLayout;
+use placement::Picture;
+use render::{Pixels, Renderer, Samples};
 
 /// A library's own buffers of this size are tried for first, since it aborts if it cannot have them.
 const TRIED_FROM: usize = 16 << 20;
@@ -48,22 +54,30 @@ pub(super) fn decode(
     options: &Image,
     context: Context<'_>,
 ) -> Partial<Column> {
-    let dtype =
-        field.stored_dtype.unwrap_or(if field.dtype == DType::UInt16 { DType::UInt16 } else { DType::UInt8 });
-    let mut decoder =
-        Decoder { options, dtype, resizer: resize::Resizer::default(), full: Buffer::default() };
+    let mut decoder = Decoder::new(field, options);
+    let admitted = decoder.admit_all(stored, context);
     let (mut kept, mut working) = (0usize, 0);
-    for bytes in stored.each_string() {
-        if let Ok((header, layout)) = decoder.admit(bytes, context.limits) {
-            kept = kept.saturating_add(layout.size(options.size.unwrap_or(header.size)));
-            working = working.max(decoder.working_size(&header, layout));
-        }
+    for image in admitted.iter().flatten() {
+        let shape = decoder.renderer.output(image.samples, &image.placement).1;
+        kept = kept.saturating_add(shape.into_iter().fold(field.dtype.size(), usize::saturating_mul));
+        working = working.max(decoder.working_size(image));
     }
     let room = allowance::expect(kept.saturating_add(working));
     let capacity = if room.is_ok() { kept.min(MOST_RESERVED) } else { 0 };
     decode_each(stored, field, context, capacity, |bytes, arrays| {
-        room.clone().and_then(|()| decoder.push(bytes, arrays))
+        room.clone()?;
+        let image = admitted[arrays.row()].as_ref().map_err(Error::clone)?;
+        decoder.push(bytes, image, arrays)
     })
+}
+
+/// The placement of the picture at this index of a column.
+fn place(options: &Image, picture: Picture, index: usize, context: Context<'_>) -> Placement {
+    let lead = context.view.and_then(|view| view.lead(index));
+    let seed = if options.is_random() { (context.seed)(index) } else { 0 };
+    let placement = Placement::new(options, picture, seed, lead.as_ref());
+    context.view.inspect(|view| view.note(index, &placement));
+    placement
 }
 
 fn header_of(bytes: &[u8]) -> Result<Header> {
@@ -79,18 +93,46 @@ fn header_of(bytes: &[u8]) -> Result<Header> {
     Header::read(bytes, ImageFormat::of(bytes).ok_or_else(unknown)?)
 }
 
+/// An image that may be decoded.
+struct Admitted {
+    header: Header,
+    /// What to decode it to.
+    layout: PixelLayout,
+    /// What those bytes are to the renderer.
+    samples: Samples,
+    placement: Placement,
+}
+
 struct Decoder<'a> {
     options: &'a Image,
     /// Float32 means that the four channels of a PNG are the bytes of one number, as in TFDS.
     dtype: DType,
-    resizer: resize::Resizer,
-    /// An image before it is resized.
-    full: Buffer,
+    /// Whether levels become 0 to 1, for which each image keeps its own depth.
+    is_scaled: bool,
+    renderer: Renderer<'a>,
+    /// An image before it is rendered.
+    decoded: Buffer,
 }
 
-impl Decoder<'_> {
+impl<'a> Decoder<'a> {
+    fn new(field: &'a Field, options: &'a Image) -> Self {
+        let dtype = field.stored_dtype.unwrap_or(if field.dtype == DType::UInt16 {
+            DType::UInt16
+        } else {
+            DType::UInt8
+        });
+        let is_scaled = options.is_scaled(field.dtype, field.stored_dtype);
+        Self {
+            options,
+            dtype,
+            is_scaled,
+            renderer: Renderer::new(field, options),
+            decoded: Buffer::default(),
+        }
+    }
+
     fn layout(&self, header: &Header) -> Result<PixelLayout> {
-        let wide = self.dtype == DType::UInt16;
+        let wide = self.dtype == DType::UInt16 || (self.is_scaled && header.layout.wide);
         Ok(match self.options.channels {
             _ if self.dtype == DType::Float32 => PixelLayout::colour(4, false),
             Channels::Count(channels) => PixelLayout::colour(channels, wide),
@@ -103,49 +145,58 @@ impl Decoder<'_> {
         })
     }
 
-    /// The header and the layout to give, if the image may be decoded.
-    fn admit(&self, bytes: &[u8], limits: &Limits) -> Result<(Header, PixelLayout)> {
+    /// One for each row. That of a missing value is an error, which nobody meets.
+    fn admit_all(&self, stored: &Column, context: Context<'_>) -> Vec<Result<Admitted>> {
+        stored.each_string().enumerate().map(|(row, bytes)| self.admit(bytes, row, context)).collect()
+    }
+
+    fn admit(&self, bytes: &[u8], row: usize, context: Context<'_>) -> Result<Admitted> {
         let header = header_of(bytes)?;
         let layout = self.layout(&header)?;
-        limits.check_value(header.layout.size(header.size).max(layout.size(header.size)) as u64)?;
+        context.limits.check_value(header.layout.size(header.size).max(layout.size(header.size)) as u64)?;
         if !header.fits(bytes) {
             return Err(damaged(header.format, "its header claims more pixels than its bytes can hold"));
         }
-        Ok((header, layout))
+        let samples = if self.dtype == DType::Float32 {
+            Samples { dtype: self.dtype, channels: 1, has_alpha: false }
+        } else {
+            let has_alpha = layout.channels.is_multiple_of(2) && !layout.cmyk;
+            Samples { dtype: layout.dtype(), channels: layout.channels, has_alpha }
+        };
+        let orientation = match self.options.upright {
+            Some(true) => Orientation::read(bytes, header.format),
+            _ => Orientation::default(),
+        };
+        let picture =
+            Picture { size: header.size, orientation, is_photo: header.format == ImageFormat::Jpeg };
+        Ok(Admitted { header, layout, samples, placement: place(self.options, picture, row, context) })
     }
 
     /// The bytes that decoding takes besides its result.
-    fn working_size(&self, header: &Header, layout: PixelLayout) -> usize {
-        let unconverted = if layout == header.layout { 0 } else { header.layout.size(header.size) };
-        let unresized = self.options.size.map_or(0, |_| layout.size(header.size));
-        header.library_size().saturating_add(unconverted).saturating_add(unresized)
+    fn working_size(&self, Admitted { header, layout, samples, placement }: &Admitted) -> usize {
+        let unconverted = if *layout == header.layout { 0 } else { header.layout.size(header.size) };
+        let unrendered =
+            if self.renderer.is_direct(*samples, placement) { 0 } else { layout.size(header.size) };
+        header.library_size().saturating_add(unconverted).saturating_add(unrendered)
     }
 
-    fn push(&mut self, bytes: &[u8], arrays: &mut Arrays<'_>) -> Result<()> {
-        let (header, layout) = self.admit(bytes, arrays.context.limits)?;
-        let [height, width] = self.options.size.unwrap_or(header.size);
-        let (dtype, channels) =
-            if self.dtype == DType::Float32 { (self.dtype, 1) } else { (layout.dtype(), layout.channels) };
-        let (options, seed) = (self.options, (arrays.context.seed)(arrays.row()));
-        let read = |out: &mut [u8]| match options.channels {
+    fn push(&mut self, bytes: &[u8], image: &Admitted, arrays: &mut Arrays<'_>) -> Result<()> {
+        let &Admitted { ref header, layout, samples, ref placement } = image;
+        let read = |out: &mut [u8]| match self.options.channels {
             Channels::Indices => png::read_indices(bytes, out),
-            _ => read_as(bytes, &header, layout, out),
+            _ => read_as(bytes, header, layout, out),
         };
-        arrays.push(dtype, &[height, width, channels], |out| {
-            let mut random = resize::Random(seed);
-            let flip = random.unit() < 0.5 && options.flip;
-            if options.size.is_some() {
-                self.full.truncate(0);
-                let size = layout.size(header.size);
-                read(self.full.try_reserve(size)?.append(size))?;
-                self.resizer.fit(&self.full, header.size, layout, options, &mut random, out)?;
-            } else {
-                read(out)?;
+        let (dtype, shape) = self.renderer.output(samples, placement);
+        arrays.push(dtype, &shape, |out| {
+            if self.renderer.is_direct(samples, placement) {
+                return read(out).map(|()| render::flip(out, samples, placement));
             }
-            if flip {
-                pixels::mirror(out, width, layout);
-            }
-            Ok(())
+            let decoded = render::emptied(&mut self.decoded, layout.size(header.size))?;
+            read(decoded)?;
+            let [rows, _] = placement.reads(1);
+            let whole = Pixels::whole(decoded, header.size[1], samples);
+            let bytes = &decoded[rows.start * whole.stride..rows.end * whole.stride];
+            self.renderer.render(&Pixels { bytes, origin: [rows.start, 0], ..whole }, placement, out)
         })
     }
 }

@@ -58,19 +58,3 @@ pub(super) fn convert(source: &[u8], from: PixelLayout, out: &mut [u8], to: Pixe
         }
     }
 }
-
-/// Swaps left and right.
-pub(super) fn mirror(image: &mut [u8], width: usize, layout: PixelLayout) {
-    fn reverse<const SIZE: usize>(row: &mut [u8]) {
-        row.as_chunks_mut::<SIZE>().0.reverse();
-    }
-    let reverse = match layout.pixel_size() {
-        1 => reverse::<1>,
-        2 => reverse::<2>,
-        3 => reverse::<3>,
-        4 => reverse::<4>,
-        6 => reverse::<6>,
-        _ => reverse::<8>,
-    };
-    image.chunks_exact_mut(width * layout.pixel_size()).for_each(reverse);
-}

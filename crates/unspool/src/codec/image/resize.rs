@@ -1,133 +1,140 @@
-//! Bringing an image to a size, with Pillow's bilinear filter.
+//! Bringing the part of an image that is shown to its new size, as Pillow does. It stays in its stored orientation.
 
-use fast_image_resize::images::{CroppedImage, CroppedImageMut, Image as Target, ImageRef};
+use fast_image_resize::images::{CroppedImage, Image as Target, ImageRef};
 use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions};
 
-use super::alpha;
-use super::pixels::PixelLayout;
+use super::filter;
+use super::placement::{Axis, Placement};
+use super::render::{Pixels, Samples};
+use crate::buffer::Buffer;
 use crate::error::{Error, Result};
-use crate::schema::{Fit, Image};
-
-/// SplitMix64. Its numbers decide what users see, so they must not change with a dependency.
-pub(super) struct Random(pub u64);
-
-impl Random {
-    pub fn unit(&mut self) -> f64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        (crate::hash::scramble(self.0) >> 11) as f64 / (1u64 << 53) as f64
-    }
-
-    fn between(&mut self, low: f64, high: f64) -> f64 {
-        low + self.unit() * (high - low)
-    }
-}
+use crate::schema::{DType, Interpolation};
 
 #[derive(Default)]
-pub(super) struct Resizer(fast_image_resize::Resizer);
+pub(super) struct Resizer {
+    library: fast_image_resize::Resizer,
+    /// An image that is resized in one direction.
+    halfway: Buffer,
+}
 
 impl Resizer {
-    pub fn fit(
-        &mut self,
-        pixels: &[u8],
-        size: [usize; 2],
-        layout: PixelLayout,
-        image: &Image,
-        random: &mut Random,
-        out: &mut [u8],
-    ) -> Result<()> {
-        let target = image.size.unwrap_or(size);
-        let ([height, width], [to_height, to_width]) =
-            (size.map(|side| side as f64), target.map(|side| side as f64));
-        let (mut taken, mut filled) = ([0.0, 0.0, width, height], [0.0, 0.0, to_width, to_height]);
-        let mut crop = None;
-        match image.fit {
-            Fit::Stretch => {}
-            Fit::Pad => {
-                // Dividing first makes halves round as Pillow's do.
-                let across = (width / height * to_height).round_ties_even().min(to_width).max(1.0);
-                let down = (height / width * to_width).round_ties_even().min(to_height).max(1.0);
-                let margin = |room: f64| (room / 2.0).round_ties_even();
-                filled = [margin(to_width - across), margin(to_height - down), across, down];
-                out.fill(0);
-            }
-            Fit::Crop => {
-                let (across, down) = largest_within(width, height, [to_width, to_height]);
-                let (across, down) = (across * image.crop_fraction, down * image.crop_fraction);
-                crop = Some([(width - across) / 2.0, (height - down) / 2.0, across, down]);
-            }
-            Fit::RandomCrop => taken = random_part(width, height, random),
-        }
-        let part = crop.unwrap_or([0.0, 0.0, taken[2], taken[3]]);
-        let is_copy = part == [0.0, 0.0, filled[2], filled[3]];
-        if layout.channels.is_multiple_of(2) && !layout.wide && !layout.cmyk && !is_copy {
-            let resize = if layout.channels == 2 { with_alpha::<2> } else { with_alpha::<4> };
-            resize((pixels, size[1], taken), part, (out, target[1], filled));
+    /// Fills `out` with the pixels of the output that are no padding.
+    pub fn resize(&mut self, pixels: &Pixels<'_>, placement: &Placement, out: &mut [u8]) -> Result<()> {
+        let filter = placement.filter;
+        if filter == Interpolation::Nearest {
+            nearest(pixels, placement, out);
             return Ok(());
         }
-        let options = ResizeOptions::new()
-            .resize_alg(ResizeAlg::Convolution(FilterType::Bilinear))
-            .use_alpha(!layout.cmyk)
-            .crop(part[0], part[1], part[2], part[3]);
-        let kinds = [
-            [PixelType::U8, PixelType::U8x2, PixelType::U8x3, PixelType::U8x4],
-            [PixelType::U16, PixelType::U16x2, PixelType::U16x3, PixelType::U16x4],
-        ];
-        let kind = kinds[usize::from(layout.wide)][layout.channels - 1];
-        let mut resize = || -> Result<(), Box<dyn std::error::Error>> {
-            let source = ImageRef::new(width as u32, height as u32, pixels, kind)?;
-            let mut target = Target::from_slice_u8(to_width as u32, to_height as u32, out, kind)?;
-            let [left, top, across, down] = taken.map(|length| length as u32);
-            let source = CroppedImage::new(&source, left, top, across, down)?;
-            let [left, top, across, down] = filled.map(|length| length as u32);
-            Ok(self.0.resize(
-                &source,
-                &mut CroppedImageMut::new(&mut target, left, top, across, down)?,
-                &options,
-            )?)
+        let axes = placement.stored_axes().map(|axis| axis.reduced(pixels.reduction));
+        // The order changes the rounding. Pillow 13 starts across, unless the height shrinks by far more.
+        let [down, across] =
+            placement.axes.each_ref().map(|it| it.within.len().saturating_sub(it.filled.len()));
+        let first = usize::from((down > 2 * across) == placement.orientation.transposed);
+        let Some(kind) = library_type(pixels.samples, filter) else {
+            return filter::resize(pixels, &axes, filter, first, out);
         };
-        resize().map_err(|error| Error::schema(format!("the image cannot be resized: {error}")))
+        if filter == Interpolation::Bilinear {
+            return convolve(&mut self.library, pixels, kind, &axes, filter, out);
+        }
+        // What overshoots is clipped after each direction, so here the order shows.
+        let (mut before, mut after) = (axes.clone(), axes);
+        let later = 1 - first;
+        before[later] = Axis::copying(after[later].reads(filter));
+        after[first] = Axis::copying(0..before[first].filled.len());
+        let [height, width] = before.each_ref().map(|axis| axis.filled.len());
+        let stride = width * pixels.samples.pixel_size();
+        self.halfway.truncate(0);
+        let halfway = self.halfway.try_reserve(height * stride)?.append(height * stride);
+        convolve(&mut self.library, pixels, kind, &before, filter, halfway)?;
+        let mut origin = [0; 2];
+        origin[later] = before[later].within.start;
+        let halfway = Pixels { bytes: halfway, stride, origin, reduction: 1, ..*pixels };
+        convolve(&mut self.library, &halfway, kind, &after, filter, out)
     }
 }
 
-/// Bytes of an image, its width, and the left, top, width and height of a box in it.
-type Window<T> = (T, usize, [f64; 4]);
-
-fn with_alpha<const N: usize>(
-    (pixels, width, taken): Window<&[u8]>,
-    part: [f64; 4],
-    (out, to_width, filled): Window<&mut [u8]>,
-) {
-    let [left, top, across, down] = taken.map(|length| length as usize);
-    let rows = pixels.as_chunks::<N>().0.chunks(width).skip(top).take(down);
-    let source: Vec<_> = rows.map(|row| &row[left..][..across]).collect();
-    let [left, top, across, down] = filled.map(|length| length as usize);
-    let rows = out.as_chunks_mut::<N>().0.chunks_mut(to_width).skip(top).take(down);
-    alpha::resize(&source, part, &mut rows.map(|row| &mut row[left..][..across]).collect::<Vec<_>>());
+fn library_type(samples: Samples, filter: Interpolation) -> Option<PixelType> {
+    let kinds = match samples.dtype {
+        DType::UInt8 if !samples.has_alpha => {
+            [PixelType::U8, PixelType::U8x2, PixelType::U8x3, PixelType::U8x4]
+        }
+        DType::UInt16 if !samples.has_alpha || filter == Interpolation::Bilinear => {
+            [PixelType::U16, PixelType::U16x2, PixelType::U16x3, PixelType::U16x4]
+        }
+        DType::Float32 if !samples.has_alpha => {
+            [PixelType::F32, PixelType::F32x2, PixelType::F32x3, PixelType::F32x4]
+        }
+        _ => return None,
+    };
+    kinds.get(samples.channels - 1).copied()
 }
 
-/// The width and height of the largest box in these proportions.
-fn largest_within(width: f64, height: f64, [across, down]: [f64; 2]) -> (f64, f64) {
-    // Multiplying first gives exactly the whole if the proportions are its own.
-    ((height * across / down).min(width), (width * down / across).min(height))
+fn convolve(
+    library: &mut fast_image_resize::Resizer,
+    pixels: &Pixels<'_>,
+    kind: PixelType,
+    axes: &[Axis; 2],
+    filter: Interpolation,
+    out: &mut [u8],
+) -> Result<()> {
+    let reads = axes.each_ref().map(|axis| axis.reads(filter));
+    let [[top, down], [left, across]] = [0, 1].map(|nth| {
+        let (axis, reads) = (&axes[nth], &reads[nth]);
+        let start = axis.start - (reads.start - axis.within.start) as f64;
+        [start, axis.extent.min(reads.len() as f64 - start)]
+    });
+    let kernel = if filter == Interpolation::Bicubic { FilterType::CatmullRom } else { FilterType::Bilinear };
+    let options = ResizeOptions::new()
+        .resize_alg(ResizeAlg::Convolution(kernel))
+        .use_alpha(pixels.samples.has_alpha)
+        .crop(left, top, across, down);
+    let mut resize = || -> Result<(), Box<dyn std::error::Error>> {
+        let (height, width) = (pixels.bytes.len() / pixels.stride, pixels.stride / kind.size());
+        let source = ImageRef::new(width.try_into()?, height.try_into()?, pixels.bytes, kind)?;
+        let [top, left] = pixels.place(reads.each_ref().map(|it| it.start)).map(|at| at as u32);
+        let source = CroppedImage::new(&source, left, top, reads[1].len() as u32, reads[0].len() as u32)?;
+        let [height, width] = axes.each_ref().map(|axis| axis.filled.len() as u32);
+        Ok(library.resize(&source, &mut Target::from_slice_u8(width, height, out, kind)?, &options)?)
+    };
+    resize().map_err(|error| Error::schema(format!("the image cannot be resized: {error}")))
 }
 
-/// Left, top, width and height, drawn as torchvision's `RandomResizedCrop` draws them.
-fn random_part(width: f64, height: f64, random: &mut Random) -> [f64; 4] {
-    const WIDEST: f64 = 4.0 / 3.0;
-    for _ in 0..10 {
-        let area = width * height * random.between(0.08, 1.0);
-        let ratio = random.between(-WIDEST.ln(), WIDEST.ln()).exp();
-        let (across, down) = ((area * ratio).sqrt().round(), (area / ratio).sqrt().round());
-        if (1.0..=width).contains(&across) && (1.0..=height).contains(&down) {
-            let mut start = |room: f64| random.between(0.0, room + 1.0).floor().min(room);
-            return [start(width - across), start(height - down), across, down];
+/// For each new pixel, the stored one under its centre.
+fn sources(axis: &Axis, is_mirrored: bool) -> Vec<usize> {
+    // Pillow's precision and its running sum decide where a centre lies on an edge.
+    let [from, to] = [axis.start as f32, (axis.start + axis.extent) as f32];
+    let step = f64::from(to - from) / axis.filled.len() as f64;
+    let centres = std::iter::successors(Some(f64::from(from) + step / 2.0), |centre| Some(centre + step));
+    let reads = axis.reads(Interpolation::Nearest);
+    let upright =
+        centres.map(|centre| (axis.within.start + centre as usize).clamp(reads.start, reads.end - 1));
+    let mut sources: Vec<usize> = upright.take(axis.filled.len()).collect();
+    if is_mirrored {
+        sources.reverse();
+        sources.iter_mut().for_each(|at| *at = axis.len - 1 - *at);
+    }
+    sources
+}
+
+fn nearest(pixels: &Pixels<'_>, Placement { axes, orientation, .. }: &Placement, out: &mut [u8]) {
+    fn pick<const SIZE: usize>(row: &[u8], columns: &[usize], out: &mut [u8]) {
+        let row = row.as_chunks::<SIZE>().0;
+        out.as_chunks_mut().0.iter_mut().zip(columns).for_each(|(pixel, &at)| *pixel = row[at]);
+    }
+    let mut stored = orientation.arrange([0, 1].map(|nth| sources(&axes[nth], orientation.mirrored[nth])));
+    for (sources, origin) in stored.iter_mut().zip(pixels.origin) {
+        sources.iter_mut().for_each(|at| *at = (*at - origin) / pixels.reduction);
+    }
+    let ([rows, columns], size) = (stored, pixels.samples.pixel_size());
+    for (out, at) in out.chunks_exact_mut(columns.len() * size).zip(rows) {
+        let row = &pixels.bytes[at * pixels.stride..];
+        match size {
+            1 => pick::<1>(row, &columns, out),
+            2 => pick::<2>(row, &columns, out),
+            3 => pick::<3>(row, &columns, out),
+            4 => pick::<4>(row, &columns, out),
+            _ => (out.chunks_exact_mut(size).zip(&columns))
+                .for_each(|(pixel, at)| pixel.copy_from_slice(&row[at * size..][..size])),
         }
     }
-    let (across, down) = largest_within(width, height, [(width / height).clamp(1.0 / WIDEST, WIDEST), 1.0]);
-    [
-        ((width - across.round()) / 2.0).floor(),
-        ((height - down.round()) / 2.0).floor(),
-        across.round(),
-        down.round(),
-    ]
 }
