@@ -1,7 +1,9 @@
 """Images and raw pixels that are recognised with no declaration."""
 
+import numpy as np
 import pytest
 
+import tars
 import unspool
 from command import report, run
 from decoding import assert_schema_reads_back, blamed, described, screen, values
@@ -17,6 +19,7 @@ from pictures import (
     palette_image,
     pillow,
     png,
+    tiff,
 )
 from unspool import raw, tensor
 
@@ -41,20 +44,73 @@ def test_format_is_told_from_content(write, format):
     [
         [jpeg(channels=1)],
         [jpeg(channels=4)],
-        [jpeg(), png(draw(channels=4)), jpeg(channels=1)],
+        [jpeg(), png(draw()), jpeg(channels=1)],
         [png(draw(channels=1))] * 5 + [jpeg()],
     ],
     ids=["grey", "CMYK", "PNG among JPEGs", "JPEG among PNGs"],
 )
-def test_any_jpeg_makes_the_field_rgb(write, files):
+def test_a_jpeg_makes_the_field_rgb(write, files):
     path = write(column(*files))
     assert inferred(path) == RGB
     assert_same(values(path), [pillow(data, "RGB") for data in files])
 
 
-def test_16_bit_png_among_jpegs(write):
-    deep = draw(dtype="uint16")
-    assert_same(values(write(column(png(deep), jpeg())))[0], (deep >> 8).astype("uint8"))
+RICHER = {
+    "16 bits": (draw(channels=1, dtype="uint16"), png),
+    "alpha": (draw(channels=4), png),
+    "grey with alpha": (draw(channels=2), png),
+    "floats": (draw(channels=1) / np.float32(7), tiff),
+    "signed": (draw(channels=1) - np.int16(300), tiff),
+    "a fourth band": (draw(channels=4), lambda it: tiff(it, photometric="rgb", extrasamples=[0])),
+}
+
+
+@pytest.mark.parametrize("container", ["tfrecord", "tar"])
+@pytest.mark.parametrize("position", [0, 2])
+@pytest.mark.parametrize("name", RICHER)
+def test_jpegs_take_nothing_from_the_other_values(write, name, position, container):
+    pixels, save = RICHER[name]
+    files = [jpeg(), jpeg(channels=1, icc_profile=bytes(9000))]
+    expected = [pillow(data).astype(pixels.dtype) for data in files]
+    files.insert(position, save(pixels))
+    expected.insert(position, pixels)
+    members = [(f"{n}.png", data) for n, data in enumerate(files)]
+    path = write(tars.archive(members) if container == "tar" else column(*files))
+    assert_same([it.get("x", it.get("png")) for it in unspool.open(path)], expected)
+    record = unspool.open(path).indexed()[position]
+    assert_same(record.get("x", record.get("png")), pixels)
+
+
+def after_the_sample(write, data):
+    return write(column(*[jpeg(1, 1) + bytes(1 << 20)] * 70, data))
+
+
+@pytest.mark.parametrize("name", RICHER)
+def test_richer_image_beyond_the_sample_is_not_flattened(write, name):
+    pixels, save = RICHER[name]
+    path = after_the_sample(write, save(pixels))
+    with pytest.raises(unspool.SchemaError, match="channels=None"):
+        list(unspool.open(path, on_error="skip").batches(1000))
+    assert_same(list(unspool.open(path, infer="all"))[-1]["x"], pixels)
+
+
+def test_opaque_alpha_beyond_the_sample_is_no_loss(write):
+    opaque = np.dstack([draw(), np.full_like(draw(channels=1), 255)])
+    path = after_the_sample(write, png(opaque))
+    assert_same(list(unspool.open(path))[-1]["x"], draw())
+
+
+@pytest.mark.parametrize(
+    "dtypes",
+    ["uint8 int8", "uint16 int16", "uint8 int32", "uint16 float32", "int32 float32", "uint32 int8"],
+)
+def test_dtype_holds_every_depth(write, dtypes):
+    def extremes(dtype):
+        limits = (np.finfo if dtype.startswith("float") else np.iinfo)(dtype)
+        return np.array([[[limits.min], [limits.max]]], dtype)
+
+    arrays, common = list(map(extremes, dtypes.split())), np.result_type(*dtypes.split())
+    assert_same(values(write(column(*map(tiff, arrays)))), [it.astype(common) for it in arrays])
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "uint16"])

@@ -243,7 +243,7 @@ fn transformed(files: &Column, image: Image, name: &str, first: u64) -> Partial<
     });
     files.map_to_bytes(|row, out| {
         let seed = |_| crate::hash::seed(&[first + row as u64]);
-        let context = Context { limits: &Limits::default(), sizes: &|_, _| Ok(0), seed: &seed };
+        let context = Context { limits: &Limits::default(), sizes: &|_, _| Ok(0), seed: &seed, view: None };
         let pixels = codec::decode(&encoding, &field, Column::of_strings(false, [stored[row]]), context);
         let file = pixels
             .then(|pixels| codec::encode(&encoding, name, &pixels))

@@ -25,17 +25,14 @@ impl ImageFormat {
         let (dtype, wide) = (pixels.dtype(), pixels.dtype() == DType::UInt16);
         let (height, width, channels) = match *pixels.shape() {
             [height @ 1..=0x7fff_ffff, width @ 1..=0x7fff_ffff, ref rest @ ..]
-                if matches!(rest, [] | [1..]) =>
+                if matches!(rest, [] | [1..=0xffff]) =>
             {
                 (height, width, rest.first().copied().unwrap_or(1))
             }
             _ => return Err(refuse(&"an image is height x width x channels")),
         };
         match self {
-            Self::Tiff
-                if dtype.is_integer()
-                    || matches!(dtype, DType::Float16 | DType::Float32 | DType::Float64) =>
-            {
+            Self::Tiff if dtype.is_integer() || dtype.is_float() => {
                 tiff::file(pixels.bytes(), [height, width, channels], dtype)
                     .ok_or_else(|| refuse(&"it is too large"))
             }

@@ -45,9 +45,9 @@ enum Reading {
 
 impl<'a> ImageFile<'a> {
     /// Reads the header, and refuses an image that `field` cannot take or that may not be decoded.
-    pub fn admit(bytes: &'a [u8], field: &Field, channels: Channels, limits: &Limits) -> Result<Self> {
+    pub fn admit(bytes: &'a [u8], field: &Field, options: &Image, limits: &Limits) -> Result<Self> {
         let header = Header::of(bytes)?;
-        let (layout, reading) = choose(&header, field, channels)?;
+        let (layout, reading) = choose(&header, field, options)?;
         limits.check_value(header.layout.size(header.size).max(layout.size(header.size)) as u64)?;
         if bytes.len() < header.least_size {
             return Err(damaged(header.format, "its header claims more pixels than its bytes can hold"));
@@ -97,7 +97,7 @@ impl<'a> ImageFile<'a> {
             (ImageFormat::Gif, Reading::Indices) => gif::read_indices(bytes, out),
             (ImageFormat::Gif, _) => gif::read(bytes, header, out),
             (ImageFormat::Bmp, Reading::Indices) => bmp::read_indices(bytes, header, out),
-            (ImageFormat::Bmp, _) => bmp::read(bytes, out),
+            (ImageFormat::Bmp, _) => bmp::read(bytes, header, out),
             (ImageFormat::Tiff, Reading::Indices) => tiff::read_indices(bytes, out),
             (ImageFormat::Tiff, _) => tiff::read(bytes, out),
         };
@@ -112,11 +112,10 @@ fn beyond_rgb(what: impl std::fmt::Display) -> Error {
     )
 }
 
-fn choose(header: &Header, field: &Field, channels: Channels) -> Result<(PixelLayout, Reading)> {
+fn choose(header: &Header, field: &Field, options: &Image) -> Result<(PixelLayout, Reading)> {
     let (stored, wanted) = (header.stored_layout(), field.stored_dtype.unwrap_or(field.dtype));
     let is_rgba_png = header.format == ImageFormat::Png && stored == PixelLayout::colour(4, false);
-    if field.stored_dtype == Some(DType::Float32) && is_rgba_png && field.dims.last() == Some(&Dim::Fixed(1))
-    {
+    if field.stored_dtype == Some(DType::Float32) && is_rgba_png && field.dims.contains(&Dim::Fixed(1)) {
         return Ok((
             PixelLayout { channels: 1, dtype: DType::Float32, model: Model::Colour },
             Reading::PackedFloats,
@@ -125,7 +124,7 @@ fn choose(header: &Header, field: &Field, channels: Channels) -> Result<(PixelLa
     let refuse = |what: String| {
         Err(Error::schema(format!("the image has {what}")).remedy("Read it with image(channels=None)"))
     };
-    let layout = match channels {
+    let layout = match options.channels {
         Channels::Indices if header.has_palette => {
             return Ok((PixelLayout::colour(1, false), Reading::Indices));
         }
@@ -147,7 +146,10 @@ fn choose(header: &Header, field: &Field, channels: Channels) -> Result<(PixelLa
             };
         }
         Channels::Count(count) => {
-            let colour = PixelLayout::colour(count, wanted == DType::UInt16);
+            // On the way to floats, each image keeps its own depth.
+            let is_scaled = options.is_scaled(field.dtype, field.stored_dtype);
+            let colour =
+                PixelLayout::colour(count, DType::UInt16 == if is_scaled { stored.dtype } else { wanted });
             match stored.model {
                 Model::Bands | Model::RgbAndBands if count == stored.channels => {
                     PixelLayout { model: stored.model, ..colour }

@@ -2,7 +2,7 @@
 
 use gif::{DecodeOptions, Decoder, DecodingError};
 
-use super::header::{Header, ImageFormat, damaged, out_of_memory};
+use super::header::{Header, ImageFormat, damaged, out_of_memory, unsupported};
 use super::pixels::{PixelLayout, expand_palette};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
@@ -19,6 +19,7 @@ struct FirstFrame<'a> {
 fn failed(error: DecodingError) -> Error {
     match error {
         DecodingError::OutOfMemory => out_of_memory(ImageFormat::Gif),
+        _ if error.to_string().contains("no color table") => unsupported("a GIF with no palette"),
         _ => damaged(ImageFormat::Gif, error),
     }
 }

@@ -1,15 +1,18 @@
-//! Image files to pixels, as height x width x channels.
+//! Image files to pixels. Each is admitted by its header, placed, decoded and rendered.
 
-mod alpha;
 mod bmp;
 mod deflate;
 mod encode;
 mod file;
+mod filter;
 mod gif;
 mod header;
 mod jpeg;
+mod orientation;
 mod pixels;
+mod placement;
 mod png;
+mod render;
 mod resize;
 mod tiff;
 mod webp;
@@ -17,16 +20,20 @@ mod webp;
 pub(super) use file::sniff;
 pub use header::ImageFormat;
 pub(crate) use header::LEAST_IMAGE;
+pub(crate) use placement::{Placement, View};
 
 use super::Context;
 use super::arrays::{Arrays, decode_each};
 use crate::allowance;
 use crate::buffer::Buffer;
 use crate::column::Column;
-use crate::error::{Partial, Result};
+use crate::error::{Error, Partial, Result};
 use crate::schema::{Field, Image};
 use file::ImageFile;
 use header::{Header, damaged, out_of_memory};
+use orientation::Orientation;
+use placement::Picture;
+use render::{Pixels, Renderer, Samples};
 
 /// What headers alone may reserve for a batch. Beyond it, memory grows as images decode.
 const MOST_RESERVED: usize = 256 << 20;
@@ -37,52 +44,93 @@ pub(super) fn decode(
     options: &Image,
     context: Context<'_>,
 ) -> Partial<Column> {
-    let mut decoder =
-        Decoder { options, field, resizer: resize::Resizer::default(), full: Buffer::default() };
+    let mut decoder = Decoder::new(field, options);
+    let admitted = decoder.admit_all(stored, context);
     let (mut kept, mut working) = (0usize, 0);
-    for bytes in stored.each_string() {
-        if let Ok(file) = ImageFile::admit(bytes, field, options.channels, context.limits) {
-            kept = kept.saturating_add(file.layout.size(options.size.unwrap_or(file.header.size)));
-            let unresized = options.size.map_or(0, |_| file.layout.size(file.header.size));
-            working = working.max(file.working_size().saturating_add(unresized));
-        }
+    for image in admitted.iter().flatten() {
+        let shape = decoder.renderer.output(image.samples, &image.placement).1;
+        kept = kept.saturating_add(shape.into_iter().fold(field.dtype.size(), usize::saturating_mul));
+        working = working.max(decoder.working_size(image));
     }
     let room = allowance::expect(kept.saturating_add(working));
     let capacity = if room.is_ok() { kept.min(MOST_RESERVED) } else { 0 };
-    decode_each(stored, field, context, capacity, |bytes, arrays| {
-        room.clone().and_then(|()| decoder.push(bytes, arrays))
+    decode_each(stored, field, context, capacity, |_, arrays| {
+        room.clone()?;
+        let image = admitted[arrays.row()].as_ref().map_err(Error::clone)?;
+        decoder.push(image, arrays)
     })
+}
+
+/// The placement of the picture at this index of a column.
+fn place(options: &Image, picture: Picture, index: usize, context: Context<'_>) -> Placement {
+    let lead = context.view.and_then(|view| view.lead(index));
+    let seed = if options.is_random() { (context.seed)(index) } else { 0 };
+    let placement = Placement::new(options, picture, seed, lead.as_ref());
+    context.view.inspect(|view| view.note(index, &placement));
+    placement
+}
+
+/// An image that may be decoded.
+struct Admitted<'a> {
+    file: ImageFile<'a>,
+    /// What its decoded bytes are to the renderer.
+    samples: Samples,
+    placement: Placement,
 }
 
 struct Decoder<'a> {
     options: &'a Image,
     field: &'a Field,
-    resizer: resize::Resizer,
-    /// An image before it is resized.
-    full: Buffer,
+    renderer: Renderer<'a>,
+    /// An image before it is rendered.
+    decoded: Buffer,
 }
 
-impl Decoder<'_> {
-    fn push(&mut self, bytes: &[u8], arrays: &mut Arrays<'_>) -> Result<()> {
-        let file = ImageFile::admit(bytes, self.field, self.options.channels, arrays.context.limits)?;
-        let (header, layout) = (&file.header, file.layout);
-        let [height, width] = self.options.size.unwrap_or(header.size);
-        let (options, seed) = (self.options, (arrays.context.seed)(arrays.row()));
-        arrays.push(layout.dtype, &[height, width, layout.channels], |out| {
-            let mut random = resize::Random(seed);
-            let flip = random.unit() < 0.5 && options.flip;
-            if options.size.is_some() {
-                self.full.truncate(0);
-                let size = layout.size(header.size);
-                file.read(self.full.try_reserve(size)?.append(size))?;
-                self.resizer.fit(&self.full, header.size, layout, options, &mut random, out)?;
-            } else {
-                file.read(out)?;
+impl<'a> Decoder<'a> {
+    fn new(field: &'a Field, options: &'a Image) -> Self {
+        Self { options, field, renderer: Renderer::new(field, options), decoded: Buffer::default() }
+    }
+
+    /// One for each row. That of a missing value is an error, which nobody meets.
+    fn admit_all<'b>(&self, stored: &'b Column, context: Context<'_>) -> Vec<Result<Admitted<'b>>> {
+        stored.each_string().enumerate().map(|(row, bytes)| self.admit(bytes, row, context)).collect()
+    }
+
+    fn admit<'b>(&self, bytes: &'b [u8], row: usize, context: Context<'_>) -> Result<Admitted<'b>> {
+        let file = ImageFile::admit(bytes, self.field, self.options, context.limits)?;
+        let ImageFile { ref header, layout, .. } = file;
+        let samples =
+            Samples { dtype: layout.dtype, channels: layout.channels, has_alpha: layout.has_alpha() };
+        let orientation = match self.options.upright {
+            Some(true) => Orientation::read(bytes, header.format),
+            _ => Orientation::default(),
+        };
+        let picture =
+            Picture { size: header.size, orientation, is_photo: header.format == ImageFormat::Jpeg };
+        Ok(Admitted { file, samples, placement: place(self.options, picture, row, context) })
+    }
+
+    /// The bytes that decoding takes besides its result.
+    fn working_size(&self, Admitted { file, samples, placement }: &Admitted<'_>) -> usize {
+        let unrendered =
+            if self.renderer.is_direct(*samples, placement) { 0 } else { file.layout.size(file.header.size) };
+        file.working_size().saturating_add(unrendered)
+    }
+
+    fn push(&mut self, image: &Admitted<'_>, arrays: &mut Arrays<'_>) -> Result<()> {
+        let &Admitted { ref file, samples, ref placement } = image;
+        let ImageFile { header, layout, .. } = file;
+        let (dtype, shape) = self.renderer.output(samples, placement);
+        arrays.push(dtype, &shape, |out| {
+            if self.renderer.is_direct(samples, placement) {
+                return file.read(out).map(|()| render::flip(out, samples, placement));
             }
-            if flip {
-                pixels::mirror(out, width, layout);
-            }
-            Ok(())
+            let decoded = render::emptied(&mut self.decoded, layout.size(header.size))?;
+            file.read(decoded)?;
+            let [rows, _] = placement.reads(1);
+            let whole = Pixels::whole(decoded, header.size[1], samples);
+            let bytes = &decoded[rows.start * whole.stride..rows.end * whole.stride];
+            self.renderer.render(&Pixels { bytes, origin: [rows.start, 0], ..whole }, placement, out)
         })
     }
 }

@@ -31,7 +31,10 @@ impl PixelLayout {
 
     /// Whether the last channel is an alpha that the others are not yet weighted by.
     pub fn has_alpha(self) -> bool {
-        self.model == Model::Colour && self.channels.is_multiple_of(2)
+        // tifffile calls any fourth band alpha, also one of measurements.
+        self.model == Model::Colour
+            && self.channels.is_multiple_of(2)
+            && matches!(self.dtype, DType::UInt8 | DType::UInt16)
     }
 
     /// Whether 8-bit RGB loses no depth, band or alpha of it.
@@ -125,24 +128,4 @@ pub(super) fn expand_palette<const N: usize>(image: &mut [u8], samples: usize, c
         }
         image[to..to + N].copy_from_slice(&colour);
     }
-}
-
-/// Swaps left and right.
-pub(super) fn mirror(image: &mut [u8], width: usize, layout: PixelLayout) {
-    fn reverse<const SIZE: usize>(row: &mut [u8]) {
-        row.as_chunks_mut::<SIZE>().0.reverse();
-    }
-    let reverse = match layout.pixel_size() {
-        1 => reverse::<1>,
-        2 => reverse::<2>,
-        3 => reverse::<3>,
-        4 => reverse::<4>,
-        6 => reverse::<6>,
-        8 => reverse::<8>,
-        size => {
-            image.chunks_exact_mut(width * size).for_each(<[u8]>::reverse);
-            return image.chunks_exact_mut(size).for_each(<[u8]>::reverse);
-        }
-    };
-    image.chunks_exact_mut(width * layout.pixel_size()).for_each(reverse);
 }

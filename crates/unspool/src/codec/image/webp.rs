@@ -103,7 +103,8 @@ pub(super) fn file(
     (config.lossless, config.exact, config.method, config.quality) = (1, 1, 0, 0.0);
     (picture.use_argb, picture.width, picture.height) = (1, width as i32, height as i32);
     (picture.argb, picture.argb_stride) = (argb.as_mut_ptr(), width as i32);
-    (picture.writer, picture.custom_ptr) = (Some(append), (&raw mut out).cast());
+    picture.writer = Some(append);
+    picture.custom_ptr = (&raw mut out).cast();
     // SAFETY: `argb` has the picture's size, and it and `out` outlive the call. The picture owns no memory.
     let succeeded = unsafe { sys::WebPEncode(&config, &mut picture) } != 0;
     if succeeded { Ok(out) } else { Err(format!("{:?}", picture.error_code)) }
