@@ -89,8 +89,9 @@ def measure_memory(jobs: list[Job], args: argparse.Namespace) -> tuple[str, dict
     def files(job: Job) -> list[Path]:
         return workloads.ensure(job.workload, args.data) if job.exports else timed_files(job, args)
 
+    usual = [job for job in jobs if job.bar and not job.against_best]
     peaks = [
-        memory.peaks(job, files(job)) for job in jobs if not job.writes and (job.bar or args.jobs)
+        memory.peaks(job, files(job)) for job in (jobs if args.jobs else usual) if not job.writes
     ]
     head = memory.head(workloads.ensure(workloads.DETECTION, args.data), args.runs)
     return report.memory(peaks, head), {"memory": peaks, "head": head}

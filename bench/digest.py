@@ -62,6 +62,8 @@ def typed(field: Field, values: Any) -> np.ndarray:
 
 
 def tile_means(image: np.ndarray) -> np.ndarray:
+    if image.ndim == 4:
+        return np.concatenate([tile_means(frame) for frame in image])
     # Sums of integers are several times faster than means, and a band is under 257 rows.
     bands = [band.sum(0, np.uint16) / len(band) for band in np.array_split(image, TILES)]
     edges = np.arange(TILES + 1) * image.shape[1] // TILES

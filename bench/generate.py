@@ -19,7 +19,7 @@ import tensorflow as tf
 from numpy.random import Generator
 from PIL import Image, ImageDraw, ImageFont
 
-from bench import cbf, tars, workloads
+from bench import cbf, tars, wallpapers, workloads
 from bench.environments import CORES
 from bench.jobs import JOBS
 from bench.photos import jpegs, photo_patch
@@ -259,6 +259,24 @@ RECORDS: dict[str, Callable[[Generator, int, int], Iterator[Any]]] = {
     "cbf-dense": cbf.frames,
     "cbf-sparse": cbf.words,
 }
+PICTURES: dict[Workload, tuple[wallpapers.Maker, str]] = {
+    workloads.PHOTOS: (wallpapers.small_jpeg, "image"),
+    workloads.PHOTOS_TAR: (wallpapers.small_jpeg, "jpg"),
+    workloads.LARGE_PHOTOS: (wallpapers.large_jpeg, "jpg"),
+    workloads.FRAMES: (wallpapers.episode, "image"),
+    workloads.WEBP: (wallpapers.webp, "webp"),
+    workloads.PNG: (wallpapers.png, "png"),
+}
+"""What makes the values of an image job's workload, and their stored name."""
+
+
+def pictures(data: Path, workload: Workload, rng: Generator, shard: int) -> Iterator[Any]:
+    make, name = PICTURES[workload]
+    for number, value in wallpapers.values(data, make, rng, shard, workload.records_per_shard):
+        if workload.tar:
+            yield f"{number:07d}", {name: value}
+        else:
+            yield example({"id": [number], name: value if isinstance(value, list) else [value]})
 
 
 def write_tfrecord(path: Path, index_path: Path, records: Iterable[bytes]) -> None:
@@ -279,6 +297,8 @@ def write_without_index(path: Path, records: Iterable[bytes], gzip: bool) -> Non
 
 def records_of(data: Path, workload: Workload, shard: int) -> Iterator[Any]:
     rng = np.random.default_rng([zlib.crc32(workload.name.encode()), shard])
+    if workload in PICTURES:
+        return pictures(data, workload, rng, shard)
     if not workload.source:
         return RECORDS[workload.name](rng, shard, workload.records_per_shard)
     records = reused(data, workload.source, shard, workload.records_per_shard)

@@ -87,6 +87,17 @@ class Job:
     """For the value check. Two make a batch that spans files, and let the peers interleave."""
     checked_records: int | None = None
     """The `cap` of every reader in the value check, where one shard is too much for it."""
+    against_best: bool = False
+    """Whether a peer counts with its best run and not its median."""
+    augments: bool = False
+    """Whether records are shuffled, and images cropped and flipped at random.
+
+    No two readers draw alike, so the value check turns all three off.
+    """
+    normalizes: bool = False
+    """Whether images come as float32 with the channels first, by `MEAN` and `STD`."""
+    exact: bool = True
+    """Whether unspool must decode at full scale."""
 
     @property
     def images(self) -> dict[str, Field]:
@@ -160,6 +171,14 @@ TABULAR_CONTENDERS = {
     "tf.data-tensors": Tuning(1024),
     "tfx-bsl": Tuning(4096, "threads"),
 }
+
+KEY = "__key__"
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+SIZED, UNSIZED = (Field("uint8", (side, side, 3), encoding="image") for side in (224, None))
+IN_TAR = {KEY: Field("str")}
+IMAGE_JOB: dict[str, Any] = {"limit": None, "against_best": True, "checked_records": 128}
+LARGE_RESIZE = {"unspool": Tuning(16), "simplejpeg": Tuning(16, "threads")}
+DECODE = {"unspool": Tuning(8), "opencv": Tuning(8, "threads")}
 
 _JOBS = [
     Job(
@@ -391,6 +410,63 @@ _JOBS = [
         memory_bar_mb=300,
         readers={"unspool": Tuning(1024), "cntk": Tuning(4096)},
     ),
+    Job(
+        "crop",
+        workloads.PHOTOS,
+        {"id": INT, "image": SIZED},
+        bar=2,
+        augments=True,
+        readers={"unspool": Tuning(64), "tf.data-images": Tuning(64)},
+        **IMAGE_JOB,
+    ),
+    Job(
+        "crop-float",
+        workloads.PHOTOS_TAR,
+        IN_TAR | {"jpg": SIZED},
+        bar=2.5,
+        augments=True,
+        normalizes=True,
+        readers={"unspool": Tuning(32), "turboloader": Tuning(32)},
+        **IMAGE_JOB,
+    ),
+    Job(
+        "large-crop-float",
+        workloads.LARGE_PHOTOS,
+        IN_TAR | {"jpg": SIZED},
+        bar=1.5,
+        augments=True,
+        normalizes=True,
+        exact=False,
+        readers={"unspool": Tuning(32), "turboloader": Tuning(32)},
+        **IMAGE_JOB,
+    ),
+    Job(
+        "large-resize",
+        workloads.LARGE_PHOTOS,
+        IN_TAR | {"jpg": SIZED},
+        bar=1.2,
+        readers=LARGE_RESIZE,
+        **IMAGE_JOB,
+    ),
+    Job(
+        "large-inexact",
+        workloads.LARGE_PHOTOS,
+        IN_TAR | {"jpg": SIZED},
+        bar=2,
+        exact=False,
+        readers=LARGE_RESIZE,
+        **IMAGE_JOB,
+    ),
+    Job(
+        "frames",
+        workloads.FRAMES,
+        {"id": INT, "image": Field("uint8", (None, None, 3), steps=True, encoding="image")},
+        bar=1.7,
+        readers={"unspool": Tuning(1), "tf.data-images": Tuning(1)},
+        **IMAGE_JOB | {"checked_records": 16},
+    ),
+    Job("webp", workloads.WEBP, IN_TAR | {"webp": UNSIZED}, bar=1, readers=DECODE, **IMAGE_JOB),
+    Job("png", workloads.PNG, IN_TAR | {"png": UNSIZED}, bar=2, readers=DECODE, **IMAGE_JOB),
     # What a tuned parser can stumble on. Only the peers that could be the fastest take part.
     Job(
         "reordered",

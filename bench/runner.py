@@ -41,6 +41,7 @@ class Comparison:
     bar: float | None
     limit: Limit | None
     share_bar: float | None
+    against_best: bool = False
     limit_rates: list[float] = field(default_factory=list)
     samples: dict[str, list[Sample]] = field(default_factory=dict)
     agreed: list[str] = field(default_factory=list)
@@ -48,7 +49,8 @@ class Comparison:
     errors: list[str] = field(default_factory=list)
 
     def rate(self, reader: str) -> float:
-        return median(sample.rate for sample in self.samples[reader])
+        rates = [sample.rate for sample in self.samples[reader]]
+        return max(rates) if self.against_best and reader != "unspool" else median(rates)
 
     def peak_mb(self, reader: str) -> float:
         return max(sample.peak_mb for sample in self.samples[reader])
@@ -235,7 +237,7 @@ def compare(
     job: Job, files: Sequence[Path | str], pythons: Mapping[str, Path | None], rounds: int
 ) -> Comparison:
     """Measure the job's readers that are in `pythons`, where None stands for an absent one."""
-    result = Comparison(job.name, job.bar, job.limit, job.share_bar)
+    result = Comparison(job.name, job.bar, job.limit, job.share_bar, job.against_best)
     result.absent = [name for name in job.readers if name in pythons and not pythons[name]]
     present = {name: python for name in job.readers if (python := pythons.get(name))}
     with tempfile.TemporaryDirectory() as folder:

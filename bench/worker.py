@@ -9,6 +9,7 @@ import argparse
 import importlib
 import itertools
 import json
+import os
 import resource
 import sys
 import tempfile
@@ -129,6 +130,8 @@ def main() -> None:
     reader = importlib.import_module(f"bench.readers.{module}")
     with tempfile.TemporaryDirectory() as out:
         task = Task(job, job.readers[args.reader], args.files, Path(out), shuffled=args.shuffled)
+        if job.augments:
+            os.environ["UNSPOOL_CACHE"] = out  # So that every run builds the loader's index.
         data = reader.prepare(task) if job.writes else None
         if args.paced:
             pause()

@@ -14,6 +14,7 @@ CATEGORICAL = [f"C{i}" for i in range(1, 27)]
 WIDE_FLOATS = [f"float_{i}" for i in range(1000)]
 WIDE_INTS = [f"int_{i}" for i in range(600)]
 WIDE_BYTES = [f"bytes_{i}" for i in range(400)]
+FRAMES_IN_EPISODE = 40
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,13 @@ WIDE = Workload("wide", 8, 2_000)
 NEGATIVE = Workload("negative", 8, 6_000)
 TINY_FILES = Workload("tiny-files", 10_000, 10, source=TABULAR)
 HUGE_FILE = Workload("huge-file", 1, 3_200_000, source=TABULAR)
+PHOTOS = Workload("photos", 1, 20_480)
+# TurboLoader reads one archive.
+PHOTOS_TAR = Workload("photos-tar", 1, 16_384, tar=True)
+LARGE_PHOTOS = Workload("large-photos", 1, 1_536, tar=True)
+FRAMES = Workload("frames", 1, 1_024)
+WEBP = Workload("webp", 1, 4_096, tar=True)
+PNG = Workload("png", 1, 1_536, tar=True)
 WORKLOADS = {it.name: it for it in list(globals().values()) if isinstance(it, Workload)}
 
 

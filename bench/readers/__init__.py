@@ -37,6 +37,7 @@ READERS = {
     "tf.data-tensors": Reader("tf_data_tensors", title="tf.data"),
     "tf.data-records": Reader("tf_data_records", title="tf.data, cut into dicts"),
     "tf.data-stacked": Reader("tf_data_stacked", title="tf.data, by its bare op"),
+    "tf.data-images": Reader("tf_data_images", title="tf.data"),
     "tfx-bsl": Reader("tfx_bsl", "tfx"),
     "dali": Reader("dali", "dali", title="DALI"),
     "rustfrecord": Reader("rustfrecord", "rustfrecord"),
@@ -54,6 +55,9 @@ READERS = {
     "spdl": Reader("spdl", "spdl", title="SPDL"),
     "spdl-ffmpeg": Reader("spdl_ffmpeg", "spdl", library="avfilter", title="SPDL"),
     "spdl-tfrecord": Reader("spdl_tfrecord", "spdl", library="avfilter", title="SPDL"),
+    "turboloader": Reader("turboloader", "turboloader", title="TurboLoader"),
+    "opencv": Reader("opencv", "opencv", title="OpenCV"),
+    "simplejpeg": Reader("simplejpeg", "opencv", title="simplejpeg at reduced scale"),
     "cntk": Reader("cntk", "cntk", title="CNTK 2.7"),
 }
 PEERS = [name for name in READERS if name != "unspool"]

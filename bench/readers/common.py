@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from bench.environments import CORES
-from bench.jobs import Field, Job, Tuning
+from bench.jobs import MEAN, STD, Field, Job, Tuning
 
 SHUFFLE_BUFFER = 10_000
 Sink = Callable[[Any], object]
@@ -70,6 +70,13 @@ def chunks(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
 
 def split(values: Any, offsets: Any) -> list[Any]:
     return [values[start:stop] for start, stop in pairwise(np.asarray(offsets).tolist())]
+
+
+def levels(images: np.ndarray) -> np.ndarray:
+    """Normalised planes as the pixels that the value check takes."""
+    if images.dtype != np.float32:
+        raise TypeError(f"got {images.dtype} for normalised images")
+    return ((images.transpose(0, 2, 3, 1) * STD + MEAN) * 255).round().clip(0, 255).astype("uint8")
 
 
 def reshape_raw(row: dict[str, Any], name: str, field: Field) -> np.ndarray:

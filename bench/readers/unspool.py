@@ -12,18 +12,27 @@ import numpy as np
 
 import unspool
 from bench import digest
-from bench.jobs import PIXELS, Field, Job
-from bench.readers.common import Sink, Task, drain, split, transposed
+from bench.jobs import KEY, MEAN, PIXELS, STD, Field, Job
+from bench.readers.common import Sink, Task, drain, levels, split, transposed
 
 # These load on first use, and imports are off the clock.
 COLUMN_TYPES = unspool.Ragged, unspool.Sparse, np.ma.MaskedArray
 
 
-def declare(name: str, field: Field) -> Any:
-    if field.encoding in ("integer", "json"):
-        return name  # The extension declares it.
+def image(task: Task, field: Field) -> Any:
+    options: dict[str, Any] = {} if task.job.exact else {"exact": False}
+    if task.job.augments and not task.checking:
+        options |= {"fit": "random_crop", "flip": True}
+    if task.job.normalizes:
+        options |= {"layout": "chw", "dtype": "float32", "mean": MEAN, "std": STD}
+    return unspool.image(size=field.size, **options)
+
+
+def declare(task: Task, name: str, field: Field) -> Any:
+    if field.encoding in ("integer", "json") or name == KEY:
+        return name  # The name declares it.
     if field.encoding == "image":
-        value = unspool.image(size=field.size)
+        value = image(task, field)
     elif field.encoding == "raw":
         value = unspool.raw(dtype=field.dtype, shape=field.shape)
     elif field.encoding == "sparse":
@@ -46,12 +55,13 @@ def export(task: Task) -> int:
 def read(task: Task, sink: Sink) -> int:
     if task.job.exports:
         return export(task)
-    fields = {name: declare(name, field) for name, field in task.job.fields.items()}
+    fields = {name: declare(task, name, field) for name, field in task.job.fields.items()}
     first, size = next(iter(fields)), task.tuning.batch
     dataset = unspool.open(task.files, None if task.job.inferred else fields)
     if task.job.by_record:
         return drain(((1, record) for record in dataset), sink)
-    batches = unspool.Loader(dataset, size, last="keep") if task.shuffled else dataset.batches(size)
+    shuffled = task.shuffled or (task.job.augments and not task.checking)
+    batches = unspool.Loader(dataset, size, last="keep") if shuffled else dataset.batches(size)
     if task.tuning.cap:
         batches = islice(batches, task.tuning.cap // size)
     return drain(((len(batch[first]), batch) for batch in batches), sink)
@@ -78,4 +88,6 @@ def columns(job: Job, batch: Any) -> dict[str, Any]:
         return transposed(job, batch)
     if job.inferred:
         return {name: filled(field, batch[name]) for name, field in job.fields.items()}
+    if job.normalizes:
+        batch = batch | {name: levels(batch[name]) for name in job.images}
     return {name: column(field, batch[name]) for name, field in job.fields.items()}
