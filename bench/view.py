@@ -54,6 +54,7 @@ def visit(page: Any, files: list[Path], records: int, seed: int) -> Visit:
         start = time.perf_counter()
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=variables) as server:
             try:
+                # The printed address has the token, and leads on to the page.
                 page.goto(server.stdout.readline().strip(), wait_until="commit")
                 wait_for_page(page, 0)
                 first_page = time.perf_counter() - start

@@ -1,9 +1,14 @@
 """Start `unspool view` on loopback, and look at it with Chromium or with plain requests."""
 
+import contextlib
 import http.client
 import io
 import json
+import select
+import socket
+import socketserver
 import subprocess
+import threading
 import time
 from urllib.parse import urlencode, urlsplit
 
@@ -21,12 +26,14 @@ GREY = encode(np.full((100, 200, 3), 60, "uint8"), "PNG")
 
 
 class Server:
-    def __init__(self, *arguments, stdin=None):
-        command = [COMMAND, "view", "--no-open", *map(str, arguments)]
-        self.process = subprocess.Popen(command, stdin=stdin, stdout=subprocess.PIPE, text=True)
-        self.url = self.process.stdout.readline().strip()
-        assert self.url, "it ended without listening"
-        self.port = urlsplit(self.url).port
+    def __init__(self, *arguments, opens=False, **options):
+        command = [COMMAND, "view", *([] if opens else ["--no-open"]), *map(str, arguments)]
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options)
+        self.printed = self.process.stdout.readline().strip()
+        assert self.printed, "it ended without listening"
+        self.url, _, self.token = self.printed.partition("?token=")
+        self.port, self.cookie = urlsplit(self.url).port, ""
+        self.cookie = self.request(f"/?token={self.token}").getheader("Set-Cookie").split(";")[0]
 
     def stop(self):
         self.process.kill()
@@ -34,7 +41,7 @@ class Server:
 
     def request(self, target, headers=(), method="GET"):
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=TIMEOUT)
-        connection.request(method, target, headers=dict(headers))
+        connection.request(method, target, headers={"Cookie": self.cookie} | dict(headers))
         response = connection.getresponse()
         response.body = response.read()
         connection.close()
@@ -99,7 +106,7 @@ def look(browser, serve):
 
         def look(*arguments, address=""):
             servers.append(serve(*arguments))
-            page.goto(servers[-1].url + address)
+            page.goto(servers[-1].printed + address.replace("?", "&", 1))
             return page
 
         page.on("pageerror", faults.append)
@@ -107,6 +114,26 @@ def look(browser, serve):
         page.on("request", check)
         yield look
     assert not faults
+
+
+@contextlib.contextmanager
+def tunnel(port):
+    """The address of another port that leads to this one, as after `ssh -L`."""
+
+    class Forward(socketserver.BaseRequestHandler):
+        def handle(self):
+            near = self.request
+            with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)) as far:
+                while data := (ready := select.select([near, far], [], [])[0][0]).recv(1 << 16):
+                    (far if ready is near else near).sendall(data)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Forward) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://localhost:{server.server_address[1]}/"
+        finally:
+            server.shutdown()
 
 
 def screenshot(locator):

@@ -2,6 +2,7 @@
 
 # ruff: noqa: F811
 
+import contextlib
 import io
 import re
 import wave
@@ -13,9 +14,9 @@ from playwright.sync_api import expect
 import packs
 import tars
 import unspool
-from helpers import example, frames, offset_of
+from helpers import example, frames, numbered, offset_of
 from pictures import encode, jpeg
-from viewing import GREY, SAMPLES, boxed, browser, look, screenshot, serve  # noqa: F401
+from viewing import GREY, SAMPLES, boxed, browser, look, screenshot, serve, tunnel  # noqa: F401
 
 BOX = (0.1, 0.3, 0.45, 0.8)
 SCRIPT = "<script>document.title='run'</script><img src=x onerror=\"document.title='run'\">"
@@ -345,3 +346,18 @@ def test_a_cut_file_is_announced(look, tmp_path):
     alert = look(tmp_path).locator("#alert")
     expect(alert).to_contain_text("2 faults")
     expect(alert).to_contain_text("0.tfrecord")
+
+
+def test_the_token_admits_a_browser_through_tunnels(browser, serve, write):
+    servers = [serve(write(numbered(0, count), f"{count}.tfrecord")) for count in (2, 3)]
+    with contextlib.ExitStack() as stack:
+        page = stack.enter_context(browser.new_page())
+        urls = [stack.enter_context(tunnel(server.port)) for server in servers]
+        page.goto(urls[0])
+        expect(page.get_by_role("alert")).to_contain_text("lacks the token")
+        for url, server in zip(urls, servers, strict=True):
+            page.goto(f"{url}?token={server.token}")
+            assert page.url == url
+        for url, count in zip(urls, (2, 3), strict=True):
+            page.goto(url)
+            expect(page.locator(".tile")).to_have_count(count)

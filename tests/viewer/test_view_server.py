@@ -17,7 +17,7 @@ import pytest
 import packs
 import tars
 from command import run
-from helpers import COMMAND, TIMEOUT, example, frames, numbered, offset_of, read
+from helpers import TIMEOUT, example, frames, numbered, offset_of, read
 from pictures import draw, encode
 from viewing import GREY, SAMPLES, boxed, serve  # noqa: F401
 
@@ -46,6 +46,23 @@ def test_only_its_own_names_and_its_own_page_are_answered(serve, write):
     assert server.request("/api/about", {"Sec-Fetch-Site": "cross-site"}).status == 403
     assert server.request("/", {"Sec-Fetch-Site": "cross-site"}).status == 200
     assert server.request("/api/about", method="DELETE").status == 405
+
+
+def test_nothing_of_the_data_is_served_without_the_token(serve, write):
+    server, other = serve(write(numbered(0, 3))), serve(write(packs.saved(np.savez, w=1), "p.npz"))
+    assert server.token != other.token
+    for cookie in ["", "unspool-1=", server.cookie[:-1], other.cookie]:
+        for route in ["about", "tiles?nth=0", "record?at=0", "stored?at=0", "fields", "search"]:
+            response = server.request(f"/api/{route}", {"Cookie": cookie})
+            assert response.status == 403 and b"token" in response.body
+    assert other.request("/api/tensor?nth=0", {"Cookie": ""}).status == 403
+    for token in ["", server.token[:-1], other.token]:
+        assert server.request(f"/?token={token}").getheader("Set-Cookie") is None
+    many = f"a=\xff; {other.cookie}; {server.cookie}; b"
+    assert server.request("/api/about", {"Cookie": many}).status == 200
+    led = server.request(f"/?at=2&token={server.token}&is=a%0D%0Ab:+c")
+    assert led.getheader("Location") == "/?at=2&is=a%0D%0Ab%3A+c"
+    assert "HttpOnly" in led.getheader("Set-Cookie")
 
 
 def test_nothing_but_the_opened_data_is_served(serve, write, tmp_path):
@@ -282,14 +299,15 @@ def test_it_ends_with_a_message_if_it_cannot_start(write, tmp_path):
 
 
 @pytest.mark.skipif(os.uname().sysname != "Linux", reason="stands in for xdg-open")
-def test_it_opens_the_browser_on_its_address(tmp_path):
+def test_it_opens_the_browser_with_a_token_that_works_once(serve, tmp_path):
     (opener := tmp_path / "xdg-open").write_text(f'#!/bin/sh\necho "$1" > {tmp_path}/opened\n')
     opener.chmod(0o755)
-    command, opened = [COMMAND, "view", SAMPLES / "reviews.tfrecord"], tmp_path / "opened"
-    variables = os.environ | {"PATH": str(tmp_path)}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=variables) as server:
-        url, deadline = server.stdout.readline(), time.monotonic() + TIMEOUT
-        while not (opened.exists() and opened.read_text()) and time.monotonic() < deadline:
-            time.sleep(0.02)
-        server.kill()
-    assert opened.read_text() == url
+    variables, opened = os.environ | {"PATH": str(tmp_path)}, tmp_path / "opened"
+    server = serve(SAMPLES / "reviews.tfrecord", opens=True, env=variables)
+    deadline = time.monotonic() + TIMEOUT
+    while not (opened.exists() and opened.read_text()) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    url, _, query = opened.read_text().strip().partition("?")
+    assert url == server.url and server.token not in query
+    assert server.request(f"/?{query}").getheader("Set-Cookie").startswith(server.cookie)
+    assert server.request(f"/?{query}").getheader("Set-Cookie") is None

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use clap::Args;
 use unspool::Infer;
-use unspool_view::{Settings, Viewer};
+use unspool_view::{Settings, Tokens, Viewer};
 
 use crate::failure::{Failure, Result, warn};
 use crate::input::Input;
@@ -16,7 +16,7 @@ pub struct View {
     /// The port to listen on [default: a free one]
     #[arg(long, value_name = "N")]
     port: Option<u16>,
-    /// The address to listen on. Whoever can reach it can read the data
+    /// The address to listen on. Nothing sent there is encrypted
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1")]
     host: String,
     /// Print the address, and do not open a browser
@@ -38,20 +38,23 @@ impl View {
         let viewer = self.viewer()?;
         let mut address = listener.local_addr()?;
         if !address.ip().is_loopback() {
-            warn(format!("whoever can reach port {} of this machine can read the data", address.port()));
+            warn(format!(
+                "the token and the data cross the network unencrypted. An SSH tunnel to port {} is safer",
+                address.port()
+            ));
         }
         if address.ip().is_unspecified() {
             address.set_ip([127, 0, 0, 1].into());
         }
-        let url = format!("http://{address}/");
-        writeln!(out, "{url}")?;
+        let (tokens, url) = (Tokens::new()?, |token: &str| format!("http://{address}/?token={token}"));
+        writeln!(out, "{}", url(&tokens.lasting))?;
         out.flush()?;
         if !self.no_open
-            && let Err(error) = open::that_detached(&url)
+            && let Err(error) = open::that_detached(url(&tokens.single_use))
         {
             warn(format!("no browser could be started ({error}). Open the address yourself"));
         }
-        Ok(viewer.serve(&listener, &self.host)?)
+        Ok(viewer.serve(&listener, &self.host, &tokens)?)
     }
 
     fn viewer(&self) -> Result<Viewer> {

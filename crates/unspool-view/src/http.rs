@@ -68,11 +68,18 @@ impl From<unspool::Error> for Problem {
 pub struct Request {
     path: String,
     query: Vec<(String, String)>,
+    /// The one that the browser asked for.
+    pub port: u16,
+    cookies: String,
 }
 
 impl Request {
     pub fn path(&self) -> &str {
         &self.path
+    }
+
+    pub fn cookies(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.cookies.split(';').filter_map(|cookie| cookie.trim().split_once('='))
     }
 
     pub fn all<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
@@ -100,6 +107,18 @@ pub struct Reply {
 impl Reply {
     pub fn new(kind: &'static str, body: Vec<u8>) -> Self {
         Self { status: "200 OK", kind, headers: String::new(), body }
+    }
+
+    /// To the page, with the request's query but for `dropped`.
+    pub fn redirect(request: &Request, dropped: &str) -> Self {
+        let kept = request.query.iter().filter(|pair| pair.0 != dropped);
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(kept).finish();
+        let headers = format!("Location: /{}{query}\r\n", if query.is_empty() { "" } else { "?" });
+        Self { status: "303 See Other", headers, ..Self::new("text/plain", Vec::new()) }
+    }
+
+    pub fn with_cookie(self, cookie: &str) -> Self {
+        Self { headers: format!("{}Set-Cookie: {cookie}\r\n", self.headers), ..self }
     }
 
     /// Bytes that the browser saves and never shows.
@@ -144,9 +163,7 @@ pub struct Hosts<'a> {
 
 impl Hosts<'_> {
     /// With any port, since a tunnel may change it.
-    fn allow(&self, host: &str) -> bool {
-        let has_port = |(_, port): &(&str, &str)| port.parse::<u16>().is_ok();
-        let name = host.rsplit_once(':').filter(has_port).map_or(host, |(name, _)| name);
+    fn allow(&self, name: &str) -> bool {
         let address = name.trim_start_matches('[').trim_end_matches(']').parse::<IpAddr>();
         ["localhost", self.name].iter().any(|known| known.eq_ignore_ascii_case(name))
             || address.is_ok_and(|address| address.is_loopback() || !self.is_local)
@@ -202,14 +219,16 @@ fn answer(head: &[u8], hosts: &Hosts<'_>, handler: Handler<'_>) -> Answer<(Reply
     if !parsed.parse(head).is_ok_and(|status| status.is_complete()) {
         return Err(Problem::bad("this is no HTTP request, or one of over 256 KiB"));
     }
-    let header = |name: &str| {
-        let found = parsed.headers.iter().find(|header| header.name.eq_ignore_ascii_case(name));
-        found.and_then(|header| str::from_utf8(header.value).ok())
-    };
+    let bytes =
+        |name: &str| Some(parsed.headers.iter().find(|header| header.name.eq_ignore_ascii_case(name))?.value);
+    let header = |name: &str| str::from_utf8(bytes(name)?).ok();
     let target = parsed.path.unwrap_or_default();
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
     let forbidden = |message: &str| Err(Problem::Refused("403 Forbidden", message.to_owned()));
-    if !header("host").is_some_and(|host| hosts.allow(host)) {
+    let host = header("host").unwrap_or_default();
+    let (name, port) =
+        host.rsplit_once(':').and_then(|(name, port)| Some((name, port.parse().ok()?))).unwrap_or((host, 80));
+    if !hosts.allow(name) {
         return forbidden(
             "this host name is not the server's. Use the printed address, or name it with --host",
         );
@@ -221,7 +240,9 @@ fn answer(head: &[u8], hosts: &Hosts<'_>, handler: Handler<'_>) -> Answer<(Reply
         return Err(Problem::Refused("405 Method Not Allowed", "only GET is answered".to_owned()));
     }
     let query = form_urlencoded::parse(query.as_bytes()).into_owned().collect();
-    let request = Request { path: path.to_owned(), query };
+    // Those of other programs may be in any encoding.
+    let cookies = String::from_utf8_lossy(bytes("cookie").unwrap_or_default()).into_owned();
+    let request = Request { path: path.to_owned(), query, port, cookies };
     let failed =
         |_| Err(Problem::Refused("500 Internal Server Error", "unspool failed: see its terminal".into()));
     let reply = catch_unwind(AssertUnwindSafe(|| handler(&request))).unwrap_or_else(failed);

@@ -16,6 +16,7 @@ mod record;
 mod search;
 mod source;
 mod tiles;
+mod tokens;
 
 use std::io;
 use std::net::TcpListener;
@@ -26,6 +27,7 @@ use unspool::{Dataset, OnError, Options};
 
 use http::{Answer, Problem, Request};
 use source::Source;
+pub use tokens::Tokens;
 
 /// Work in flight for each scan. Several run at once, and none has a hungry consumer.
 const MEMORY: usize = 32 << 20;
@@ -67,10 +69,14 @@ impl Viewer {
     }
 
     /// Answers requests until the process ends. `host` is the name that the listener was bound by.
-    pub fn serve(&self, listener: &TcpListener, host: &str) -> io::Result<()> {
+    pub fn serve(&self, listener: &TcpListener, host: &str, tokens: &Tokens) -> io::Result<()> {
         let hosts = http::Hosts { name: host, is_local: listener.local_addr()?.ip().is_loopback() };
         http::serve(listener, &hosts, &|request| {
-            assets::find(request.path()).map_or_else(|| self.answer(request), Ok)
+            // The page's own files hold nothing of the data.
+            match tokens.log_in(request).or_else(|| assets::find(request.path())) {
+                Some(reply) => Ok(reply),
+                None => tokens.admit(request).and_then(|()| self.answer(request)),
+            }
         });
         Ok(())
     }
