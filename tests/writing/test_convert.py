@@ -242,6 +242,38 @@ def test_names_among_the_keys_of_a_later_shard_are_not_dropped(tmp_path):
     assert read(files) == [{"__key__": "000000000", "label": 1}, {"__key__": "cat", "label": 2}]
 
 
+@pytest.mark.parametrize("keys", [False, True])
+def test_tar_to_tar_keeps_the_original_names_and_types(keys, tmp_path):
+    table = pa.table(
+        {
+            "image/Encoded": [image_file("PNG"), None, image_file("PNG")],
+            "label": pa.array([1, None, 3], pa.int8()),
+            "box": pa.array([[0.5], None, [1.5, 2.5]], pa.list_(pa.float32())),
+            "cls": pa.array([7, None, 9], pa.uint16()),
+        }
+        | ({"__key__": ["5", "6", "7"]} if keys else {})
+    )
+
+    def restored(files):
+        unspool.write(tmp_path / "back.parquet", unspool.open(files), overwrite=True)
+        return pq.read_table(tmp_path / "back.parquet")
+
+    [first] = unspool.write(tmp_path / "a.tar", table)
+    run("convert", first, tmp_path / "b-%d.tar.gz", "--shard-records", 2)
+    run("convert", tmp_path / "b-*", tmp_path / "c.tar")
+    with open(first, "rb") as file:
+        run("convert", "-", tmp_path / "piped.tar", stdin=file.read())
+    assert members(tmp_path / "c.tar") == members(first)
+    assert restored(tmp_path / "c.tar") == restored(tmp_path / "piped.tar") == restored(first)
+    assert sorted(restored(first).column_names) == sorted(table.column_names)
+
+    some = unspool.write(tmp_path / "d.tar", unspool.open(first), ["label.cls", "box.npy"])
+    assert restored(some) == restored(first).select(["box", "label"])
+    fields = {"label": "box.npy", "label.cls": "label.cls"}
+    renamed = unspool.write(tmp_path / "e.tar", unspool.open(first), fields)
+    assert sorted(restored(renamed).column_names) == ["label", "label.cls"]
+
+
 def test_pack_to_pack(tmp_path):
     source, target = tmp_path / "a.npz", tmp_path / "b.safetensors"
     np.savez(source, x=np.eye(2, dtype=np.float16), n=np.int8([3]))

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::Format;
+use super::{Format, MemberNote};
 use crate::column::Column;
 use crate::error::{Error, Partial, Result};
 use crate::io::Compression;
@@ -77,6 +77,9 @@ pub(crate) type Encode = Arc<dyn Fn(Records) -> Result<Piece> + Send + Sync>;
 
 /// The state of one writer. It sees everything in order.
 pub(crate) trait Writing: Send {
+    /// Before any record: what the source says of the members that are copied as they are.
+    fn keep_note(&mut self, _note: MemberNote) {}
+
     /// For all records with the fields of these, which are the first.
     fn encoder(&mut self, sample: &Records) -> Result<Encode>;
 

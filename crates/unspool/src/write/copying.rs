@@ -1,5 +1,6 @@
 //! Reading a dataset in order to write it: stored bytes stay as they are unless they must change.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use crate::dataset::{Dataset, Inference};
 use crate::decode::Query;
 use crate::error::{Error, Partial, Result};
 use crate::record::writing::{Records, Writable, whole};
-use crate::record::{FieldStorage, Format, KEY_FIELD, MemberField, PLACEHOLDER};
+use crate::record::{FieldStorage, Format, KEY_FIELD, MemberField, MemberNote, PLACEHOLDER};
 use crate::schema::{
     DType, Declaration, Dim, Encoding, Field, FieldPlace, Fields, Image, LIST_PREFIX, MetadataFields, Raw,
     Resolver, StoredField,
@@ -35,6 +36,8 @@ struct Copy {
 
 pub(crate) struct Copying {
     pub dataset: Dataset,
+    /// Of the members that go from one archive to another as they are.
+    pub note: Option<MemberNote>,
     uses: Vec<Use>,
     fields: Arc<[StoredField]>,
 }
@@ -48,9 +51,8 @@ impl Copying {
             (source.has_members() && target.has_members()) || !dataset.schema().fields.iter().all(is_plain);
         let sample = if needs_all { dataset.full_sample()? } else { dataset.sample.clone() };
         let chooser = Chooser { dataset, sample: &sample, source, target };
-        let note = (source.has_members() && !target.has_members() && asked.is_none())
-            .then(|| dataset.files.member_note())
-            .flatten();
+        let read_note = || source.has_members().then(|| dataset.files.member_note()).flatten();
+        let note = (!target.has_members() && asked.is_none()).then(read_note).flatten();
         let mut copies = Vec::new();
         for field in &dataset.schema().fields {
             let uses =
@@ -75,6 +77,18 @@ impl Copying {
             }
         }
         let all = dataset.plan.query.all && asked.is_none();
+        let kept = target.has_members().then(read_note).flatten().map(|mut note| {
+            let is_untouched = |name: &str| {
+                asked.is_none_or(|asked| {
+                    asked.get(name).is_some_and(|it| it.source.as_deref() == Some(name) && is_bare(it))
+                })
+            };
+            let members = copies.iter().filter(|it| it.written.is_member).map(|it| it.written.name.as_str());
+            let copied: HashSet<&str> = members.filter(|name| is_untouched(name)).collect();
+            note.members.retain(|extension, _| copied.contains(extension.as_str()));
+            note.is_numbered &= all;
+            note
+        });
         let query = Query {
             fields: copies.iter().map(|it| it.read.clone()).collect(),
             all,
@@ -82,6 +96,7 @@ impl Copying {
         };
         Ok(Self {
             dataset: dataset.asking(query)?,
+            note: kept,
             uses: copies.iter().map(|it| it.usage).collect(),
             fields: copies.into_iter().filter(|it| it.usage != Use::Drop).map(|it| it.written).collect(),
         })
@@ -132,6 +147,11 @@ impl Copying {
     }
 }
 
+/// Whether it only names a field.
+fn is_bare(declaration: Declaration) -> bool {
+    Declaration { source: None, ..declaration } == Declaration::tensor().default(())
+}
+
 /// Whether a writer's declaration is about the decoded value.
 fn wants_values(declaration: &Declaration) -> bool {
     match (declaration.encoding, declaration.dtype) {
@@ -179,8 +199,7 @@ impl Chooser<'_> {
 
     /// Whether the user said more of it than its name.
     fn is_declared(&self, field: &Field) -> bool {
-        self.declaration(field)
-            .is_some_and(|it| Declaration { source: None, ..it } != Declaration::tensor().default(()))
+        self.declaration(field).is_some_and(|it| !is_bare(it))
     }
 
     fn copy(&self, read: Field, original: &Field) -> Copy {

@@ -91,9 +91,12 @@ impl WriteOptions {
         let destination = Destination::new(Target::new(target)?, self)?;
         let names: Vec<String> = dataset.schema().fields().iter().map(|it| it.name.clone()).collect();
         check_names(self.fields.as_ref(), &names, true)?;
-        let copying = Copying::new(dataset, destination.format, self.fields.as_ref())?;
+        let mut copying = Copying::new(dataset, destination.format, self.fields.as_ref())?;
         let (mut pipeline, mut batches) =
             (Pipeline::new(destination, self, copying.sources())?, batches(&copying.dataset)?);
+        if let Some(note) = copying.note.take() {
+            pipeline.shards.writing.keep_note(note);
+        }
         pipeline.push(copying.records(copying.empty(), 0)?, watch)?;
         while pipeline.taken < limit {
             let polled = batches.poll(PATIENCE);

@@ -28,7 +28,7 @@ type Parts = Vec<(Arc<Records>, Range<usize>)>;
 pub(super) struct Pipeline {
     /// The records that were pushed.
     pub taken: u64,
-    shards: Shards,
+    pub shards: Shards,
     preparation: Arc<Preparation>,
     piece_size: usize,
     /// The rows of the next piece, and their weight.

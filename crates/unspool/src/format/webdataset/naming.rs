@@ -1,5 +1,7 @@
 //! The member that a field becomes, and the note that leads back from it.
 
+use std::collections::HashSet;
+
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json, json};
@@ -9,7 +11,7 @@ use super::survey::named;
 use crate::codec::ImageFormat;
 use crate::column::{Column, Data};
 use crate::io::{Compression, Input, tar};
-use crate::record::{MemberField, MemberNote};
+use crate::record::{MemberField, MemberNote, PLACEHOLDER};
 use crate::schema::{DType, Encoding, Image, NOTE_VERSION, Note, StoredField};
 
 /// Starts the comment in a shard's global pax header, which other readers pass over.
@@ -122,6 +124,19 @@ pub(super) fn note(members: &[MemberField], is_numbered: bool) -> Vec<u8> {
     let mut out = Vec::new();
     super::writer::push_pax(&mut out, b'g', "comment", format!("{COMMENT}{note}").as_bytes());
     out
+}
+
+/// What copied members stood for in their source, unless another field has that name now.
+pub(super) fn originals(members: &[MemberField], kept: &MemberNote) -> Vec<MemberField> {
+    let names: HashSet<&String> = members.iter().map(|it| &it.field.name).collect();
+    let original = |member: &MemberField| match kept.members.get(&member.extension) {
+        Some(old) if old.field.name == member.field.name || !names.contains(&old.field.name) => MemberField {
+            field: StoredField { is_from_other_format: true, ..old.field.clone() },
+            ..old.clone()
+        },
+        _ => member.clone(),
+    };
+    members.iter().filter(|it| it.extension != PLACEHOLDER).map(original).collect()
 }
 
 /// The note of a shard that we wrote.

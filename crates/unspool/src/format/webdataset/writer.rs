@@ -5,13 +5,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::members::split;
-use super::naming::{member_for, note};
+use super::naming::{member_for, note, originals};
 use crate::codec::encode;
 use crate::column::{Column, Value};
 use crate::error::{Error, Result};
 use crate::io::Compression;
 use crate::record::writing::{Encode, Piece, Records, Uniformity, Writable, Writing, notes, whole};
-use crate::record::{KEY_FIELD, MemberField, PLACEHOLDER};
+use crate::record::{KEY_FIELD, MemberField, MemberNote, PLACEHOLDER};
 use crate::schema::{DType, Encoding};
 
 pub(in crate::format) static WRITABLE: Writable = Writable {
@@ -31,6 +31,7 @@ const NAME_SIZE: usize = 100;
 struct Shards {
     /// What each field became when it first had values, so that it stays that.
     chosen: HashMap<(String, DType, usize), MemberField>,
+    kept: Option<MemberNote>,
     has_begun: bool,
     last_key: Option<Vec<u8>>,
 }
@@ -43,6 +44,10 @@ struct Notes {
 }
 
 impl Writing for Shards {
+    fn keep_note(&mut self, note: MemberNote) {
+        self.kept = Some(note);
+    }
+
     fn encoder(&mut self, sample: &Records) -> Result<Encode> {
         let (mut member_fields, mut taken) = (Vec::new(), HashMap::new());
         for (field, column) in sample.fields.iter().zip(&sample.columns).filter(|it| it.0.name != KEY_FIELD) {
@@ -54,7 +59,12 @@ impl Writing for Shards {
             }
             member_fields.push(member.clone());
         }
-        let header: Arc<[u8]> = note(&member_fields, member_fields.len() == sample.fields.len()).into();
+        let has_no_keys = member_fields.len() == sample.fields.len();
+        let header: Arc<[u8]> = match &self.kept {
+            Some(kept) => note(&originals(&member_fields, kept), has_no_keys || kept.is_numbered),
+            None => note(&member_fields, has_no_keys),
+        }
+        .into();
         Ok(Arc::new(move |records| members(records, &member_fields, header.clone())))
     }
 
