@@ -2,7 +2,8 @@
  *
  * STOP_BY is a signal's number, or 0 for a disk that is full at this call and takes no more data.
  * A process that gets as far as that call says so on its standard error.
- * With FAIL_EARLY_SYNC, the syncs during writing fail and the last ones do not. */
+ * With FAIL_EARLY_SYNC, the syncs during writing fail and the last ones do not.
+ * With NO_LOCKS, the file system has none. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -31,6 +32,7 @@ WRAP(ssize_t, pwrite64, (int f, const void *b, size_t n, off64_t at), (f, b, n, 
 WRAP(int, ftruncate64, (int f, off64_t n), (f, n), fails(0))
 WRAP(int, fsync, (int f), (f), fails(0))
 WRAP(int, fdatasync, (int f), (f), getenv("FAIL_EARLY_SYNC") && (errno = EIO))
+WRAP(int, flock, (int f, int o), (f, o), getenv("NO_LOCKS") && (errno = ENOSYS))
 WRAP(int, mkdir, (const char *p, mode_t m), (p, m), fails(0))
 WRAP(int, rename, (const char *a, const char *b), (a, b), fails(0))
 WRAP(int, linkat, (int f, const char *a, int g, const char *b, int o), (f, a, g, b, o), fails(0))

@@ -12,9 +12,12 @@ def build_interrupter(folder):
     return library
 
 
-def stopped_at(call, cause, library, command):
+def stopping(call, cause, library):
+    """The environment of such a writer."""
     settings = {"LD_PRELOAD": str(library), "STOP_AT": str(call), "STOP_BY": str(int(cause))}
-    settings["PYTHONDONTWRITEBYTECODE"] = "1"
-    return subprocess.run(
-        command, env=os.environ | settings, capture_output=True, text=True, timeout=TIMEOUT
-    )
+    return os.environ | settings | {"PYTHONDONTWRITEBYTECODE": "1"}
+
+
+def stopped_at(call, cause, library, command):
+    variables = stopping(call, cause, library)
+    return subprocess.run(command, env=variables, capture_output=True, text=True, timeout=TIMEOUT)

@@ -15,7 +15,7 @@ import pytest
 import unspool
 from command import run
 from helpers import COMMAND, TIMEOUT, numbered, python_command, read, read_ids, run_python
-from interrupts import build_interrupter, stopped_at
+from interrupts import build_interrupter, stopped_at, stopping
 from written import ENDINGS, records
 
 FULL_DISK = 0
@@ -202,7 +202,7 @@ def test_no_reader_accepts_what_a_killed_writer_leaves(ending, tmp_path):
         os.kill(os.getpid(), 9)
     """
     subprocess.run(python_command(code, tmp_path / f"%d.{ending}"), timeout=TIMEOUT)
-    left = list(tmp_path.glob(".*/*"))
+    left = list(tmp_path.glob(".*/*/*"))
     assert len(left) > 2
     assert visible(tmp_path) == {}
     for path in left:
@@ -317,6 +317,51 @@ def test_second_writer_of_one_name_is_refused(tmp_path):
             unspool.write(tmp_path / "a.tfrecord", records(0, 1))
         unspool.write(tmp_path / "b.tfrecord", records(2, 3))
     assert read_ids(tmp_path) == [1, 2]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ending", ["before", "after", "never"])
+def test_two_writers_with_no_locks_never_mix(ending, interrupter, write, tmp_path):
+    """The first is paused at each call in turn. The second starts then, and ends as given."""
+    folder, old, first, second = tmp_path / "out", [0, 1, 2], [10, 11], [20, 21, 22, 23]
+    target, source = folder / "%d.tfrecord", write(numbered(10, 12))
+    command, statuses = (
+        [COMMAND, "convert", source, target, "--force", "--shard-records", "1"],
+        set(),
+    )
+    for call in itertools.count(1):
+        shutil.rmtree(folder, ignore_errors=True)
+        unspool.write(target, records(0, 3), shard_records=1)
+        variables = stopping(call, signal.SIGSTOP, interrupter) | {"NO_LOCKS": "1"}
+        with subprocess.Popen(command, env=variables, stderr=subprocess.PIPE, text=True) as paused:
+            event = os.waitid(os.P_PID, paused.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+            if event.si_code != os.CLD_STOPPED:
+                break
+            try:
+                writer = unspool.Writer(target, shard_records=1, overwrite=True)
+                for number in second:
+                    writer.write({"id": number})
+                if ending == "before":
+                    writer.close()
+            finally:
+                paused.send_signal(signal.SIGCONT)
+            said = paused.communicate(timeout=TIMEOUT)[1]
+        statuses.add(paused.returncode)
+        assert paused.returncode == 0 or "another writer" in said
+        if ending == "after":
+            try:
+                writer.close()
+            except OSError as error:
+                assert "another writer" in str(error) and paused.returncode == 0
+                assert read_ids(folder) == first
+                continue
+        del writer
+        if ending == "never":
+            assert read_ids(folder) in ([first] if paused.returncode == 0 else [old, first])
+        else:
+            assert read_ids(folder) in ([first, second] if paused.returncode == 0 else [second])
+        assert contents(folder) == visible(folder)
+    assert statuses == {0, 1}
 
 
 def test_forked_child_neither_writes_nor_cleans_up(tmp_path):
