@@ -36,7 +36,6 @@ DAMAGED = {
     "middle": zeroed(20_480, 4096),
     "like-padding": zeroed(8 * RECORD - 4096, 4096),
     "end": zeroed(102_400, 30_720),
-    "last-member": zeroed(123 * 1024, 1024),
     "cut": archive(labelled(0, COUNT), end=b""),
 }
 

@@ -151,11 +151,11 @@ def test_last_member_that_is_zeroed(tmp_path):
     assert (records, error.record) == (labels(0, 40), 40)
 
 
-def test_zeros_within_the_padding_that_halve_the_last_sample(tmp_path):
-    data = by_tarfile(None, labelled(0, 42))
-    assert read(shard(tmp_path, data)) == labels(0, 42)
-    records, error = read_until_error(shard(tmp_path, zeroed(data, 83 * 1024, 1024)))
-    assert records == labels(0, 41) and "lack a member" in str(error)
+def test_last_sample_of_a_padded_shard_may_lack_a_member(tmp_path):
+    members = labelled(0, 42)
+    for last in [members[-2], members[-1], ("readme.cls", b"0")]:
+        path = shard(tmp_path, by_tarfile(None, [*members[:-2], last]))
+        assert len(read(path)) == len(unspool.open(path).indexed()[:]["__key__"]) == 42
 
 
 @pytest.mark.parametrize("name", old_tars.SOUND)

@@ -5,7 +5,7 @@
 
 mod zeros;
 
-pub(crate) use zeros::{END_MARK, are_usual_end};
+pub(crate) use zeros::are_usual_end;
 
 use std::ops::Range;
 

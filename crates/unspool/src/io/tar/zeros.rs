@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-pub(crate) const END_MARK: u64 = 1024;
+const END_MARK: u64 = 1024;
 /// What GNU tar, bsdtar and Python pad an archive to.
 const RECORD: u64 = 10_240;
 /// At the largest blocking factor.

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::{Sample, Samples};
 use crate::error::{Error, Result};
-use crate::io::tar::{END_MARK, Ending, missing_data};
+use crate::io::tar::{Ending, missing_data};
 
 /// Fewer samples show too little of what is usual.
 const ENOUGH: usize = 32;
@@ -123,11 +123,6 @@ impl Samples {
     /// After the last member. A cut between members leaves no zeros, and a download that broke off many.
     pub(super) fn judge_end(&mut self) -> Result<()> {
         let (fault, is_cut) = match self.walker.ending() {
-            // Padding has room for the last members of a sample.
-            Ending::Usual if self.walker.zeros.end - self.walker.zeros.start > END_MARK => {
-                self.end_archive(self.walker.zeros.clone());
-                return Ok(());
-            }
             Ending::Usual => return Ok(()),
             Ending::Rare(zeros) => {
                 self.end_archive(zeros);

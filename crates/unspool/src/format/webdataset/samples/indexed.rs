@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{BlockSamples, Sample, Samples};
 use crate::error::Error;
-use crate::io::tar::{END_MARK, Walker, are_usual_end};
+use crate::io::tar::{Walker, are_usual_end};
 use crate::io::{Input, Seekable};
 use crate::limits::Limits;
 use crate::record::{Block, Bytes, FileIndex, KEY_FIELD, Recheck};
@@ -36,9 +36,7 @@ pub(in crate::format::webdataset) fn lay_out(block: Block, limits: &Limits, inde
         let has_zeros = walk.archives > 0 || !zeros.is_empty();
         let is_in_doubt = match unchecked_extent {
             Some(extent) if extent == bounds[1] && walk.archives == 0 => {
-                zeros.is_empty()
-                    || !are_usual_end(&zeros, 0)
-                    || (zeros.end - zeros.start > END_MARK && lacks_a_field(&sample, index, 1))
+                zeros.is_empty() || !are_usual_end(&zeros, 0)
             }
             extent => extent.is_some() && has_zeros,
         };
@@ -51,7 +49,7 @@ pub(in crate::format::webdataset) fn lay_out(block: Block, limits: &Limits, inde
             sample.fault = index.recheck(Recheck::Start).or(sample.fault);
         }
         // A disk can lose blocks and leave the file's time as it was, so the index still seems to hold.
-        if has_zeros && (sample.start > bounds[0] - base || lacks_a_field(&sample, index, 0)) {
+        if has_zeros && (sample.start > bounds[0] - base || lacks_a_field(&sample, index)) {
             sample.fault.get_or_insert(Error::damaged("zeros stand where a member of the sample was"));
         }
         sample
@@ -68,9 +66,9 @@ pub(in crate::format::webdataset) fn lay_out(block: Block, limits: &Limits, inde
     Block { bytes, layout, ..block }
 }
 
-/// Whether it lacks one that at most `others` of the surveyed samples lacked.
-fn lacks_a_field(sample: &Sample, index: &dyn FileIndex, others: u64) -> bool {
+/// Whether it lacks one that every surveyed sample had.
+fn lacks_a_field(sample: &Sample, index: &dyn FileIndex) -> bool {
     let Some(survey) = index.survey() else { return false };
-    let mut usual = survey.fields.iter().filter(|(_, observed)| observed.present + others >= survey.records);
+    let mut usual = survey.fields.iter().filter(|(_, observed)| observed.present == survey.records);
     usual.any(|((name, _), _)| name != KEY_FIELD && sample.member(name).is_none())
 }
