@@ -10,7 +10,7 @@ import unspool
 from command import run
 from helpers import MIB, SAMPLE, read, read_ids
 from remote import flags, noise
-from stand_ins import Azure
+from stand_ins import Azure, error
 
 
 def numbers(start, stop):
@@ -93,11 +93,45 @@ def test_two_writers_never_leave_a_mix(s3, folder, overwrite):
         try:
             assert read_ids(folder) in succeeded
             outcomes.add("whole")
-        except unspool.FormatError as error:
-            assert "did not finish" in str(error) and [0, 1, 2] not in succeeded
+        except unspool.FormatError as fault:
+            assert "did not finish" in str(fault) and [0, 1, 2] not in succeeded
             outcomes.add("refused")
         assert not [name for name in names(folder) if "claim" in name]
     assert outcomes == ({"whole", "refused"} if overwrite else outcomes | {"whole"})
+
+
+def test_a_write_follows_one_that_was_killed_at_any_request(s3, folder):
+    target, states = f"{s3.base}/%d.tfrecord", set()
+    options = {"shard_records": 1, "overwrite": True, "storage": s3.storage}
+    unspool.write(target, numbers(0, 2), **options)
+
+    def note(_):
+        with contextlib.suppress(FileNotFoundError):
+            states.add(tuple((name, (folder / name).read_bytes()) for name in names(folder)))
+
+    s3.before = note
+    unspool.write(target, numbers(10, 21), **options)
+    s3.before = lambda _: None
+    assert len(states) > 5
+    for state in states:
+        for name in names(folder):
+            (folder / name).unlink()
+        for name, content in state:
+            (folder / name).write_bytes(content)
+        unspool.write(target, numbers(30, 33), **options)
+        assert read_ids(folder) == [30, 31, 32]
+
+
+def test_a_claim_that_may_not_be_deleted_is_named(s3, folder):
+    target = f"{s3.base}/%d.tfrecord"
+    options = {"shard_records": 1, "overwrite": True, "storage": s3.storage}
+    s3.before = lambda request: (
+        (request.method == "DELETE" or "?delete" in request.path) and error(403, "AccessDenied")
+    )
+    unspool.write(target, numbers(0, 2), **options)
+    with pytest.raises(PermissionError, match=r"deleting \.unspool-claim"):
+        unspool.write(target, numbers(2, 4), **options)
+    assert read_ids(folder) == [0, 1]
 
 
 def test_a_failed_write_changes_nothing_and_leaves_no_upload(s3, folder):
@@ -134,8 +168,8 @@ def test_stopped_at_any_request_it_is_old_or_new_or_refused(s3, folder):
             pass
         try:
             seen.add({(0, 1, 2, 3): "old", (10, 11, 12): "new"}[tuple(read_ids(folder))])
-        except unspool.Error as error:
-            assert "did not finish" in str(error)
+        except unspool.Error as fault:
+            assert "did not finish" in str(fault)
             seen.add("refused")
     assert (seen, read_ids(folder)) == ({"old", "refused", "new"}, [10, 11, 12])
 

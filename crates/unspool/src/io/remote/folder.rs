@@ -54,6 +54,11 @@ impl Folder {
         Ok(found.into_iter().map(|(path, _)| format!("{name}/{path}")).collect())
     }
 
+    /// The size that [`files`](Self::files) first found.
+    pub fn listed_size(&self, name: &str) -> Option<u64> {
+        self.client.known(Path::new(&format!("{}/{name}", self.url))).seen?.size
+    }
+
     /// Whether the file `name` has this size, and is not the one that [`files`](Self::files) first found there.
     pub async fn has_new(&self, name: &str, size: u64) -> bool {
         let old = self.client.known(Path::new(&format!("{}/{name}", self.url))).seen;

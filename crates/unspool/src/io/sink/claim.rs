@@ -31,7 +31,10 @@ impl Claim {
         let others = files.iter().filter(|name| name.starts_with(&self.start) && **name != self.name);
         let (folder, others) = (self.folder.clone(), others.cloned().collect::<Vec<_>>());
         let were_any = !others.is_empty();
-        run(async move { delete(&folder, others).await }).map(|()| were_any)
+        let deleted = run(async move { delete(&folder, others).await });
+        deleted
+            .map(|()| were_any)
+            .map_err(|error| error.within(format!("deleting {}*, which another write put", self.start)))
     }
 
     /// If it does not, those of the others go too, since their shards may be mixed with ours.

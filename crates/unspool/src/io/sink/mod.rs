@@ -62,7 +62,8 @@ pub(crate) fn following(target: &Target, count: usize, client: &Client) -> Resul
     next.first = last + 1;
     if next.name(count - 1).len() > name.len() {
         let cause = format!("the new shard {} would be read before {name}", next.name(count - 1));
-        return Err(Error::argument(cause).remedy("Append under another name, with more digits such as %05d"));
+        return Err(Error::argument(cause)
+            .remedy("Append under a name that sorts later, with more digits such as %05d"));
     }
     Ok(next)
 }

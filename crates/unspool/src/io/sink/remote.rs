@@ -74,7 +74,13 @@ impl Remote {
     /// The old shards among the folder's files, if all may be replaced.
     fn replaceable(&self, files: &[String]) -> Result<Vec<String>> {
         let old = self.target.shards_among(files, self.shards.len());
-        let old: Vec<String> = old.into_iter().map(|(_, name)| name).collect();
+        let mut old: Vec<String> = old.into_iter().map(|(_, name)| name).collect();
+        // A writer that was killed just after it put its guard left no number that needs so many digits.
+        for name in files.iter().filter(|name| self.target.padded_number_of(name) == Some(0)) {
+            if !old.contains(name) && self.folder.listed_size(name) == Some(UNFINISHED.len() as u64) {
+                old.push(name.clone());
+            }
+        }
         let place = |url: &Path| Some(split_url(url.to_str()?)?.1.to_owned());
         let sources: HashSet<String> = self.sources.iter().filter_map(|url| place(url)).collect();
         let mut urls = old.iter().map(|name| self.target.path.with_file_name(name));

@@ -87,13 +87,7 @@ impl Target {
     ///
     /// More zeros than the target has are ours only if some number needs that many digits.
     pub(super) fn shards_among(&self, names: &[String], count: usize) -> Vec<(usize, String)> {
-        let shard = |name: &String| {
-            let number = match &self.number {
-                Some((_, after)) => name.strip_prefix(&self.before)?.strip_suffix(after.as_str())?,
-                None => "",
-            };
-            Some((self.widened(number.len()).number_of(name)?, name.clone()))
-        };
+        let shard = |name: &String| Some((self.padded_number_of(name)?, name.clone()));
         let mut shards: Vec<(usize, String)> = names.iter().filter_map(shard).collect();
         let unpadded = shards.iter().filter(|(_, name)| self.number_of(name).is_some());
         let mut widths: HashSet<usize> = unpadded.map(|(_, name)| self.digits(name)).collect();
@@ -101,6 +95,15 @@ impl Target {
         shards.retain(|(_, name)| widths.contains(&self.digits(name)));
         shards.sort_unstable();
         shards
+    }
+
+    /// The same as [`number_of`](Self::number_of), with any more zeros.
+    pub(super) fn padded_number_of(&self, name: &str) -> Option<usize> {
+        let number = match &self.number {
+            Some((_, after)) => name.strip_prefix(&self.before)?.strip_suffix(after.as_str())?,
+            None => "",
+        };
+        self.widened(number.len()).number_of(name)
     }
 
     /// The number of the shard that has this name.
