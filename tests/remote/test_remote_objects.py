@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import pickle
+from contextlib import nullcontext
 from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
@@ -121,6 +122,33 @@ def test_metadata_is_read_with_the_signature_of_its_shard(login):
         allowed = "set-train"
         with pytest.warns(match="no features.json was read"):
             assert read_ids(url) == [0, 1]
+
+
+@pytest.mark.parametrize("link", ["share/{}?key=1", "download?file={}"])
+def test_a_link_that_gives_its_file_under_any_name(link):
+    name = "set-train.tfrecord-00000-of-00001"
+    with Server(lambda request: download(request, tfds_folder()[name], {})) as server:
+        warns = pytest.warns(match="no features.json") if "share" in link else nullcontext()
+        with warns:
+            assert read_ids(f"{server.url}/{link.format(name)}") == [0, 1]
+
+
+def test_a_signature_does_not_follow_a_redirect_of_the_metadata():
+    files, seen = tfds_folder(), []
+
+    def elsewhere(request):
+        seen.append(f"{request.path} {request.headers}")
+        name = request.path[1:]
+        return download(request, files[name], {}) if name in files else error(404, "Absent")
+
+    def redirect(request):
+        return 302, {"Location": other.url + request.path.partition("?")[0]}, b""
+
+    with Server(elsewhere) as other, Server(redirect) as server:
+        url = server.url.replace("//", "//me:s3cr3t@")
+        dataset = unspool.open(f"{url}/set-train.tfrecord-00000-of-00001?sig=s3cr3t")
+        assert list(dataset.schema["id"].class_names) == ["cat", "dog"]
+    assert not [it for it in seen if "s3cr3t" in it or "authorization" in it.lower()]
 
 
 def test_metadata_that_is_listed_but_forbidden_is_not_taken_for_absent(amazon):

@@ -261,6 +261,15 @@ def test_numbering_that_lacks_nothing(tmp_path, names):
     verify(tmp_path, status=0)
 
 
+def test_the_glob_for_a_partial_download_leaves_out_nothing_unsaid(tmp_path):
+    fill(tmp_path, "a-0-of-9 a-1-of-9")
+    with pytest.raises(FileNotFoundError, match=r'a-\*-of-9\*" with no split=$'):
+        unspool.open(tmp_path)
+    fill(tmp_path, "b-0-of-1 extra")
+    with pytest.raises(FileNotFoundError, match="globs for the 2 shards of other names"):
+        unspool.open(tmp_path)
+
+
 def test_only_the_chosen_files_must_be_whole(tmp_path):
     fill(tmp_path, "test-00000-of-00002 train-00000-of-00002 train-00001-of-00002")
     assert read_ids(tmp_path, split="train") == [1, 2]

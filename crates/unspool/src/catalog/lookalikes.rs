@@ -1,5 +1,6 @@
 //! Damaged shards that a listing took for no data. They go back among the others, where reading reports them.
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
@@ -21,7 +22,12 @@ impl Manifest for Lookalikes {
             !ending(path).is_empty() && endings.contains(ending(path)) && is_sidecar(path, folder)
         };
         let alike = folder.passed_over.iter().filter(is_alike);
-        let damaged: HashSet<PathBuf> = alike.filter(|it| is_damaged(it, folder, request)).cloned().collect();
+        // Stores mark folders with empty objects, and Spark's folders have names such as `train.parquet`.
+        let files = || folder.shards.iter().map(|it| &it.path).chain(&folder.passed_over);
+        let folders = LazyCell::new(|| files().flat_map(|it| it.ancestors().skip(1)).collect::<HashSet<_>>());
+        let damaged: HashSet<PathBuf> =
+            alike.filter(|it| !folders.contains(it.as_path()) && is_damaged(it, request)).cloned().collect();
+        drop(folders);
         if !damaged.is_empty() {
             folder
                 .shards
@@ -32,18 +38,11 @@ impl Manifest for Lookalikes {
     }
 }
 
-fn is_damaged(path: &Path, folder: &Folder, request: &Request<'_>) -> bool {
+fn is_damaged(path: &Path, request: &Request<'_>) -> bool {
     let Ok(source) = Source::new(path.to_owned(), Path::new(""), false, request.client) else { return true };
     if source.size != Some(0) {
         return source.open(Reading::Sample).map_or(true, format::is_damaged_text);
     }
-    // Stores mark folders with empty objects, and Spark's folders have names such as `train.parquet`.
     is_url(path)
         && WRITABLE.iter().any(|it| it.extensions.contains(&ending(path)) && !it.format.may_be_empty())
-        && !folder
-            .shards
-            .iter()
-            .map(|it| &it.path)
-            .chain(&folder.passed_over)
-            .any(|it| it != path && it.starts_with(path))
 }

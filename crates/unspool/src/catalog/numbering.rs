@@ -113,8 +113,9 @@ pub(super) fn refusal<'a>(
     if lacking.is_empty() {
         return None;
     }
-    let chosen: BTreeSet<_> = chosen.filter_map(Numbered::parse).map(|it| (it.start, it.count)).collect();
-    lacking.retain(|it| chosen.contains(&(it.name.start, it.count())));
+    let chosen: Vec<_> = chosen.map(|path| Numbered::parse(path).map(|it| (it.start, it.count))).collect();
+    let names: BTreeSet<_> = chosen.iter().flatten().collect();
+    lacking.retain(|it| names.contains(&(it.name.start, it.count())));
     let first = lacking.first()?;
     let (missing, Numbered { start, of, .. }) = (first.missing(|_| false), first.name);
     let name = |&number: &u64| {
@@ -138,6 +139,12 @@ pub(super) fn refusal<'a>(
         },
     );
     let glob = public_name(Path::new(&format!("{start}*{of}*")));
-    let remedy = format!("Fetch what is missing. To read only the rest, open a glob such as {glob:?}");
+    let others = match chosen.iter().filter(|it| **it != Some((start, first.count()))).count() {
+        0 => String::new(),
+        count => format!(", in a list with globs for the {} of other names", counted(count, "shard")),
+    };
+    let remedy = format!(
+        "Fetch what is missing. To read what is there, open the glob {glob:?} with no split={others}"
+    );
     Some(Error::new(ErrorKind::NotFound, cause).remedy(remedy).in_file(folder))
 }

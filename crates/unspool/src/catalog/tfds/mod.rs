@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::splits::{ALL_SPLITS, choose};
 use super::{Folder, Manifest, Request, Shard, read_json};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::format::TfRecord;
 use crate::io::{Client, is_url, several_datasets};
 use crate::record::Format;
@@ -153,19 +153,28 @@ pub(super) fn read_features(shards: &mut [Shard], client: &Client) -> Result<Opt
             continue;
         }
         // Looking costs a request, or a call for each of many folders, so the name must be one that TFDS gives.
-        let (is_likely, is_remote) =
-            (shard.path.to_string_lossy().contains(".tfrecord-"), is_url(&shard.path));
+        let (path, query) = split_query(&shard.path);
+        let (is_likely, is_remote) = (path.to_string_lossy().contains(".tfrecord-"), is_url(&shard.path));
         if !(is_likely || (is_one_folder && !is_remote && shard.path != Path::new("-"))) {
             continue;
         }
-        let (path, query) = split_query(&shard.path);
         let metadata = match folders.entry(path.parent().unwrap_or(Path::new("")).to_owned()) {
             Entry::Occupied(known) => Arc::clone(known.get()),
             Entry::Vacant(_) if is_remote && !tries_urls => continue,
             Entry::Vacant(new) => {
                 let mut folder = new.key().clone();
                 folder.as_mut_os_string().push(query);
-                let metadata = Metadata::read(&folder, client)?;
+                let metadata = match Metadata::read(&folder, client) {
+                    // A shared link may give its one file, or a page, under any name.
+                    Err(error)
+                        if !query.is_empty()
+                            && matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Limit) =>
+                    {
+                        (is_unread, tries_urls) = (true, false);
+                        continue;
+                    }
+                    outcome => outcome?,
+                };
                 is_unread |= !query.is_empty() && lacks_features(&metadata);
                 new.insert(metadata).clone()
             }
