@@ -120,7 +120,7 @@ def test_inspect_does_not_decode_a_huge_image_for_an_example(write):
     path = write([example({"id": 7, "x": huge_gif(22_000)})])
     report = run_capped(code, path)
     assert report["statistics"]["id"] == {"missing": 0, "example": "7"}
-    assert report["statistics"]["x"]["example"].startswith("not shown, since decoding takes 3.4 GB")
+    assert report["statistics"]["x"]["example"].startswith("not shown, since decoding takes 1.5 GB")
 
 
 OUTCOME = """

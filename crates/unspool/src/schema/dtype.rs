@@ -88,6 +88,10 @@ impl DType {
         (Self::Int8 as u8..=Self::UInt64 as u8).contains(&(self as u8))
     }
 
+    pub(crate) fn is_float(self) -> bool {
+        matches!(self, Self::Float16 | Self::Float32 | Self::Float64)
+    }
+
     /// The widest of their kind, if they differ. `None` for strings with numbers.
     pub(crate) fn common(self, other: Self) -> Option<Self> {
         let both = |is: fn(Self) -> bool| is(self) && is(other);
@@ -100,6 +104,21 @@ impl DType {
             () if both(|it| it != Self::UInt64) => Self::Int64,
             () => Self::UInt64,
         })
+    }
+
+    /// The narrowest real dtype that holds the values of both, or else the nearest.
+    pub(crate) fn holding(self, other: Self) -> Self {
+        use DType::*;
+        let is_unsigned = |it| matches!(it, UInt8 | UInt16 | UInt32 | UInt64);
+        let holds = |wide: Self, it: Self| {
+            wide == it
+                || (wide.size() > it.size()
+                    && (wide.is_float() || is_unsigned(it) || !(it.is_float() || is_unsigned(wide))))
+        };
+        [UInt8, Int8, UInt16, Int16, UInt32, Int32, UInt64, Int64, Float16, Float32, Float64]
+            .into_iter()
+            .find(|&wide| holds(wide, self) && holds(wide, other))
+            .unwrap_or(if self.is_float() || other.is_float() { Float64 } else { Int64 })
     }
 
     /// The type of each half of a complex number.
