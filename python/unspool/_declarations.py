@@ -19,7 +19,7 @@ _SCALE, _RATIO = (0.08, 1.0), (3 / 4, 4 / 3)
 
 
 class Declaration:
-    """How to read one field. Made by `tensor`, `raw`, `image`, `sparse` and `steps`."""
+    """How to read one field. Made by `tensor`, `image`, `boxes` and their like."""
 
     def __init__(self, members: Mapping[str, Any]) -> None:
         self._members = {k: v for k, v in members.items() if v is not None or k == "default"}
@@ -80,7 +80,7 @@ def raw(
 
 
 def image(
-    source: str | None = None,
+    source: str | Declaration | None = None,
     *,
     channels: int | Literal["indices"] | None = 3,
     size: Sequence[int] | None = None,
@@ -99,10 +99,11 @@ def image(
     mean: Sequence[float] | float | None = None,
     std: Sequence[float] | float | None = None,
 ) -> Declaration:
-    """A JPEG, PNG, WebP, GIF, BMP or TIFF file as an array of height x width x channels.
+    """An image file, or a stored array of pixels, as height x width x channels.
 
     Args:
-        source: The stored name, if it is not the output name.
+        source: The stored name, if it is not the output name. Pixels whose shape cannot be
+            inferred are given as their own declaration, such as `raw(...)`.
         channels: 1 to 4 for grey, grey with alpha, RGB and RGBA, as uint8. None keeps the stored
             channels and depth. "indices" gives the indices of a PNG with a palette.
         size: The height and width to resize to, with antialiasing.
@@ -140,8 +141,67 @@ def image(
         "mean": mean,
         "std": std,
     }
-    declared = tensor(source, dtype=dtype, default=default, encoding="image")
-    return Declaration(declared._members | {key: to_json(value) for key, value in options.items()})
+    return _made_from(source, tensor(dtype=dtype, default=default, encoding="image"), options)
+
+
+def boxes(
+    source: str | Declaration | None = None,
+    *,
+    like: str | None,
+    order: Literal["xyxy", "yxyx", "xywh", "yxhw"] | None = None,
+    relative: bool | None = None,
+    along: Iterable[str] = (),
+) -> Declaration:
+    """Boxes that follow an image, as float32 rows of x0, y0, x1, y1 in its pixels, clipped to it.
+
+    Args:
+        source: A stored field of four columns, or the prefix of xmin, ymin, xmax and ymax.
+        like: The output name of the image. None keeps the stored coordinates.
+        order: That of the stored numbers, where no convention or metadata gives it.
+        relative: Whether they are fractions of the image and not pixels, likewise.
+        along: Output fields with a row for each box. A box with nothing left in the picture is
+            dropped together with those rows. Without any it stays, empty.
+    """
+    names = [along] if isinstance(along, str) else list(along)
+    options = {"like": like, "order": order, "relative": relative, "along": names or None}
+    return _made_from(source, tensor(encoding="boxes"), options)
+
+
+def keypoints(
+    source: str | Declaration | None = None,
+    *,
+    like: str | None,
+    relative: bool | None = None,
+    swap: Iterable[Sequence[int]] | None = None,
+) -> Declaration:
+    """Points that follow an image, as float32 rows of x, y and the visibility.
+
+    The visibility is 0 for a point that left the picture, and 2 where none is stored.
+
+    Args:
+        source: A stored field of two or three columns, or the prefix of x, y and v or visibility.
+        like: The output name of the image. None keeps the stored coordinates.
+        relative: Whether they are fractions of the image and not pixels, where no convention says.
+        swap: The pairs of left and right points of an object, by their numbers, which change
+            places in a flip. An image that flips needs it; () says that there are none.
+    """
+    options = {"like": like, "relative": relative, "swap": None if swap is None else list(swap)}
+    return _made_from(source, tensor(encoding="keypoints"), options)
+
+
+def geometry(like: str) -> Declaration:
+    """The float32 (2, 3) affine map from stored to output pixels of the image named `like`."""
+    return _made_from(None, tensor(encoding="geometry"), {"like": like})
+
+
+def _made_from(
+    source: str | Declaration | None, declared: Declaration, options: Mapping[str, object]
+) -> Declaration:
+    members = declared._members | {key: to_json(value) for key, value in options.items()}
+    if isinstance(source, Declaration):
+        array = dict(source._members)
+        return Declaration(members | {"source": array.pop("source", None), "stored_as": array})
+    return Declaration(members | {"source": source})
 
 
 def sparse(source: str | None = None, *, dim: int, dtype: DTypeLike = "float32") -> Declaration:

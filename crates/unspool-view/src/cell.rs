@@ -218,7 +218,7 @@ impl<'a> Cell<'a> {
                     || self.record.error(self.field.name(), "the image's header is cut or damaged".into());
                 let deferred = self.deferred.or(sniffed.as_ref()).ok_or_else(damaged)?;
                 decoded = deferred.decode(bytes, self.record)?;
-                (decoded.value(0), Some(bytes).filter(|_| !deferred.transforms()))
+                (decoded.value(0), Some(bytes).filter(|_| !deferred.transforms() && !deferred.turns(bytes)))
             }
             value => (value, None),
         };

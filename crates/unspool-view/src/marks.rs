@@ -1,12 +1,12 @@
-//! Boxes, keypoints and touches, found by the names that the usual conventions give them.
+//! Boxes, keypoints and touches, found by the conventions of the schema.
 //!
 //! They go to the page as fractions of the picture, as stored: what is wrong in the data must look wrong.
 
 use std::collections::HashMap;
 
 use serde_json::{Value as Json, json};
-use unspool::internal::counted;
-use unspool::{Dataset, Value};
+use unspool::Value;
+use unspool::internal::{BoxFormat, Conventions, Coordinates, SIDES, VISIBILITY, counted};
 
 use crate::cell::{Cell, each_leaf};
 use crate::histogram::each_number;
@@ -18,41 +18,19 @@ const SLACK: f64 = 0.001;
 /// A touch and a lift this close are a tap.
 const TAP: f64 = 0.04;
 
-/// The `bboxFormat` of each box feature of a TFDS folder.
-pub struct BoxOrders(HashMap<String, String>);
+/// What a mere `bbox` is taken for. A picture shows whether that is right.
+const USUAL_FORMAT: &str = "REL_YXYX";
 
-impl BoxOrders {
-    pub fn new(dataset: &Dataset) -> Self {
-        Self(dataset.box_formats().map(|(name, format)| (name.to_owned(), format.to_owned())).collect())
-    }
-
-    fn of(&self, name: &str) -> Option<&str> {
-        self.0
-            .get(name)
-            .map(String::as_str)
-            .or((name.rsplit('/').next() == Some("bbox")).then_some("REL_YXYX"))
-    }
-
-    /// Whether the marks may need this field.
-    pub fn needs(&self, name: &str) -> bool {
-        let is_label = |(parent, last): (&str, &str)| {
-            ["label", "type"].contains(&last)
-                && (parent == "objects"
-                    || self.0.keys().any(|it| it.rsplit_once('/').is_some_and(|it| it.0 == parent)))
-        };
-        let parts = [
-            "object/bbox/",
-            "object/class/",
-            "object/parts/",
-            "object/keypoint/",
-            "ui_annotations_",
-            "results/yx_",
-        ];
-        self.of(name).is_some()
-            || name.rsplit_once('/').is_some_and(is_label)
-            || parts.iter().any(|part| name.contains(part))
-            || ["image/height", "image/width"].contains(&name)
-    }
+/// Whether the marks may need this field.
+pub fn needs(conventions: &Conventions, name: &str) -> bool {
+    let is_label = |(parent, last): (&str, &str)| {
+        ["label", "type"].contains(&last) && (parent == "objects" || conventions.has_boxes_under(parent))
+    };
+    let beside = ["object/bbox/", "object/class/", "object/parts/", "object/keypoint/", "ui_annotations_"];
+    conventions.of(name).is_some()
+        || name.rsplit_once('/').is_some_and(is_label)
+        || beside.iter().any(|part| name.contains(part))
+        || ["image/height", "image/width"].contains(&name)
 }
 
 struct Marks<'a> {
@@ -66,26 +44,37 @@ struct Marks<'a> {
 }
 
 /// Null if the record has none. `facts` has the picture's width and height, if there is one.
-pub fn find(record: &LoadedRecord, orders: &BoxOrders, facts: &Json) -> Json {
-    let cells =
-        record.cells().filter(|cell| orders.needs(cell.field.name())).map(|cell| (cell.field.name(), cell));
+pub fn find(record: &LoadedRecord, conventions: &Conventions, facts: &Json) -> Json {
+    let cells = record
+        .cells()
+        .filter(|cell| needs(conventions, cell.field.name()))
+        .map(|cell| (cell.field.name(), cell));
     let (boxes, points, notes, warnings) = Default::default();
     let mut marks = Marks { cells: cells.collect(), boxes, points, notes, warnings, reversed: 0, outside: 0 };
     let size = ["width", "height"]
         .map(|side| facts[side].as_f64().or(marks.numbers(&format!("image/{side}")).pop()));
-    for name in record.cells().map(|cell| cell.field.name()) {
-        if let Some(prefix) = name.strip_suffix("bbox/xmin") {
-            marks.corners(prefix);
-        } else if let Some(prefix) =
-            name.strip_suffix('x').filter(|it| it.ends_with("/parts/") || it.ends_with("/keypoint/"))
-        {
-            marks.keypoints(prefix);
-        } else if let Some(prefix) =
-            name.strip_suffix("positions").filter(|it| it.ends_with("ui_annotations_"))
-        {
-            marks.elements(prefix);
-        } else if let Some(order) = orders.of(name) {
-            marks.tfds_boxes(name, order, size);
+    // Those that are declared as boxes or keypoints are no longer as stored.
+    for name in record
+        .cells()
+        .map(|it| it.field)
+        .filter(|it| !matches!(it.encoding(), Some("boxes" | "keypoints")))
+        .map(|it| it.name())
+    {
+        match conventions.of(name) {
+            Some(Coordinates::Side { prefix, is_relative: true }) if name.ends_with(SIDES[0]) => {
+                marks.corners(prefix)
+            }
+            Some(Coordinates::Axis(prefix)) if name.ends_with('x') => marks.keypoints(prefix),
+            Some(Coordinates::Boxes(Some(format)))
+                if let Some(prefix) =
+                    name.strip_suffix("positions").filter(|_| conventions.tfds_format(name).is_none()) =>
+            {
+                marks.rows(name, format, size, (prefix, &["text", "ui_types"]));
+            }
+            Some(Coordinates::Boxes(_)) => {
+                marks.tfds_boxes(name, conventions.tfds_format(name).unwrap_or(USUAL_FORMAT), size)
+            }
+            _ => {}
         }
     }
     let touch = marks.touch();
@@ -157,8 +146,12 @@ impl Marks<'_> {
 
     /// visipedia and the Object Detection API.
     fn corners(&mut self, prefix: &str) {
-        let (lists, count) = self.parallel(&format!("{prefix}bbox/"), ["xmin", "ymin", "xmax", "ymax"]);
-        let labels = self.labels(prefix, &["class/text", "bbox/text", "class/label", "bbox/label"], count);
+        let (lists, count) = self.parallel(prefix, SIDES);
+        let labels = self.labels(
+            prefix.trim_end_matches("bbox/"),
+            &["class/text", "bbox/text", "class/label", "bbox/label"],
+            count,
+        );
         for (at, label) in labels.into_iter().enumerate() {
             self.push_box(lists.each_ref().map(|list| list[at]), label);
         }
@@ -166,7 +159,7 @@ impl Marks<'_> {
 
     fn keypoints(&mut self, prefix: &str) {
         let ([x, y], count) = self.parallel(prefix, ["x", "y"]);
-        let visibility = ["v", "visibility"].map(|name| self.numbers(&format!("{prefix}{name}"))).concat();
+        let visibility = VISIBILITY.map(|name| self.numbers(&format!("{prefix}{name}"))).concat();
         for (at, label) in self.labels(prefix, &["text"], count).into_iter().enumerate() {
             let (place, visibility) = ([x[at], y[at]], visibility.get(at).copied().unwrap_or(2.0));
             if visibility != 0.0 && !place.iter().any(|it| it.is_nan()) {
@@ -176,21 +169,24 @@ impl Marks<'_> {
         }
     }
 
-    fn box_rows(&mut self, name: &str) -> Vec<[f64; 4]> {
+    /// A field with four numbers for each box, and the prefix and names of their labels. Gives their number.
+    fn rows(
+        &mut self,
+        name: &str,
+        format: BoxFormat,
+        size: [Option<f64>; 2],
+        (prefix, labels): (&str, &[&str]),
+    ) -> usize {
         let numbers = self.numbers(name);
-        let (box_rows, rest) = numbers.as_chunks();
+        let (rows, rest) = numbers.as_chunks();
         self.warnings
             .extend((!rest.is_empty()).then(|| format!("{name} does not have four numbers for each box")));
-        box_rows.to_vec()
-    }
-
-    /// Android in the Wild.
-    fn elements(&mut self, prefix: &str) {
-        let box_rows = self.box_rows(&format!("{prefix}positions"));
-        let labels = self.labels(prefix, &["text", "ui_types"], box_rows.len());
-        for ([y, x, height, width], label) in box_rows.into_iter().zip(labels) {
-            self.push_box([x, y, x + width, y + height], label);
+        let [width, height] = if format.relative { [1.0; 2] } else { size.map(|it| it.unwrap_or(f64::NAN)) };
+        for (row, label) in rows.iter().zip(self.labels(prefix, labels, rows.len())) {
+            let [left, top, right, bottom] = format.order.edges(*row);
+            self.push_box([left / width, top / height, right / width, bottom / height], label);
         }
+        rows.len()
     }
 
     /// Other actions than a touch have -1 here.
@@ -203,20 +199,12 @@ impl Marks<'_> {
 
     /// TFDS.
     fn tfds_boxes(&mut self, name: &str, order: &str, size: [Option<f64>; 2]) {
-        let [width, height] =
-            if order.starts_with("REL_") { [1.0; 2] } else { size.map(|it| it.unwrap_or(f64::NAN)) };
-        let box_rows = self.box_rows(name);
+        let Some(format) = BoxFormat::of_tfds(order) else {
+            return self.warnings.push(format!("{name} has the unknown format {order}"));
+        };
         let parent = &name[..name.rfind('/').map_or(0, |at| at + 1)];
-        let labels = self.labels(parent, &["label", "type"], box_rows.len());
-        self.notes.extend((!box_rows.is_empty()).then(|| format!("{name} is read as {order}")));
-        for ([a, b, c, d], label) in box_rows.into_iter().zip(labels) {
-            let [left, top, right, bottom] = match order.trim_start_matches("REL_") {
-                "YXYX" => [b, a, d, c],
-                "XYXY" => [a, b, c, d],
-                "XYWH" => [a, b, a + c, b + d],
-                _ => return self.warnings.push(format!("{name} has the unknown format {order}")),
-            };
-            self.push_box([left / width, top / height, right / width, bottom / height], label);
+        if self.rows(name, format, size, (parent, &["label", "type"])) > 0 {
+            self.notes.push(format!("{name} is read as {order}"));
         }
     }
 }

@@ -68,7 +68,7 @@ fn describe(source: &Source, request: &Request) -> Answer {
             let mut fields: Vec<Json> = record.cells().map(|cell| describe_cell(&record, &cell)).collect();
             let facts =
                 fields.iter().find(|field| field["name"].as_str() == cover).map(|field| &field["figure"]);
-            json["marks"] = marks::find(&record, &source.box_orders, facts.unwrap_or_default());
+            json["marks"] = marks::find(&record, dataset.conventions(), facts.unwrap_or_default());
             fields
                 .extend(record.faults.iter().map(|it| json!({"name": it.field(), "error": it.to_string()})));
             json["fields"] = fields.into();

@@ -15,7 +15,6 @@ use crate::cell::Cell;
 use crate::fields::FieldStatistics;
 use crate::http::{Answer, Problem};
 use crate::job::{Jobs, lock};
-use crate::marks::BoxOrders;
 use crate::search::Matches;
 use crate::{Settings, tiles};
 
@@ -33,7 +32,6 @@ pub struct Source {
     is_filtered: bool,
     threads: usize,
     pub limit: u64,
-    pub box_orders: BoxOrders,
     indexing: Arc<Indexing>,
     /// Ends the first page's head start.
     start: mpsc::SyncSender<()>,
@@ -122,7 +120,6 @@ impl Source {
             let _it_has_printed_its_panic = indexer.join();
         }
         Self {
-            box_orders: BoxOrders::new(&opened),
             opened,
             options,
             is_filtered,

@@ -112,7 +112,7 @@ pub fn page(source: &Source, request: &Request) -> Answer {
     let is_shown = |name: &&str| {
         cover.as_deref() == Some(name)
             || captions.contains(name)
-            || (cover.is_some() && source.box_orders.needs(name))
+            || (cover.is_some() && marks::needs(dataset.conventions(), name))
     };
     let names: Vec<&str> = dataset.schema().fields().iter().map(Field::name).filter(is_shown).collect();
     let tile = |record: &LoadedRecord| {
@@ -128,7 +128,7 @@ pub fn page(source: &Source, request: &Request) -> Answer {
                 Ok(figure) => tile["figure"] = figure,
                 Err(problem) => tile["error"] = problem.message().into(),
             }
-            tile["marks"] = marks::find(record, &source.box_orders, &tile["figure"]);
+            tile["marks"] = marks::find(record, dataset.conventions(), &tile["figure"]);
         }
         tile
     };

@@ -98,7 +98,8 @@ pub use error::{Error, ErrorKind, Result};
 pub use limits::Limits;
 pub use scan::OnError;
 pub use schema::{
-    Channels, DType, Declaration, Dim, Element, Field, Fields, Fit, Image, Interpolation, Layout, Schema,
+    BoxOrder, Boxes, Channels, DType, Declaration, Dim, Element, Field, Fields, Fit, Image, Interpolation,
+    Keypoints, Layout, Schema,
 };
 
 /// Opens a file, a folder, a glob, braces, `name@N`, or `-` for standard input, with all its fields.
@@ -126,7 +127,7 @@ pub mod internal {
     pub use crate::limits::parse_size;
     pub use crate::loader::{Epoch, Loader, Loop, Ranks};
     pub use crate::pack::{Pack, PackFormat, Tensor, check_pack, convert_pack, is_pack};
-    pub use crate::schema::{NOTE_VERSION, Number};
+    pub use crate::schema::{BoxFormat, Conventions, Coordinates, NOTE_VERSION, Number, SIDES, VISIBILITY};
     pub use crate::text::{counted, printable, public_name, shape_text, table, without_file_scheme};
     pub use crate::write::{Rows, Watch, WriteOptions, Written};
 }

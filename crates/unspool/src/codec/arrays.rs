@@ -29,7 +29,21 @@ pub(super) fn decode_each(
     field: &Field,
     context: Context<'_>,
     capacity: usize,
-    mut decode: impl FnMut(&[u8], &mut Arrays<'_>) -> Result<()>,
+    decode: impl FnMut(&[u8], &mut Arrays<'_>) -> Result<()>,
+) -> Partial<Column> {
+    let needs_bytes = matches!(field.encoding, Some(Encoding::Npy | Encoding::Integer));
+    let values = (stored.each_string().enumerate())
+        .map(|(row, bytes)| (!bytes.is_empty() || (needs_bytes && !stored.is_missing(row))).then_some(bytes));
+    push_each(values, field, context, capacity, decode)
+}
+
+/// Lets `push` add one array for each of the rows that is not missing.
+pub(super) fn push_each<T>(
+    rows: impl Iterator<Item = Option<T>>,
+    field: &Field,
+    context: Context<'_>,
+    capacity: usize,
+    mut push: impl FnMut(T, &mut Arrays<'_>) -> Result<()>,
 ) -> Partial<Column> {
     let (values, staging) = (Buffer::try_with_capacity(capacity).unwrap_or_default(), Buffer::default());
     let mut arrays = Arrays {
@@ -42,15 +56,13 @@ pub(super) fn decode_each(
         staging,
     };
     let mut missing = Vec::new();
-    let outcome = stored.each_string().enumerate().try_for_each(|(row, bytes)| {
-        if bytes.is_empty()
-            && (stored.is_missing(row) || !matches!(field.encoding, Some(Encoding::Npy | Encoding::Integer)))
-        {
+    let outcome = rows.enumerate().try_for_each(|(row, value)| {
+        let Some(value) = value else {
             mark(&mut missing, row);
             arrays.end_row(&vec![0; field.dims.len()], 0);
             return Ok(());
-        }
-        decode(bytes, &mut arrays)
+        };
+        push(value, &mut arrays)
     });
     let Arrays { values, string_ends, row_ends, shapes, .. } = arrays;
     let rows = row_ends.len() - 1;

@@ -6,6 +6,7 @@ mod conform;
 mod default;
 mod gather;
 mod import;
+mod nesting;
 mod reshape;
 mod sparse;
 mod value;

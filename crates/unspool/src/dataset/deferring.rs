@@ -1,10 +1,10 @@
 //! Reading some fields as stored, for a consumer that decodes only the values it needs.
 
 use super::Dataset;
-use crate::decode::{Deferred, Query};
+use crate::decode::{Deferred, Query, follows_itself};
 use crate::error::Result;
 use crate::record::FieldStorage;
-use crate::schema::{DType, Dim, Field};
+use crate::schema::{Annotation, DType, Dim, Field, Image};
 
 impl Dataset {
     /// What decodes one image file, in a field that is not known to hold images.
@@ -36,7 +36,16 @@ impl Dataset {
     }
 
     fn defer(&self, field: &mut Field) -> Option<Deferred> {
+        // A draw that other fields share, or rows that go with boxes, are known only in the plan.
+        let is_tied = |other: &Field| {
+            (field.image().is_some_and(Image::is_random) && !other.follows.is_empty())
+                || other.annotation().map(Annotation::along).is_some_and(|it| it.contains(&field.name))
+        };
         let is_free = field.dims.iter().all(|dim| dim.source().is_none())
+            && field.derived.is_none()
+            && field.follows.is_empty()
+            && !follows_itself(field)
+            && !self.schema().fields.iter().any(is_tied)
             && self.files.format.storage(&field.source) != FieldStorage::Packed;
         let encoding = field.encoding.filter(|encoding| is_free && encoding.describes_itself())?;
         let default = field.default.as_ref().map(|_| serde_json::Value::Null);

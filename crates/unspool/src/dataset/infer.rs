@@ -15,7 +15,7 @@ use crate::index::Index;
 use crate::io::{Compression, Reading};
 use crate::record::{Framer, OpenFile, Reader, Run};
 use crate::scan::{Pacing, Scan, Work, persevere};
-use crate::schema::{Fields, Survey};
+use crate::schema::{Encoding, FieldPlace, FieldSurvey, Fields, Image, Survey};
 
 /// What inference found.
 #[derive(Default)]
@@ -91,6 +91,26 @@ impl Inference {
             sample.compressions.extend((index.records > 0).then_some(index.compression));
         }
         Some(sample)
+    }
+
+    /// An index of release 0.1 does not say that a file and its path are an `Image` of Hugging Face.
+    pub fn add_orientations(&mut self, files: &Files) {
+        let is_open = |((name, place), it): &(&(String, FieldPlace), &FieldSurvey)| {
+            it.stored_field.as_ref().is_some_and(|it| it.decoded_as.is_none())
+                && it.content.of(&Encoding::Image(Image::AS_STORED)).is_some()
+                && self.survey.get(&format!("{name}/path"), *place).is_some()
+        };
+        let open: Vec<_> = self.survey.fields.iter().filter(is_open).map(|(key, _)| key.clone()).collect();
+        if open.is_empty() {
+            return;
+        }
+        let glance = Self::glance(files, None).survey;
+        for key in open {
+            let stated = glance.fields.get(&key).and_then(|it| it.stored_field.as_ref()?.decoded_as.clone());
+            if let Some(field) = self.survey.fields.get_mut(&key).and_then(|it| it.stored_field.as_mut()) {
+                field.decoded_as = stated;
+            }
+        }
     }
 
     /// The first block alone: enough to confirm the names of fully declared fields.

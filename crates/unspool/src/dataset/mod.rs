@@ -33,7 +33,7 @@ use crate::catalog::Files;
 use crate::decode::{Condition, Plan, Query, check_key};
 use crate::error::{Error, Result};
 use crate::scan::{Losses, Pacing};
-use crate::schema::{Declaration, Field, Schema, suggestion};
+use crate::schema::{Conventions, Declaration, Field, Schema, suggestion};
 
 /// Large enough that Arrow consumers spend their time on values, not on batches.
 const ARROW_PIECE_SIZE: usize = 8 << 20;
@@ -178,10 +178,10 @@ impl Dataset {
         self.options.resolver(&self.files, &*self.full_sample()?).field(name, &Declaration::stored(name))
     }
 
-    /// The fields that TFDS metadata calls boxes, each with its format, such as `REL_YXYX`.
+    /// Which stored names hold boxes and keypoints.
     #[doc(hidden)]
-    pub fn box_formats(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.files.catalog.fields.box_formats()
+    pub fn conventions(&self) -> &Conventions {
+        &self.files.catalog.fields.conventions
     }
 
     fn position(&self, name: &str) -> Result<usize> {

@@ -225,9 +225,10 @@ impl Options {
     }
 
     pub(crate) fn sample(&self, files: &Arc<Files>, pacing: Pacing) -> Result<Inference> {
-        if let Some(sample) =
+        if let Some(mut sample) =
             Indexer::new(files, pacing).find_all().and_then(|all| Inference::of_indexes(&all))
         {
+            sample.add_orientations(files);
             return files.limits.check_fields(sample.survey.fields.len()).map(|()| sample);
         }
         let selection =
@@ -241,6 +242,7 @@ impl Options {
         Resolver {
             survey: &sample.survey,
             described: &files.catalog.fields.described,
+            conventions: &files.catalog.fields.conventions,
             complete: sample.complete,
             widen,
             decode,

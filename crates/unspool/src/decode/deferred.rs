@@ -1,7 +1,7 @@
 //! Decoding that the consumer does, for just the values that it turns out to need.
 
 use crate::batch::Record;
-use crate::codec::{self, Context};
+use crate::codec::{self, Context, ImageFormat, Orientation};
 use crate::column::{Column, Value};
 use crate::error::{Error, Result};
 use crate::limits::Limits;
@@ -46,6 +46,13 @@ impl Deferred {
     /// As [`Field::encoding`] names it.
     pub fn encoding(&self) -> &str {
         self.encoding.name()
+    }
+
+    /// Whether decoding turns or mirrors this stored file by its orientation tag.
+    pub fn turns(&self, stored: &[u8]) -> bool {
+        self.field.image().is_some_and(|image| image.upright == Some(true))
+            && ImageFormat::of(stored)
+                .is_some_and(|it| Orientation::read(stored, it) != Orientation::default())
     }
 
     /// Whether the declaration asks for something else than what is stored.

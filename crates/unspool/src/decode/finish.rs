@@ -1,11 +1,13 @@
 //! From one field's stored column to its values: cast or decode, shape, fill in.
 
-use crate::codec::{self, Context};
+use super::annotations;
+use super::views::{ColumnView, Following};
+use crate::codec::{self, Context, View};
 use crate::column::{Column, Data, OnMissing};
 use crate::error::{Error, Partial, Result};
 use crate::limits::Limits;
 use crate::record::{FieldStorage, ValuePart, WantedField};
-use crate::schema::{DType, Dim, Encoding, Field, FieldPlace, StoredField};
+use crate::schema::{DType, Derived, Dim, Encoding, Field, FieldPlace, StoredField};
 
 #[derive(Clone)]
 pub(crate) struct Finisher {
@@ -20,6 +22,8 @@ pub(crate) struct Finisher {
     arrives_shaped: bool,
     /// Bytes that every record takes in a batch.
     pub row_size: usize,
+    /// For the arrays that a derived field is made from, each with the number of its wants.
+    parts: Vec<(Self, usize)>,
 }
 
 /// For an index into a column: its record's row, and which of that record's values it is.
@@ -27,15 +31,25 @@ type RowOf<'a> = &'a dyn Fn(usize) -> (usize, usize);
 
 /// What the values of a batch are finished with.
 #[derive(Clone, Copy)]
-pub(crate) struct Surroundings<'a> {
+pub(super) struct Surroundings<'a> {
     pub limits: &'a Limits,
     /// A column for each want after the first.
     pub helpers: &'a [Column],
     pub seed_of_row: &'a dyn Fn(usize) -> u64,
+    pub following: Option<Following<'a>>,
 }
 
 impl Finisher {
-    pub fn new(field: Field, storage: FieldStorage, limits: &Limits) -> Result<Self> {
+    pub fn new(field: Field, storage_of: &dyn Fn(&str) -> FieldStorage, limits: &Limits) -> Result<Self> {
+        let storage = storage_of(&field.source);
+        let parts =
+            field.derived.iter().flat_map(|it| it.parts.iter().chain(it.objects.as_ref().map(|it| &it.0)));
+        let part = |part: &Field| {
+            let part = Self::new(part.clone(), storage_of, limits)?;
+            let wants = part.wants().len();
+            Ok((part, wants))
+        };
+        let parts = parts.map(part).collect::<Result<_>>()?;
         let in_field = |error: Error| error.in_field(&field.name);
         let fixed =
             field.dims.iter().filter_map(Dim::fixed).filter(|_| field.encoding != Some(Encoding::Sparse));
@@ -61,12 +75,15 @@ impl Finisher {
         let arrives_shaped = storage == FieldStorage::Typed
             && helpers.is_empty()
             && field.encoding.is_none_or(|it| it == Encoding::Sparse);
-        Ok(Self { field, absent, absent_step, helpers, apart, arrives_shaped, row_size })
+        Ok(Self { field, absent, absent_step, helpers, apart, arrives_shaped, row_size, parts })
     }
 
     /// What to ask of the format: the field itself, then its helpers.
-    pub fn wants(&self) -> impl Iterator<Item = WantedField> {
+    pub fn wants(&self) -> Vec<WantedField> {
         let field = &self.field;
+        if field.derived.is_some() {
+            return self.parts.iter().flat_map(|(part, _)| part.wants()).collect();
+        }
         let is_single = match field.encoding {
             Some(encoding) => !matches!(encoding, Encoding::Raw(_)),
             None => field.dims.is_empty(),
@@ -111,10 +128,77 @@ impl Finisher {
             finished: None,
         };
         let header = self.apart.then(|| WantedField { part: ValuePart::Header, ..own.clone() });
-        [own].into_iter().chain(self.helpers.iter().map(helper)).chain(header)
+        [own].into_iter().chain(self.helpers.iter().map(helper)).chain(header).collect()
     }
 
-    pub fn finish(&self, stored: Column, around: Surroundings<'_>) -> Partial<Column> {
+    /// `stored` has a column of `len` rows for each want.
+    pub(super) fn finish(
+        &self,
+        mut stored: Vec<Column>,
+        len: usize,
+        around: Surroundings<'_>,
+    ) -> Partial<Column> {
+        let Some(derived) = &self.field.derived else {
+            let own = stored.remove(0);
+            return self.finish_own(own, Surroundings { helpers: &stored, ..around });
+        };
+        let mut parts = Partial::whole((len, Vec::new()));
+        for (part, wants) in &self.parts {
+            parts = parts.then(|(len, mut parts): (usize, Vec<Column>)| {
+                let mut stored: Vec<Column> = stored.drain(..*wants).collect();
+                stored.iter_mut().for_each(|column| column.truncate(len));
+                part.finish(stored, len, Surroundings { following: None, ..around }).map(|column| {
+                    let len = column.len();
+                    parts.iter_mut().for_each(|earlier| earlier.truncate(len));
+                    parts.push(column);
+                    (len, parts)
+                })
+            });
+        }
+        parts.then(|(len, parts)| self.derive(derived, len, &parts, around))
+    }
+
+    fn derive(
+        &self,
+        derived: &Derived,
+        len: usize,
+        parts: &[Column],
+        around: Surroundings<'_>,
+    ) -> Partial<Column> {
+        let field = &self.field;
+        let finished = match (&derived.annotation, field.image()) {
+            (Some(annotation), _) => {
+                annotations::finish(field, derived, annotation, (len, parts), around.following)
+            }
+            (_, Some(options)) => {
+                let (arrays, nesting) = parts[0].unnested(field.steps);
+                let images = self.in_context(&|index| nesting.row_of(index), around, |context| {
+                    codec::images_of_arrays(&arrays, field, options, context)
+                });
+                nesting.around(images.then(|images| self.absent_step.apply(images)))
+            }
+            _ => unreachable!("only annotations and images are derived"),
+        };
+        // Geometry is missing where its image is.
+        if self.parts.is_empty() { finished } else { finished.then(|column| self.absent.apply(column)) }
+    }
+
+    fn in_context<T>(
+        &self,
+        row_of: RowOf<'_>,
+        around: Surroundings<'_>,
+        decode: impl FnOnce(Context<'_>) -> T,
+    ) -> T {
+        let view = around.following.map(|following| ColumnView { following, row_of });
+        decode(Context {
+            limits: around.limits,
+            sizes: &|dim, index| self.size(dim, row_of(index), around.helpers),
+            seed: &|index| (around.seed_of_row)(row_of(index).0),
+            view: view.as_ref().map(|view| view as &dyn View),
+        })
+    }
+
+    fn finish_own(&self, stored: Column, around: Surroundings<'_>) -> Partial<Column> {
         let field = &self.field;
         let top: RowOf<'_> = &|row| (row, 0);
         let value = |column, row_of: RowOf<'_>| self.value(column, row_of, around);
@@ -150,13 +234,7 @@ impl Finisher {
         let field = &self.field;
         let sizes = |dim: &Dim, index| self.size(dim, row_of(index), around.helpers);
         match &field.encoding {
-            Some(encoding) => {
-                let context = Context {
-                    limits: around.limits,
-                    sizes: &sizes,
-                    seed: &|index| (around.seed_of_row)(row_of(index).0),
-                    view: None,
-                };
+            Some(encoding) => self.in_context(row_of, around, |context| {
                 if let Some(headers) = around.helpers.last().filter(|_| self.apart) {
                     return codec::npy::decode_apart(headers, stored, field, context);
                 }
@@ -166,7 +244,7 @@ impl Finisher {
                     stored.at_most_one()
                 };
                 single.then(|stored| codec::decode(encoding, field, stored, context))
-            }
+            }),
             None if field.dims.is_empty() => self.cast(stored),
             None => self.cast(stored).then(|flat| flat.reshape(&field.dims, &sizes)),
         }

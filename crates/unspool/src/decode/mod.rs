@@ -1,10 +1,14 @@
 //! From the stored columns that a format parses to finished ones: filter, decode, shape, fill in.
 
+mod along;
+mod annotations;
 mod deferred;
 mod filter;
 mod finish;
 mod plan;
+mod views;
 
 pub use deferred::Deferred;
 pub(crate) use filter::{Condition, check_key};
 pub(crate) use plan::{Attempt, Plan, Query};
+pub(crate) use views::follows_itself;

@@ -3,8 +3,10 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use super::along::Kept;
 use super::filter::Condition;
 use super::finish::{Finisher, Surroundings};
+use super::views::{Following, Placements, Ties, follows_itself};
 use crate::batch::Batch;
 use crate::buffer::Buffer;
 use crate::catalog::Files;
@@ -13,7 +15,7 @@ use crate::error::{Error, ErrorKind, Partial, Result};
 use crate::limits::Limits;
 use crate::record::{FieldStorage, ParseRequest, Parser, Run, Table, WantedField};
 use crate::scan::{Losses, persevere};
-use crate::schema::{Encoding, Field, FieldPlace, Image, Schema, Survey};
+use crate::schema::{Annotation, Encoding, Field, FieldPlace, Image, Schema, Survey};
 
 /// What a plan is made from.
 #[derive(Clone, Default)]
@@ -32,8 +34,9 @@ pub(crate) struct Plan {
     /// The stored fields that are read.
     pub wanted: Arc<HashSet<String>>,
     parser: Box<dyn Parser>,
-    /// For the fields of the conditions, and then for those of the schema.
+    /// For the fields of the conditions, for those of the schema, and then for the hidden ones of the ties.
     finishers: Vec<Finisher>,
+    ties: Option<Ties>,
     /// The wants of each finisher: how many, and whether the first is a scalar.
     stored: Vec<(usize, bool)>,
     limits: Limits,
@@ -53,19 +56,14 @@ pub(crate) struct Attempt {
 impl Plan {
     /// `from_sample` says that records beyond the survey may contradict it.
     pub fn new(query: Query, files: &Files, survey: &Survey, from_sample: bool) -> Result<Self> {
+        let ties = Ties::new(&query.fields);
         let fields = query.conditions.iter().flat_map(|condition| &condition.fields).chain(&query.fields);
-        let finishers = fields
-            .map(|field| {
-                Finisher::new(
-                    field.clone(),
-                    files.catalog.storage(&*files.format, &field.source),
-                    &files.limits,
-                )
-            })
+        let storage_of = |source: &str| files.catalog.storage(&*files.format, source);
+        let finishers = (fields.chain(ties.iter().flat_map(|it| &it.hidden)))
+            .map(|field| Finisher::new(field.clone(), &storage_of, &files.limits))
             .collect::<Result<Vec<_>>>()?;
-        let stored = finishers
-            .iter()
-            .map(|it| (it.wants().count(), it.wants().next().is_some_and(|want| want.scalar)))
+        let stored = (finishers.iter().map(Finisher::wants))
+            .map(|wants| (wants.len(), wants.first().is_some_and(|want| want.scalar)))
             .collect();
         let wants: Vec<WantedField> = finishers
             .iter()
@@ -96,6 +94,7 @@ impl Plan {
             wanted: Arc::new(request.wants.iter().map(|want| want.name.clone()).collect()),
             parser: files.catalog.parser(&*files.format, request),
             finishers,
+            ties,
             stored,
             limits: files.limits,
             first_file: files.first,
@@ -109,7 +108,7 @@ impl Plan {
     }
 
     pub fn is_random(&self) -> bool {
-        self.schema.fields.iter().filter_map(Field::image).any(Image::is_random)
+        self.finishers.iter().filter_map(|it| it.field.image()).any(Image::is_random)
     }
 
     /// A cautious guess at the bytes of output for each stored byte.
@@ -162,14 +161,16 @@ impl Plan {
             let columns: Vec<Column> = stored
                 .by_ref()
                 .take(condition.fields.len())
-                .map(|(it, stored)| rows.finish(it, stored))
+                .map(|(it, stored)| rows.finish(it, stored, None))
                 .collect();
             let kept: Vec<usize> =
                 condition.matches(&columns, rows.len).map(|row| rows.record(row)).collect();
             (rows.len, rows.kept) = (kept.len(), Some(kept));
         }
-        let mut columns: Vec<Column> =
-            stored.map(|(finisher, stored)| rows.finish(finisher, stored)).collect();
+        let mut columns: Vec<Column> = match &self.ties {
+            None => stored.map(|(finisher, stored)| rows.finish(finisher, stored, None)).collect(),
+            Some(ties) => rows.finish_tied(ties, stored.collect()),
+        };
         if rows.fault.is_some() {
             columns.iter_mut().for_each(|column| column.truncate(rows.len));
         }
@@ -192,6 +193,7 @@ impl Plan {
         let skip = "Pass over such records with on_error=\"skip\" (--on-error skip), \
                     or read the field with dtype=\"bytes\"";
         match (fault.kind(), field.encoding) {
+            _ if field.derived.is_some() => fault,
             (ErrorKind::Corrupt, Some(Encoding::Sparse)) => fault,
             (ErrorKind::Corrupt, Some(_)) => fault.remedy(skip),
             (ErrorKind::Schema, Some(Encoding::Raw(_))) if guessed => fault.remedy(skip),
@@ -224,8 +226,41 @@ impl Rows<'_> {
         self.kept.as_ref().map_or(row, |kept| kept[row])
     }
 
-    /// A fault here lies before any earlier one, and ends the batch in its place.
-    fn finish(&mut self, finisher: &Finisher, mut stored: Vec<Column>) -> Column {
+    /// Finishes each field after those that it follows, and then drops the boxes that left their picture.
+    fn finish_tied(&mut self, ties: &Ties, mut stored: Vec<(&Finisher, Vec<Column>)>) -> Vec<Column> {
+        let placements: Vec<Placements> = stored.iter().map(|_| Placements::default()).collect();
+        let mut columns = vec![None; stored.len()];
+        for (nth, leads) in &ties.order {
+            let (finisher, stored) = &mut stored[*nth];
+            let leads: Vec<&Placements> = leads.iter().map(|&lead| &placements[lead]).collect();
+            let follows_itself = follows_itself(&finisher.field);
+            let following = Following { leads: &leads, own: &placements[*nth], follows_itself };
+            columns[*nth] = Some(self.finish(finisher, std::mem::take(stored), Some(following)));
+        }
+        let fields = &self.plan.schema.fields;
+        for (nth, boxes) in fields.iter().enumerate() {
+            let along = boxes.annotation().map(Annotation::along).unwrap_or_default();
+            let Some(kept) = columns[nth].as_ref().filter(|_| !along.is_empty()).map(Kept::of) else {
+                continue;
+            };
+            for (field, slot) in fields.iter().zip(&mut columns) {
+                if let Some(mut column) =
+                    slot.take_if(|_| field.name == boxes.name || along.contains(&field.name))
+                {
+                    column.truncate(self.len);
+                    *slot = Some(self.settle(kept.apply(column, field, boxes), field));
+                }
+            }
+        }
+        columns.into_iter().take(fields.len()).flatten().collect()
+    }
+
+    fn finish(
+        &mut self,
+        finisher: &Finisher,
+        mut stored: Vec<Column>,
+        following: Option<Following<'_>>,
+    ) -> Column {
         for column in &mut stored {
             match &self.kept {
                 Some(kept) if kept.len() < column.len() => {
@@ -234,20 +269,23 @@ impl Rows<'_> {
                 _ => column.truncate(self.len),
             }
         }
-        let own = stored.remove(0);
         let seed_of_row = |row| {
             Run::place(self.runs, self.record(row)).map_or(0, |(file, record, _)| {
                 let own = crate::hash::seed(&[self.plan.first_file + file.index as u64, record]);
                 crate::hash::salted(own, (self.salt)(self.record(row)))
             })
         };
-        let Partial { good, fault } = finisher.finish(
-            own,
-            Surroundings { limits: &self.plan.limits, helpers: &stored, seed_of_row: &seed_of_row },
-        );
+        let around =
+            Surroundings { limits: &self.plan.limits, helpers: &[], seed_of_row: &seed_of_row, following };
+        let finished = finisher.finish(stored, self.len, around);
+        self.settle(finished, &finisher.field)
+    }
+
+    /// A fault here lies before any earlier one, and ends the batch in its place.
+    fn settle(&mut self, Partial { good, fault }: Partial<Column>, field: &Field) -> Column {
         if let Some(fault) = fault {
             (self.len, self.fault) =
-                (good.len(), Some((self.record(good.len()), fault.in_field(&finisher.field.name))));
+                (good.len(), Some((self.record(good.len()), fault.in_field(&field.name))));
         }
         good
     }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Channels, DType, Encoding, Image, Normalization, Raw, Schema};
+use super::{Annotation, Boxes, Channels, DType, Encoding, Image, Keypoints, Normalization, Raw, Schema};
 
 /// TFDS keeps the values of nested sequences under this ending, and their lengths beside them.
 pub(crate) const RAGGED_VALUES: &str = "/ragged_flat_values";
@@ -86,6 +86,9 @@ pub struct Declaration {
     pub(crate) class_names: Option<Vec<String>>,
     pub(crate) encoding: Option<Encoding>,
     pub(crate) normalization: Option<Arc<Normalization>>,
+    pub(crate) annotation: Option<Arc<Annotation>>,
+    /// How the array is read that an image or an annotation is made from.
+    pub(crate) stored_as: Option<Arc<Declaration>>,
     pub(crate) default: Option<serde_json::Value>,
 }
 
@@ -101,6 +104,8 @@ impl Declaration {
             class_names: None,
             encoding: None,
             normalization: None,
+            annotation: None,
+            stored_as: None,
             default: None,
         }
     }
@@ -116,7 +121,7 @@ impl Declaration {
         if encoding.is_document() { declaration.dtype(DType::Bytes).shape([]) } else { declaration }
     }
 
-    /// An image. With 1 to 4 channels, a float [`dtype`](Self::dtype) scales its levels to 0 to 1.
+    /// An image, from a file or an array of pixels. With 1 to 4 channels, a float [`dtype`](Self::dtype) scales its levels to 0 to 1.
     pub fn image(image: Image) -> Self {
         let declaration = Self { encoding: Some(Encoding::Image(image)), ..Self::tensor() };
         match image.channels {
@@ -130,6 +135,47 @@ impl Declaration {
     pub fn normalize(self, mean: &[f64], std: &[f64]) -> Self {
         let normalization = Some(Arc::new(Normalization { mean: mean.to_vec(), std: std.to_vec() }));
         Self { normalization, dtype: self.dtype.filter(|it| it.is_float()).or(Some(DType::Float32)), ..self }
+    }
+
+    /// Rows of x0, y0, x1 and y1. The source has four columns, or is the prefix of `xmin`, `ymin`, `xmax` and `ymax`.
+    ///
+    /// ```
+    /// # std::env::set_current_dir("../..").unwrap();
+    /// use unspool::{Boxes, Declaration, Fields, Fit, Image, Options};
+    ///
+    /// let image = Image::default().size(64, 64, Fit::RandomCrop).flip(true);
+    /// let fields = Fields::new()
+    ///     .declare("image", Declaration::image(image).source("image/encoded"))
+    ///     .declare("boxes", Declaration::boxes(Boxes::like("image").along(["labels"])).source("image/object/bbox"))
+    ///     .declare("labels", Declaration::stored("image/object/bbox/label"));
+    /// for batch in Options::new().fields(fields).open("samples/detection.tfrecord")?.batches(8) {
+    ///     let batch = batch?;
+    ///     assert_eq!(batch.columns()[1].offsets(), batch.columns()[2].offsets());
+    /// }
+    /// # Ok::<(), unspool::Error>(())
+    /// ```
+    pub fn boxes(boxes: Boxes) -> Self {
+        Self::of_annotation(Annotation::Boxes(boxes))
+    }
+
+    /// Rows of x, y and the visibility. The source has two or three columns, or is the prefix of `x` and `y`.
+    pub fn keypoints(keypoints: Keypoints) -> Self {
+        Self::of_annotation(Annotation::Keypoints(keypoints))
+    }
+
+    /// The affine map of 2 x 3 from stored to output pixels of the image with this output name.
+    pub fn geometry(like: impl Into<String>) -> Self {
+        Self::of_annotation(Annotation::Geometry(Some(like.into())))
+    }
+
+    fn of_annotation(annotation: Annotation) -> Self {
+        Self { annotation: Some(Arc::new(annotation)), ..Self::tensor() }
+    }
+
+    /// How the array is read that an image, boxes or keypoints are made from, where inference cannot tell.
+    pub fn stored_as(self, array: Declaration) -> Self {
+        let source = self.source.or(array.source.clone());
+        Self { source, stored_as: Some(Arc::new(Self { source: None, default: None, ..array })), ..self }
     }
 
     /// A sequence of sparse vectors of length `dim`.
@@ -169,6 +215,10 @@ impl Declaration {
         Self { steps: self.steps + 1, ..self }
     }
 
+    pub(crate) fn as_image(&self) -> Option<&Image> {
+        self.encoding.as_ref()?.as_image()
+    }
+
     /// With a dimension for each level of steps.
     pub(crate) fn record_shape(&self) -> Vec<Dim> {
         record_shape(self.steps, self.dims.as_deref().unwrap_or_default())
@@ -177,7 +227,7 @@ impl Declaration {
     /// Every stored field that it reads.
     pub(crate) fn stored_parts(&self) -> Vec<String> {
         let source = self.source.as_deref().unwrap_or_default();
-        let dims = self.dims.iter().flatten().filter_map(Dim::source);
+        let dims = self.stored_as.as_deref().unwrap_or(self).dims.iter().flatten().filter_map(Dim::source);
         dims.chain([source]).map(str::to_owned).chain(row_lengths(source, self.steps)).collect()
     }
 

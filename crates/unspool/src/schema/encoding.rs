@@ -52,6 +52,13 @@ impl Encoding {
         }
     }
 
+    pub fn as_image(&self) -> Option<&Image> {
+        match self {
+            Self::Image(image) => Some(image),
+            _ => None,
+        }
+    }
+
     /// Whether a value is a structure and no tensor. It stays bytes until someone looks at it.
     pub fn is_document(&self) -> bool {
         matches!(self, Self::Npz | Self::Json | Self::MessagePack)

@@ -156,7 +156,12 @@ impl Image {
 
     /// Whether it asks for something else than the file shows.
     pub(crate) fn transforms(&self) -> bool {
-        self.size.is_some() || self.flip || !matches!(self.channels, Channels::AsStored | Channels::Count(3))
+        self.moves() || !matches!(self.channels, Channels::AsStored | Channels::Count(3))
+    }
+
+    /// Whether its pixels change their places.
+    pub(crate) fn moves(&self) -> bool {
+        self.size.is_some() || self.flip
     }
 
     pub(crate) fn is_random(&self) -> bool {

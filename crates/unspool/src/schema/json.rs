@@ -2,6 +2,7 @@
 //!
 //! It is mapped by hand, since an error must name the key and what it takes, and keys depend on each other.
 
+mod annotation;
 mod image;
 
 use std::sync::Arc;
@@ -17,7 +18,7 @@ use crate::error::{Error, Result};
 
 const VERSION: u64 = 1;
 const KEYS: &str = "source, dtype, shape, steps, encoding, default, stored_dtype, class_names, byte_order, \
-    fixed_length";
+    fixed_length, stored_as";
 
 impl Fields {
     /// Reads a schema file: what `unspool inspect --json` prints, or only its `schema` member.
@@ -119,6 +120,10 @@ fn declaration_json(declaration: &Declaration) -> Value {
         }
         _ => {}
     }
+    set("stored_as", declaration.stored_as.as_deref().map(declaration_json));
+    for (key, value) in declaration.annotation.iter().flat_map(|it| annotation::members(it)) {
+        set(&key, Some(value));
+    }
     set("source", declaration.source.as_deref().map(Value::from));
     set("default", declaration.default.clone());
     set("class_names", declaration.class_names.as_deref().map(Value::from));
@@ -131,7 +136,7 @@ fn declaration(value: &Value) -> Result<Declaration> {
     }
     let members = value.as_object().ok_or_else(|| expected("a stored name or a declaration", value))?;
     let (mut out, mut raw, mut image) = (Declaration::tensor(), Raw::PLAIN, Image::AS_STORED);
-    let mut normalization = None;
+    let (mut normalization, mut annotation) = (None, annotation::of_name(&value["encoding"]));
     for (key, value) in members {
         let wrong = |what: &str| expected(&format!("{what} for {key:?}"), value);
         let is_among = |keys: &str| keys.split(", ").any(|known| known == key);
@@ -142,7 +147,7 @@ fn declaration(value: &Value) -> Result<Declaration> {
         };
         match key.as_str() {
             "default" => out.default = Some(value.clone()),
-            _ if value.is_null() && [KEYS, image::KEYS].into_iter().any(is_among) => {}
+            _ if value.is_null() && [KEYS, image::KEYS, annotation::KEYS].into_iter().any(is_among) => {}
             "source" => out.source = Some(text()?.to_owned()),
             "dtype" => out.dtype = dtype()?,
             "stored_dtype" => out.stored_dtype = dtype()?,
@@ -156,16 +161,26 @@ fn declaration(value: &Value) -> Result<Declaration> {
                     .ok_or_else(|| wrong("true, false or a depth"))?
             }
             "class_names" => out.class_names = member(key, value, "a list of names")?,
+            "stored_as" => out.stored_as = Some(Arc::new(declaration(value)?)),
+            "encoding" if annotation.is_some() => {}
             "encoding" => out.encoding = Some(encoding(text()?)?),
             "byte_order" if value == "big" || value == "little" => raw.big_endian = value == "big",
             "byte_order" => return Err(wrong("\"big\" or \"little\"")),
             "fixed_length" => raw.fixed_length = member(key, value, "a length")?,
+            _ if is_among(annotation::KEYS) => annotation::read(key, value, annotation.as_mut())?,
             _ if is_among(image::KEYS) => image::read(key, value, &mut image, &mut normalization)?,
             _ => {
-                return Err(Error::argument(format!("a declaration has no {key:?}"))
-                    .remedy(format!("Use {KEYS}, {}", image::KEYS)));
+                return Err(Error::argument(format!("a declaration has no {key:?}")).remedy(format!(
+                    "Use {KEYS}, {}, {}",
+                    image::KEYS,
+                    annotation::KEYS
+                )));
             }
         }
+    }
+    out.annotation = annotation.map(Arc::new);
+    if let Some(array) = out.stored_as.take() {
+        out = out.stored_as(Arc::unwrap_or_clone(array));
     }
     if let Some(dims) = &mut out.dims {
         if dims.iter().take_while(|dim| **dim == Dim::Any).count() < out.steps {
@@ -212,7 +227,11 @@ fn name_of<T: PartialEq>(choices: &[(&'static str, T)], choice: T) -> &'static s
 
 fn encoding(name: &str) -> Result<Encoding> {
     Encoding::ALL.into_iter().find(|encoding| encoding.name() == name).ok_or_else(|| {
-        let known = crate::text::quoted(Encoding::ALL.iter().map(Encoding::name));
+        let known = crate::text::quoted(Encoding::ALL.iter().map(Encoding::name).chain([
+            "boxes",
+            "keypoints",
+            "geometry",
+        ]));
         Error::argument(format!("{name:?} is not an encoding")).remedy(format!("Use one of {known}"))
     })
 }

@@ -8,7 +8,9 @@
 //! | The sampled records' | `FieldSurvey`, with a `ContentGuess` at what their bytes hold |
 //! | The result, which `Resolver` takes from these in this order | `Field` |
 
+mod annotation;
 mod content;
+mod conventions;
 mod declaration;
 mod dtype;
 mod encoding;
@@ -23,7 +25,10 @@ mod survey;
 use std::fmt;
 use std::sync::Arc;
 
+pub(crate) use annotation::{Annotation, Derived};
+pub use annotation::{BoxOrder, Boxes, Keypoints};
 pub(crate) use content::ContentGuess;
+pub use conventions::{BoxFormat, Conventions, Coordinates, SIDES, VISIBILITY};
 pub use declaration::{Declaration, Dim, Fields};
 pub(crate) use declaration::{RAGGED_VALUES, differing_class};
 pub(crate) use dtype::with_number_type;
@@ -34,7 +39,9 @@ pub use image::{Channels, Fit, Image, Interpolation, Layout};
 pub(crate) use json::{NON_FINITE, bytes_of_json, non_finite_name, number_of_json};
 pub use note::NOTE_VERSION;
 pub(crate) use note::Note;
-pub(crate) use resolve::{LIST_PREFIX, MetadataFields, RECORD_FIELD, Resolver, suggestion};
+pub(crate) use resolve::{
+    LIST_PREFIX, MetadataFields, RECORD_FIELD, Resolver, check_left_behind, suggestion,
+};
 pub(crate) use stored_field::StoredField;
 pub(crate) use survey::{FieldPlace, FieldSurvey, Stream, Survey};
 
@@ -56,6 +63,9 @@ pub struct Field {
     pub(crate) class_names: Option<Vec<String>>,
     pub(crate) encoding: Option<Encoding>,
     pub(crate) normalization: Option<Arc<Normalization>>,
+    pub(crate) derived: Option<Arc<Derived>>,
+    /// Images that it takes its placement from: the first of them that a record has.
+    pub(crate) follows: Vec<Arc<Field>>,
     /// `None`: there is no default. JSON null: an absent value stays missing.
     pub(crate) default: Option<serde_json::Value>,
     /// Whether inference chose the dtype, and the shape.
@@ -96,7 +106,7 @@ impl Field {
 
     /// How the value is decoded from stored bytes, if it is.
     pub fn encoding(&self) -> Option<&str> {
-        self.encoding.as_ref().map(Encoding::name)
+        self.encoding.as_ref().map(Encoding::name).or(self.annotation().map(Annotation::name))
     }
 
     /// The declaration that reads this field the same way from any dataset.
@@ -110,6 +120,8 @@ impl Field {
             class_names: self.class_names.clone(),
             encoding: self.encoding,
             normalization: self.normalization.clone(),
+            annotation: self.annotation().cloned().map(Arc::new),
+            stored_as: self.derived.as_ref().and_then(|it| it.stored_as.clone()),
             default: self.default.clone(),
         }
     }
@@ -141,6 +153,8 @@ impl Field {
             class_names,
             encoding,
             normalization: None,
+            derived: None,
+            follows: Vec::new(),
             default,
             guessed_dtype: true,
             guessed_shape: true,
@@ -148,10 +162,11 @@ impl Field {
     }
 
     pub(crate) fn image(&self) -> Option<&Image> {
-        match &self.encoding {
-            Some(Encoding::Image(image)) => Some(image),
-            _ => None,
-        }
+        self.encoding.as_ref()?.as_image()
+    }
+
+    pub(crate) fn annotation(&self) -> Option<&Annotation> {
+        self.derived.as_ref()?.annotation.as_ref()
     }
 
     /// Whether it is an image whose values no image file holds as they are: in planes, scaled or normalised.
@@ -182,17 +197,7 @@ impl Field {
             {
                 return Err(Error::schema("the stored field has fewer levels of steps"));
             }
-            Some(Encoding::Image(image)) => match image.flaw() {
-                Some(flaw) => flaw,
-                None if self.dims.len() != 3 || self.dtype.is_string() => {
-                    "an image is numbers of height x width x channels"
-                }
-                None => {
-                    let channels = self.dims[if image.layout == Layout::Chw { 0 } else { 2 }].fixed();
-                    let flaw = self.normalization.as_ref().and_then(|it| it.flaw(self.dtype, channels));
-                    return flaw.map_or(Ok(()), |flaw| Err(Error::argument(flaw)));
-                }
-            },
+            Some(Encoding::Image(image)) => return self.check_image(&image),
             _ if self.normalization.is_some() => "mean and std belong to an image",
             Some(encoding)
                 if encoding.is_document() && (self.dtype != DType::Bytes || !self.dims.is_empty()) =>
@@ -219,6 +224,20 @@ impl Field {
             _ => return Ok(()),
         };
         Err(Error::argument(flaw))
+    }
+
+    fn check_image(&self, image: &Image) -> Result<()> {
+        let flaw = match image.flaw() {
+            None if self.dims.len() != 3 || self.dtype.is_string() => {
+                Some("an image is numbers of height x width x channels".to_owned())
+            }
+            None => {
+                let channels = self.dims[if image.layout == Layout::Chw { 0 } else { 2 }].fixed();
+                self.normalization.as_ref().and_then(|it| it.flaw(self.dtype, channels))
+            }
+            flaw => flaw.map(str::to_owned),
+        };
+        flaw.map_or(Ok(()), |flaw| Err(Error::argument(flaw)))
     }
 
     /// The shape as Python prints it.

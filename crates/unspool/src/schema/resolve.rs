@@ -1,9 +1,15 @@
 //! From declarations, metadata and a survey to a schema, in that order of authority.
 
+mod derived;
+mod views;
+
 use std::collections::{BTreeMap, HashSet};
 
+pub(crate) use views::check_left_behind;
+
 use super::{
-    Channels, DType, Declaration, Dim, Encoding, Field, FieldPlace, FieldSurvey, Fields, Schema, Survey,
+    Annotation, Channels, Conventions, DType, Declaration, Dim, Encoding, Field, FieldPlace, FieldSurvey,
+    Fields, Schema, Survey,
 };
 use crate::error::{Error, Result};
 use crate::limits::{MOST_DIMS, check_dims};
@@ -21,6 +27,7 @@ pub(crate) type MetadataFields = BTreeMap<String, Declaration>;
 pub(crate) struct Resolver<'a> {
     pub survey: &'a Survey,
     pub described: &'a MetadataFields,
+    pub conventions: &'a Conventions,
     /// Whether the survey covers every record.
     pub complete: bool,
     /// Whether a mix of integers and floats becomes float64.
@@ -45,9 +52,14 @@ impl Resolver<'_> {
             if !names.insert(name) {
                 return Err(Error::argument("this name is asked for twice").in_field(name));
             }
-            schema.fields.push(self.field(name, declaration).map_err(|error| error.in_field(name))?);
-            warnings.extend(self.warning(name, declaration, fields));
+            let field = self.field(name, declaration).map_err(|error| error.in_field(name))?;
+            warnings.extend(match field.derived.as_ref().filter(|it| it.annotation.is_some()) {
+                Some(derived) => derived.parts.first().and_then(|part| self.absence(part)),
+                None => self.warning(name, declaration, fields),
+            });
+            schema.fields.push(field);
         }
+        self.tie(&mut schema.fields, fields)?;
         Ok((schema, warnings))
     }
 
@@ -55,6 +67,10 @@ impl Resolver<'_> {
     pub fn settles(&self, fields: &Fields) -> bool {
         fields.0.iter().all(|(name, declaration)| {
             let source = declaration.source.as_deref().unwrap_or(name);
+            if let Some(annotation) = &declaration.annotation {
+                return matches!(**annotation, Annotation::Geometry(_));
+            }
+            let declaration = declaration.stored_as.as_deref().unwrap_or(declaration);
             let seen = |name, steps| {
                 let (name, place) =
                     self.locate(name, steps).filter(|(_, place)| *place != FieldPlace::Record)?;
@@ -130,6 +146,22 @@ impl Resolver<'_> {
     }
 
     pub fn field(&self, name: &str, declaration: &Declaration) -> Result<Field> {
+        match (&declaration.annotation, declaration.encoding) {
+            (Some(annotation), _) => self.annotation(name, declaration, annotation),
+            (_, Some(Encoding::Image(image)))
+                if let Some(field) = self.image_of_pixels(name, declaration, image)? =>
+            {
+                Ok(field)
+            }
+            _ => self.plain_field(name, declaration),
+        }
+    }
+
+    /// One that is its own stored values.
+    fn plain_field(&self, name: &str, declaration: &Declaration) -> Result<Field> {
+        if declaration.stored_as.is_some() || declaration.annotation.is_some() {
+            return Err(Error::argument("only an image, boxes and keypoints are made from a declared array"));
+        }
         let wanted = declaration.source.as_deref().unwrap_or(name);
         let unseen = (wanted, if declaration.steps > 0 { FieldPlace::Steps } else { FieldPlace::Value });
         let (source, place) = match self.locate(wanted, declaration.steps > 0) {
@@ -145,7 +177,12 @@ impl Resolver<'_> {
         if declaration.encoding == Some(Encoding::Sparse) && observed.present > 0 && !is_sparse {
             return Err(Error::schema("it is not stored sparse").remedy("Declare it with tensor(...)"));
         }
-        let base = self.base(declaration, self.description(wanted), observed, source, place);
+        let mut base = self.base(declaration, self.description(wanted), observed, source, place);
+        if let Some(Encoding::Image(image)) = &mut base.encoding
+            && let Some(Encoding::Image(stated)) = observed.stored_field.as_ref().and_then(|it| it.encoding())
+        {
+            image.upright = image.upright.or(stated.upright);
+        }
         let dtype = declaration
             .dtype
             .or(base.dtype)
@@ -195,6 +232,8 @@ impl Resolver<'_> {
             steps,
             encoding: base.encoding,
             normalization: declaration.normalization.clone(),
+            derived: None,
+            follows: Vec::new(),
             default: declaration.default.clone(),
             class_names: declaration.class_names.clone().or(base.class_names),
             guessed_dtype: declaration.dtype.is_none() && self.description(wanted).is_none(),
@@ -305,6 +344,17 @@ impl Resolver<'_> {
             remedy += " If it is rare, open with infer=\"all\" (--infer all), or declare its dtype, shape and default";
         }
         Error::schema(format!("{} has a field named {source:?}", self.records_seen())).remedy(remedy)
+    }
+
+    fn absence(&self, part: &Field) -> Option<String> {
+        (self.survey.records > 0 && self.locate(&part.source, false).is_none()).then(|| {
+            format!(
+                "{} has a field named {:?}, so {:?} is empty",
+                self.records_seen(),
+                part.source,
+                part.name
+            )
+        })
     }
 
     /// A name that may be absent everywhere is allowed, but may well be a slip.

@@ -129,6 +129,11 @@ impl FieldSurvey {
         }
     }
 
+    /// Whether no list had a value, so that its dtype says little.
+    pub fn is_empty(&self) -> bool {
+        self.dtypes.with_values.is_none()
+    }
+
     pub fn has_at_most_one(&self) -> bool {
         self.counts.is_none_or(|(_, most)| most <= 1)
     }

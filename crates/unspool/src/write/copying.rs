@@ -184,7 +184,7 @@ impl Chooser<'_> {
     }
 
     fn copy(&self, read: Field, original: &Field) -> Copy {
-        let observed = self.sample.survey.get(&read.source, read.place);
+        let observed = self.sample.survey.get(&read.source, read.place).filter(|_| read.derived.is_none());
         let has_steps = observed.is_some_and(|it| it.stream.is_some())
             || self.declaration(original).is_some_and(|it| it.steps > 0);
         let mut written = StoredField::of_field(&read);
@@ -243,7 +243,13 @@ impl Chooser<'_> {
             is_member && self.target.has_members() && !is_declared && field.name == field.source;
         let found =
             |encoding: &Encoding| self.sample.survey.get(&field.source, field.place)?.content.of(encoding);
+        let mut annotations = self.dataset.schema().fields.iter().filter_map(Field::annotation);
+        let is_turned = self
+            .declaration(field)
+            .is_some_and(|it| it.as_image().is_some_and(|it| it.upright == Some(true)));
         let keeps_bytes = match field.encoding {
+            _ if field.derived.is_some() || is_turned => false,
+            Some(_) if annotations.any(|it| it.along().contains(&field.name)) => false,
             _ if wants_values || field.default.as_ref().is_some_and(|it| !it.is_null()) => false,
             _ if is_same_member => field.source != KEY_FIELD && field.place != FieldPlace::File,
             _ if self.source.storage(&field.source) == FieldStorage::Packed => false,
@@ -266,8 +272,9 @@ impl Chooser<'_> {
         };
         let mut copy = self.copy(Field { default: field.default.clone(), ..stored }, field);
         // What a sample of the bytes showed, the bytes show again, and later ones may differ from it.
-        let is_evident =
-            field.guessed_dtype && matches!(field.encoding, Some(Encoding::Image(_) | Encoding::TensorProto));
+        let is_evident = field.guessed_dtype
+            && field.image().is_none_or(|it| it.upright.is_none())
+            && matches!(field.encoding, Some(Encoding::Image(_) | Encoding::TensorProto));
         let decoded_as = Declaration { source: None, default: None, ..field.declaration() };
         copy.written.decoded_as = Some(decoded_as).filter(|it| it.encoding.is_some() && !is_evident);
         copy.written.is_member = is_same_member;
@@ -287,8 +294,14 @@ impl Chooser<'_> {
             Encoding::Npy | Encoding::Integer if is_member => None,
             _ => Some(encoding).filter(|&it| it != Encoding::Sparse && !holds_strings(it, Some(field.dtype))),
         });
-        let decoded_as =
-            Declaration { source: None, default: None, stored_dtype: None, encoding, ..field.declaration() };
+        let decoded_as = Declaration {
+            source: None,
+            default: None,
+            stored_dtype: None,
+            stored_as: None,
+            encoding,
+            ..field.declaration()
+        };
         copy.written.decoded_as = encoding.map(|_| decoded_as);
         copy
     }

@@ -8,7 +8,8 @@ use crate::error::{Error, Partial, Result};
 use crate::limits::{Limits, check_dims};
 use crate::record::writing::{Records, whole};
 use crate::schema::{
-    ContentGuess, DType, Declaration, Dim, Encoding, Field, Fields, Image, StoredField, suggestion,
+    ContentGuess, Conventions, DType, Declaration, Dim, Encoding, Field, Fields, Image, Layout, StoredField,
+    check_left_behind, suggestion,
 };
 use crate::text::nearest;
 
@@ -91,7 +92,33 @@ pub(super) fn check_names(declared: Option<&Fields>, names: &[String], is_final:
     Ok(())
 }
 
+/// Refuses what only a reader can do, and coordinates that a changed image would leave behind.
+fn check_geometry(declared: &Fields) -> Result<()> {
+    let images: Vec<_> =
+        declared.0.iter().filter_map(|(name, it)| Some((&name[..], it.as_image()?))).collect();
+    declared.0.iter().try_for_each(|(name, it)| {
+        let is_model_input = |image: &Image| {
+            image.layout == Layout::Chw
+                || it.dtype.is_some_and(|dtype| image.is_scaled(dtype, it.stored_dtype))
+        };
+        let for_reading = "Give these declarations to open(...), and write that dataset without them";
+        if it.annotation.is_some() || it.normalization.is_some() || it.as_image().is_some_and(is_model_input)
+        {
+            let cause = "boxes, keypoints, geometry, planes and scaled floats are made while reading";
+            return Err(Error::argument(cause).remedy(for_reading).in_field(name));
+        }
+        let (source, may_be_pixels) =
+            (it.source.as_deref().unwrap_or(name), it.dtype != Some(DType::Float32));
+        check_left_behind(&Conventions::default(), source, may_be_pixels, &images).map_err(|error| {
+            let remedy =
+                "Read them with boxes(...) or keypoints(...) beside that image, and write that dataset";
+            Error::schema(error.cause()).remedy(remedy).in_field(name)
+        })
+    })
+}
+
 fn choose(declared: &Fields, given: Vec<Found>, first: u64, len: usize) -> Result<Vec<Found>> {
+    check_geometry(declared)?;
     let by_name: HashMap<&str, &Found> = given.iter().map(|found| (found.0.name.as_str(), found)).collect();
     let one = |(name, declaration): &(String, Declaration)| {
         let source = declaration.source.as_deref().unwrap_or(name);
@@ -154,7 +181,15 @@ fn declare(own: StoredField, column: Column, declaration: &Declaration, first: u
         let shown =
             if is_stored || is_message { Declaration::encoded(encoding) } else { layout.declaration() };
         let (dtype, dims) = (declaration.dtype.or(shown.dtype), declaration.dims.clone().or(shown.dims));
-        Declaration { source: None, default: None, steps, dtype, dims, ..declaration.clone() }
+        Declaration {
+            source: None,
+            default: None,
+            stored_as: None,
+            steps,
+            dtype,
+            dims,
+            ..declaration.clone()
+        }
     });
     let field = StoredField {
         is_feature_list: steps > 0 && (declaration.steps > 0 || own.is_feature_list),

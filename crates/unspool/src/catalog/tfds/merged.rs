@@ -8,7 +8,9 @@ use super::Metadata;
 use super::features::{Feature, Unit};
 use crate::catalog::Shard;
 use crate::error::{Error, Result};
-use crate::schema::{DType, Declaration, Dim, Encoding, Fields, MetadataFields, differing_class};
+use crate::schema::{
+    Conventions, DType, Declaration, Dim, Encoding, Fields, MetadataFields, differing_class,
+};
 use crate::text::{public_name, shape_text};
 
 /// What the TFDS folders of a dataset agree on, and where they do not.
@@ -19,6 +21,7 @@ pub(crate) struct MergedFeatures {
     /// A shard that has none, without the secrets of a URL.
     pub undescribed: Option<PathBuf>,
     pub described: MetadataFields,
+    pub conventions: Conventions,
     /// Fields that each record's folder gives some sizes of: the axes that a [`Dim::Listed`] stands for.
     pub(super) shapes: BTreeMap<String, Vec<Dim>>,
     /// Why no one field holds the values of all folders.
@@ -38,20 +41,14 @@ impl MergedFeatures {
         let all = || folders.iter().filter_map(|it| Some((it.folder.as_path(), it.features.as_ref()?)));
         for name in all().flat_map(|(_, features)| features.keys()).collect::<BTreeSet<_>>() {
             let versions: Vec<_> = all().filter_map(|(folder, it)| Some((folder, it.get(name)?))).collect();
+            if let Some(Unit::BoxFormat(format)) = versions.first().and_then(|(_, it)| it.unit.as_ref()) {
+                merged.conventions.tfds_boxes.insert(name.clone(), format.clone());
+            }
             if let Err(cause) = merged.add(name, &versions) {
                 merged.conflicts.insert(name.clone(), cause);
             }
         }
         Self { folders, ..merged }
-    }
-
-    /// The name of each box feature, with its format.
-    pub fn box_formats(&self) -> impl Iterator<Item = (&str, &str)> {
-        let features = self.folders.iter().flat_map(|it| it.features.iter().flatten());
-        features.filter_map(|(name, feature)| match &feature.unit {
-            Some(Unit::BoxFormat(format)) => Some((name.as_str(), format.as_str())),
-            _ => None,
-        })
     }
 
     /// Refuses the fields that folders disagree on, unless their declarations say how to read them.

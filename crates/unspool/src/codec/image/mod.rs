@@ -5,6 +5,7 @@ mod encode;
 mod filter;
 mod header;
 mod jpeg;
+mod of_arrays;
 mod orientation;
 mod other_formats;
 mod pixels;
@@ -15,6 +16,8 @@ mod resize;
 
 pub use header::ImageFormat;
 pub(crate) use header::LEAST_IMAGE;
+pub(crate) use of_arrays::of_arrays;
+pub(crate) use orientation::Orientation;
 pub(crate) use placement::{Placement, View};
 
 use super::Context;
@@ -25,7 +28,6 @@ use crate::column::Column;
 use crate::error::{Error, Partial, Result};
 use crate::schema::{Channels, ContentGuess, DType, Dim, Encoding, Field, Image};
 use header::Header;
-use orientation::Orientation;
 use pixels::PixelLayout;
 use placement::Picture;
 use render::{Pixels, Renderer, Samples};

@@ -127,6 +127,30 @@ impl Placement {
         self.axes.each_ref().map(|axis| axis.out)
     }
 
+    /// For x and then y, the factor and the offset that take a coordinate of the upright image to the output.
+    /// Both count from the corner of the first pixel; `relative` coordinates are fractions of the image.
+    pub fn map(&self, relative: bool) -> [[f64; 2]; 2] {
+        let [y, x] = self.axes.each_ref().map(|axis| {
+            let factor = axis.filled.len() as f64 / axis.extent;
+            let offset = axis.filled.start as f64 - (axis.within.start as f64 + axis.start) * factor;
+            [if relative { factor * axis.len as f64 } else { factor }, offset]
+        });
+        [if self.flip { [-x[0], self.axes[1].out as f64 - x[1]] } else { x }, y]
+    }
+
+    /// The rows and columns of the output that are no padding.
+    pub(super) fn filled(&self) -> Rectangle {
+        let [down, across] = &self.axes;
+        let flipped = across.out - across.filled.end..across.out - across.filled.start;
+        [down.filled.clone(), if self.flip { flipped } else { across.filled.clone() }]
+    }
+
+    /// For x and then y, where the picture starts and ends in the output.
+    pub fn picture(&self) -> [[f64; 2]; 2] {
+        let [down, across] = self.filled().map(|pixels| [pixels.start as f64, pixels.end as f64]);
+        [across, down]
+    }
+
     /// The axes of the image as it is stored.
     pub(super) fn stored_axes(&self) -> [Axis; 2] {
         let stored = |axis: usize| {

@@ -7,9 +7,7 @@ use super::placement::{Axis, Placement, Rectangle};
 use super::resize::Resizer;
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
-use crate::schema::{
-    DType, Element, Field, Image, Interpolation, Layout, Normalization, Number, with_number_type,
-};
+use crate::schema::{DType, Element, Field, Image, Interpolation, Layout, Normalization, with_number_type};
 
 /// What one pixel is made of.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -172,7 +170,7 @@ impl<'a> Renderer<'a> {
         self.converted.truncate(0);
         self.converted.try_reserve(size[0] * size[1] * as_floats.pixel_size())?;
         for row in source.rows(size.map(|side| 0..side)) {
-            with_number_type!(samples.dtype, T => levels.extend(cast_slice::<u8, T>(row).iter().map(level)), _ => {});
+            with_number_type!(samples.dtype, T => levels.extend(cast_slice::<u8, T>(row).iter().map(|it| it.number().to_f64())), _ => {});
             let each = levels.drain(..).zip(conversions.iter().cycle());
             push_floats(&mut self.converted, floats.dtype, each.map(|(level, convert)| convert(level)));
         }
@@ -186,13 +184,6 @@ impl<'a> Renderer<'a> {
 pub(super) fn emptied(buffer: &mut Buffer, size: usize) -> Result<&mut [u8]> {
     buffer.truncate(0);
     Ok(buffer.try_reserve(size)?.append(size))
-}
-
-fn level<T: Element>(sample: &T) -> f64 {
-    match sample.number() {
-        Number::Int(level) => level as f64,
-        Number::Float(level) => level,
-    }
 }
 
 fn push_floats(out: &mut Buffer, dtype: DType, floats: impl IntoIterator<Item = f64>) {
@@ -246,11 +237,7 @@ impl Walk {
             first += (side - 1) * steps[axis].cast_unsigned();
             steps[axis] = -steps[axis];
         }
-        let ([down, mut across], size) = (placement.axes.clone().map(|axis| axis.filled), placement.size());
-        if placement.flip {
-            across = size[1] - across.end..size[1] - across.start;
-        }
-        Self { first, steps, filled: [down, across], size, channels, layout }
+        Self { first, steps, filled: placement.filled(), size: placement.size(), channels, layout }
     }
 
     fn copy(&self, source: &Pixels<'_>, blank: &[u8], out: &mut [u8]) {

@@ -24,7 +24,7 @@ use crate::io::Seekable;
 use crate::limits::Limits;
 use crate::panics::contained;
 use crate::protobuf::varint;
-use crate::schema::{DType, StoredField};
+use crate::schema::{DType, Declaration, Image, StoredField};
 
 /// Bytes and rows of one column that are decoded at a time.
 const DECODED_SIZE: u64 = 1 << 20;
@@ -100,6 +100,12 @@ impl Footer {
                     serde_json::from_value(features["info"]["features"][&field.name]["names"].clone()).ok()
                 };
                 field.class_names = field.class_names.clone().or_else(names);
+                let member = field.name.strip_prefix(arrow.name().as_str()).unwrap_or_default();
+                if field.decoded_as.is_none() && is_image(&features["info"]["features"][arrow.name()], member)
+                {
+                    // Hugging Face applies the orientation tag, so labels were made for the upright picture.
+                    field.decoded_as = Some(Declaration::image(Image::AS_STORED.upright(true)));
+                }
                 if places.insert(field.name.clone(), (index, nth)).is_some() {
                     return Err(Error::format("two columns have this name").in_field(&field.name));
                 }
@@ -173,6 +179,19 @@ impl Footer {
         };
         let (what, arrow) = (format!("row group {group}"), self.roots[root].arrow.clone());
         Ok(Decoder { reader: file.guarded(&what, build)?, file, what, arrow, rows })
+    }
+}
+
+/// Whether a feature of Hugging Face has an `Image` at `path`, which is empty or starts with a slash.
+fn is_image(feature: &Json, path: &str) -> bool {
+    let items = feature.get(0).or_else(|| feature.get("feature").filter(|_| feature["_type"].is_string()));
+    match (items, path.strip_prefix('/')) {
+        (Some(items), _) => is_image(items, path),
+        (None, None) => feature["_type"] == "Image",
+        (None, Some(path)) => {
+            let (name, rest) = path.split_at(path.find('/').unwrap_or(path.len()));
+            is_image(&feature[name], rest)
+        }
     }
 }
 
