@@ -4,7 +4,17 @@ import importlib
 from typing import TYPE_CHECKING
 
 from unspool._dataset import Dataset, open
-from unspool._declarations import Declaration, boxes, geometry, image, keypoints, raw, sparse, steps, tensor
+from unspool._declarations import (
+    Declaration,
+    boxes,
+    geometry,
+    image,
+    keypoints,
+    raw,
+    sparse,
+    steps,
+    tensor,
+)
 from unspool._errors import CorruptError, Error, FormatError, LimitError, SchemaError
 from unspool._indexed import Indexed
 from unspool._loader import Loader

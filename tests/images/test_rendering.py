@@ -1,16 +1,26 @@
 """`interpolation`, `upright`, `layout`, `dtype`, `mean` and `std`, against Pillow and NumPy."""
 
-import io
 import pickle
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
 
 import unspool
 from decoding import values
 from helpers import column, read
-from pictures import assert_same, draw, encode, fitted, jpeg, palette_image, pillow, png, to_array
+from pictures import (
+    assert_same,
+    draw,
+    encode,
+    fitted,
+    jpeg,
+    palette_image,
+    pillow,
+    png,
+    tagged,
+    to_array,
+    upright,
+)
 from unspool import image
 
 SOURCES = [(48, 64), (33, 33), (24, 32), (7, 5), (31, 90), (211, 157)]
@@ -20,7 +30,9 @@ MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 @pytest.mark.parametrize("options", FITS, ids=str)
-@pytest.mark.parametrize(("channels", "dtype"), [(1, "uint8"), (3, "uint8"), (4, "uint8"), (1, "uint16")])
+@pytest.mark.parametrize(
+    ("channels", "dtype"), [(1, "uint8"), (3, "uint8"), (4, "uint8"), (1, "uint16")]
+)
 @pytest.mark.parametrize("interpolation", ["nearest", "bilinear", "bicubic"])
 def test_interpolation_is_that_of_pillow(write, interpolation, channels, dtype, options):
     pictures = [draw(*source, channels, dtype=dtype) for source in SOURCES]
@@ -30,7 +42,9 @@ def test_interpolation_is_that_of_pillow(write, interpolation, channels, dtype, 
     for size in SIZES:
         expected = [fitted(it.astype(exact), size, **options).astype(dtype) for it in pictures]
         found = values(path, image(channels=None, size=size, **options))
-        assert_same(found, expected, within={"nearest": 0, "bilinear": 1, "bicubic": 2}[interpolation])
+        assert_same(
+            found, expected, within={"nearest": 0, "bilinear": 1, "bicubic": 2}[interpolation]
+        )
 
 
 def test_bicubic_clips_sharp_edges_as_pillow(write):
@@ -38,7 +52,9 @@ def test_bicubic_clips_sharp_edges_as_pillow(write):
     pictures = [rng.choice(np.uint8([0, 255]), (*source, 3)) for source in SOURCES]
     for size in SIZES:
         expected = [fitted(pixels, size, interpolation="bicubic") for pixels in pictures]
-        found = values(write(column(*map(png, pictures))), image(size=size, interpolation="bicubic"))
+        found = values(
+            write(column(*map(png, pictures))), image(size=size, interpolation="bicubic")
+        )
         assert_same(found, expected, within=2)
 
 
@@ -66,16 +82,6 @@ def test_channels_as_stored_are_smooth_in_a_field_with_jpegs(write):
     assert_same(found, [fitted(pillow(data), (8, 9)) for data in files], within=1)
 
 
-def tagged(pixels, format, orientation):
-    exif = Image.Exif()
-    exif[0x112] = orientation
-    return encode(pixels, format, exif=exif, lossless=True)
-
-
-def upright(data):
-    return to_array(ImageOps.exif_transpose(Image.open(io.BytesIO(data))))
-
-
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF"])
 def test_upright_is_that_of_pillow(write, format):
     files = [tagged(draw(), format, orientation) for orientation in range(1, 9)]
@@ -93,7 +99,9 @@ def test_orientation_in_xmp(write, format):
 def test_orientation_is_left_alone_by_default_or_if_it_is_damaged(write):
     data = tagged(draw(), "JPEG", 6)
     assert_same(values(write(column(data)), image()), [pillow(data)])
-    files = [encode(draw(), "JPEG", exif=b"Exif\0\0" + it) for it in (b"", b"MM\0*\xff\xff\xff\xff")]
+    files = [
+        encode(draw(), "JPEG", exif=b"Exif\0\0" + it) for it in (b"", b"MM\0*\xff\xff\xff\xff")
+    ]
     files.append(tagged(draw(), "JPEG", 9))
     assert_same(values(write(column(*files)), image(upright=True)), [pillow(data)] * 3)
 
@@ -111,7 +119,9 @@ def test_upright_comes_before_everything_else(write, interpolation, options):
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 @pytest.mark.parametrize("layout", ["hwc", "chw"])
 @pytest.mark.parametrize(
-    "options", [{}, {"size": (9, 20), "fit": "pad"}, {"size": (8, 8), "fit": "random_crop"}], ids=str
+    "options",
+    [{}, {"size": (9, 20), "fit": "pad"}, {"size": (8, 8), "fit": "random_crop"}],
+    ids=str,
 )
 def test_floats_are_those_of_numpy(write, options, layout, dtype):
     path = write(column(*[jpeg(seed=seed) for seed in range(8)]))
@@ -157,7 +167,13 @@ def test_tensor_converts_an_image_without_scaling(write):
 
 def test_schema_and_pickle_keep_every_option(write):
     path = write(column(*[tagged(draw(), "JPEG", 6)] * 8))
-    options = {"size": (4, 5), "fit": "random_crop", "scale": (0.5, 0.6), "ratio": (1, 2), "view": 3}
+    options = {
+        "size": (4, 5),
+        "fit": "random_crop",
+        "scale": (0.5, 0.6),
+        "ratio": (1, 2),
+        "view": 3,
+    }
     options |= {"interpolation": "bicubic", "upright": True, "exact": False, "layout": "chw"}
     fields = {"x": image(dtype="float16", mean=MEAN, std=2, **options)}
     schema = unspool.open(path, fields).schema

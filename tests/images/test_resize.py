@@ -6,7 +6,7 @@ import pytest
 import unspool
 from decoding import values
 from helpers import column, example, read
-from pictures import MODES, assert_same, draw, fitted, jpeg, pillow, png
+from pictures import MODES, assert_same, coordinates, draw, fitted, jpeg, pillow, png
 from unspool import image, steps
 
 SOURCES = [(48, 64), (64, 48), (33, 33), (24, 32), (7, 5), (31, 90), (211, 157)]
@@ -149,12 +149,6 @@ def test_flip_mirrors_about_half(write, channels, options):
     assert 70 <= sum(mirrored) <= 130
     assert len(set(mirrored[::2])) == 2
     assert_same(found, [upright[:, ::-1] if flag else upright for flag in mirrored], within=1)
-
-
-def coordinates(height, width):
-    """A PNG whose red is each pixel's row and whose green is its column."""
-    y, x = np.indices((height, width), "uint8")
-    return png(np.stack([y, x, np.zeros_like(x)], axis=-1))
 
 
 def test_random_crop_has_the_areas_and_aspects_of_torchvision(write):

@@ -96,6 +96,22 @@ def png(pixels, interlaced=False, claims=None):
     return b"\x89PNG\r\n\x1a\n" + chunks
 
 
+def coordinates(height, width):
+    """A PNG whose red is each pixel's row and whose green is its column."""
+    y, x = np.indices((height, width), "uint8")
+    return png(np.stack([y, x, np.zeros_like(x)], axis=-1))
+
+
+def tagged(pixels, format, orientation):
+    exif = Image.Exif()
+    exif[0x112] = orientation
+    return encode(pixels, format, exif=exif, lossless=True)
+
+
+def upright(data):
+    return to_array(ImageOps.exif_transpose(Image.open(io.BytesIO(data))))
+
+
 def segment(marker, body):
     return bytes([0xFF, marker]) + struct.pack(">H", len(body) + 2) + body
 

@@ -167,3 +167,12 @@ def test_jax_example_learns():
     assert done.returncode == 0, done.stderr.decode()
     losses = [float(line.split()[-1]) for line in done.stdout.splitlines()]
     assert losses[-1] < losses[0] / 2
+
+
+def test_detector_example_learns():
+    done = subprocess.run(
+        [sys.executable, EXAMPLES / "train_detector.py"], capture_output=True, timeout=PATIENCE
+    )
+    assert done.returncode == 0, done.stderr.decode()
+    *_, found, overlap = (float(line.split()[-1]) for line in done.stdout.splitlines())
+    assert found > 0.8 and overlap > 0.8

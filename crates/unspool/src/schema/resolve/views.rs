@@ -128,21 +128,22 @@ impl Resolver<'_> {
 
 /// Whether it holds classes or depths, which belong to another image of its record.
 fn is_mask(image: &Image) -> bool {
-    match image.interpolation {
-        Some(interpolation) if matches!(image.channels, Channels::Count(_)) => {
-            interpolation == Interpolation::Nearest
-        }
-        _ => !matches!(image.channels, Channels::Count(_)),
-    }
+    !matches!(image.channels, Channels::Count(_)) || image.interpolation == Some(Interpolation::Nearest)
 }
 
 /// A resized mask that says nothing of a fit or a flip takes those of the first other image in its view.
 fn fit_masks(fields: &mut [Field]) {
     for nth in 0..fields.len() {
         let Some(&mask) = fields[nth].image().filter(|it| it.size.is_some() && is_mask(it)) else { continue };
-        let leads = |it: &&Field| it.image().is_some_and(|image| image.view == mask.view && !is_mask(image));
-        let lead = fields.iter().find(leads).filter(|it| it.source != fields[nth].source);
-        let Some(&Image { fit, crop_fraction, scale, ratio, flip, .. }) = lead.and_then(Field::image) else {
+        let source = &fields[nth].source;
+        let others = || {
+            fields.iter().filter_map(|it| Some((&it.source, it.image().filter(|it| it.view == mask.view)?)))
+        };
+        // Photographs may be read as stored too.
+        let lead = (others().find(|(_, image)| !is_mask(image)))
+            .or_else(|| others().find(|(_, image)| image.fit != Fit::Stretch || image.flip))
+            .filter(|(other, _)| *other != source);
+        let Some(&Image { fit, crop_fraction, scale, ratio, flip, .. }) = lead.map(|(_, image)| image) else {
             continue;
         };
         let fitted =
