@@ -51,6 +51,13 @@ def test_index_is_used_unless_it_is_newer(old, name, is_newer, cache):
     assert index.read_bytes() == before
 
 
+def test_index_does_not_hide_that_images_are_upright(old, cache):
+    os.utime(old / "turned.parquet", (stored.MODIFIED, stored.MODIFIED))
+    dataset = unspool.open(old / "turned.parquet")
+    assert next(iter(dataset))["x"].shape == dataset.indexed()[0]["x"].shape == (3, 2, 3)
+    assert not list(cache.rglob("*.uidx"))
+
+
 @pytest.mark.parametrize("name", stored.INDEXED)
 def test_index_is_built_again_with_the_same_bytes(old, name):
     index = old / f".{name}.uidx"

@@ -120,7 +120,7 @@ def test_keypoints(outcomes, fit):
         expected = theirs["points"]
         if flip:
             # torchvision mirrors a point as a pixel's index, unlike a box's corner. It swaps none.
-            expected = expected.reshape(-1, 2, 2)[:, ::-1].reshape(-1, 2) + (1, 0)
+            expected = np.add(expected.reshape(-1, 2, 2)[:, ::-1].reshape(-1, 2), (1, 0))
         np.testing.assert_allclose(ours["points"][:, :2], expected, atol=1e-3)
         inside = ((expected >= 0) & (expected <= SIZE[::-1])).all(axis=1)
         assert ours["points"][:, 2].tolist() == (2 * inside).tolist()

@@ -239,6 +239,20 @@ def test_planes_and_floats_are_written_as_their_values(write, tmp_path):
         assert_same(values(tmp_path / "out.parquet"), [record["x"] for record in dataset])
 
 
+def test_float_image_of_tfds_is_resized_as_floats(tmp_path):
+    import tfds_oracle
+    from tfds_oracle import features
+
+    depth = draw(channels=1).astype("float32") / 7
+    folder = tfds_oracle.write_shards(
+        tmp_path / "toy", {"train": [column(png(depth.view("uint8")))]}
+    )
+    feature = features.Image(shape=(None, None, 1), dtype=np.float32)
+    features.FeaturesDict({"x": feature}).save_config(str(folder))
+    expected = fitted(depth, (5, 6), interpolation="nearest")
+    assert_same(values(folder, image(channels=None, size=(5, 6))), [expected])
+
+
 def hugging_face_file(path, features):
     file = {"bytes": tagged(draw(), "JPEG", 6), "path": "a.jpg"}
     table = pa.table({"x": [file], "frames": [[file]], "pair": [{"left": file}]})

@@ -14,12 +14,15 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 import orders
 import unspool
 from cntk_files import STREAMS, sequences
 from helpers import COMMAND, plain
 from interrupts import build_interrupter, stopped_at
+from pictures import draw, tagged
 
 # Git keeps no times, and an index is tied to that of its file.
 MODIFIED = 1_700_000_000
@@ -112,6 +115,16 @@ def write(folder):
         unspool.Pack(*content).save(folder / name)
     write_orders(folder)
     write_killed(folder)
+    write_turned(folder / "turned.parquet")
+
+
+def write_turned(path):
+    """An `Image` of Hugging Face whose orientation tag makes it 3 high and 2 wide."""
+    table = pa.table({"x": [{"bytes": tagged(draw(2, 3), "PNG", 6), "path": "a.png"}]})
+    features = json.dumps({"info": {"features": {"x": {"_type": "Image"}}}})
+    pq.write_table(table.replace_schema_metadata({"huggingface": features}), path)
+    os.utime(path, (MODIFIED, MODIFIED))
+    subprocess.run([COMMAND, "index", path], check=True)
 
 
 def write_killed(folder):

@@ -18,7 +18,7 @@ import packs
 import tars
 from command import run
 from helpers import COMMAND, TIMEOUT, example, frames, numbered, offset_of, read
-from pictures import draw, encode
+from pictures import draw, encode, tagged
 from viewing import GREY, SAMPLES, boxed, serve  # noqa: F401
 
 HTML = b"<html><script>alert(1)</script></html>"
@@ -216,6 +216,21 @@ def test_tfds_boxes_in_the_older_form_of_features(serve, tmp_path):
     (folder / "features.json").write_text(json.dumps(top))
     [tile] = serve(tmp_path / "toy").tiles([0])
     assert [box["edges"] for box in tile["marks"]["boxes"]] == [[0.1, 0.3, 0.45, 0.8]]
+
+
+def test_declared_pictures_and_boxes(serve, write, tmp_path):
+    path = write([example({"x": tagged(draw(20, 30), "JPEG", 6), "b": [1, 2, 9, 9]})])
+    image = {"source": "x", "encoding": "image", "channels": 3}
+    fields = {
+        "upright": image | {"upright": True},
+        "planes": image | {"size": [8, 6], "fit": "pad", "layout": "chw", "mean": 0.5},
+        "b": {"encoding": "boxes", "like": "upright", "order": "xyxy", "relative": False},
+    }
+    (tmp_path / "schema.json").write_text(json.dumps(fields))
+    found = serve(path, "--schema", tmp_path / "schema.json").json("record", at=0)["fields"]
+    sizes = [(it["figure"]["height"], it["figure"]["width"]) for it in found[:2]]
+    assert sizes == [(30, 20), (8, 6)]
+    assert found[2]["name"] == "b" and "error" not in found[2]
 
 
 def test_pictures_of_any_layout_and_size(serve, tmp_path):

@@ -120,7 +120,7 @@ impl Dataset {
             index.faults.iter().try_for_each(|fault| self.skipped.absorb(file, fault.clone()))?;
         }
         // A part has the schema of the whole.
-        let exact = Inference::of_indexes(&indexes).filter(|_| self.trims.is_none());
+        let exact = Inference::of_indexes(&indexes, &self.files).filter(|_| self.trims.is_none());
         let dataset = exact.map_or_else(|| Ok(self.clone()), |sample| self.with_sample(sample))?;
         let ranges = indexes.iter().enumerate().map(|(file, index)| self.records_of(file, index));
         let mut numbering = Numbering::new(ranges.collect::<Result<_>>()?);

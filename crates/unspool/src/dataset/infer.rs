@@ -83,18 +83,19 @@ impl Inference {
         Plan::new(query, files, &self.survey, !self.complete && self.fault.is_none())
     }
 
-    pub fn of_indexes(indexes: &[Arc<Index>]) -> Option<Self> {
+    pub fn of_indexes(indexes: &[Arc<Index>], files: &Files) -> Option<Self> {
         let mut sample = Self { complete: true, is_exact: true, ..Self::default() };
         for index in indexes {
             sample.survey.merge(index.survey()?);
             sample.stored += index.stamp.size as f64;
             sample.compressions.extend((index.records > 0).then_some(index.compression));
         }
+        sample.add_orientations(files);
         Some(sample)
     }
 
     /// An index of release 0.1 does not say that a file and its path are an `Image` of Hugging Face.
-    pub fn add_orientations(&mut self, files: &Files) {
+    fn add_orientations(&mut self, files: &Files) {
         let is_open = |((name, place), it): &(&(String, FieldPlace), &FieldSurvey)| {
             it.stored_field.as_ref().is_some_and(|it| it.decoded_as.is_none())
                 && it.content.of(&Encoding::Image(Image::AS_STORED)).is_some()

@@ -225,10 +225,9 @@ impl Options {
     }
 
     pub(crate) fn sample(&self, files: &Arc<Files>, pacing: Pacing) -> Result<Inference> {
-        if let Some(mut sample) =
-            Indexer::new(files, pacing).find_all().and_then(|all| Inference::of_indexes(&all))
+        if let Some(sample) =
+            Indexer::new(files, pacing).find_all().and_then(|all| Inference::of_indexes(&all, files))
         {
-            sample.add_orientations(files);
             return files.limits.check_fields(sample.survey.fields.len()).map(|()| sample);
         }
         let selection =

@@ -288,6 +288,14 @@ impl Resolver<'_> {
                 base = base.dtype(if encoding.is_document() { DType::Bytes } else { DType::Int64 }).shape([]);
             }
             if let Encoding::Image(mut image) = encoding {
+                // TFDS keeps the four bytes of a float as the channels of a PNG.
+                if let Some(packed) =
+                    described.filter(|it| it.as_image().is_some() && it.stored_dtype.is_some())
+                    && image.channels == Channels::AsStored
+                {
+                    (base.dtype, base.stored_dtype) = (packed.dtype, packed.stored_dtype);
+                    base.dims.clone_from(&packed.dims);
+                }
                 let stored = base.dims.and_then(|dims| dims.last().cloned());
                 base.dtype =
                     base.dtype.filter(|_| image.channels == Channels::AsStored).or(Some(DType::UInt8));
