@@ -8,6 +8,7 @@ mod filter;
 mod gif;
 mod header;
 mod jpeg;
+mod of_arrays;
 mod orientation;
 mod pixels;
 mod placement;
@@ -20,6 +21,8 @@ mod webp;
 pub(super) use file::sniff;
 pub use header::ImageFormat;
 pub(crate) use header::LEAST_IMAGE;
+pub(crate) use of_arrays::of_arrays;
+pub(crate) use orientation::Orientation;
 pub(crate) use placement::{Placement, View};
 
 use super::Context;
@@ -31,7 +34,6 @@ use crate::error::{Error, Partial, Result};
 use crate::schema::{Field, Image};
 use file::ImageFile;
 use header::{Header, damaged, out_of_memory};
-use orientation::Orientation;
 use placement::Picture;
 use render::{Pixels, Renderer, Samples};
 
