@@ -226,7 +226,7 @@ impl Options {
 
     pub(crate) fn sample(&self, files: &Arc<Files>, pacing: Pacing) -> Result<Inference> {
         if let Some(sample) =
-            Indexer::new(files, pacing).find_all().and_then(|all| Inference::of_indexes(&all))
+            Indexer::new(files, pacing).find_all().and_then(|all| Inference::of_indexes(&all, files))
         {
             return files.limits.check_fields(sample.survey.fields.len()).map(|()| sample);
         }
@@ -241,6 +241,7 @@ impl Options {
         Resolver {
             survey: &sample.survey,
             described: &files.catalog.fields.described,
+            conventions: &files.catalog.fields.conventions,
             complete: sample.complete,
             widen,
             decode,
