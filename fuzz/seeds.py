@@ -1,6 +1,8 @@
 """Write the first inputs of each target to `corpus`, in the forms that the targets describe."""
 
 import gzip
+import io
+import itertools
 import json
 import shutil
 import struct
@@ -13,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from PIL import Image
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.append(str(ROOT / "tests" / "support"))
@@ -186,6 +189,18 @@ def inflate() -> Seeds:
     long = packer.compress(bytes(2 << 20)) + packer.flush(zlib.Z_SYNC_FLUSH)
     yield b"\3" + long + packer.compress(bytes(99) + text[:99]) + packer.flush()
     yield b"\x81" + gzip.compress(text[:99], mtime=0) * 2
+
+
+def jpeg() -> Seeds:
+    rng = np.random.default_rng(0)
+    for size, quality, subsampling, restart in itertools.product(
+        [(9, 17), (20, 36)], [30, 98], range(3), [0, 2]
+    ):
+        pixels = rng.integers(quality * 2, size=(*size, 3), dtype="u1")
+        picture = Image.fromarray(pixels if subsampling or restart else pixels[..., 0])
+        options = {"quality": quality, "subsampling": subsampling, "optimize": size[0] < 10}
+        picture.save(out := io.BytesIO(), "JPEG", restart_marker_blocks=restart, **options)
+        yield out.getvalue()
 
 
 def patterns() -> Seeds:

@@ -12,6 +12,8 @@ pub(crate) use document::{check as check_documents, check_json, for_arrow, is_me
 pub use document::{document_json, npz_arrays};
 pub(crate) use encode::{encode, lists_of_messages};
 pub use image::ImageFormat;
+#[cfg(feature = "fuzzing")]
+pub(crate) use image::compare_jpeg;
 pub(crate) use image::{LEAST_IMAGE, Orientation, Placement, View, of_arrays as images_of_arrays};
 pub use npy::encode_npy;
 

@@ -1,11 +1,14 @@
 //! An image file, admitted and ready for its decoder: which layout a field takes of it, and who decodes it.
 
 use super::header::{Header, ImageFormat, damaged, out_of_memory};
+use super::jpeg::Region;
 use super::pixels::{self, Model, PixelLayout};
+use super::render::emptied;
 use super::{bmp, gif, jpeg, png, tiff, webp};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 use crate::limits::Limits;
+use crate::panics::contained;
 use crate::schema::{Channels, ContentGuess, DType, Dim, Encoding, Field, Image};
 
 /// A library's own buffers of this size are tried for first, since it aborts if it cannot have them.
@@ -69,12 +72,36 @@ impl<'a> ImageFile<'a> {
 
     /// Decodes straight into `out` if the file has that layout.
     pub fn read(&self, out: &mut [u8]) -> Result<()> {
+        self.converted(self.header.size, out, |own| self.decode(own))
+    }
+
+    /// Decodes only a part, if this kind of file allows that. If not, or if it is damaged, [`read`](Self::read) decides.
+    pub fn read_region<'b>(&self, region: &Region, buffer: &'b mut Buffer) -> Option<&'b [u8]> {
+        if self.header.format != ImageFormat::Jpeg {
+            return None;
+        }
+        let size = [region.rows.len(), region.columns.len()];
+        let out = emptied(buffer, self.layout.size(size)).ok()?;
+        let decode = |own: &mut [u8]| {
+            let outcome = contained(|| jpeg::read_region(self.bytes, &self.header, region, own)).flatten();
+            outcome.ok_or_else(|| Error::format("it has no regions"))
+        };
+        self.converted(size, out, decode).ok()?;
+        Some(out)
+    }
+
+    /// `decode` gives pixels of this size in the file's own layout.
+    fn converted(
+        &self,
+        size: [usize; 2],
+        out: &mut [u8],
+        decode: impl FnOnce(&mut [u8]) -> Result<()>,
+    ) -> Result<()> {
         if !self.converts() {
-            return self.decode(out);
+            return decode(out);
         }
         let (mut own, from) = (Buffer::default(), self.header.layout);
-        let size = from.size(self.header.size);
-        self.decode(own.try_reserve(size)?.append(size))?;
+        decode(emptied(&mut own, from.size(size))?)?;
         if self.reading == Reading::Opaque
             && own.chunks_exact(from.channels).any(|pixel| pixel[from.channels - 1] != 255)
         {
@@ -102,7 +129,7 @@ impl<'a> ImageFile<'a> {
             (ImageFormat::Tiff, _) => tiff::read(bytes, out),
         };
         // A library that panics on one image must cost only that record.
-        crate::panics::contained(decode).unwrap_or_else(|| Err(damaged(header.format, "its decoder failed")))
+        contained(decode).unwrap_or_else(|| Err(damaged(header.format, "its decoder failed")))
     }
 }
 

@@ -21,6 +21,8 @@ mod webp;
 pub(super) use file::sniff;
 pub use header::ImageFormat;
 pub(crate) use header::LEAST_IMAGE;
+#[cfg(feature = "fuzzing")]
+pub(crate) use jpeg::compare as compare_jpeg;
 pub(crate) use of_arrays::of_arrays;
 pub(crate) use orientation::Orientation;
 pub(crate) use placement::{Placement, View};
@@ -34,6 +36,7 @@ use crate::error::{Error, Partial, Result};
 use crate::schema::{Field, Image};
 use file::ImageFile;
 use header::{Header, damaged, out_of_memory};
+use jpeg::Region;
 use placement::Picture;
 use render::{Pixels, Renderer, Samples};
 
@@ -126,6 +129,19 @@ impl<'a> Decoder<'a> {
         arrays.push(dtype, &shape, |out| {
             if self.renderer.is_direct(samples, placement) {
                 return file.read(out).map(|()| render::flip(out, samples, placement));
+            }
+            let reduction =
+                if self.options.exact { 1 } else { placement.reduction().min(jpeg::most_reduction()) };
+            let reads = placement.reads(reduction);
+            let origin = reads.each_ref().map(|it| it.start);
+            let [rows, columns] = reads.map(|it| it.start / reduction..it.end.div_ceil(reduction));
+            let stride = columns.len() * samples.pixel_size();
+            if let Some(bytes) = file.read_region(&Region { rows, columns, reduction }, &mut self.decoded) {
+                return self.renderer.render(
+                    &Pixels { bytes, stride, origin, samples, reduction },
+                    placement,
+                    out,
+                );
             }
             let decoded = render::emptied(&mut self.decoded, layout.size(header.size))?;
             file.read(decoded)?;

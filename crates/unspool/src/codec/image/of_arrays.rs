@@ -77,7 +77,7 @@ impl Maker<'_> {
                 pixels::convert(bytes, from, converted, to);
                 bytes = converted;
             }
-            samples = Samples { dtype: to.dtype(), channels: count, has_alpha: count.is_multiple_of(2) };
+            samples = Samples { dtype: to.dtype, channels: count, has_alpha: count.is_multiple_of(2) };
         }
         let picture = Picture { size, orientation: Orientation::default(), is_photo: false };
         let placement = place(self.options, picture, arrays.row(), arrays.context);

@@ -168,6 +168,14 @@ impl Placement {
         })
     }
 
+    /// The largest reduction that changes the output little: the filter still halves each side after it.
+    pub(super) fn reduction(&self) -> usize {
+        let step = self.axes[0].step().min(self.axes[1].step());
+        let fits =
+            |&reduction: &usize| self.filter != Interpolation::Nearest && step >= 2.0 * reduction as f64;
+        [8, 4, 2].into_iter().find(fits).unwrap_or(1)
+    }
+
     /// Whether the output has all stored pixels in their places, but for a flip.
     pub(super) fn is_whole(&self) -> bool {
         self.orientation == Orientation::default()

@@ -1,0 +1,49 @@
+//! Holds our decoder to the library's, for the tests and the fuzz target.
+
+use super::{Decoder, Frame, Kernels, Region};
+
+/// Panics unless all that we give of the file is as the library has it. Says whether we decoded it.
+///
+/// `choose` gives a number below its argument.
+pub(crate) fn compare(file: &[u8], most_pixels: usize, choose: &mut dyn FnMut(usize) -> usize) -> bool {
+    let Some(frame) = Frame::read(file).filter(|it| it.size[0] * it.size[1] <= most_pixels) else {
+        return false;
+    };
+    let (mut decoder, channels) = (Decoder::default(), frame.components.len());
+    let mut decode = |kernels, region: &Region| {
+        let mut pixels = vec![0; region.rows.len() * region.columns.len() * channels];
+        decoder.kernels = kernels;
+        decoder.decode(&frame, region, &mut pixels).map(|()| pixels)
+    };
+    let mut part = |reduction: usize| {
+        let [rows, columns] = frame.size.map(|side| side.div_ceil(reduction)).map(|side| {
+            let start = choose(side);
+            start..start + 1 + choose(side - start)
+        });
+        Region { rows, columns, reduction }
+    };
+    let reductions = if Kernels::default().reduces() { &[1, 2, 4, 8][..] } else { &[1] };
+    let mut is_decoded = true;
+    for (kernels, reduction) in
+        reductions.iter().map(|&it| (Kernels::default(), it)).chain([(Kernels::PORTABLE, 1)])
+    {
+        let (all, part) = (Region::whole(frame.size, reduction), part(reduction));
+        let (whole, found) = (decode(kernels, &all), decode(kernels, &part));
+        let Some(whole) = whole else {
+            is_decoded = false;
+            continue;
+        };
+        if reduction == 1 {
+            let expected = libjpeg_turbo_rs::decompress(file).map(|image| image.data);
+            assert!(
+                expected.as_ref().is_ok_and(|it| *it == whole),
+                "the library has {:?}",
+                expected.map(|_| "other pixels")
+            );
+        }
+        let rows = whole.chunks(all.columns.len() * channels).take(part.rows.end).skip(part.rows.start);
+        let cut = rows.flat_map(|row| &row[part.columns.start * channels..part.columns.end * channels]);
+        assert!(found.is_some_and(|found| cut.eq(&found)), "a part differs from the whole");
+    }
+    is_decoded
+}

@@ -1,0 +1,85 @@
+//! JPEG, with the pixels of libjpeg-turbo's accurate decoder.
+
+mod baseline;
+
+use std::cell::Cell;
+
+pub(super) use baseline::Region;
+#[cfg(feature = "fuzzing")]
+pub(crate) use baseline::compare;
+use baseline::{Decoder, Frame, Kernels};
+use libjpeg_turbo_rs::{JpegError, PixelFormat};
+
+use super::pixels::{Model, PixelLayout};
+use super::{Header, ImageFormat, damaged, out_of_memory};
+use crate::error::Result;
+
+/// Walks the markers to the start of the frame, stepping over stray bytes as libjpeg does.
+pub(super) fn header(bytes: &[u8]) -> Option<Header> {
+    let mut rest = &bytes[2..];
+    loop {
+        rest = match *rest {
+            [0xff, marker @ 0xc0..=0xcf, _, _, _, h1, h0, w1, w0, channels @ (1 | 3 | 4), ..]
+                if !matches!(marker, 0xc4 | 0xc8 | 0xcc) =>
+            {
+                let size = [[h1, h0], [w1, w0]].map(|side| u16::from_be_bytes(side).into());
+                return Some(Header::new(
+                    ImageFormat::Jpeg,
+                    size,
+                    PixelLayout {
+                        model: if channels == 4 { Model::Cmyk } else { Model::Colour },
+                        ..PixelLayout::colour(channels.into(), false)
+                    },
+                ));
+            }
+            [] | [0xff, 0xda | 0xd9, ..] => return None,
+            [0xff, 0xc0..=0xcf | 0xdb..=0xfe, high, low, ..] => {
+                rest.get(2 + usize::from(u16::from_be_bytes([high, low]))..)?
+            }
+            _ => &rest[1..],
+        };
+    }
+}
+
+/// The largest reduction that [`read_region`] takes on this processor.
+pub(super) fn most_reduction() -> usize {
+    if Kernels::default().reduces() { 8 } else { 1 }
+}
+
+/// Fills `out` with the region, unless the file is one for the library.
+pub(super) fn read_region(bytes: &[u8], header: &Header, region: &Region, out: &mut [u8]) -> Option<()> {
+    // Most files have the same Huffman tables, which take as long to build as a thumbnail to decode.
+    thread_local!(static DECODER: Cell<Option<Box<Decoder>>> = const { Cell::new(None) });
+    let frame = Frame::read(bytes)?;
+    if (frame.size, frame.components.len()) != (header.size, header.layout.channels) {
+        return None;
+    }
+    let mut decoder = DECODER.take().unwrap_or_default();
+    let outcome = decoder.decode(&frame, region, out);
+    decoder.trim();
+    DECODER.set(Some(decoder));
+    outcome
+}
+
+pub(super) fn read(bytes: &[u8], header: &Header, out: &mut [u8]) -> Result<()> {
+    if read_region(bytes, header, &Region::whole(header.size, 1), out).is_some() {
+        return Ok(());
+    }
+    let format = match header.layout.channels {
+        1 => PixelFormat::Grayscale,
+        3 => PixelFormat::Rgb,
+        _ => PixelFormat::Cmyk,
+    };
+    let info = libjpeg_turbo_rs::decompress_into(bytes, format, out).map_err(|error| match error {
+        JpegError::AllocationFailed { .. } => out_of_memory(ImageFormat::Jpeg),
+        _ => damaged(ImageFormat::Jpeg, error),
+    })?;
+    if [info.height, info.width] != header.size {
+        return Err(damaged(ImageFormat::Jpeg, "it has two sizes"));
+    }
+    if header.layout.model == Model::Cmyk {
+        // Adobe stores the inks inverted, and everyone follows.
+        out.iter_mut().for_each(|ink| *ink = !*ink);
+    }
+    Ok(())
+}
