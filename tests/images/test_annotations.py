@@ -150,6 +150,16 @@ def test_along_where_every_record_has_as_many_objects(tmp_path, count, format):
     assert [it["n"] for it in found] == [[1][: count - 1]] * 3
 
 
+def test_dropped_rows_are_not_written(tmp_path):
+    record = {"png": PICTURE, "x": np.float32([[0, 0, 9, 9], [30, 0, 50, 9]]), "n": np.arange(2)}
+    (path,) = unspool.write(tmp_path / "a.tar", [record] * 3)
+    fields = {"image": image("png", size=(40, 40), fit="crop"), "n.npy": "n.npy"}
+    dataset = unspool.open(path, fields | {"x": boxes("x.npy", **PIXELS, along=["n.npy"])})
+    for name in ["b.tar", "b.parquet"]:
+        unspool.write(tmp_path / name, dataset)
+        assert read(tmp_path / name, ["n.npy"]) == [{"n.npy": [1]}] * 3
+
+
 def test_lists_out_of_step_cost_their_record(write):
     good = sides([0.3, 0, 0.5, 1], [0, 0, 0.1, 1]) | {"n": [1, 2]}
     path = write(pictured(good, good | {"n": [1, 2, 3, 4]}, good | {f"{BBOX}/ymax": [1.0]}, good))

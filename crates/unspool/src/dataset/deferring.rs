@@ -4,7 +4,7 @@ use super::Dataset;
 use crate::decode::{Deferred, Query, follows_itself};
 use crate::error::Result;
 use crate::record::FieldStorage;
-use crate::schema::{Annotation, DType, Dim, Field, Image};
+use crate::schema::{DType, Dim, Field, Image};
 
 impl Dataset {
     /// What decodes one image file, in a field that is not known to hold images.
@@ -37,15 +37,14 @@ impl Dataset {
 
     fn defer(&self, field: &mut Field) -> Option<Deferred> {
         // A draw that other fields share, or rows that go with boxes, are known only in the plan.
-        let is_tied = |other: &Field| {
-            (field.image().is_some_and(Image::is_random) && !other.follows.is_empty())
-                || other.annotation().map(Annotation::along).is_some_and(|it| it.contains(&field.name))
-        };
+        let is_shared = field.image().is_some_and(Image::is_random)
+            && self.schema().fields.iter().any(|other| !other.follows.is_empty());
         let is_free = field.dims.iter().all(|dim| dim.source().is_none())
             && field.derived.is_none()
             && field.follows.is_empty()
             && !follows_itself(field)
-            && !self.schema().fields.iter().any(is_tied)
+            && !is_shared
+            && !self.schema().is_along(field)
             && self.files.format.storage(&field.source) != FieldStorage::Packed;
         let encoding = field.encoding.filter(|encoding| is_free && encoding.describes_itself())?;
         let default = field.default.as_ref().map(|_| serde_json::Value::Null);

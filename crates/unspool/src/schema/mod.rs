@@ -263,6 +263,11 @@ impl Schema {
     pub fn field(&self, name: &str) -> Option<&Field> {
         self.fields.iter().find(|field| field.name == name)
     }
+
+    /// Whether `field` loses rows together with boxes.
+    pub(crate) fn is_along(&self, field: &Field) -> bool {
+        self.fields.iter().filter_map(Field::annotation).any(|it| it.along().contains(&field.name))
+    }
 }
 
 impl fmt::Display for Schema {

@@ -58,6 +58,8 @@ impl Copying {
             let note = note.as_ref().filter(|_| field.name == field.source && !chooser.is_declared(field));
             match (uses, note) {
                 (Some(uses), _) if uses.is_empty() => {}
+                // Rows are dropped from the values, so their stored form is of no use.
+                _ if dataset.schema().is_along(field) => copies.push(chooser.decoded(field)),
                 (Some(uses), _) => copies.push(chooser.choose(field, uses.into_iter().any(wants_values))),
                 (_, Some(note)) if let Some(member) = note.members.get(&field.source) => {
                     copies.push(restored(field, member))
@@ -243,13 +245,11 @@ impl Chooser<'_> {
             is_member && self.target.has_members() && !is_declared && field.name == field.source;
         let found =
             |encoding: &Encoding| self.sample.survey.get(&field.source, field.place)?.content.of(encoding);
-        let mut annotations = self.dataset.schema().fields.iter().filter_map(Field::annotation);
         let is_turned = self
             .declaration(field)
             .is_some_and(|it| it.as_image().is_some_and(|it| it.upright == Some(true)));
         let keeps_bytes = match field.encoding {
             _ if field.derived.is_some() || is_turned => false,
-            Some(_) if annotations.any(|it| it.along().contains(&field.name)) => false,
             _ if wants_values || field.default.as_ref().is_some_and(|it| !it.is_null()) => false,
             _ if is_same_member => field.source != KEY_FIELD && field.place != FieldPlace::File,
             _ if self.source.storage(&field.source) == FieldStorage::Packed => false,
