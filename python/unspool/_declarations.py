@@ -105,7 +105,7 @@ def image(
         source: The stored name, if it is not the output name. Pixels whose shape cannot be
             inferred are given as their own declaration, such as `raw(...)`.
         channels: 1 to 4 for grey, grey with alpha, RGB and RGBA, as uint8. None keeps the stored
-            channels and depth. "indices" gives the indices of a PNG with a palette.
+            channels and depth. "indices" gives the indices of an image with a palette.
         size: The height and width to resize to, with antialiasing.
         fit: "stretch" changes the proportions, "pad" centres the image between zeros, "crop"
             takes its centre, and "random_crop" a part like torchvision's RandomResizedCrop.

@@ -6,6 +6,7 @@ import struct
 import zlib
 
 import numpy as np
+import tifffile
 from PIL import Image, ImageOps
 
 MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
@@ -186,3 +187,14 @@ def assert_same(found, expected, within=0):
             assert np.abs(found.astype(int) - expected).max() <= within
         else:
             np.testing.assert_array_equal(found, expected)
+
+
+def tiff(pixels, **options):
+    """Height x width x bands as one page that tifffile writes."""
+    if pixels.shape[2] == 1:
+        pixels = pixels[..., 0]
+        options.pop("planarconfig", None)
+    elif options.setdefault("planarconfig", "contig") == "separate":
+        pixels = pixels.transpose(2, 0, 1)
+    tifffile.imwrite(out := io.BytesIO(), pixels, **{"photometric": "minisblack"} | options)
+    return out.getvalue()
