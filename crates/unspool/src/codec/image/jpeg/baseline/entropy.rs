@@ -1,10 +1,11 @@
-//! From the bytes of a scan to the coefficients of its blocks.
+//! From the bits of a scan to the coefficients of its blocks.
 
 use std::ops::Range;
 
 use super::huffman::{AC_BITS, Ac, Dc, END, Entry};
 use super::idct::Block;
 use super::markers::{Frame, ZIGZAG};
+use super::scan::{Bits, Scan};
 
 /// A block, and room after it. So a place of one byte needs no check.
 type Room = [i16; 256];
@@ -18,55 +19,6 @@ const PLACES: [u8; 512] = {
     }
     places
 };
-
-/// A scan without its byte stuffing and restart markers.
-#[derive(Default)]
-pub(super) struct Scan {
-    bytes: Vec<u8>,
-    /// Where each restart interval starts, and the last one ends.
-    bounds: Vec<usize>,
-}
-
-impl Scan {
-    pub fn trim(&mut self) {
-        if self.bytes.capacity() + 8 * self.bounds.capacity() > 4 << 20 {
-            *self = Self::default();
-        }
-    }
-
-    /// Gives the number of restart intervals, unless the scan ends in something else than the end of the image.
-    fn read(&mut self, stored: &[u8]) -> Option<usize> {
-        let Self { bytes, bounds } = self;
-        bytes.clear();
-        bytes.try_reserve(stored.len() + 16).ok()?;
-        bounds.clear();
-        bounds.push(0);
-        let mut start = 0;
-        for at in memchr::memchr_iter(0xff, stored) {
-            let marker = *stored.get(at + 1)?;
-            bytes.extend_from_slice(&stored[start..at + usize::from(marker == 0)]);
-            start = at + 2;
-            if marker == 0 {
-                continue;
-            }
-            bounds.push(bytes.len());
-            if marker == 0xd9 {
-                bytes.extend([0; 16]);
-                return Some(bounds.len() - 1);
-            } else if usize::from(marker) != 0xd0 + (bounds.len() - 2) % 8 {
-                return None;
-            }
-        }
-        None
-    }
-
-    fn interval(&self, nth: usize) -> Option<Bits<'_>> {
-        let (bytes, end) = (&self.bytes, self.bounds[nth + 1]);
-        let mut bits = Bits { bytes, next: self.bounds[nth], end, word: 0, count: 0 };
-        bits.refill()?;
-        Some(bits)
-    }
-}
 
 /// The MCUs that are decoded before they are transformed, few enough for the first cache.
 pub(super) const CHUNK: usize = 8;
@@ -132,9 +84,9 @@ impl<'a> Mcus<'a> {
             left -= 1;
             for (line, &(component, wide)) in self.lines.iter().enumerate() {
                 let first = line * LINE + mcu.saturating_sub(wanted.start) * wide;
-                for block in first..first + wide {
-                    let room = chunk.0[block..].as_flattened_mut().first_chunk_mut()?;
-                    bits.block(self.tables[component], &mut self.dc[component], room)?;
+                for nth in first..first + wide {
+                    let room = chunk.0[nth..].as_flattened_mut().first_chunk_mut()?;
+                    block(&mut bits, self.tables[component], &mut self.dc[component], room)?;
                 }
             }
         }
@@ -147,79 +99,38 @@ impl<'a> Mcus<'a> {
     }
 }
 
-#[derive(Clone, Copy)]
-struct Bits<'a> {
-    bytes: &'a [u8],
-    next: usize,
-    /// Of the interval. Reading goes on beyond it, and is checked afterwards.
-    end: usize,
-    /// Its top `count` bits come next. There are always enough for one code.
-    word: u64,
-    count: u32,
-}
-
-impl Bits<'_> {
-    fn is_within_interval(&self) -> bool {
-        8 * self.next - self.count as usize <= 8 * self.end
-    }
-
-    /// To 56 bits or more, without a branch on how many there are.
-    #[inline(always)]
-    fn refill(&mut self) -> Option<()> {
-        self.word |=
-            u64::from_be_bytes(*self.bytes.get(self.next..self.next + 8)?.first_chunk()?) >> self.count;
-        self.next += (7 ^ self.count >> 3) as usize;
-        self.count |= 56;
-        Some(())
-    }
-
-    #[inline(always)]
-    fn skip(&mut self, bits: u8) {
-        self.word <<= bits;
-        self.count -= u32::from(bits);
-    }
-
-    /// The value after the next `code` bits, which has 64 less `shift` bits and at least one.
-    #[inline(always)]
-    fn value(&self, code: u8, shift: u8) -> i16 {
-        let rest = self.word << code;
-        // A negative value is stored inverted.
-        let sign = (!rest as i64 >> 63) as u64;
-        ((rest ^ sign).wrapping_shr(shift.into()) ^ sign).wrapping_sub(sign) as i16
-    }
-
     /// Decodes the next block. `dc` is the last value of its component.
     #[inline(always)]
-    fn block(&mut self, tables: (&Dc, &Ac), dc: &mut i16, out: &mut Room) -> Option<()> {
-        let [bits, code] = tables.0.lengths(self.word)?;
-        self.refill()?;
-        *dc = dc.wrapping_add(self.value(code, 64 + code - bits) * i16::from(bits > code));
-        self.skip(bits);
+    fn block(bits: &mut Bits<'_>, tables: (&Dc, &Ac), dc: &mut i16, out: &mut Room) -> Option<()> {
+        let [both, code] = tables.0.lengths(bits.word)?;
+        bits.refill()?;
+        *dc = dc.wrapping_add(bits.value(code, 64 + code - both) * i16::from(both > code));
+        bits.skip(both);
         out[..64].fill(0);
         out[0] = *dc;
         let mut next = 1usize;
         loop {
             // It does not wait for the refill.
-            let entry = &tables.1.entries[(self.word >> (64 - AC_BITS)) as usize];
-            self.refill()?;
+            let entry = &tables.1.entries[(bits.word >> (64 - AC_BITS)) as usize];
+            bits.refill()?;
             let places = &PLACES[next..];
             let place = |distance: u8| usize::from(places[usize::from(distance)]);
             out[place(entry.last)] = entry.values[1].into();
             out[place(entry.second)] = entry.values[0].into();
-            out[place(entry.first)] = self.value(entry.code, entry.shift);
+            out[place(entry.first)] = bits.value(entry.code, entry.shift);
             let last = next + usize::from(entry.last);
             if last < 63 {
-                self.skip(entry.bits);
+                bits.skip(entry.bits);
                 next = last + 1;
             } else if last == 63 || (usize::from(END)..usize::from(END) + 63).contains(&last) {
-                self.skip(entry.bits);
+                bits.skip(entry.bits);
                 return Some(());
             } else {
                 // A long code, or the block ends before the entry does.
-                let (code, symbol) = tables.1.canonical.find(self.word)?;
+                let (code, symbol) = tables.1.canonical.find(bits.word)?;
                 let entry = Entry::single(code, symbol);
-                out[place(entry.first)] = self.value(code, entry.shift);
-                self.skip(entry.bits);
+                out[place(entry.first)] = bits.value(code, entry.shift);
+                bits.skip(entry.bits);
                 next += usize::from(entry.second) + 1;
                 if next >= 64 || entry.last >= END {
                     return (next <= 64).then_some(());
@@ -227,4 +138,3 @@ impl Bits<'_> {
             }
         }
     }
-}

@@ -12,6 +12,7 @@ mod idct;
 mod kernels;
 mod markers;
 mod planes;
+mod scan;
 #[cfg(test)]
 mod tests;
 
@@ -19,11 +20,12 @@ use std::ops::Range;
 
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) use compare::compare;
-use entropy::{CHUNK, Chunk, Mcus, Scan};
+use entropy::{CHUNK, Chunk, Mcus};
 use huffman::{Ac, Cache, Dc};
 pub(crate) use kernels::Kernels;
 pub(crate) use markers::Frame;
 use planes::Plane;
+use scan::Scan;
 
 /// The pixels to give, of the image at a scale of one over `reduction`.
 pub(crate) struct Region {
