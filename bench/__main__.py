@@ -46,7 +46,7 @@ def arguments() -> argparse.Namespace:
     add("--training", action="store_true", help="measure shuffles, indexes and `verify` instead")
     add("--remote", action="store_true", help="measure HTTP and Spark instead")
     add("--view", action="store_true", help="measure `unspool view` in Chromium instead")
-    add("--kernels", action="store_true", help="measure our inflater, deflater and varints instead")
+    add("--kernels", action="store_true", help="measure our own codecs instead")
     add("--no-setup", action="store_true", help="do not run scripts/setup first")
     args = parser.parse_args()
     args.peers = [name for name in args.peers.split(",") if name]

@@ -1,4 +1,4 @@
-//! Our inflater, PNG deflater and varint decoder against what could replace them.
+//! Our own codecs against what could replace them.
 //!
 //! `bench/run --kernels` writes the inputs, and runs this with their folder.
 #![allow(clippy::unwrap_used)]
@@ -10,6 +10,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use fast_image_resize::images::{Image, ImageRef};
+use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
+use libjpeg_turbo_rs::PixelFormat;
 use png::DeflateCompression;
 use rustix::time::{ClockId, clock_gettime};
 use unspool::internal::{Buffer, ImageFormat};
@@ -30,6 +33,12 @@ fn main() {
     println!("\n| PNG | Deflater | MB/s | Size, of the pixels | Ours is faster by |\n|---|---|--:|--:|--:|");
     for kind in ["screens", "photos"] {
         deflating(&folder, kind);
+    }
+    println!(
+        "\n| JPEGs | Step | Ours, with | µs an image | The library's | Ratio |\n|---|---|---|--:|--:|--:|"
+    );
+    for kind in ["small", "large"] {
+        jpegs(&folder, kind);
     }
     println!("\n| Varints | Ours, million/s | A plain loop | Ratio |\n|---|--:|--:|--:|");
     let lists =
@@ -135,6 +144,53 @@ fn deflating(folder: &Path, kind: &str) {
         }
         let (rate, share) = (pixels / 1e6 / time, 100.0 * size / pixels);
         println!("| {kind} | {name} | {rate:.0} | {share:.1}% | {:.2}x |", time / times[0]);
+    }
+}
+
+/// Decoding against `libjpeg-turbo-rs`, and resizing against `fast_image_resize`.
+fn jpegs(folder: &Path, kind: &str) {
+    const SIDE: usize = 224;
+    let files =
+        fs::read_dir(folder.join(kind)).unwrap().map(|entry| fs::read(entry.unwrap().path()).unwrap());
+    let files: Vec<_> = files.map(|file| (libjpeg_turbo_rs::decompress(&file).unwrap(), file)).collect();
+    let room = vec![0; files.iter().map(|(image, _)| image.data.len()).max().unwrap()];
+    let print = |step: &str, bytes: usize, times: [f64; 2]| {
+        let with = ["no vectors of our own", "AVX2", "AVX-512"][bytes / 32];
+        let [ours, theirs] = times.map(|time| time * 1e6 / files.len() as f64);
+        println!("| {kind} | {step} | {with} | {ours:.0} | {theirs:.0} | {:.2}x |", theirs / ours);
+    };
+    for (bytes, mut decode) in kernels::jpeg_decoders() {
+        let (mut our_out, mut their_out) = (room.clone(), room.clone());
+        for (image, file) in &files {
+            decode(file, &mut our_out).unwrap();
+            assert!(our_out.starts_with(&image.data));
+        }
+        let mut ours = || files.iter().for_each(|(_, file)| decode(file, &mut our_out).unwrap());
+        let mut theirs = || {
+            for (_, file) in &files {
+                libjpeg_turbo_rs::decompress_into(file, PixelFormat::Rgb, &mut their_out).unwrap();
+            }
+        };
+        print("Decode", bytes, best_of_turns([&mut ours, &mut theirs]));
+    }
+    for (bytes, mut resize) in kernels::resizers() {
+        let (mut our_out, mut their_out) =
+            (vec![0; SIDE * SIDE * 3], Image::new(SIDE as u32, SIDE as u32, PixelType::U8x3));
+        let (mut resizer, filter) = (Resizer::new(), ResizeAlg::Convolution(FilterType::Bilinear));
+        let mut ours = || {
+            files
+                .iter()
+                .for_each(|(it, _)| resize(&it.data, [[it.height, it.width], [SIDE; 2]], &mut our_out))
+        };
+        let mut theirs = || {
+            for (it, _) in &files {
+                let source =
+                    ImageRef::new(it.width as u32, it.height as u32, &it.data, PixelType::U8x3).unwrap();
+                resizer.resize(&source, &mut their_out, &ResizeOptions::new().resize_alg(filter)).unwrap();
+            }
+        };
+        print("Resize", bytes, best_of_turns([&mut ours, &mut theirs]));
+        assert!(our_out.iter().zip(their_out.buffer()).all(|(a, b)| a.abs_diff(*b) <= 2));
     }
 }
 

@@ -14,6 +14,7 @@ pub(crate) use encode::{encode, lists_of_messages};
 pub use image::ImageFormat;
 #[cfg(feature = "fuzzing")]
 pub(crate) use image::compare_jpeg;
+pub(crate) use image::kernels as image_kernels;
 pub(crate) use image::{LEAST_IMAGE, Orientation, Placement, View, of_arrays as images_of_arrays};
 pub use npy::encode_npy;
 

@@ -2,7 +2,7 @@
 
 use super::header::{Header, ImageFormat, damaged, out_of_memory};
 use super::jpeg::Region;
-use super::pixels::{self, Model, PixelLayout};
+use super::pixels::{self, Converting, Model, PixelLayout, RowSink};
 use super::render::emptied;
 use super::{bmp, gif, jpeg, png, tiff, webp};
 use crate::buffer::Buffer;
@@ -70,38 +70,30 @@ impl<'a> ImageFile<'a> {
         self.header.library_size.saturating_add(unconverted)
     }
 
+    /// Gives the rows of only a part, if this kind of file allows that. If not, or if it is damaged,
+    /// [`read`](Self::read) decides.
+    pub fn read_region(&self, region: &Region, sink: &mut dyn RowSink) -> Option<()> {
+        let read =
+            |sink: &mut dyn RowSink| contained(|| jpeg::read_region(self.bytes, &self.header, region, sink))?;
+        if !self.converts() {
+            return read(sink);
+        }
+        let (from, to) = (self.header.layout, self.layout);
+        read(&mut Converting { from, to, row: vec![0; from.size([1, region.columns.len()])], sink })
+    }
+
+    /// Whether [`read_region`](Self::read_region) is worth trying.
+    pub fn has_regions(&self) -> bool {
+        self.header.format == ImageFormat::Jpeg && jpeg::is_baseline(self.bytes)
+    }
+
     /// Decodes straight into `out` if the file has that layout.
     pub fn read(&self, out: &mut [u8]) -> Result<()> {
-        self.converted(self.header.size, out, |own| self.decode(own))
-    }
-
-    /// Decodes only a part, if this kind of file allows that. If not, or if it is damaged, [`read`](Self::read) decides.
-    pub fn read_region<'b>(&self, region: &Region, buffer: &'b mut Buffer) -> Option<&'b [u8]> {
-        if self.header.format != ImageFormat::Jpeg {
-            return None;
-        }
-        let size = [region.rows.len(), region.columns.len()];
-        let out = emptied(buffer, self.layout.size(size)).ok()?;
-        let decode = |own: &mut [u8]| {
-            let outcome = contained(|| jpeg::read_region(self.bytes, &self.header, region, own)).flatten();
-            outcome.ok_or_else(|| Error::format("it has no regions"))
-        };
-        self.converted(size, out, decode).ok()?;
-        Some(out)
-    }
-
-    /// `decode` gives pixels of this size in the file's own layout.
-    fn converted(
-        &self,
-        size: [usize; 2],
-        out: &mut [u8],
-        decode: impl FnOnce(&mut [u8]) -> Result<()>,
-    ) -> Result<()> {
         if !self.converts() {
-            return decode(out);
+            return self.decode(out);
         }
         let (mut own, from) = (Buffer::default(), self.header.layout);
-        decode(emptied(&mut own, from.size(size))?)?;
+        self.decode(emptied(&mut own, from.size(self.header.size))?)?;
         if self.reading == Reading::Opaque
             && own.chunks_exact(from.channels).any(|pixel| pixel[from.channels - 1] != 255)
         {

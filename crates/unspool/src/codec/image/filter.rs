@@ -79,22 +79,27 @@ fn kernel(filter: Interpolation, distance: f64) -> f64 {
     }
 }
 
-/// For each new pixel. They count from the first pixel that is read.
-fn taps<T: Sample>(axis: &Axis, filter: Interpolation) -> Vec<Taps<T>> {
-    let (reads, count) = (axis.reads(filter), axis.filled.len());
+/// For each new pixel, the first one that makes it, counted from the first that is read, and the weights from there.
+pub(super) fn weights(
+    axis: &Axis,
+    filter: Interpolation,
+) -> impl Iterator<Item = (usize, impl ExactSizeIterator<Item = f64>)> {
+    let (reads, count, is_copy) = (axis.reads(filter), axis.filled.len(), axis.is_copy());
     let [least, most] = [reads.start, reads.end].map(|at| at - axis.within.start);
     let [from, to] = [axis.start as f32, (axis.start + axis.extent) as f32];
     let step = f64::from(to - from) / count as f64;
-    let (scale, reach) = (step.max(1.0).recip(), step.max(1.0) * support(filter));
-    let of_pixel = |pixel: usize| {
+    let (scale, reach) = (step.max(1.0).recip(), if is_copy { 0.5 } else { step.max(1.0) * support(filter) });
+    (0..count).map(move |pixel| {
         let centre = f64::from(from) + (pixel as f64 + 0.5) * step;
         let [first, end] = [-reach, reach].map(|side| ((centre + side + 0.5) as usize).clamp(least, most));
-        let weight = |at: usize| kernel(filter, (at as f64 - centre + 0.5) * scale);
+        let weight = move |at: usize| kernel(filter, (at as f64 - centre + 0.5) * scale);
         let sum: f64 = (first..end).map(weight).sum();
-        Taps(first - least, (first..end).map(|at| T::weight(weight(at) / sum)).collect())
-    };
-    let copy = |pixel| Taps(pixel, vec![T::weight(1.0)]);
-    (0..count).map(|pixel| if axis.is_copy() { copy(pixel) } else { of_pixel(pixel) }).collect()
+        (first - least, (first..end).map(move |at| weight(at) / sum))
+    })
+}
+
+fn taps<T: Sample>(axis: &Axis, filter: Interpolation) -> Vec<Taps<T>> {
+    weights(axis, filter).map(|(first, weights)| Taps(first, weights.map(T::weight).collect())).collect()
 }
 
 /// Resizes lines of `len` cells, each of `cell` samples: a row of pixels, or a whole image of rows.

@@ -1,5 +1,6 @@
 //! Image files to pixels. Each is admitted by its header, placed, decoded and rendered.
 
+mod bilinear;
 mod bmp;
 mod deflate;
 mod encode;
@@ -8,6 +9,7 @@ mod filter;
 mod gif;
 mod header;
 mod jpeg;
+pub(crate) mod kernels;
 mod of_arrays;
 mod orientation;
 mod pixels;
@@ -15,6 +17,8 @@ mod placement;
 mod png;
 mod render;
 mod resize;
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code, unused_imports))]
+mod simd;
 mod tiff;
 mod webp;
 
@@ -130,18 +134,8 @@ impl<'a> Decoder<'a> {
             if self.renderer.is_direct(samples, placement) {
                 return file.read(out).map(|()| render::flip(out, samples, placement));
             }
-            let reduction =
-                if self.options.exact { 1 } else { placement.reduction().min(jpeg::most_reduction()) };
-            let reads = placement.reads(reduction);
-            let origin = reads.each_ref().map(|it| it.start);
-            let [rows, columns] = reads.map(|it| it.start / reduction..it.end.div_ceil(reduction));
-            let stride = columns.len() * samples.pixel_size();
-            if let Some(bytes) = file.read_region(&Region { rows, columns, reduction }, &mut self.decoded) {
-                return self.renderer.render(
-                    &Pixels { bytes, stride, origin, samples, reduction },
-                    placement,
-                    out,
-                );
+            if file.has_regions() && self.render_region(image, out).is_some() {
+                return Ok(());
             }
             let decoded = render::emptied(&mut self.decoded, layout.size(header.size))?;
             file.read(decoded)?;
@@ -150,5 +144,25 @@ impl<'a> Decoder<'a> {
             let bytes = &decoded[rows.start * whole.stride..rows.end * whole.stride];
             self.renderer.render(&Pixels { bytes, origin: [rows.start, 0], ..whole }, placement, out)
         })
+    }
+
+    /// Decodes no more than is shown. After a failure, `out` is to be written anew.
+    fn render_region(&mut self, image: &Admitted<'_>, out: &mut [u8]) -> Option<()> {
+        let &Admitted { ref file, samples, ref placement } = image;
+        let reduction =
+            if self.options.exact { 1 } else { placement.reduction().min(jpeg::most_reduction()) };
+        let reads = placement.reads(reduction);
+        let origin = reads.each_ref().map(|it| it.start);
+        let [rows, columns] = reads.map(|it| it.start / reduction..it.end.div_ceil(reduction));
+        let (stride, region) = (columns.len() * samples.pixel_size(), Region { rows, columns, reduction });
+        if self.renderer.takes_rows(samples, placement, reduction) {
+            return self
+                .renderer
+                .render_rows(samples, placement, reduction, out, |sink| file.read_region(&region, sink))?
+                .ok();
+        }
+        let bytes = render::emptied(&mut self.decoded, region.rows.len() * stride).ok()?;
+        file.read_region(&region, &mut bytes.chunks_exact_mut(stride))?;
+        self.renderer.render(&Pixels { bytes, stride, origin, samples, reduction }, placement, out).ok()
     }
 }

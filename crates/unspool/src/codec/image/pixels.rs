@@ -129,3 +129,31 @@ pub(super) fn expand_palette<const N: usize>(image: &mut [u8], samples: usize, c
         image[to..to + N].copy_from_slice(&colour);
     }
 }
+
+/// Takes the rows of an image one by one.
+pub(crate) trait RowSink {
+    /// `fill` must set every byte of the next row.
+    fn push(&mut self, fill: &mut dyn FnMut(&mut [u8]));
+}
+
+impl RowSink for std::slice::ChunksExactMut<'_, u8> {
+    fn push(&mut self, fill: &mut dyn FnMut(&mut [u8])) {
+        self.next().into_iter().for_each(fill);
+    }
+}
+
+/// Converts each row on its way to another sink.
+pub(super) struct Converting<'a> {
+    pub from: PixelLayout,
+    pub to: PixelLayout,
+    /// Room for one, before that.
+    pub row: Vec<u8>,
+    pub sink: &'a mut dyn RowSink,
+}
+
+impl RowSink for Converting<'_> {
+    fn push(&mut self, fill: &mut dyn FnMut(&mut [u8])) {
+        fill(&mut self.row);
+        self.sink.push(&mut |out| convert(&self.row, self.from, out, self.to));
+    }
+}

@@ -27,7 +27,7 @@ pub(super) struct Axis {
 }
 
 impl Axis {
-    fn whole(len: usize, out: usize) -> Self {
+    pub fn whole(len: usize, out: usize) -> Self {
         Self { len, within: 0..len, start: 0.0, extent: len as f64, out, filled: 0..out }
     }
 

@@ -1,16 +1,17 @@
 //! JPEG, with the pixels of libjpeg-turbo's accurate decoder.
 
-mod baseline;
+pub(super) mod baseline;
 
 use std::cell::Cell;
 
 pub(super) use baseline::Region;
 #[cfg(feature = "fuzzing")]
 pub(crate) use baseline::compare;
-use baseline::{Decoder, Frame, Kernels};
+use baseline::{Decoder, Frame};
 use libjpeg_turbo_rs::{JpegError, PixelFormat};
 
-use super::pixels::{Model, PixelLayout};
+use super::pixels::{Model, PixelLayout, RowSink};
+use super::simd::Simd;
 use super::{Header, ImageFormat, damaged, out_of_memory};
 use crate::error::Result;
 
@@ -43,11 +44,20 @@ pub(super) fn header(bytes: &[u8]) -> Option<Header> {
 
 /// The largest reduction that [`read_region`] takes on this processor.
 pub(super) fn most_reduction() -> usize {
-    if Kernels::default().reduces() { 8 } else { 1 }
+    if Simd::default().bytes() > 0 { 8 } else { 1 }
 }
 
-/// Fills `out` with the region, unless the file is one for the library.
-pub(super) fn read_region(bytes: &[u8], header: &Header, region: &Region, out: &mut [u8]) -> Option<()> {
+pub(super) fn is_baseline(bytes: &[u8]) -> bool {
+    Frame::read(bytes).is_some()
+}
+
+/// Gives the rows of the region, unless the file is one for the library.
+pub(super) fn read_region(
+    bytes: &[u8],
+    header: &Header,
+    region: &Region,
+    out: &mut dyn RowSink,
+) -> Option<()> {
     // Most files have the same Huffman tables, which take as long to build as a thumbnail to decode.
     thread_local!(static DECODER: Cell<Option<Box<Decoder>>> = const { Cell::new(None) });
     let frame = Frame::read(bytes)?;
@@ -62,7 +72,8 @@ pub(super) fn read_region(bytes: &[u8], header: &Header, region: &Region, out: &
 }
 
 pub(super) fn read(bytes: &[u8], header: &Header, out: &mut [u8]) -> Result<()> {
-    if read_region(bytes, header, &Region::whole(header.size, 1), out).is_some() {
+    let mut rows = out.chunks_exact_mut(header.layout.size([1, header.size[1]]));
+    if read_region(bytes, header, &Region::whole(header.size, 1), &mut rows).is_some() {
         return Ok(());
     }
     let format = match header.layout.channels {

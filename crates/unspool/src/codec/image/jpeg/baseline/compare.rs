@@ -1,6 +1,9 @@
 //! Holds our decoder to the library's, for the tests and the fuzz target.
 
-use super::{Decoder, Frame, Kernels, Region};
+use std::collections::HashMap;
+
+use super::{Decoder, Frame, Region};
+use crate::codec::image::simd::Simd;
 
 /// Panics unless all that we give of the file is as the library has it. Says whether we decoded it.
 ///
@@ -10,10 +13,12 @@ pub(crate) fn compare(file: &[u8], most_pixels: usize, choose: &mut dyn FnMut(us
         return false;
     };
     let (mut decoder, channels) = (Decoder::default(), frame.components.len());
-    let mut decode = |kernels, region: &Region| {
+    let mut decode = |simd, region: &Region| {
         let mut pixels = vec![0; region.rows.len() * region.columns.len() * channels];
-        decoder.kernels = kernels;
-        decoder.decode(&frame, region, &mut pixels).map(|()| pixels)
+        decoder.simd = simd;
+        decoder
+            .decode(&frame, region, &mut pixels.chunks_exact_mut(region.columns.len() * channels))
+            .map(|()| pixels)
     };
     let mut part = |reduction: usize| {
         let [rows, columns] = frame.size.map(|side| side.div_ceil(reduction)).map(|side| {
@@ -22,13 +27,11 @@ pub(crate) fn compare(file: &[u8], most_pixels: usize, choose: &mut dyn FnMut(us
         });
         Region { rows, columns, reduction }
     };
-    let reductions = if Kernels::default().reduces() { &[1, 2, 4, 8][..] } else { &[1] };
-    let mut is_decoded = true;
-    for (kernels, reduction) in
-        reductions.iter().map(|&it| (Kernels::default(), it)).chain([(Kernels::PORTABLE, 1)])
-    {
+    let cases = Simd::all().flat_map(|simd| [1, 2, 4, 8].map(|reduction| (simd, reduction)));
+    let (mut is_decoded, mut reduced) = (true, HashMap::new());
+    for (simd, reduction) in cases.filter(|&(simd, reduction)| reduction == 1 || simd.bytes() > 0) {
         let (all, part) = (Region::whole(frame.size, reduction), part(reduction));
-        let (whole, found) = (decode(kernels, &all), decode(kernels, &part));
+        let (whole, found) = (decode(simd, &all), decode(simd, &part));
         let Some(whole) = whole else {
             is_decoded = false;
             continue;
@@ -40,6 +43,8 @@ pub(crate) fn compare(file: &[u8], most_pixels: usize, choose: &mut dyn FnMut(us
                 "the library has {:?}",
                 expected.map(|_| "other pixels")
             );
+        } else {
+            assert!(*reduced.entry(reduction).or_insert_with(|| whole.clone()) == whole, "two widths differ");
         }
         let rows = whole.chunks(all.columns.len() * channels).take(part.rows.end).skip(part.rows.start);
         let cut = rows.flat_map(|row| &row[part.columns.start * channels..part.columns.end * channels]);

@@ -36,33 +36,52 @@ impl Default for Chunk {
 }
 
 impl Chunk {
-    pub fn line(&self, nth: usize, blocks: usize) -> &[Block] {
-        &self.0[nth * LINE..][..blocks]
+    /// The first blocks of a line, and zeros after them up to a multiple of `together`.
+    pub fn line(&mut self, nth: usize, blocks: usize, together: usize) -> &[Block] {
+        let line = &mut self.0[nth * LINE..][..blocks.next_multiple_of(together)];
+        line[blocks..].fill([0; 64]);
+        line
     }
+}
+
+/// A block of a chunk.
+struct Turn<'a> {
+    tables: (&'a Dc, &'a Ac),
+    component: u8,
+    block: u8,
 }
 
 /// Goes through the MCUs of a scan.
 pub(super) struct Mcus<'a> {
     scan: &'a Scan,
-    /// Of each component.
-    tables: Vec<(&'a Dc, &'a Ac)>,
-    dc: [i16; 3],
     lines: Vec<(usize, usize)>,
+    /// In the order of the stream.
+    turns: Vec<Turn<'a>>,
     interval: usize,
     bits: Bits<'a>,
+    /// The last of each component.
+    dc: [i16; 4],
     next: usize,
 }
 
 impl<'a> Mcus<'a> {
+    /// `tables` are those of each component.
     pub fn new(frame: &Frame<'_>, scan: &'a mut Scan, tables: Vec<(&'a Dc, &'a Ac)>) -> Option<Self> {
         let ([down, across], [high, wide]) = (frame.mcus(), frame.sampling);
         let interval = if frame.restart_interval == 0 { down * across } else { frame.restart_interval };
         if scan.read(frame.scan)? != (down * across).div_ceil(interval) {
             return None;
         }
-        let lines =
-            std::iter::repeat_n((0, wide), high).chain((1..tables.len()).map(|chroma| (chroma, 1))).collect();
-        Some(Self { bits: scan.interval(0)?, scan, tables, dc: [0; 3], lines, interval, next: 0 })
+        let chroma = (1..tables.len()).map(|component| (component, 1));
+        let lines: Vec<_> = std::iter::repeat_n((0, wide), high).chain(chroma).collect();
+        let mut turns = Vec::with_capacity(6 * CHUNK);
+        for mcu in 0..CHUNK {
+            for (line, &(component, wide)) in lines.iter().enumerate() {
+                let turn = |block| Turn { tables: tables[component], component: component as u8, block };
+                turns.extend(((line * LINE + mcu * wide) as u8..).take(wide).map(turn));
+            }
+        }
+        Some(Self { bits: scan.interval(0)?, scan, lines, turns, interval, dc: [0; _], next: 0 })
     }
 
     /// For each line of blocks in an MCU, its component and its number of blocks.
@@ -75,22 +94,22 @@ impl<'a> Mcus<'a> {
     pub fn decode(&mut self, wanted: Range<usize>, chunk: &mut Chunk) -> Option<()> {
         // Whole restart intervals are passed over.
         self.next = self.next.max(wanted.start / self.interval * self.interval);
-        let (mut bits, mut left) = (self.bits, self.next.next_multiple_of(self.interval) - self.next);
-        for mcu in self.next..wanted.end {
-            if left == 0 {
-                bits.is_within_interval().then_some(())?;
-                (bits, self.dc, left) = (self.scan.interval(mcu / self.interval)?, [0; 3], self.interval);
+        let per_mcu = self.turns.len() / CHUNK;
+        while self.next < wanted.end {
+            let (interval, passed) = (self.next / self.interval, self.next % self.interval);
+            if passed == 0 {
+                self.bits.is_within_interval().then_some(())?;
+                (self.bits, self.dc) = (self.scan.interval(interval)?, [0; _]);
             }
-            left -= 1;
-            for (line, &(component, wide)) in self.lines.iter().enumerate() {
-                let first = line * LINE + mcu.saturating_sub(wanted.start) * wide;
-                for nth in first..first + wide {
-                    let room = chunk.0[nth..].as_flattened_mut().first_chunk_mut()?;
-                    block(&mut bits, self.tables[component], &mut self.dc[component], room)?;
-                }
-            }
+            let end = if self.next < wanted.start { wanted.start } else { wanted.end };
+            let count = (end - self.next).min(self.interval - passed).min(CHUNK);
+            let turns = &self.turns[self.next.saturating_sub(wanted.start) * per_mcu..][..count * per_mcu];
+            self.bits = match self.next < wanted.start {
+                true => blocks::<false>(self.bits, turns, &mut self.dc, chunk)?,
+                false => blocks::<true>(self.bits, turns, &mut self.dc, chunk)?,
+            };
+            self.next += count;
         }
-        (self.bits, self.next) = (bits, wanted.end);
         Some(())
     }
 
@@ -99,42 +118,67 @@ impl<'a> Mcus<'a> {
     }
 }
 
-    /// Decodes the next block. `dc` is the last value of its component.
-    #[inline(always)]
-    fn block(bits: &mut Bits<'_>, tables: (&Dc, &Ac), dc: &mut i16, out: &mut Room) -> Option<()> {
-        let [both, code] = tables.0.lengths(bits.word)?;
-        bits.refill()?;
-        *dc = dc.wrapping_add(bits.value(code, 64 + code - both) * i16::from(both > code));
-        bits.skip(both);
+#[inline(always)]
+fn blocks<'a, const KEEPS: bool>(
+    mut bits: Bits<'a>,
+    turns: &[Turn<'_>],
+    dc: &mut [i16; 4],
+    chunk: &mut Chunk,
+) -> Option<Bits<'a>> {
+    for turn in turns {
+        let room = chunk.0.as_flattened_mut()[64 * usize::from(turn.block % 64)..].first_chunk_mut()?;
+        block::<KEEPS>(&mut bits, turn.tables, &mut dc[usize::from(turn.component % 4)], room)?;
+    }
+    Some(bits)
+}
+
+/// Decodes the next block. `dc` is the last value of its component, and all that is kept without `KEEPS`.
+#[inline(always)]
+fn block<const KEEPS: bool>(
+    bits: &mut Bits<'_>,
+    tables: (&Dc, &Ac),
+    dc: &mut i16,
+    out: &mut Room,
+) -> Option<()> {
+    let [both, code] = tables.0.lengths(bits.word)?;
+    bits.refill()?;
+    *dc = dc.wrapping_add(bits.value(code, 64 + code - both) * i16::from(both > code));
+    bits.skip(both);
+    if KEEPS {
         out[..64].fill(0);
         out[0] = *dc;
-        let mut next = 1usize;
-        loop {
-            // It does not wait for the refill.
-            let entry = &tables.1.entries[(bits.word >> (64 - AC_BITS)) as usize];
-            bits.refill()?;
-            let places = &PLACES[next..];
-            let place = |distance: u8| usize::from(places[usize::from(distance)]);
-            out[place(entry.last)] = entry.values[1].into();
-            out[place(entry.second)] = entry.values[0].into();
-            out[place(entry.first)] = bits.value(entry.code, entry.shift);
-            let last = next + usize::from(entry.last);
-            if last < 63 {
-                bits.skip(entry.bits);
-                next = last + 1;
-            } else if last == 63 || (usize::from(END)..usize::from(END) + 63).contains(&last) {
-                bits.skip(entry.bits);
-                return Some(());
-            } else {
-                // A long code, or the block ends before the entry does.
-                let (code, symbol) = tables.1.canonical.find(bits.word)?;
-                let entry = Entry::single(code, symbol);
-                out[place(entry.first)] = bits.value(code, entry.shift);
-                bits.skip(entry.bits);
-                next += usize::from(entry.second) + 1;
-                if next >= 64 || entry.last >= END {
-                    return (next <= 64).then_some(());
-                }
+    }
+    let mut next = 1usize;
+    loop {
+        // It does not wait for the refill.
+        let entry = &tables.1.entries[(bits.word >> (64 - AC_BITS)) as usize];
+        bits.refill()?;
+        let places = &PLACES[next..];
+        let mut put = |distance: u8, value: i16| {
+            if KEEPS {
+                out[usize::from(places[usize::from(distance)])] = value;
+            }
+        };
+        put(entry.last, entry.values[1].into());
+        put(entry.second, entry.values[0].into());
+        put(entry.first, bits.value(entry.code, entry.shift));
+        let last = next + usize::from(entry.last);
+        if last < 63 {
+            bits.skip(entry.bits);
+            next = last + 1;
+        } else if last == 63 || (usize::from(END)..usize::from(END) + 63).contains(&last) {
+            bits.skip(entry.bits);
+            return Some(());
+        } else {
+            // A long code, or the block ends before the entry does.
+            let (code, symbol) = tables.1.canonical.find(bits.word)?;
+            let entry = Entry::single(code, symbol);
+            put(entry.first, bits.value(code, entry.shift));
+            bits.skip(entry.bits);
+            next += usize::from(entry.second) + 1;
+            if next >= 64 || entry.last >= END {
+                return (next <= 64).then_some(());
             }
         }
     }
+}

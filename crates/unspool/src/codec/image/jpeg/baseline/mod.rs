@@ -2,14 +2,12 @@
 //!
 //! It declines every other file, and any in which it meets damage, so the library alone says what is wrong.
 
-#[cfg(target_arch = "x86_64")]
-mod avx2;
+mod colour;
 #[cfg(any(test, feature = "fuzzing"))]
 mod compare;
 mod entropy;
 mod huffman;
 mod idct;
-mod kernels;
 mod markers;
 mod planes;
 mod scan;
@@ -17,15 +15,22 @@ mod scan;
 mod tests;
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) use compare::compare;
 use entropy::{CHUNK, Chunk, Mcus};
 use huffman::{Ac, Cache, Dc};
-pub(crate) use kernels::Kernels;
+use libjpeg_turbo_rs::simd::{SimdRoutines, detect};
 pub(crate) use markers::Frame;
 use planes::Plane;
 use scan::Scan;
+
+use crate::codec::image::pixels::RowSink;
+use crate::codec::image::simd::Simd;
+
+/// For processors that we have no kernels for. It has NEON, among others.
+static LIBRARY: LazyLock<SimdRoutines> = LazyLock::new(detect);
 
 /// The pixels to give, of the image at a scale of one over `reduction`.
 pub(crate) struct Region {
@@ -44,8 +49,8 @@ impl Region {
 
 /// What one image leaves for the next.
 #[derive(Default)]
-pub(super) struct Decoder {
-    kernels: Kernels,
+pub(crate) struct Decoder {
+    pub simd: Simd,
     scan: Scan,
     chunk: Chunk,
     dc: Cache<Dc>,
@@ -60,8 +65,8 @@ impl Decoder {
         self.scan.trim();
     }
 
-    /// Fills `out` with rows of grey or RGB. Nothing below the region is decoded.
-    pub fn decode(&mut self, frame: &Frame<'_>, region: &Region, out: &mut [u8]) -> Option<()> {
+    /// Gives `out` rows of grey or RGB. Nothing below the region is decoded.
+    pub fn decode(&mut self, frame: &Frame<'_>, region: &Region, out: &mut dyn RowSink) -> Option<()> {
         for component in &frame.components {
             self.dc.keep(component.dc)?;
             self.ac.keep(component.ac)?;
@@ -69,8 +74,7 @@ impl Decoder {
         let tables = frame.components.iter().map(|it| self.dc.get(it.dc).zip(self.ac.get(it.ac)));
         let mut mcus = Mcus::new(frame, &mut self.scan, tables.collect::<Option<_>>()?)?;
         let Region { rows, columns, reduction } = region;
-        let (kernels, chunk, planes) =
-            (self.kernels, &mut self.chunk, &mut self.planes[..frame.components.len()]);
+        let (simd, chunk, planes) = (self.simd, &mut self.chunk, &mut self.planes[..frame.components.len()]);
 
         let ([down, across], side) = (frame.mcus(), 8 / reduction);
         let (size, mcu) =
@@ -90,22 +94,22 @@ impl Decoder {
             plane.prepare(chroma, &mcu_columns, [0, 1].map(|axis| size[axis].div_ceil(by[axis])));
         }
 
-        let mut out = out.chunks_exact_mut(columns.len() * planes.len()).zip(rows.clone()).peekable();
+        let mut y = rows.start;
         for mcu_y in mcu_rows {
             for mcu_x in mcu_columns.clone().step_by(CHUNK) {
                 let (first, count) = (mcu_y * across + mcu_x, CHUNK.min(mcu_columns.end - mcu_x));
-                kernels.run(
+                simd.run(
                     #[inline(always)]
                     || mcus.decode(first..first + count, chunk),
                 )?;
                 for (line, &(component, wide)) in mcus.lines().iter().enumerate() {
-                    let (block, out) = match component {
+                    let (block, mut out) = match component {
                         0 => ([side; 2], planes[0].rows(mcu_y * mcu[0] + line * side, mcu_x * mcu[1])),
                         _ => (chroma, planes[component].rows(mcu_y * chroma[0], mcu_x * chroma[1])),
                     };
-                    let (quantiser, blocks) =
-                        (&frame.components[component].quantiser, chunk.line(line, count * wide));
-                    kernels.idct(block, quantiser, blocks, out)?;
+                    let quantiser = &frame.components[component].quantiser;
+                    let blocks = chunk.line(line, count * wide, idct::together(block));
+                    idct::transform(simd, block, quantiser, blocks, &mut out)?;
                 }
             }
             if by[1] > 1 {
@@ -113,16 +117,16 @@ impl Decoder {
             }
             // The last row waits for the chroma below it.
             let end = if mcu_y + 1 == down { size[0] } else { (mcu_y + 1) * mcu[0] - (by[0] - 1) };
-            while let Some((pixels, y)) = out.next_if(|(_, y)| *y < end) {
-                let ([luma, cb, cr], [cb_room, cr_room]) = (&*planes, &mut self.upsampled) else {
-                    pixels.copy_from_slice(planes[0].row(y, columns));
-                    continue;
-                };
-                let (cb, cr) = (
-                    cb.upsampled(kernels, by, y, columns, cb_room),
-                    cr.upsampled(kernels, by, y, columns, cr_room),
-                );
-                kernels.rgb([luma.row(y, columns), cb, cr], pixels);
+            while y < end.min(rows.end) {
+                let luma = planes[0].row(y, columns);
+                if let ([_, cb, cr], [cb_room, cr_room]) = (&*planes, &mut self.upsampled) {
+                    let cb = cb.upsampled(simd, by, y, columns, cb_room);
+                    let cr = cr.upsampled(simd, by, y, columns, cr_room);
+                    out.push(&mut |pixels| colour::rgb(simd, [luma, cb, cr], pixels));
+                } else {
+                    out.push(&mut |pixels| pixels.copy_from_slice(luma));
+                }
+                y += 1;
             }
         }
         mcus.finish()

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use super::Kernels;
+use super::colour::upsample;
 use super::idct::Rows;
+use crate::codec::image::simd::Simd;
 
 /// The samples that are upsampled at once. The last round reads beyond a row.
-const VECTOR: usize = 16;
+const VECTOR: usize = 32;
 
 /// Two rows of MCUs of one component, since upsampling looks one row back.
 #[derive(Default)]
@@ -24,8 +25,8 @@ pub(super) struct Plane {
 impl Plane {
     /// An MCU has `mcu` samples, down and across.
     pub fn prepare(&mut self, mcu: [usize; 2], mcus: &Range<usize>, size: [usize; 2]) {
-        // With room for a sample beyond each edge.
-        self.stride = mcu[1] * mcus.len() + 2;
+        // With room for a sample before the first, and for the blocks that a transform adds.
+        self.stride = (mcu[1] * mcus.len() + 2 * VECTOR + 1).next_multiple_of(64);
         self.samples.resize(2 * mcu[0] * self.stride + VECTOR, 0);
         (self.mask, self.left, self.size) = (2 * mcu[0] - 1, mcu[1] * mcus.start, size);
     }
@@ -59,7 +60,7 @@ impl Plane {
     /// A row of the image, of which this has a sample for so many pixels, down and across.
     pub fn upsampled<'a>(
         &'a self,
-        kernels: Kernels,
+        simd: Simd,
         by: [usize; 2],
         y: usize,
         columns: &Range<usize>,
@@ -77,7 +78,7 @@ impl Plane {
             _ => self.row_before((y / 2 + 1).min(self.size[0] - 1), first),
         };
         // libjpeg rounds the left and the right pixel differently, so that neither way is preferred.
-        kernels.upsample(near, far, if by[0] == 1 { [4, 8] } else { [8, 7] }, room);
+        upsample(simd, near, far, if by[0] == 1 { [4, 8] } else { [8, 7] }, room);
         &room[columns.start % 2..][..columns.len()]
     }
 }

@@ -69,7 +69,8 @@ impl Bits<'_> {
     #[inline(always)]
     pub fn refill(&mut self) -> Option<()> {
         self.word |=
-            u64::from_be_bytes(*self.bytes.get(self.next as usize..self.next as usize + 8)?.first_chunk()?) >> self.count;
+            u64::from_be_bytes(*self.bytes.get(self.next as usize..self.next as usize + 8)?.first_chunk()?)
+                >> self.count;
         self.next = self.next.wrapping_add(7 ^ self.count >> 3);
         self.count |= 56;
         Some(())
