@@ -1,5 +1,7 @@
 """JPEGs of which only a part, or a reduced scale, is decoded."""
 
+import platform
+
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
@@ -81,10 +83,18 @@ def page(height, width):
     return np.asarray(picture)
 
 
+def shapes(height, width):
+    y, x = np.indices((height, width))
+    return (np.stack([x // 53 + y // 71, x // 137, y // 41], axis=-1) % 2 * 255).astype("uint8")
+
+
 PICTURES = {
     "waves": lambda *size: draw(*size),
     "noise": lambda *size: np.random.default_rng(0).integers(256, size=(*size, 3), dtype="uint8"),
     "page": page,
+    "soft page": lambda *size: page(*size) // 3 + 80,
+    "shapes": shapes,
+    "smooth": lambda *size: np.asarray(Image.fromarray(draw()).resize(size[::-1])),
 }
 
 
@@ -99,3 +109,15 @@ def test_a_reduced_scale_keeps_40_decibels(tmp_path, kind, fit, interpolation):
     pairs = zip(*(read(tmp_path, files, exact=it, **options) for it in (True, False)), strict=True)
     errors = [np.mean((exact.astype(float) - reduced) ** 2) for exact, reduced in pairs]
     assert max(errors) <= 255**2 / 1e4
+
+
+def test_a_smooth_picture_is_decoded_at_a_reduced_scale(tmp_path):
+    smooth = np.asarray(Image.fromarray(draw(40, 40)).resize((800, 800), Image.Resampling.BICUBIC))
+    files = [encode(smooth, "JPEG", quality=90, subsampling=it) for it in SAMPLINGS]
+    for side in (45, 90, 180):
+        exact, reduced = (
+            read(tmp_path, files, size=(side, side), exact=it) for it in (True, False)
+        )
+        assert_same(reduced, exact, within=12)
+        if platform.machine() == "x86_64":
+            assert not any(map(np.array_equal, reduced, exact))

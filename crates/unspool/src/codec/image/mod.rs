@@ -134,8 +134,12 @@ impl<'a> Decoder<'a> {
             if self.renderer.is_direct(samples, placement) {
                 return file.read(out).map(|()| render::flip(out, samples, placement));
             }
-            if file.has_regions() && self.render_region(image, out).is_some() {
-                return Ok(());
+            if file.has_regions() {
+                let reduction = placement.reduction().min(jpeg::most_reduction());
+                let reduced = (!self.options.exact && reduction > 1).then_some(reduction);
+                if reduced.into_iter().chain([1]).any(|it| self.render_region(image, it, out).is_some()) {
+                    return Ok(());
+                }
             }
             let decoded = render::emptied(&mut self.decoded, layout.size(header.size))?;
             file.read(decoded)?;
@@ -147,14 +151,15 @@ impl<'a> Decoder<'a> {
     }
 
     /// Decodes no more than is shown. After a failure, `out` is to be written anew.
-    fn render_region(&mut self, image: &Admitted<'_>, out: &mut [u8]) -> Option<()> {
+    fn render_region(&mut self, image: &Admitted<'_>, reduction: usize, out: &mut [u8]) -> Option<()> {
         let &Admitted { ref file, samples, ref placement } = image;
-        let reduction =
-            if self.options.exact { 1 } else { placement.reduction().min(jpeg::most_reduction()) };
         let reads = placement.reads(reduction);
         let origin = reads.each_ref().map(|it| it.start);
         let [rows, columns] = reads.map(|it| it.start / reduction..it.end.div_ceil(reduction));
-        let (stride, region) = (columns.len() * samples.pixel_size(), Region { rows, columns, reduction });
+        let (stride, region) = (
+            columns.len() * samples.pixel_size(),
+            Region { rows, columns, reduction, most_loss: placement.most_loss(reduction) },
+        );
         if self.renderer.takes_rows(samples, placement, reduction) {
             return self
                 .renderer

@@ -170,10 +170,28 @@ impl Placement {
 
     /// The largest reduction that changes the output little: the filter still halves each side after it.
     pub(super) fn reduction(&self) -> usize {
-        let step = self.axes[0].step().min(self.axes[1].step());
+        let step = self.least_step();
         let fits =
             |&reduction: &usize| self.filter != Interpolation::Nearest && step >= 2.0 * reduction as f64;
         [8, 4, 2].into_iter().find(fits).unwrap_or(1)
+    }
+
+    /// What that reduction may leave out, as a mean square of levels, for the output to keep 40 dB.
+    ///
+    /// The bounds are from the worst of text, sharp shapes and waves in saturated colours. Misplaced edges count less
+    /// as the filter widens, but clipped colours do not.
+    pub(super) fn most_loss(&self, reduction: usize) -> u64 {
+        let [edges, clipping] = match reduction {
+            2 => [130.0, 160.0],
+            4 => [240.0, 440.0],
+            _ => [390.0, 900.0],
+        };
+        let most = f64::min(edges * (self.least_step() / (2 * reduction) as f64).powi(2), clipping);
+        (if self.filter == Interpolation::Bicubic && reduction == 2 { most / 4.0 } else { most }) as u64
+    }
+
+    fn least_step(&self) -> f64 {
+        self.axes[0].step().min(self.axes[1].step())
     }
 
     /// Whether the output has all stored pixels in their places, but for a flip.

@@ -17,6 +17,13 @@ pub(super) fn upsample(simd: Simd, near: &[u8], far: &[u8], halves: [i16; 2], ou
     });
 }
 
+/// Three parts of `near` to one of `far`, for a component that has half the rows but all columns.
+pub(super) fn between(near: &[u8], far: &[u8], half: u16, out: &mut [u8]) {
+    for ((out, &near), &far) in out.iter_mut().zip(near).zip(far) {
+        *out = ((3 * u16::from(near) + u16::from(far) + half) >> 2) as u8;
+    }
+}
+
 /// From rows of Y, Cb and Cr.
 pub(super) fn rgb(simd: Simd, planes: [&[u8]; 3], out: &mut [u8]) {
     if out.len() < 3 * simd.bytes() || call!(simd, rgb(planes, out)).is_none() {

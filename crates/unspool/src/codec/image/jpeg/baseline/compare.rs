@@ -25,7 +25,7 @@ pub(crate) fn compare(file: &[u8], most_pixels: usize, choose: &mut dyn FnMut(us
             let start = choose(side);
             start..start + 1 + choose(side - start)
         });
-        Region { rows, columns, reduction }
+        Region { rows, columns, ..Region::whole(frame.size, reduction) }
     };
     let cases = Simd::all().flat_map(|simd| [1, 2, 4, 8].map(|reduction| (simd, reduction)));
     let (mut is_decoded, mut reduced) = (true, HashMap::new());
@@ -33,16 +33,15 @@ pub(crate) fn compare(file: &[u8], most_pixels: usize, choose: &mut dyn FnMut(us
         let (all, part) = (Region::whole(frame.size, reduction), part(reduction));
         let (whole, found) = (decode(simd, &all), decode(simd, &part));
         let Some(whole) = whole else {
-            is_decoded = false;
+            is_decoded &= reduction > 1;
             continue;
         };
         if reduction == 1 {
-            let expected = libjpeg_turbo_rs::decompress(file).map(|image| image.data);
-            assert!(
-                expected.as_ref().is_ok_and(|it| *it == whole),
-                "the library has {:?}",
-                expected.map(|_| "other pixels")
-            );
+            // The library refuses luma with fewer samples than chroma.
+            if frame.components[0].sampling == frame.sampling {
+                let expected = libjpeg_turbo_rs::decompress(file).map(|image| image.data == whole);
+                assert!(matches!(expected, Ok(true)), "the library's pixels are the same: {expected:?}");
+            }
         } else {
             assert!(*reduced.entry(reduction).or_insert_with(|| whole.clone()) == whole, "two widths differ");
         }

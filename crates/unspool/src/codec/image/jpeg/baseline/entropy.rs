@@ -25,9 +25,9 @@ pub(super) const CHUNK: usize = 8;
 /// The blocks from one line of a chunk to the next.
 const LINE: usize = 2 * CHUNK + 1;
 
-/// A line of blocks for each that an MCU has.
+/// A line of blocks for each that an MCU has. The rest is there so that no index needs a check.
 #[repr(align(64))]
-pub(super) struct Chunk([Block; 4 * LINE]);
+pub(super) struct Chunk([Block; 128 + 3]);
 
 impl Default for Chunk {
     fn default() -> Self {
@@ -44,6 +44,14 @@ impl Chunk {
     }
 }
 
+/// A line of blocks in an MCU.
+pub(super) struct Line {
+    pub component: usize,
+    /// Among those of its component.
+    pub row: usize,
+    pub wide: usize,
+}
+
 /// A block of a chunk.
 struct Turn<'a> {
     tables: (&'a Dc, &'a Ac),
@@ -54,7 +62,7 @@ struct Turn<'a> {
 /// Goes through the MCUs of a scan.
 pub(super) struct Mcus<'a> {
     scan: &'a Scan,
-    lines: Vec<(usize, usize)>,
+    lines: Vec<Line>,
     /// In the order of the stream.
     turns: Vec<Turn<'a>>,
     interval: usize,
@@ -67,16 +75,18 @@ pub(super) struct Mcus<'a> {
 impl<'a> Mcus<'a> {
     /// `tables` are those of each component.
     pub fn new(frame: &Frame<'_>, scan: &'a mut Scan, tables: Vec<(&'a Dc, &'a Ac)>) -> Option<Self> {
-        let ([down, across], [high, wide]) = (frame.mcus(), frame.sampling);
+        let [down, across] = frame.mcus();
         let interval = if frame.restart_interval == 0 { down * across } else { frame.restart_interval };
         if scan.read(frame.scan)? != (down * across).div_ceil(interval) {
             return None;
         }
-        let chroma = (1..tables.len()).map(|component| (component, 1));
-        let lines: Vec<_> = std::iter::repeat_n((0, wide), high).chain(chroma).collect();
+        let lines = frame.components.iter().enumerate().flat_map(|(component, it)| {
+            (0..it.sampling[0]).map(move |row| Line { component, row, wide: it.sampling[1] })
+        });
+        let lines: Vec<_> = lines.collect();
         let mut turns = Vec::with_capacity(6 * CHUNK);
         for mcu in 0..CHUNK {
-            for (line, &(component, wide)) in lines.iter().enumerate() {
+            for (line, &Line { component, wide, .. }) in lines.iter().enumerate() {
                 let turn = |block| Turn { tables: tables[component], component: component as u8, block };
                 turns.extend(((line * LINE + mcu * wide) as u8..).take(wide).map(turn));
             }
@@ -84,8 +94,7 @@ impl<'a> Mcus<'a> {
         Some(Self { bits: scan.interval(0)?, scan, lines, turns, interval, dc: [0; _], next: 0 })
     }
 
-    /// For each line of blocks in an MCU, its component and its number of blocks.
-    pub fn lines(&self) -> &[(usize, usize)] {
+    pub fn lines(&self) -> &[Line] {
         &self.lines
     }
 
@@ -126,7 +135,7 @@ fn blocks<'a, const KEEPS: bool>(
     chunk: &mut Chunk,
 ) -> Option<Bits<'a>> {
     for turn in turns {
-        let room = chunk.0.as_flattened_mut()[64 * usize::from(turn.block % 64)..].first_chunk_mut()?;
+        let room = chunk.0.as_flattened_mut()[64 * usize::from(turn.block % 128)..].first_chunk_mut()?;
         block::<KEEPS>(&mut bits, turn.tables, &mut dc[usize::from(turn.component % 4)], room)?;
     }
     Some(bits)

@@ -29,7 +29,7 @@ pub(super) fn together([high, _]: [usize; 2]) -> usize {
 
 /// Gives `size` samples for each block, down and across. Without vectors, that is 8 by 8.
 ///
-/// Values that no image has can fail, since libjpeg's own versions disagree on them.
+/// A block that is higher than wide fails. So can values that no image has, since libjpeg's own versions disagree on them.
 pub(super) fn transform(
     simd: Simd,
     size: [usize; 2],
@@ -44,7 +44,8 @@ pub(super) fn transform(
         [2, 4] => call!(simd, idct::<2, 4>(quantiser, blocks, out)),
         [2, 2] => call!(simd, idct::<2, 2>(quantiser, blocks, out)),
         [1, 2] => call!(simd, idct::<1, 2>(quantiser, blocks, out)),
-        _ => call!(simd, idct::<1, 1>(quantiser, blocks, out)),
+        [1, 1] => call!(simd, idct::<1, 1>(quantiser, blocks, out)),
+        _ => return None,
     };
     outcome.unwrap_or_else(|| {
         let natural = |block: &Block| -> Block { from_fn(|at| block[place(at / 8, at % 8)]) };

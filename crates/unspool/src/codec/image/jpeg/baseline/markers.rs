@@ -21,10 +21,13 @@ pub(super) const ZIGZAG: [u8; 64] = {
     order
 };
 
+/// In an MCU, by the standard.
+const MOST_BLOCKS: usize = 10;
+
 pub(crate) struct Frame<'a> {
     /// Height and width.
     pub size: [usize; 2],
-    /// The blocks of the first component in an MCU, down and across. Any others have one.
+    /// The most blocks that a component has in an MCU, down and across.
     pub sampling: [usize; 2],
     /// Y, or Y, Cb and Cr.
     pub components: Vec<Component<'a>>,
@@ -35,6 +38,8 @@ pub(crate) struct Frame<'a> {
 }
 
 pub(crate) struct Component<'a> {
+    /// Its blocks in an MCU, down and across: 1 or 2.
+    pub sampling: [usize; 2],
     pub quantiser: Block,
     /// Each as stored: 16 counts, then the symbols.
     pub dc: &'a [u8],
@@ -81,15 +86,11 @@ impl<'a> Frame<'a> {
         let ((framed, []), (scanned, [])) = (framed.as_chunks::<3>(), scanned.as_chunks::<2>()) else {
             return None;
         };
-        let sampling = match *framed {
-            [[_, 0x11 | 0x12 | 0x21 | 0x22, _]] => [1, 1],
-            [[y, luma @ (0x11 | 0x21 | 0x22), _], [cb, 0x11, _], [cr, 0x11, _]]
-                if [y, cb, cr] != *b"RGB" && y != cb && y != cr && cb != cr =>
-            {
-                [luma & 15, luma >> 4].map(usize::from)
-            }
+        match *framed {
+            [_] => {}
+            [[y, ..], [cb, ..], [cr, ..]] if [y, cb, cr] != *b"RGB" && y != cb && y != cr && cb != cr => {}
             _ => return None,
-        };
+        }
         let size = [number(h1, h0), number(w1, w0)];
         // libjpeg upsamples narrower images in another way.
         if [count.into(), scanned_count.into(), scanned.len()] != [framed.len(); 3]
@@ -98,15 +99,21 @@ impl<'a> Frame<'a> {
         {
             return None;
         }
-        let component = |(&[id, _, quantiser], &[scanned_id, huffman]): (&[u8; 3], &[u8; 2])| {
+        let component = |(&[id, factors, quantiser], &[scanned_id, huffman]): (&[u8; 3], &[u8; 2])| {
             let stored = (*tables.quantisers.get(usize::from(quantiser))?).filter(|_| id == scanned_id)?;
             let mut quantiser = [0; 64];
             ZIGZAG.iter().zip(stored).for_each(|(&at, &step)| quantiser[usize::from(at)] = step.into());
             let table = |class: usize, number: u8| *tables.huffman[class].get(usize::from(number))?;
-            Some(Component { quantiser, dc: table(0, huffman >> 4)?, ac: table(1, huffman & 15)? })
+            let sampling =
+                matches!(factors, 0x11 | 0x12 | 0x21 | 0x22).then_some([factors & 15, factors >> 4])?;
+            // A lone component is not interleaved.
+            let sampling = if count == 1 { [1, 1] } else { sampling.map(usize::from) };
+            Some(Component { sampling, quantiser, dc: table(0, huffman >> 4)?, ac: table(1, huffman & 15)? })
         };
-        let components = framed.iter().zip(scanned).map(component).collect::<Option<_>>()?;
-        Some(Self { size, sampling, components, restart_interval, scan })
+        let components: Vec<_> = framed.iter().zip(scanned).map(component).collect::<Option<_>>()?;
+        let sampling = [0, 1].map(|axis| components.iter().fold(1, |most, it| it.sampling[axis].max(most)));
+        let blocks: usize = components.iter().map(|it| it.sampling[0] * it.sampling[1]).sum();
+        (blocks <= MOST_BLOCKS).then_some(Self { size, sampling, components, restart_interval, scan })
     }
 
     /// Down and across.

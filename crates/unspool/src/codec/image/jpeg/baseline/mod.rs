@@ -1,4 +1,4 @@
-//! A decoder for the usual JPEG: one Huffman-coded scan of grey or YCbCr in 4:4:4, 4:2:2 or 4:2:0.
+//! A decoder for the usual JPEG: one Huffman-coded scan of grey or YCbCr, subsampled by at most two.
 //!
 //! It declines every other file, and any in which it meets damage, so the library alone says what is wrong.
 
@@ -8,6 +8,7 @@ mod compare;
 mod entropy;
 mod huffman;
 mod idct;
+mod loss;
 mod markers;
 mod planes;
 mod scan;
@@ -19,11 +20,12 @@ use std::sync::LazyLock;
 
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) use compare::compare;
-use entropy::{CHUNK, Chunk, Mcus};
+use entropy::{CHUNK, Chunk, Line, Mcus};
 use huffman::{Ac, Cache, Dc};
 use libjpeg_turbo_rs::simd::{SimdRoutines, detect};
+use loss::Loss;
 pub(crate) use markers::Frame;
-use planes::Plane;
+use planes::{Plane, Scale};
 use scan::Scan;
 
 use crate::codec::image::pixels::RowSink;
@@ -38,12 +40,14 @@ pub(crate) struct Region {
     pub columns: Range<usize>,
     /// 1, 2, 4 or 8.
     pub reduction: usize,
+    /// What that may leave out, as a mean square of levels. Decoding fails beyond it.
+    pub most_loss: u64,
 }
 
 impl Region {
     pub fn whole(size: [usize; 2], reduction: usize) -> Self {
         let [rows, columns] = size.map(|side| 0..side.div_ceil(reduction));
-        Self { rows, columns, reduction }
+        Self { rows, columns, reduction, most_loss: u64::MAX }
     }
 }
 
@@ -56,7 +60,6 @@ pub(crate) struct Decoder {
     dc: Cache<Dc>,
     ac: Cache<Ac>,
     planes: [Plane; 3],
-    upsampled: [Vec<u8>; 2],
 }
 
 impl Decoder {
@@ -73,58 +76,65 @@ impl Decoder {
         }
         let tables = frame.components.iter().map(|it| self.dc.get(it.dc).zip(self.ac.get(it.ac)));
         let mut mcus = Mcus::new(frame, &mut self.scan, tables.collect::<Option<_>>()?)?;
-        let Region { rows, columns, reduction } = region;
-        let (simd, chunk, planes) = (self.simd, &mut self.chunk, &mut self.planes[..frame.components.len()]);
+        let (&Region { ref rows, ref columns, reduction, most_loss }, simd) = (region, self.simd);
+        let (chunk, planes) = (&mut self.chunk, &mut self.planes[..frame.components.len()]);
 
-        let ([down, across], side) = (frame.mcus(), 8 / reduction);
-        let (size, mcu) =
-            (frame.size.map(|side| side.div_ceil(*reduction)), frame.sampling.map(|it| side * it));
-        // At a reduced scale, larger blocks of chroma take the place of upsampling.
-        let chroma = mcu.map(|side| side.min(8));
-        let by = [0, 1].map(|axis| mcu[axis] / chroma[axis]);
+        let (counts, mcu) = (frame.mcus(), frame.sampling.map(|blocks| blocks * 8 / reduction));
+        let size = frame.size.map(|side| side.div_ceil(reduction));
+        let scales = || frame.components.iter().map(|it| Scale::new(it.sampling, mcu));
         // Upsampling takes in one more sample on each side.
-        let covering = |pixels: &Range<usize>, axis: usize, count: usize| {
-            let margin = by[axis] - 1;
-            pixels.start.saturating_sub(margin) / mcu[axis]
-                ..(pixels.end + margin).div_ceil(mcu[axis]).min(count)
-        };
-        let (mcu_rows, mcu_columns) = (covering(rows, 0, down), covering(columns, 1, across));
-        planes[0].prepare(mcu, &mcu_columns, size);
-        for plane in &mut planes[1..] {
-            plane.prepare(chroma, &mcu_columns, [0, 1].map(|axis| size[axis].div_ceil(by[axis])));
+        let margins = [0, 1].map(|axis| usize::from(scales().any(|scale| scale.by[axis] > 1)));
+        let [mcu_rows, mcu_columns] = [(0, rows), (1, columns)].map(|(axis, pixels)| {
+            let end = (pixels.end + margins[axis]).div_ceil(mcu[axis]).min(counts[axis]);
+            pixels.start.saturating_sub(margins[axis]) / mcu[axis]..end
+        });
+        let most_blocks = frame.sampling[0] * frame.sampling[1];
+        let mut loss = (reduction > 1)
+            .then(|| Loss::new(most_loss, mcu_rows.len() * mcu_columns.len(), 64 * most_blocks));
+        for ((plane, scale), component) in planes.iter_mut().zip(scales()).zip(&frame.components) {
+            plane.prepare(scale, &mcu_columns, size);
+            if let Some(loss) = &mut loss {
+                let blocks = component.sampling[0] * component.sampling[1];
+                loss.add_component(&component.quantiser, scale.block, most_blocks / blocks);
+            }
         }
 
         let mut y = rows.start;
         for mcu_y in mcu_rows {
             for mcu_x in mcu_columns.clone().step_by(CHUNK) {
-                let (first, count) = (mcu_y * across + mcu_x, CHUNK.min(mcu_columns.end - mcu_x));
+                let (first, count) = (mcu_y * counts[1] + mcu_x, CHUNK.min(mcu_columns.end - mcu_x));
                 simd.run(
                     #[inline(always)]
                     || mcus.decode(first..first + count, chunk),
                 )?;
-                for (line, &(component, wide)) in mcus.lines().iter().enumerate() {
-                    let (block, mut out) = match component {
-                        0 => ([side; 2], planes[0].rows(mcu_y * mcu[0] + line * side, mcu_x * mcu[1])),
-                        _ => (chroma, planes[component].rows(mcu_y * chroma[0], mcu_x * chroma[1])),
-                    };
-                    let quantiser = &frame.components[component].quantiser;
-                    let blocks = chunk.line(line, count * wide, idct::together(block));
-                    idct::transform(simd, block, quantiser, blocks, &mut out)?;
+                for (nth, &Line { component, row, wide }) in mcus.lines().iter().enumerate() {
+                    let (plane, quantiser) = (&mut planes[component], &frame.components[component].quantiser);
+                    let blocks = chunk.line(nth, count * wide, idct::together(plane.scale.block));
+                    if let Some(loss) = &mut loss {
+                        simd.run(
+                            #[inline(always)]
+                            || loss.note(2 * mcu_y + mcu_x / CHUNK, component, blocks),
+                        )?;
+                    }
+                    idct::transform(
+                        simd,
+                        plane.scale.block,
+                        quantiser,
+                        blocks,
+                        &mut plane.rows([mcu_y, mcu_x], row),
+                    )?;
                 }
             }
-            if by[1] > 1 {
-                planes[1..].iter_mut().for_each(Plane::extend_edges);
-            }
-            // The last row waits for the chroma below it.
-            let end = if mcu_y + 1 == down { size[0] } else { (mcu_y + 1) * mcu[0] - (by[0] - 1) };
+            planes.iter_mut().for_each(Plane::extend_edges);
+            // The last row waits for the samples below it.
+            let end = if mcu_y + 1 == counts[0] { size[0] } else { (mcu_y + 1) * mcu[0] - margins[0] };
             while y < end.min(rows.end) {
-                let luma = planes[0].row(y, columns);
-                if let ([_, cb, cr], [cb_room, cr_room]) = (&*planes, &mut self.upsampled) {
-                    let cb = cb.upsampled(simd, by, y, columns, cb_room);
-                    let cr = cr.upsampled(simd, by, y, columns, cr_room);
-                    out.push(&mut |pixels| colour::rgb(simd, [luma, cb, cr], pixels));
+                if let [luma, cb, cr] = planes {
+                    let rows = [luma, cb, cr].map(|plane| plane.row(simd, y, columns));
+                    out.push(&mut |pixels| colour::rgb(simd, rows, pixels));
                 } else {
-                    out.push(&mut |pixels| pixels.copy_from_slice(luma));
+                    let row = planes[0].row(simd, y, columns);
+                    out.push(&mut |pixels| pixels.copy_from_slice(row));
                 }
                 y += 1;
             }

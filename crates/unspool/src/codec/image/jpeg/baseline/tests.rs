@@ -17,7 +17,9 @@ fn random_file(random: &mut Rng) -> Vec<u8> {
     let encoder = Encoder::new(&pixels, width, height, format)
         .quality([random.u8(1..=100), 90, 100][random.usize(..3)])
         .force_baseline(true)
-        .subsampling([Subsampling::S444, Subsampling::S422, Subsampling::S420][random.usize(..3)])
+        .subsampling(
+            [Subsampling::S444, Subsampling::S422, Subsampling::S420, Subsampling::S440][random.usize(..4)],
+        )
         .optimize_huffman(random.bool())
         .restart_blocks(if random.bool() { 0 } else { random.u16(1..30) });
     encoder.encode().unwrap()
