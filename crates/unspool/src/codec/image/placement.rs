@@ -182,9 +182,9 @@ impl Placement {
     /// as the filter widens, but clipped colours do not.
     pub(super) fn most_loss(&self, reduction: usize) -> u64 {
         let [edges, clipping] = match reduction {
-            2 => [130.0, 160.0],
+            2 => [100.0, 150.0],
             4 => [240.0, 440.0],
-            _ => [390.0, 900.0],
+            _ => [360.0, 900.0],
         };
         let most = f64::min(edges * (self.least_step() / (2 * reduction) as f64).powi(2), clipping);
         (if self.filter == Interpolation::Bicubic && reduction == 2 { most / 4.0 } else { most }) as u64
