@@ -140,6 +140,16 @@ def test_many_small_files_of_large_images_pass_under_a_cap(write):
     assert run_capped(OUTCOME, path, memory=500 * MIB) == [12, 0]
 
 
+@pytest.mark.parametrize("source", [(2, 60_000), (60_000, 2)])
+def test_a_sliver_is_shrunk_before_it_is_enlarged(write, source):
+    Image.new("RGB", source, (9, 8, 7)).save(file := io.BytesIO(), "PNG")
+    code = f"""
+        (record,) = unspool.open(sys.argv[1], {{"x": unspool.image(size={source})}}, threads=1)
+        print(int((record["x"] == (9, 8, 7)).all()))
+    """
+    assert run_capped(code, write([example({"x": file.getvalue()})]), memory=2048 * MIB) == 1
+
+
 def test_an_image_that_does_not_fit_is_no_damage(write):
     outcome = run_capped(OUTCOME, write([example({"x": huge_gif(20_000)})]))
     assert 'record 0, offset 0, field "x": there is not enough memory' in outcome

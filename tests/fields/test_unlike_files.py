@@ -20,9 +20,17 @@ def test_a_text_shard_with_a_bad_first_line_is_no_sidecar(tmp_path):
     assert "part-10.txt" in verify(tmp_path)["faults"][0]["path"]
 
 
-def test_other_text_with_the_datas_ending_is_named(tmp_path):
+def test_a_damaged_text_shard_keeps_its_split(tmp_path):
     (tmp_path / "train.txt").write_text("|x 1\n|x 2\n")
     (tmp_path / "test.txt").write_text("oops\n|x 3\n")
+    assert len(read(tmp_path, split="train")) == 2
+    with pytest.raises(unspool.Error, match=r"test\.txt"):
+        read(tmp_path, split="test")
+
+
+def test_other_text_with_the_datas_ending_is_named(tmp_path):
+    (tmp_path / "train.txt").write_text("|x 1\n|x 2\n")
+    (tmp_path / "test.txt").write_text("cat\ndog\n")
     with pytest.warns(match=r"passed over 1 file.*test\.txt"):
         assert len(read(tmp_path)) == 2
     assert "test.txt" in run("verify", tmp_path)[1]

@@ -194,6 +194,12 @@ def test_records_without_objects_or_a_picture(write):
         assert one(write(pictured({})), boxes(BBOX, like="image")).shape == (0, 4)
 
 
+def test_a_mistyped_bbox_is_no_empty_list(write):
+    path = write(pictured({"objects/bbox": floats(*BOX)}))
+    with pytest.raises(unspool.SchemaError, match='Did you mean "objects/bbox"'):
+        one(path, boxes("objets/bbox", **PIXELS))
+
+
 def test_pixels_under_the_names_of_fractions(write):
     path = write(pictured(sides(BOX)))
     with pytest.raises(unspool.SchemaError, match="relative=False"):

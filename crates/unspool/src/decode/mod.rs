@@ -11,4 +11,4 @@ mod views;
 pub use deferred::Deferred;
 pub(crate) use filter::{Condition, check_key};
 pub(crate) use plan::{Attempt, Plan, Query};
-pub(crate) use views::follows_itself;
+pub(crate) use views::{ColumnView, Following, Placements, follows_itself};

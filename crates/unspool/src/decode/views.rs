@@ -49,7 +49,7 @@ pub(crate) fn follows_itself(field: &Field) -> bool {
 
 /// Those of one field, in order, each with its row and which of that row's pictures it is.
 #[derive(Default)]
-pub(super) struct Placements(RefCell<Vec<((usize, usize), Placement)>>);
+pub(crate) struct Placements(RefCell<Vec<((usize, usize), Placement)>>);
 
 impl Placements {
     /// That of this picture, or else of the first in its row.
@@ -64,7 +64,7 @@ impl Placements {
 
 /// What one field follows in a batch, and where its own placements go.
 #[derive(Clone, Copy)]
-pub(super) struct Following<'a> {
+pub(crate) struct Following<'a> {
     pub leads: &'a [&'a Placements],
     pub own: &'a Placements,
     pub follows_itself: bool,
@@ -79,7 +79,7 @@ impl Following<'_> {
 }
 
 /// The same for a codec, which knows only indices into its column.
-pub(super) struct ColumnView<'a> {
+pub(crate) struct ColumnView<'a> {
     pub following: Following<'a>,
     pub row_of: &'a dyn Fn(usize) -> (usize, usize),
 }

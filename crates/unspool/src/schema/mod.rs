@@ -40,7 +40,7 @@ pub(crate) use json::{NON_FINITE, bytes_of_json, non_finite_name, number_of_json
 pub use note::NOTE_VERSION;
 pub(crate) use note::Note;
 pub(crate) use resolve::{
-    LIST_PREFIX, MetadataFields, RECORD_FIELD, Resolver, check_left_behind, suggestion,
+    LIST_PREFIX, MetadataFields, RECORD_FIELD, Resolver, check_left_behind, fit_masks, follows, suggestion,
 };
 pub(crate) use stored_field::StoredField;
 pub(crate) use survey::{FieldPlace, FieldSurvey, Stream, Survey};

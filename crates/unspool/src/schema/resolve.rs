@@ -5,7 +5,7 @@ mod views;
 
 use std::collections::{BTreeMap, HashSet};
 
-pub(crate) use views::check_left_behind;
+pub(crate) use views::{check_left_behind, fit_masks, follows};
 
 use super::{
     Annotation, Channels, Conventions, DType, Declaration, Dim, Encoding, Field, FieldPlace, FieldSurvey,

@@ -1,6 +1,7 @@
 //! Writing a dataset, an Arrow stream or single records in any format.
 
 mod copying;
+mod images;
 mod pipeline;
 mod prepare;
 mod rows;

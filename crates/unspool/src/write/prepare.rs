@@ -2,14 +2,15 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::codec::{self, Context};
+use super::images;
+use crate::codec;
 use crate::column::{Column, OnMissing, SPARSE_PARTS};
 use crate::error::{Error, Partial, Result};
-use crate::limits::{Limits, check_dims};
+use crate::limits::check_dims;
 use crate::record::writing::{Records, whole};
 use crate::schema::{
-    ContentGuess, Conventions, DType, Declaration, Dim, Encoding, Field, Fields, Image, Layout, StoredField,
-    check_left_behind, suggestion,
+    Conventions, DType, Declaration, Dim, Encoding, Fields, Image, Layout, StoredField, check_left_behind,
+    suggestion,
 };
 use crate::text::nearest;
 
@@ -19,7 +20,7 @@ pub(super) struct Preparation {
     pub holds_sparse: bool,
 }
 
-type Found = (StoredField, Column);
+pub(super) type Found = (StoredField, Column);
 
 impl Preparation {
     pub fn apply(&self, Records { first, len, fields, columns }: Records) -> Result<Records> {
@@ -39,9 +40,15 @@ impl Preparation {
                 .remedy(suggestion(name, &names)));
         }
         let mut all = Vec::new();
-        for (field, column) in chosen {
+        let encode = |(field, column): Found| {
             check_dims(field.shape().len()).map_err(|error| error.in_field(&field.name))?;
-            let (mut field, mut column) = encoded(field, column, first)?;
+            encoded(field, column, first)
+        };
+        let mut chosen = chosen.into_iter().map(encode).collect::<Result<Vec<_>>>()?;
+        if let Some(declared) = &self.fields {
+            images::transform(&mut chosen, declared, first)?;
+        }
+        for (mut field, mut column) in chosen {
             column.document = None;
             if self.text.contains(&field.name) || field.encoding() == Some(Encoding::Json) {
                 field.decoded_as.take_if(|it| it.encoding != Some(Encoding::Json));
@@ -155,7 +162,10 @@ fn choose(declared: &Fields, given: Vec<Found>, first: u64, len: usize) -> Resul
 fn declare(own: StoredField, column: Column, declaration: &Declaration, first: u64) -> Result<Found> {
     let is_sparse = declaration.encoding == Some(Encoding::Sparse);
     let of_strings = declaration.dtype.is_some_and(DType::is_string);
-    let encoding = declaration.encoding.filter(|it| !is_sparse && (it.is_document() || !of_strings));
+    let mut encoding = declaration.encoding.filter(|it| !is_sparse && (it.is_document() || !of_strings));
+    if let (Some(Encoding::Image(image)), Some(Encoding::Image(stated))) = (&mut encoding, own.encoding()) {
+        image.upright = image.upright.or(stated.upright);
+    }
     let is_message = encoding == Some(Encoding::MessagePack);
     let is_stored =
         encoding.is_some() && own.dtype.is_string() && !(is_message && own.rank() > declaration.steps);
@@ -185,6 +195,7 @@ fn declare(own: StoredField, column: Column, declaration: &Declaration, first: u
             source: None,
             default: None,
             stored_as: None,
+            encoding: Some(encoding),
             steps,
             dtype,
             dims,
@@ -225,14 +236,10 @@ fn declare(own: StoredField, column: Column, declaration: &Declaration, first: u
     Ok((field, column))
 }
 
-/// Makes bytes of a field that has an encoding, and gives stored images their declared size.
+/// Makes bytes of a field that has an encoding.
 fn encoded(mut field: StoredField, mut column: Column, first: u64) -> Result<Found> {
     let Some((encoding, decoded_as)) = field.encoding().zip(field.decoded_as.as_mut()) else {
         return Ok((field, column));
-    };
-    let changed = match encoding {
-        Encoding::Image(image) => Some(image).filter(Image::transforms),
-        _ => None,
     };
     let name = &field.name;
     if !field.dtype.is_string() || (encoding == Encoding::MessagePack && !field.dims.is_empty()) {
@@ -244,7 +251,8 @@ fn encoded(mut field: StoredField, mut column: Column, first: u64) -> Result<Fou
                 .remedy("Name the fields that give the others, or use encoding=\"tensor_proto\"")
                 .in_field(name));
         }
-        let kind = if changed.is_some() { "" } else { name };
+        // Pixels that are still to be resized lose nothing on the way.
+        let kind = if encoding.as_image().is_some_and(Image::transforms) { "" } else { name };
         column = whole(
             column.within(field.steps, &mut |values| codec::encode(&encoding, kind, &values)),
             first,
@@ -255,36 +263,5 @@ fn encoded(mut field: StoredField, mut column: Column, first: u64) -> Result<Fou
         // An image of two dimensions comes back with three.
         decoded_as.dims.take_if(|dims| matches!(encoding, Encoding::Image(_)) && dims.len() != 3);
     }
-    if let Some(image) = changed {
-        let depth = field.steps + field.dims.len();
-        column =
-            whole(column.within(depth, &mut |files| transformed(&files, image, name, first)), first, name)?;
-        decoded_as.encoding = Some(Encoding::Image(Image::AS_STORED.channels(image.channels)));
-    }
     Ok((field, column))
-}
-
-/// One at a time, since pixels take far more room than files.
-fn transformed(files: &Column, image: Image, name: &str, first: u64) -> Partial<Column> {
-    let (encoding, stored) = (Encoding::Image(image), files.each_string().collect::<Vec<_>>());
-    let (dtype, dims) = (DType::UInt8, image.dims(Dim::Any));
-    let field = Field::of_guess(ContentGuess {
-        encoding,
-        dtype,
-        dims,
-        siblings: Vec::new(),
-        is_photo: false,
-        exceeds_rgb: false,
-    });
-    files.map_to_bytes(|row, out| {
-        let seed = |_| crate::hash::seed(&[first + row as u64]);
-        let context = Context { limits: &Limits::default(), sizes: &|_, _| Ok(0), seed: &seed, view: None };
-        let pixels = codec::decode(&encoding, &field, Column::of_strings(false, [stored[row]]), context);
-        let file = pixels
-            .then(|pixels| codec::encode(&encoding, name, &pixels))
-            .into_result()
-            .map_err(Error::at_fixed_limit)?;
-        file.each_string().for_each(|bytes| out.extend(bytes));
-        Ok(())
-    })
 }

@@ -33,10 +33,14 @@ impl Resizer {
         let Some(kind) = library_type(pixels.samples, filter) else {
             return filter::resize(pixels, &axes, filter, first, out);
         };
-        if filter == Interpolation::Bilinear {
+        // The library has its own order, and may enlarge one side before it shrinks the other.
+        let [from, to] =
+            [axes.each_ref().map(|it| it.within.len()), axes.each_ref().map(|it| it.filled.len())];
+        let is_bounded = (from[0] * to[1]).max(to[0] * from[1]) <= 4 * (from[0] * from[1]).max(to[0] * to[1]);
+        if filter == Interpolation::Bilinear && is_bounded {
             return convolve(&mut self.library, pixels, kind, &axes, filter, out);
         }
-        // What overshoots is clipped after each direction, so here the order shows.
+        // What overshoots is clipped after each direction, so for bicubic the order shows.
         let (mut before, mut after) = (axes.clone(), axes);
         let later = 1 - first;
         before[later] = Axis::copying(after[later].reads(filter));

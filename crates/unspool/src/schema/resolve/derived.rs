@@ -150,7 +150,9 @@ impl Resolver<'_> {
 
     /// One of several lists of coordinates, which is empty if no record has it.
     fn column(&self, name: &str, source: String, declaration: &Declaration) -> Result<Field> {
-        if self.is_stored(&source) || self.conventions.of(&source).is_none() {
+        // A mere `bbox` is no convention, and so has no empty form.
+        let is_known = !matches!(self.conventions.of(&source), None | Some(Coordinates::Boxes(None)));
+        if self.is_stored(&source) || !is_known {
             return self.array(name, &source, declaration);
         }
         let list = Declaration::tensor().dtype(DType::Float64).shape([Dim::Any]).source(source).default(());

@@ -16,10 +16,17 @@ impl Resolver<'_> {
         if !fields.iter().any(|it| it.annotation().is_some() || it.image().is_some_and(Image::moves)) {
             return Ok(());
         }
-        fit_masks(fields);
+        let declared_images = fields.iter_mut().filter_map(|it| match &mut it.encoding {
+            Some(Encoding::Image(image)) => Some((&it.source[..], image)),
+            _ => None,
+        });
+        fit_masks(&mut declared_images.collect::<Vec<_>>());
         let mut images: Vec<Arc<Field>> = Vec::new();
         for field in fields.iter_mut().filter(|it| it.image().is_some()) {
-            field.follows = images.iter().filter(|earlier| follows(field, earlier)).cloned().collect();
+            let leads = |earlier: &&Arc<Field>| {
+                with_source(field).zip(with_source(earlier)).is_some_and(|(own, other)| follows(own, other))
+            };
+            field.follows = images.iter().filter(leads).cloned().collect();
             images.push(Arc::new(field.clone()));
         }
         let mut dropped = HashSet::new();
@@ -132,35 +139,42 @@ fn is_mask(image: &Image) -> bool {
 }
 
 /// A resized mask that says nothing of a fit or a flip takes those of the first other image in its view.
-fn fit_masks(fields: &mut [Field]) {
-    for nth in 0..fields.len() {
-        let Some(&mask) = fields[nth].image().filter(|it| it.size.is_some() && is_mask(it)) else { continue };
-        let source = &fields[nth].source;
-        let others = || {
-            fields.iter().filter_map(|it| Some((&it.source, it.image().filter(|it| it.view == mask.view)?)))
-        };
+/// Each image comes with its source.
+pub(crate) fn fit_masks(images: &mut [(&str, &mut Image)]) {
+    for nth in 0..images.len() {
+        let (source, mask) = (images[nth].0, *images[nth].1);
+        if mask.size.is_none() || !is_mask(&mask) {
+            continue;
+        }
+        let others = || images.iter().filter(|(_, image)| image.view == mask.view);
         // Photographs may be read as stored too.
         let lead = (others().find(|(_, image)| !is_mask(image)))
             .or_else(|| others().find(|(_, image)| image.fit != Fit::Stretch || image.flip))
             .filter(|(other, _)| *other != source);
-        let Some(&Image { fit, crop_fraction, scale, ratio, flip, .. }) = lead.map(|(_, image)| image) else {
+        let Some(Image { fit, crop_fraction, scale, ratio, flip, .. }) = lead.map(|(_, image)| **image)
+        else {
             continue;
         };
         let fitted =
             if mask.fit == Fit::Stretch { Image { fit, crop_fraction, scale, ratio, ..mask } } else { mask };
-        fields[nth].encoding = Some(Encoding::Image(fitted.flip(mask.flip || flip)));
+        *images[nth].1 = fitted.flip(mask.flip || flip);
     }
 }
 
+/// Whether an image shows the same share of itself as an earlier one. Each comes with its source.
+///
 /// A random crop is shared by all. Where nothing is drawn, only a mask has a reason to give up its proportions.
-fn follows(field: &Field, earlier: &Field) -> bool {
-    let Some((own, other)) = field.image().zip(earlier.image()) else { return false };
+pub(crate) fn follows((source, own): (&str, &Image), (earlier, other): (&str, &Image)) -> bool {
     (own.view, own.fit, own.crop_fraction) == (other.view, other.fit, other.crop_fraction)
         && match own.fit {
             Fit::Stretch => false,
             Fit::RandomCrop => true,
-            _ => field.source != earlier.source && (is_mask(own) || is_mask(other)),
+            _ => source != earlier && (is_mask(own) || is_mask(other)),
         }
+}
+
+fn with_source(field: &Field) -> Option<(&str, &Image)> {
+    Some((&field.source, field.image()?))
 }
 
 fn check_swap(field: &Field) -> Result<()> {

@@ -1,10 +1,11 @@
-//! The first page of a TIFF, with all its bands.
+//! A TIFF with all its bands: its first page, or the pages that make one array.
 //!
 //! Libraries do the decompression. The `tiff` crate is not used, since it drops bands and refuses palettes.
 
 mod compression;
 mod page;
 mod samples;
+mod stack;
 mod tags;
 mod write;
 
@@ -16,26 +17,38 @@ use crate::buffer::Buffer;
 use crate::error::Result;
 use crate::schema::{Element, Number, with_number_type};
 use page::{Page, Photometric, bad_tags};
+use stack::Stack;
 use tags::Tag;
 
 pub(super) fn header(file: &[u8]) -> Result<Header> {
-    let page = Page::read(file)?;
+    let page = Page::first(file)?;
     let rows = page.size[0].saturating_mul(page.chunks_across() * page.planes);
     let is_sparse = (0..page.offsets.len()).any(|chunk| page.is_absent(chunk));
     let ratio = page.compression.best_ratio().filter(|_| !is_sparse);
-    Ok(Header {
+    let header = Header {
         has_palette: page.photometric == Photometric::Palette,
         least_size: ratio.map_or(0, |ratio| rows.saturating_mul(page.row_size()) / ratio),
         library_size: if lies_as_decoded(&page) { 0 } else { page.row_size().saturating_mul(page.chunk[0]) },
         ..Header::new(ImageFormat::Tiff, page.size, page.layout)
+    };
+    Ok(match Stack::of(&page, file.len())? {
+        Some(stack) => stack.header(&header),
+        None => header,
     })
 }
 
 pub(super) fn read(file: &[u8], out: &mut [u8]) -> Result<()> {
-    let page = Page::read(file)?;
+    let page = Page::first(file)?;
+    match Stack::of(&page, file.len())? {
+        Some(stack) => stack.read(file, page, out),
+        None => read_page(file, &page, out),
+    }
+}
+
+fn read_page(file: &[u8], page: &Page<'_>, out: &mut [u8]) -> Result<()> {
     read_samples(
         file,
-        &page,
+        page,
         &mut out[..PixelLayout { channels: page.samples, ..page.layout }.size(page.size)],
     )?;
     match page.photometric {
@@ -59,7 +72,7 @@ pub(super) fn read(file: &[u8], out: &mut [u8]) -> Result<()> {
 }
 
 pub(super) fn read_indices(file: &[u8], out: &mut [u8]) -> Result<()> {
-    let page = Page::read(file)?;
+    let page = Page::first(file)?;
     if page.samples == 1 {
         return read_samples(file, &page, out);
     }
@@ -133,11 +146,15 @@ fn decompress(file: &[u8], page: &Page<'_>, chunk: usize, out: &mut [u8]) -> Res
 
 /// Copies the start of a chunk's `row` into the pixels of `target`: whole, or as one of their bands.
 fn place_row(page: &Page<'_>, row: &[u8], plane: usize, target: &mut [u8]) {
+    place_band(row, page.layout.dtype.size(), plane, page.planes, target);
+}
+
+fn place_band(row: &[u8], sample_size: usize, plane: usize, planes: usize, target: &mut [u8]) {
     fn spread<const SIZE: usize>(row: &[u8], plane: usize, planes: usize, target: &mut [u8]) {
         let pixels = target.as_chunks_mut::<SIZE>().0.chunks_exact_mut(planes);
         pixels.zip(row.as_chunks().0).for_each(|(pixel, sample)| pixel[plane] = *sample);
     }
-    match (page.planes, page.layout.dtype.size()) {
+    match (planes, sample_size) {
         (1, _) => target.copy_from_slice(&row[..target.len()]),
         (planes, 1) => spread::<1>(row, plane, planes, target),
         (planes, 2) => spread::<2>(row, plane, planes, target),

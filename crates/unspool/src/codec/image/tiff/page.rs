@@ -56,8 +56,11 @@ pub(super) fn bad_tags() -> Error {
 }
 
 impl<'a> Page<'a> {
-    pub fn read(file: &'a [u8]) -> Result<Self> {
-        let tags = Tags::read(file).ok_or_else(bad_tags)?;
+    pub fn first(file: &'a [u8]) -> Result<Self> {
+        Self::of(Tags::read(file).ok_or_else(bad_tags)?)
+    }
+
+    pub fn of(tags: Tags<'a>) -> Result<Self> {
         let values = |tag| tags.values(tag).ok_or_else(bad_tags);
         let first_or = |tag, default| tags.first_or(tag, default).ok_or_else(bad_tags);
         let size @ [height, width] = [first_or(Tag::ImageLength, 0)?, first_or(Tag::ImageWidth, 0)?];
@@ -172,7 +175,12 @@ fn dtype(sample_format: usize, bits: usize) -> Result<DType> {
 }
 
 /// `extra` is the meaning of the first sample after the colours.
-fn layout(photometric: Photometric, samples: usize, dtype: DType, extra: Option<usize>) -> PixelLayout {
+pub(super) fn layout(
+    photometric: Photometric,
+    samples: usize,
+    dtype: DType,
+    extra: Option<usize>,
+) -> PixelLayout {
     let (channels, colours) = match photometric {
         Photometric::WhiteIsZero | Photometric::BlackIsZero => (samples, 1),
         Photometric::Rgb | Photometric::YCbCr => (samples, 3),

@@ -1,4 +1,4 @@
-//! The tags of a TIFF's or BigTIFF's first page. Only those that are asked for are read, so a wrong one does no harm.
+//! The tags of a page of a TIFF or BigTIFF. Only those that are asked for are read, so a wrong one does no harm.
 
 #[derive(Clone, Copy)]
 pub(super) enum Tag {
@@ -8,6 +8,7 @@ pub(super) enum Tag {
     Compression = 259,
     Photometric = 262,
     FillOrder = 266,
+    ImageDescription = 270,
     StripOffsets = 273,
     SamplesPerPixel = 277,
     RowsPerStrip = 278,
@@ -32,6 +33,8 @@ pub(super) enum Tag {
 pub(super) struct Tags<'a> {
     file: &'a [u8],
     entries: &'a [u8],
+    /// Where the next page is, or 0.
+    next: usize,
     /// The bytes of an offset or a count.
     word: usize,
     pub big_endian: bool,
@@ -51,13 +54,24 @@ fn number(bytes: &[u8], big_endian: bool) -> usize {
 }
 
 impl<'a> Tags<'a> {
+    /// Those of the first page.
     pub fn read(file: &'a [u8]) -> Option<Self> {
         let big_endian = file.first() == Some(&b'M');
-        let at = |at: usize, size: usize| Some(number(file.get(at..)?.get(..size)?, big_endian));
-        let (word, count_size) = if at(2, 2)? == 43 { (8, 8) } else { (4, 2) };
-        let page = at(word, word)?;
-        let size = at(page, count_size)?.checked_mul(4 + 2 * word)?;
-        Some(Self { file, entries: file[page + count_size..].get(..size)?, word, big_endian })
+        let word = if number(file.get(2..4)?, big_endian) == 43 { 8 } else { 4 };
+        let next = number(file.get(word..2 * word)?, big_endian);
+        Self { file, entries: &[], next, word, big_endian }.of_next_page()
+    }
+
+    pub fn is_last_page(&self) -> bool {
+        self.next == 0
+    }
+
+    pub fn of_next_page(&self) -> Option<Self> {
+        let Self { word, big_endian, .. } = *self;
+        let page = self.file.get(self.next..).filter(|_| !self.is_last_page())?;
+        let (count, rest) = page.split_at_checked(if word == 8 { 8 } else { 2 })?;
+        let (entries, rest) = rest.split_at_checked(number(count, big_endian).checked_mul(4 + 2 * word)?)?;
+        Some(Self { entries, next: rest.get(..word).map_or(0, |it| number(it, big_endian)), ..*self })
     }
 
     /// Empty if the tag is absent, and `None` if it is damaged.
