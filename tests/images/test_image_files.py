@@ -79,6 +79,16 @@ def test_colours_of_a_tiff_with_a_fourth_band(decode, extra):
     assert_same(decode(data, channels=4), pixels if extra == "unspecified" else pillow(data))
 
 
+def test_tiff_in_a_field_of_three_channels(write):
+    """That is what the indexes and schema files of release 0.1 say of both."""
+    declared = unspool.tensor(encoding="image", dtype="uint8", shape=(None, None, 3))
+    inks = encode(to_image(draw()).convert("CMYK"), "TIFF")
+    assert_same(values(write(column(inks)), declared), [pillow(inks, "RGB")])
+    bands = tiff(samples("uint8", 4), photometric="rgb", extrasamples=["unspecified"])
+    with pytest.raises(unspool.SchemaError, match=r"4 bands where the field has 3.*\.uidx"):
+        values(write(column(bands)), declared)
+
+
 def test_a_fourth_band_is_not_resized_as_alpha(decode):
     pixels = np.dstack([draw(), np.zeros_like(draw(channels=1))])
     data = tiff(pixels, photometric="rgb", extrasamples=["unspecified"])

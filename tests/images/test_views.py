@@ -66,6 +66,22 @@ def test_mask_follows_a_picture_that_is_read_as_stored(write):
         assert_same(record["mask"], record["photo"])
 
 
+@pytest.mark.parametrize("mask", [image(channels=None), "mask"], ids=["declared", "inferred"])
+def test_mask_with_no_size_is_flipped_with_its_photograph(write, tmp_path, mask):
+    path = write([example({"photo": blocks(3, 3), "mask": blocks(3, 3)})] * 12)
+    fields = {"photo": image(flip=True), "mask": mask}
+    unspool.write(tmp_path / "read.parquet", unspool.open(path, fields))
+    unspool.write(
+        tmp_path / "own.parquet", unspool.open(path), fields | {"mask": image(channels=None)}
+    )
+    for opened in [(path, fields), (tmp_path / "read.parquet",), (tmp_path / "own.parquet",)]:
+        records = list(unspool.open(*opened))
+        assert max(disagreement(it["photo"], it["mask"]) for it in records) == 0
+        assert len({it["mask"].tobytes() for it in records}) == 2
+    for record in unspool.open(path, fields | {"photo": image(**RANDOM)}):
+        assert_same(record["mask"], pillow(blocks(3, 3)))
+
+
 def windows(path, fields):
     """For each image, its maps from fractions of the stored picture to the output."""
     maps = {f"{name}/map": geometry(name) for name in fields}

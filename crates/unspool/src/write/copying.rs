@@ -268,7 +268,7 @@ impl Chooser<'_> {
             .declaration(field)
             .is_some_and(|it| it.as_image().is_some_and(|it| it.upright == Some(true)));
         let keeps_bytes = match field.encoding {
-            _ if field.derived.is_some() || is_turned => false,
+            _ if field.derived.is_some() || is_turned || field.image().is_some_and(Image::moves) => false,
             _ if wants_values || field.default.as_ref().is_some_and(|it| !it.is_null()) => false,
             _ if is_same_member => field.source != KEY_FIELD && field.place != FieldPlace::File,
             _ if self.source.storage(&field.source) == FieldStorage::Packed => false,

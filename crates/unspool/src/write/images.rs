@@ -16,14 +16,16 @@ pub(super) fn transform(found: &mut [Found], declared: &Fields, first: u64) -> R
     let mut images = Vec::new();
     for (found, (name, declaration)) in found.iter_mut().zip(&declared.0) {
         if let (Some(asked), Some(Encoding::Image(image))) = (declaration.as_image(), found.0.encoding()) {
-            let is_changed = image.transforms() || asked.upright == Some(true);
-            images.push((declaration.source.as_deref().unwrap_or(name), image, is_changed.then_some(found)));
+            let source = declaration.source.as_deref().unwrap_or(name);
+            images.push((source, image, asked.upright == Some(true), found));
         }
     }
-    fit_masks(&mut images.iter_mut().map(|(source, image, _)| (*source, image)).collect::<Vec<_>>());
+    fit_masks(&mut images.iter_mut().map(|(source, image, ..)| (*source, image)).collect::<Vec<_>>());
     let mut placed: Vec<(&str, Image, Placements)> = Vec::new();
-    for (source, image, found) in images {
-        let Some((field, column)) = found else { continue };
+    for (source, image, is_turned, (field, column)) in images {
+        if !image.transforms() && !is_turned {
+            continue;
+        }
         let leads = placed.iter().filter(|(earlier, other, _)| follows((source, &image), (earlier, other)));
         let (leads, own) = (leads.map(|it| &it.2).collect::<Vec<_>>(), Placements::default());
         let following = Following { leads: &leads, own: &own, follows_itself: image.fit == Fit::RandomCrop };

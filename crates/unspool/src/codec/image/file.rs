@@ -9,7 +9,8 @@ use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 use crate::limits::Limits;
 use crate::panics::contained;
-use crate::schema::{Channels, ContentGuess, DType, Dim, Encoding, Field, Image};
+use crate::schema::{Channels, ContentGuess, DType, Dim, Encoding, Field, Image, Layout};
+use crate::text::counted;
 
 /// A library's own buffers of this size are tried for first, since it aborts if it cannot have them.
 const TRIED_FROM: usize = 16 << 20;
@@ -131,6 +132,13 @@ fn beyond_rgb(what: impl std::fmt::Display) -> Error {
     )
 }
 
+fn other_bands(found: usize, wanted: usize) -> Error {
+    Error::schema(format!("the TIFF has {} where the field has {wanted}", counted(found, "band"))).remedy(
+        "Allow any number with tensor(encoding=\"image\", shape=(None, None, None)). Release 0.1 saw only some \
+         bands, so make its schema files anew, and delete its indexes (.uidx)",
+    )
+}
+
 fn choose(header: &Header, field: &Field, options: &Image) -> Result<(PixelLayout, Reading)> {
     let (stored, wanted) = (header.stored_layout(), field.stored_dtype.unwrap_or(field.dtype));
     let is_rgba_png = header.format == ImageFormat::Png && stored == PixelLayout::colour(4, false);
@@ -143,11 +151,23 @@ fn choose(header: &Header, field: &Field, options: &Image) -> Result<(PixelLayou
     let refuse = |what: String| {
         Err(Error::schema(format!("the image has {what}")).remedy("Read it with image(channels=None)"))
     };
+    let bands = field.dims.get(if options.layout == Layout::Chw { 0 } else { 2 }).and_then(Dim::fixed);
     let layout = match options.channels {
         Channels::Indices if header.has_palette => {
             return Ok((PixelLayout::colour(1, false), Reading::Indices));
         }
         Channels::Indices => return refuse("no palette".into()),
+        Channels::AsStored
+            if header.format == ImageFormat::Tiff && bands.is_some_and(|it| it != stored.channels) =>
+        {
+            if bands != Some(3)
+                || stored.model != Model::Cmyk
+                || !matches!(stored.dtype, DType::UInt8 | DType::UInt16)
+            {
+                return Err(other_bands(stored.channels, bands.unwrap_or(0)));
+            }
+            PixelLayout::colour(3, stored.dtype == DType::UInt16)
+        }
         Channels::AsStored => {
             // A field of several depths has the one that holds them all.
             let is_shared = field.guessed_dtype || field.stored_dtype.is_some() || wanted == DType::UInt16;

@@ -138,12 +138,12 @@ fn is_mask(image: &Image) -> bool {
     !matches!(image.channels, Channels::Count(_)) || image.interpolation == Some(Interpolation::Nearest)
 }
 
-/// A resized mask that says nothing of a fit or a flip takes those of the first other image in its view.
+/// A mask that says nothing of a fit or a flip takes those of the first other image in its view.
 /// Each image comes with its source.
 pub(crate) fn fit_masks(images: &mut [(&str, &mut Image)]) {
     for nth in 0..images.len() {
         let (source, mask) = (images[nth].0, *images[nth].1);
-        if mask.size.is_none() || !is_mask(&mask) {
+        if !is_mask(&mask) {
             continue;
         }
         let others = || images.iter().filter(|(_, image)| image.view == mask.view);
@@ -155,6 +155,10 @@ pub(crate) fn fit_masks(images: &mut [(&str, &mut Image)]) {
         else {
             continue;
         };
+        // At its own size it can only be flipped, which is of no use beside a part of the image.
+        if mask.size.is_none() && fit != Fit::Stretch {
+            continue;
+        }
         let fitted =
             if mask.fit == Fit::Stretch { Image { fit, crop_fraction, scale, ratio, ..mask } } else { mask };
         *images[nth].1 = fitted.flip(mask.flip || flip);
