@@ -21,13 +21,13 @@ const PLACES: [u8; 512] = {
 };
 
 /// The MCUs that are decoded before they are transformed, few enough for the first cache.
-pub(super) const CHUNK: usize = 8;
+pub(super) const CHUNK: usize = 16;
 /// The blocks from one line of a chunk to the next.
 const LINE: usize = 2 * CHUNK + 1;
 
 /// A line of blocks for each that an MCU has. The rest is there so that no index needs a check.
 #[repr(align(64))]
-pub(super) struct Chunk([Block; 128 + 3]);
+pub(super) struct Chunk([Block; 256 + 3]);
 
 impl Default for Chunk {
     fn default() -> Self {
@@ -84,7 +84,7 @@ impl<'a> Mcus<'a> {
             (0..it.sampling[0]).map(move |row| Line { component, row, wide: it.sampling[1] })
         });
         let lines: Vec<_> = lines.collect();
-        let mut turns = Vec::with_capacity(6 * CHUNK);
+        let mut turns = Vec::with_capacity(10 * CHUNK);
         for mcu in 0..CHUNK {
             for (line, &Line { component, wide, .. }) in lines.iter().enumerate() {
                 let turn = |block| Turn { tables: tables[component], component: component as u8, block };
@@ -135,7 +135,7 @@ fn blocks<'a, const KEEPS: bool>(
     chunk: &mut Chunk,
 ) -> Option<Bits<'a>> {
     for turn in turns {
-        let room = chunk.0.as_flattened_mut()[64 * usize::from(turn.block % 128)..].first_chunk_mut()?;
+        let room = chunk.0.as_flattened_mut()[64 * usize::from(turn.block)..].first_chunk_mut()?;
         block::<KEEPS>(&mut bits, turn.tables, &mut dc[usize::from(turn.component % 4)], room)?;
     }
     Some(bits)

@@ -20,7 +20,7 @@ pub(super) struct Loss {
 impl Loss {
     /// `most` is for the mean square in a pixel, summed over the components.
     pub fn new(most: u64, mcus: usize, mcu_pixels: usize) -> Self {
-        let every = if mcus > ALL_MCUS { 5 } else { 1 };
+        let every = if mcus > ALL_MCUS { 7 } else { 1 };
         Self { components: Vec::new(), every, left: most.saturating_mul((mcus * mcu_pixels / every) as u64) }
     }
 
@@ -31,21 +31,19 @@ impl Loss {
         self.components.push((steps, pixels as u64));
     }
 
-    /// Fails once too much is lost. `chunk` tells this one from its neighbours.
+    /// Whether the chunk with this number is looked at. Neighbours have different numbers.
+    pub fn looks_at(&self, chunk: usize) -> bool {
+        chunk.is_multiple_of(self.every)
+    }
+
+    /// Fails once too much is lost.
     #[inline(always)]
-    pub fn note(&mut self, chunk: usize, component: usize, blocks: &[Block]) -> Option<()> {
-        if chunk.is_multiple_of(self.every) {
-            let (steps, pixels) = &self.components[component];
-            let mut sums = [0u32; 64];
-            for block in blocks {
-                for at in 0..64 {
-                    let lost = i32::from(block[at].wrapping_mul(steps[at]));
-                    sums[at] = sums[at].wrapping_add((lost * lost) as u32);
-                }
-            }
-            self.left =
-                self.left.checked_sub(sums.iter().map(|&sum| u64::from(sum)).sum::<u64>() * pixels)?;
-        }
+    pub fn note(&mut self, component: usize, blocks: &[Block]) -> Option<()> {
+        let (steps, pixels) = &self.components[component];
+        let square = |(coefficient, step): (&i16, &i16)| i32::from(coefficient.wrapping_mul(*step)).pow(2);
+        let lost = |block: &Block| block.iter().zip(steps).map(square).fold(0, i32::wrapping_add);
+        let sum: u64 = blocks.iter().map(|block| u64::from(lost(block).cast_unsigned())).sum();
+        self.left = self.left.checked_sub(sum * pixels)?;
         Some(())
     }
 }

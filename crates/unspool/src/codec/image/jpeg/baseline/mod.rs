@@ -107,13 +107,14 @@ impl Decoder {
                     #[inline(always)]
                     || mcus.decode(first..first + count, chunk),
                 )?;
+                let mut loss = loss.as_mut().filter(|it| it.looks_at(2 * mcu_y + mcu_x / CHUNK));
                 for (nth, &Line { component, row, wide }) in mcus.lines().iter().enumerate() {
                     let (plane, quantiser) = (&mut planes[component], &frame.components[component].quantiser);
                     let blocks = chunk.line(nth, count * wide, idct::together(plane.scale.block));
                     if let Some(loss) = &mut loss {
                         simd.run(
                             #[inline(always)]
-                            || loss.note(2 * mcu_y + mcu_x / CHUNK, component, blocks),
+                            || loss.note(component, blocks),
                         )?;
                     }
                     idct::transform(
