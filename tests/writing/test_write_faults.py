@@ -223,7 +223,7 @@ def test_signal_ends_a_long_write_and_leaves_nothing(how, endless, tmp_path):
     sent = signal.SIGTERM if "terminated" in how else signal.SIGINT
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         try:
-            while not any(tmp_path.glob(".*/0")):
+            while not any(tmp_path.glob(".*/*/0")):
                 with pytest.raises(subprocess.TimeoutExpired):
                     process.wait(0.02)
             process.send_signal(sent)

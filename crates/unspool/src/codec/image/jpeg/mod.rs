@@ -9,6 +9,10 @@ pub(super) use baseline::Region;
 pub(crate) use baseline::compare;
 use baseline::{Decoder, Frame};
 use libjpeg_turbo_rs::{JpegError, PixelFormat};
+use zune_jpeg::JpegDecoder;
+use zune_jpeg::zune_core::bytestream::ZCursor;
+use zune_jpeg::zune_core::colorspace::ColorSpace;
+use zune_jpeg::zune_core::options::DecoderOptions;
 
 use super::pixels::{Model, PixelLayout, RowSink};
 use super::simd::Simd;
@@ -71,22 +75,33 @@ pub(super) fn read_region(
     outcome
 }
 
+/// Neither library reads all that ours declines. The port of libjpeg-turbo gets subsampled CMYK wrong, and
+/// zune-jpeg notices half a file only in its strict mode, which refuses some sound ones too.
 pub(super) fn read(bytes: &[u8], header: &Header, out: &mut [u8]) -> Result<()> {
     let mut rows = out.chunks_exact_mut(header.layout.size([1, header.size[1]]));
     if read_region(bytes, header, &Region::whole(header.size, 1), &mut rows).is_some() {
         return Ok(());
     }
-    let format = match header.layout.channels {
-        1 => PixelFormat::Grayscale,
-        3 => PixelFormat::Rgb,
-        _ => PixelFormat::Cmyk,
+    let (space, format) = match header.layout.channels {
+        1 => (ColorSpace::Luma, PixelFormat::Grayscale),
+        3 => (ColorSpace::RGB, PixelFormat::Rgb),
+        _ => (ColorSpace::CMYK, PixelFormat::Cmyk),
     };
-    let info = libjpeg_turbo_rs::decompress_into(bytes, format, out).map_err(|error| match error {
-        JpegError::AllocationFailed { .. } => out_of_memory(ImageFormat::Jpeg),
-        _ => damaged(ImageFormat::Jpeg, error),
-    })?;
-    if [info.height, info.width] != header.size {
-        return Err(damaged(ImageFormat::Jpeg, "it has two sizes"));
+    let options = DecoderOptions::new_fast().set_strict_mode(true).jpeg_set_out_colorspace(space);
+    let mut decoder = JpegDecoder::new_with_options(
+        ZCursor::new(bytes),
+        options.set_max_width(1 << 16).set_max_height(1 << 16),
+    );
+    let converts = decoder.decode_headers().is_ok()
+        && (header.layout.model != Model::Cmyk || decoder.input_colorspace() == Some(space));
+    if !(converts && decoder.decode_into(out).is_ok() && decoder.output_buffer_size() == Some(out.len())) {
+        let info = libjpeg_turbo_rs::decompress_into(bytes, format, out).map_err(|error| match error {
+            JpegError::AllocationFailed { .. } => out_of_memory(ImageFormat::Jpeg),
+            _ => damaged(ImageFormat::Jpeg, error),
+        })?;
+        if [info.height, info.width] != header.size {
+            return Err(damaged(ImageFormat::Jpeg, "it has two sizes"));
+        }
     }
     if header.layout.model == Model::Cmyk {
         // Adobe stores the inks inverted, and everyone follows.

@@ -95,7 +95,9 @@ impl Decoder {
             plane.prepare(scale, &mcu_columns, size);
             if let Some(loss) = &mut loss {
                 let blocks = component.sampling[0] * component.sampling[1];
-                loss.add_component(&component.quantiser, scale.block, most_blocks / blocks);
+                // At half the scale chroma is kept whole, but its sharp edges are no longer smoothed by upsampling.
+                let kept = if reduction == 2 { [4, 4] } else { scale.block };
+                loss.add_component(&component.quantiser, kept, most_blocks / blocks);
             }
         }
 
