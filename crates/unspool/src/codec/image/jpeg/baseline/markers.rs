@@ -135,8 +135,11 @@ impl<'a> Tables<'a> {
     fn read_huffman(&mut self, mut segment: &'a [u8]) -> Option<()> {
         while let [kind, rest @ ..] = segment {
             let symbols: usize = rest.get(..16)?.iter().map(|&count| usize::from(count)).sum();
+            // Also in a table that no scan uses, more codes than there are bits for are damage.
+            let taken: usize = (0..16).map(|len| usize::from(rest[len]) << (15 - len)).sum();
             let table;
-            (table, segment) = rest.split_at_checked(16 + symbols).filter(|_| symbols <= 256)?;
+            (table, segment) =
+                rest.split_at_checked(16 + symbols).filter(|_| symbols <= 256 && taken < 1 << 16)?;
             *self.huffman.get_mut(usize::from(kind >> 4))?.get_mut(usize::from(kind & 15))? = Some(table);
         }
         Some(())

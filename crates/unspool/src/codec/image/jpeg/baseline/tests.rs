@@ -47,3 +47,11 @@ fn a_damaged_file_is_declined_or_read_as_the_library_reads_it() {
     }
     assert!((50..350).contains(&decoded), "{decoded}");
 }
+
+#[test]
+fn an_impossible_table_is_declined_even_if_it_is_not_used() {
+    let file = random_file(&mut Rng::with_seed(0));
+    let table = [&b"\xff\xc4\x00\x16\x13\x03"[..], &[0; 15], &[1, 2, 3]].concat();
+    assert!(compare(&file, usize::MAX, &mut |_| 0));
+    assert!(!compare(&[&file[..2], &table, &file[2..]].concat(), usize::MAX, &mut |_| 0));
+}
