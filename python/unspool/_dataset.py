@@ -14,8 +14,9 @@ from typing import Any, Literal
 
 from unspool import _native
 from unspool._batches import Batches
-from unspool._declarations import Declaration, to_json
+from unspool._declarations import Declaration
 from unspool._errors import Error
+from unspool._filters import Conditions, make_filter
 from unspool._frameworks import worker_seed
 from unspool._indexed import Indexed
 from unspool._schema import Schema
@@ -23,8 +24,6 @@ from unspool._schema import Schema
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Fields = Iterable[str] | Mapping[str, str | Declaration]
 Storage = Mapping[str, str | float | bool | os.PathLike[str] | None]
-# Field names, and the values that they may have together as JSON.
-Condition = tuple[list[str], str]
 
 
 class Dataset:
@@ -37,7 +36,7 @@ class Dataset:
         self,
         native: _native.Dataset,
         settings: Mapping[str, object],
-        conditions: tuple[Condition, ...] = (),
+        conditions: tuple[_native.Filter, ...] = (),
     ) -> None:
         self._native = native
         self._settings = settings
@@ -85,21 +84,21 @@ class Dataset:
         """A batch for each run of records with the same value in one or several scalar fields."""
         return self._seeded.groups([key] if isinstance(key, str) else list(key))
 
-    def filter(self, conditions: Mapping[Any, Any]) -> Dataset:
+    def filter(self, conditions: Conditions) -> Dataset:
         """The records that meet every condition. The others are never decoded.
 
         Args:
-            conditions: From the name of a scalar field to a value, or to a set or list of values.
-                With a tuple of names, each value is a tuple. None matches a missing value.
+            conditions: A list of (name, operator, value), with ==, !=, <, <=, >, >=, "in" or
+                "not in"; a list of such lists, any of which may hold; or a dict from a name to
+                a value or a set of them. A field need not be selected, and a class can be named.
+                A missing value passes only == None, and an "in" that holds None.
         """
-        if not isinstance(conditions, Mapping):
-            raise TypeError('filter takes a dict from names to values, such as {"label": {3, 7}}')
-        return self._filtered(tuple(_condition(*item) for item in conditions.items()))
+        return self._filtered((make_filter(conditions),))
 
-    def _filtered(self, conditions: tuple[Condition, ...]) -> Dataset:
+    def _filtered(self, conditions: tuple[_native.Filter, ...]) -> Dataset:
         native = self._native
-        for names, allowed in conditions:
-            native = native.filter(names, allowed)
+        for condition in conditions:
+            native = native.filter(condition)
         return Dataset(native, self._settings, self._conditions + conditions)
 
     def count(self) -> int:
@@ -213,24 +212,12 @@ def open(
 def _unpickle(
     serialized: object,
     settings: Mapping[str, object],
-    conditions: tuple[Condition, ...],
+    conditions: tuple[_native.Filter, ...],
     seed: int,
 ) -> Dataset:
     return Dataset(_native.deserialize(serialized, settings).seeded(seed), settings)._filtered(
         conditions
     )
-
-
-def _condition(key: str | tuple[str, ...], wanted: Any) -> Condition:
-    several = isinstance(wanted, Iterable) and not isinstance(wanted, str | bytes)
-    if isinstance(key, str):
-        return [key], json.dumps([[to_json(value)] for value in (wanted if several else [wanted])])
-    if isinstance(wanted, tuple) and not any(isinstance(value, tuple) for value in wanted):
-        wanted = [wanted]
-    rows = [to_json(row) for row in wanted] if several else [None]
-    if not all(isinstance(row, list) for row in rows):
-        raise TypeError(f"the values for {key} are tuples of {len(key)}")
-    return list(key), json.dumps(rows)
 
 
 def _fields_json(fields: Fields) -> str:

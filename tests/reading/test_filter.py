@@ -108,8 +108,7 @@ def test_output_names_dtypes_and_defaults(files):
     fields = {"id": "id", "kind": tensor("device", dtype="str"), "at": tensor("step", default=-1)}
     dataset = unspool.open(files, fields)
     assert ids(dataset.filter({"kind": "tablet", "at": -1})) == [7, 28, 49]
-    with pytest.raises(unspool.SchemaError, match="device"):
-        list(dataset.filter({"device": "tablet"}))
+    assert ids(dataset.filter({"device": "tablet", "step": None})) == [7, 28, 49]
 
 
 @pytest.mark.parametrize(

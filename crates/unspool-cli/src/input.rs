@@ -1,13 +1,12 @@
 //! The flags that every command shares, and reading by them.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use clap::{Arg, Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
 use unspool::internal::{Pack, PackFormat, Storage, is_pack, parse_size, public_name};
-use unspool::{DType, Dataset, Declaration, Fields, Infer, Limits, OnError, Options, Record};
+use unspool::{Dataset, Declaration, Fields, Infer, Limits, OnError, Options, Record};
 
 use crate::failure::{Failure, Result, warn, warn_of};
 
@@ -35,8 +34,9 @@ pub struct Input {
     /// Read only these fields; new=old renames one
     #[arg(long, value_name = "A,B,NEW=OLD", value_delimiter = ',')]
     select: Option<Vec<String>>,
-    /// Keep records with this value. Given again, it allows one more value or requires one more field
-    #[arg(long = "where", value_name = "FIELD=VALUE")]
+    /// Keep records by a comparison: = != < <= > >=, as in 'score>=0.5'. Given again, all must hold,
+    /// but each = on a field allows one more value
+    #[arg(long = "where", value_name = "COMPARISON")]
     conditions: Vec<String>,
     /// The split of a folder, such as train, or all
     #[arg(long, value_name = "NAME")]
@@ -181,26 +181,7 @@ impl Input {
     }
 
     pub fn filtered(&self, dataset: &Dataset) -> Result<Dataset> {
-        let mut allowed: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-        for condition in &self.conditions {
-            let usage = || Failure::Usage(format!("--where takes FIELD=VALUE, not {condition:?}"));
-            let (name, value) = condition.split_once('=').ok_or_else(usage)?;
-            allowed.entry(name.trim()).or_default().push(value);
-        }
-        allowed.into_iter().try_fold(dataset.clone(), |dataset, (name, texts)| {
-            let field = dataset.any_field(name)?;
-            let value = |text: &str| match field.dtype() {
-                DType::Bytes | DType::Str => text.into(),
-                _ => text
-                    .trim()
-                    .parse::<i64>()
-                    .map(Into::into)
-                    .or_else(|_| text.parse())
-                    .unwrap_or_else(|_| text.into()),
-            };
-            let values: Vec<_> = texts.into_iter().map(|text| vec![value(text)]).collect();
-            Ok(dataset.filter_fields(vec![field], &values)?)
-        })
+        Ok(if self.filters() { dataset.filter_words(&self.conditions)? } else { dataset.clone() })
     }
 
     /// For a command that is about whole files.

@@ -9,13 +9,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 
-use pyo3::exceptions::{PyBaseException, PyRuntimeError, PyValueError};
+use pyo3::exceptions::{PyBaseException, PyRuntimeError};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use unspool::internal::Serialized;
 use unspool::{Fields, Infer, Limits, OnError, Options};
 
 use crate::errors::to_python;
+use crate::filter::Filter;
 use crate::indexed::Indexed;
 use crate::iterators::{Iterator, PATIENCE, next_batch};
 
@@ -120,14 +121,8 @@ impl Dataset {
         self.0.skipped().into_iter().map(|loss| to_python(loss).into_value(py)).collect()
     }
 
-    /// `allowed` is JSON: a list for each combination of values.
-    fn filter(&self, names: Vec<String>, allowed: &str) -> PyResult<Self> {
-        let allowed: Vec<_> =
-            serde_json::from_str(allowed).map_err(|error| PyValueError::new_err(error.to_string()))?;
-        self.0
-            .filter_together(&names.iter().map(String::as_str).collect::<Vec<_>>(), &allowed)
-            .map(Self)
-            .map_err(to_python)
+    fn filter(&self, py: Python<'_>, filter: &Filter) -> PyResult<Self> {
+        py.detach(|| self.0.filtered(&filter.0)).map(Self).map_err(to_python)
     }
 
     fn groups(&self, py: Python<'_>, keys: Vec<String>) -> PyResult<Iterator> {

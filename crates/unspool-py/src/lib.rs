@@ -5,6 +5,7 @@ mod arrow;
 mod dataset;
 mod documents;
 mod errors;
+mod filter;
 mod gather;
 mod indexed;
 mod iterators;
@@ -29,6 +30,8 @@ mod _native {
 
     #[pymodule_export]
     use crate::documents::{msgpack, npz};
+    #[pymodule_export]
+    use crate::filter::Filter;
     #[pymodule_export]
     use crate::indexed::Indexed;
     #[pymodule_export]

@@ -116,7 +116,7 @@ pub mod internal {
     pub use crate::codec::{ImageFormat, document_json, encode_npy, npz_arrays};
     pub use crate::column::{Data, Gatherer, NOTE, imported_names};
     pub use crate::dataset::{Saved, Serialized};
-    pub use crate::decode::Deferred;
+    pub use crate::decode::{Comparison, Deferred, Filter, Operator, Scalar, Values};
     pub use crate::display::{
         LEAST_ROOM, element_text, number_json, number_text, preview, reads_as_text, size_text, write_json,
         write_json_object,

@@ -92,7 +92,7 @@ impl Waiting {
 }
 
 /// Appends bytes that are equal just when the values are.
-pub(crate) fn push_key(key: &mut Vec<u8>, value: Value<'_>) {
+fn push_key(key: &mut Vec<u8>, value: Value<'_>) {
     let bytes = match &value {
         Value::Bytes(bytes) | Value::Document(_, bytes) => bytes,
         Value::Str(text) => text.as_bytes(),

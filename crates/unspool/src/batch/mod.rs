@@ -9,7 +9,7 @@ use std::sync::Arc;
 use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_schema::{ArrowError, SchemaRef};
 
-pub(crate) use cuts::{Cut, push_key};
+pub(crate) use cuts::Cut;
 pub use iterators::{ArrowBatches, Batches, Records};
 
 use crate::codec::for_arrow;

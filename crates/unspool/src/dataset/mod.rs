@@ -30,7 +30,7 @@ pub use serialize::Serialized;
 
 use crate::batch::{ArrowBatches, Batches, Cut, Records};
 use crate::catalog::Files;
-use crate::decode::{Condition, Plan, Query, check_key};
+use crate::decode::{Filter, Plan, Query, check_key};
 use crate::error::{Error, Result};
 use crate::scan::{Losses, Pacing};
 use crate::schema::{Conventions, Declaration, Field, Schema, suggestion};
@@ -119,22 +119,27 @@ impl Dataset {
 
     /// Keeps the records whose scalar field has one of these values. The others are never decoded.
     ///
-    /// `()` stands for a missing value.
+    /// `()` stands for a missing value, and a class can be named. The field need not be in the schema.
     pub fn filter(&self, name: &str, values: impl IntoIterator<Item = impl Into<Json>>) -> Result<Self> {
         self.filter_together(&[name], &values.into_iter().map(|value| vec![value.into()]).collect::<Vec<_>>())
     }
 
     /// Keeps the records in which these fields have one of these combinations of values.
     pub fn filter_together(&self, names: &[&str], allowed: &[Vec<Json>]) -> Result<Self> {
-        let field = |name: &&str| Ok(self.schema().fields[self.position(name)?].clone());
-        self.filter_fields(names.iter().map(field).collect::<Result<_>>()?, allowed)
+        self.filtered(&Filter::of_json(names, allowed, &|name| self.any_field(name))?)
     }
 
-    /// Filters by fields that need not be in the schema.
+    /// Keeps the records that meet comparisons such as `score>=0.5`.
     #[doc(hidden)]
-    pub fn filter_fields(&self, fields: Vec<Field>, allowed: &[Vec<Json>]) -> Result<Self> {
+    pub fn filter_words(&self, words: &[String]) -> Result<Self> {
+        self.filtered(&Filter::of_words(words, &|name| self.any_field(name))?)
+    }
+
+    /// Keeps the records that pass. The fields need not be in the schema.
+    #[doc(hidden)]
+    pub fn filtered(&self, filter: &Filter) -> Result<Self> {
         let mut query = self.plan.query.clone();
-        query.conditions.push(Arc::new(Condition::new(fields, allowed)?));
+        query.conditions.extend(filter.resolve(&|name| self.any_field(name))?);
         Ok(Self { skipped: Losses::default(), ..self.asking(query)? })
     }
 

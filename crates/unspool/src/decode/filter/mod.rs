@@ -1,0 +1,124 @@
+//! Keeping records by the values of scalar fields.
+
+mod comparison;
+mod predicate;
+mod set;
+mod values;
+mod words;
+
+use std::sync::Arc;
+
+pub use comparison::{Comparison, Operator};
+use predicate::Predicate;
+use serde_json::Value as Json;
+pub use values::{Scalar, Values};
+
+use crate::column::Column;
+use crate::error::{Error, Result};
+use crate::hash::seed;
+use crate::schema::Field;
+
+/// Comparisons that know their fields only by name. A record passes if it meets all of any one alternative.
+#[derive(Clone)]
+pub struct Filter(Arc<[Vec<Comparison>]>);
+
+impl Filter {
+    /// With no alternative, no record passes.
+    pub fn any_of(alternatives: Vec<Vec<Comparison>>) -> Self {
+        Self(alternatives.into())
+    }
+
+    /// With no comparison, every record passes.
+    pub fn all_of(comparisons: Vec<Comparison>) -> Self {
+        Self::any_of(vec![comparisons])
+    }
+
+    /// What it was made of.
+    pub fn alternatives(&self) -> &[Vec<Comparison>] {
+        &self.0
+    }
+
+    /// The conditions that a record must all meet, given the field that each name stands for.
+    pub(crate) fn resolve(&self, field: &dyn Fn(&str) -> Result<Field>) -> Result<Vec<Arc<Condition>>> {
+        match self.alternatives() {
+            // Apart, so that a later field is finished only for the records that are left.
+            [all] => all
+                .chunk_by(|one, next| one.names == next.names)
+                .map(|run| Condition::new([run].into_iter(), field).map(Arc::new))
+                .collect(),
+            several => Ok(vec![Arc::new(Condition::new(several.iter().map(Vec::as_slice), field)?)]),
+        }
+    }
+}
+
+/// A filter, or a part of one, in the terms of its fields' dtypes.
+pub(crate) struct Condition {
+    pub fields: Vec<Field>,
+    /// Each predicate with the numbers of its fields.
+    alternatives: Vec<Vec<(Vec<usize>, Predicate)>>,
+}
+
+impl Condition {
+    fn new<'a>(
+        alternatives: impl Iterator<Item = &'a [Comparison]>,
+        field: &dyn Fn(&str) -> Result<Field>,
+    ) -> Result<Self> {
+        let (mut names, mut fields) = (Vec::<&str>::new(), Vec::new());
+        let mut resolve = |comparison: &'a Comparison| {
+            let mut own = Vec::new();
+            for name in &comparison.names {
+                own.push(names.iter().position(|known| known == name).unwrap_or(names.len()));
+                if own.last() == Some(&names.len()) {
+                    let mut field = field(name)?;
+                    check_key(&field)?;
+                    // The predicate decides about a missing value, even where reading it would be an error.
+                    field.default.get_or_insert(Json::Null);
+                    names.push(name);
+                    fields.push(field);
+                }
+            }
+            let predicate = comparison.predicate(&own.iter().map(|&at| &fields[at]).collect::<Vec<_>>())?;
+            Ok((own, predicate))
+        };
+        let alternatives =
+            alternatives.map(|all| all.iter().map(&mut resolve).collect()).collect::<Result<_>>()?;
+        Ok(Self { fields, alternatives })
+    }
+
+    /// The rows that pass, given a column for each field.
+    pub fn matches(&self, columns: &[Column], len: usize) -> impl Iterator<Item = usize> {
+        let mut any = vec![false; len];
+        for predicates in &self.alternatives {
+            let mut all = vec![true; len];
+            for (own, predicate) in predicates {
+                predicate.narrow(&own.iter().map(|&at| &columns[at]).collect::<Vec<_>>(), &mut all);
+            }
+            any.iter_mut().zip(all).for_each(|(any, all)| *any |= all);
+        }
+        any.into_iter().enumerate().filter_map(|(row, passes)| passes.then_some(row))
+    }
+
+    /// Equal in every process for equal operators and values. It does not cover what the fields are.
+    #[expect(dead_code, reason = "for the key of a filter's saved result")]
+    pub fn digest(&self) -> u64 {
+        let one = |(own, predicate): &(Vec<usize>, Predicate)| {
+            seed(&own.iter().map(|&at| at as u64).chain([predicate.digest()]).collect::<Vec<_>>())
+        };
+        let all = |predicates: &Vec<_>| seed(&predicates.iter().map(one).collect::<Vec<_>>());
+        seed(&self.alternatives.iter().map(all).collect::<Vec<_>>())
+    }
+}
+
+/// Filters and groups compare one number or string.
+pub(crate) fn check_key(field: &Field) -> Result<()> {
+    if field.encoding.is_some_and(|it| it.is_document()) {
+        return Err(Error::schema("records are compared by single values, and this field holds documents")
+            .in_field(&field.name));
+    }
+    if field.shape().is_empty() {
+        return Ok(());
+    }
+    let cause =
+        format!("records are compared by single values, and this field has the shape {}", field.shape_text());
+    Err(Error::schema(cause).in_field(&field.name))
+}
