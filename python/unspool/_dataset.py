@@ -171,6 +171,7 @@ def open(
             `Dataset.skipped`.
         format: Require this format.
         split: The split of a folder, or "all" to join them; required where there are several.
+            As in TFDS, it can be sliced and added: "train[:95%]", "all[100:]", "train+test".
         threads: The threads of each pass; by default one for each core.
         memory: Bytes of work in flight beyond the batch asked for, such as "256MB".
         limits: Other bounds on input, by name.

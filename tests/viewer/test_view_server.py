@@ -159,6 +159,12 @@ def test_search_looks_into_lists_across_files_and_past_damage(serve, write, tmp_
     assert server.json("fields")["records"] == 3
 
 
+def test_a_slice_with_a_comparison(serve, write):
+    server = serve(write(numbered(0, 30)), "--split", "all[10:20]", "--where", "id>=17")
+    assert ids(server.tiles(range(9))) == [(0, "17"), (1, "18"), (2, "19")]
+    assert server.json("about")["count"] == server.json("fields")["records"] == 3
+
+
 def test_positions_before_the_index_are_those_after_it(serve, write, endless):
     payloads = numbered(0, 30)
     data = bytearray(frames(payloads))

@@ -38,7 +38,7 @@ pub struct Input {
     /// but each = on a field allows one more value
     #[arg(long = "where", value_name = "COMPARISON")]
     conditions: Vec<String>,
-    /// The split of a folder, such as train, or all
+    /// The split of a folder, such as train, or all. It can be sliced: 'train[:5%]'
     #[arg(long, value_name = "NAME")]
     split: Option<String>,
     /// What to do about a damaged record

@@ -70,7 +70,7 @@ impl View {
         opened.warnings().iter().for_each(warn);
         let settings = Settings {
             options,
-            is_filtered: input.filters(),
+            is_filtered: input.filters() || opened.is_part(),
             threads: input.threads(),
             limit: input.limit() as u64,
         };

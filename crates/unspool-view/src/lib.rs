@@ -44,7 +44,7 @@ enum Data {
 pub struct Settings {
     /// Those that it was opened with, which come from [`Viewer::options`].
     pub options: Options,
-    /// Whether a filter leaves out some of its records.
+    /// Whether a filter or a slice leaves out some of its records.
     pub is_filtered: bool,
     /// The most threads that read one page of records.
     pub threads: usize,

@@ -23,7 +23,7 @@ impl RecordReader {
             return Ok(Some(Box::new(Ranges { indexed: self.clone(), file, records, cursor })));
         }
         let inner = self.format_framer(file, records.start)?;
-        Ok(inner.map(|inner| Until { end: records.end }.around(inner)))
+        Ok(inner.map(|inner| Within(records).around(inner)))
     }
 }
 
@@ -55,15 +55,18 @@ impl Framer for Ranges {
     }
 }
 
-struct Until {
-    end: u64,
-}
+/// The format's framer may start earlier, as at the start of a chunk.
+struct Within(Range<u64>);
 
-impl FramerAdapter for Until {
+impl FramerAdapter for Within {
+    fn first_wanted(&self, _: &dyn Framer) -> u64 {
+        self.0.start
+    }
+
     fn next(&mut self, inner: &mut dyn Framer, reader: Reader) -> Framed {
         let mut framed = inner.next(reader);
         if let Some(block) = &mut framed.block
-            && let Some(left) = self.end.checked_sub(block.first_record).or(Some(0))
+            && let Some(left) = self.0.end.checked_sub(block.first_record).or(Some(0))
             && left < block.bounds.len() as u64
         {
             block.bounds.truncate(left as usize + 1);

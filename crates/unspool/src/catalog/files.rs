@@ -79,13 +79,18 @@ impl Files {
     }
 
     pub fn some(&self, files: Range<usize>) -> Self {
+        self.picked(files)
+    }
+
+    /// Those with these numbers.
+    pub fn picked(&self, files: impl Iterator<Item = usize> + Clone) -> Self {
         Self {
-            first: self.first + files.start as u64,
+            first: self.first + files.clone().next().unwrap_or(0) as u64,
             catalog: Catalog::of_shards(
-                self.catalog.shards[files.clone()].to_vec(),
+                files.clone().map(|file| self.catalog.shards[file].clone()).collect(),
                 self.catalog.fields.clone(),
             ),
-            sources: self.sources[files].to_vec(),
+            sources: files.map(|file| self.sources[file].clone()).collect(),
             base: self.base.clone(),
             cache: self.cache.clone(),
             format: self.format.clone(),
@@ -120,6 +125,13 @@ impl Files {
         let first = read(first)?;
         Source::prepare(later.iter());
         later.iter().try_fold(first, |all, source| Some(all.merged(read(source)?)))
+    }
+
+    /// The records that a file says it has, where that takes no pass. Reading reports any fault.
+    pub fn stated_count(&self, index: usize) -> Option<u64> {
+        let (count, source) = (self.format.stated_count()?, &self.sources[index]);
+        let input = (!source.is_pipe()).then(|| source.open(Reading::Sample).ok())??;
+        count(self.detect(index, input).ok()?.0, &self.limits).ok()
     }
 
     /// `None` for an empty file.

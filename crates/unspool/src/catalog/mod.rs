@@ -9,6 +9,7 @@ mod hub_cache;
 mod leftovers;
 mod lookalikes;
 mod numbering;
+mod slices;
 mod spark;
 mod splits;
 mod table_formats;
@@ -18,11 +19,14 @@ mod warnings;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub(crate) use files::Files;
 pub(crate) use numbering::Series;
+use slices::SplitPart;
+pub(crate) use slices::{Slice, SliceUnit};
 pub(crate) use splits::ALL_SPLITS;
 pub(crate) use tfds::{MergedFeatures, Metadata};
 
@@ -60,6 +64,24 @@ pub(crate) struct Request<'a> {
     pub split: Option<&'a str>,
     pub format: Option<&'a str>,
     pub client: &'a Client,
+}
+
+/// The shards of one operand of `+` in a request's split, by their numbers in the catalog.
+#[derive(Clone)]
+pub(crate) struct SplitFiles {
+    name: String,
+    pub files: Range<usize>,
+    pub slice: Option<Slice>,
+}
+
+impl SplitFiles {
+    /// Names the split in an error about its slice.
+    pub fn blame(&self, error: Error) -> Error {
+        if error.kind() != ErrorKind::Argument || error.path().is_some() {
+            return error;
+        }
+        Error::argument(format!("split {:?}: {}", self.name, error.cause()))
+    }
 }
 
 /// One data file.
@@ -136,6 +158,8 @@ pub(crate) struct Catalog {
     pub passed_over: Vec<PathBuf>,
     /// What the shards' metadata says of the fields. A partition keeps that of the whole dataset.
     pub fields: Arc<MergedFeatures>,
+    /// What was asked for. The shards are those of the whole splits, each once.
+    pub splits: Vec<SplitFiles>,
     warnings: Vec<String>,
     has_splits: bool,
     /// For the first folder that lacks some. A check lists them all instead.
@@ -145,27 +169,37 @@ pub(crate) struct Catalog {
 impl Catalog {
     pub fn open(patterns: &[PathBuf], request: &Request<'_>) -> Result<Self> {
         let mut catalog = Self::default();
-        catalog.add(patterns, request)?;
-        if let Some(split) = request.split.filter(|&split| split != ALL_SPLITS && !catalog.has_splits) {
-            return Err(Error::argument(format!(
-                "there is no split {split:?}, since no folder here has splits"
-            ))
-            .remedy("Leave out split= (--split). Globs and files are read as they are named"));
-        }
+        catalog.add_splits(request, |catalog, request| {
+            catalog.add(patterns, request)?;
+            match request.split.filter(|&split| split != ALL_SPLITS && !catalog.has_splits) {
+                None => Ok(()),
+                Some(split) => Err(Error::argument(format!(
+                    "there is no split {split:?}, since no folder here has splits"
+                ))
+                .remedy(
+                    "Leave out split= (--split), or slice all records, as in \"all[:10%]\". \
+                     Globs and files are read as they are named",
+                )),
+            }
+        })?;
         catalog.missing_shards.take().map_or_else(|| catalog.describe(request.client), Err)
     }
 
     /// For a check: with an error for each name that is not there, and every count of records that is listed.
     pub fn open_existing(patterns: &[PathBuf], request: &Request<'_>) -> Result<(Self, Vec<Error>)> {
         let (mut catalog, mut absent) = (Self::default(), Vec::new());
-        for name in patterns.iter().map(|it| io::names(it)).collect::<Result<Vec<_>>>()?.concat() {
-            match catalog.add(&[name], request) {
-                Err(fault) if matches!(fault.kind(), ErrorKind::NotFound | ErrorKind::Io) => {
-                    absent.push(fault)
+        let names = patterns.iter().map(|it| io::names(it)).collect::<Result<Vec<_>>>()?.concat();
+        catalog.add_splits(request, |catalog, request| {
+            for name in names.chunks(1) {
+                match catalog.add(name, request) {
+                    Err(fault) if matches!(fault.kind(), ErrorKind::NotFound | ErrorKind::Io) => {
+                        absent.push(fault)
+                    }
+                    outcome => outcome?,
                 }
-                outcome => outcome?,
             }
-        }
+            Ok(())
+        })?;
         let mut catalog = catalog.describe(request.client)?;
         tfds::read_counts(&mut catalog.shards, request.client)?;
         Ok((catalog, absent))
@@ -174,6 +208,30 @@ impl Catalog {
     /// Of shards that were found before.
     pub fn of_shards(shards: Vec<Shard>, fields: Arc<MergedFeatures>) -> Self {
         Self { shards, fields, ..Self::default() }
+    }
+
+    /// Calls `add` with the plain name of each split that the request has.
+    fn add_splits(
+        &mut self,
+        request: &Request<'_>,
+        mut add: impl FnMut(&mut Self, &Request<'_>) -> Result<()>,
+    ) -> Result<()> {
+        for SplitPart { name: split, slice } in SplitPart::parse(request.split)? {
+            let (name, start) = (split.unwrap_or_default().to_owned(), self.shards.len());
+            let files = match self.splits.iter().find(|earlier| earlier.name == name) {
+                Some(earlier) => earlier.files.clone(),
+                None => {
+                    let described = self.passed_over.len();
+                    add(self, &Request { split, ..*request })?;
+                    companions::pass_over_named_summaries(self)?;
+                    // The same folders hold the same other files.
+                    self.passed_over.truncate(if self.splits.is_empty() { usize::MAX } else { described });
+                    start..self.shards.len()
+                }
+            };
+            self.splits.push(SplitFiles { name, files, slice });
+        }
+        Ok(())
     }
 
     fn add(&mut self, patterns: &[PathBuf], request: &Request<'_>) -> Result<()> {
@@ -223,7 +281,6 @@ impl Catalog {
     }
 
     fn describe(mut self, client: &Client) -> Result<Self> {
-        companions::pass_over_named_summaries(&mut self)?;
         self.warnings.extend(tfds::read_features(&mut self.shards, client)?);
         Ok(Self { fields: Arc::new(MergedFeatures::of_shards(&self.shards)), ..self })
     }

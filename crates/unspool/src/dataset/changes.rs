@@ -85,7 +85,7 @@ impl Dataset {
         let (cause, remedy) = match &self.trims {
             // Partitions are one pass between them.
             Some(_) => (
-                "the file has changed since the dataset was cut into partitions",
+                "the file has changed since the dataset was cut into partitions or slices",
                 "Open the dataset again. A copy on another machine must keep the file's time (cp -p, rsync -t)",
             ),
             None if self.opens_alike() => return Ok(now),

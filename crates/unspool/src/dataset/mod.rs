@@ -14,6 +14,7 @@ mod partitions;
 mod pass;
 mod selection;
 mod serialize;
+mod slices;
 
 use std::fmt;
 use std::path::Path;
@@ -50,7 +51,7 @@ pub struct Dataset {
     is_glance: bool,
     pub(crate) skipped: Losses,
     warnings: Vec<String>,
-    /// Only a partition has these.
+    /// Only a partition or a slice has these.
     trims: Option<Arc<partitions::Trims>>,
     draws: draws::Draws,
 }

@@ -51,7 +51,7 @@ pub struct Options {
     limits: Limits,
     cache_dir: Option<PathBuf>,
     storage: Storage,
-    cancelled: Arc<AtomicBool>,
+    pub(crate) cancelled: Arc<AtomicBool>,
     /// What a dataset was opened by, to tell whether that still gives the same files.
     pub(crate) names: Arc<[PathBuf]>,
 }
@@ -83,6 +83,8 @@ impl Options {
     }
 
     /// Chooses a split of a folder, or with `"all"` every one. It is required where there are several.
+    ///
+    /// Splits can be sliced and joined as in TFDS: `"train[:95%]"`, `"all[1000:]"`, `"train+test"`.
     pub fn split(self, split: impl Into<String>) -> Self {
         Self { split: Some(split.into()), ..self }
     }
@@ -134,11 +136,12 @@ impl Options {
         let patterns: Vec<PathBuf> = sources.into_iter().map(|source| source.as_ref().to_owned()).collect();
         let client = &self.client()?;
         let catalog = Catalog::open(&patterns, &self.request(client))?;
-        Self { names: patterns.into(), ..self.clone() }.read_schema(Arc::new(self.files(
-            catalog,
-            std::env::current_dir().unwrap_or_default(),
-            client,
-        )?))
+        let files = Arc::new(self.files(catalog, std::env::current_dir().unwrap_or_default(), client)?);
+        let options = Self { names: patterns.into(), ..self.clone() };
+        match options.pick(&files)? {
+            Some(picked) => options.read_slices(files, &picked),
+            None => options.read_schema(files),
+        }
     }
 
     /// Takes all splits unless one was chosen, for work on whole files.

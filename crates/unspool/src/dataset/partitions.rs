@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::draws::Draws;
 use super::{Dataset, Selection};
 use crate::access::RecordReader;
+use crate::catalog::Files;
 use crate::error::{Error, Result};
 use crate::index::{Chunk, Index, Stamp};
 use crate::io::Compression;
@@ -15,7 +16,7 @@ use crate::scan::Losses;
 /// With more files than this, each thread has whole ones to inflate.
 const FEW_FILES: usize = 256;
 
-/// The files of a partition that it has only some records of.
+/// The files of a partition or a slice that it has only some records of.
 pub(crate) type Trims = BTreeMap<usize, (Arc<Index>, Range<u64>)>;
 
 /// The least that a partition has: a file, a first record, and bytes.
@@ -74,7 +75,12 @@ impl Dataset {
         Ok(units)
     }
 
-    fn part(&self, start: (usize, u64), end: (usize, u64), indexes: Option<&[Arc<Index>]>) -> Result<Self> {
+    pub(super) fn part(
+        &self,
+        start: (usize, u64),
+        end: (usize, u64),
+        indexes: Option<&[Arc<Index>]>,
+    ) -> Result<Self> {
         let (files, mut trims) = (start.0..end.0 + usize::from(end.1 > 0), Trims::new());
         for file in files.clone() {
             let earlier = self.trims.as_ref().and_then(|trims| trims.get(&file));
@@ -86,13 +92,27 @@ impl Dataset {
                 trims.insert(file - start.0, (index.clone(), records));
             }
         }
-        let part = Self {
-            files: Arc::new(self.files.some(files)),
-            trims: Some(Arc::new(trims)),
-            skipped: Losses::default(),
-            ..self.clone()
-        };
-        part.asking(self.plan.query.clone())
+        self.with_files(self.files.some(files), trims)
+    }
+
+    /// A part of it, with its schema and filter.
+    pub(super) fn with_files(&self, files: Files, trims: Trims) -> Result<Self> {
+        let (files, trims) = (Arc::new(files), Some(Arc::new(trims)));
+        Self { files, trims, skipped: Losses::default(), ..self.clone() }.asking(self.plan.query.clone())
+    }
+
+    /// Whether it is a partition or a slice, whose schema is that of other records too.
+    #[doc(hidden)]
+    pub fn is_part(&self) -> bool {
+        self.trims.is_some()
+    }
+
+    /// What the selection has of the records that belong to the dataset.
+    pub(crate) fn trimmed(&self, selection: Selection) -> Selection {
+        match &self.trims {
+            Some(trims) => selection.trimmed(trims, &self.files, self.pacing),
+            None => selection,
+        }
     }
 
     /// Those of a file that belong to the dataset.

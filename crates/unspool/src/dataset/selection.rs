@@ -7,12 +7,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::Snapshot;
+use super::partitions::Trims;
 use crate::access::RecordReader;
 use crate::catalog::Files;
 use crate::error::Result;
 use crate::io::Reading;
 use crate::record::{Framed, Framer, FramerAdapter, Reader};
-use crate::scan::{Losses, OnError};
+use crate::scan::{Losses, OnError, Pacing};
 
 /// A dataset stored in at most this many bytes is read whole,
 const SMALL: u64 = 64 << 20;
@@ -90,6 +91,20 @@ impl Selection {
         let count = filled.len().min(SAMPLE_FILES);
         let spread = (0..count).map(|nth| filled[nth * (filled.len() - 1) / (count - 1).max(1)]);
         Self::new(spread.map(|file| (file, SAMPLE_SIZE / count as u64)), Reading::Sample)
+    }
+
+    /// With a trimmed file's allowance counted from its first record that is kept.
+    pub(super) fn trimmed(self, trims: &Trims, files: &Arc<Files>, pacing: Pacing) -> Self {
+        let range = |&(file, allowance): &(usize, u64)| {
+            let (index, records) = trims.get(&file)?;
+            let most = (allowance / (index.extent / index.records.max(1)).max(1)).max(1);
+            let end = records.end.min(records.start.saturating_add(most));
+            self.cut_short.fetch_or(end < records.end, Ordering::Relaxed);
+            Some(records.start..end)
+        };
+        let indexes = (0..files.sources.len()).map(|file| Some(trims.get(&file)?.0.clone())).collect();
+        let reader = Arc::new(RecordReader::new(files.clone(), indexes, pacing));
+        Self { ranges: Some((self.parts.iter().map(range).collect(), reader)), ..self }
     }
 
     /// Whether the scan has gone over all of every file.

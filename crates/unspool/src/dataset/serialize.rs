@@ -20,6 +20,8 @@ use crate::schema::Survey;
 /// what opening found out. Names are no paths, which Python would tidy a URL's `//` out of.
 pub type Serialized = (Vec<OsString>, PathBuf, Vec<OsString>, String);
 
+type Trim = (usize, (u64, usize), Range<u64>);
+
 /// What opening found out.
 #[derive(Serialize, Deserialize)]
 struct Findings {
@@ -27,8 +29,8 @@ struct Findings {
     undescribed: Option<String>,
     format: Option<String>,
     first: u64,
-    /// The file, the fingerprint of its index, and the records that are kept.
-    trims: Option<Vec<(usize, u64, Range<u64>)>>,
+    /// The file, the fingerprint of its index and the faults there, and the records that are kept.
+    trims: Option<Vec<Trim>>,
     names: Vec<String>,
     survey: Survey,
     complete: bool,
@@ -48,7 +50,10 @@ impl Dataset {
         let (files, sample) = (&self.files, &self.sample);
         let paths = files.sources.iter().map(|source| (!source.is_pipe()).then(|| source.full_name().into()));
         let trims = self.trims.as_ref().map(|trims| {
-            trims.iter().map(|(file, (index, it))| (*file, index.fingerprint, it.clone())).collect()
+            trims
+                .iter()
+                .map(|(file, (index, it))| (*file, (index.fingerprint, index.faults.len()), it.clone()))
+                .collect()
         });
         let MergedFeatures { folders, undescribed, .. } = &*files.catalog.fields;
         let folder_of = |shard: &Shard| {
@@ -121,10 +126,10 @@ impl Options {
         let mut options = self.clone();
         options.names = found.names.into_iter().map(PathBuf::from).collect();
         let mut dataset = options.dataset(Arc::new(files), sample, found.is_glance)?;
-        let trim = |(file, fingerprint, records): (usize, u64, Range<u64>)| {
+        let trim = |(file, then, records): Trim| {
             let (source, index) =
                 (dataset.files.sources.get(file).ok_or_else(unknown)?, dataset.indexer().one(file)?);
-            if index.fingerprint != fingerprint || !index.faults.is_empty() {
+            if (index.fingerprint, index.faults.len()) != then {
                 return Err(Stamp::changed().in_file(&source.path));
             }
             Ok((file, (index, records)))

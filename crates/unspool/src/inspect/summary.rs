@@ -1,9 +1,10 @@
 //! What `inspect` shows of a dataset.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use crate::batch::{Batches, Cut};
-use crate::dataset::{Dataset, Selection};
+use crate::dataset::{Dataset, Infer, Inference, Selection};
 use crate::error::{Error, Result};
 use crate::io::Compression;
 use crate::scan::Pacing;
@@ -36,10 +37,20 @@ impl Dataset {
     /// Sizes and counts for `inspect`.
     #[doc(hidden)]
     pub fn summary(&self) -> Result<Summary> {
-        let sample = self.full_sample()?;
+        let whole = self.full_sample()?;
+        // What indexes tell of all records cannot be set against what a filter keeps of a sample.
+        let outruns_filter =
+            whole.is_exact && self.options.infer == Infer::Sample && !self.plan.query.conditions.is_empty();
+        let sample =
+            if self.is_part() || outruns_filter { Arc::new(self.survey_anew()?) } else { whole.clone() };
         let (size, surveyed) =
             (self.files.sources.iter().map(|source| source.size).sum::<Option<u64>>(), sample.survey.records);
-        let estimate = |size: u64| (surveyed as f64 * size as f64 / sample.stored.max(1.0)) as u64;
+        let estimate = |size: u64| (whole.survey.records as f64 * size as f64 / whole.stored.max(1.0)) as u64;
+        let records = match () {
+            () if sample.complete => Some(surveyed),
+            () if self.is_part() => self.listed_count(|file| self.files.sources[file].size.map(estimate))?,
+            () => size.map(estimate),
+        };
         let missing = |field: &Field| match field.place {
             FieldPlace::File => 0,
             place => {
@@ -52,16 +63,22 @@ impl Dataset {
             size,
             surveyed,
             exact: sample.complete,
-            records: if sample.complete { Some(surveyed) } else { size.map(estimate) },
+            records,
             missing: self.schema().fields.iter().map(missing).collect(),
             fault: sample.fault.clone(),
         })
+    }
+
+    fn survey_anew(&self) -> Result<Inference> {
+        let choose = if self.options.infer == Infer::All { Selection::all } else { Selection::sample };
+        let selection = self.trimmed(choose(&self.files)).on_error(self.options.on_error);
+        Inference::take(&self.files, selection, self.pacing, &self.options.cancelled)
     }
 
     /// The records that a sample covers. A very large one is an error that [outgrew its allowance](Error::outgrew_allowance).
     #[doc(hidden)]
     pub fn sampled(&self) -> Batches {
         let pacing = Pacing { largest_record: LARGEST_EXAMPLE, ..self.pacing };
-        self.read(Selection::sample(&self.files), pacing, Cut::AsDelivered)
+        self.read(self.trimmed(Selection::sample(&self.files)), pacing, Cut::AsDelivered)
     }
 }

@@ -1,6 +1,6 @@
 //! Reading every file to its end, and listing all that is wrong.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::task::Poll;
@@ -49,7 +49,7 @@ impl Options {
             Catalog::open_existing(sources, &self.clone().or_all_splits().request(client))?;
         let is_pack =
             |it: &mut Shard| !io::is_url(&it.path) && crate::pack::is_pack(&it.path, &Default::default());
-        let packs = catalog.shards.extract_if(.., is_pack).map(|shard| shard.path).collect();
+        let packs: Vec<_> = catalog.shards.extract_if(.., is_pack).map(|shard| shard.path).collect();
         let files = loop {
             match self.clone().infer(if deep { Infer::All } else { self.infer }).files(
                 catalog.clone(),
@@ -69,13 +69,21 @@ impl Options {
             }
         };
         let options = self.clone().on_error(OnError::Skip).decode(deep);
+        // A slice stands for the files that it touches. Which those are is unknown where one is absent.
+        let is_placed = absent.is_empty() && packs.is_empty();
+        let files = match is_placed.then(|| options.pick(&files)).transpose()?.flatten() {
+            Some(picked) => {
+                Arc::new(files.picked(BTreeSet::from_iter(picked.iter().map(|it| it.0)).iter().copied()))
+            }
+            None => files,
+        };
         let (mut verdict, counts) = match options.check(&files, deep, watch) {
             Err(error) if error.outgrew_sample() => options.infer(Infer::All).check(&files, deep, watch),
             outcome => outcome,
         }?;
         let faulty: HashSet<PathBuf> =
             verdict.faults.iter().filter_map(|it| Some(it.path()?.to_owned())).collect();
-        let counted = files.sources.iter().zip(&catalog.shards).zip(counts);
+        let counted = files.sources.iter().zip(&files.catalog.shards).zip(counts);
         for ((source, shard), count) in counted.filter(|((it, _), _)| !faulty.contains(&it.path)) {
             if let Some(listed) = shard.records.filter(|&listed| listed != count) {
                 let cause = format!("it has {count} records, but dataset_info.json lists {listed}");

@@ -12,6 +12,9 @@ use crate::schema::Survey;
 /// What a format must be told since its files do not say it, by key.
 pub(crate) type FormatOptions = BTreeMap<String, String>;
 
+/// Reads how many records a file has from its header or footer.
+pub(crate) type StatedCount = fn(Input, &Limits) -> Result<u64>;
+
 pub(crate) trait Format: Send + Sync {
     fn name(&self) -> &'static str;
 
@@ -42,6 +45,11 @@ pub(crate) trait Format: Send + Sync {
 
     /// For files that list their records, so that no index is built or saved.
     fn own_index(&self) -> Option<&dyn OwnIndex> {
+        None
+    }
+
+    /// For files that state their number of records, so that a slice need not index those that it has whole.
+    fn stated_count(&self) -> Option<StatedCount> {
         None
     }
 

@@ -27,6 +27,11 @@ pub(crate) trait Framer: Send {
     /// Before the first block: passes over as many records before this one as it can.
     fn skip_to(&mut self, _record: u64) {}
 
+    /// The scan leaves out the records before this one, where a block has some.
+    fn first_wanted(&self) -> u64 {
+        0
+    }
+
     /// Hears that the records from this one on are unlikely to be parsed.
     fn will_stop_at(&mut self, _record: u64) {}
 
@@ -57,6 +62,10 @@ pub(crate) trait FramerAdapter: Send + Sized + 'static {
 
     fn recover(&mut self, inner: &mut dyn Framer) -> bool {
         inner.recover()
+    }
+
+    fn first_wanted(&self, inner: &dyn Framer) -> u64 {
+        inner.first_wanted()
     }
 
     fn around(self, inner: Box<dyn Framer>) -> Box<dyn Framer> {
@@ -93,6 +102,10 @@ impl<A: FramerAdapter> Framer for Adapted<A> {
 
     fn skip_to(&mut self, record: u64) {
         self.inner.skip_to(record);
+    }
+
+    fn first_wanted(&self) -> u64 {
+        self.adapter.first_wanted(&*self.inner)
     }
 
     fn will_stop_at(&mut self, record: u64) {

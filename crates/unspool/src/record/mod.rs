@@ -13,7 +13,9 @@ pub(crate) mod writing;
 pub(crate) use block::{
     BLOCK_SIZE, Block, Bytes, GROUP_SIZE, Group, OpenFile, RecordDetails, RecordLayout, Run,
 };
-pub(crate) use format::{FileIndex, Format, FormatOptions, OwnIndex, RandomAccess, Recheck, RecordFile};
+pub(crate) use format::{
+    FileIndex, Format, FormatOptions, OwnIndex, RandomAccess, Recheck, RecordFile, StatedCount,
+};
 pub(crate) use framer::{Framed, Framer, FramerAdapter, Reader};
 pub(crate) use members::{KEY_FIELD, MemberField, MemberNote, PLACEHOLDER};
 pub(crate) use parser::{FieldStorage, ParseRequest, Parser, Table, ValuePart, WantedField};

@@ -59,7 +59,13 @@ impl Feed for Box<dyn Framer> {
 
     fn next(&mut self, reader: Reader) -> (Option<Run>, Option<Result<()>>) {
         let Framed { block, end } = (**self).next(reader);
-        (block.map(Run::whole), end)
+        let Some(mut run) = block.map(Run::whole) else { return (None, end) };
+        let unwanted = self.first_wanted().saturating_sub(run.records().start) as usize;
+        if unwanted == 0 {
+            return (Some(run), end);
+        }
+        run.split_front(unwanted.min(run.len()));
+        ((run.len() > 0).then_some(run), end)
     }
 
     fn is_slow(&self) -> bool {

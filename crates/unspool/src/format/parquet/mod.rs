@@ -16,7 +16,7 @@ use crate::io::Input;
 use crate::limits::Limits;
 use crate::record::{
     FieldStorage, Format, FormatOptions, Framer, OpenFile, ParseRequest, Parser, RandomAccess, Run, RunByRun,
-    Surveyor,
+    StatedCount, Surveyor,
 };
 
 const MAGIC: &[u8] = b"PAR1";
@@ -49,6 +49,13 @@ impl Format for Parquet {
 
     fn surveyor(&self, limits: Limits) -> Box<dyn Surveyor> {
         RunByRun::boxed(|run, limits, _| Partial::whole(survey::survey(run, limits)), limits)
+    }
+
+    fn stated_count(&self) -> Option<StatedCount> {
+        Some(|input, limits| {
+            let footer = footer::Footer::read(input.into_seekable()?, limits)?;
+            Ok(footer.groups().iter().map(|group| group.num_rows() as u64).sum())
+        })
     }
 
     fn random_access(&self, run: &Run) -> RandomAccess {
