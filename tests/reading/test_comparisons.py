@@ -152,6 +152,26 @@ def test_a_field_that_is_not_selected_serves_every_way_of_reading(parquet, tmp_p
     assert ids(unspool.open(unspool.write(tmp_path / "b.tfrecord", filtered))) == [0, 2]
 
 
+def test_a_pickled_part_knows_a_field_that_its_files_lack(write):
+    files = [write([example({"id": 0, "x": 5})], "a"), write([example({"id": 1})], "b")]
+    dataset = unspool.open(files, {"id": tensor(dtype="int64", shape=())})
+    parts = dataset.filter([("x", "==", None)]).partitions(2)
+    assert [ids(pickle.loads(pickle.dumps(part, 0))) for part in parts] == [[], [1]]
+
+
+def test_a_misspelt_name_is_refused_where_the_sample_is_partial(write):
+    path = write([example({"score": 1.0, "x": bytes(1 << 20)})] * 70)
+    with pytest.raises(unspool.SchemaError, match='"score"'):
+        unspool.open(path, ["x"]).filter([("scroe", "!=", None)])
+
+
+def test_arrays_of_one_number_and_complex_numbers(tmp_path):
+    rows = [{"id": n, "x": np.float32(n), "z": np.complex64(n + (n == 2) * 1j)} for n in range(4)]
+    dataset = unspool.open(unspool.write(tmp_path / "a.tar", rows))
+    assert ids(dataset.filter([("x", ">", 1.5)])) == [2, 3]
+    assert ids(dataset.filter({"z": {1, 2}})) == [1]
+
+
 def test_class_names(parquet):
     dataset = unspool.open(parquet(["cat", "dog", "crane", "crane"], label=[0, 1, 2, 1]))
     assert ids(dataset.filter([("label", "==", "dog")])) == [1, 3]
@@ -242,6 +262,7 @@ def test_bounds_in_a_dict_are_refused_for_floats(parquet, wanted, shown):
         ([("x", "<", 1j)], TypeError, "'x'"),
         ([("x", "in", np.zeros((2, 2)))], TypeError, "'x'"),
         ([("x", "in", np.zeros(2, "M8[ns]"))], TypeError, "'x'"),
+        ([("x", "<", np.timedelta64(1, "ns"))], TypeError, "'x'"),
         ([("x", "<", None)], unspool.SchemaError, "missing"),
         ([("x", "<", "1")], unspool.SchemaError, "int64"),
         ([("s", "<", 1)], unspool.SchemaError, "str"),

@@ -1,5 +1,6 @@
 """Slices and sums of splits, against `tensorflow_datasets`."""
 
+import itertools
 import pickle
 import random
 
@@ -20,7 +21,7 @@ FIRST = {"train": 0, "test": 100}
 def folder(tmp_path):
     def split(name):
         ends = [FIRST[name] + sum(LENGTHS[name][:at]) for at in range(len(LENGTHS[name]) + 1)]
-        return [numbered(*pair) for pair in zip(ends, ends[1:], strict=False)]
+        return [numbered(*pair) for pair in itertools.pairwise(ends)]
 
     return write_splits(tmp_path / "set", {name: split(name) for name in LENGTHS})
 

@@ -6,7 +6,7 @@ use numpy::PyReadonlyArray1;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBytes, PyFloat, PyInt, PyList, PyString, PyTuple};
+use pyo3::types::{PyBytes, PyFloat, PyInt, PyList, PyString, PyTuple, PyType};
 use unspool::internal::{self, Comparison, Number, Scalar, Values};
 
 use crate::errors::to_python;
@@ -15,6 +15,7 @@ type Any<'py> = Bound<'py, PyAny>;
 
 /// The parts of a `Comparison`. The values are its bytes, or pieces that are each an array or an iterable.
 type Parts<'py> = (Vec<String>, String, Any<'py>, bool, Option<String>);
+type Alternatives<'py> = Vec<Vec<Parts<'py>>>;
 
 #[pyclass(frozen, module = "unspool._native")]
 pub struct Filter(pub internal::Filter);
@@ -22,7 +23,7 @@ pub struct Filter(pub internal::Filter);
 #[pymethods]
 impl Filter {
     #[new]
-    fn new(alternatives: Vec<Vec<Parts<'_>>>) -> PyResult<Self> {
+    fn new(alternatives: Alternatives<'_>) -> PyResult<Self> {
         let comparison = |(names, operator, given, is_strict, as_bounds): Parts<'_>| {
             let operator = operator.parse().map_err(to_python)?;
             let values = match given.cast::<PyBytes>() {
@@ -35,12 +36,13 @@ impl Filter {
         Ok(Self(internal::Filter::any_of(alternatives.into_iter().map(all).collect::<PyResult<_>>()?)))
     }
 
-    fn __getnewargs__<'py>(&self, py: Python<'py>) -> (Vec<Vec<Parts<'py>>>,) {
+    fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyType>, (Alternatives<'py>,)) {
         let parts = |it: &Comparison| {
             let values = PyBytes::new(py, &it.values.0).into_any();
             (it.names.clone(), it.operator.name().to_owned(), values, it.is_strict, it.as_bounds.clone())
         };
-        (self.0.alternatives().iter().map(|all| all.iter().map(parts).collect()).collect(),)
+        let alternatives = self.0.alternatives().iter().map(|all| all.iter().map(parts).collect());
+        (py.get_type::<Self>(), (alternatives.collect(),))
     }
 }
 
@@ -92,6 +94,9 @@ fn push(values: &mut Values, value: &Any<'_>, name: &str) -> PyResult<()> {
         Scalar::Number(Number::Float(float.value()))
     } else if value.is_none() {
         Scalar::Missing
+    } else if let Ok(int) = value.extract::<i64>() {
+        // As in `set(array)`, whose items are NumPy's.
+        Scalar::Number(Number::Int(int.into()))
     } else {
         static PLAIN: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let plain = PLAIN.import(value.py(), "unspool._filters", "plain_scalar")?.call1((value, name))?;

@@ -3,6 +3,7 @@
 mod changes;
 mod deferring;
 mod draws;
+mod filters;
 #[cfg(test)]
 mod format_tests;
 mod indexed;
@@ -26,12 +27,11 @@ pub(crate) use infer::Inference;
 pub use options::{Infer, Options};
 pub(crate) use pass::Pass;
 pub(crate) use selection::Selection;
-use serde_json::Value as Json;
 pub use serialize::Serialized;
 
 use crate::batch::{ArrowBatches, Batches, Cut, Records};
 use crate::catalog::Files;
-use crate::decode::{Filter, Plan, Query, check_key};
+use crate::decode::{Plan, Query, check_key};
 use crate::error::{Error, Result};
 use crate::scan::{Losses, Pacing};
 use crate::schema::{Conventions, Declaration, Field, Schema, suggestion};
@@ -116,32 +116,6 @@ impl Dataset {
         };
         let cut = Cut::Between(keys.iter().map(column).collect::<Result<_>>()?);
         Ok(self.read(self.everything(), self.pacing, cut))
-    }
-
-    /// Keeps the records whose scalar field has one of these values. The others are never decoded.
-    ///
-    /// `()` stands for a missing value, and a class can be named. The field need not be in the schema.
-    pub fn filter(&self, name: &str, values: impl IntoIterator<Item = impl Into<Json>>) -> Result<Self> {
-        self.filter_together(&[name], &values.into_iter().map(|value| vec![value.into()]).collect::<Vec<_>>())
-    }
-
-    /// Keeps the records in which these fields have one of these combinations of values.
-    pub fn filter_together(&self, names: &[&str], allowed: &[Vec<Json>]) -> Result<Self> {
-        self.filtered(&Filter::of_json(names, allowed, &|name| self.any_field(name))?)
-    }
-
-    /// Keeps the records that meet comparisons such as `score>=0.5`.
-    #[doc(hidden)]
-    pub fn filter_words(&self, words: &[String]) -> Result<Self> {
-        self.filtered(&Filter::of_words(words, &|name| self.any_field(name))?)
-    }
-
-    /// Keeps the records that pass. The fields need not be in the schema.
-    #[doc(hidden)]
-    pub fn filtered(&self, filter: &Filter) -> Result<Self> {
-        let mut query = self.plan.query.clone();
-        query.conditions.extend(filter.resolve(&|name| self.any_field(name))?);
-        Ok(Self { skipped: Losses::default(), ..self.asking(query)? })
     }
 
     /// What [`OnError::Skip`](crate::OnError::Skip) has passed over so far, in file order and each once.

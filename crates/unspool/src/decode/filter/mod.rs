@@ -99,7 +99,7 @@ impl Condition {
     }
 
     /// Equal in every process for equal operators and values. It does not cover what the fields are.
-    #[expect(dead_code, reason = "for the key of a filter's saved result")]
+    #[cfg_attr(not(test), expect(dead_code, reason = "for the key of a filter's saved result"))]
     pub fn digest(&self) -> u64 {
         let one = |(own, predicate): &(Vec<usize>, Predicate)| {
             seed(&own.iter().map(|&at| at as u64).chain([predicate.digest()]).collect::<Vec<_>>())
@@ -121,4 +121,33 @@ pub(crate) fn check_key(field: &Field) -> Result<()> {
     let cause =
         format!("records are compared by single values, and this field has the shape {}", field.shape_text());
     Err(Error::schema(cause).in_field(&field.name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::schema::{DType, Number};
+
+    fn digest(dtype: DType, operator: Operator, values: &[Scalar<'_>]) -> u64 {
+        let values = values.iter().copied().collect();
+        let filter =
+            Filter::all_of(vec![Comparison { operator, ..Comparison::one_of(vec!["x".into()], values) }]);
+        filter.resolve(&|name| Ok(Field { dtype, ..Field::flag(name) })).unwrap()[0].digest()
+    }
+
+    #[test]
+    fn digests_differ_just_when_conditions_do() {
+        use Operator::*;
+        let numbers = [1, 2].map(|it| Scalar::Number(Number::Int(it)));
+        let strings = [Scalar::String(b"a"), Scalar::String(b"bc")];
+        for (dtype, [a, b]) in [(DType::Int64, numbers), (DType::Float32, numbers), (DType::Str, strings)] {
+            assert_eq!(digest(dtype, In, &[a, b]), digest(dtype, In, &[b, a, b, b, a]));
+            let single = [Equal, NotEqual, Less, LessOrEqual, Greater, GreaterOrEqual];
+            let sets = [&[a, b][..], &[a, b, Scalar::Missing], &[]];
+            let mut all = single.map(|it| digest(dtype, it, &[a])).to_vec();
+            all.extend([digest(dtype, Equal, &[b]), digest(dtype, NotIn, &[a, b])]);
+            all.extend(sets.map(|set| digest(dtype, In, set)));
+            assert_eq!(all.iter().collect::<std::collections::HashSet<_>>().len(), all.len());
+        }
+    }
 }

@@ -1,0 +1,55 @@
+//! A dataset with fewer records, chosen by their values.
+
+use std::cell::OnceCell;
+
+use serde_json::Value as Json;
+
+use super::Dataset;
+use crate::decode::Filter;
+use crate::error::{Error, Result};
+use crate::scan::Losses;
+use crate::schema::Field;
+
+impl Dataset {
+    /// Keeps the records whose scalar field has one of these values. The others are never decoded.
+    ///
+    /// `()` stands for a missing value, and a class can be named. The field need not be in the schema.
+    pub fn filter(&self, name: &str, values: impl IntoIterator<Item = impl Into<Json>>) -> Result<Self> {
+        self.filter_together(&[name], &values.into_iter().map(|value| vec![value.into()]).collect::<Vec<_>>())
+    }
+
+    /// Keeps the records in which these fields have one of these combinations of values.
+    pub fn filter_together(&self, names: &[&str], allowed: &[Vec<Json>]) -> Result<Self> {
+        self.filtered_by(|field| Filter::of_json(names, allowed, field))
+    }
+
+    /// Keeps the records that meet comparisons such as `score>=0.5`.
+    #[doc(hidden)]
+    pub fn filter_words(&self, words: &[String]) -> Result<Self> {
+        self.filtered_by(|field| Filter::of_words(words, field))
+    }
+
+    /// Keeps the records that pass. The fields need not be in the schema.
+    #[doc(hidden)]
+    pub fn filtered(&self, filter: &Filter) -> Result<Self> {
+        self.filtered_by(|_| Ok(filter.clone()))
+    }
+
+    fn filtered_by(
+        &self,
+        make: impl FnOnce(&dyn Fn(&str) -> Result<Field>) -> Result<Filter>,
+    ) -> Result<Self> {
+        // The sample that finds a field is kept, so that a part in another process finds the same one.
+        let surveyed = OnceCell::new();
+        let survey =
+            || Ok::<_, Error>(Self { sample: self.full_sample()?, is_glance: false, ..self.clone() });
+        let field = |name: &str| match self.schema().field(name) {
+            Some(field) => Ok(field.clone()),
+            None => surveyed.get_or_init(survey).as_ref().map_err(Error::clone)?.any_field(name),
+        };
+        let mut query = self.plan.query.clone();
+        query.conditions.extend(make(&field)?.resolve(&field)?);
+        let dataset = surveyed.into_inner().unwrap_or_else(|| Ok(self.clone()))?;
+        Ok(Self { skipped: Losses::default(), ..dataset.asking(query)? })
+    }
+}
