@@ -18,3 +18,12 @@ pub(crate) fn seed(parts: &[u64]) -> u64 {
 pub(crate) fn salted(own: u64, salt: u64) -> u64 {
     if salt == 0 { own } else { seed(&[own, salt]) }
 }
+
+/// XXH3, so wide that equal hashes stand for equal bytes.
+pub(crate) fn wide(bytes: &[u8]) -> u128 {
+    twox_hash::XxHash3_128::oneshot(bytes)
+}
+
+pub(crate) fn text(text: &str) -> u64 {
+    wide(text.as_bytes()) as u64
+}

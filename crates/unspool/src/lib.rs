@@ -72,13 +72,19 @@ mod scan;
 
 mod index;
 
+mod kept;
+
 mod batch;
 
 mod decode;
 
 mod access;
 
+mod order;
+
 mod dataset;
+
+mod recipe;
 
 mod loader;
 

@@ -4,18 +4,31 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::reader::{LoadedRange, Slot};
-use super::{Costs, Found, LoadedBlock, Lookup, Numbering, RecordReader, RecordSource, Span};
+use super::{
+    AnySource, Costs, Found, LoadedBlock, Lookup, Numbering, Origin, RecordReader, RecordSource, Span,
+};
 use crate::batch::Batch;
 use crate::buffer::Buffer;
 use crate::decode::{Attempt, Plan};
 use crate::error::Result;
+use crate::hash;
 use crate::index::Index;
 use crate::record::Run;
-use crate::scan::{Losses, persevere};
-use crate::schema::Schema;
+use crate::scan::{Losses, OnError, persevere};
+use crate::schema::{Field, Schema};
 
 /// From this size on, a file without random access is slow to shuffle.
 const LARGE_FILE: u64 = 64 << 20;
+
+/// The dataset that the files were opened as.
+pub(crate) trait Planner: Send + Sync {
+    /// A field of its schema, or else a stored one.
+    fn field(&self, name: &str) -> Result<Field>;
+
+    fn plan(&self, fields: &[Field]) -> Result<Arc<Plan>>;
+
+    fn on_error(&self) -> OnError;
+}
 
 #[derive(Clone)]
 pub(crate) struct IndexedFiles {
@@ -23,12 +36,18 @@ pub(crate) struct IndexedFiles {
     pub numbering: Arc<Numbering>,
     /// With no filter, since `numbering` has applied it.
     plan: Arc<Plan>,
+    planner: Arc<dyn Planner>,
     fingerprint: u64,
     costs: Costs,
 }
 
 impl IndexedFiles {
-    pub fn new(reader: RecordReader, numbering: Numbering, plan: Arc<Plan>) -> Self {
+    pub fn new(
+        reader: RecordReader,
+        numbering: Numbering,
+        plan: Arc<Plan>,
+        planner: Arc<dyn Planner>,
+    ) -> Self {
         let indexes = || (0..numbering.ranges.len()).map(|file| &**reader.index(file));
         let mut parts: Vec<u64> = numbering.kept().to_vec();
         for (index, range) in indexes().zip(&numbering.ranges).filter(|(_, range)| !range.is_empty()) {
@@ -45,9 +64,10 @@ impl IndexedFiles {
             prefers_blocks: is_remote || filled().any(|index| !index.is_direct()),
             rereads: filled().any(|index| index.is_sequential() && index.extent > LARGE_FILE),
             is_remote,
+            sources: 1,
         };
-        let fingerprint = crate::hash::seed(&parts);
-        Self { reader: Arc::new(reader), numbering: Arc::new(numbering), plan, fingerprint, costs }
+        let fingerprint = hash::seed(&parts);
+        Self { reader: Arc::new(reader), numbering: Arc::new(numbering), plan, planner, fingerprint, costs }
     }
 
     /// The same records with other fields.
@@ -56,10 +76,13 @@ impl IndexedFiles {
         Self { plan, costs, ..self.clone() }
     }
 
-    /// The file of a block, and its records there.
-    fn stored(&self, positions: Range<u64>) -> (usize, Range<u64>) {
-        let (file, first) = self.numbering.place(positions.start);
-        (file, first..self.numbering.place(positions.end - 1).1 + 1)
+    /// The files of these positions, each with its records from the first to the last.
+    fn stored(&self, mut positions: Range<u64>) -> impl Iterator<Item = (usize, Range<u64>)> {
+        std::iter::from_fn(move || {
+            let (file, first) = self.numbering.place(positions.clone().next()?);
+            positions.start = positions.end.min(self.numbering.before(file, u64::MAX));
+            Some((file, first..self.numbering.place(positions.start - 1).1 + 1))
+        })
     }
 
     fn slots(&self, lookups: &[Lookup<'_>]) -> impl Iterator<Item = Slot> {
@@ -69,10 +92,10 @@ impl IndexedFiles {
         lookups.iter().map_while(move |lookup| match lookup.block {
             Some(block) => {
                 let (file, record) = self.numbering.place(lookup.position);
-                let Some(loaded) = block.downcast_ref::<LoadedRange>() else {
+                let Some(loaded) = block.downcast_ref::<Vec<(usize, LoadedRange)>>() else {
                     unreachable!("`load` made it")
                 };
-                Some(self.reader.pick(loaded, file, record))
+                Some(self.reader.pick(&loaded[loaded.partition_point(|it| it.0 < file)].1, file, record))
             }
             None => fetched.next(),
         })
@@ -84,12 +107,16 @@ impl RecordSource for IndexedFiles {
         self.numbering.len()
     }
 
-    fn schema(&self) -> &Schema {
+    fn schema(&self) -> &Arc<Schema> {
         &self.plan.schema
     }
 
     fn fingerprint(&self) -> u64 {
         self.fingerprint
+    }
+
+    fn version(&self) -> u64 {
+        hash::seed(&[self.fingerprint, self.reader.version()])
     }
 
     fn costs(&self) -> Costs {
@@ -111,16 +138,17 @@ impl RecordSource for IndexedFiles {
     }
 
     fn prefetch(&self, positions: Range<u64>) {
-        let (file, records) = self.stored(positions);
-        self.reader.will_need(file, records);
+        self.stored(positions).for_each(|(file, records)| self.reader.will_need(file, records));
     }
 
     fn load(&self, positions: Range<u64>) -> LoadedBlock {
-        let (file, records) = self.stored(positions);
-        Box::new(self.reader.read(file, records))
+        let loaded = self.stored(positions).map(|(file, records)| (file, self.reader.read(file, records)));
+        Box::new(loaded.collect::<Vec<_>>())
     }
 
     fn read(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>, scratch: &mut Buffer) -> Result<Found> {
+        // Another source of the same recipe may be the one that skips.
+        let losses = losses.filter(|_| self.planner.on_error() == OnError::Skip);
         let (mut runs, mut found) = (Vec::with_capacity(lookups.len()), Vec::new());
         for (nth, slot) in self.slots(lookups).enumerate() {
             match (slot, losses) {
@@ -143,5 +171,22 @@ impl RecordSource for IndexedFiles {
         });
         self.reader.check_left(&runs).and(parsed)?;
         Ok(Found { batch: Batch::concatenated(parts), is_good })
+    }
+
+    fn field(&self, name: &str) -> Result<Field> {
+        self.planner.field(name)
+    }
+
+    fn select(&self, fields: &[Field]) -> Result<AnySource> {
+        Ok(Arc::new(self.with_plan(self.planner.plan(fields)?)))
+    }
+
+    fn origin(&self, position: u64) -> Option<Origin<'_>> {
+        let (file, record) = self.numbering.place(position);
+        Some(Origin { reader: &self.reader, file, record })
+    }
+
+    fn is_after_gap(&self, position: u64) -> bool {
+        self.numbering.is_after_gap(position)
     }
 }

@@ -4,16 +4,19 @@
 //! bound on memory and its order. A piece's records are read by the thread that parses them.
 
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
 use super::stand_ins::with_stand_ins;
-use super::{Found, Lookup, RecordSource};
+use super::{AnySource, Found, Lookup, Order, RecordSource, Steps};
 use crate::batch::{Batch, Batches, Cut};
 use crate::buffer::Buffer;
 use crate::column::{Column, Data};
 use crate::error::{Error, ErrorKind, Partial, Result};
+use crate::index::Progress;
+use crate::kept::{Keeper, Kept};
 use crate::limits::Limits;
 use crate::scan::{Losses, OnError, Pacing, Positions, Work};
 use crate::schema::{DType, Field, Schema};
@@ -56,17 +59,25 @@ pub(crate) trait Indices: Send + Sync + 'static {
     fn is_padding(&self, _row: u64) -> bool {
         false
     }
+
+    /// What its lookups are of, if not of the source.
+    fn order(&self) -> Option<&dyn Order> {
+        None
+    }
 }
 
 /// A source, with the options that it is read under.
 #[derive(Clone)]
 pub struct BatchReader {
-    pub(crate) source: Arc<dyn RecordSource>,
+    pub(crate) source: AnySource,
+    /// Empty for files alone.
+    pub(crate) steps: Steps,
     pub(crate) pacing: Pacing,
     pub(crate) on_error: OnError,
     /// The dataset's list.
     pub(crate) skipped: Losses,
     pub(crate) limits: Limits,
+    pub(crate) cache: Option<PathBuf>,
 }
 
 impl BatchReader {
@@ -78,6 +89,37 @@ impl BatchReader {
     /// As a loader's state has it.
     pub fn fingerprint(&self) -> String {
         format!("{:016x}", self.source.fingerprint())
+    }
+
+    /// Another source under the same options.
+    pub(crate) fn of(&self, source: AnySource) -> Self {
+        Self { source, ..self.clone() }
+    }
+
+    /// What `fill` finds in these fields, of which it gets a reader. `what` names the pass and its arguments.
+    pub(crate) fn kept(
+        &self,
+        what: &str,
+        fields: &[Field],
+        columns: usize,
+        watch: Progress<'_>,
+        fill: impl FnOnce(&mut Keeper, &Self, Progress<'_>) -> Result<bool>,
+    ) -> Result<Kept> {
+        let key = format!("{what} {:x} {fields:?}", self.source.version());
+        let fill = |keeper: &mut Keeper, watch: Progress<'_>| {
+            fill(keeper, &self.of(self.source.select(fields)?), watch)
+        };
+        Kept::obtain(self.cache.as_deref(), &key, columns, watch, fill)
+    }
+
+    pub(crate) fn paced(&self, pacing: Pacing) -> Pacing {
+        let costs = self.source.costs();
+        Pacing { row_size: costs.row_size, growth: costs.growth, ..pacing }
+    }
+
+    /// What a scan of so many rows is fed.
+    pub(crate) fn positions(&self, rows: u64) -> Positions {
+        Positions { range: 0..rows, size: self.source.costs().mean_size as usize + ROW_OVERHEAD }
     }
 
     /// Of `size` rows, or fewer at the end. A fault takes the place of the whole batch that it is in.
@@ -117,8 +159,7 @@ impl BatchReader {
     }
 
     fn scan(&self, gather: Gather<impl Indices>, batch_size: Option<usize>, size: usize) -> Batches {
-        let (costs, losses) = (self.source.costs(), gather.losses.clone());
-        let pacing = Pacing { batch_size, row_size: costs.row_size, growth: costs.growth, ..self.pacing };
+        let (pacing, losses) = (self.paced(Pacing { batch_size, ..self.pacing }), gather.losses.clone());
         Batches::new(gather, 1, pacing, Cut::Every(size), losses, self.skipped.clone(), self.limits)
             .only_whole()
     }
@@ -127,7 +168,7 @@ impl BatchReader {
 struct Gather<I> {
     source: Arc<dyn RecordSource>,
     indices: I,
-    rows: u64,
+    rows: Positions,
     /// With `__valid__`, if batches have that.
     flagged: Option<Arc<Schema>>,
     losses: Option<Losses>,
@@ -145,13 +186,21 @@ impl Drop for Unfinished<'_> {
 impl<I: Indices> Gather<I> {
     fn new(access: &BatchReader, indices: I, rows: u64, pads: bool) -> Result<Self> {
         let (schema, losses) = (access.source.schema(), access.on_error.losses());
-        let fields = || schema.fields.iter().cloned().chain([Field::flag(VALID)]).collect();
+        let fields =
+            || schema.fields.iter().cloned().chain([Field::plain(VALID, DType::Bool, &[])]).collect();
         let flagged = (pads || losses.is_some()).then(|| Arc::new(Schema { fields: fields() }));
         if flagged.is_some() && schema.field(VALID).is_some() {
             let error = Error::schema("the loader needs this name").in_field(VALID);
             return Err(error.remedy("Read the field under another"));
         }
-        Ok(Self { source: access.source.clone(), indices, rows, flagged, losses })
+        Ok(Self { source: access.source.clone(), indices, rows: access.positions(rows), flagged, losses })
+    }
+
+    fn read(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>, scratch: &mut Buffer) -> Result<Found> {
+        match self.indices.order() {
+            Some(order) => order.read(lookups, losses, scratch),
+            None => self.source.read(lookups, losses, scratch),
+        }
     }
 
     fn batch(&self, rows: Range<u64>, scratch: &mut Buffer) -> Result<Batch> {
@@ -159,10 +208,13 @@ impl<I: Indices> Gather<I> {
         while let start = rows.start + valid.len() as u64
             && (start < rows.end || parts.is_empty())
         {
-            let read = &mut |lookups: &[Lookup<'_>]| self.source.read(lookups, self.losses.as_ref(), scratch);
+            let read = &mut |lookups: &[Lookup<'_>]| self.read(lookups, self.losses.as_ref(), scratch);
             let Found { mut batch, is_good } = self.indices.read(start..rows.end, read)?;
             if is_good.contains(&false) {
-                batch = with_stand_ins(&*self.source, &self.indices, batch, start, &is_good, scratch)?;
+                // Damage among the stand-ins is reported in its own row.
+                let read =
+                    &mut |lookups: &[Lookup<'_>]| self.read(lookups, Some(&Losses::default()), scratch);
+                batch = with_stand_ins(self.source.len(), &self.indices, batch, start, &is_good, read)?;
             }
             self.indices.release(start..start + is_good.len() as u64);
             parts.push(batch);
@@ -186,10 +238,7 @@ impl<I: Indices> Work for Gather<I> {
     type Output = Batch;
 
     fn open(&self, _: usize) -> Result<Option<Positions>> {
-        Ok(Some(Positions {
-            range: 0..self.rows,
-            size: self.source.costs().mean_size as usize + ROW_OVERHEAD,
-        }))
+        Ok(Some(self.rows.clone()))
     }
 
     fn run(&self, rows: &[Positions], scratch: &mut Buffer) -> Partial<Batch> {

@@ -1,18 +1,24 @@
 //! Reading records by position.
 
 mod files;
+mod flags;
 mod gather;
 mod listed;
 mod numbering;
+mod order;
 mod ranges;
 mod reader;
 mod source;
 mod stand_ins;
+mod steps;
 
-pub(crate) use files::IndexedFiles;
+pub(crate) use files::{IndexedFiles, Planner};
+pub(crate) use flags::Flags;
 pub use gather::{BatchReader, VALID};
 pub(crate) use gather::{Indices, Read};
 pub(crate) use listed::Listed;
 pub(crate) use numbering::{Numbering, running};
+pub(crate) use order::{Order, Shuffle, ShuffleMode};
 pub(crate) use reader::RecordReader;
-pub(crate) use source::{Costs, Found, LoadedBlock, Lookup, RecordSource, Span};
+pub(crate) use source::{AnySource, Costs, Found, LoadedBlock, Lookup, Origin, RecordSource, Span};
+pub(crate) use steps::Steps;

@@ -9,8 +9,9 @@ use std::time::SystemTime;
 use crate::buffer::Buffer;
 use crate::catalog::Files;
 use crate::error::{Error, Partial, Result};
+use crate::hash;
 use crate::index::{Budget, Index, Indexer, Stamp};
-use crate::io::{Input, Reading, Seekable, most_open_files};
+use crate::io::{Input, Reading, Seekable, Source, most_open_files};
 use crate::record::{Block, Bytes, Framed, Framer, OpenFile, Reader, RecordLayout, Run};
 use crate::scan::Pacing;
 
@@ -88,6 +89,21 @@ impl RecordReader {
     fn entry(&self, file: usize) -> &Entry {
         let Some(entry) = &self.entries[file] else { unreachable!("only indexed files are asked for") };
         entry
+    }
+
+    /// Of the files as they are now, and where they lie.
+    pub(crate) fn version(&self) -> u64 {
+        let each = |(source, entry): (&Source, &Entry)| format!("{:?} {:?}", source.path, entry.index.stamp);
+        let files = self.files.sources.iter().zip(self.entries.iter().flatten()).map(each);
+        hash::seed(&files.chain([self.files.format_id()]).map(|it| hash::text(&it)).collect::<Vec<_>>())
+    }
+
+    pub(crate) fn locate(&self, error: Error, file: usize, record: u64) -> Error {
+        let opened = &self.entry(file).opened;
+        match self.bounds(file, record..record + 1).ok().filter(|_| self.index(file).has_ranges) {
+            Some(bounds) => opened.locate(error, record, bounds[0]),
+            None => error.in_file(&opened.path).in_record(record),
+        }
     }
 
     /// For what was read and checked when it was opened.

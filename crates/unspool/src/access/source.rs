@@ -2,35 +2,94 @@
 
 use std::any::Any;
 use std::ops::Range;
+use std::sync::Arc;
 
+use super::{Order, RecordReader, Shuffle};
 use crate::batch::Batch;
 use crate::buffer::Buffer;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::scan::Losses;
-use crate::schema::Schema;
+use crate::schema::{Field, Schema};
+
+pub(crate) type AnySource = Arc<dyn RecordSource>;
+
+/// Makes one source of another.
+pub(crate) type Change<'a> = &'a mut dyn FnMut(&AnySource) -> Result<AnySource>;
 
 /// Indexed files are one, and a recipe is one over others.
-pub(crate) trait RecordSource: Send + Sync {
+pub(crate) trait RecordSource: Any + Send + Sync {
     fn len(&self) -> u64;
 
-    fn schema(&self) -> &Schema;
+    fn schema(&self) -> &Arc<Schema>;
 
     /// Of the records and their order, wherever they lie.
     fn fingerprint(&self) -> u64;
+
+    /// Unlike the fingerprint, it changes whenever a file is written. It names what a pass keeps.
+    fn version(&self) -> u64;
 
     fn costs(&self) -> Costs;
 
     /// All positions, in ranges that are cheap to read together. Where any range is, one has about `size` bytes.
     fn blocks(&self, size: u64) -> Result<Vec<Span>>;
 
-    /// Hears that all or part of one block will be loaded soon.
+    /// Hears that these records will be loaded soon.
     fn prefetch(&self, positions: Range<u64>);
 
-    /// Reads all or part of one block into memory. A fault is reported by [`read`](Self::read), for its own records.
+    /// Reads a block, a part of one, or a few neighbours into memory. A fault is reported by [`read`](Self::read), for its own records.
     fn load(&self, positions: Range<u64>) -> LoadedBlock;
 
     /// The records in this order. With `losses`, damaged ones are noted there and left out.
     fn read(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>, scratch: &mut Buffer) -> Result<Found>;
+
+    /// A field of the schema, or else one that can be selected.
+    fn field(&self, name: &str) -> Result<Field> {
+        self.schema().named(name).cloned()
+    }
+
+    /// The same records with fields that [`field`](Self::field) gave, or their [undecoded](Field::undecoded) forms.
+    fn select(&self, fields: &[Field]) -> Result<AnySource>;
+
+    /// The stored record that this one is, or starts with.
+    fn origin(&self, _position: u64) -> Option<Origin<'_>> {
+        None
+    }
+
+    /// Adds a record's place to an error.
+    fn locate(&self, position: u64, error: Error) -> Error {
+        match self.origin(position) {
+            Some(Origin { reader, file, record }) => reader.locate(error, file, record),
+            None => error,
+        }
+    }
+
+    /// Whether records were left out between this position and the one before, so that a run of steps ends.
+    fn is_after_gap(&self, _position: u64) -> bool {
+        false
+    }
+
+    /// If its records are windows: the episode of this one.
+    fn episode(&self, _position: u64) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
+    /// Its own order of an epoch, if a shuffle of its positions will not do. [`read`](Self::read) gives epoch 0.
+    fn draw(&self, _shuffle: Shuffle) -> Result<Option<Arc<dyn Order>>> {
+        Ok(None)
+    }
+
+    /// If it only picks the records of others anew in each epoch: the same picks of their changed forms.
+    fn with_sources(&self, _change: Change<'_>) -> Result<Option<AnySource>> {
+        Ok(None)
+    }
+}
+
+/// A record of a file.
+#[derive(Clone, Copy)]
+pub(crate) struct Origin<'a> {
+    pub reader: &'a RecordReader,
+    pub file: usize,
+    pub record: u64,
 }
 
 /// What reading takes, for choosing an order and for pacing a scan.
@@ -47,6 +106,8 @@ pub(crate) struct Costs {
     /// Whether some large file is decompressed from its start for every read.
     pub rereads: bool,
     pub is_remote: bool,
+    /// The sources that hold windows at the same time.
+    pub sources: u64,
 }
 
 /// Consecutive positions that are stored together.
@@ -87,6 +148,11 @@ pub(crate) struct Lookup<'a> {
 }
 
 impl Lookup<'_> {
+    /// For the source below.
+    pub fn at(&self, position: u64) -> Self {
+        Self { position, ..*self }
+    }
+
     pub fn new(position: u64, salt: u64) -> Self {
         Self { position, block: None, salt }
     }

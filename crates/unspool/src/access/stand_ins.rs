@@ -1,25 +1,21 @@
 //! Good records in the rows of damaged ones, so that a batch keeps its size.
 
-use super::{Found, Indices, Lookup, RecordSource};
+use super::{Found, Indices, Lookup, Read};
 use crate::batch::Batch;
-use crate::buffer::Buffer;
 use crate::error::{Error, Result};
-use crate::scan::Losses;
 
 /// Records from all over the dataset that are tried, if nothing nearer is good.
 const LAST_RESORTS: u64 = 1000;
 
-/// Fills the gaps between the `good` records, whose rows count from `start`.
+/// Fills the gaps between the `good` records, whose rows count from `start`. The source has `len` records.
 pub(super) fn with_stand_ins(
-    source: &dyn RecordSource,
+    len: u64,
     indices: &dyn Indices,
     good: Batch,
     start: u64,
     is_good: &[bool],
-    scratch: &mut Buffer,
+    read: Read<'_>,
 ) -> Result<Batch> {
-    // Damage among the stand-ins is reported in its own row.
-    let mut read = |lookups: &[Lookup<'_>]| source.read(lookups, Some(&Losses::default()), scratch);
     // For each row, a batch and a row of that.
     let (mut batches, mut next) = (vec![good], 0..);
     let mut filled: Vec<_> =
@@ -34,13 +30,13 @@ pub(super) fn with_stand_ins(
         }
         let tried = open.iter().zip(indices.stand_ins(&open, distance));
         let (rows, positions): (Vec<u64>, Vec<u64>) = tried.filter_map(|(&row, it)| Some((row, it?))).unzip();
-        let Found { batch, is_good } = indices.read_stand_ins(&positions, &mut read)?;
+        let Found { batch, is_good } = indices.read_stand_ins(&positions, read)?;
         for (nth, (row, _)) in rows.iter().zip(is_good).filter(|(_, is_good)| *is_good).enumerate() {
             filled[(row - start) as usize] = Some((batches.len(), nth));
         }
         batches.push(batch);
     }
-    let mut anywhere = (0..source.len()).step_by(source.len().div_ceil(LAST_RESORTS) as usize);
+    let mut anywhere = (0..len).step_by(len.div_ceil(LAST_RESORTS) as usize);
     while batches.iter().all(Batch::is_empty) {
         let none = || {
             Error::corrupt("no good record was found to stand in for a damaged one")

@@ -29,6 +29,10 @@ pub struct Batch {
 }
 
 impl Batch {
+    pub(crate) fn new(schema: &Arc<Schema>, len: usize, columns: Vec<Column>) -> Self {
+        Self { schema: schema.clone(), len, columns, places: Vec::new() }
+    }
+
     /// The number of records.
     pub fn len(&self) -> usize {
         self.len

@@ -175,6 +175,17 @@ impl Column {
         }
     }
 
+    /// The length of a row along its first dimension; 0 if it is missing.
+    pub(crate) fn first_dimension(&self, row: usize) -> usize {
+        match &self.data {
+            _ if self.is_missing(row) => 0,
+            Data::Dense { shape, .. } => shape.first().copied().unwrap_or(1),
+            Data::List { offsets, .. } => row_span(offsets, row).len(),
+            Data::Tensors { rank, shapes, .. } => shapes[row * rank] as usize,
+            Data::Strings { .. } | Data::Sparse { .. } => 1,
+        }
+    }
+
     /// What its bytes are, if they are documents.
     #[doc(hidden)]
     pub fn document(&self) -> Option<Document> {

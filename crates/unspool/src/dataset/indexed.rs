@@ -8,13 +8,14 @@ use std::time::Duration;
 
 use super::Dataset;
 use super::infer::Inference;
-use crate::access::{BatchReader, IndexedFiles, Listed, Numbering, RecordReader};
+use crate::access::{BatchReader, Flags, IndexedFiles, Listed, Numbering, Planner, RecordReader, Steps};
 use crate::batch::{Batch, Record};
-use crate::decode::Query;
+use crate::decode::{Plan, Query};
 use crate::error::{Error, Result};
 use crate::index::{Index, Indexer, Progress, report};
 use crate::io::Source;
-use crate::schema::Schema;
+use crate::scan::OnError;
+use crate::schema::{Field, Schema};
 
 /// A dataset with the index of every file, for reading records by position.
 ///
@@ -128,23 +129,24 @@ impl Dataset {
         if !conditions.is_empty() {
             let mut batches =
                 dataset.asking(Query { conditions, locates: true, ..Query::default() })?.chunks();
-            numbering = numbering.filtered(|keep| {
-                loop {
-                    report(watch, self.stored_size())?;
-                    match batches.poll(Duration::from_millis(50)) {
-                        Poll::Pending => {}
-                        Poll::Ready(None) => return Ok::<(), Error>(()),
-                        Poll::Ready(Some(batch)) => {
-                            batch?.places.iter().for_each(|it| keep(it.0.index, it.1))
-                        }
+            let mut words = Flags::clear(numbering.stored());
+            loop {
+                report(watch, self.stored_size())?;
+                match batches.poll(Duration::from_millis(50)) {
+                    Poll::Pending => {}
+                    Poll::Ready(None) => break,
+                    Poll::Ready(Some(batch)) => {
+                        batch?.places.iter().for_each(|it| numbering.keep(&mut words, it.0.index, it.1))
                     }
                 }
-            })?;
+            }
+            numbering = numbering.filtered(words);
         }
         let reader =
             RecordReader::new(self.files.clone(), indexes.into_iter().map(Some).collect(), self.pacing);
         let dataset = dataset.unfiltered()?;
-        Ok(Indexed::new(IndexedFiles::new(reader, numbering, dataset.plan.clone()), dataset, None))
+        let files = IndexedFiles::new(reader, numbering, dataset.plan.clone(), Arc::new(dataset.clone()));
+        Ok(Indexed::new(files, dataset, None))
     }
 
     fn unfiltered(&self) -> Result<Self> {
@@ -167,6 +169,20 @@ impl Dataset {
     }
 }
 
+impl Planner for Dataset {
+    fn field(&self, name: &str) -> Result<Field> {
+        self.any_field(name)
+    }
+
+    fn plan(&self, fields: &[Field]) -> Result<Arc<Plan>> {
+        Ok(self.asking(Query { fields: fields.to_vec(), ..Query::default() })?.plan)
+    }
+
+    fn on_error(&self) -> OnError {
+        self.options.on_error
+    }
+}
+
 impl Indexed {
     fn new(files: IndexedFiles, dataset: Dataset, pinned: Option<u64>) -> Self {
         let files = Arc::new(files);
@@ -176,6 +192,8 @@ impl Indexed {
             on_error: dataset.options.on_error,
             skipped: dataset.skipped.clone(),
             limits: dataset.files.limits,
+            cache: dataset.files.cache.clone(),
+            steps: Steps::default(),
         };
         Self { dataset, files, access, pinned }
     }

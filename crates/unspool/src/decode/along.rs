@@ -23,7 +23,7 @@ impl Kept {
     pub fn apply(&self, column: Column, field: &Field, boxes: &Field) -> Partial<Column> {
         let has_points = is_per_point(field);
         let checked = column.checked(|column, row| {
-            let (found, wanted) = (first_dimension(column, row), self.0[row].len());
+            let (found, wanted) = (column.first_dimension(row), self.0[row].len());
             if found == wanted || column.is_missing(row) || (has_points && found.is_multiple_of(wanted)) {
                 return Ok(());
             }
@@ -77,11 +77,4 @@ fn is_per_point(field: &Field) -> bool {
     let sibling = format!("{}/x", field.source.rsplit_once('/').unwrap_or_default().0);
     matches!(field.annotation(), Some(Annotation::Keypoints(_)))
         || Conventions::default().of(&sibling).is_some()
-}
-
-fn first_dimension(column: &Column, row: usize) -> usize {
-    match &column.data {
-        Data::Tensors { rank, shapes, .. } => shapes[row * rank] as usize,
-        _ => column.offsets().map_or(0, |offsets| row_span(offsets, row).len()),
-    }
 }

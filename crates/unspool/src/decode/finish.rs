@@ -243,6 +243,9 @@ impl Finisher {
                 } else {
                     stored.at_most_one()
                 };
+                if field.is_undecoded {
+                    return single;
+                }
                 single.then(|stored| codec::decode(encoding, field, stored, context))
             }),
             None if field.dims.is_empty() => self.cast(stored),

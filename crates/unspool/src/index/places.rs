@@ -17,7 +17,7 @@ pub(crate) struct Places {
     cached: Option<PathBuf>,
 }
 
-/// The right to build an index. The system takes it back when its process ends.
+/// The right to build an index, or another file of the cache. The system takes it back when its process ends.
 pub(crate) struct Lock(Option<(File, PathBuf)>);
 
 impl Places {
@@ -51,17 +51,8 @@ impl Places {
         })
     }
 
-    /// `None` while another has it. Where there are no locks, each process does the work itself.
     pub fn lock(&self) -> Option<Lock> {
-        let opened = self.cached.as_ref().and_then(|path| {
-            let path = path.with_extension("lock");
-            fs::create_dir_all(path.parent()?).ok()?;
-            Some((File::options().append(true).create(true).open(&path).ok()?, path))
-        });
-        match opened.as_ref().map(|(file, _)| file.try_lock()) {
-            Some(Err(TryLockError::WouldBlock)) => None,
-            _ => Some(Lock(opened)),
-        }
+        Lock::of(self.cached.as_deref())
     }
 
     /// Saves it if it can, and otherwise keeps it in memory.
@@ -71,6 +62,21 @@ impl Places {
         let saved = written.find_map(|path| Index::open(Home::File(path.clone())));
         let is_ours = |index: &Index| bytes.ends_with(&index.trailer);
         saved.filter(is_ours).or_else(|| Index::in_memory(bytes))
+    }
+}
+
+impl Lock {
+    /// For the file at this path. `None` while another has it. Where there are no locks, each process does the work.
+    pub fn of(path: Option<&Path>) -> Option<Self> {
+        let opened = path.and_then(|path| {
+            let path = path.with_extension("lock");
+            fs::create_dir_all(path.parent()?).ok()?;
+            Some((File::options().append(true).create(true).open(&path).ok()?, path))
+        });
+        match opened.as_ref().map(|(file, _)| file.try_lock()) {
+            Some(Err(TryLockError::WouldBlock)) => None,
+            _ => Some(Self(opened)),
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use crate::io::{Seekable, Source};
 /// Bytes at each end.
 const END: u64 = 16 << 10;
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Stamp {
     pub size: u64,
     version: String,

@@ -1,15 +1,16 @@
 //! The batches that one rank has left of one epoch.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use super::sampler::{BlockSampler, Permutation, Sampler, Sequential, Windowing, shuffled_block_size};
 use super::share::{Last, Share};
-use super::windows::Windows;
-use crate::access::{BatchReader, Found, Indices, Lookup, Read};
+use crate::access::{self, BatchReader, Found, Indices, Lookup, Order, Read, ShuffleMode};
 use crate::batch::Batches;
 use crate::error::Result;
 use crate::hash;
+use crate::order::{
+    BlockSampler, Done, Permutation, Sampler, Sequential, Windowing, Windows, shuffled_block_size,
+};
 
 /// How positions map to records.
 #[derive(Clone, Copy)]
@@ -29,13 +30,26 @@ pub struct Epoch {
 }
 
 impl Epoch {
+    /// What a source that draws its own order is told.
+    pub(super) fn handed_down(&self) -> access::Shuffle {
+        let mode = match self.shuffle {
+            Shuffle::None => ShuffleMode::None,
+            Shuffle::Full => ShuffleMode::Full,
+            Shuffle::Block { lanes, .. } => ShuffleMode::Block { lanes },
+        };
+        access::Shuffle::new(mode, self.seed, self.number)
+    }
+
     /// The batches that are left.
     pub fn batches(&self, access: &BatchReader) -> Result<Batches> {
         let share = self.share;
         let (source, key) = (&access.source, hash::seed(&[self.seed, self.number]));
-        let plain = |sampler| Order { sampler, windows: None, share, key };
-        let by_blocks = |sampler| Order::by_blocks(Arc::new(sampler), access, share, key);
+        let plain = |sampler| Rows { sampler, held: Held::Nothing, share, key };
+        let by_blocks = |sampler| Rows::by_blocks(Arc::new(sampler), access, share, key);
         let order = match self.shuffle {
+            _ if let Some(drawn) = source.draw(self.handed_down())? => {
+                Rows { held: Held::Drawn(drawn, Mutex::default()), ..plain(Arc::new(Sequential)) }
+            }
             Shuffle::Full => plain(Arc::new(Permutation::new(share.len, key))),
             Shuffle::Block { lanes, windowing } => {
                 let blocks = source.blocks(shuffled_block_size(source.costs().extent))?;
@@ -56,16 +70,24 @@ impl Epoch {
 }
 
 /// A rank's share of a sampler's order.
-struct Order {
+struct Rows {
     sampler: Arc<dyn Sampler>,
-    windows: Option<Windows>,
+    held: Held,
     share: Share,
     key: u64,
 }
 
-impl Order {
+enum Held {
+    Nothing,
+    Windows(Windows),
+    /// The source's own order, and the rows of it that are done.
+    Drawn(Arc<dyn Order>, Mutex<Done>),
+}
+
+impl Rows {
     fn by_blocks(sampler: Arc<BlockSampler>, access: &BatchReader, share: Share, key: u64) -> Self {
-        Self { windows: Some(Windows::new(sampler.clone(), access, share.world_size)), sampler, share, key }
+        let held = Held::Windows(Windows::of_rank(sampler.clone(), access, share.world_size));
+        Self { held, sampler, share, key }
     }
 
     fn read_each(&self, positions: impl Iterator<Item = u64>, salt: u64, read: Read<'_>) -> Result<Found> {
@@ -73,25 +95,37 @@ impl Order {
     }
 }
 
-impl Indices for Order {
+impl Indices for Rows {
     fn read(&self, rows: Range<u64>, read: Read<'_>) -> Result<Found> {
         let position = |row| self.share.position(row);
-        match &self.windows {
-            Some(windows) => windows.read(rows, position, self.key, read),
-            None => self.read_each(rows.map(position), self.key, read),
+        match &self.held {
+            Held::Windows(windows) => windows.read_rows(rows, position, self.key, read),
+            _ => self.read_each(rows.map(position), self.key, read),
         }
     }
 
     fn release(&self, rows: Range<u64>) {
-        if let Some(windows) = &self.windows {
-            // Padding goes back a step from the end.
-            let last_needed = self.share.len.saturating_sub(self.share.step());
-            windows.release(rows, |row| self.share.unwrapped(row).min(last_needed));
+        // Padding goes back a step from the end.
+        let first_needed =
+            |row| self.share.unwrapped(row).min(self.share.len.saturating_sub(self.share.step()));
+        match &self.held {
+            Held::Nothing => {}
+            Held::Windows(windows) => windows.release_rows(rows, first_needed),
+            Held::Drawn(order, done) => {
+                let row = done.lock().unwrap_or_else(PoisonError::into_inner).add(rows);
+                order.release(first_needed(row));
+            }
         }
     }
 
     fn abandon(&self) {
-        self.windows.iter().for_each(Windows::abandon);
+        if let Held::Windows(windows) = &self.held {
+            windows.abandon();
+        }
+    }
+
+    fn order(&self) -> Option<&dyn Order> {
+        if let Held::Drawn(order, _) = &self.held { Some(&**order) } else { None }
     }
 
     fn distances(&self) -> u64 {
@@ -102,13 +136,17 @@ impl Indices for Order {
     fn stand_ins(&self, rows: &[u64], distance: u64) -> Vec<Option<u64>> {
         let (len, step) = (self.share.len, self.share.step());
         let later = |&row: &u64| (self.share.position(row) + distance * step) % len.next_multiple_of(step);
-        rows.iter().map(|row| Some(later(row)).filter(|&position| position < len)).collect()
+        let stand_in = |row: &u64| {
+            let later = Some(later(row)).filter(|&position| position < len)?;
+            self.order().map_or(Some(later), |order| order.stand_in(self.share.position(*row), later))
+        };
+        rows.iter().map(stand_in).collect()
     }
 
     fn read_stand_ins(&self, positions: &[u64], read: Read<'_>) -> Result<Found> {
-        match &self.windows {
-            Some(windows) => windows.read_held(positions, read),
-            None => self.read_each(positions.iter().copied(), 0, read),
+        match &self.held {
+            Held::Windows(windows) => windows.read_held(positions, read),
+            _ => self.read_each(positions.iter().copied(), 0, read),
         }
     }
 

@@ -1,8 +1,8 @@
 //! How well a number of lanes mixes, and what that costs.
 
-use super::sampler::{Windowing, shuffled_block_size};
 use crate::access::RecordSource;
 use crate::error::Result;
+use crate::order::{Windowing, shuffled_block_size};
 
 /// With these, a batch of sorted data has as many classes as a permutation gives it.
 const GOOD_LANES: u64 = 8;
@@ -15,6 +15,8 @@ pub(super) struct Blocks {
     count: u64,
     weight: u64,
     size: u64,
+    /// Each of a mix holds at least a block for each lane.
+    sources: u64,
 }
 
 /// An estimate, from blocks of the mean size.
@@ -30,16 +32,22 @@ impl Blocks {
     pub fn of(source: &dyn RecordSource) -> Result<Self> {
         let spans = source.blocks(shuffled_block_size(source.costs().extent))?;
         let (count, weight) = (spans.len() as u64, Windowing::Stratified.weight(&spans));
-        Ok(Self { count, weight, size: spans.iter().map(|span| span.size).sum() })
+        Ok(Self {
+            count,
+            weight,
+            size: spans.iter().map(|span| span.size).sum(),
+            sources: source.costs().sources,
+        })
     }
 
     pub fn mixing(&self, lanes: u64, world_size: u64) -> Mixing {
         let windows = Windowing::Stratified.count(self.size / lanes, self.weight.div_ceil(lanes));
         // Unless `world_size` divides the lanes, a rank's positions wander through more of them.
         let read = lanes / gcd(lanes, world_size);
+        let least = if self.sources > 1 { self.size / self.weight.max(1) * self.sources } else { 0 };
         Mixing {
             blocks: (windows > 1).then_some(self.count / windows),
-            memory: self.size / lanes / windows * read,
+            memory: (self.size / lanes / windows).max(least) * read,
         }
     }
 
@@ -69,7 +77,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..2000 {
             let (count, world_size) = (random.u64(0..20) << random.u32(0..12), random.u64(1..20));
-            let blocks = Blocks { count, weight: count, size: count * (random.u64(1..64) << 20) };
+            let blocks = Blocks { count, weight: count, size: count * (random.u64(1..64) << 20), sources: 1 };
             let lanes = blocks.default_lanes(world_size);
             assert!(lanes.is_multiple_of(world_size) && lanes < GOOD_LANES + world_size);
             assert!(lanes == world_size || blocks.mixing(lanes, world_size).memory <= DEFAULT_MEMORY);

@@ -1,6 +1,6 @@
 //! Epochs of batches for training, which resume at any step on any number of ranks.
 //!
-//! A [`Sampler`](sampler::Sampler) orders an epoch, a [`Share`] is one rank's part of that, an [`Epoch`] reads it
+//! A [`Sampler`](crate::order::Sampler) orders an epoch, a [`Share`] is one rank's part of that, an [`Epoch`] reads it
 //! from a [`RecordSource`](crate::access::RecordSource), and [`EpochPosition`] says where the next loop starts.
 
 mod epoch;
@@ -8,11 +8,9 @@ mod framework;
 mod mixing;
 mod options;
 mod progress;
-mod sampler;
 mod share;
 mod state;
 mod warnings;
-mod windows;
 
 pub use epoch::Epoch;
 use epoch::Shuffle;
@@ -146,6 +144,7 @@ impl Loader {
         let Own { options, progress, .. } = &self.own;
         Ok(json!(State {
             version: options.version,
+            recipe: self.reader.steps.summary(),
             fingerprint: self.reader.fingerprint(),
             seed: options.seed,
             epoch: progress.epoch,

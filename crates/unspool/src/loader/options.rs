@@ -5,9 +5,9 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use super::sampler::Windowing;
 use super::share::Last;
 use crate::error::{Error, Result};
+use crate::order::Windowing;
 
 const BATCH_SIZES: RangeInclusive<u64> = 1..=1 << 31;
 pub(super) const RANK_COUNTS: RangeInclusive<u64> = 1..=1 << 20;

@@ -15,6 +15,8 @@ pub(super) struct State {
     /// It decides the order too, so a loader keeps that of the state it loaded.
     pub version: u64,
     pub fingerprint: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub recipe: String,
     pub seed: u64,
     pub epoch: u64,
     pub mode: Mode,
@@ -40,6 +42,11 @@ impl State {
         }
         let (stored, fingerprint) = (state["fingerprint"].as_str().unwrap_or("none"), reader.fingerprint());
         if stored != fingerprint {
+            if let Some(differences) = reader.steps.differences(state["recipe"].as_str().unwrap_or_default())
+            {
+                let error = Error::argument(format!("the state is of another recipe: {differences}"));
+                return Err(error.remedy("Make the same recipe, or start the epoch anew with set_epoch"));
+            }
             let cause = format!(
                 "the state is of other data (fingerprint {stored}, not {fingerprint}): the files, their order or the \
                  filter differ"
@@ -54,6 +61,7 @@ impl State {
         Ok(Self {
             version,
             fingerprint,
+            recipe: reader.steps.summary(),
             mode,
             seed: member("seed", 0..=u64::MAX)?,
             epoch: member("epoch", EPOCHS)?,

@@ -73,6 +73,8 @@ pub struct Field {
     pub(crate) guessed_shape: bool,
     /// Whether only the values told the encoding, so that nobody asked for its options.
     pub(crate) sniffed: bool,
+    /// Whether it gives the bytes that its encoding would decode.
+    pub(crate) is_undecoded: bool,
 }
 
 impl Field {
@@ -128,17 +130,32 @@ impl Field {
         }
     }
 
-    /// A bool that the engine adds to each record.
-    pub(crate) fn flag(name: &str) -> Self {
+    /// One that the engine adds to each record.
+    pub(crate) fn plain(name: &str, dtype: DType, shape: &[usize]) -> Self {
         let guess = ContentGuess {
             encoding: Encoding::Text,
-            dtype: DType::Bool,
-            dims: Vec::new(),
+            dtype,
+            dims: shape.iter().copied().map(Dim::Fixed).collect(),
             siblings: Vec::new(),
             is_photo: false,
             exceeds_rgb: false,
         };
         Self { name: name.to_owned(), source: name.to_owned(), encoding: None, ..Self::of_guess(guess) }
+    }
+
+    /// The stored bytes of each value or step, if they can be decoded later with nothing else at hand.
+    pub(crate) fn undecoded(&self) -> Option<Self> {
+        let encoding = match self.encoding? {
+            _ if self.derived.is_some() || self.dims.iter().any(|dim| dim.source().is_some()) => return None,
+            Encoding::Image(_) => Encoding::Image(Image::AS_STORED),
+            encoding @ (Encoding::Zlib(_) | Encoding::TensorProto) => encoding,
+            _ => return None,
+        };
+        let (dtype, encoding, default) = (DType::Bytes, Some(encoding), Some(serde_json::Value::Null));
+        let (dims, follows, normalization, stored_dtype) = Default::default();
+        let plain =
+            Self { dtype, dims, encoding, default, follows, normalization, stored_dtype, ..self.clone() };
+        Some(Self { is_undecoded: true, ..plain })
     }
 
     /// One that takes just what was guessed.
@@ -162,6 +179,7 @@ impl Field {
             guessed_dtype: true,
             guessed_shape: true,
             sniffed: false,
+            is_undecoded: false,
         }
     }
 
@@ -266,6 +284,13 @@ impl Schema {
     /// The field with this output name.
     pub fn field(&self, name: &str) -> Option<&Field> {
         self.fields.iter().find(|field| field.name == name)
+    }
+
+    pub(crate) fn named(&self, name: &str) -> Result<&Field> {
+        self.field(name).ok_or_else(|| {
+            let names: Vec<String> = self.fields.iter().map(|field| field.name.clone()).collect();
+            Error::schema(format!("the schema has no field named {name:?}")).remedy(suggestion(name, &names))
+        })
     }
 
     /// Whether `field` loses rows together with boxes.

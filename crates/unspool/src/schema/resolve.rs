@@ -232,6 +232,7 @@ impl Resolver<'_> {
             steps,
             encoding: base.encoding,
             normalization: declaration.normalization.clone(),
+            is_undecoded: false,
             derived: None,
             follows: Vec::new(),
             default: declaration.default.clone(),

@@ -266,7 +266,7 @@ fn made_of(name: &str, source: &str, derived: Derived) -> Field {
         derived: Some(Arc::new(derived)),
         guessed_dtype: false,
         guessed_shape: false,
-        ..Field::flag(name)
+        ..Field::plain(name, DType::Bool, &[])
     }
 }
 

@@ -21,7 +21,7 @@ fn drawn(random: &mut fastrand::Rng, size: [usize; 2], most: usize) -> (Image, P
 }
 
 fn rendered(pixels: &Pixels<'_>, options: &Image, placement: &Placement) -> Vec<u8> {
-    let field = Field { encoding: Some(Encoding::Image(*options)), ..Field::flag("x") };
+    let field = Field { encoding: Some(Encoding::Image(*options)), ..Field::plain("x", DType::Bool, &[]) };
     let mut out = vec![0; placement.size().iter().product::<usize>() * pixels.samples.channels];
     Renderer::new(&field, options).render(pixels, placement, &mut out).unwrap();
     out

@@ -29,6 +29,8 @@ pub(crate) enum Windowing {
     Permuted,
     /// As near to the window's size as can be, and stratified.
     Stratified,
+    /// Stratified too, with windows of this size, however few blocks that makes.
+    Sized(u64),
 }
 
 impl Windowing {
@@ -43,12 +45,27 @@ impl Windowing {
             Self::InOrder => (size / IN_ORDER_WINDOW_SIZE).min(weight),
             Self::Permuted => (size / WINDOW_SIZE).min(weight / WINDOW_BLOCKS),
             Self::Stratified => ((size + WINDOW_SIZE / 2) / WINDOW_SIZE).min(weight / WINDOW_BLOCKS),
+            Self::Sized(window) => ((size + window / 2) / window.max(1)).min(weight),
         };
         windows.max(1)
     }
 
     fn splits(self, block: &Span) -> bool {
-        block.splits && self == Self::Stratified
+        block.splits && matches!(self, Self::Stratified | Self::Sized(_))
+    }
+
+    /// Cuts the blocks of a lane into windows of equal size, so that the last one mixes as well as the others.
+    pub fn cut(self, blocks: Vec<Span>) -> impl Iterator<Item = Vec<Span>> {
+        let total: u64 = blocks.iter().map(|block| block.size).sum();
+        let windows = self.count(total, self.weight(&blocks));
+        let ends = (1..windows).map(|window| total / windows * window);
+        let blocks = self.split(blocks, ends.clone());
+        let sizes = running(blocks.iter().map(|block| block.size));
+        let ends = ends.map(|end| sizes.partition_point(|&size| size < end));
+        let bounds: Vec<usize> = [0].into_iter().chain(ends).chain([blocks.len()]).collect();
+        (1..bounds.len())
+            .map(move |nth| blocks[bounds[nth - 1]..bounds[nth]].to_vec())
+            .filter(|it| !it.is_empty())
     }
 
     /// Splits the blocks that allow it, after the record with which their running size passes each of `ends`.
@@ -93,7 +110,7 @@ pub(crate) struct Window {
     /// The last that it serves.
     pub last_position: u64,
     /// Among the records of all lanes.
-    records: Range<u64>,
+    pub records: Range<u64>,
     order: Option<Box<dyn Sampler>>,
 }
 
@@ -104,6 +121,11 @@ impl Window {
 
     pub fn is_shuffled(&self) -> bool {
         self.order.is_some()
+    }
+
+    /// Which of its records, counted through its blocks, it serves as this one.
+    pub fn nth(&self, nth: u64) -> u64 {
+        self.order.as_ref().map_or(nth, |order| order.at(nth))
     }
 }
 
@@ -129,7 +151,7 @@ impl BlockSampler {
         key: u64,
     ) -> Self {
         let lane_starts = running((0..lanes).map(|lane| len.saturating_sub(lane).div_ceil(lanes)));
-        let (mut blocks, mut window_starts, mut rest) = (Vec::new(), vec![0], None);
+        let (mut windows, mut rest) = (Vec::new(), None);
         for lane in lane_starts.windows(2) {
             let (mut dealt, mut wanted) = (Vec::new(), lane[1] - lane[0]);
             while wanted > 0
@@ -140,18 +162,18 @@ impl BlockSampler {
                 dealt.push(taken);
                 rest = (left.len() > 0).then_some(left);
             }
-            // Windows of equal size, so that the last one of a lane mixes as well as the others.
-            let total: u64 = dealt.iter().map(|block| block.size).sum();
-            let windows = windowing.count(total, windowing.weight(&dealt));
-            let ends = (1..windows).map(|window| total / windows * window);
-            let (first, dealt) = (blocks.len(), windowing.split(dealt, ends.clone()));
-            let sizes = running(dealt.iter().map(|block| block.size));
-            blocks.extend(dealt);
-            window_starts.extend(ends.map(|end| first + sizes.partition_point(|&size| size < end)));
-            window_starts.push(blocks.len());
+            windows.extend(windowing.cut(dealt));
         }
-        window_starts.dedup();
+        Self { lane_starts, ..Self::of_windows(windows, windowing, key) }
+    }
+
+    /// One lane of these windows, none of which is empty.
+    pub fn of_windows(windows: Vec<Vec<Span>>, windowing: Windowing, key: u64) -> Self {
+        let starts = running(windows.iter().map(|blocks| blocks.len() as u64));
+        let window_starts = starts.into_iter().map(|start| start as usize).collect();
+        let blocks: Vec<Span> = windows.into_iter().flatten().collect();
         let block_starts = running(blocks.iter().map(|block| block.len()));
+        let lane_starts = vec![0, block_starts[blocks.len()]];
         Self { blocks, block_starts, lane_starts, window_starts, windowing, key }
     }
 
@@ -178,7 +200,7 @@ impl BlockSampler {
         let order: Option<Box<dyn Sampler>> = match self.windowing {
             Windowing::InOrder => None,
             // Where lanes are held whole, a true permutation is within reach.
-            Windowing::Stratified if !(is_first && is_last) => {
+            Windowing::Stratified | Windowing::Sized(_) if !(is_first && is_last) => {
                 Some(Box::new(Stratified::new(end - start, key)))
             }
             _ => Some(Box::new(Permutation::new(end - start, key))),
@@ -194,8 +216,7 @@ impl BlockSampler {
 
     /// For a position that the window serves: which of its blocks has the record, and the source's position of that.
     pub fn locate(&self, window: &Window, position: u64) -> (usize, u64) {
-        let (place, start) = (self.place(position), window.records.start);
-        let place = window.order.as_ref().map_or(place, |order| start + order.at(place - start));
+        let place = window.records.start + window.nth(self.place(position) - window.records.start);
         let starts =
             &self.block_starts[self.window_starts[window.number]..self.window_starts[window.number + 1]];
         let nth = starts.partition_point(|&start| start <= place) - 1;

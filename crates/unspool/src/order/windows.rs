@@ -5,13 +5,15 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, Once, OnceLock, PoisonError};
 
-use super::sampler::{BlockSampler, Sampler, Window};
-use crate::access::{BatchReader, Found, LoadedBlock, Lookup, Read, RecordSource};
+use super::{BlockSampler, Done, Sampler, Window};
+use crate::access::{AnySource, BatchReader, Found, LoadedBlock, Lookup, Order, Read};
+use crate::buffer::Buffer;
 use crate::error::Result;
+use crate::scan::Losses;
 
-pub(super) struct Windows {
+pub(crate) struct Windows {
     sampler: Arc<BlockSampler>,
-    source: Arc<dyn RecordSource>,
+    source: AnySource,
     threads: u64,
     /// Whether a lane's next window is downloaded while this one is used.
     looks_ahead: bool,
@@ -23,9 +25,7 @@ pub(super) struct Windows {
 struct State {
     /// By their number.
     held: BTreeMap<usize, Arc<Loaded>>,
-    /// All rows before this are done, and so are those in `ahead`.
-    done: u64,
-    ahead: BTreeMap<u64, u64>,
+    done: Done,
     /// Whether some row failed, so that it must not be waited for.
     is_abandoned: bool,
 }
@@ -40,11 +40,27 @@ struct Loaded {
 }
 
 impl Windows {
-    pub fn new(sampler: Arc<BlockSampler>, access: &BatchReader, world_size: u64) -> Self {
+    /// To be read as an [`Order`].
+    pub fn new(sampler: Arc<BlockSampler>, source: AnySource) -> Self {
+        Self {
+            sampler,
+            source,
+            threads: 1,
+            looks_ahead: false,
+            state: Mutex::default(),
+            progress: Condvar::new(),
+        }
+    }
+
+    /// To be read by the rows of one rank.
+    pub fn of_rank(sampler: Arc<BlockSampler>, access: &BatchReader, world_size: u64) -> Self {
         // With several lanes on a rank, it would take the room that the others need for their windows.
         let looks_ahead = access.source.costs().is_remote && world_size.is_multiple_of(sampler.lanes());
-        let (source, threads) = (access.source.clone(), access.pacing.threads as u64);
-        Self { sampler, source, threads, looks_ahead, state: Mutex::default(), progress: Condvar::new() }
+        Self {
+            threads: access.pacing.threads as u64,
+            looks_ahead,
+            ..Self::new(sampler, access.source.clone())
+        }
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -52,7 +68,7 @@ impl Windows {
     }
 
     /// Stops before a row whose window should wait until the rows before it are done.
-    pub fn read(
+    pub fn read_rows(
         &self,
         rows: Range<u64>,
         position: impl Fn(u64) -> u64,
@@ -70,7 +86,7 @@ impl Windows {
                 let may_wait = window.is_shuffled() && !window.is_first && idle <= window.len();
                 // A lane's last window goes before its next one comes, which halves the memory.
                 let waits = |state: &mut State| {
-                    (may_wait && !state.is_abandoned && state.done < row)
+                    (may_wait && !state.is_abandoned && state.done.before < row)
                         && state.held.contains_key(&(number - 1))
                         && !state.held.contains_key(&number)
                 };
@@ -129,19 +145,36 @@ impl Windows {
     }
 
     /// Notes that these rows are done, and drops the windows before the first position that a row still needs.
-    pub fn release(&self, rows: Range<u64>, first_needed: impl Fn(u64) -> u64) {
+    pub fn release_rows(&self, rows: Range<u64>, first_needed: impl Fn(u64) -> u64) {
         let state = &mut *self.lock();
-        state.ahead.insert(rows.start, rows.end);
-        while let Some(end) = state.ahead.remove(&state.done) {
-            state.done = end;
-        }
-        let needed = first_needed(state.done);
+        let needed = first_needed(state.done.add(rows));
         state.held.retain(|_, loaded| loaded.window.last_position >= needed);
         self.progress.notify_all();
+    }
+
+    pub fn retain(&self, is_needed: impl Fn(&Window) -> bool) {
+        self.lock().held.retain(|_, loaded| is_needed(&loaded.window));
     }
 
     pub fn abandon(&self) {
         self.lock().is_abandoned = true;
         self.progress.notify_all();
+    }
+}
+
+impl Order for Windows {
+    fn read(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>, scratch: &mut Buffer) -> Result<Found> {
+        let numbers: Vec<usize> = lookups.iter().map(|it| self.sampler.window_of(it.position)).collect();
+        let mut windows = BTreeMap::new();
+        for &number in &numbers {
+            windows.entry(number).or_insert_with(|| self.load(self.sampler.window(number)));
+        }
+        let lookup =
+            |(it, number): (&Lookup<'_>, &usize)| self.lookup(&windows[number], it.position, it.salt);
+        self.source.read(&lookups.iter().zip(&numbers).map(lookup).collect::<Vec<_>>(), losses, scratch)
+    }
+
+    fn release(&self, before: u64) {
+        self.retain(|window| window.last_position >= before);
     }
 }

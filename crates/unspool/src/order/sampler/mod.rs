@@ -8,17 +8,17 @@ mod strata;
 #[cfg(test)]
 mod tests;
 
-pub(super) use blocks::{BlockSampler, Window, Windowing, shuffled_block_size};
-pub(super) use permutation::Permutation;
+pub(crate) use blocks::{BlockSampler, Window, Windowing, shuffled_block_size};
+pub(crate) use permutation::Permutation;
 
 /// One epoch's order of all records.
-pub(super) trait Sampler: Send + Sync {
+pub(crate) trait Sampler: Send + Sync {
     /// The source's position of the record that comes at this one.
     fn at(&self, position: u64) -> u64;
 }
 
 /// As stored.
-pub(super) struct Sequential;
+pub(crate) struct Sequential;
 
 impl Sampler for Sequential {
     fn at(&self, position: u64) -> u64 {

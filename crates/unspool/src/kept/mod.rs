@@ -1,0 +1,208 @@
+//! What a pass over the data found, kept in the cache as indexes are, so that ranks and later runs share it.
+//!
+//! A file is pages of [`Numbers`] and other bytes in any order, then a directory, its place and its checksum. Its name
+//! covers all that it depends on, this release included, so it is never read by other code than wrote it.
+
+mod numbers;
+
+use std::fs::{self, File};
+use std::io::{BufWriter, Write};
+use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crc_fast::CrcAlgorithm::Crc32Iscsi;
+pub(crate) use numbers::{Numbers, PAGE};
+use numbers::{Page, Pages};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::hash;
+use crate::index::{Lock, Progress, report};
+
+const PATIENCE: Duration = Duration::from_millis(20);
+/// Where the directory starts, and its checksum.
+const TRAILER: u64 = 16;
+
+pub(crate) fn checksum(bytes: &[u8]) -> u32 {
+    crc_fast::checksum(Crc32Iscsi, bytes) as u32
+}
+
+/// Columns of numbers, and the bytes that they may point to.
+pub(crate) struct Kept {
+    pub columns: Vec<Arc<Numbers>>,
+    pub file: Arc<KeptFile>,
+}
+
+pub(crate) struct KeptFile {
+    file: File,
+    /// `None` if it lives only as long as this process.
+    path: Option<PathBuf>,
+}
+
+impl KeptFile {
+    pub fn read(&self, offset: u64, size: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; size];
+        self.file.read_exact_at(&mut bytes, offset).map_err(|_| self.damaged())?;
+        Ok(bytes)
+    }
+
+    /// No damage to the data, so it is never passed over. The next run makes the file anew.
+    pub fn damaged(&self) -> Error {
+        let error = Error::new(ErrorKind::Io, "the kept result of a pass was damaged, and has been removed");
+        let removed = self.path.iter().inspect(|path| drop(fs::remove_file(path)));
+        removed.fold(error.remedy("Run it again"), |error, path| error.in_file(path))
+    }
+}
+
+impl Kept {
+    /// Finds what is kept under `key`, or has `fill` make it while other processes wait.
+    ///
+    /// `fill` says whether it met no damage. If it did, nothing is saved, so that every run reports it.
+    pub fn obtain(
+        cache: Option<&Path>,
+        key: &str,
+        columns: usize,
+        watch: Progress<'_>,
+        fill: impl FnOnce(&mut Keeper, Progress<'_>) -> Result<bool>,
+    ) -> Result<Self> {
+        let name = hash::wide(format!("{} {key}", env!("CARGO_PKG_VERSION")).as_bytes());
+        let path = cache.map(|cache| cache.join("passes").join(format!("{name:032x}.pass")));
+        let saved = || Self::open(File::open(path.as_ref()?).ok()?, path.clone());
+        let _lock = loop {
+            if let Some(kept) = saved() {
+                return Ok(kept);
+            }
+            if let Some(lock) = Lock::of(path.as_deref()) {
+                break lock;
+            }
+            report(watch, 0)?;
+            std::thread::sleep(PATIENCE);
+        };
+        if let Some(kept) = saved() {
+            return Ok(kept);
+        }
+        let folder = path.as_ref().and_then(|path| path.parent());
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(".unspool-").permissions(PermissionsExt::from_mode(0o666));
+        let (file, name) = match folder.and_then(|folder| builder.tempfile_in(folder).ok()) {
+            Some(named) => {
+                let (file, name) = named.into_parts();
+                (file, Some(name))
+            }
+            None => (tempfile::tempfile().map_err(unwritable)?, None),
+        };
+        let out = BufWriter::with_capacity(1 << 18, &file);
+        let mut keeper = Keeper { out, size: 0, columns: (0..columns).map(|_| Pages::default()).collect() };
+        let is_whole = fill(&mut keeper, watch)?;
+        keeper.finish()?;
+        let path = path.filter(|path| is_whole && name.is_some_and(|name| name.persist(path).is_ok()));
+        Self::open(file, path).ok_or_else(|| unwritable(std::io::ErrorKind::InvalidData.into()))
+    }
+
+    /// `None` unless its directory is whole.
+    fn open(file: File, path: Option<PathBuf>) -> Option<Self> {
+        let end = file.metadata().ok()?.len().checked_sub(TRAILER)?;
+        let mut trailer = [0u64; 2];
+        file.read_exact_at(bytemuck::cast_slice_mut(&mut trailer), end).ok()?;
+        let mut directory = vec![0u64; (end.checked_sub(trailer[0])? / 8) as usize];
+        file.read_exact_at(bytemuck::cast_slice_mut(&mut directory), trailer[0]).ok()?;
+        if u64::from(checksum(bytemuck::cast_slice(&directory))) != trailer[1] || directory.is_empty() {
+            return None;
+        }
+        let (file, mut left, mut columns) = (Arc::new(KeptFile { file, path }), &directory[..], Vec::new());
+        while let Some((&len, rest)) = left.split_first() {
+            let (pages, rest) = rest.split_at_checked(len.div_ceil(PAGE) as usize * size_of::<Page>() / 8)?;
+            columns.push(Arc::new(Numbers::new(file.clone(), len, bytemuck::cast_slice(pages).to_vec())));
+            left = rest;
+        }
+        Some(Self { columns, file })
+    }
+}
+
+fn unwritable(error: std::io::Error) -> Error {
+    Error::new(ErrorKind::Io, format!("the result of a pass cannot be kept: {error}"))
+        .remedy("Free some space, or give another cache_dir")
+}
+
+/// Takes what a pass finds, and holds only a page of it at a time.
+pub(crate) struct Keeper<'a> {
+    out: BufWriter<&'a File>,
+    size: u64,
+    columns: Vec<Pages>,
+}
+
+impl Keeper<'_> {
+    pub fn len(&self, column: usize) -> u64 {
+        self.columns[column].len()
+    }
+
+    pub fn push(&mut self, column: usize, value: u64) -> Result<()> {
+        if self.columns[column].push(value) { self.end_page(column) } else { Ok(()) }
+    }
+
+    /// Puts `value` in a row, after zeros in those that were passed over.
+    pub fn put(&mut self, column: usize, row: u64, value: u64) -> Result<()> {
+        self.fill_to(column, row).and_then(|()| self.push(column, value))
+    }
+
+    /// Adds zeros until the column has this length.
+    pub fn fill_to(&mut self, column: usize, len: u64) -> Result<()> {
+        (self.len(column)..len).try_for_each(|_| self.push(column, 0))
+    }
+
+    /// Gives their offset in the file.
+    pub fn write(&mut self, bytes: &[u8]) -> Result<u64> {
+        self.out.write_all(bytes).map_err(unwritable)?;
+        self.size += bytes.len() as u64;
+        Ok(self.size - bytes.len() as u64)
+    }
+
+    fn end_page(&mut self, column: usize) -> Result<()> {
+        let bytes = self.columns[column].end_page(self.size);
+        self.write(&bytes).map(drop)
+    }
+
+    fn finish(mut self) -> Result<()> {
+        let mut directory: Vec<u64> = Vec::new();
+        for column in 0..self.columns.len() {
+            directory.push(self.len(column));
+            self.end_page(column)?;
+            directory.extend(bytemuck::cast_slice(&self.columns[column].done));
+        }
+        let bytes = bytemuck::cast_slice(&directory);
+        let trailer = [self.write(bytes)?, checksum(bytes).into()];
+        self.write(bytemuck::cast_slice(&trailer))?;
+        self.out.flush().map_err(unwritable)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_come_back_with_their_sums_and_are_made_once() {
+        let (cache, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
+        for len in [0, 1, 255, 256, 257, 3000] {
+            let values: Vec<u64> = (0..len).map(|row| random.u64(..3) << (row / 300 * 5)).collect();
+            let obtain = |is_first: bool| {
+                let fill = |keeper: &mut Keeper, _: Progress<'_>| {
+                    assert!(is_first);
+                    values.iter().try_for_each(|&value| keeper.push(1, value)).map(|()| true)
+                };
+                Kept::obtain(Some(cache.path()), &len.to_string(), 2, &mut |_| true, fill).unwrap()
+            };
+            for kept in [obtain(true), obtain(false)] {
+                let (numbers, mut sum) = (&kept.columns[1], 0);
+                assert_eq!(numbers.range(0..len).unwrap(), values);
+                for (row, &value) in (0..).zip(&values) {
+                    assert_eq!((numbers.get(row).unwrap(), numbers.sum_before(row).unwrap()), (value, sum));
+                    assert!(value == 0 || numbers.find(sum + value - 1).unwrap() == (row, sum..sum + value));
+                    sum += value;
+                }
+                assert_eq!((numbers.total(), numbers.sum_before(len).unwrap()), (sum, sum));
+            }
+        }
+    }
+}
