@@ -20,6 +20,7 @@ from unspool._indexed import Indexed
 from unspool._loader import Loader
 from unspool._native import VERSION
 from unspool._pack import Pack, open_pack
+from unspool._recipes import mix
 from unspool._schema import Field, Schema
 from unspool._writer import Writer, write
 
@@ -58,6 +59,7 @@ __all__ = [
     "geometry",
     "image",
     "keypoints",
+    "mix",
     "open",
     "open_pack",
     "raw",

@@ -19,7 +19,7 @@ from unspool._errors import Error
 from unspool._filters import Conditions, make_filter
 from unspool._frameworks import worker_seed
 from unspool._indexed import Indexed
-from unspool._schema import Schema
+from unspool._schema import Schema, schema_of
 
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Fields = Iterable[str] | Mapping[str, str | Declaration]
@@ -55,7 +55,7 @@ class Dataset:
     @functools.cached_property
     def schema(self) -> Schema:
         """The fields of every record."""
-        return Schema(json.loads(self._native.schema_json())["schema"], self._native.schema_table())
+        return schema_of(self._native)
 
     @property
     def skipped(self) -> list[Error]:
@@ -100,6 +100,87 @@ class Dataset:
         for condition in conditions:
             native = native.filter(condition)
         return Dataset(native, self._settings, self._conditions + conditions)
+
+    def take(self, which: int | slice | Iterable[int] | Iterable[bool]) -> Dataset:
+        """The first so many records, a slice, those at these positions, or those of a mask."""
+        return _recipes.take(self, which)
+
+    def split(
+        self, fractions: Iterable[float], *, seed: int = 0, by: str | Iterable[str] | None = None
+    ) -> list[Dataset]:
+        """Random parts that have each record once, such as `train, valid = split([0.95, 0.05])`.
+
+        Args:
+            fractions: Of the records, adding up to 1.
+            seed: For which records go where.
+            by: Records with one value in these fields stay together, and stay in their part when
+                data is added. The fractions are then approximate.
+        """
+        return _recipes.split(self, fractions, seed, by)
+
+    def join(
+        self,
+        other: Dataset,
+        on: str | Iterable[str] | Mapping[str, str],
+        *,
+        how: Literal["inner", "left"],
+    ) -> Dataset:
+        """Each record with the fields of the record of `other` that has its key.
+
+        Args:
+            other: No two of its records have the same key.
+            on: The fields of the key, or a dict from the names here to those in `other`.
+            how: A record with no partner is left out ("inner"), or lacks those fields ("left").
+        """
+        return _recipes.join(self, other, on, how)
+
+    def resample(self, weights: Iterable[float], length: int | None = None) -> Dataset:
+        """Records drawn anew in each epoch, each as often as its weight asks.
+
+        An epoch has `length` records: by default as many as there are.
+        """
+        return _recipes.resample(self, weights, length)
+
+    def episodes(self, by: str | Iterable[str]) -> Dataset:
+        """A record for each run of records with one key. Fields gain a first dimension of steps."""
+        return _recipes.episodes(self, by)
+
+    def windows(
+        self, offsets: Mapping[str, Iterable[int] | None], *, by: str | Iterable[str] | None = None
+    ) -> Dataset:
+        """A record for each step. Other fields give the step's own value, `__step__` its number.
+
+        Args:
+            offsets: For some fields, the steps to give, counted from the record's own. Beyond the
+                episode its edge repeats, and `NAME/valid` is false. None gives the whole episode.
+            by: If each record is one step: the key that the records of an episode share.
+        """
+        return _recipes.windows(self, offsets, by)
+
+    def pack_sequences(
+        self,
+        fields: str | Iterable[str],
+        length: int,
+        *,
+        cut: bool,
+        truncate: bool = False,
+        separator: float | Mapping[str, float] | None = None,
+        pad: float | Mapping[str, float] = 0,
+    ) -> Dataset:
+        """Rows of exactly this length, from documents in a new order each epoch.
+
+        `__segment__` counts a row's documents from 1, with 0 for padding, and `__position__`
+        restarts in each.
+
+        Args:
+            fields: Lists of numbers, which are packed in step. Other fields are left out.
+            length: Of a row.
+            cut: True joins the documents and cuts them into rows. False keeps them whole.
+            truncate: With `cut=False`, a document that is too long loses its end.
+            separator: Follows each document. With several fields, a dict that names them all.
+            pad: Fills a row; likewise.
+        """
+        return _recipes.pack_sequences(self, fields, length, cut, truncate, separator, pad)
 
     def count(self) -> int:
         """Count the records: at once if indexes are saved, and else checking every checksum."""
@@ -244,3 +325,7 @@ def _positive(name: str, value: int) -> int:
 
 def _size(name: str, value: int | str) -> int:
     return _positive(name, _native.parse_size(value) if isinstance(value, str) else value)
+
+
+# It needs the class above.
+from unspool import _recipes  # noqa: E402

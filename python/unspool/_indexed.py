@@ -11,13 +11,14 @@ import warnings
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
+from unspool import _native
 from unspool._batches import VALID
 from unspool._errors import Error
 from unspool._frameworks import worker_seed
+from unspool._schema import Schema, schema_of
 
 if TYPE_CHECKING:
     from unspool._dataset import Dataset
-    from unspool._schema import Schema
 
 
 class Indexed:
@@ -31,14 +32,12 @@ class Indexed:
     __module__ = "unspool"
 
     def __init__(self, dataset: Dataset, seed: int | None = None) -> None:
-        if seed is not None and not 0 <= operator.index(seed) < 2**64:
-            raise ValueError(f"seed is an integer from 0 to {2**64 - 1}, not {seed}")
         self._source = dataset
-        self._seed = seed
+        self._seed = None if seed is None else check_seed(seed)
         if size := dataset._native.unindexed_remote_size():
             message = f"indexing remote data is a full download, once: {size / 1e6:,.1f} MB"
             warnings.warn(message, stacklevel=3)
-        with _Progress() as progress:
+        with Progress() as progress:
             processes = int(os.environ.get("LOCAL_WORLD_SIZE") or 1)
             self._native = dataset._native.indexed(processes, self._seed, progress)
         self._reported: set[str] = set()
@@ -47,7 +46,7 @@ class Indexed:
     @functools.cached_property
     def schema(self) -> Schema:
         """The fields, inferred from all records."""
-        return type(self._source)(self._native.dataset(), {}).schema
+        return schema_of(_native.Recipe(self._native))
 
     @property
     def skipped(self) -> list[Error]:
@@ -99,6 +98,12 @@ class Indexed:
         return f"<unspool.Indexed: {len(self)} records, fingerprint {self._native.fingerprint()}>"
 
 
+def check_seed(seed: int) -> int:
+    if not 0 <= operator.index(seed) < 2**64:
+        raise ValueError(f"seed is an integer from 0 to {2**64 - 1}, not {seed}")
+    return operator.index(seed)
+
+
 def _unpickle(dataset: Dataset, fingerprint: str, seed: int | None) -> Indexed:
     indexed = Indexed(dataset, seed)
     if indexed._native.fingerprint() != fingerprint:
@@ -106,22 +111,31 @@ def _unpickle(dataset: Dataset, fingerprint: str, seed: int | None) -> Indexed:
     return indexed
 
 
-class _Progress:
+class Progress:
     """One line on a terminal, once indexing has taken a second."""
 
     def __init__(self) -> None:
         self._due = time.monotonic() + 1
         self._shown = False
 
-    def __enter__(self) -> _Progress:
+    def __enter__(self) -> Progress:
         return self
 
     def __call__(self, done: int, size: int) -> None:
         if time.monotonic() >= self._due and sys.stderr is not None and sys.stderr.isatty():
             self._due, self._shown = time.monotonic() + 0.2, True
-            line = f"\runspool: indexing, {done / 1e9:,.2f} of {size / 1e9:,.2f} GB"
-            print(line, end="", file=sys.stderr, flush=True)
+            print(f"\runspool: {self._line(done, size)}", end="", file=sys.stderr, flush=True)
+
+    def _line(self, done: int, size: int) -> str:
+        return f"indexing, {done / 1e9:,.2f} of {size / 1e9:,.2f} GB"
 
     def __exit__(self, *_: object) -> None:
         if self._shown:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+class RecordProgress(Progress):
+    """Of a pass."""
+
+    def _line(self, done: int, size: int) -> str:
+        return f"reading, {done:,} of {size:,} records"

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from unspool import _native
 from unspool._declarations import Declaration
 
 
@@ -73,3 +75,7 @@ class Schema(Mapping[str, Field]):
 
     def __repr__(self) -> str:
         return self._table
+
+
+def schema_of(native: _native.Dataset | _native.Recipe) -> Schema:
+    return Schema(json.loads(native.schema_json())["schema"], native.schema_table())

@@ -19,6 +19,7 @@ from unspool._dataset import (
     _storage,
 )
 from unspool._loader import Loader
+from unspool._recipes import Recipe
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -132,13 +133,17 @@ def write(
     if isinstance(data, Loader):
         epoch = data._native.whole_epoch(data._ranks())
         if data._transform is None:
-            written = _native.write_epoch(name, data._data._native, epoch, settings)
+            written = _native.write_recipe(
+                name, _native.Recipe(data._data._native), epoch, settings
+            )
         else:
             written = _write_each(
                 Writer(target, fields, **options), Batches(data._prepared(epoch, to_write=True))
             )
         data._native.end(epoch)
         return written
+    if isinstance(data, Recipe):
+        return _native.write_recipe(name, data._native, None, settings)
     if isinstance(data, Dataset):
         may_retry = not data._settings["infer_all"] and data._native.serialize() is not None
         files = _native.write_dataset(name, data._native, settings, may_retry)

@@ -19,6 +19,7 @@ use crate::errors::to_python;
 use crate::filter::Filter;
 use crate::indexed::Indexed;
 use crate::iterators::{Iterator, PATIENCE, next_batch};
+use crate::signals::with_progress;
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -169,9 +170,16 @@ impl Dataset {
         py: Python<'_>,
         processes: usize,
         seed: Option<u64>,
-        progress: Py<PyAny>,
+        progress: Bound<'_, PyAny>,
     ) -> PyResult<Indexed> {
-        Indexed::of(py, &self.0.shared_among(processes).map_err(to_python)?, seed, progress)
+        let dataset = self.0.shared_among(processes).map_err(to_python)?;
+        let indexed =
+            with_progress(progress, dataset.stored_size(), |watch| dataset.indexed_watching(watch))?;
+        Indexed::new(py, indexed.into(), seed)
+    }
+
+    fn head(&self, records: u64, progress: Bound<'_, PyAny>) -> PyResult<Self> {
+        with_progress(progress, self.0.stored_size(), |watch| self.0.head(records, watch)).map(Self)
     }
 
     fn unindexed_remote_size(&self, py: Python<'_>) -> u64 {

@@ -2,35 +2,21 @@
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
+use unspool::internal::Recipe;
 
-use crate::dataset::Dataset;
 use crate::errors::to_python;
 use crate::iterators::Names;
 use crate::signals::heeding_signals;
 
 #[pyclass(frozen, module = "unspool._native")]
 pub struct Indexed {
-    pub inner: unspool::Indexed,
+    pub inner: Recipe,
     names: Names,
 }
 
 impl Indexed {
-    /// `progress` is told the stored bytes that are done, and all of them.
-    pub fn of(
-        py: Python<'_>,
-        dataset: &unspool::Dataset,
-        seed: Option<u64>,
-        progress: Py<PyAny>,
-    ) -> PyResult<Self> {
-        let (mut interrupt, size) = (None, dataset.stored_size());
-        let mut watch = |done| {
-            interrupt =
-                Python::attach(|py| py.check_signals().and_then(|()| progress.call1(py, (done, size)))).err();
-            interrupt.is_none()
-        };
-        let inner = py.detach(|| dataset.indexed_watching(&mut watch));
-        let inner = inner.map_err(|error| interrupt.unwrap_or_else(|| to_python(error)))?;
-        let inner = seed.into_iter().fold(inner, unspool::Indexed::with_seed);
+    pub fn new(py: Python<'_>, recipe: Recipe, seed: Option<u64>) -> PyResult<Self> {
+        let inner = seed.into_iter().fold(recipe, Recipe::with_seed);
         Ok(Self { names: Names::new(py, inner.schema())?, inner })
     }
 
@@ -43,10 +29,6 @@ impl Indexed {
 impl Indexed {
     fn __len__(&self) -> usize {
         self.inner.len() as usize
-    }
-
-    fn dataset(&self) -> Dataset {
-        Dataset(self.inner.dataset().clone())
     }
 
     fn fingerprint(&self) -> String {

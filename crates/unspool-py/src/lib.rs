@@ -11,6 +11,7 @@ mod indexed;
 mod iterators;
 mod loader;
 mod pack;
+mod recipe;
 mod signals;
 mod values;
 mod write;
@@ -40,7 +41,9 @@ mod _native {
     #[pymodule_export]
     use crate::pack::{StoredTensor, open_pack, save_pack};
     #[pymodule_export]
-    use crate::write::{Writer, describe_target, discard, publish, write_arrow, write_dataset, write_epoch};
+    use crate::recipe::Recipe;
+    #[pymodule_export]
+    use crate::write::{Writer, describe_target, discard, publish, write_arrow, write_dataset, write_recipe};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -30,3 +30,19 @@ pub fn heeding_signals<T: Send>(
         raised.get().map_or(Ok(outcome), |error| Err(Python::attach(|py| error.clone_ref(py))))
     })
 }
+
+/// Works without Python's lock, and takes it now and then for signals and to tell `progress` what is done of `all`.
+pub fn with_progress<T: Send>(
+    progress: Bound<'_, PyAny>,
+    all: u64,
+    work: impl FnOnce(&mut dyn FnMut(u64) -> bool) -> unspool::Result<T> + Send,
+) -> PyResult<T> {
+    let (py, progress, mut interrupt) = (progress.py(), progress.unbind(), None);
+    let mut watch = |done| {
+        interrupt =
+            Python::attach(|py| py.check_signals().and_then(|()| progress.call1(py, (done, all)))).err();
+        interrupt.is_none()
+    };
+    let outcome = py.detach(|| work(&mut watch));
+    outcome.map_err(|error| interrupt.unwrap_or_else(|| crate::errors::to_python(error)))
+}

@@ -16,8 +16,8 @@ use crate::arrow::take_stream;
 use crate::dataset::Dataset;
 use crate::errors::{to_python, warn_of};
 use crate::gather::{Fault, gather};
-use crate::indexed::Indexed;
 use crate::loader::Loop;
+use crate::recipe::Recipe;
 use crate::signals::heeding_signals;
 
 #[derive(FromPyObject)]
@@ -88,15 +88,15 @@ pub fn write_dataset(
 }
 
 #[pyfunction]
-pub fn write_epoch(
+pub fn write_recipe(
     py: Python<'_>,
     target: PathBuf,
-    indexed: &Indexed,
-    current: PyRef<'_, Loop>,
+    recipe: &Recipe,
+    current: Option<PyRef<'_, Loop>>,
     settings: Settings,
 ) -> PyResult<Vec<OsString>> {
-    let (options, epoch) = (settings.options()?, current.0.epoch());
-    files(watched(py, |watch| options.epoch(&target, &indexed.inner, epoch, watch))?)
+    let (options, epoch) = (settings.options()?, current.map(|it| it.0.epoch()));
+    files(watched(py, |watch| options.recipe(&target, &recipe.0, epoch, u64::MAX, watch))?)
 }
 
 #[pyfunction]

@@ -42,6 +42,13 @@ impl Drop for Allowance {
     }
 }
 
+/// For work whose result outlives the piece, and is bounded otherwise.
+pub(crate) fn unaccounted<T>(work: impl FnOnce() -> T) -> T {
+    let (account, result) = (ACCOUNT.take(), work());
+    ACCOUNT.set(account);
+    result
+}
+
 /// For bytes that stay until the piece is done.
 #[inline]
 pub(crate) fn take(bytes: usize) -> Result<()> {

@@ -4,15 +4,30 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use super::{Found, Indices, Lookup, Read};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 pub(crate) struct Listed {
-    pub positions: Vec<u64>,
+    positions: Vec<u64>,
     /// The records of the source.
-    pub len: u64,
+    len: u64,
     /// That of the first row. The others follow it, unless it is pinned.
-    pub salt: u64,
-    pub is_pinned: bool,
+    salt: u64,
+    is_pinned: bool,
+}
+
+impl Listed {
+    /// `draw` gives the salt, unless one is pinned.
+    pub fn new(positions: &[u64], len: u64, pinned: Option<u64>, draw: impl FnOnce() -> u64) -> Result<Self> {
+        if let Some(position) = positions.iter().find(|&&position| position >= len) {
+            return Err(Error::argument(format!("there is no record {position} among {len}")));
+        }
+        Ok(Self {
+            positions: positions.to_vec(),
+            len,
+            salt: pinned.unwrap_or_else(draw),
+            is_pinned: pinned.is_some(),
+        })
+    }
 }
 
 impl Indices for Listed {

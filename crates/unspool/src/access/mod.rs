@@ -20,5 +20,5 @@ pub(crate) use listed::Listed;
 pub(crate) use numbering::{Numbering, running};
 pub(crate) use order::{Order, Shuffle, ShuffleMode};
 pub(crate) use reader::RecordReader;
-pub(crate) use source::{AnySource, Costs, Found, LoadedBlock, Lookup, Origin, RecordSource, Span};
+pub(crate) use source::{AnySource, Change, Costs, Found, LoadedBlock, Lookup, Origin, RecordSource, Span};
 pub(crate) use steps::Steps;

@@ -18,18 +18,12 @@ pub(crate) struct Shuffle {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum ShuffleMode {
-    /// As stored, and read at random, so that nothing is held.
-    Direct,
-    /// As stored, and read from start to end.
     None,
     Full,
-    Block {
-        lanes: u64,
-    },
+    Block { lanes: u64 },
 }
 
 impl Shuffle {
-    pub const DIRECT: Self = Self::new(ShuffleMode::Direct, 0, 0);
     pub const NONE: Self = Self::new(ShuffleMode::None, 0, 0);
 
     /// Without a shuffle there is only epoch 0.
@@ -37,7 +31,7 @@ impl Shuffle {
         // Half the usual size: no reader of an `Order` waits, so a lane briefly holds two.
         let window = 24 << 20;
         match mode {
-            ShuffleMode::Direct | ShuffleMode::None => Self { mode, seed: 0, epoch: 0, window },
+            ShuffleMode::None => Self { mode, seed: 0, epoch: 0, window },
             _ => Self { mode, seed, epoch, window },
         }
     }

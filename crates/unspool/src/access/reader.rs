@@ -205,7 +205,14 @@ impl RecordReader {
         LoadedRange(read.unwrap_or_else(|fault| Partial { good: Vec::new(), fault: Some(fault) }))
     }
 
-    pub(crate) fn stored(&self, file: usize, record: u64) -> Result<Vec<u8>> {
+    /// Some bytes of a plain file.
+    pub(crate) fn read_part(&self, file: usize, offset: u64, out: &mut [u8]) -> Result<()> {
+        let read = self.data(file)?.read_at(out, offset);
+        self.check_unchanged(file).and(read)
+    }
+
+    /// A record's bytes after decompression, and their offset.
+    pub(crate) fn stored_at(&self, file: usize, record: u64) -> Result<(Vec<u8>, u64)> {
         let bounds = self.bounds(file, record..record + 1)?;
         let read = || {
             self.files.limits.check_record((bounds[1] - bounds[0]).saturating_sub(LEFT_FROM))?;
@@ -215,7 +222,7 @@ impl RecordReader {
             } else if self.advance(file, None, bounds[0]..bounds[1])?.fill(&mut bytes) < bytes.len() {
                 return Err(Stamp::changed());
             }
-            Ok(bytes)
+            Ok((bytes, bounds[0]))
         };
         read().map_err(|fault: Error| self.entry(file).opened.locate(fault, record, bounds[0]))
     }

@@ -127,6 +127,11 @@ fn default_row(default: &Json, dtype: DType, dims: &[Dim]) -> Result<Column> {
     Column::list(vec![0, flat.len as i64], flat).reshape(dims, &own_size).into_result().map_err(|_| refuse())
 }
 
+/// One row, if `value` is a scalar of this dtype.
+pub(crate) fn scalar_of_json(value: &Json, dtype: DType) -> Option<Column> {
+    default_row(value, dtype, &[]).ok().filter(|_| !value.is_array())
+}
+
 fn flatten<'a>(value: &'a Json, leaves: &mut Vec<&'a Json>) {
     match value {
         Json::Array(items) => items.iter().for_each(|item| flatten(item, leaves)),

@@ -8,6 +8,7 @@ mod gather;
 mod import;
 mod nesting;
 mod reshape;
+mod rows;
 mod sparse;
 mod value;
 
@@ -15,12 +16,13 @@ use std::ops::Range;
 
 pub(crate) use arrow::{arrow_array, arrow_field};
 pub(crate) use cast::append_cast;
-pub(crate) use default::OnMissing;
+pub(crate) use default::{OnMissing, scalar_of_json};
 pub(crate) use gather::Gathered;
 pub use gather::Gatherer;
 pub use import::{NOTE, imported_names};
 pub(crate) use import::{import, next_slice};
 pub(crate) use reshape::{Sizes, check_extent};
+pub(crate) use rows::take_word;
 pub(crate) use sparse::SPARSE_PARTS;
 pub use value::{Array, Items, Sparse, Value};
 
@@ -336,7 +338,7 @@ impl Column {
         out
     }
 
-    fn append(&mut self, other: &Self, rows: Range<usize>) {
+    pub(crate) fn append(&mut self, other: &Self, rows: Range<usize>) {
         let flags = other.missing.get(rows.start..rows.end.min(other.missing.len())).unwrap_or_default();
         if flags.contains(&true) {
             self.missing.resize(self.len, false);

@@ -31,6 +31,11 @@ impl Draws {
     }
 }
 
+/// That of the first epoch of a loader with this seed.
+pub(crate) fn pinned_salt(seed: u64) -> u64 {
+    hash::seed(&[seed, 0])
+}
+
 impl Dataset {
     /// Counts a pass, and gives its salt. A copy in another process takes one as its seed.
     #[doc(hidden)]

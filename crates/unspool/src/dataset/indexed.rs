@@ -10,10 +10,11 @@ use super::Dataset;
 use super::infer::Inference;
 use crate::access::{BatchReader, Flags, IndexedFiles, Listed, Numbering, Planner, RecordReader, Steps};
 use crate::batch::{Batch, Record};
-use crate::decode::{Plan, Query};
+use crate::decode::{Condition, Plan, Query};
 use crate::error::{Error, Result};
 use crate::index::{Index, Indexer, Progress, report};
 use crate::io::Source;
+use crate::kept::Kept;
 use crate::scan::OnError;
 use crate::schema::{Field, Schema};
 
@@ -28,7 +29,7 @@ pub struct Indexed {
     files: Arc<IndexedFiles>,
     pub(crate) access: BatchReader,
     /// The salt of all random choices, if they are pinned.
-    pinned: Option<u64>,
+    pub(crate) pinned: Option<u64>,
 }
 
 /// What `unspool index` reports of a file.
@@ -125,28 +126,38 @@ impl Dataset {
         let dataset = exact.map_or_else(|| Ok(self.clone()), |sample| self.with_sample(sample))?;
         let ranges = indexes.iter().enumerate().map(|(file, index)| self.records_of(file, index));
         let mut numbering = Numbering::new(ranges.collect::<Result<_>>()?);
-        let conditions = dataset.plan.query.conditions.clone();
-        if !conditions.is_empty() {
-            let mut batches =
-                dataset.asking(Query { conditions, locates: true, ..Query::default() })?.chunks();
-            let mut words = Flags::clear(numbering.stored());
-            loop {
-                report(watch, self.stored_size())?;
-                match batches.poll(Duration::from_millis(50)) {
-                    Poll::Pending => {}
-                    Poll::Ready(None) => break,
-                    Poll::Ready(Some(batch)) => {
-                        batch?.places.iter().for_each(|it| numbering.keep(&mut words, it.0.index, it.1))
-                    }
-                }
-            }
-            numbering = numbering.filtered(words);
-        }
         let reader =
             RecordReader::new(self.files.clone(), indexes.into_iter().map(Some).collect(), self.pacing);
+        if !dataset.plan.query.conditions.is_empty() {
+            let flags = dataset.passing(&numbering, &reader, watch)?;
+            numbering = numbering.filtered(flags);
+        }
         let dataset = dataset.unfiltered()?;
         let files = IndexedFiles::new(reader, numbering, dataset.plan.clone(), Arc::new(dataset.clone()));
         Ok(Indexed::new(files, dataset, None))
+    }
+
+    /// The flags of the records that pass the filter. They are kept, as the indexes are.
+    fn passing(&self, all: &Numbering, reader: &RecordReader, watch: Progress<'_>) -> Result<Vec<u64>> {
+        let conditions = self.plan.query.conditions.clone();
+        let key =
+            format!("filter {:x} {:?} {}", reader.version(), all.ranges, Condition::describe(&conditions));
+        let watch = &mut |_| watch(self.stored_size());
+        let kept = Kept::obtain(self.files.cache.as_deref(), &key, 1, watch, |keeper, watch| {
+            let mut batches = self.asking(Query { conditions, locates: true, ..Query::default() })?.chunks();
+            let mut words = Flags::clear(all.stored());
+            loop {
+                report(watch, 0)?;
+                match batches.poll(Duration::from_millis(50)) {
+                    Poll::Pending => {}
+                    Poll::Ready(None) => return keeper.extend(0, &words).map(|()| self.skipped().is_empty()),
+                    Poll::Ready(Some(batch)) => {
+                        batch?.places.iter().for_each(|it| all.keep(&mut words, it.0.index, it.1))
+                    }
+                }
+            }
+        })?;
+        kept.columns[0].all()
     }
 
     fn unfiltered(&self) -> Result<Self> {
@@ -227,19 +238,14 @@ impl Indexed {
     /// the first epoch of a loader with this seed.
     #[must_use]
     pub fn with_seed(self, seed: u64) -> Self {
-        Self { pinned: Some(crate::hash::seed(&[seed, 0])), ..self }
+        Self { pinned: Some(super::pinned_salt(seed)), ..self }
     }
 
     /// `seed` sets apart processes whose counts of reads are equal. It gives up once `go_on` is false.
     #[doc(hidden)]
     pub fn batch_heeding(&self, positions: &[u64], seed: u64, go_on: &dyn Fn() -> bool) -> Result<Batch> {
-        if let Some(position) = positions.iter().find(|&&position| position >= self.len()) {
-            return Err(Error::argument(format!("there is no record {position} among {}", self.len())));
-        }
-        let salt = self.pinned.unwrap_or_else(|| self.dataset.draws.next_reads(positions.len(), seed));
-        let listed =
-            Listed { positions: positions.to_vec(), len: self.len(), salt, is_pinned: self.pinned.is_some() };
-        self.access.batch(listed, positions.len(), go_on)
+        let next = || self.dataset.draws.next_reads(positions.len(), seed);
+        self.access.batch(Listed::new(positions, self.len(), self.pinned, next)?, positions.len(), go_on)
     }
 
     /// The same records with other fields.
@@ -278,7 +284,8 @@ impl Indexed {
     #[doc(hidden)]
     pub fn stored(&self, position: u64) -> Result<Option<Vec<u8>>> {
         let (file, record) = self.place(position);
-        self.files.reader.index(file).has_ranges.then(|| self.files.reader.stored(file, record)).transpose()
+        let reader = &self.files.reader;
+        reader.index(file).has_ranges.then(|| Ok(reader.stored_at(file, record)?.0)).transpose()
     }
 }
 

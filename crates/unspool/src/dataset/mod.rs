@@ -22,6 +22,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub(crate) use changes::Snapshot;
+pub(crate) use draws::pinned_salt;
 pub use indexed::{Indexed, Saved};
 pub(crate) use infer::Inference;
 pub use options::{Infer, Options};
@@ -34,10 +35,10 @@ use crate::catalog::Files;
 use crate::decode::{Plan, Query, check_key};
 use crate::error::{Error, Result};
 use crate::scan::{Losses, Pacing};
-use crate::schema::{Conventions, Declaration, Field, Schema, suggestion};
+use crate::schema::{Conventions, Declaration, Field, Schema};
 
 /// Large enough that Arrow consumers spend their time on values, not on batches.
-const ARROW_PIECE_SIZE: usize = 8 << 20;
+pub(crate) const ARROW_PIECE_SIZE: usize = 8 << 20;
 
 /// An open dataset. It holds no file open, and can be read any number of times, also at once.
 #[derive(Clone)]
@@ -53,7 +54,7 @@ pub struct Dataset {
     warnings: Vec<String>,
     /// Only a partition or a slice has these.
     trims: Option<Arc<partitions::Trims>>,
-    draws: draws::Draws,
+    pub(crate) draws: draws::Draws,
 }
 
 impl Dataset {
@@ -107,15 +108,7 @@ impl Dataset {
 
     /// Reads a batch for each run of records that are equal in these scalar fields, across files too.
     pub fn groups(&self, keys: &[&str]) -> Result<Batches> {
-        if keys.is_empty() {
-            return Err(Error::argument("groups need at least one field"));
-        }
-        let column = |name: &&str| {
-            let column = self.position(name)?;
-            check_key(&self.schema().fields[column]).map(|()| column)
-        };
-        let cut = Cut::Between(keys.iter().map(column).collect::<Result<_>>()?);
-        Ok(self.read(self.everything(), self.pacing, cut))
+        Ok(self.read(self.everything(), self.pacing, between(self.schema(), keys)?))
     }
 
     /// What [`OnError::Skip`](crate::OnError::Skip) has passed over so far, in file order and each once.
@@ -164,14 +157,6 @@ impl Dataset {
         &self.files.catalog.fields.conventions
     }
 
-    fn position(&self, name: &str) -> Result<usize> {
-        let names: Vec<String> = self.schema().fields.iter().map(|field| field.name.clone()).collect();
-        let unknown = || {
-            Error::schema(format!("the schema has no field named {name:?}")).remedy(suggestion(name, &names))
-        };
-        names.iter().position(|known| known == name).ok_or_else(unknown)
-    }
-
     pub(crate) fn full_sample(&self) -> Result<Arc<Inference>> {
         Ok(if self.is_glance {
             Arc::new(self.options.sample(&self.files, self.pacing)?)
@@ -202,6 +187,16 @@ impl Dataset {
         let pass = Pass { files: self.files.clone(), selection, plan: self.plan.clone(), salt };
         Batches::new(pass, parts, self.paced(pacing), cut, losses, self.skipped.clone(), self.files.limits)
     }
+}
+
+/// Where these scalar fields change.
+pub(crate) fn between(schema: &Schema, keys: &[&str]) -> Result<Cut> {
+    if keys.is_empty() {
+        return Err(Error::argument("groups need at least one field"));
+    }
+    keys.iter().try_for_each(|name| check_key(schema.named(name)?))?;
+    let column = |name: &&str| schema.fields.iter().position(|field| field.name == *name);
+    Ok(Cut::Between(keys.iter().filter_map(column).collect()))
 }
 
 impl fmt::Debug for Dataset {

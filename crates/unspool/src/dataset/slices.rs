@@ -138,8 +138,8 @@ impl Dataset {
     /// Its first 1, 2, 4 or more files: the fewest with this many records after the filter, or else all.
     ///
     /// Only those are indexed. It has the schema of the whole, and reports what it skips there.
-    #[cfg_attr(not(test), expect(dead_code, reason = "for `take`"))]
-    pub(crate) fn head(&self, records: u64, watch: Progress<'_>) -> Result<Self> {
+    #[doc(hidden)]
+    pub fn head(&self, records: u64, watch: Progress<'_>) -> Result<Self> {
         let whole = self.refreshed()?;
         let doubling = std::iter::successors(Some(1), |count| Some(2 * count));
         for count in doubling.take_while(|&count| count < self.files.sources.len()) {

@@ -158,6 +158,19 @@ impl Finisher {
         parts.then(|(len, parts)| self.derive(derived, len, &parts, around))
     }
 
+    /// From finished parts, or from undecoded values.
+    pub(super) fn finish_parts(
+        &self,
+        mut parts: Vec<Column>,
+        len: usize,
+        around: Surroundings<'_>,
+    ) -> Partial<Column> {
+        match &self.field.derived {
+            Some(derived) => self.derive(derived, len, &parts, around),
+            None => self.finish_own(parts.remove(0), around),
+        }
+    }
+
     fn derive(
         &self,
         derived: &Derived,

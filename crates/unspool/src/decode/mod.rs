@@ -5,11 +5,13 @@ mod annotations;
 mod deferred;
 mod filter;
 mod finish;
+mod late;
 mod plan;
 mod views;
 
 pub use deferred::Deferred;
-pub(crate) use filter::check_key;
 pub use filter::{Comparison, Filter, Operator, Scalar, Values};
+pub(crate) use filter::{Condition, check_key};
+pub(crate) use late::Late;
 pub(crate) use plan::{Attempt, Plan, Query};
 pub(crate) use views::{ColumnView, Following, Placements, follows_itself};

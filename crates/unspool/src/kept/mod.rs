@@ -141,6 +141,10 @@ impl Keeper<'_> {
         if self.columns[column].push(value) { self.end_page(column) } else { Ok(()) }
     }
 
+    pub fn extend(&mut self, column: usize, values: &[u64]) -> Result<()> {
+        values.iter().try_for_each(|&value| self.push(column, value))
+    }
+
     /// Puts `value` in a row, after zeros in those that were passed over.
     pub fn put(&mut self, column: usize, row: u64, value: u64) -> Result<()> {
         self.fill_to(column, row).and_then(|()| self.push(column, value))
@@ -189,13 +193,13 @@ mod tests {
             let obtain = |is_first: bool| {
                 let fill = |keeper: &mut Keeper, _: Progress<'_>| {
                     assert!(is_first);
-                    values.iter().try_for_each(|&value| keeper.push(1, value)).map(|()| true)
+                    keeper.extend(1, &values).map(|()| true)
                 };
                 Kept::obtain(Some(cache.path()), &len.to_string(), 2, &mut |_| true, fill).unwrap()
             };
             for kept in [obtain(true), obtain(false)] {
                 let (numbers, mut sum) = (&kept.columns[1], 0);
-                assert_eq!(numbers.range(0..len).unwrap(), values);
+                assert_eq!(numbers.all().unwrap(), values);
                 for (row, &value) in (0..).zip(&values) {
                     assert_eq!((numbers.get(row).unwrap(), numbers.sum_before(row).unwrap()), (value, sum));
                     assert!(value == 0 || numbers.find(sum + value - 1).unwrap() == (row, sum..sum + value));

@@ -145,6 +145,10 @@ impl Numbers {
         }
     }
 
+    pub fn all(&self) -> Result<Vec<u64>> {
+        self.range(0..self.len)
+    }
+
     pub fn range(&self, rows: Range<u64>) -> Result<Vec<u64>> {
         let mut values = Vec::with_capacity((rows.end - rows.start) as usize);
         while let row = rows.start + values.len() as u64

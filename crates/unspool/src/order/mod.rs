@@ -39,7 +39,7 @@ pub(crate) fn of(source: &AnySource, shuffle: Shuffle) -> Result<Arc<dyn Order>>
         ShuffleMode::None if source.costs().prefers_blocks => {
             BlockSampler::in_order(&source.blocks(BlockSampler::BLOCK_SIZE)?)
         }
-        ShuffleMode::None | ShuffleMode::Direct => return Ok(Arc::new(Sampled(source.clone(), Sequential))),
+        ShuffleMode::None => return Ok(Arc::new(Sampled(source.clone(), Sequential))),
     };
     Ok(Arc::new(Windows::new(Arc::new(sampler), source.clone())))
 }

@@ -1,6 +1,119 @@
 //! Datasets that are made of others in place. Each is a [`RecordSource`](crate::access::RecordSource).
+//!
+//! Some select: their record at a position is always the same, and the loader shuffles them as it does files.
+//! The others draw: a mix, a resampling and a packing are handed the loader's shuffle, and make their own order.
 
+mod cached;
+mod filter;
+mod join;
+mod keys;
 mod measured;
+mod mix;
+mod pack;
+mod reading;
+mod resample;
+mod selected;
+mod split;
+mod staged;
+mod take;
+mod windows;
+
+use std::sync::Arc;
 
 #[expect(unused_imports)]
 pub(crate) use measured::measured;
+pub use pack::Packing;
+pub use take::Taken;
+pub use windows::Offsets;
+
+use crate::access::{AnySource, BatchReader, RecordSource, Steps};
+use crate::dataset::{Dataset, Indexed};
+use crate::error::{Error, Result};
+use crate::scan::{Losses, OnError};
+use crate::schema::{Field, Schema};
+
+/// After these, a position has another record in each epoch, or no one record.
+const DRAWING: [&str; 3] = ["mix", "resample", "pack_sequences"];
+
+/// Indexed datasets, and what was made of them. An operation does its pass at once, unless that is kept.
+#[derive(Clone)]
+pub struct Recipe {
+    pub(crate) access: BatchReader,
+    /// With exact schemas. The first counts the passes and reads that random crops are drawn from.
+    pub(crate) datasets: Vec<Dataset>,
+    /// The salt of all random choices, if they are pinned.
+    pinned: Option<u64>,
+}
+
+impl From<Indexed> for Recipe {
+    fn from(Indexed { dataset, access, pinned, .. }: Indexed) -> Self {
+        Self { access, datasets: vec![dataset], pinned }
+    }
+}
+
+impl Recipe {
+    fn source(&self) -> &AnySource {
+        &self.access.source
+    }
+
+    /// The result of an operation on `parts`, of which this is the first.
+    fn of(parts: &[&Self], name: &'static str, arguments: String, source: impl RecordSource) -> Self {
+        let steps = |part: &&Self| match part.access.steps.0.clone() {
+            none if none.is_empty() => vec![("open", format!("{:04x}", part.source().fingerprint() as u16))],
+            steps => steps,
+        };
+        let skips = parts.iter().any(|part| part.access.on_error == OnError::Skip);
+        let slowest = parts.iter().max_by_key(|part| part.access.pacing.waiting_threads).unwrap_or(&parts[0]);
+        let access = BatchReader {
+            source: Arc::new(source),
+            steps: Steps(parts.iter().flat_map(steps).chain([(name, arguments)]).collect()),
+            on_error: if skips { OnError::Skip } else { OnError::Raise },
+            skipped: Losses::default(),
+            pacing: if slowest.access.pacing.waiting_threads > 0 { slowest } else { parts[0] }.access.pacing,
+            ..parts[0].access.clone()
+        };
+        Self { access, datasets: parts.iter().flat_map(|part| part.datasets.clone()).collect(), pinned: None }
+    }
+
+    fn then(&self, name: &'static str, arguments: String, source: impl RecordSource) -> Self {
+        Self::of(&[self], name, arguments, source)
+    }
+
+    /// Select first, then draw.
+    fn check_not_drawn(&self, name: &str) -> Result<()> {
+        let Some(drawing) = self.access.steps.0.iter().rfind(|step| DRAWING.contains(&step.0)) else {
+            return Ok(());
+        };
+        let (cause, drawing) = (format!("{name} cannot come after {}", drawing.0), drawing.0);
+        Err(Error::argument(cause).remedy(format!("Apply {name} first, and then {drawing}")))
+    }
+
+    fn fields(&self, names: &[String]) -> Result<Vec<Field>> {
+        names.iter().map(|name| self.source().field(name)).collect()
+    }
+}
+
+/// Fails if a name comes twice.
+fn schema_of(fields: Vec<Field>, remedy: &str) -> Result<Arc<Schema>> {
+    let mut names = std::collections::HashSet::new();
+    match fields.iter().find(|field| !names.insert(&field.name)) {
+        Some(field) => {
+            Err(Error::schema("two fields would have this name").remedy(remedy).in_field(&field.name))
+        }
+        None => Ok(Arc::new(Schema { fields })),
+    }
+}
+
+/// The bytes that every record takes in a batch.
+fn row_size(schema: &Schema) -> usize {
+    let size = |field: &Field| {
+        field.shape().into_iter().try_fold(field.dtype.size(), |size, dim| size.checked_mul(dim?))
+    };
+    schema.fields.iter().fold(0, |all, field| all.saturating_add(size(field).unwrap_or(8)))
+}
+
+/// The field of one source that stands for `wanted`, a field of a recipe over it.
+fn own_form(source: &AnySource, wanted: &Field) -> Result<Field> {
+    let own = source.field(&wanted.name)?;
+    Ok(own.undecoded().filter(|_| wanted.is_undecoded).unwrap_or(own))
+}

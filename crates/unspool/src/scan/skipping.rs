@@ -27,10 +27,14 @@ impl OnError {
     }
 }
 
-/// Faults that were passed over, by file and record.
+type Faults = BTreeMap<(u64, usize, u64), Error>;
+
+/// Faults that were passed over, by source, file and record.
 #[derive(Clone, Default)]
 pub(crate) struct Losses {
-    faults: Arc<Mutex<BTreeMap<(usize, u64), Error>>>,
+    faults: Arc<Mutex<Faults>>,
+    /// Sets apart the files of a recipe's sources.
+    source: u64,
     /// Whether a file that cannot be read counts too.
     of_any_kind: bool,
 }
@@ -40,7 +44,12 @@ impl Losses {
         Self { of_any_kind: true, ..Self::default() }
     }
 
-    fn with<T>(&self, action: impl FnOnce(&mut BTreeMap<(usize, u64), Error>) -> T) -> T {
+    /// The same account, for one of several sources.
+    pub fn of_source(&self, nth: usize) -> Self {
+        Self { source: self.source.rotate_left(16) ^ nth as u64, ..self.clone() }
+    }
+
+    fn with<T>(&self, action: impl FnOnce(&mut Faults) -> T) -> T {
         action(&mut self.faults.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
@@ -49,7 +58,9 @@ impl Losses {
     }
 
     pub fn of_file(&self, file: usize) -> Vec<Error> {
-        self.with(|losses| losses.range((file, 0)..=(file, u64::MAX)).map(|(_, loss)| loss.clone()).collect())
+        self.with(|losses| {
+            losses.range((0, file, 0)..=(0, file, u64::MAX)).map(|(_, loss)| loss.clone()).collect()
+        })
     }
 
     /// Moves them to `all`, and gives them.
@@ -69,7 +80,7 @@ impl Losses {
             return Err(fault);
         }
         let fault = fault.for_all_it_costs();
-        self.with(|losses| losses.insert((file, fault.record().unwrap_or(0)), fault));
+        self.with(|losses| losses.insert((self.source, file, fault.record().unwrap_or(0)), fault));
         Ok(())
     }
 

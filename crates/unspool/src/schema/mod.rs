@@ -143,6 +143,13 @@ impl Field {
         Self { name: name.to_owned(), source: name.to_owned(), encoding: None, ..Self::of_guess(guess) }
     }
 
+    /// Whether reading `other` gives the values that reading this one gave.
+    pub(crate) fn is_read_as(&self, other: &Self) -> bool {
+        // Where this one found no value missing, it does not matter that the other would let one stay so.
+        let default = other.default.clone().filter(|it| !it.is_null() || self.default.is_some());
+        format!("{self:?}") == format!("{:?}", Self { default, ..other.clone() })
+    }
+
     /// The stored bytes of each value or step, if they can be decoded later with nothing else at hand.
     pub(crate) fn undecoded(&self) -> Option<Self> {
         let encoding = match self.encoding? {

@@ -4,12 +4,15 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::access::BatchReader;
 use crate::batch::Batch;
+use crate::buffer::Buffer;
 use crate::codec::lists_of_messages;
 use crate::column::{Column, Data};
 use crate::dataset::{Dataset, Inference};
 use crate::decode::Query;
 use crate::error::{Error, Partial, Result};
+use crate::recipe::Recipe;
 use crate::record::writing::{Records, Writable, whole};
 use crate::record::{FieldStorage, Format, KEY_FIELD, MemberField, MemberNote, PLACEHOLDER};
 use crate::schema::{
@@ -35,7 +38,9 @@ struct Copy {
 }
 
 pub(crate) struct Copying {
-    pub dataset: Dataset,
+    /// The files that are read, and a batch with no records.
+    pub sources: Vec<PathBuf>,
+    pub empty: Batch,
     /// Of the members that go from one archive to another as they are.
     pub note: Option<MemberNote>,
     uses: Vec<Use>,
@@ -43,8 +48,8 @@ pub(crate) struct Copying {
 }
 
 impl Copying {
-    /// `asked` are the writer's declarations, whose sources are the dataset's fields.
-    pub fn new(dataset: &Dataset, target: &Writable, asked: Option<&Fields>) -> Result<Self> {
+    /// With the dataset to read. `asked` are the writer's declarations, whose sources are the dataset's fields.
+    pub fn new(dataset: &Dataset, target: &Writable, asked: Option<&Fields>) -> Result<(Self, Dataset)> {
         let (source, target) = (&*dataset.files.format, target.format);
         let is_plain = |field: &Field| field.encoding.is_none() && field.guessed_dtype;
         let needs_all =
@@ -96,28 +101,52 @@ impl Copying {
             all,
             ..dataset.plan.query.clone()
         };
-        Ok(Self {
-            dataset: dataset.asking(query)?,
+        let read = dataset.asking(query)?;
+        let copying = Self {
+            sources: sources(dataset).collect(),
+            empty: read.plan.empty(),
             note: kept,
             uses: copies.iter().map(|it| it.usage).collect(),
             fields: copies.into_iter().filter(|it| it.usage != Use::Drop).map(|it| it.written).collect(),
-        })
-    }
-
-    pub fn sources(&self) -> Vec<PathBuf> {
-        let files = &self.dataset.files;
-        let path = |path: &PathBuf| {
-            if path.as_os_str() == "-" { "/dev/stdin".into() } else { files.base.join(path) }
         };
-        files
-            .sources
-            .iter()
-            .map(|source| if source.is_remote() { source.path.clone() } else { path(&source.path) })
-            .collect()
+        Ok((copying, read))
     }
 
-    pub fn empty(&self) -> Batch {
-        self.dataset.plan.empty()
+    /// With what to read. Records that a recipe has put together are written as values, but image files stay as they are.
+    pub fn of_recipe(
+        recipe: &Recipe,
+        target: &Writable,
+        asked: Option<&Fields>,
+    ) -> Result<(Self, BatchReader)> {
+        let (access, source) = (&recipe.access, &recipe.access.source);
+        if let [dataset] = &recipe.datasets[..]
+            && Arc::ptr_eq(source.schema(), &dataset.plan.schema)
+        {
+            let (copying, read) = Self::new(dataset, target, asked)?;
+            return Ok((copying, access.of(source.select(&read.schema().fields)?)));
+        }
+        let form = |field: &Field| {
+            let uses =
+                asked.map(|asked| asked.using(&field.name, |name| source.schema().field(name).is_some()));
+            let mut stored = recipe.datasets.iter().filter_map(|dataset| dataset.schema().field(&field.name));
+            let stays = stored.all(is_image_file) && !uses.into_iter().flatten().any(wants_values);
+            field.undecoded().filter(|_| stays).unwrap_or_else(|| field.clone())
+        };
+        let read = source.select(&source.schema().fields.iter().map(form).collect::<Vec<_>>())?;
+        let written = |field: &Field| StoredField {
+            is_feature_list: field.steps > 0,
+            is_from_other_format: true,
+            decoded_as: encoded_again(field, true).filter(|_| !field.is_undecoded),
+            ..StoredField::of_field(field)
+        };
+        let copying = Self {
+            sources: recipe.datasets.iter().flat_map(sources).collect(),
+            empty: read.read(&[], None, &mut Buffer::default())?.batch,
+            note: None,
+            uses: vec![Use::Keep; read.schema().fields.len()],
+            fields: read.schema().fields.iter().map(written).collect(),
+        };
+        Ok((copying, access.of(read)))
     }
 
     /// A column beyond the fields is a loader's `__valid__`.
@@ -147,6 +176,49 @@ impl Copying {
         let columns = kept.zip(self.fields.iter()).map(finish).collect::<Result<_>>()?;
         Ok(Records { first, len: batch.len, fields: self.fields.clone(), columns })
     }
+}
+
+fn sources(dataset: &Dataset) -> impl Iterator<Item = PathBuf> {
+    dataset.files.sources.iter().map(|source| match &source.path {
+        path if source.is_remote() => path.clone(),
+        path if path.as_os_str() == "-" => "/dev/stdin".into(),
+        path => dataset.files.base.join(path),
+    })
+}
+
+/// Whether its stored files show just what it gives.
+fn is_image_file(field: &Field) -> bool {
+    field.image().is_some_and(|it| it.upright != Some(true) && !it.moves())
+        && field.derived.is_none()
+        && !field.transforms_image()
+        && field.stored_dtype.is_none_or(|it| it == field.dtype)
+        && field.default.as_ref().is_none_or(|it| it.is_null())
+}
+
+/// The encoding that a field's values get again. `has_members` says that NumPy files and integers were only how a tar
+/// archive holds numbers.
+fn encoded_again(field: &Field, has_members: bool) -> Option<Declaration> {
+    let encoding = match field.encoding? {
+        Encoding::Image(_) => (matches!(field.dtype, DType::UInt8 | DType::UInt16)
+            && !field.is_model_input()
+            && field.dims.len() == 3)
+            .then_some(Encoding::Image(Image::AS_STORED))?,
+        Encoding::Raw(_) => Encoding::Raw(Raw::PLAIN),
+        Encoding::Zlib(_) => Encoding::Zlib(Raw::PLAIN),
+        Encoding::Npy | Encoding::Integer if has_members => return None,
+        encoding => {
+            Some(encoding).filter(|&it| it != Encoding::Sparse && !holds_strings(it, Some(field.dtype)))?
+        }
+    };
+    let (source, default, stored_dtype, stored_as) = Default::default();
+    Some(Declaration {
+        source,
+        default,
+        stored_dtype,
+        stored_as,
+        encoding: Some(encoding),
+        ..field.declaration()
+    })
 }
 
 /// Whether it only names a field.
@@ -303,25 +375,7 @@ impl Chooser<'_> {
     /// Its values, with the encoding that they get again.
     fn decoded(&self, field: &Field) -> Copy {
         let mut copy = self.copy(field.clone(), field);
-        let is_member = self.source.has_members();
-        let encoding = field.encoding.and_then(|encoding| match encoding {
-            Encoding::Image(_) => (matches!(field.dtype, DType::UInt8 | DType::UInt16)
-                && !field.is_model_input())
-            .then_some(Encoding::Image(Image::AS_STORED)),
-            Encoding::Raw(_) => Some(Encoding::Raw(Raw::PLAIN)),
-            Encoding::Zlib(_) => Some(Encoding::Zlib(Raw::PLAIN)),
-            Encoding::Npy | Encoding::Integer if is_member => None,
-            _ => Some(encoding).filter(|&it| it != Encoding::Sparse && !holds_strings(it, Some(field.dtype))),
-        });
-        let decoded_as = Declaration {
-            source: None,
-            default: None,
-            stored_dtype: None,
-            stored_as: None,
-            encoding,
-            ..field.declaration()
-        };
-        copy.written.decoded_as = encoding.map(|_| decoded_as);
+        copy.written.decoded_as = encoded_again(field, self.source.has_members());
         copy
     }
 }

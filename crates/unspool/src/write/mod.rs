@@ -17,15 +17,17 @@ use arrow_array::{RecordBatch, RecordBatchReader};
 
 pub use rows::Rows;
 
-use crate::batch::Batches;
+use crate::batch::{Batches, Cut};
 use crate::column::{Column, import, next_slice};
-use crate::dataset::{Dataset, Indexed};
+use crate::dataset::Dataset;
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::sink::Target;
 use crate::io::{Client, Storage};
 use crate::loader::Epoch;
-use crate::record::writing::Records;
-use crate::schema::{Fields, StoredField};
+use crate::recipe::Recipe;
+use crate::record::writing::{Records, Writable};
+use crate::scan::Losses;
+use crate::schema::{Fields, Schema, StoredField};
 use copying::Copying;
 use pipeline::Pipeline;
 use prepare::check_names;
@@ -71,34 +73,50 @@ pub struct Written {
 impl WriteOptions {
     /// Writes the first `limit` records of a dataset.
     pub fn dataset(&self, target: &Path, dataset: &Dataset, limit: u64, watch: Watch<'_>) -> Result<Written> {
-        self.copy(target, dataset, limit, |read| Ok(read.chunks()), watch)
+        let read = |format: &Writable| {
+            Copying::new(dataset, format, self.fields.as_ref())
+                .map(|(copying, read)| (copying, read.chunks()))
+        };
+        self.copy(target, dataset.schema(), &dataset.skipped, limit, read, watch)
     }
 
-    /// Writes the records of an epoch in its order, without padding and stand-ins.
-    pub fn epoch(&self, target: &Path, indexed: &Indexed, epoch: Epoch, watch: Watch<'_>) -> Result<Written> {
-        let batches = |read: &Dataset| epoch.batches(&indexed.with_fields_of(read)?.access);
-        self.copy(target, indexed.dataset(), u64::MAX, batches, watch)
+    /// Writes the first `limit` records of a recipe, without padding and stand-ins: as it is iterated, or else in the
+    /// order of a loader's epoch.
+    pub fn recipe(
+        &self,
+        target: &Path,
+        recipe: &Recipe,
+        epoch: Option<Epoch>,
+        limit: u64,
+        watch: Watch<'_>,
+    ) -> Result<Written> {
+        let read = |format: &Writable| {
+            let (copying, read) = Copying::of_recipe(recipe, format, self.fields.as_ref())?;
+            let in_order = || read.in_order(read.pacing, Cut::AsDelivered, recipe.next_pass());
+            Ok((copying, epoch.map_or_else(in_order, |epoch| epoch.batches(&read))?))
+        };
+        self.copy(target, recipe.schema(), &recipe.access.skipped, limit, read, watch)
     }
 
-    /// `batches` reads a form of `dataset` in which stored bytes stay as they are.
+    /// `read` gives batches in which stored bytes stay as they are.
     fn copy(
         &self,
         target: &Path,
-        dataset: &Dataset,
+        schema: &Schema,
+        skipped: &Losses,
         limit: u64,
-        batches: impl FnOnce(&Dataset) -> Result<Batches>,
+        read: impl FnOnce(&Writable) -> Result<(Copying, Batches)>,
         watch: Watch<'_>,
     ) -> Result<Written> {
         let destination = Destination::new(Target::new(target)?, self)?;
-        let names: Vec<String> = dataset.schema().fields().iter().map(|it| it.name.clone()).collect();
+        let names: Vec<String> = schema.fields().iter().map(|it| it.name.clone()).collect();
         check_names(self.fields.as_ref(), &names, true)?;
-        let mut copying = Copying::new(dataset, destination.format, self.fields.as_ref())?;
-        let (mut pipeline, mut batches) =
-            (Pipeline::new(destination, self, copying.sources())?, batches(&copying.dataset)?);
+        let (mut copying, mut batches) = read(destination.format)?;
+        let mut pipeline = Pipeline::new(destination, self, std::mem::take(&mut copying.sources))?;
         if let Some(note) = copying.note.take() {
             pipeline.shards.writing.keep_note(note);
         }
-        pipeline.push(copying.records(copying.empty(), 0)?, watch)?;
+        pipeline.push(copying.records(copying.empty.clone(), 0)?, watch)?;
         while pipeline.taken < limit {
             let polled = batches.poll(PATIENCE);
             go_on(watch, pipeline.taken, batches.new_losses())?;
@@ -113,7 +131,7 @@ impl WriteOptions {
             }
         }
         // An empty result must not replace what an earlier run saved.
-        if pipeline.taken == 0 && limit > 0 && !dataset.skipped().is_empty() {
+        if pipeline.taken == 0 && limit > 0 && !skipped.list().is_empty() {
             let nothing = Error::new(ErrorKind::Corrupt, "skipping the damage left no record to write");
             return Err(nothing.remedy("See the faults with `unspool verify`").in_file(target));
         }

@@ -98,9 +98,13 @@ impl Condition {
         any.into_iter().enumerate().filter_map(|(row, passes)| passes.then_some(row))
     }
 
+    /// For the key of their kept result.
+    pub fn describe(conditions: &[Arc<Self>]) -> String {
+        format!("{:?}", conditions.iter().map(|it| (it.digest(), &it.fields)).collect::<Vec<_>>())
+    }
+
     /// Equal in every process for equal operators and values. It does not cover what the fields are.
-    #[cfg_attr(not(test), expect(dead_code, reason = "for the key of a filter's saved result"))]
-    pub fn digest(&self) -> u64 {
+    fn digest(&self) -> u64 {
         let one = |(own, predicate): &(Vec<usize>, Predicate)| {
             seed(&own.iter().map(|&at| at as u64).chain([predicate.digest()]).collect::<Vec<_>>())
         };
@@ -132,7 +136,7 @@ mod tests {
         let values = values.iter().copied().collect();
         let filter =
             Filter::all_of(vec![Comparison { operator, ..Comparison::one_of(vec!["x".into()], values) }]);
-        filter.resolve(&|name| Ok(Field { dtype, ..Field::flag(name) })).unwrap()[0].digest()
+        filter.resolve(&|name| Ok(Field::plain(name, dtype, &[]))).unwrap()[0].digest()
     }
 
     #[test]

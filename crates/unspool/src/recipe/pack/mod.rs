@@ -1,0 +1,177 @@
+//! Rows of one length from documents of any. One pass finds the lengths, and all else is computed from those.
+
+mod cut;
+mod rows;
+mod stream;
+mod whole;
+
+use std::sync::Arc;
+
+use rows::{Packed, Packer};
+use serde_json::Value as Json;
+
+use super::{Recipe, row_size, schema_of};
+use crate::access::{AnySource, Costs};
+use crate::batch::Batch;
+use crate::column::{Data, row_span, scalar_of_json};
+use crate::error::{Error, Result};
+use crate::hash;
+use crate::index::Progress;
+use crate::kept::Numbers;
+use crate::schema::{DType, Dim, Encoding, Field};
+
+/// The arguments of [`Recipe::pack_sequences`].
+pub struct Packing {
+    /// Those that are packed, in step.
+    pub fields: Vec<String>,
+    /// Of a row.
+    pub length: u64,
+    /// Whether documents are joined and cut, or kept whole.
+    pub cut: bool,
+    /// Whether a document that is kept whole, and is too long, loses its end.
+    pub truncate: bool,
+    /// For each field, what follows every document.
+    pub separator: Option<Vec<Json>>,
+    /// For each field, what fills a row.
+    pub pad: Vec<Json>,
+}
+
+/// What both kinds of packing have.
+#[derive(Clone)]
+struct Documents {
+    /// With only the packed fields.
+    source: AnySource,
+    /// With their separators. A missing or damaged one has 0.
+    lengths: Arc<Numbers>,
+    packer: Arc<Packer>,
+    /// Of the arguments and the lengths.
+    fingerprint: u64,
+}
+
+impl Documents {
+    fn costs(&self, rows: u64) -> Costs {
+        let costs = self.source.costs();
+        let mean_size = u128::from(costs.mean_size) * u128::from(self.source.len()) / u128::from(rows.max(1));
+        Costs { mean_size: mean_size as u64 + 1, row_size: row_size(&self.packer.schema), ..costs }
+    }
+}
+
+impl Recipe {
+    /// Other fields are left out.
+    pub fn pack_sequences(&self, packing: &Packing, watch: Progress<'_>) -> Result<Self> {
+        self.check_not_drawn("pack_sequences")?;
+        let &Packing { length, cut, truncate, .. } = packing;
+        if packing.fields.is_empty() || !(1..1 << 31).contains(&length) {
+            return Err(Error::argument("packing takes at least one field, and a length from 1 to 2^31 - 1"));
+        }
+        if cut && truncate {
+            return Err(Error::argument("truncate is for cut=False, since cut=True loses no token"));
+        }
+        let fields = self.fields(&packing.fields)?;
+        let packer = packer(&fields, packing)?;
+        self.access.limits.check_value(row_size(&packer.schema) as u64)?;
+        let lengths = self.lengths(&fields, packing.separator.is_some(), watch)?;
+        let separator = packing
+            .separator
+            .as_ref()
+            .map_or(String::new(), |it| format!(", separator={}", Json::from(it.clone())));
+        let arguments = format!("{length}, cut={}{separator}", if cut { "True" } else { "False" });
+        let fingerprint = hash::seed(&[lengths.fingerprint(), hash::text(&arguments)]);
+        let documents = Documents {
+            source: self.source().select(&fields)?,
+            lengths,
+            packer: Arc::new(packer),
+            fingerprint,
+        };
+        Ok(match cut {
+            true => self.then("pack_sequences", arguments, cut::Cut::new(documents)),
+            false => self.then(
+                "pack_sequences",
+                arguments,
+                whole::Whole::new(documents, truncate, &self.access, watch)?,
+            ),
+        })
+    }
+
+    fn lengths(&self, fields: &[Field], separates: bool, watch: Progress<'_>) -> Result<Arc<Numbers>> {
+        let kept = self.access.kept(
+            &format!("documents {separates}"),
+            fields,
+            1,
+            watch,
+            |keeper, reader, watch| {
+                let source = reader.source.clone();
+                let digest = move |positions: &[u64], batch: Batch| {
+                    let length = |(row, &position): (usize, &u64)| {
+                        let length =
+                            agreed_length(&batch, row).map_err(|error| source.locate(position, error))?;
+                        Ok((position, length + u64::from(separates && !batch.columns[0].is_missing(row))))
+                    };
+                    positions.iter().enumerate().map(length).collect()
+                };
+                let is_whole =
+                    reader.pass(watch, digest, |(position, length)| keeper.put(0, position, length))?;
+                keeper.fill_to(0, self.len()).map(|()| is_whole)
+            },
+        )?;
+        Ok(kept.columns[0].clone())
+    }
+}
+
+fn agreed_length(batch: &Batch, row: usize) -> Result<u64> {
+    let length = batch.columns[0].first_dimension(row);
+    for (column, field) in batch.columns.iter().zip(&batch.schema.fields) {
+        if column.first_dimension(row) != length {
+            let (own, first) = (column.first_dimension(row), &batch.schema.fields[0].name);
+            let cause = format!(
+                "it has the length {own} where {first:?} has {length}, so they cannot be packed in step"
+            );
+            return Err(Error::schema(cause).in_field(&field.name));
+        }
+        if let Data::List { offsets, items } = &column.data
+            && !items.missing.is_empty()
+            && row_span(offsets, row).any(|item| items.is_missing(item))
+        {
+            let error = Error::schema("an item is missing, which a packed row cannot show");
+            return Err(error.remedy("Declare a default for its steps").in_field(&field.name));
+        }
+    }
+    Ok(length as u64)
+}
+
+fn packer(fields: &[Field], packing: &Packing) -> Result<Packer> {
+    let (length, mut all, mut outputs) = (packing.length as usize, Vec::new(), Vec::new());
+    for (nth, field) in fields.iter().enumerate() {
+        let shape = field
+            .shape()
+            .split_first()
+            .and_then(|(_, inner)| inner.iter().copied().collect::<Option<Vec<_>>>());
+        let is_numbers = !field.dtype.is_string() && field.encoding != Some(Encoding::Sparse);
+        let Some(shape) = shape.filter(|_| is_numbers) else {
+            let cause = format!(
+                "only lists of numbers are packed, and this is {} of shape {}",
+                field.dtype,
+                field.shape_text()
+            );
+            return Err(Error::schema(cause).in_field(&field.name));
+        };
+        let token = |name: &str, values: &[Json]| {
+            let value = values.get(nth).unwrap_or(&Json::Null);
+            let bytes = scalar_of_json(value, field.dtype)
+                .and_then(|it| Some(it.values()?.repeat(shape.iter().product())));
+            let misfit = Error::argument(format!("the {name} {value} does not fit {}", field.dtype));
+            bytes.ok_or_else(|| misfit.remedy("Declare the field with another dtype").in_field(&field.name))
+        };
+        let separator = packing.separator.as_ref().map(|values| token("separator", values)).transpose()?;
+        let pad = token("pad", &packing.pad)?;
+        let dims = [length].iter().chain(&shape).copied().map(Dim::Fixed).collect();
+        outputs.push(Field {
+            dims,
+            class_names: field.class_names.clone(),
+            ..Field::plain(&field.name, field.dtype, &[])
+        });
+        all.push(Packed { dtype: field.dtype, shape, pad, separator });
+    }
+    outputs.extend(["__segment__", "__position__"].map(|name| Field::plain(name, DType::Int32, &[length])));
+    Ok(Packer { schema: schema_of(outputs, "Pack each field once")?, fields: all, length: packing.length })
+}

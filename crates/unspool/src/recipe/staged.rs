@@ -1,0 +1,86 @@
+//! Fields that are read in two stages: as stored, and decoded once some of their values have been picked.
+
+use crate::access::{Lookup, RecordSource};
+use crate::column::Column;
+use crate::decode::Late;
+use crate::error::{Error, Result};
+use crate::hash;
+use crate::limits::Limits;
+use crate::scan::Losses;
+use crate::schema::Field;
+
+pub(super) struct Staged {
+    /// What is read first, each with the number of the field that it is for.
+    pub early: Vec<(Field, usize)>,
+    /// For each field, whether it is decoded late.
+    is_late: Vec<bool>,
+    late: Late,
+}
+
+impl Staged {
+    /// Each field as it is read, and as it is once picked. `None` for that if its values are picked once decoded.
+    pub fn new(fields: &[(&Field, Option<Field>)], limits: Limits) -> Result<Self> {
+        // Rows are dropped together with boxes only where all are read together.
+        let drops_rows =
+            fields.iter().any(|(field, _)| field.annotation().is_some_and(|it| !it.along().is_empty()));
+        let (mut early, mut picked) = (Vec::new(), Vec::new());
+        for (nth, (field, form)) in fields.iter().enumerate() {
+            let form = form.as_ref().filter(|form| !drops_rows && Late::parts(form).is_some());
+            let parts = form.and_then(|_| Late::parts(field));
+            picked.push((form.unwrap_or(field).clone(), parts.is_some()));
+            early.extend(parts.unwrap_or_else(|| vec![(*field).clone()]).into_iter().map(|part| (part, nth)));
+        }
+        Ok(Self { early, is_late: picked.iter().map(|it| it.1).collect(), late: Late::new(&picked, limits)? })
+    }
+
+    pub fn early_fields(&self) -> Vec<Field> {
+        self.early.iter().map(|it| it.0.clone()).collect()
+    }
+
+    /// One that draws a crop or a flip as it is read, which a cache would give again in every epoch.
+    pub fn drawn_early(&self) -> Option<&Field> {
+        let early = self.early.iter().filter(|it| !self.is_late[it.1]).map(|it| &it.0);
+        early.into_iter().find(|field| field.image().is_some_and(|image| image.is_random()))
+    }
+
+    /// A column for each field, from one for each early field. Each row is of a record of `source`, and has a number
+    /// that sets its draws apart from others of that. `on_loss` hears of the rows that are left out.
+    pub fn finish(
+        &self,
+        columns: Vec<Column>,
+        rows: &[(Lookup<'_>, u64)],
+        source: &dyn RecordSource,
+        losses: Option<&Losses>,
+        mut on_loss: impl FnMut(usize),
+    ) -> Result<Vec<Column>> {
+        if !self.is_late.contains(&true) {
+            return Ok(columns);
+        }
+        let mut parts = vec![Vec::new(); self.is_late.len()];
+        columns.into_iter().zip(&self.early).for_each(|(column, early)| parts[early.1].push(column));
+        let seed = |(lookup, number): &(Lookup<'_>, u64)| {
+            let place =
+                source.origin(lookup.position).map(|it| [it.reader.files.first + it.file as u64, it.record]);
+            hash::salted(hash::salted(hash::seed(&place.unwrap_or_default()), *number), lookup.salt)
+        };
+        let seeds: Vec<u64> = rows.iter().map(seed).collect();
+        self.late.finish(parts, &seeds, losses.is_some(), &mut |row, fault| {
+            on_loss(row);
+            absorb(source, rows[row].0.position, fault, losses)
+        })
+    }
+}
+
+/// Notes a record's fault if it is to be passed over, and otherwise fails with it.
+pub(super) fn absorb(
+    source: &dyn RecordSource,
+    position: u64,
+    fault: Error,
+    losses: Option<&Losses>,
+) -> Result<()> {
+    let fault = source.locate(position, fault);
+    match losses {
+        Some(losses) => losses.absorb(source.origin(position).map_or(0, |it| it.file), fault),
+        None => Err(fault),
+    }
+}

@@ -1,0 +1,210 @@
+//! Windows of steps, and whole episodes. Values are picked as they are stored, and only then decoded.
+
+mod runs;
+mod source;
+mod steps;
+mod table;
+mod view;
+
+use std::any::Any;
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use source::Windows;
+use view::{Input, Output, Pick, STEP, VALID, View, is_geometry, with_steps};
+
+use super::cached::Columns;
+use super::{Recipe, own_form, schema_of};
+use crate::access::AnySource;
+use crate::error::{Error, Result};
+use crate::hash;
+use crate::index::Progress;
+use crate::kept::Numbers;
+use crate::limits::Limits;
+use crate::scan::OnError;
+use crate::schema::Field;
+
+/// A field, and the steps that it gives, counted from a record's own. `None` is the whole episode.
+pub type Offsets = (String, Option<Vec<i64>>);
+
+/// What the source's records are, and what is made of them.
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    WindowsOfEpisodes,
+    WindowsOfRuns,
+    EpisodesOfRuns,
+}
+
+/// How each field of the source is taken.
+struct Picking {
+    source: AnySource,
+    kind: Kind,
+    named: Vec<(String, Option<Arc<[i64]>>)>,
+    /// Of a source of episodes: the fields whose first dimension counts steps, though they may not say so.
+    with_steps: HashSet<String>,
+    limits: Limits,
+}
+
+/// What does not depend on the selected fields.
+struct Episodes {
+    picking: Picking,
+    /// The steps of each.
+    counts: Arc<Numbers>,
+    cached: Columns,
+    on_error: OnError,
+    /// Of the counts.
+    fingerprint: u64,
+}
+
+impl Picking {
+    fn offsets(&self, name: &str) -> Option<&Option<Arc<[i64]>>> {
+        self.named.iter().find(|it| it.0 == name).map(|it| &it.1)
+    }
+
+    fn input(&self, field: Field) -> Input {
+        let is_episode = self.kind == Kind::WindowsOfEpisodes;
+        let has_steps = field.steps > 0 || self.with_steps.contains(&field.name);
+        let pick = match self.offsets(&field.name) {
+            _ if is_geometry(&field) => {
+                if is_episode {
+                    Pick::Episode
+                } else {
+                    Pick::Own
+                }
+            }
+            Some(Some(offsets)) => Pick::Offsets(offsets.clone()),
+            Some(None) if is_episode => Pick::Episode,
+            None if is_episode && !has_steps => Pick::Episode,
+            Some(None) => Pick::All,
+            None if self.kind == Kind::EpisodesOfRuns => Pick::All,
+            None => Pick::Own,
+        };
+        Input { has_steps: is_episode && !matches!(pick, Pick::Episode), field, pick }
+    }
+
+    fn whole_view(&self) -> Result<View> {
+        let inputs: Vec<Input> =
+            self.source.schema().fields.iter().map(|field| self.input(field.clone())).collect();
+        let outputs = inputs.iter().enumerate().flat_map(|(nth, input)| {
+            [Output::Value(nth)]
+                .into_iter()
+                .chain(matches!(input.pick, Pick::Offsets(_)).then_some(Output::Valid(nth)))
+        });
+        let outputs = outputs.chain((self.kind != Kind::EpisodesOfRuns).then_some(Output::Step)).collect();
+        let view = View::new(inputs, outputs, self.limits)?;
+        schema_of(view.schema.fields.clone(), "Open the data with that field under another name")
+            .map(|_| view)
+    }
+
+    fn view(&self, fields: &[Field]) -> Result<View> {
+        let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
+        for field in fields {
+            let flagged =
+                field.name.strip_suffix(VALID).filter(|name| matches!(self.offsets(name), Some(Some(_))));
+            let (output, own): (fn(usize) -> Output, _) = match flagged {
+                _ if self.kind == Kind::EpisodesOfRuns => (Output::Value, with_steps(field, -1)),
+                _ if field.name == STEP => {
+                    outputs.push(Output::Step);
+                    continue;
+                }
+                Some(name) => {
+                    let own = self.source.field(name)?;
+                    let has_bytes = |it: &Field| {
+                        own.default.is_none() && (it.steps > 0 || self.kind == Kind::WindowsOfRuns)
+                    };
+                    (Output::Valid, own.undecoded().filter(has_bytes).unwrap_or(own))
+                }
+                None if self.source.schema().field(&field.name).is_some() => {
+                    (Output::Value, own_form(&self.source, field)?)
+                }
+                None => (
+                    Output::Value,
+                    Field { default: field.default.clone(), ..own_form(&self.source, field)? },
+                ),
+            };
+            outputs.push(output(inputs.len()));
+            inputs.push(self.input(own));
+        }
+        // The images that they follow are decoded too.
+        for nth in 0.. {
+            let Some(input) = inputs.get(nth) else { break };
+            for lead in input.field.follows.clone() {
+                if !inputs.iter().any(|it| it.field.name == lead.name && !it.field.is_undecoded) {
+                    inputs.push(self.input(self.source.field(&lead.name)?));
+                }
+            }
+        }
+        View::new(inputs, outputs, self.limits)
+    }
+}
+
+impl Recipe {
+    /// A record for each run of records with one key. Each field gains a first dimension of steps.
+    pub fn episodes(&self, by: &[String], watch: Progress<'_>) -> Result<Self> {
+        self.check_not_windows("episodes")?;
+        let (source, counts) = self.runs(by, watch)?;
+        let picking = self.picking(source, Kind::EpisodesOfRuns, &[]);
+        let view = picking.whole_view()?;
+        Ok(self.then("episodes", by.join(", "), self.windows_of(picking, view, counts, Columns::default())?))
+    }
+
+    /// A record for each step: of records that are episodes or, with `by`, of runs of records with one key.
+    pub fn windows(&self, offsets: &[Offsets], by: &[String], watch: Progress<'_>) -> Result<Self> {
+        self.check_not_windows("windows")?;
+        let mut named = Vec::new();
+        for (name, offsets) in offsets {
+            let field = self.schema().named(name)?;
+            if offsets.as_ref().is_some_and(Vec::is_empty) {
+                return Err(Error::argument("it has no offsets").in_field(name));
+            }
+            named.extend(offsets.as_ref().filter(|_| !is_geometry(field)).map(|_| field));
+        }
+        let runs = match (&**self.source() as &dyn Any).downcast_ref::<Windows>() {
+            Some(whole) if by.is_empty() => {
+                Some((whole.episodes.picking.source.clone(), whole.episodes.counts.clone()))
+            }
+            _ => (!by.is_empty()).then(|| self.runs(by, watch)).transpose()?,
+        };
+        let windows = if let Some((source, counts)) = runs {
+            let picking = self.picking(source, Kind::WindowsOfRuns, offsets);
+            let view = picking.whole_view()?;
+            self.windows_of(picking, view, counts, Columns::default())?
+        } else {
+            let picking = self.picking(self.source().clone(), Kind::WindowsOfEpisodes, offsets);
+            let picking = Picking { with_steps: steps::with_steps(&**self.source(), &named)?, ..picking };
+            let view = picking.whole_view()?;
+            let (counts, cached) = steps::pass(&self.access, &view, watch)?;
+            self.windows_of(picking, view, counts, cached)?
+        };
+        Ok(self.then("windows", by.join(", "), windows))
+    }
+
+    fn check_not_windows(&self, name: &str) -> Result<()> {
+        self.check_not_drawn(name)?;
+        if self.access.steps.has("windows") {
+            return Err(Error::argument(format!("{name} cannot come after windows"))
+                .remedy("Give windows all offsets at once"));
+        }
+        Ok(())
+    }
+
+    fn picking(&self, source: AnySource, kind: Kind, offsets: &[Offsets]) -> Picking {
+        let named =
+            offsets.iter().map(|(name, offsets)| (name.clone(), offsets.as_deref().map(Arc::from))).collect();
+        Picking { source, kind, named, with_steps: HashSet::new(), limits: self.access.limits }
+    }
+
+    fn windows_of(
+        &self,
+        picking: Picking,
+        view: View,
+        counts: Arc<Numbers>,
+        cached: Columns,
+    ) -> Result<Windows> {
+        let fingerprint = hash::seed(&[picking.kind as u64, counts.fingerprint()]);
+        Windows::new(
+            Arc::new(Episodes { picking, counts, cached, on_error: self.access.on_error, fingerprint }),
+            view,
+        )
+    }
+}

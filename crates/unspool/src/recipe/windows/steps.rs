@@ -1,0 +1,175 @@
+//! The pass over records that are episodes. It counts their steps and, for plain files, notes where each step lies.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::table::{Table, as_lists, steps_of};
+use super::view::{View, is_geometry};
+use crate::access::{AnySource, BatchReader, Lookup, RecordSource};
+use crate::batch::Batch;
+use crate::buffer::Buffer;
+use crate::column::Column;
+use crate::error::{Error, Result};
+use crate::index::Progress;
+use crate::kept::Numbers;
+use crate::recipe::cached::{self, Columns, Encoder};
+use crate::scan::Losses;
+use crate::schema::{Dim, Field};
+
+/// The episodes that are looked at before the pass.
+const SAMPLE: u64 = 8;
+/// Up to this size, the cache may have most of the data.
+const SMALL_CACHE: f64 = (64 << 20) as f64;
+
+/// The kept column with the steps of each episode. Those of the cache follow it.
+const COUNTS: usize = 0;
+
+fn sample(source: &dyn RecordSource, has_steps: impl Iterator<Item = bool>) -> Option<Table> {
+    let lookups = (0..source.len().min(SAMPLE)).map(|position| Lookup::new(position, 0)).collect();
+    // The pass will meet any fault again.
+    Table::read(source, lookups, has_steps, Some(&Losses::default()), &mut Buffer::default()).ok()
+}
+
+/// Whether the first dimension of a field that was not declared with steps may be that.
+fn may_have_steps(field: &Field) -> bool {
+    !field.dims.is_empty() && field.image().is_none() && field.derived.is_none()
+}
+
+/// The fields with steps: those declared so, the `named` ones, and lists that are as long as those in the first episodes.
+pub(super) fn with_steps(source: &dyn RecordSource, named: &[&Field]) -> Result<HashSet<String>> {
+    if let Some(field) = named.iter().find(|it| it.steps == 0 && !may_have_steps(it)) {
+        let error = Error::schema("it has no steps to take offsets of").in_field(&field.name);
+        return Err(error.remedy("Declare it with steps(...), or give by= if each record is one step"));
+    }
+    let fields = &source.schema().fields;
+    let is_certain = |field: &&Field| {
+        (field.steps > 0 && !is_geometry(field)) || named.iter().any(|it| it.name == field.name)
+    };
+    let is_open = |field: &&Field| {
+        !is_certain(field)
+            && may_have_steps(field)
+            && (field.guessed_shape || !matches!(field.dims[0], Dim::Fixed(_)))
+    };
+    let mut found: HashSet<String> = fields.iter().filter(is_certain).map(|it| it.name.clone()).collect();
+    let (open, lead) =
+        (fields.iter().filter(is_open), named.first().copied().or(fields.iter().find(is_certain)));
+    let Some(lead) = lead else {
+        return Err(Error::schema("no field has steps")
+            .remedy("Name one with offsets, or give by= if each record is one step"));
+    };
+    let lead = lead.undecoded().filter(|it| it.steps > 0).unwrap_or_else(|| lead.clone());
+    let asked: Vec<Field> = [lead].into_iter().chain(open.cloned()).collect();
+    if asked.len() > 1
+        && let Some(Table { columns, .. }) = sample(&*source.select(&asked)?, std::iter::repeat(false))
+    {
+        for (field, column) in asked.iter().zip(&columns).skip(1) {
+            let lengths =
+                || (0..column.len).map(|row| [column, &columns[0]].map(|it| it.first_dimension(row)));
+            if lengths().all(|[own, steps]| own == steps || own == 0) && lengths().any(|[own, _]| own > 0) {
+                found.insert(field.name.clone());
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// For each early field, the cache's rows of one episode.
+type Rows = Vec<Vec<Vec<u8>>>;
+
+struct Episodes {
+    source: AnySource,
+    has_steps: Vec<bool>,
+}
+
+impl Episodes {
+    /// A field with no step at all is absent from the episode.
+    fn count(&self, columns: &[Column], row: usize) -> Result<usize> {
+        let fields = self.source.schema().fields.iter().zip(columns).zip(&self.has_steps).filter(|it| *it.1);
+        let mut counts = fields
+            .map(|((field, column), _)| (&field.name, column.first_dimension(row)))
+            .filter(|it| it.1 > 0);
+        let Some((first, count)) = counts.next() else { return Ok(0) };
+        let Some((name, other)) = counts.find(|it| it.1 != count) else { return Ok(count) };
+        let error = Error::schema(format!("it has {other} steps where {first:?} has {count}")).in_field(name);
+        Err(error.remedy(
+            "Declare the shape of one step with steps(...), or give the field None in place of offsets",
+        ))
+    }
+
+    fn rows(&self, position: u64, columns: &[Column], row: usize, count: usize) -> Result<Rows> {
+        let origin = self.source.origin(position).filter(|it| it.reader.index(it.file).has_ranges);
+        let record = origin.map(|it| it.reader.stored_at(it.file, it.record)).transpose()?;
+        let of_field = |(column, has_steps): (&Column, &bool)| {
+            let mut encoder = Encoder::new(record.as_ref().map(|(bytes, offset)| (&bytes[..], *offset)));
+            if !has_steps {
+                return vec![encoder.row(column, row)];
+            }
+            match steps_of(column, row) {
+                (items, own) if own.is_empty() => vec![encoder.row(&items.missing_row(), 0); count],
+                (items, own) => own.map(|item| encoder.row(items, item)).collect(),
+            }
+        };
+        Ok(columns.iter().zip(&self.has_steps).map(of_field).collect())
+    }
+
+    /// Not if the cache would be a copy of most of a large dataset.
+    fn are_worth_a_cache(&self) -> bool {
+        let (costs, mut size) = (self.source.costs(), 0);
+        let Some(table) =
+            (!costs.prefers_blocks).then(|| sample(&*self.source, self.has_steps.iter().copied())).flatten()
+        else {
+            return false;
+        };
+        let sampled = self.source.len().min(SAMPLE);
+        for (position, row) in (0..sampled).filter_map(|position| Some((position, table.row(position)?))) {
+            let rows = self
+                .count(&table.columns, row)
+                .and_then(|count| self.rows(position, &table.columns, row, count));
+            size += rows.iter().flatten().flatten().map(Vec::len).sum::<usize>();
+        }
+        size as f64 / sampled.max(1) as f64 * self.source.len() as f64
+            <= SMALL_CACHE.max(costs.extent as f64 / 2.0)
+    }
+}
+
+/// The steps of each episode, and the cached columns by their early fields.
+pub(super) fn pass(
+    reader: &BatchReader,
+    view: &View,
+    watch: Progress<'_>,
+) -> Result<(Arc<Numbers>, Columns)> {
+    let (early, has_steps) =
+        (view.staged.early_fields(), view.early_inputs().map(|it| it.has_steps).collect::<Vec<_>>());
+    let (what, columns) = (format!("steps {has_steps:?}"), 1 + early.len() * cached::NUMBERS);
+    let kept = reader.kept(&what, &early, columns, watch, |keeper, reader, watch| {
+        let episodes = Episodes { source: reader.source.clone(), has_steps: has_steps.clone() };
+        let caches = episodes.are_worth_a_cache();
+        let digest = move |positions: &[u64], batch: Batch| {
+            let columns = as_lists(batch.columns, episodes.has_steps.iter().copied());
+            let episode = |(row, &position): (usize, &u64)| {
+                let count =
+                    episodes.count(&columns, row).map_err(|error| episodes.source.locate(position, error))?;
+                let rows = if caches { episodes.rows(position, &columns, row, count)? } else { Vec::new() };
+                Ok((position, count as u64, rows))
+            };
+            positions.iter().enumerate().map(episode).collect()
+        };
+        let mut steps = 0;
+        let is_whole = reader.pass(watch, digest, |(position, count, rows): (u64, u64, Rows)| {
+            for (nth, (rows, &has_steps)) in rows.iter().zip(&has_steps).enumerate() {
+                let mut numbered = (if has_steps { steps } else { position }..).zip(rows);
+                numbered.try_for_each(|(row, bytes)| {
+                    cached::keep(keeper, 1 + nth * cached::NUMBERS, row, bytes)
+                })?;
+            }
+            steps += count;
+            keeper.put(COUNTS, position, count)
+        })?;
+        keeper.fill_to(COUNTS, reader.source.len()).map(|()| is_whole)
+    })?;
+    let has_cache = kept.columns[1..].iter().any(|column| column.len() > 0);
+    Ok((
+        kept.columns[COUNTS].clone(),
+        if has_cache { Columns::new(&kept, 1, early) } else { Columns::default() },
+    ))
+}
