@@ -6,8 +6,6 @@ import reprlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from unspool import _native
 
 Conditions = Mapping[Any, Any] | Sequence[Sequence[Any]]
@@ -15,7 +13,7 @@ Conditions = Mapping[Any, Any] | Sequence[Sequence[Any]]
 Comparison = tuple[list[str], str, Iterable[Any], bool, str | None]
 
 _EXAMPLE = '[("score", ">", 0.3)]'
-_WIDEST = {"b": np.int64, "i": np.int64, "u": np.uint64, "f": np.float64}
+_WIDEST = {"b": "int64", "i": "int64", "u": "uint64", "f": "float64"}
 # An array is converted in pieces of this many values, so that it is never all there twice.
 _PIECE = 1 << 14
 
@@ -38,6 +36,8 @@ def make_filter(conditions: Conditions) -> _native.Filter:
 
 def plain_scalar(value: Any, name: str) -> object:
     """The scalar of NumPy, PyTorch or Arrow as Python's own."""
+    import numpy as np
+
     plain = value
     if isinstance(value, bytearray | memoryview):
         plain = bytes(value)
@@ -67,7 +67,7 @@ def _is_several(value: object) -> bool:
     return isinstance(value, Iterable) and not is_string and getattr(value, "ndim", 1) != 0
 
 
-def _names(key: object) -> list[str]:
+def _names(key: Any) -> list[str]:
     names = list(key) if isinstance(key, list | tuple) else [key]
     if not names or not all(isinstance(name, str) for name in names):
         raise TypeError(f"a filter takes the name of a field, or a tuple of names, not {key!r}")
@@ -109,6 +109,8 @@ def _of_item(key: Any, wanted: Any) -> Comparison:
 
 def _pieces(key: Any, values: Any) -> Iterator[Any]:
     """Arrays of 64-bit numbers, which need no object for each, and iterables of anything else."""
+    import numpy as np
+
     if not isinstance(key, str):
         yield (value for (value,) in values) if len(key) == 1 else values
         return

@@ -168,8 +168,8 @@ def test_a_misspelt_name_is_refused_where_the_sample_is_partial(write):
 def test_arrays_of_one_number_and_complex_numbers(tmp_path):
     rows = [{"id": n, "x": np.float32(n), "z": np.complex64(n + (n == 2) * 1j)} for n in range(4)]
     dataset = unspool.open(unspool.write(tmp_path / "a.tar", rows))
-    assert ids(dataset.filter([("x", ">", 1.5)])) == [2, 3]
-    assert ids(dataset.filter({"z": {1, 2}})) == [1]
+    assert ids(dataset.filter([("x.npy", ">", 1.5)])) == [2, 3]
+    assert ids(dataset.filter({"z.npy": {1, 2}})) == [1]
 
 
 def test_class_names(parquet):
