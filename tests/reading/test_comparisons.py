@@ -14,7 +14,8 @@ import pytest
 import unspool
 from command import cat, run
 from helpers import example, ids
-from unspool import tensor
+from pictures import half, jpeg
+from unspool import image, tensor
 
 NAN, INF = float("nan"), float("inf")
 OPERATORS = {
@@ -138,6 +139,23 @@ def test_a_required_field_can_be_filtered_for_presence(write):
     path = write([example({"id": 0, "x": 5}), example({"id": 1}), example({"id": 2, "x": 6})])
     dataset = unspool.open(path, {"id": "id", "x": tensor(dtype="int64", shape=())})
     assert ids(dataset.filter([("x", "!=", None)])) == [0, 2]
+
+
+@pytest.mark.parametrize("suffix", ["tfrecord", "tar", "parquet"])
+def test_presence_of_images_lists_and_documents(tmp_path, suffix):
+    whole = {"jpg": jpeg(), "json": {"a": 1}, "v.npy": np.arange(3)}
+    rows = [{"id": 0, **whole}, {"id": 1}, {"id": 2, **whole, "jpg": half(jpeg(64, 64))}]
+    (path,) = unspool.write(tmp_path / f"a.{suffix}", rows)
+    for name in whole:
+        dataset = unspool.open(path, ["id"])
+        assert ids(dataset.filter([(name, "!=", None)])) == [0, 2]
+        assert ids(dataset.filter({name: None})) == [1]
+        with pytest.raises(unspool.SchemaError, match=name):
+            dataset.filter([[(name, "==", None)], [(name, "==", 1)]])
+    assert ids(cat(path, "--select", "id", "--where", "jpg=null")) == [1]
+    fields = {"id": "id", "x": image("jpg", size=(4, 4), fit="random_crop", dtype="float32")}
+    (record,) = unspool.open(path, fields).filter([("x", "!=", None), ("id", "<", 2)])
+    assert record["x"].shape == (4, 4, 3)
 
 
 def test_output_names_win_over_stored_ones(parquet):

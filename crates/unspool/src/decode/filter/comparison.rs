@@ -82,6 +82,11 @@ impl Comparison {
         Self { names, operator: Operator::In, values: Arc::new(values), is_strict: true, as_bounds: None }
     }
 
+    /// Whether it names no value but the missing one, which suits a field of any shape.
+    pub(super) fn asks_presence(&self) -> bool {
+        self.names.len() == 1 && self.values.iter().eq([Scalar::Missing])
+    }
+
     pub(super) fn predicate(&self, fields: &[&Field]) -> Result<Predicate> {
         let operands: Vec<Operand<'_>> = fields.iter().map(|field| Operand::new(field, self)).collect();
         let is_set = matches!(self.operator, Operator::In | Operator::NotIn);
@@ -97,7 +102,7 @@ impl Comparison {
         let test = match (&operands[..], self.values.iter().next()) {
             ([], _) => return Err(Error::argument("a comparison needs at least one field")),
             ([operand], Some(value)) if self.operator.orders() => operand.ordered(value)?,
-            ([_], Some(Scalar::Missing)) if !is_set => Test::Never,
+            _ if self.asks_presence() => Test::Never,
             ([operand], Some(value)) if !is_set && operand.is_real() => operand.range(value)?,
             ([operand], _) if operand.is_real() => {
                 let present = self.values.iter().filter(|value| *value != Scalar::Missing);

@@ -63,26 +63,34 @@ impl Condition {
         alternatives: impl Iterator<Item = &'a [Comparison]>,
         field: &dyn Fn(&str) -> Result<Field>,
     ) -> Result<Self> {
-        let (mut names, mut fields) = (Vec::<&str>::new(), Vec::new());
+        let mut fields = Vec::<Field>::new();
+        let mut names = Vec::<&str>::new();
         let mut resolve = |comparison: &'a Comparison| {
             let mut own = Vec::new();
             for name in &comparison.names {
-                own.push(names.iter().position(|known| known == name).unwrap_or(names.len()));
-                if own.last() == Some(&names.len()) {
-                    let mut field = field(name)?;
-                    check_key(&field)?;
-                    // The predicate decides about a missing value, even where reading it would be an error.
-                    field.default.get_or_insert(Json::Null);
+                let at = names.iter().position(|known| known == name).unwrap_or(names.len());
+                if at == names.len() {
                     names.push(name);
-                    fields.push(field);
+                    fields.push(field(name)?);
                 }
+                if !(comparison.asks_presence() && fields[at].derived.is_none()) {
+                    check_key(&fields[at])?;
+                }
+                own.push(at);
             }
             let predicate = comparison.predicate(&own.iter().map(|&at| &fields[at]).collect::<Vec<_>>())?;
             Ok((own, predicate))
         };
         let alternatives =
             alternatives.map(|all| all.iter().map(&mut resolve).collect()).collect::<Result<_>>()?;
-        Ok(Self { fields, alternatives })
+        let compared = |field: Field| {
+            // Of an image, only the presence is asked.
+            let mut field = field.image().and(field.undecoded()).unwrap_or(field);
+            // The predicate decides about a missing value, even where reading it would be an error.
+            field.default.get_or_insert(Json::Null);
+            field
+        };
+        Ok(Self { fields: fields.into_iter().map(compared).collect(), alternatives })
     }
 
     /// The rows that pass, given a column for each field.
@@ -132,7 +140,7 @@ mod tests {
         let values = values.iter().copied().collect();
         let filter =
             Filter::all_of(vec![Comparison { operator, ..Comparison::one_of(vec!["x".into()], values) }]);
-        filter.resolve(&|name| Ok(Field { dtype, ..Field::flag(name) })).unwrap()[0].digest()
+        filter.resolve(&|name| Ok(Field::plain(name, dtype, &[]))).unwrap()[0].digest()
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value as Json;
 
 use super::comparison::OPERATORS;
-use super::{Comparison, Filter, Operator, Scalar, Values};
+use super::{Comparison, Filter, Operator, Scalar, Values, check_key};
 use crate::error::{Error, Result};
 use crate::schema::{Field, Number, bytes_of_json, number_of_json};
 
@@ -86,7 +86,7 @@ fn scalar_of_text<'a>(text: &'a str, field: &Field) -> Scalar<'a> {
     let string = Scalar::String(text.as_bytes());
     let is_class = || field.class_names().is_some_and(|names| names.iter().any(|name| name == text));
     match text.trim() {
-        _ if field.dtype.is_string() => string,
+        _ if field.dtype.is_string() && check_key(field).is_ok() => string,
         word if let Ok(int) = word.parse() => Scalar::Number(Number::Int(int)),
         _ if is_class() => string,
         "null" | "None" => Scalar::Missing,
