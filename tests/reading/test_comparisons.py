@@ -14,7 +14,8 @@ import pytest
 import unspool
 from command import cat, run
 from helpers import example, ids
-from unspool import tensor
+from pictures import half, jpeg
+from unspool import image, tensor
 
 NAN, INF = float("nan"), float("inf")
 OPERATORS = {
@@ -140,6 +141,23 @@ def test_a_required_field_can_be_filtered_for_presence(write):
     assert ids(dataset.filter([("x", "!=", None)])) == [0, 2]
 
 
+@pytest.mark.parametrize("suffix", ["tfrecord", "tar", "parquet"])
+def test_presence_of_images_lists_and_documents(tmp_path, suffix):
+    whole = {"jpg": jpeg(), "json": {"a": 1}, "v.npy": np.arange(3)}
+    rows = [{"id": 0, **whole}, {"id": 1}, {"id": 2, **whole, "jpg": half(jpeg(64, 64))}]
+    (path,) = unspool.write(tmp_path / f"a.{suffix}", rows)
+    for name in whole:
+        dataset = unspool.open(path, ["id"])
+        assert ids(dataset.filter([(name, "!=", None)])) == [0, 2]
+        assert ids(dataset.filter({name: None})) == [1]
+        with pytest.raises(unspool.SchemaError, match=name):
+            dataset.filter([[(name, "==", None)], [(name, "==", 1)]])
+    assert ids(cat(path, "--select", "id", "--where", "jpg=null")) == [1]
+    fields = {"id": "id", "x": image("jpg", size=(4, 4), fit="random_crop", dtype="float32")}
+    (record,) = unspool.open(path, fields).filter([("x", "!=", None), ("id", "<", 2)])
+    assert record["x"].shape == (4, 4, 3)
+
+
 def test_output_names_win_over_stored_ones(parquet):
     dataset = unspool.open(parquet(a=[1, 2, 3], b=[3, 2, 1]), {"id": "id", "a": "b"})
     assert ids(dataset.filter([("a", ">", 2)])) == ids(dataset.filter([("b", ">", 2)])) == [0]
@@ -168,8 +186,8 @@ def test_a_misspelt_name_is_refused_where_the_sample_is_partial(write):
 def test_arrays_of_one_number_and_complex_numbers(tmp_path):
     rows = [{"id": n, "x": np.float32(n), "z": np.complex64(n + (n == 2) * 1j)} for n in range(4)]
     dataset = unspool.open(unspool.write(tmp_path / "a.tar", rows))
-    assert ids(dataset.filter([("x", ">", 1.5)])) == [2, 3]
-    assert ids(dataset.filter({"z": {1, 2}})) == [1]
+    assert ids(dataset.filter([("x.npy", ">", 1.5)])) == [2, 3]
+    assert ids(dataset.filter({"z.npy": {1, 2}})) == [1]
 
 
 def test_class_names(parquet):
