@@ -26,7 +26,7 @@ def nginx(served, tmp_path_factory):
         yield server
 
 
-# With no cache of folders, rclone keeps a core busy once it has been written to, so it ends early.
+# rclone keeps a timer going for each folder that was written to, so it ends early.
 @pytest.fixture(scope="module")
 def s3_server(served, tmp_path_factory):
     with servers.s3(tmp_path_factory.mktemp("s3"), served) as url:

@@ -22,6 +22,8 @@ from helpers import ROOT, TIMEOUT
 
 KEY, SECRET = "tester", "s3cr3t-of-the-tester"
 LINK_SECRET = "salt"
+# Seconds for which rclone trusts its list of a folder. At 0 its timers spin and starve requests.
+FOLDER_CACHE = 0.005
 NGINX = """
 daemon off;
 master_process off;
@@ -112,13 +114,15 @@ def nginx(home, root):
 
 @contextlib.contextmanager
 def s3(home, root, signed=True):
-    """Each folder in `root` is a bucket."""
+    """Each folder in `root` is a bucket. A request sees all that was written there before it."""
     port = free_port()
     command = [program("rclone"), "serve", "s3", root, "--addr", f"127.0.0.1:{port}"]
-    command += ["--config", home / "none", "--cache-dir", home, "--dir-cache-time", "0s"]
+    command += ["--config", home / "none", "--cache-dir", home]
+    command += ["--dir-cache-time", f"{FOLDER_CACHE}s"]
     command += ["--auth-key", f"{KEY},{SECRET}"] if signed else []
-    with running(command, port, home / "log"):
-        yield f"http://127.0.0.1:{port}"
+    with running(command, port, home / "log"), Proxy(f"http://127.0.0.1:{port}") as proxy:
+        proxy.before = lambda request: proxy.reset() or time.sleep(FOLDER_CACHE)
+        yield proxy.url
 
 
 @dataclass
