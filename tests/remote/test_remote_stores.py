@@ -1,5 +1,6 @@
 """Object stores and the Hub: listing and credentials."""
 
+import itertools
 import json
 import pickle
 
@@ -10,7 +11,7 @@ from command import run
 from helpers import ids, read, read_ids
 from remote import flags, write_records
 from servers import KEY, SECRET, Proxy
-from stand_ins import Azure
+from stand_ins import Azure, error
 
 NAMES = [
     "a/0.tfrecord",
@@ -194,3 +195,22 @@ def test_a_password_that_was_not_escaped_is_not_shown(mark):
     with pytest.raises(ValueError) as caught:
         unspool.open(f"http://me:s3cr3t{mark}m0re@127.0.0.1/a.tar")
     assert "s3cr3t" not in str(caught.value) and "m0re" not in str(caught.value)
+
+
+@pytest.mark.parametrize("method", ["GET", "PUT", "DELETE"])
+@pytest.mark.parametrize("refusal", [(400, "AccessDenied"), (403, "RequestTimeTooSkewed")])
+def test_a_signature_that_expires_between_retries_is_no_refusal(amazon, method, refusal):
+    def write(answers):
+        amazon.objects.clear()
+        amazon.objects["1.tfrecord"] = b""
+        amazon.before = lambda request: request.method == method and next(answers, None)
+        options = {"overwrite": True, "storage": amazon.storage | {"retries": 2}}
+        unspool.write(f"{amazon.base}/%d.tfrecord", [{"id": 7}], **options)
+
+    expiring = [error(503, "SlowDown"), error(*refusal)]
+    write(iter(expiring))
+    assert read_ids(amazon.base, storage=amazon.storage) == [7]
+    with pytest.raises(OSError, match=r"503 .*, in 3 attempts"):
+        write(itertools.cycle(expiring))
+    with pytest.raises(OSError, match=refusal[1]):
+        write(itertools.chain(expiring, itertools.repeat(error(*refusal))))

@@ -27,6 +27,9 @@ pub(super) struct Fault {
     pause: Option<Duration>,
     /// Where S3 says that the bucket is.
     pub region: Option<String>,
+    /// For a refusal that came on a retry: the failure before it, and how many there were. The
+    /// request's signature may have expired meanwhile.
+    pub delayed_by: Option<(String, u32)>,
 }
 
 impl Fault {
@@ -70,6 +73,7 @@ impl Fault {
             lacks_credentials: false,
             pause,
             region: header("x-amz-bucket-region").filter(is_word).map(str::to_owned),
+            delayed_by: None,
         }
     }
 
@@ -132,25 +136,32 @@ impl std::error::Error for Fault {}
 
 /// Counts the failures since the last progress.
 #[derive(Default)]
-pub(super) struct Backoff(u32);
+pub(super) struct Backoff {
+    failures: u32,
+    last_cause: Option<String>,
+}
 
 impl Backoff {
     /// Waits until the next attempt, or gives the fault back as a lasting one.
     pub async fn after(&mut self, mut fault: Fault, retries: u32) -> Result<(), Fault> {
         if !fault.is_transient {
+            if fault.is(400) || fault.is(401) || fault.is(403) {
+                fault.delayed_by = self.last_cause.take().map(|cause| (cause, self.failures));
+            }
             return Err(fault);
         }
-        if self.0 >= retries || fault.pause.is_some_and(|pause| pause > LONGEST_ASKED_PAUSE) {
-            fault.cause += &match fault.pause.filter(|_| self.0 < retries) {
+        if self.failures >= retries || fault.pause.is_some_and(|pause| pause > LONGEST_ASKED_PAUSE) {
+            fault.cause += &match fault.pause.filter(|_| self.failures < retries) {
                 Some(pause) => format!(", and asks for a pause of {} s", pause.as_secs()),
-                None => format!(", in {}", crate::text::counted(self.0 as usize + 1, "attempt")),
+                None => format!(", in {}", crate::text::counted(self.failures as usize + 1, "attempt")),
             };
             return Err(Fault { is_transient: false, ..fault });
         }
         // Spread out, so that workers that failed together do not return together.
         let clock = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_micros();
-        let usual = (FIRST_PAUSE * (1 << self.0.min(16))).min(LONGEST_PAUSE);
-        self.0 += 1;
+        let usual = (FIRST_PAUSE * (1 << self.failures.min(16))).min(LONGEST_PAUSE);
+        self.failures += 1;
+        self.last_cause = Some(fault.cause);
         let own = usual.mul_f64(0.5 + f64::from(clock % 1000) / 2000.0);
         tokio::time::sleep(own + fault.pause.unwrap_or_default()).await;
         Ok(())

@@ -23,6 +23,7 @@ use super::fault::Fault;
 use super::process::lock;
 use super::web::Web;
 use crate::error::{Error, Result};
+use crate::text::counted;
 use request::Signer;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -65,6 +66,7 @@ impl Client {
             let mut buckets = lock(&live.buckets.0);
             buckets.get(place).cloned().map_or_else(|| open(&mut buckets, None), Ok)?
         };
+        let request = |bucket| self.freshly_signed(bucket, &request);
         Ok(match request(bucket).await {
             Err(fault) if fault.region.is_some() && (fault.is(301) || fault.is(400)) => {
                 let bucket = open(&mut lock(&live.buckets.0), fault.region)?;
@@ -72,5 +74,22 @@ impl Client {
             }
             outcome => outcome,
         })
+    }
+
+    /// Retries repeat a signature, which expires. So only the refusal of a first attempt is believed.
+    async fn freshly_signed<T, F: Future<Output = Result<T, Fault>>>(
+        &self,
+        bucket: Arc<Bucket>,
+        request: impl Fn(Arc<Bucket>) -> F,
+    ) -> Result<T, Fault> {
+        let mut failures = 0;
+        loop {
+            let outcome = request(bucket.clone()).await;
+            let Err(Fault { delayed_by: Some((cause, count)), .. }) = &outcome else { return outcome };
+            failures += count;
+            if failures > self.0.settings.retries {
+                return Err(Fault::lasting(format!("{cause}, in {}", counted(failures as usize, "attempt"))));
+            }
+        }
     }
 }
