@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import collections
+import contextlib
+import functools
+import itertools
 import json
+import operator
 import os
 import warnings
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from unspool import _frameworks, _native
@@ -18,8 +22,11 @@ from unspool._ranks import Ranks
 if TYPE_CHECKING:
     from numpy.random import Generator as Random
 
+    Transform = Callable[[dict[str, Any], Random], Any]
+
 # Batches that a transform works ahead.
 AHEAD = 2
+MOST_WORKERS = 1024
 
 
 class Loader:
@@ -47,6 +54,8 @@ class Loader:
         to: "numpy", or "torch" for tensors that share the batch's memory.
         transform: Called with each batch and a NumPy generator, on another thread. The loader
             gives what it returns.
+        workers: Processes that run `transform` in that thread's place. The global generators of
+            `random`, NumPy and PyTorch are seeded there for each batch.
         pin_memory: With "torch", copies tensors to page-locked memory on another thread.
     """
 
@@ -65,6 +74,7 @@ class Loader:
         lanes: int | None = None,
         to: Literal["numpy", "torch"] = "numpy",
         transform: Callable[[dict[str, Any], Random], Any] | None = None,
+        workers: int = 0,
         pin_memory: bool = False,
     ) -> None:
         if not isinstance(dataset, Dataset | Indexed):
@@ -73,6 +83,11 @@ class Loader:
             raise ValueError(f'to is "numpy" or "torch", not {to!r}')
         if pin_memory and to != "torch":
             raise ValueError('pin_memory needs to="torch"')
+        if not hasattr(workers, "__index__") or not 0 <= workers <= MOST_WORKERS:
+            raise ValueError(f"workers is an integer from 0 to {MOST_WORKERS}, not {workers!r}")
+        if workers and transform is None:
+            raise ValueError("workers run a transform. Reading has threads: see open(threads=...)")
+        self._workers = operator.index(workers)
         self._to, self._transform, self._pin_memory = to, transform, bool(pin_memory)
         self._ranks = Ranks(rank, world_size)
         shuffle = bool(shuffle) if shuffle in (0, 1) else shuffle
@@ -150,26 +165,28 @@ class Loader:
             batches.close()
 
     def _prepared(self, loop: _native.Loop, to_write: bool = False) -> Generator[Any]:
-        batches = loop.batches(self._data._native)
-        if to_write:
-            batches = map(only_valid, batches)
-        if self._to == "torch":
-            from unspool._torch import tensors
+        work = functools.partial(_prepare, self._to, self._transform)
+        with contextlib.ExitStack() as stack:
+            apply: Callable[[Iterator[Any]], Iterator[Any]] = functools.partial(_each, work)
+            if self._to == "torch":
+                # Once, and not in each worker.
+                from unspool._torch import pinner
+            if self._workers:
+                from unspool._workers import Workers
 
-            batches = map(tensors, batches)
-        if (transform := self._transform) is not None:
-            from numpy.random import default_rng
-
-            # A generator, since `map` would take a StopIteration in `transform` for the end.
-            batches = (
-                transform(batch, default_rng(loop.seed_of_step(step)))
-                for step, batch in enumerate(batches)
-            )
-        if self._pin_memory:
-            from unspool._torch import pinner
-
-            batches = map(pinner(), batches)
-        yield from _ahead(batches) if transform or self._pin_memory else batches
+                # Before the engine's threads start, which a fork would not take along.
+                apply = stack.enter_context(contextlib.closing(Workers(self._workers, work))).map
+            batches = loop.batches(self._data._native)
+            if to_write:
+                batches = map(only_valid, batches)
+            if self._transform is not None:
+                seeds = map(loop.seed_of_step, itertools.count())
+                batches = apply(zip(batches, seeds, strict=False))
+            elif self._to == "torch":
+                batches = map(work, batches)
+            if self._pin_memory:
+                batches = map(pinner(), batches)
+            yield from _ahead(batches) if self._transform or self._pin_memory else batches
 
     @property
     def dataset(self) -> _frameworks.Records:
@@ -197,6 +214,25 @@ def _unpickle(kind: type[Loader], members: dict[str, Any]) -> Loader:
     native = _native.Loader.deserialize(members["_data"]._native, members["_native"])
     vars(loader).update(members, _native=native)
     return loader
+
+
+def _prepare(
+    to: str, transform: Transform | None, batch: dict[str, Any], seed: Sequence[int] = ()
+) -> Any:
+    if to == "torch":
+        from unspool._torch import tensors
+
+        batch = tensors(batch)
+    if transform is None:
+        return batch
+    from numpy.random import default_rng
+
+    return transform(batch, default_rng(seed))
+
+
+def _each(work: Callable[..., Any], tasks: Iterator[Any]) -> Iterator[Any]:
+    # A generator, since `map` would take a StopIteration in `transform` for the end.
+    return (work(*task) for task in tasks)
 
 
 def _ahead(items: Iterator[Any]) -> Iterator[Any]:
