@@ -33,6 +33,30 @@ class Batches(Iterator[Any]):
         self._batches, self.whole = iter(()), None
 
 
+class DatasetBatches(Batches):
+    """Its length is that of the whole pass, and is looked up only when it is asked for."""
+
+    __slots__ = ("_dataset", "_drop_last", "_size")
+
+    def __init__(self, dataset: Dataset, size: int, drop_last: bool) -> None:
+        super().__init__(dataset._seeded.batches(size, drop_last), None if drop_last else dataset)
+        self._dataset, self._size, self._drop_last = dataset, size, drop_last
+
+    def __next__(self) -> dict[str, Any]:
+        self.whole = None
+        batch: dict[str, Any] = next(self._batches)
+        return batch
+
+    def __len__(self) -> int:
+        if (count := self._dataset._native.known_count()) is None:
+            # `list` and tqdm take this class for "no length".
+            raise TypeError("the number of batches is not known without a pass. Use count()")
+        return count // self._size if self._drop_last else -(-count // self._size)
+
+    def __bool__(self) -> bool:
+        return True
+
+
 def only_valid(batch: dict[str, Any]) -> dict[str, Any]:
     """Of a batch as the engine gave it."""
     if VALID not in batch or batch[VALID].all():

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
 from unspool import _native
-from unspool._batches import Batches
+from unspool._batches import DatasetBatches
 from unspool._declarations import Declaration, to_json
 from unspool._errors import Error
 from unspool._frameworks import worker_seed
@@ -72,14 +72,14 @@ class Dataset:
         """A dict for each record, in file order."""
         return self._seeded.records()
 
-    def batches(self, batch_size: int, drop_last: bool = False) -> Iterator[dict[str, Any]]:
+    def batches(self, batch_size: int, drop_last: bool = False) -> DatasetBatches:
         """A dict of columns for each `batch_size` records, running on across files.
 
         A column of fixed shape is an `ndarray` (a `MaskedArray` if a value is missing), and any
-        other is a `Ragged`. `drop_last` leaves out a last batch that is not full.
+        other is a `Ragged`. `drop_last` leaves out a last batch that is not full. The iterator
+        has a `len` if the records can be counted without a pass.
         """
-        batches = self._seeded.batches(_positive("batch_size", batch_size), bool(drop_last))
-        return Batches(batches, None if drop_last else self)
+        return DatasetBatches(self, _positive("batch_size", batch_size), bool(drop_last))
 
     def groups(self, key: str | Iterable[str]) -> Iterator[dict[str, Any]]:
         """A batch for each run of records with the same value in one or several scalar fields."""

@@ -219,3 +219,13 @@ def test_records_inside_a_payload_are_not_records(write):
     inner = frames(numbered(0, 500))
     path = write([example({"x": inner})] * 20)
     assert read(path, threads=4, memory=4096) == [{"x": inner}] * 20
+
+
+def test_batches_have_a_length_once_the_count_takes_no_pass(write):
+    dataset = unspool.open(write(numbered(0, 10)))
+    with pytest.raises(TypeError, match="without a pass"):
+        len(dataset.batches(4))
+    assert dataset.batches(4) and len(list(dataset.batches(4))) == 3
+    dataset.indexed()
+    for size, drop_last in [(4, False), (4, True), (5, False), (11, True)]:
+        assert len(dataset.batches(size, drop_last)) == len(list(dataset.batches(size, drop_last)))

@@ -195,8 +195,12 @@ impl Dataset {
         Ok(py.detach(|| self.0.partitions(count)).map_err(to_python)?.into_iter().map(Self).collect())
     }
 
+    fn known_count(&self, py: Python<'_>) -> Option<u64> {
+        py.detach(|| self.0.indexed_count())
+    }
+
     fn count(&self, py: Python<'_>) -> PyResult<usize> {
-        if let Some(count) = py.detach(|| self.0.indexed_count()) {
+        if let Some(count) = self.known_count(py) {
             return Ok(count as usize);
         }
         let (mut batches, mut count) = (self.0.counting().map_err(to_python)?, 0);
