@@ -48,6 +48,18 @@ def accelerate_read_ahead(world_size: int | None) -> int:
     return 0
 
 
+def set_epoch(loader: Loader, epoch: int) -> None:
+    """For the caller's caller.
+
+    Hugging Face's `Trainer` resumes with no state, by this call alone. So its call must move a
+    stream of `steps`, which no other does.
+    """
+    is_trainer = sys._getframe(2).f_globals.get("__name__") == "transformers.trainer"
+    (loader._native.follow_epoch if is_trainer else loader._native.set_epoch)(
+        epoch, loader._ranks()
+    )
+
+
 def _calling_trainer() -> Any:
     """Lightning's `Trainer`, if Lightning made the current call of `Sampler.set_epoch`.
 
@@ -67,6 +79,11 @@ def _follow_lightning(loader: Loader, trainer: Any) -> None:
     if not trainer.training:
         loader._native.follow(epoch, {}, loader._ranks())
         return
+    if loader._native.steps(loader._ranks()) is None:
+        raise ValueError(
+            "Lightning reads ahead of a loader that has no length, so it could not resume. Give "
+            "a loader with a budget steps too"
+        )
     loop, steps = trainer.fit_loop.epoch_loop, min(trainer.num_training_batches, sys.maxsize)
     # Not yet reset, so on a resume they are the checkpoint's.
     batches = loop.batch_progress.current
@@ -104,7 +121,7 @@ class Sampler:
 
     def set_epoch(self, epoch: int) -> None:
         if (trainer := _calling_trainer()) is None:
-            self._loader.set_epoch(epoch)
+            set_epoch(self._loader, epoch)
         else:
             _follow_lightning(self._loader, trainer)
 

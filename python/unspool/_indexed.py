@@ -119,8 +119,10 @@ class _Progress:
     def __call__(self, done: int, size: int) -> None:
         if time.monotonic() >= self._due and sys.stderr is not None and sys.stderr.isatty():
             self._due, self._shown = time.monotonic() + 0.2, True
-            line = f"\runspool: indexing, {done / 1e9:,.2f} of {size / 1e9:,.2f} GB"
-            print(line, end="", file=sys.stderr, flush=True)
+            print(f"\runspool: {self._line(done, size)}", end="", file=sys.stderr, flush=True)
+
+    def _line(self, done: int, size: int) -> str:
+        return f"indexing, {done / 1e9:,.2f} of {size / 1e9:,.2f} GB"
 
     def __exit__(self, *_: object) -> None:
         if self._shown:

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from unspool import _frameworks, _native
 from unspool._batches import Batches, only_valid
 from unspool._dataset import Dataset
-from unspool._indexed import Indexed
+from unspool._indexed import Indexed, _Progress
 from unspool._ranks import Ranks
 
 if TYPE_CHECKING:
@@ -39,7 +39,12 @@ class Loader:
 
     Args:
         dataset: What `open` or `Dataset.indexed` gave.
-        batch_size: Records in each step of one rank.
+        batch_size: Records in each step of one rank: 256 by default. With `budget`, the most, if
+            it is given.
+        steps: Makes the epochs one endless stream, of which each loop takes this many steps.
+        budget: Makes batches of like lengths, whose records times the longest one's length are at
+            most this.
+        length_of: For `budget`: a field whose first dimension varies, or a number.
         shuffle: "full" is a permutation of all records. "block" shuffles blocks and mixes many at
             a time, for files that are dear to read at random. True chooses; False keeps the order.
         seed: For the order, for random crops and flips, and for `transform`.
@@ -64,8 +69,11 @@ class Loader:
     def __init__(
         self,
         dataset: Dataset | Indexed,
-        batch_size: int = 256,
+        batch_size: int | None = None,
         *,
+        steps: int | None = None,
+        budget: float | None = None,
+        length_of: str | None = None,
         shuffle: bool | Literal["full", "block"] = True,
         seed: int = 0,
         last: Literal["drop", "pad", "keep"] | None = None,
@@ -97,21 +105,34 @@ class Loader:
             "seed": seed,
             "last": last,
             "lanes": lanes,
+            "steps": steps,
+            "budget": budget,
+            "length_of": length_of,
         }
         _native.Loader.check(arguments, self._ranks())
         self._data = dataset if isinstance(dataset, Indexed) else dataset.indexed()
-        self._native = _native.Loader(self._data._native, arguments)
+        with _Measuring() as progress:
+            self._native = _native.Loader(self._data._native, arguments, progress)
+        if budget is not None:
+            self._data._report()
 
     def __len__(self) -> int:
-        """This rank's steps in a whole epoch."""
-        return self._native.steps(self._ranks())
+        """This rank's steps in a whole loop."""
+        if (steps := self._native.steps(self._ranks())) is None:
+            raise TypeError("under a budget, epochs differ in their steps. Give the loader steps")
+        return steps
+
+    def __bool__(self) -> bool:
+        steps = self._native.steps(self._ranks())
+        return bool(len(self._data) if steps is None else steps)
 
     def set_epoch(self, epoch: int) -> None:
         """Go to the start of another epoch. For the current one, the position stays.
 
-        After loading a state from the last step of that epoch, the next loop is empty.
+        After loading a state from the last step of that epoch, the next loop is empty. With
+        `steps` it numbers the loops, and the stream goes on where it is.
         """
-        self._native.set_epoch(epoch, self._ranks())
+        _frameworks.set_epoch(self, epoch)
 
     def state_dict(self) -> dict[str, Any]:
         """What has been delivered, as a small dict that JSON can hold.
@@ -124,10 +145,11 @@ class Loader:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on after that state, with its seed, shuffle and lanes.
 
-        The batch size, the number of ranks and the place of the files may differ.
+        The number of ranks and the place of the files may differ, and without a budget the batch
+        size too.
 
         Raises:
-            ValueError: The state is of other data, of an unknown version, or damaged.
+            ValueError: The state is of other data, budget or version, or is damaged.
         """
         self._native.load_state(state, self._ranks())
 
@@ -209,9 +231,15 @@ class Loader:
         return _unpickle, (type(self), vars(self) | {"_native": self._native.serialize()})
 
 
+class _Measuring(_Progress):
+    def _line(self, done: int, size: int) -> str:
+        return f"measuring lengths, {done:,} of {size:,} records"
+
+
 def _unpickle(kind: type[Loader], members: dict[str, Any]) -> Loader:
     loader = kind.__new__(kind)
-    native = _native.Loader.deserialize(members["_data"]._native, members["_native"])
+    with _Measuring() as progress:
+        native = _native.Loader.deserialize(members["_data"]._native, members["_native"], progress)
     vars(loader).update(members, _native=native)
     return loader
 

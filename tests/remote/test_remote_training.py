@@ -110,3 +110,15 @@ def test_a_shuffled_epoch_of_gzip_fetches_each_byte_about_once(web, folder):
     web.reset()
     assert sorted(order(unspool.Loader(data, 100))) == list(range(1500))
     assert web.sent < 1.2 * path.stat().st_size
+
+
+@pytest.mark.parametrize(
+    "options", [{"steps": 5}, {"budget": 10**5, "length_of": "id"}], ids=["steps", "budget"]
+)
+def test_a_rank_reads_its_share_once_in_any_kind_of_loop(web, folder, options):
+    path = write_records(folder / "data", range(4000), 2000)
+    loader = unspool.Loader(unspool.open(f"{web.base}/data"), 50, rank=1, world_size=4, **options)
+    web.reset()
+    loops = 4 if "steps" in options else 1
+    assert len({n for _ in range(loops) for batch in loader for n in batch["id"].tolist()}) == 1000
+    assert web.sent < 0.3 * path.stat().st_size

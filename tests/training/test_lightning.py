@@ -213,3 +213,39 @@ def test_overfit_batches(make, fit, batches, by_steps):
     for name, checkpoint in unbroken.saved.items():
         resumed = fit(make, checkpoint, overfit_batches=batches, **options)
         assert resumed.trained == unbroken.trained, name
+
+
+@pytest.mark.parametrize("case", list(matrix())[::2])
+def test_a_stream_of_steps_resumes_from_every_checkpoint(make, fit, case):
+    own = {"budget": 40, "length_of": "id"} if case["shuffle"] == "full" else {}
+    train, options, expected = plan(lambda **it: make(3, steps=STEPS, **own, **it), **case)
+    assert expected == epochs(make(3, steps=len(expected), shuffle=case["shuffle"], **own), 1)
+    unbroken = fit(train, **options)
+    assert unbroken.trained == expected
+    for name, checkpoint in unbroken.saved.items():
+        assert fit(train, checkpoint, **options).trained == expected, name
+
+
+@pytest.mark.parametrize("own", [{}, {"budget": 40, "length_of": "id"}], ids=str)
+def test_a_stream_repeats_a_step_that_failed_and_can_be_overfitted(make, fit, own):
+    def train():
+        return make(7, steps=3, **own)
+
+    expected = epochs(train())
+    for step in range(9):
+        checkpoint = fit(train, fail_at=step, max_epochs=3).saved[f"exception {step}"]
+        assert fit(train, checkpoint, max_epochs=3).trained == expected, step
+    assert fit(train, max_epochs=3, overfit_batches=2).trained == expected[:2] * 3
+
+
+def test_a_budget_needs_steps_to_train_but_not_to_validate(make, fit):
+    import lightning
+
+    from lightning_parts import Model
+
+    loader, model = make(budget=40, length_of="id", shuffle=False), Model()
+    trainer = lightning.Trainer(accelerator="cpu", logger=False, enable_checkpointing=False)
+    trainer.validate(model, loader)
+    assert model.validated == epochs(loader, 1)
+    with pytest.raises(ValueError, match="Give a loader with a budget steps"):
+        fit(lambda: loader, max_steps=3)

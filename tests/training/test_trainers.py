@@ -102,6 +102,25 @@ def test_trainer(folder):
     check_training(program("trainer", folder), 2, folder)
 
 
+@pytest.mark.parametrize(
+    ("name", "way", "world_size", "budget"),
+    [("trainer", [], 2, None), ("trainer", [], 1, 6), ("accelerate", ["wrapped"], 1, None)],
+)
+def test_loops_of_steps(folder, monkeypatch, name, way, world_size, budget):
+    options = {"steps": 4} | ({"budget": budget, "length_of": "tokens"} if budget else {})
+    monkeypatch.setenv("TEST_OPTIONS", json.dumps(options))
+    for status, output in launch(program(name, folder, *way), world_size, folder):
+        assert status == 0, output
+    for rank in range(world_size):
+        found = json.loads((folder / f"{rank}.json").read_text())
+        data = unspool.open(folder / "data")
+        loader = unspool.Loader(data, 4, rank=rank, world_size=world_size, **options)
+        expected = [[loop, batch["id"].tolist()] for loop in range(EPOCHS) for batch in loader]
+        assert found["trained"] == expected and len(found["resumed"]) >= len(expected) - 1
+        for checkpoint, (steps, trained) in found["resumed"].items():
+            assert trained == expected[steps:], checkpoint
+
+
 def test_ranks_of_a_jax_cluster(folder):
     code = """
         import jax

@@ -4,12 +4,19 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use unspool::internal::{WriteOptions, convert_pack, parse_size};
+use serde_json::{Value as Json, json};
+use unspool::internal::{Epoch, Loader, Ranks, WriteOptions, convert_pack, parse_size};
+use unspool::{Dataset, Indexed};
 
-use crate::failure::{Failure, Result, warn_of};
+use crate::failure::{Failure, Result, warn, warn_of};
 use crate::input::Input;
 use crate::interrupt::Interrupts;
+use crate::progress::bytes_bar;
 use crate::terminal::count_of;
+
+/// The stored bytes, and the most records, that a shuffle gathers at a time.
+const BATCH_BYTES: u64 = 1 << 20;
+const BATCH_RECORDS: u64 = 1024;
 
 #[derive(Args)]
 pub struct Convert {
@@ -30,6 +37,9 @@ pub struct Convert {
     /// Write these fields of bytes as text
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     text: Vec<String>,
+    /// Write every record once, in the order that this seed shuffles them to
+    #[arg(long, value_name = "SEED")]
+    shuffle: Option<u64>,
     /// Replace what exists at DST, and remove its surplus shards
     #[arg(long)]
     force: bool,
@@ -52,20 +62,20 @@ impl Convert {
             storage: self.input.storage()?,
         };
         let (written, skipped) = self.input.with_dataset(false, |dataset| {
-            let bar = self.input.progress(dataset)?;
+            let shuffled = self.shuffle.map(|seed| shuffled(dataset, seed)).transpose()?;
+            let (bar, limit) = (self.input.progress(dataset)?, self.input.limit() as u64);
             let written = interrupts.defer(|| {
-                let written = options.dataset(
-                    &self.target,
-                    dataset,
-                    self.input.limit() as u64,
-                    &mut |records, losses| {
-                        bar.set_position(records);
-                        if !losses.is_empty() {
-                            bar.suspend(|| warn_of(losses));
-                        }
-                        interrupts.may_go_on()
-                    },
-                );
+                let watch = &mut |records, losses: Vec<_>| {
+                    bar.set_position(records);
+                    if !losses.is_empty() {
+                        bar.suspend(|| warn_of(losses));
+                    }
+                    interrupts.may_go_on()
+                };
+                let written = match shuffled {
+                    Some((indexed, epoch)) => options.epoch(&self.target, &indexed, epoch, limit, watch),
+                    None => options.dataset(&self.target, dataset, limit, watch),
+                };
                 bar.finish_and_clear();
                 written
             })?;
@@ -84,8 +94,9 @@ impl Convert {
     }
 
     fn pack(&self, source: &Path, interrupts: &Interrupts, out: &mut impl Write) -> Result {
-        if self.shard_size.is_some() || self.shard_records.is_some() || !self.text.is_empty() {
-            let flags = "--shard-size, --shard-records and --text";
+        if self.shard_size.is_some() || self.shard_records.or(self.shuffle).is_some() || !self.text.is_empty()
+        {
+            let flags = "--shard-size, --shard-records, --shuffle and --text";
             return Err(Failure::Usage(format!(
                 "{flags} are for datasets, and {} is a pack",
                 source.display()
@@ -97,4 +108,22 @@ impl Convert {
             .defer(|| convert_pack(from, to, self.force, &storage, &|| interrupts.may_go_on()))??;
         Ok(writeln!(out, "{} written to 1 file", count_of(pack.tensors.len() as u64, "tensor"))?)
     }
+}
+
+/// The first epoch of a loader with this seed.
+fn shuffled(dataset: &Dataset, seed: u64) -> Result<(Indexed, Epoch)> {
+    let bar = bytes_bar(dataset.stored_size());
+    let watch = &mut |done| {
+        bar.set_position(done);
+        true
+    };
+    let indexed = dataset.indexed_watching(watch)?;
+    let batch_size = BATCH_BYTES.saturating_mul(indexed.len()) / dataset.stored_size().max(1);
+    let arguments = json!({"batch_size": batch_size.clamp(1, BATCH_RECORDS), "shuffle": true, "seed": seed});
+    let mut loader = Loader::new(indexed.batch_reader(), &arguments, watch)?;
+    let whole = loader.whole_epoch(Ranks::new(&Json::Null, &Json::Null)?)?;
+    drop(bar);
+    warn_of(dataset.skipped());
+    loader.warnings(&whole)?.iter().for_each(warn);
+    Ok((indexed, whole.epoch()))
 }

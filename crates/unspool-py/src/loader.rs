@@ -21,6 +21,8 @@ fn plain(value: &Bound<'_, PyAny>) -> PyResult<Json> {
         integer.into()
     } else if let Ok(text) = value.cast::<PyString>() {
         text.to_str()?.into()
+    } else if let Some(number) = value.extract().ok().and_then(serde_json::Number::from_f64) {
+        number.into()
     } else {
         value.repr()?.to_string().into()
     })
@@ -37,6 +39,23 @@ fn ranks(pair: &Bound<'_, PyAny>) -> PyResult<Ranks> {
     Ranks::new(&plain(&pair.get_item(0)?)?, &plain(&pair.get_item(1)?)?).map_err(to_python)
 }
 
+/// Makes a loader, which may take a pass. `progress` is told the records that are done, and all of them.
+fn watched(
+    indexed: &Indexed,
+    progress: Bound<'_, PyAny>,
+    make: impl FnOnce(&mut dyn FnMut(u64) -> bool) -> unspool::Result<internal::Loader> + Send,
+) -> PyResult<Loader> {
+    let (py, progress, count, mut interrupt) = (progress.py(), progress.unbind(), indexed.inner.len(), None);
+    let made = py.detach(|| {
+        make(&mut |done| {
+            let report = |py: Python<'_>| py.check_signals().and_then(|()| progress.call1(py, (done, count)));
+            interrupt = Python::attach(report).err();
+            interrupt.is_none()
+        })
+    });
+    made.map(Loader).map_err(|error| interrupt.unwrap_or_else(|| to_python(error)))
+}
+
 #[pyclass(module = "unspool._native")]
 pub struct Loader(internal::Loader);
 
@@ -44,13 +63,13 @@ pub struct Loader(internal::Loader);
 impl Loader {
     #[new]
     fn new(
-        py: Python<'_>,
         indexed: &Indexed,
         #[pyo3(from_py_with = members)] arguments: Json,
+        progress: Bound<'_, PyAny>,
     ) -> PyResult<Self> {
-        py.detach(|| internal::Loader::new(indexed.inner.batch_reader(), &arguments))
-            .map(Self)
-            .map_err(to_python)
+        watched(indexed, progress, |watch| {
+            internal::Loader::new(indexed.inner.batch_reader(), &arguments, watch)
+        })
     }
 
     #[staticmethod]
@@ -63,13 +82,13 @@ impl Loader {
     }
 
     #[staticmethod]
-    fn deserialize(py: Python<'_>, indexed: &Indexed, own: &str) -> PyResult<Self> {
-        py.detach(|| internal::Loader::deserialize(indexed.inner.batch_reader(), own))
-            .map(Self)
-            .map_err(to_python)
+    fn deserialize(indexed: &Indexed, own: &str, progress: Bound<'_, PyAny>) -> PyResult<Self> {
+        watched(indexed, progress, |watch| {
+            internal::Loader::deserialize(indexed.inner.batch_reader(), own, watch)
+        })
     }
 
-    fn steps(&self, #[pyo3(from_py_with = ranks)] ranks: Ranks) -> u64 {
+    fn steps(&self, #[pyo3(from_py_with = ranks)] ranks: Ranks) -> Option<u64> {
         self.0.steps(ranks)
     }
 
@@ -92,6 +111,14 @@ impl Loader {
         #[pyo3(from_py_with = ranks)] ranks: Ranks,
     ) -> PyResult<()> {
         self.0.set_epoch(&epoch, ranks).map_err(to_python)
+    }
+
+    fn follow_epoch(
+        &mut self,
+        #[pyo3(from_py_with = plain)] epoch: Json,
+        #[pyo3(from_py_with = ranks)] ranks: Ranks,
+    ) -> PyResult<()> {
+        self.0.follow_epoch(&epoch, ranks).map_err(to_python)
     }
 
     fn follow(
@@ -123,12 +150,12 @@ impl Loader {
         self.0.warnings(&current.0).map_err(to_python)
     }
 
-    fn deliver(&mut self, mut current: PyRefMut<'_, Loop>) -> bool {
-        self.0.deliver(&mut current.0)
+    fn deliver(&mut self, mut current: PyRefMut<'_, Loop>) -> PyResult<bool> {
+        self.0.deliver(&mut current.0).map_err(to_python)
     }
 
-    fn end(&mut self, current: PyRef<'_, Loop>) {
-        self.0.end(&current.0);
+    fn end(&mut self, mut current: PyRefMut<'_, Loop>) -> PyResult<()> {
+        self.0.end(&mut current.0).map_err(to_python)
     }
 }
 
@@ -143,8 +170,8 @@ impl Loop {
         Iterator::new(py, reader.schema(), batches, false)
     }
 
-    fn seed_of_step(&self, step: u64) -> [u64; 4] {
-        self.0.epoch().seed_of_step(step)
+    fn seed_of_step(&mut self, step: u64) -> PyResult<[u64; 4]> {
+        self.0.seed_of_step(step).map_err(to_python)
     }
 
     fn is_finished(&self) -> bool {

@@ -96,7 +96,7 @@ pub fn write_epoch(
     settings: Settings,
 ) -> PyResult<Vec<OsString>> {
     let (options, epoch) = (settings.options()?, current.0.epoch());
-    files(watched(py, |watch| options.epoch(&target, &indexed.inner, epoch, watch))?)
+    files(watched(py, |watch| options.epoch(&target, &indexed.inner, epoch, u64::MAX, watch))?)
 }
 
 #[pyfunction]

@@ -15,6 +15,7 @@ EPOCHS = 3
 
 
 def loader(batch_size=4, **options):
+    options |= json.loads(os.environ.get("TEST_OPTIONS", "{}"))
     return unspool.Loader(unspool.open(FOLDER / "data"), batch_size, to="torch", **options)
 
 

@@ -30,7 +30,7 @@ def train(source, checkpoint=None):
     first = (checkpoint - 1) // len(source) if checkpoint else 0
     if WAY != "bare":
         # Accelerate fails on a `DataLoader` that is empty.
-        first = source.state_dict()["epoch"]
+        first = (state := source.state_dict()).get("loop", state["epoch"])
     for epoch in range(first, EPOCHS):
         source.set_epoch(epoch)
         for batch in batches:

@@ -133,6 +133,18 @@ impl BatchReader {
         Ok(self.scan(Gather::new(self, indices, rows, pads)?, Some(size), size))
     }
 
+    /// On this thread, for a scan that cuts its own batches.
+    pub(crate) fn gather(
+        &self,
+        indices: impl Indices,
+        rows: u64,
+        pads: bool,
+        losses: Option<Losses>,
+        scratch: &mut Buffer,
+    ) -> Result<Batch> {
+        Gather { losses, ..Gather::new(self, indices, rows, pads)? }.batch(0..rows, scratch)
+    }
+
     /// Gives up once `go_on` is false.
     pub(crate) fn batch(
         &self,

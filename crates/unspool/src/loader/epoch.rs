@@ -3,7 +3,10 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use super::orders::Orders;
 use super::share::{Last, Share};
+use super::walk::{Place, Walk};
+use super::{budget, stream};
 use crate::access::{self, BatchReader, Found, Indices, Lookup, Order, Read, ShuffleMode};
 use crate::batch::Batches;
 use crate::error::Result;
@@ -20,29 +23,54 @@ pub(super) enum Shuffle {
     Block { lanes: u64, windowing: Windowing },
 }
 
+impl Shuffle {
+    pub fn mode(self) -> ShuffleMode {
+        match self {
+            Self::None => ShuffleMode::None,
+            Self::Full => ShuffleMode::Full,
+            Self::Block { lanes, .. } => ShuffleMode::Block { lanes },
+        }
+    }
+}
+
+/// The steps of a loop with `steps` or a budget.
+#[derive(Clone)]
+pub(super) struct Course {
+    pub walk: Walk,
+    pub orders: Arc<Orders>,
+    pub start: Place,
+    /// `None` for the rest of the epoch.
+    pub steps: Option<u64>,
+}
+
 /// All that decides which batches a loop gives.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Epoch {
     pub(super) shuffle: Shuffle,
     pub(super) seed: u64,
     pub(super) number: u64,
     pub(super) share: Share,
+    pub(super) course: Option<Course>,
 }
 
 impl Epoch {
     /// What a source that draws its own order is told.
     pub(super) fn handed_down(&self) -> access::Shuffle {
-        let mode = match self.shuffle {
-            Shuffle::None => ShuffleMode::None,
-            Shuffle::Full => ShuffleMode::Full,
-            Shuffle::Block { lanes, .. } => ShuffleMode::Block { lanes },
-        };
-        access::Shuffle::new(mode, self.seed, self.number)
+        access::Shuffle::new(self.shuffle.mode(), self.seed, self.number)
     }
 
     /// The batches that are left.
     pub fn batches(&self, access: &BatchReader) -> Result<Batches> {
         let share = self.share;
+        if let Some(Course { walk, orders, start, steps }) = self.course.clone() {
+            let orders = orders.of(&access.source);
+            return match walk {
+                Walk::Records { .. } => stream::batches(access, orders, share, start, steps.unwrap_or(0)),
+                Walk::Batches { stretches, .. } => {
+                    Ok(budget::batches(access, orders, stretches, share, start, steps))
+                }
+            };
+        }
         let (source, key) = (&access.source, hash::seed(&[self.seed, self.number]));
         let plain = |sampler| Rows { sampler, held: Held::Nothing, share, key };
         let by_blocks = |sampler| Rows::by_blocks(Arc::new(sampler), access, share, key);
@@ -61,11 +89,6 @@ impl Epoch {
             Shuffle::None => plain(Arc::new(Sequential)),
         };
         access.batches(order, share.rows(), share.batch_size as usize, share.last == Last::Pad)
-    }
-
-    /// What the random choices of a transform in one of its steps depend on: seed, epoch, position and rank.
-    pub fn seed_of_step(&self, step: u64) -> [u64; 4] {
-        [self.seed, self.number, self.share.after(step), self.share.rank]
     }
 }
 

@@ -17,6 +17,8 @@ pub(super) struct Blocks {
     size: u64,
     /// Each of a mix holds at least a block for each lane.
     sources: u64,
+    /// The bytes that a lane holds besides its window.
+    held: u64,
 }
 
 /// An estimate, from blocks of the mean size.
@@ -29,7 +31,7 @@ pub(super) struct Mixing {
 
 impl Blocks {
     /// Reads only the indexes.
-    pub fn of(source: &dyn RecordSource) -> Result<Self> {
+    pub fn of(source: &dyn RecordSource, held: u64) -> Result<Self> {
         let spans = source.blocks(shuffled_block_size(source.costs().extent))?;
         let (count, weight) = (spans.len() as u64, Windowing::Stratified.weight(&spans));
         Ok(Self {
@@ -37,6 +39,7 @@ impl Blocks {
             weight,
             size: spans.iter().map(|span| span.size).sum(),
             sources: source.costs().sources,
+            held,
         })
     }
 
@@ -47,7 +50,7 @@ impl Blocks {
         let least = if self.sources > 1 { self.size / self.weight.max(1) * self.sources } else { 0 };
         Mixing {
             blocks: (windows > 1).then_some(self.count / windows),
-            memory: (self.size / lanes / windows).max(least) * read,
+            memory: (self.size / lanes / windows + self.held).min(self.size / lanes).max(least) * read,
         }
     }
 
@@ -77,7 +80,8 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..2000 {
             let (count, world_size) = (random.u64(0..20) << random.u32(0..12), random.u64(1..20));
-            let blocks = Blocks { count, weight: count, size: count * (random.u64(1..64) << 20), sources: 1 };
+            let blocks =
+                Blocks { count, weight: count, size: count * (random.u64(1..64) << 20), sources: 1, held: 0 };
             let lanes = blocks.default_lanes(world_size);
             assert!(lanes.is_multiple_of(world_size) && lanes < GOOD_LANES + world_size);
             assert!(lanes == world_size || blocks.mixing(lanes, world_size).memory <= DEFAULT_MEMORY);

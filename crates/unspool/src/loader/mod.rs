@@ -2,73 +2,76 @@
 //!
 //! A [`Sampler`](crate::order::Sampler) orders an epoch, a [`Share`] is one rank's part of that, an [`Epoch`] reads it
 //! from a [`RecordSource`](crate::access::RecordSource), and [`EpochPosition`] says where the next loop starts.
+//! With `steps`, that counts loops and their steps instead, and a [`Place`] says where the stream of epochs is.
 
+mod budget;
 mod epoch;
 mod framework;
+mod loops;
 mod mixing;
 mod options;
+mod orders;
 mod progress;
 mod share;
 mod state;
+mod stream;
+mod walk;
 mod warnings;
 
+use std::sync::Arc;
+
+use budget::{Layout, Lengths, Stretches};
 pub use epoch::Epoch;
 use epoch::Shuffle;
+pub use loops::Loop;
 use mixing::Blocks;
 pub use options::Ranks;
 use options::{EPOCHS, Mode, Options, integer};
-use progress::EpochPosition;
+use orders::Orders;
+use progress::{EpochPosition, Left};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
-use share::{Last, Share};
-use state::State;
+use share::Share;
+use walk::{Place, Walk};
 
 use crate::access::BatchReader;
 use crate::error::{Error, Result};
+use crate::index::Progress;
 
 /// One rank's position in the epochs of a source. Whoever takes the batches reports each to it.
 pub struct Loader {
     reader: BatchReader,
     blocks: Option<Blocks>,
+    /// Under a budget.
+    lengths: Option<Lengths>,
+    stretches: Option<Arc<Stretches>>,
+    /// Where the last loop of a stream ended, and the blocks that the next can go on with.
+    paused: Option<(Place, Arc<Orders>)>,
     own: Own,
 }
 
 /// What a copy in another process needs.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Own {
     options: Options,
     progress: EpochPosition,
+    stream: Place,
     /// The lanes that were chosen for this epoch, if none were given.
     usual_lanes: u64,
     has_loaded_lanes: bool,
-}
-
-/// One loop over a loader.
-pub struct Loop {
-    epoch: Epoch,
-    moves: u64,
-    given: u64,
-    read_ahead: u64,
-}
-
-impl Loop {
-    /// What it gives.
-    pub fn epoch(&self) -> Epoch {
-        self.epoch
-    }
-
-    /// Whether its last batch was given.
-    pub fn is_finished(&self) -> bool {
-        self.given == self.epoch.share.steps()
-    }
+    /// That of a loaded state.
+    stretch_size: Option<u64>,
 }
 
 impl Loader {
-    /// `arguments` has `batch_size`, `shuffle`, `seed`, `last` and `lanes`.
-    pub fn new(reader: &BatchReader, arguments: &Json) -> Result<Self> {
+    /// `arguments` has `batch_size`, `shuffle`, `seed`, `last`, `lanes`, `steps`, `budget` and `length_of`.
+    pub fn new(reader: &BatchReader, arguments: &Json, watch: Progress<'_>) -> Result<Self> {
         let usual = if reader.source.costs().prefers_blocks { Mode::Block } else { Mode::Full };
-        let (options, progress) = (Options::new(arguments, usual)?, EpochPosition::default());
-        Self::of(reader, Own { options, progress, usual_lanes: 1, has_loaded_lanes: false })
+        let options = Options::new(arguments, usual)?;
+        if options.steps.is_some() && reader.source.len() == 0 {
+            return Err(Error::argument("there are no records to fill the steps with"));
+        }
+        Self::of(reader, Own { options, usual_lanes: 1, ..Own::default() }, watch)
     }
 
     /// So that wrong arguments are found before the data is indexed.
@@ -76,10 +79,15 @@ impl Loader {
         Options::new(arguments, Mode::Full).map(drop)
     }
 
-    /// Reads the indexes now, so that later calls need not.
-    fn of(reader: &BatchReader, own: Own) -> Result<Self> {
-        let blocks = (own.options.mode == Mode::Block).then(|| Blocks::of(&*reader.source)).transpose()?;
-        Ok(Self { reader: reader.clone(), blocks, own })
+    /// Reads the indexes and the lengths now, so that later calls need not.
+    fn of(reader: &BatchReader, own: Own, watch: Progress<'_>) -> Result<Self> {
+        let lengths = own.options.budget.as_ref().map(|it| Lengths::new(reader, it, watch)).transpose()?;
+        let mut loader =
+            Self { reader: reader.clone(), blocks: None, lengths, stretches: None, paused: None, own };
+        if loader.own.options.mode == Mode::Block {
+            loader.blocks()?;
+        }
+        Ok(loader)
     }
 
     /// For a copy in another process. Unlike a state, it serves only this release.
@@ -88,10 +96,10 @@ impl Loader {
     }
 
     /// Of what [`serialize`](Self::serialize) gave.
-    pub fn deserialize(reader: &BatchReader, own: &str) -> Result<Self> {
+    pub fn deserialize(reader: &BatchReader, own: &str, watch: Progress<'_>) -> Result<Self> {
         let own = serde_json::from_str(own)
             .map_err(|_| Error::format("this loader was pickled by another release"))?;
-        Self::of(reader, own)
+        Self::of(reader, own, watch)
     }
 
     fn share(&self, start: u64, ranks: Ranks) -> Share {
@@ -106,126 +114,99 @@ impl Loader {
         }
     }
 
-    fn left(&self, ranks: Ranks) -> Share {
-        self.share(self.own.progress.position, ranks)
+    /// The epoch, and what all ranks have had of it.
+    fn place(&self) -> Place {
+        let EpochPosition { epoch, position, .. } = self.own.progress;
+        if self.own.options.steps.is_some() { self.own.stream } else { Place { epoch, position } }
+    }
+
+    /// Of the current epoch, or of a stream's current loop.
+    fn left(&mut self, ranks: Ranks) -> Result<Left> {
+        let start = self.own.progress.position;
+        if let Some(steps) = self.own.options.steps {
+            return Ok(Left::of_loop(start, steps));
+        }
+        // At the start it does not matter, and a stretch would have to be cut.
+        match self.stretches(ranks)?.filter(|_| start > 0) {
+            Some(stretches) => stretches.left(self.place(), self.share(0, ranks)),
+            None => Ok(self.share(start, ranks).into()),
+        }
     }
 
     fn blocks(&mut self) -> Result<Blocks> {
-        let blocks = self.blocks.map_or_else(|| Blocks::of(&*self.reader.source), Ok)?;
+        let held = self.lengths.as_ref().map_or(0, Lengths::held_size);
+        let blocks = self.blocks.map_or_else(|| Blocks::of(&*self.reader.source, held), Ok)?;
         Ok(*self.blocks.insert(blocks))
     }
 
-    /// The default follows the ranks, but never within an epoch.
-    fn lanes(&mut self, ranks: Ranks) -> Result<Option<u64>> {
-        let Options { mode, lanes, .. } = self.own.options;
-        if mode == Mode::Block && lanes.is_none() && self.own.progress.position == 0 {
+    /// The default lanes follow the ranks, but never within an epoch or a stream.
+    fn shuffle(&mut self, ranks: Ranks) -> Result<Shuffle> {
+        let Options { mode, lanes, steps, .. } = self.own.options;
+        let is_at_start = self.place().position == 0 && (steps.is_none() || self.place().epoch == 0);
+        if mode == Mode::Block && lanes.is_none() && is_at_start {
             self.own.usual_lanes = self.blocks()?.default_lanes(ranks.world_size);
         }
-        Ok((mode == Mode::Block).then_some(lanes.unwrap_or(self.own.usual_lanes)))
+        let (lanes, windowing) = (lanes.unwrap_or(self.own.usual_lanes), self.own.options.windowing());
+        Ok(match mode {
+            Mode::None => Shuffle::None,
+            Mode::Full => Shuffle::Full,
+            Mode::Block => Shuffle::Block { lanes, windowing },
+        })
     }
 
-    fn epoch(&self, lanes: Option<u64>, share: Share) -> Epoch {
-        let shuffle = match (self.own.options.mode, lanes) {
-            (_, Some(lanes)) => Shuffle::Block { lanes, windowing: self.own.options.windowing() },
-            (Mode::None, _) => Shuffle::None,
-            _ => Shuffle::Full,
-        };
-        Epoch { shuffle, seed: self.own.options.seed, number: self.own.progress.epoch, share }
+    /// `None` without a budget.
+    fn stretches(&mut self, ranks: Ranks) -> Result<Option<Arc<Stretches>>> {
+        let mode = self.shuffle(ranks)?.mode();
+        let Some(lengths) = &self.lengths else { return Ok(None) };
+        let Own { options, stretch_size, .. } = &self.own;
+        let size = stretch_size.unwrap_or_else(|| lengths.stretch_size(mode));
+        let layout = Layout { mode, seed: options.seed, size, is_endless: options.steps.is_some() };
+        self.stretches.take_if(|stretches| stretches.layout != layout);
+        Ok(Some(
+            self.stretches.get_or_insert_with(|| Arc::new(Stretches::new(lengths.clone(), layout))).clone(),
+        ))
     }
 
-    /// This rank's steps in a whole epoch.
-    pub fn steps(&self, ranks: Ranks) -> u64 {
-        self.share(0, ranks).steps()
+    /// `None` with neither `steps` nor a budget.
+    fn walk(&mut self, ranks: Ranks) -> Result<Option<Walk>> {
+        let share = self.share(0, ranks);
+        Ok(match self.stretches(ranks)? {
+            Some(stretches) => Some(Walk::Batches { stretches, world_size: ranks.world_size }),
+            None => self.own.options.steps.map(|_| Walk::Records { len: share.len, step: share.step() }),
+        })
     }
 
-    /// What has been delivered.
-    pub fn state(&mut self, ranks: Ranks) -> Result<Json> {
-        let lanes = self.lanes(ranks)?;
-        let Own { options, progress, .. } = &self.own;
-        Ok(json!(State {
-            version: options.version,
-            recipe: self.reader.steps.summary(),
-            fingerprint: self.reader.fingerprint(),
-            seed: options.seed,
-            epoch: progress.epoch,
-            mode: options.mode,
-            lanes,
-            position: progress.position,
-            after_last_batch: progress.is_after_last_batch,
-        }))
-    }
-
-    /// Goes on after that state, with its seed, shuffle and lanes. One that is refused changes nothing.
-    pub fn load_state(&mut self, state: &Json, ranks: Ranks) -> Result<()> {
-        let State { version, seed, epoch, mode, lanes, position, after_last_batch, .. } =
-            State::read(state, &self.reader)?;
-        self.own.has_loaded_lanes |= lanes != self.own.options.lanes;
-        self.own.options = Options { seed, mode, lanes, version, ..self.own.options };
-        self.own.progress.resume_at(epoch, position);
-        self.own.progress.is_after_last_batch = after_last_batch;
-        self.own.progress.advance(self.left(ranks));
+    /// Takes a stream from one step to another.
+    fn move_stream(&mut self, from: u64, to: u64, ranks: Ranks) -> Result<()> {
+        if let Some(walk) = self.walk(ranks)? {
+            self.own.stream = walk.moved(self.own.stream, from, to)?;
+        }
         Ok(())
     }
 
-    /// Goes to the start of another epoch. For the current one, the position stays.
+    /// This rank's steps in a whole loop. Under a budget they are known only if they were given.
+    pub fn steps(&self, ranks: Ranks) -> Option<u64> {
+        self.own.options.steps.or_else(|| self.lengths.is_none().then(|| self.share(0, ranks).steps()))
+    }
+
+    /// Goes to the start of another epoch, or starts another loop where a stream is. For the current one, nothing moves.
     pub fn set_epoch(&mut self, epoch: &Json, ranks: Ranks) -> Result<()> {
-        self.own.progress.set_epoch(integer("epoch", epoch, EPOCHS)?, self.left(ranks));
+        let (epoch, left) = (integer("epoch", epoch, EPOCHS)?, self.left(ranks)?);
+        self.own.progress.set_epoch(epoch, left);
         Ok(())
     }
 
-    /// The next loop starts with this step of the current epoch.
+    /// The next loop starts with this step of the current epoch, or of a stream's current loop.
     pub fn seek(&mut self, step: u64, ranks: Ranks) -> Result<()> {
-        self.lanes(ranks)?;
-        self.own.progress.resume_at(self.own.progress.epoch, self.share(0, ranks).after(step));
-        Ok(())
-    }
-
-    /// `None` for a loop with nothing left. The consumer takes `read_ahead` batches before it uses those before them.
-    pub fn begin(&mut self, ranks: Ranks, read_ahead: u64) -> Result<Option<Loop>> {
-        if !self.own.progress.begin_loop(self.left(ranks), self.own.options.mode != Mode::None) {
-            return Ok(None);
-        }
-        let lanes = self.lanes(ranks)?;
-        Ok(Some(Loop {
-            epoch: self.epoch(lanes, self.left(ranks)),
-            moves: self.own.progress.moves,
-            given: 0,
-            read_ahead,
-        }))
-    }
-
-    /// Notes that a loop gives its next batch. False if the loader was moved since that loop began.
-    pub fn deliver(&mut self, current: &mut Loop) -> bool {
-        if current.moves != self.own.progress.moves {
-            return false;
-        }
-        current.given += 1;
-        let used = match current.read_ahead {
-            0 => current.given,
-            ahead => (current.given - 1) / ahead * ahead,
+        let EpochPosition { epoch, position, .. } = self.own.progress;
+        let position = match self.walk(ranks)? {
+            None => self.share(0, ranks).after(step),
+            Some(_) if self.own.options.steps.is_some() => {
+                self.move_stream(position, step, ranks).map(|()| step)?
+            }
+            Some(walk) => walk.moved(Place { epoch, position: 0 }, 0, step)?.position,
         };
-        let share = current.epoch.share;
-        self.own.progress.advance(Share { start: share.after(used), ..share });
-        true
-    }
-
-    /// Notes that a loop has run to its end.
-    pub fn end(&mut self, current: &Loop) {
-        if current.moves == self.own.progress.moves {
-            self.own.progress.move_to(current.epoch.number + 1, 0);
-            // Such a consumer has yet to use the last batch.
-            self.own.progress.is_after_last_batch = current.read_ahead > 0;
-        }
-    }
-
-    /// A loop over all records of the current epoch, for writing them. Only its [`end`](Self::end) moves the loader.
-    pub fn whole_epoch(&mut self, ranks: Ranks) -> Result<Loop> {
-        if ranks.world_size > 1 {
-            let error = Error::argument("this loader has only one rank's share of the records");
-            return Err(error.remedy("Write one with world_size=1"));
-        }
-        let (lanes, mut share) = (self.lanes(ranks)?, self.share(0, ranks));
-        share.last = if share.last == Last::Drop { Last::Keep } else { share.last };
-        Ok(Loop { epoch: self.epoch(lanes, share), moves: self.own.progress.moves, given: 0, read_ahead: 0 })
+        self.own.progress.resume_at(epoch, position);
+        Ok(())
     }
 }

@@ -10,25 +10,60 @@ use crate::error::{Error, Result};
 use crate::order::Windowing;
 
 const BATCH_SIZES: RangeInclusive<u64> = 1..=1 << 31;
+const USUAL_BATCH_SIZE: u64 = 256;
+const STEPS: RangeInclusive<u64> = 1..=1 << 40;
 pub(super) const RANK_COUNTS: RangeInclusive<u64> = 1..=1 << 20;
 pub(super) const EPOCHS: RangeInclusive<u64> = 0..=1 << 63;
 
 /// The kind of order.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Mode {
+    #[default]
     None,
     Full,
     Block,
 }
 
+/// As a state has it.
 #[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Budget {
+    #[serde(rename = "budget")]
+    pub total: f64,
+    pub length_of: String,
+    pub batch_size: Option<u64>,
+}
+
+impl Budget {
+    fn new(arguments: &Json, batch_size: Option<u64>) -> Result<Option<Self>> {
+        let (total, name) = (&arguments["budget"], &arguments["length_of"]);
+        if total.is_null() != name.is_null() {
+            return Err(Error::argument(
+                "budget and length_of go together, as in budget=16384, length_of=\"tokens\"",
+            ));
+        }
+        let wrong = || Error::argument(format!("budget is a number above 0, not {total}"));
+        let budget = |name: &Json| {
+            let length_of = name.as_str().map_or_else(|| name.to_string(), str::to_owned);
+            Ok(Self {
+                total: total.as_f64().filter(|&it| it > 0.0).ok_or_else(wrong)?,
+                length_of,
+                batch_size,
+            })
+        };
+        Some(name).filter(|name| !name.is_null()).map(budget).transpose()
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Options {
     pub batch_size: u64,
     pub mode: Mode,
     pub seed: u64,
     pub last: Option<Last>,
     pub lanes: Option<u64>,
+    pub steps: Option<u64>,
+    pub budget: Option<Budget>,
     /// Of the state.
     pub version: u64,
 }
@@ -44,12 +79,19 @@ impl Options {
         ];
         let lasts = [("drop".into(), Last::Drop), ("pad".into(), Last::Pad), ("keep".into(), Last::Keep)];
         let given = |name| Some(&arguments[name]).filter(|value| !value.is_null());
+        let counted = |name, range| given(name).map(|value| integer(name, value, range)).transpose();
+        let (batch_size, steps) = (counted("batch_size", BATCH_SIZES)?, counted("steps", STEPS)?);
+        if steps.is_some() && given("last").is_some() {
+            return Err(Error::argument("with steps every step is full, so last does not apply"));
+        }
         Ok(Self {
+            steps,
+            budget: Budget::new(arguments, batch_size)?,
             mode: choice("shuffle", &arguments["shuffle"], &shuffles)?,
             last: given("last").map(|last| choice("last", last, &lasts)).transpose()?,
-            batch_size: integer("batch_size", &arguments["batch_size"], BATCH_SIZES)?,
+            batch_size: batch_size.unwrap_or(USUAL_BATCH_SIZE),
             seed: integer("seed", &arguments["seed"], 0..=u64::MAX)?,
-            lanes: given("lanes").map(|lanes| integer("lanes", lanes, RANK_COUNTS)).transpose()?,
+            lanes: counted("lanes", RANK_COUNTS)?,
             version: super::state::VERSION,
         })
     }

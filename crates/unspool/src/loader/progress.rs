@@ -4,7 +4,28 @@ use serde::{Deserialize, Serialize};
 
 use super::share::Share;
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+/// What is left of an epoch, or of a stream's loop, from some position on.
+#[derive(Clone, Copy)]
+pub(super) struct Left {
+    pub start: u64,
+    /// Whether no rank has a step, and whether this one has.
+    pub is_over: bool,
+    pub has_step: bool,
+}
+
+impl Left {
+    pub fn of_loop(done: u64, steps: u64) -> Self {
+        Self { start: done, is_over: done >= steps, has_step: done < steps }
+    }
+}
+
+impl From<Share> for Left {
+    fn from(share: Share) -> Self {
+        Self { start: share.start, is_over: share.is_over(), has_step: share.steps() > 0 }
+    }
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(super) struct EpochPosition {
     pub epoch: u64,
     /// The positions of it that all ranks have had.
@@ -33,25 +54,17 @@ impl EpochPosition {
         self.is_just_loaded
     }
 
-    /// Takes back the last step that was given. `whole` is this rank's share of an epoch.
-    pub fn step_back(&mut self, whole: Share) {
-        match (self.position, self.epoch.checked_sub(1)) {
-            (0, Some(before)) => self.resume_at(before, whole.after(whole.steps().saturating_sub(1))),
-            (position, _) => self.resume_at(self.epoch, position.saturating_sub(whole.step())),
-        }
-    }
-
     /// To the start of `left`, or to the next epoch if no rank has a step from there.
-    pub fn advance(&mut self, left: Share) {
-        if left.start > 0 && left.is_over() {
+    pub fn advance(&mut self, left: Left) {
+        if left.start > 0 && left.is_over {
             (self.epoch, self.position, self.is_after_last_batch) = (self.epoch + 1, 0, true);
         } else {
             self.position = left.start;
         }
     }
 
-    /// `left` is this rank's share from the current position, here and below.
-    pub fn set_epoch(&mut self, epoch: u64, left: Share) {
+    /// `left` is from the current position, here and below.
+    pub fn set_epoch(&mut self, epoch: u64, left: Left) {
         if self.is_just_loaded {
             self.advance(left);
         }
@@ -61,15 +74,15 @@ impl EpochPosition {
         }
     }
 
-    /// Moves to where a loop starts, and says whether it can have any batch.
-    pub fn begin_loop(&mut self, left: Share, is_shuffled: bool) -> bool {
+    /// Moves to where a loop starts, and says whether it can have any batch. Unless it `goes_on`, it starts over.
+    pub fn begin_loop(&mut self, left: Left, goes_on: bool) -> bool {
         let has_batches = !self.has_empty_loop;
         self.advance(left);
         let (epoch, position) = match self.position {
             position if position == 0 || self.is_just_loaded => (self.epoch, position),
             // Under "keep", this rank's last batch can come a step before the epoch's.
-            _ if left.steps() == 0 => (self.epoch + 1, 0),
-            position => (self.epoch, if is_shuffled { position } else { 0 }),
+            _ if !left.has_step => (self.epoch + 1, 0),
+            position => (self.epoch, if goes_on { position } else { 0 }),
         };
         self.move_to(epoch, position);
         has_batches

@@ -3,33 +3,145 @@
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
-use super::options::{EPOCHS, Mode, RANK_COUNTS, choice, integer};
-use crate::access::BatchReader;
+use super::budget::{BatchNumber, LARGEST_STRETCH};
+use super::options::{Budget, EPOCHS, Mode, Options, RANK_COUNTS, choice, integer};
+use super::walk::Place;
+use super::{Loader, Ranks};
+use crate::access::{BatchReader, ShuffleMode};
 use crate::error::{Error, Result};
 
 pub(super) const VERSION: u64 = 2;
 const MEMBERS: [&str; 6] = ["epoch", "fingerprint", "lanes", "mode", "position", "seed"];
 
 #[derive(Serialize)]
-pub(super) struct State {
+struct State {
     /// It decides the order too, so a loader keeps that of the state it loaded.
-    pub version: u64,
-    pub fingerprint: String,
+    version: u64,
+    fingerprint: String,
     #[serde(skip_serializing_if = "String::is_empty")]
-    pub recipe: String,
-    pub seed: u64,
-    pub epoch: u64,
-    pub mode: Mode,
-    pub lanes: Option<u64>,
-    pub position: u64,
+    recipe: String,
+    seed: u64,
+    epoch: u64,
+    mode: Mode,
+    lanes: Option<u64>,
+    /// The records of the epoch that all ranks have had, or under a budget the batches of the stretch.
+    position: u64,
+    #[serde(flatten)]
+    stretch: Option<Stretch>,
+    #[serde(flatten)]
+    loops: Option<Loops>,
     /// Whether it was saved in the last step of the epoch before.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub after_last_batch: bool,
+    after_last_batch: bool,
+}
+
+/// Under a budget.
+#[derive(Serialize)]
+struct Stretch {
+    #[serde(flatten)]
+    budget: Budget,
+    stretch_size: u64,
+    stretch: u64,
+}
+
+/// With `steps`.
+#[derive(Serialize)]
+struct Loops {
+    #[serde(rename = "loop")]
+    number: u64,
+    /// Those that are done in this loop.
+    step: u64,
+}
+
+impl Loader {
+    /// What has been delivered.
+    pub fn state(&mut self, ranks: Ranks) -> Result<Json> {
+        let (lanes, stretches) = (self.shuffle(ranks)?.mode(), self.stretches(ranks)?);
+        let (Place { epoch, position }, options, progress) =
+            (self.place(), &self.own.options, self.own.progress);
+        let batch = BatchNumber::of(position);
+        let stretch = options.budget.clone().zip(stretches).map(|(budget, stretches)| Stretch {
+            budget,
+            stretch_size: stretches.layout.size,
+            stretch: batch.stretch,
+        });
+        Ok(json!(State {
+            version: options.version,
+            recipe: self.reader.steps.summary(),
+            fingerprint: self.reader.fingerprint(),
+            seed: options.seed,
+            epoch,
+            mode: options.mode,
+            lanes: if let ShuffleMode::Block { lanes } = lanes { Some(lanes) } else { None },
+            position: if stretch.is_some() { batch.within } else { position },
+            stretch,
+            loops: options.steps.map(|_| Loops { number: progress.epoch, step: progress.position }),
+            after_last_batch: progress.is_after_last_batch,
+        }))
+    }
+
+    /// Goes on after that state, with its seed, shuffle and lanes. One that is refused changes nothing.
+    pub fn load_state(&mut self, state: &Json, ranks: Ranks) -> Result<()> {
+        let (state, before) = (State::read(state, &self.reader, &self.own.options)?, self.own.clone());
+        self.paused = None;
+        self.take_over(state, ranks).inspect_err(|_| self.own = before)
+    }
+
+    fn take_over(&mut self, state: State, ranks: Ranks) -> Result<()> {
+        let (State { version, seed, epoch, mode, lanes, position, .. }, own) = (&state, &mut self.own);
+        own.has_loaded_lanes |= *lanes != own.options.lanes;
+        own.options =
+            Options { seed: *seed, mode: *mode, lanes: *lanes, version: *version, ..own.options.clone() };
+        own.stretch_size = state.stretch.as_ref().map(|it| it.stretch_size);
+        let batch = state.stretch.as_ref().map(|it| BatchNumber { stretch: it.stretch, within: *position });
+        let place = Place { epoch: *epoch, position: batch.map_or(*position, BatchNumber::position) };
+        match state.loops {
+            Some(Loops { number, step }) => {
+                own.stream = place;
+                own.progress.resume_at(number, step);
+            }
+            None => own.progress.resume_at(place.epoch, place.position),
+        }
+        own.progress.is_after_last_batch = state.after_last_batch;
+        if let Some(stretches) = self.stretches(ranks)?
+            && !stretches.has(place)?
+        {
+            return Err(Error::argument("the state's stretch and position name no batch of this data"));
+        }
+        let left = self.left(ranks)?;
+        self.own.progress.advance(left);
+        Ok(())
+    }
+}
+
+/// Fails unless the state's positions mean the same to a loader with these options.
+fn check_alike(state: &Json, options: &Options) -> Result<()> {
+    let (own, mut differences) = (json!(options.budget), Vec::new());
+    if state["step"].is_null() != options.steps.is_none() {
+        let (has, lacks) =
+            if options.steps.is_some() { ("this loader", "it") } else { ("it", "this loader") };
+        differences.push(format!("{has} has steps and {lacks} has none"));
+    }
+    let text = |value: &Json| match value.as_f64() {
+        Some(number) => number.to_string(),
+        None if value.is_null() => "None".to_owned(),
+        None => value.to_string(),
+    };
+    for name in ["budget", "length_of", "batch_size"] {
+        let (stored, own) = (text(&state[name]), text(&own[name]));
+        differences.extend((stored != own).then(|| format!("its {name} is {stored}, not {own}")));
+    }
+    if differences.is_empty() {
+        return Ok(());
+    }
+    let error =
+        Error::argument(format!("the state is of another kind of loader: {}", differences.join("; ")));
+    Err(error.remedy("Give the same arguments, or start without the state"))
 }
 
 impl State {
-    /// Fails unless it is whole, and of these records.
-    pub fn read(state: &Json, reader: &BatchReader) -> Result<Self> {
+    /// Fails unless it is whole, and of these records and batches.
+    fn read(state: &Json, reader: &BatchReader, options: &Options) -> Result<Self> {
         let not_ours = || Error::argument("this is not the state of an unspool.Loader");
         let version = state.get("version").ok_or_else(not_ours)?;
         let Some(version) = version.as_u64().filter(|version| (1..=VERSION).contains(version)) else {
@@ -55,9 +167,21 @@ impl State {
                 Error::argument(cause).remedy("Open the same data, or start the epoch anew with set_epoch")
             );
         }
+        check_alike(state, options)?;
         let modes = [Mode::None, Mode::Full, Mode::Block].map(|mode| (json!(mode), mode));
         let mode = choice("the state's mode", &state["mode"], &modes)?;
         let member = |name, range| integer(&format!("the state's {name}"), &state[name], range);
+        let lanes = (mode == Mode::Block).then(|| member("lanes", RANK_COUNTS)).transpose()?;
+        let stretch = |budget| -> Result<_> {
+            let stretch_size = member("stretch_size", 1..=LARGEST_STRETCH)?;
+            if !stretch_size.is_multiple_of(lanes.unwrap_or(1)) {
+                return Err(Error::argument("the state's stretch_size is no multiple of its lanes"));
+            }
+            Ok(Stretch { budget, stretch_size, stretch: member("stretch", 0..=u32::MAX.into())? })
+        };
+        let loops =
+            |_| -> Result<_> { Ok(Loops { number: member("loop", EPOCHS)?, step: member("step", EPOCHS)? }) };
+        let most = if options.budget.is_some() { LARGEST_STRETCH } else { reader.source.len() };
         Ok(Self {
             version,
             fingerprint,
@@ -65,8 +189,10 @@ impl State {
             mode,
             seed: member("seed", 0..=u64::MAX)?,
             epoch: member("epoch", EPOCHS)?,
-            position: member("position", 0..=reader.source.len())?,
-            lanes: (mode == Mode::Block).then(|| member("lanes", RANK_COUNTS)).transpose()?,
+            position: member("position", 0..=most)?,
+            stretch: options.budget.clone().map(stretch).transpose()?,
+            loops: options.steps.map(loops).transpose()?,
+            lanes,
             after_last_batch: state.get("after_last_batch").is_some_and(|flag| *flag != false && *flag != 0),
         })
     }

@@ -1,9 +1,10 @@
 //! What the user should hear of before a loop.
 
-use super::epoch::{Epoch, Shuffle};
+use super::epoch::{Course, Epoch, Shuffle};
 use super::mixing::Mixing;
 use super::options::Mode;
 use super::share::Last;
+use super::walk::Walk;
 use super::{Loader, Loop};
 use crate::error::Result;
 
@@ -15,8 +16,17 @@ const FEW_BLOCKS: u64 = 16;
 impl Loader {
     /// For a loop that has just begun.
     pub fn warnings(&mut self, current: &Loop) -> Result<Vec<String>> {
-        let (Epoch { shuffle, share, .. }, mut warnings) = (current.epoch, Vec::new());
-        if share.last == Last::Drop && share.len < share.step() {
+        let (Epoch { shuffle, share, course, .. }, mut warnings) = (current.epoch(), Vec::new());
+        if let Some(Course { walk: Walk::Batches { stretches, .. }, start, steps: None, .. }) = &course
+            && start.position == 0
+            && share.last == Last::Drop
+            && stretches.left(*start, share)?.is_over
+        {
+            warnings.push(
+                "there are fewer batches than ranks, so an epoch is empty. Use last=\"pad\" or a smaller budget".to_owned(),
+            );
+        }
+        if course.is_none() && share.last == Last::Drop && share.len < share.step() {
             warnings.push(format!(
                 "{} records do not fill one step of {}, so an epoch is empty. Use last=\"pad\" or a smaller batch",
                 share.len,

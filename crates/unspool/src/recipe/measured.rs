@@ -15,8 +15,15 @@ use crate::schema::{DType, Field, Schema};
 
 /// A source with the orders of `reader`'s, and one column of float64: the first dimension of a field, or the number
 /// that it is. That is 0 for a missing value or a damaged record. It takes one pass, which is kept.
-pub(crate) fn measured(reader: &BatchReader, name: &str, watch: Progress<'_>) -> Result<AnySource> {
-    let mut each = |source: &AnySource| measured(&reader.of(source.clone()), name, watch);
+///
+/// A record that is longer than `budget` is an error now, and not when an epoch comes to it.
+pub(crate) fn measured(
+    reader: &BatchReader,
+    name: &str,
+    budget: f64,
+    watch: Progress<'_>,
+) -> Result<AnySource> {
+    let mut each = |source: &AnySource| measured(&reader.of(source.clone()), name, budget, watch);
     if let Some(drawing) = reader.source.with_sources(&mut each)? {
         return Ok(drawing);
     }
@@ -28,7 +35,7 @@ pub(crate) fn measured(reader: &BatchReader, name: &str, watch: Progress<'_>) ->
         return Err(Error::schema(cause).remedy(remedy).in_field(name));
     }
     let fields = [field.undecoded().filter(|it| it.steps > 0).unwrap_or(field)];
-    let kept = reader.kept("lengths", &fields, 1, watch, |keeper, selected, watch| {
+    let kept = reader.kept("lengths", &fields, 2, watch, |keeper, selected, watch| {
         let (origins, name) = (source.clone(), name.to_owned());
         let digest = move |positions: &[u64], batch: Batch| {
             let column = &batch.columns[0];
@@ -47,9 +54,22 @@ pub(crate) fn measured(reader: &BatchReader, name: &str, watch: Progress<'_>) ->
             };
             positions.iter().enumerate().map(length).collect()
         };
-        let is_whole = selected.pass(watch, digest, |(position, length)| keeper.put(0, position, length))?;
+        let mut longest = (0, 0);
+        let is_whole = selected.pass(watch, digest, |(position, length)| {
+            if unpacked(length) > unpacked(longest.1) {
+                longest = (position, length);
+            }
+            keeper.put(0, position, length)
+        })?;
+        keeper.push(1, longest.0).and_then(|()| keeper.push(1, longest.1))?;
         keeper.fill_to(0, source.len()).map(|()| is_whole)
     })?;
+    let (position, longest) = (kept.columns[1].get(0)?, unpacked(kept.columns[1].get(1)?));
+    if longest > budget {
+        let error = Error::schema(format!("its length of {longest} is over the budget of {budget}"));
+        let error = error.remedy("It is the longest. Raise the budget, or filter such records out");
+        return Err(source.locate(position, error.in_field(name)));
+    }
     let schema = Arc::new(Schema { fields: vec![Field::plain(name, DType::Float64, &[])] });
     Ok(Arc::new(Measured { source, lengths: kept.columns[0].clone(), schema }))
 }

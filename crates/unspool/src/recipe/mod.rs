@@ -2,5 +2,4 @@
 
 mod measured;
 
-#[expect(unused_imports)]
 pub(crate) use measured::measured;

@@ -74,10 +74,17 @@ impl WriteOptions {
         self.copy(target, dataset, limit, |read| Ok(read.chunks()), watch)
     }
 
-    /// Writes the records of an epoch in its order, without padding and stand-ins.
-    pub fn epoch(&self, target: &Path, indexed: &Indexed, epoch: Epoch, watch: Watch<'_>) -> Result<Written> {
+    /// Writes the first `limit` records of an epoch in its order, without padding and stand-ins.
+    pub fn epoch(
+        &self,
+        target: &Path,
+        indexed: &Indexed,
+        epoch: Epoch,
+        limit: u64,
+        watch: Watch<'_>,
+    ) -> Result<Written> {
         let batches = |read: &Dataset| epoch.batches(&indexed.with_fields_of(read)?.access);
-        self.copy(target, indexed.dataset(), u64::MAX, batches, watch)
+        self.copy(target, indexed.dataset(), limit, batches, watch)
     }
 
     /// `batches` reads a form of `dataset` in which stored bytes stay as they are.

@@ -1,0 +1,264 @@
+//! One rank's batches under a budget. A row of the scan is a whole batch, so each is built in place.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::cutting::{Cut, Stretch};
+use super::{BatchNumber, Stretches};
+use crate::access::{BatchReader, Found, Indices, Lookup, Order, Read};
+use crate::batch::{self, Batch, Batches};
+use crate::buffer::Buffer;
+use crate::error::{Partial, Result};
+use crate::loader::orders::{Chain, Orders};
+use crate::loader::share::{Last, Share};
+use crate::loader::walk::Place;
+use crate::order::Done;
+use crate::record::Reader;
+use crate::scan::{Feed, Losses, Pacing, RowRange, Work};
+
+/// Steps that are planned at a time.
+const MOST_PLANNED: usize = 1024;
+/// With less for a row, the scan might give all planned batches to one call.
+const LEAST_ROW_SIZE: usize = 1024;
+/// Up to this distance, a stand-in comes from the damaged record's own source.
+const CHOOSY_DISTANCE: u64 = 64;
+
+/// Those from `start` on, for the rank of `share`: `steps` of them, or the rest of the epoch.
+pub(in crate::loader) fn batches(
+    access: &BatchReader,
+    orders: Arc<Orders>,
+    stretches: Arc<Stretches>,
+    share: Share,
+    start: Place,
+    steps: Option<u64>,
+) -> Batches {
+    let (count, one) = (stretches.lengths.usual_count as usize, access.paced(access.pacing));
+    let pacing = Pacing {
+        batch_size: Some(1),
+        row_size: one.row_size.saturating_mul(count).max(LEAST_ROW_SIZE),
+        ..one
+    };
+    let (losses, record_size) = (access.on_error.losses(), access.positions(0).size);
+    let plan = Plan { stretches, share, at: start, step: 0, steps, record_size, needs: Arc::default() };
+    let work = Reading { access: access.clone(), orders, plan, losses: losses.clone() };
+    Batches::new(work, 1, pacing, batch::Cut::AsDelivered, losses, access.skipped.clone(), access.limits)
+}
+
+/// Which records the steps that are not done may need.
+#[derive(Default)]
+struct Needs {
+    done: Done,
+    /// From each of these steps on, none before that place of the order.
+    from: BTreeMap<u64, Place>,
+}
+
+#[derive(Clone)]
+struct Plan {
+    stretches: Arc<Stretches>,
+    share: Share,
+    /// Where the next step starts, and its number in the loop.
+    at: Place,
+    step: u64,
+    steps: Option<u64>,
+    record_size: usize,
+    needs: Arc<Mutex<Needs>>,
+}
+
+impl Plan {
+    fn needs(&self) -> MutexGuard<'_, Needs> {
+        self.needs.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Where in the order the stretch of the next step starts. Padding needs the last one.
+    fn first_needed(&self) -> Place {
+        let stretch = BatchNumber::of(self.at.position).stretch.min(self.stretches.count().saturating_sub(1));
+        Place { position: stretch * self.stretches.layout.size, ..self.at }
+    }
+
+    fn next_job(&mut self) -> Result<Option<Job>> {
+        let (stretches, Share { rank, world_size, .. }) = (&self.stretches, self.share);
+        let has_step = match self.steps {
+            Some(steps) => self.step < steps,
+            None => stretches.left(self.at, self.share)?.has_step,
+        };
+        if !has_step {
+            return Ok(None);
+        }
+        let own = stretches.after(self.at, rank)?;
+        let BatchNumber { stretch: number, mut within } = BatchNumber::of(own.position);
+        let (is_padding, number) = (number == stretches.count(), number.min(stretches.count() - 1));
+        let stretch = stretches.stretch(own.epoch, number)?;
+        if is_padding {
+            // It repeats the step before, which this rank has just read.
+            let count = stretch.batches.len() as u64;
+            let past = count + rank - stretches.remaining(self.at, world_size)?;
+            within = past.checked_sub(world_size).unwrap_or(past % count);
+        }
+        let start = Place { epoch: own.epoch, position: number * stretches.layout.size };
+        let cut = stretch.batches[within as usize].clone();
+        let job = Job {
+            step: self.step,
+            size: cut.records.len() * self.record_size,
+            start,
+            stretch,
+            cut,
+            is_padding,
+        };
+        (self.at, self.step) = (stretches.after(self.at, world_size)?, self.step + 1);
+        Ok(Some(job))
+    }
+}
+
+impl Feed for Plan {
+    type RowRange = Jobs;
+
+    /// Up to the end of a stretch, so that the next is cut only when it is needed.
+    fn next(&mut self, _: Reader) -> (Option<Jobs>, Option<Result<()>>) {
+        let (needed, mut jobs, mut end) = (self.first_needed(), VecDeque::new(), None);
+        while end.is_none() && jobs.len() < MOST_PLANNED && self.first_needed() == needed {
+            match self.next_job() {
+                Ok(Some(job)) => jobs.push_back(job),
+                ended => end = Some(ended.map(drop)),
+            }
+        }
+        self.needs().from.insert(self.step, self.first_needed());
+        (Some(Jobs(jobs)).filter(|jobs| jobs.len() > 0), end)
+    }
+
+    fn is_slow(&self) -> bool {
+        false
+    }
+}
+
+/// One batch.
+struct Job {
+    step: u64,
+    /// Of its stretch, in the order.
+    start: Place,
+    stretch: Arc<Stretch>,
+    cut: Cut,
+    is_padding: bool,
+    /// About its stored bytes.
+    size: usize,
+}
+
+struct Jobs(VecDeque<Job>);
+
+impl RowRange for Jobs {
+    fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    fn work_of(&self, count: usize) -> usize {
+        self.0.range(..count).map(|job| job.size).sum()
+    }
+
+    fn loaded_size(&self) -> usize {
+        0
+    }
+
+    fn split_front(&mut self, count: usize) -> Self {
+        Self(self.0.drain(..count).collect())
+    }
+}
+
+struct Reading {
+    access: BatchReader,
+    orders: Arc<Orders>,
+    plan: Plan,
+    losses: Option<Losses>,
+}
+
+impl Reading {
+    fn batch(&self, job: &Job, scratch: &mut Buffer) -> Result<Batch> {
+        let rows = Rows {
+            chain: Chain { orders: self.orders.clone(), first: job.start.epoch },
+            start: job.start.position,
+            stretch: job.stretch.clone(),
+            cut: job.cut.clone(),
+            is_padding: job.is_padding,
+        };
+        let pads = self.plan.steps.is_none() && self.plan.share.last == Last::Pad;
+        let batch =
+            self.access.gather(rows, job.cut.records.len() as u64, pads, self.losses.clone(), scratch)?;
+        let needs = &mut *self.plan.needs();
+        let done = needs.done.add(job.step..job.step + 1);
+        while let Some(entry) = needs.from.first_entry().filter(|entry| *entry.key() <= done) {
+            self.orders.release(entry.remove());
+        }
+        Ok(batch)
+    }
+}
+
+impl Work for Reading {
+    type Feed = Plan;
+    type Output = Batch;
+
+    fn open(&self, _: usize) -> Result<Option<Plan>> {
+        Ok(Some(self.plan.clone()))
+    }
+
+    fn run(&self, jobs: &[Jobs], scratch: &mut Buffer) -> Partial<Batch> {
+        assert!(jobs.len() == 1 && jobs[0].len() == 1, "a part of a piece lies within one batch");
+        match self.batch(&jobs[0].0[0], scratch) {
+            Ok(batch) => Partial::whole(batch),
+            Err(fault) => Partial { good: Batch::nothing(), fault: Some(fault) },
+        }
+    }
+
+    fn decodes(&self) -> bool {
+        true
+    }
+
+    fn size(batch: &Batch) -> usize {
+        batch.size()
+    }
+}
+
+/// The records of one batch.
+struct Rows {
+    chain: Chain,
+    start: u64,
+    stretch: Arc<Stretch>,
+    cut: Cut,
+    is_padding: bool,
+}
+
+impl Rows {
+    fn position(&self, nth: usize) -> u64 {
+        self.start + u64::from(self.stretch.positions[nth])
+    }
+}
+
+impl Indices for Rows {
+    fn read(&self, rows: Range<u64>, read: Read<'_>) -> Result<Found> {
+        let lookup = |row| Lookup::new(self.position(self.cut.records.start + row as usize), 0);
+        read(&rows.map(lookup).collect::<Vec<_>>())
+    }
+
+    fn order(&self) -> Option<&dyn Order> {
+        Some(&self.chain)
+    }
+
+    fn distances(&self) -> u64 {
+        self.cut.fitting.len() as u64
+    }
+
+    /// Shorter ones of its stretch, and then any that keep it within the budget.
+    fn stand_ins(&self, rows: &[u64], distance: u64) -> Vec<Option<u64>> {
+        let Cut { records, fitting } = &self.cut;
+        let stand_in = |&row: &u64| {
+            let own = records.start + row as usize;
+            let offset = (own - fitting.start + distance as usize * (records.len() + 1)) % fitting.len();
+            let candidate = self.position(fitting.start + offset);
+            let is_alike = || self.chain.stand_in(self.position(own), candidate) == Some(candidate);
+            (distance > CHOOSY_DISTANCE || is_alike()).then_some(candidate)
+        };
+        rows.iter().map(stand_in).collect()
+    }
+
+    fn is_padding(&self, _: u64) -> bool {
+        self.is_padding
+    }
+}
