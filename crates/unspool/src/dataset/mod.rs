@@ -3,6 +3,7 @@
 mod changes;
 mod deferring;
 mod draws;
+mod filters;
 #[cfg(test)]
 mod format_tests;
 mod indexed;
@@ -14,6 +15,7 @@ mod partitions;
 mod pass;
 mod selection;
 mod serialize;
+mod slices;
 
 use std::fmt;
 use std::path::Path;
@@ -25,12 +27,11 @@ pub(crate) use infer::Inference;
 pub use options::{Infer, Options};
 pub(crate) use pass::Pass;
 pub(crate) use selection::Selection;
-use serde_json::Value as Json;
 pub use serialize::Serialized;
 
 use crate::batch::{ArrowBatches, Batches, Cut, Records};
 use crate::catalog::Files;
-use crate::decode::{Condition, Plan, Query, check_key};
+use crate::decode::{Plan, Query, check_key};
 use crate::error::{Error, Result};
 use crate::scan::{Losses, Pacing};
 use crate::schema::{Conventions, Declaration, Field, Schema, suggestion};
@@ -50,7 +51,7 @@ pub struct Dataset {
     is_glance: bool,
     pub(crate) skipped: Losses,
     warnings: Vec<String>,
-    /// Only a partition has these.
+    /// Only a partition or a slice has these.
     trims: Option<Arc<partitions::Trims>>,
     draws: draws::Draws,
 }
@@ -115,27 +116,6 @@ impl Dataset {
         };
         let cut = Cut::Between(keys.iter().map(column).collect::<Result<_>>()?);
         Ok(self.read(self.everything(), self.pacing, cut))
-    }
-
-    /// Keeps the records whose scalar field has one of these values. The others are never decoded.
-    ///
-    /// `()` stands for a missing value.
-    pub fn filter(&self, name: &str, values: impl IntoIterator<Item = impl Into<Json>>) -> Result<Self> {
-        self.filter_together(&[name], &values.into_iter().map(|value| vec![value.into()]).collect::<Vec<_>>())
-    }
-
-    /// Keeps the records in which these fields have one of these combinations of values.
-    pub fn filter_together(&self, names: &[&str], allowed: &[Vec<Json>]) -> Result<Self> {
-        let field = |name: &&str| Ok(self.schema().fields[self.position(name)?].clone());
-        self.filter_fields(names.iter().map(field).collect::<Result<_>>()?, allowed)
-    }
-
-    /// Filters by fields that need not be in the schema.
-    #[doc(hidden)]
-    pub fn filter_fields(&self, fields: Vec<Field>, allowed: &[Vec<Json>]) -> Result<Self> {
-        let mut query = self.plan.query.clone();
-        query.conditions.push(Arc::new(Condition::new(fields, allowed)?));
-        Ok(Self { skipped: Losses::default(), ..self.asking(query)? })
     }
 
     /// What [`OnError::Skip`](crate::OnError::Skip) has passed over so far, in file order and each once.
