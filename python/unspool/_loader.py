@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 import collections
+import contextlib
+import functools
+import itertools
 import json
+import operator
 import os
 import warnings
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from unspool import _frameworks, _native
 from unspool._batches import Batches, only_valid
 from unspool._dataset import Dataset
-from unspool._indexed import Indexed
+from unspool._indexed import Indexed, _Progress
 from unspool._ranks import Ranks
 
 if TYPE_CHECKING:
     from numpy.random import Generator as Random
 
+    Transform = Callable[[dict[str, Any], Random], Any]
+
 # Batches that a transform works ahead.
 AHEAD = 2
+MOST_WORKERS = 1024
 
 
 class Loader:
@@ -32,7 +39,12 @@ class Loader:
 
     Args:
         dataset: What `open` or `Dataset.indexed` gave.
-        batch_size: Records in each step of one rank.
+        batch_size: Records in each step of one rank: 256 by default. With `budget`, the most, if
+            it is given.
+        steps: Makes the epochs one endless stream, of which each loop takes this many steps.
+        budget: Makes batches of like lengths, whose records times the longest one's length are at
+            most this.
+        length_of: For `budget`: a field whose first dimension varies, or a number.
         shuffle: "full" is a permutation of all records. "block" shuffles blocks and mixes many at
             a time, for files that are dear to read at random. True chooses; False keeps the order.
         seed: For the order, for random crops and flips, and for `transform`.
@@ -47,6 +59,8 @@ class Loader:
         to: "numpy", or "torch" for tensors that share the batch's memory.
         transform: Called with each batch and a NumPy generator, on another thread. The loader
             gives what it returns.
+        workers: Processes that run `transform` in that thread's place. The global generators of
+            `random`, NumPy and PyTorch are seeded there for each batch.
         pin_memory: With "torch", copies tensors to page-locked memory on another thread.
     """
 
@@ -55,8 +69,11 @@ class Loader:
     def __init__(
         self,
         dataset: Dataset | Indexed,
-        batch_size: int = 256,
+        batch_size: int | None = None,
         *,
+        steps: int | None = None,
+        budget: float | None = None,
+        length_of: str | None = None,
         shuffle: bool | Literal["full", "block"] = True,
         seed: int = 0,
         last: Literal["drop", "pad", "keep"] | None = None,
@@ -65,6 +82,7 @@ class Loader:
         lanes: int | None = None,
         to: Literal["numpy", "torch"] = "numpy",
         transform: Callable[[dict[str, Any], Random], Any] | None = None,
+        workers: int = 0,
         pin_memory: bool = False,
     ) -> None:
         if not isinstance(dataset, Dataset | Indexed):
@@ -73,6 +91,11 @@ class Loader:
             raise ValueError(f'to is "numpy" or "torch", not {to!r}')
         if pin_memory and to != "torch":
             raise ValueError('pin_memory needs to="torch"')
+        if not hasattr(workers, "__index__") or not 0 <= workers <= MOST_WORKERS:
+            raise ValueError(f"workers is an integer from 0 to {MOST_WORKERS}, not {workers!r}")
+        if workers and transform is None:
+            raise ValueError("workers run a transform. Reading has threads: see open(threads=...)")
+        self._workers = operator.index(workers)
         self._to, self._transform, self._pin_memory = to, transform, bool(pin_memory)
         self._ranks = Ranks(rank, world_size)
         shuffle = bool(shuffle) if shuffle in (0, 1) else shuffle
@@ -82,21 +105,34 @@ class Loader:
             "seed": seed,
             "last": last,
             "lanes": lanes,
+            "steps": steps,
+            "budget": budget,
+            "length_of": length_of,
         }
         _native.Loader.check(arguments, self._ranks())
         self._data = dataset if isinstance(dataset, Indexed) else dataset.indexed()
-        self._native = _native.Loader(self._data._native, arguments)
+        with _Measuring() as progress:
+            self._native = _native.Loader(self._data._native, arguments, progress)
+        if budget is not None:
+            self._data._report()
 
     def __len__(self) -> int:
-        """This rank's steps in a whole epoch."""
-        return self._native.steps(self._ranks())
+        """This rank's steps in a whole loop."""
+        if (steps := self._native.steps(self._ranks())) is None:
+            raise TypeError("under a budget, epochs differ in their steps. Give the loader steps")
+        return steps
+
+    def __bool__(self) -> bool:
+        steps = self._native.steps(self._ranks())
+        return bool(len(self._data) if steps is None else steps)
 
     def set_epoch(self, epoch: int) -> None:
         """Go to the start of another epoch. For the current one, the position stays.
 
-        After loading a state from the last step of that epoch, the next loop is empty.
+        After loading a state from the last step of that epoch, the next loop is empty. With
+        `steps` it numbers the loops, and the stream goes on where it is.
         """
-        self._native.set_epoch(epoch, self._ranks())
+        _frameworks.set_epoch(self, epoch)
 
     def state_dict(self) -> dict[str, Any]:
         """What has been delivered, as a small dict that JSON can hold.
@@ -109,10 +145,11 @@ class Loader:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on after that state, with its seed, shuffle and lanes.
 
-        The batch size, the number of ranks and the place of the files may differ.
+        The number of ranks and the place of the files may differ, and without a budget the batch
+        size too.
 
         Raises:
-            ValueError: The state is of other data, of an unknown version, or damaged.
+            ValueError: The state is of other data, budget or version, or is damaged.
         """
         self._native.load_state(state, self._ranks())
 
@@ -150,26 +187,28 @@ class Loader:
             batches.close()
 
     def _prepared(self, loop: _native.Loop, to_write: bool = False) -> Generator[Any]:
-        batches = loop.batches(self._data._native)
-        if to_write:
-            batches = map(only_valid, batches)
-        if self._to == "torch":
-            from unspool._torch import tensors
+        work = functools.partial(_prepare, self._to, self._transform)
+        with contextlib.ExitStack() as stack:
+            apply: Callable[[Iterator[Any]], Iterator[Any]] = functools.partial(_each, work)
+            if self._to == "torch":
+                # Once, and not in each worker.
+                from unspool._torch import pinner
+            if self._workers:
+                from unspool._workers import Workers
 
-            batches = map(tensors, batches)
-        if (transform := self._transform) is not None:
-            from numpy.random import default_rng
-
-            # A generator, since `map` would take a StopIteration in `transform` for the end.
-            batches = (
-                transform(batch, default_rng(loop.seed_of_step(step)))
-                for step, batch in enumerate(batches)
-            )
-        if self._pin_memory:
-            from unspool._torch import pinner
-
-            batches = map(pinner(), batches)
-        yield from _ahead(batches) if transform or self._pin_memory else batches
+                # Before the engine's threads start, which a fork would not take along.
+                apply = stack.enter_context(contextlib.closing(Workers(self._workers, work))).map
+            batches = loop.batches(self._data._native)
+            if to_write:
+                batches = map(only_valid, batches)
+            if self._transform is not None:
+                seeds = map(loop.seed_of_step, itertools.count())
+                batches = apply(zip(batches, seeds, strict=False))
+            elif self._to == "torch":
+                batches = map(work, batches)
+            if self._pin_memory:
+                batches = map(pinner(), batches)
+            yield from _ahead(batches) if self._transform or self._pin_memory else batches
 
     @property
     def dataset(self) -> _frameworks.Records:
@@ -192,11 +231,36 @@ class Loader:
         return _unpickle, (type(self), vars(self) | {"_native": self._native.serialize()})
 
 
+class _Measuring(_Progress):
+    def _line(self, done: int, size: int) -> str:
+        return f"measuring lengths, {done:,} of {size:,} records"
+
+
 def _unpickle(kind: type[Loader], members: dict[str, Any]) -> Loader:
     loader = kind.__new__(kind)
-    native = _native.Loader.deserialize(members["_data"]._native, members["_native"])
+    with _Measuring() as progress:
+        native = _native.Loader.deserialize(members["_data"]._native, members["_native"], progress)
     vars(loader).update(members, _native=native)
     return loader
+
+
+def _prepare(
+    to: str, transform: Transform | None, batch: dict[str, Any], seed: Sequence[int] = ()
+) -> Any:
+    if to == "torch":
+        from unspool._torch import tensors
+
+        batch = tensors(batch)
+    if transform is None:
+        return batch
+    from numpy.random import default_rng
+
+    return transform(batch, default_rng(seed))
+
+
+def _each(work: Callable[..., Any], tasks: Iterator[Any]) -> Iterator[Any]:
+    # A generator, since `map` would take a StopIteration in `transform` for the end.
+    return (work(*task) for task in tasks)
 
 
 def _ahead(items: Iterator[Any]) -> Iterator[Any]:

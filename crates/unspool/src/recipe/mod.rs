@@ -20,7 +20,6 @@ mod windows;
 
 use std::sync::Arc;
 
-#[expect(unused_imports)]
 pub(crate) use measured::measured;
 pub use pack::Packing;
 pub use take::Taken;
