@@ -203,6 +203,13 @@ def jpeg() -> Seeds:
         yield out.getvalue()
 
 
+def documents() -> Seeds:
+    objects = [{"box": [1, 2.5], "tag": "é\n"}, {"box": [3, 4], "tag": None}]
+    values = [{"n": 2**63, "all": objects}, {"n": float("nan"), "in": {"rows": [[1], [], None]}}]
+    yield b"\0" + join([json.dumps(it).encode() for it in values])
+    yield b"\1" + join([b"\x82\xa1a\x92\x01\xc0\xa1b\x81\x07\xc4\x01x", b"\x91\x81\xa1a\xc3"])
+
+
 def patterns() -> Seeds:
     texts = [
         "t-{000..12}.gz",

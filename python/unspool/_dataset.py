@@ -164,7 +164,8 @@ def open(
         source: A file, a folder, a glob, braces ("train-{000..127}"), "name@N", a URL, "-" for
             standard input, or a list of them.
         fields: None for all; a list of stored names; or a dict from output name to stored name
-            or declaration. Other fields are stepped over.
+            or declaration. Other fields are stepped over. "jpg;png" is the first that a record
+            has, "json/score" a member of a document, and "steps/*" all fields under that name.
         decode: With False, inference leaves stored bytes as bytes. Declarations always apply.
         infer: The records that the schema is inferred from. A sample is all of a dataset of up
             to 64 MiB.

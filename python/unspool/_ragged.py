@@ -13,6 +13,8 @@ from unspool._sparse import Sparse, regather
 
 Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+# For items shorter than this on average, an index for each value costs less than a slice for each.
+_SHORT = 64
 
 
 # No `Sequence`, since PyTorch and Lightning rebuild those from their items to move a batch.
@@ -58,13 +60,25 @@ class Ragged:
         return len(self.offsets) - 1
 
     @overload
-    def __getitem__(self, index: SupportsIndex) -> Any: ...
+    def __getitem__(self, index: slice | Sequence[int]) -> Ragged: ...
     @overload
-    def __getitem__(self, index: slice) -> Ragged: ...
-    def __getitem__(self, index: SupportsIndex | slice) -> Any:
+    def __getitem__(self, index: SupportsIndex | NDArray[Any]) -> Any: ...
+    def __getitem__(self, index: SupportsIndex | slice | Sequence[int] | NDArray[Any]) -> Any:
+        """An item; or a `Ragged` of those that a slice, an array of positions or a mask picks."""
+        picks: Any = index
         if isinstance(index, slice):
             return self._take(np.arange(len(self))[index])
-        row = operator.index(index)
+        if isinstance(index, list | range) or getattr(index, "ndim", 0) > 0:
+            picks = np.asarray(picks) if len(picks) else np.zeros(0, np.int64)
+            if picks.ndim != 1:
+                raise IndexError(f"positions or a mask have one dimension, not {picks.ndim}")
+            # A missing value passes no comparison.
+            if picks.dtype == bool and np.ma.isMaskedArray(index):
+                picks = picks & ~np.ma.getmaskarray(index)
+            elif np.ma.is_masked(index):
+                raise IndexError("a position is missing")
+            return self._take(np.arange(len(self))[picks])
+        row = operator.index(picks)
         if not -len(self) <= row < len(self):
             raise IndexError(f"item {row} of {len(self)}")
         row %= len(self)
@@ -104,38 +118,62 @@ class Ragged:
         return values
 
     def _take(self, rows: Integers) -> Ragged:
-        values: NDArray[Any] | Ragged | Sparse
-        if isinstance(self.values, Ragged | Sparse):
-            offsets, items = regather(self.offsets, rows)
-            values = self.values._take(items)
-        else:
-            offsets = np.concatenate([np.zeros(1, np.int64), np.cumsum(self.lengths[rows])])
-            parts = [self.values[self.offsets[row] : self.offsets[row + 1]] for row in rows]
-            join: Any = np.concatenate if type(self.values) is np.ndarray else np.ma.concatenate
-            values = join([self.values[:0], *parts])
         shapes = None if self.shapes is None else self.shapes[rows]
         missing = None if self._missing is None else self._missing[rows]
+        values, offsets = self._gather(self.offsets[rows], self.lengths[rows])
         return Ragged(values, offsets, shapes, missing, self._string)
 
-    def pad(self, value: Any = 0, length: int | None = None) -> tuple[NDArray[Any], Flags]:
+    def _truncated(self, length: int) -> Ragged:
+        shapes, lengths = None, np.minimum(self.lengths, length)
+        if self.shapes is not None:
+            shapes = self.shapes.copy()
+            shapes[:, 0] = np.minimum(shapes[:, 0], length)
+            lengths = shapes.prod(axis=1)
+        values, offsets = self._gather(self.offsets[:-1], lengths)
+        return Ragged(values, offsets, shapes, self._missing, self._string)
+
+    def _gather(self, starts: Integers, lengths: Integers) -> tuple[Any, Integers]:
+        """These stretches of `values` joined, with their offsets."""
+        if isinstance(self.values, Ragged | Sparse):
+            offsets, items = regather(starts, lengths)
+            return self.values._take(items), offsets
+        if lengths.sum() < _SHORT * len(lengths):
+            offsets, items = regather(starts, lengths)
+            return self.values[items], offsets
+        offsets = np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths)])
+        bounds = zip(starts.tolist(), (starts + lengths).tolist(), strict=True)
+        join: Any = np.concatenate if type(self.values) is np.ndarray else np.ma.concatenate
+        return join([self.values[:0], *(self.values[start:end] for start, end in bounds)]), offsets
+
+    def pad(
+        self, value: Any = 0, length: int | None = None, *, truncate: bool = False
+    ) -> tuple[NDArray[Any], Flags]:
         """Pad the items to one shape.
 
         Args:
             value: What fills the gaps. It must fit the dtype.
             length: The size of the first dimension; by default the longest item's.
+            truncate: Keep only the start of an item that is longer than `length`.
 
         Returns:
             The padded array, and a mask over the batch and the dimensions that vary that is true
             for real entries. Bytes and text are padded as `uint8`.
 
         Raises:
-            ValueError: An item is longer than `length`.
+            ValueError: An item is longer than `length`, and `truncate` is not set.
         """
+        if length is not None and length < 0:
+            raise ValueError(f"length cannot be {length}")
         sizes = self.lengths[:, None] if self.shapes is None else self.shapes
         shape = sizes.max(axis=0, initial=0).tolist()
         if length is not None:
+            if length < shape[0] and truncate:
+                return self._truncated(length).pad(value, length)
             if length < shape[0]:
-                raise ValueError(f"an item of length {shape[0]} does not fit length={length}")
+                raise ValueError(
+                    f"an item of length {shape[0]} does not fit length={length}. "
+                    "Cut it with truncate=True"
+                )
             shape[0] = length
         mask = np.ones((len(self), *shape), bool)
         for axis, places in enumerate(np.indices(shape, sparse=True)):

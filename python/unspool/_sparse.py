@@ -68,7 +68,7 @@ class Sparse:
         return Sparse(self.values[entries], self.indices[entries], indptr - indptr[0], shape)
 
     def _take(self, steps: NDArray[np.int64]) -> Sparse:
-        indptr, entries = regather(self.indptr, steps)
+        indptr, entries = regather(self.indptr[steps], np.diff(self.indptr)[steps])
         shape = (len(steps), self.shape[1])
         return Sparse(self.values[entries], self.indices[entries], indptr, shape)
 
@@ -77,9 +77,8 @@ class Sparse:
 
 
 def regather(
-    offsets: NDArray[np.int64], rows: NDArray[np.int64]
+    starts: NDArray[np.int64], lengths: NDArray[np.int64]
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The offsets of just these rows, and where each of their items was."""
-    lengths = np.diff(offsets)[rows]
+    """The offsets of just these stretches, and where each of their items was."""
     kept = np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths)])
-    return kept, np.arange(kept[-1]) + np.repeat(offsets[rows] - kept[:-1], lengths)
+    return kept, np.arange(kept[-1]) + np.repeat(starts - kept[:-1], lengths)

@@ -59,13 +59,14 @@ class TensorRagged(_Tensors, Ragged):
         return offsets.diff()
 
     def __getitem__(self, index: Any) -> Any:
+        index = _array(index) if isinstance(index, torch.Tensor) else index
         return self._tensor(self._arrays()[index])
 
     def __iter__(self) -> Iterator[Any]:
         return map(self._tensor, self._arrays())
 
-    def pad(self, value: Any = 0, length: int | None = None) -> Any:
-        return self._tensor(self._arrays().pad(value, length))
+    def pad(self, value: Any = 0, length: int | None = None, *, truncate: bool = False) -> Any:
+        return self._tensor(self._arrays().pad(value, length, truncate=truncate))
 
     def __repr__(self) -> str:
         return repr(self._arrays()).replace(" items of ", " tensors of ")

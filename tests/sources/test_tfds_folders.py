@@ -126,12 +126,28 @@ def test_features_that_no_field_holds(tmp_path, name):
     paths = [tmp_path / "a", tmp_path / "b"]
     for number, (path, (feature, values)) in enumerate(zip(paths, CONFLICTS[name], strict=True)):
         tfds_oracle.write(path, {"id": np.int32, "x": feature}, [{"id": number, "x": values[0]}])
-    for fields in (None, ["x"], {"y": "x"}):
+    for fields in (None, ["x"], {"y": "x"}, ["*"]):
         with pytest.raises(unspool.SchemaError, match=r"features\.json.*Open them apart") as caught:
             unspool.open(paths, fields)
         assert caught.value.field == "x"
     assert read(paths, ["id"]) == [{"id": 0}, {"id": 1}]
     assert verify(*paths, status=0)["records"] == 2
+
+
+def test_alternatives_and_subtrees_keep_their_features(tmp_path):
+    paths, expected = [tmp_path / "a", tmp_path / "b"], []
+    for path, size in zip(paths, (2, 3), strict=True):
+        steps = f.Sequence(
+            {"seen": {path.name: f.Image(shape=(size, 5, 3))}, path.name: tensor_of((2, size))}
+        )
+        step = {"seen": {path.name: draw(size, 5)}, path.name: counting(2, size)}
+        tfds_oracle.write(path, {"steps": steps}, [{"steps": [step]}])
+        expected.append([draw(size, 5).tolist()])
+    assert [it["x"] for it in read(paths, {"x": "steps/seen/a;steps/seen/b"})] == expected
+    subtree = unspool.open(paths, ["steps/seen/*"]).schema
+    assert [it.shape for it in subtree.values()] == [(None, 2, 5, 3), (None, 3, 5, 3)]
+    with pytest.raises(unspool.SchemaError, match="fixed shape"):
+        unspool.open(paths, ["steps/a;steps/b"])
 
 
 def test_a_declaration_settles_a_conflict(tmp_path):

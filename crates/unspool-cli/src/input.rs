@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use clap::{Arg, Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
 use unspool::internal::{Pack, PackFormat, Storage, is_pack, parse_size, public_name};
-use unspool::{DType, Dataset, Declaration, Fields, Infer, Limits, OnError, Options, Record};
+use unspool::{DType, Dataset, Fields, Infer, Limits, OnError, Options, Record};
 
 use crate::failure::{Failure, Result, warn, warn_of};
 
@@ -32,7 +32,7 @@ pub struct Input {
     /// A file, folder, glob, braces (train-{000..127}), name@N, URL, or - for standard input
     #[arg(required = true, value_name = "SRC")]
     pub sources: Vec<PathBuf>,
-    /// Read only these fields; new=old renames one
+    /// Read only these fields; new=old renames one, and 'a/*' is all under a
     #[arg(long, value_name = "A,B,NEW=OLD", value_delimiter = ',')]
     select: Option<Vec<String>>,
     /// Keep records with this value. Given again, it allows one more value or requires one more field
@@ -256,12 +256,9 @@ impl Input {
     fn fields(&self) -> Result<Option<Fields>> {
         let declared = self.schema.as_deref().map(read_schema).transpose()?;
         let Some(selection) = &self.select else { return Ok(declared) };
-        let declared = declared.unwrap_or_default();
-        Ok(Some(selection.iter().fold(Fields::new(), |fields, item| {
-            let (name, source) = item.split_once('=').unwrap_or((item, item));
-            let source = source.trim();
-            fields.declare(name.trim(), declared.get(source).unwrap_or_else(|| Declaration::stored(source)))
-        })))
+        let pairs = selection.iter().map(|item| item.split_once('=').unwrap_or((item, item)));
+        let pairs: Vec<_> = pairs.map(|(name, source)| (name.trim(), source.trim())).collect();
+        Ok(Some(declared.unwrap_or_default().choose(&pairs)))
     }
 }
 

@@ -4,6 +4,7 @@ mod arrays;
 mod document;
 mod encode;
 mod image;
+mod members;
 pub(crate) mod npy;
 mod raw;
 mod tensor_proto;
@@ -16,6 +17,7 @@ pub use image::ImageFormat;
 pub(crate) use image::compare_jpeg;
 pub(crate) use image::kernels as image_kernels;
 pub(crate) use image::{LEAST_IMAGE, Orientation, Placement, View, of_arrays as images_of_arrays};
+pub(crate) use members::{WantedMember, member_columns, survey_members};
 pub use npy::encode_npy;
 
 use crate::column::{Column, Document, Sizes};

@@ -139,7 +139,7 @@ fn flatten<'a>(value: &'a Json, leaves: &mut Vec<&'a Json>) {
     }
 }
 
-fn push_number(values: &mut Buffer, number: Number, dtype: DType) -> Option<()> {
+pub(crate) fn push_number(values: &mut Buffer, number: Number, dtype: DType) -> Option<()> {
     with_number_type!(dtype, T => values.push(cast_number::<T>(number, dtype)?), _ => {
         let part = dtype.complex_part()?;
         push_number(values, number, part)?;

@@ -15,7 +15,7 @@ use std::ops::Range;
 
 pub(crate) use arrow::{arrow_array, arrow_field};
 pub(crate) use cast::append_cast;
-pub(crate) use default::{OnMissing, scalar_of_json};
+pub(crate) use default::{OnMissing, push_number, scalar_of_json};
 pub(crate) use gather::Gathered;
 pub use gather::Gatherer;
 pub use import::{NOTE, imported_names};

@@ -1,7 +1,7 @@
 //! Reading some fields as stored, for a consumer that decodes only the values it needs.
 
 use super::Dataset;
-use crate::decode::{Deferred, Query, follows_itself};
+use crate::decode::{Deferred, Query, follows_itself, storage};
 use crate::error::Result;
 use crate::record::FieldStorage;
 use crate::schema::{DType, Dim, Field, Image};
@@ -45,7 +45,7 @@ impl Dataset {
             && !follows_itself(field)
             && !is_shared
             && !self.schema().is_along(field)
-            && self.files.format.storage(&field.source) != FieldStorage::Packed;
+            && storage(field, &|name| self.files.format.storage(name)) != FieldStorage::Packed;
         let encoding = field.encoding.filter(|encoding| is_free && encoding.describes_itself())?;
         let default = field.default.as_ref().map(|_| serde_json::Value::Null);
         // Read as a list, since an empty one stands for a missing value.

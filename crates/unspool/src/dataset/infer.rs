@@ -15,12 +15,14 @@ use crate::index::Index;
 use crate::io::{Compression, Reading};
 use crate::record::{Framer, OpenFile, Reader, Run};
 use crate::scan::{Pacing, Scan, Work, persevere};
-use crate::schema::{Encoding, FieldPlace, FieldSurvey, Fields, Image, Survey};
+use crate::schema::{DocumentSurveys, Encoding, FieldPlace, FieldSurvey, Fields, Image, Survey};
 
 /// What inference found.
 #[derive(Default)]
 pub(crate) struct Inference {
     pub survey: Survey,
+    /// It grows as members are asked for.
+    pub documents: DocumentSurveys,
     /// Whether it covers every record.
     pub complete: bool,
     /// Whether all records were asked for, so that the schema must hold every one.

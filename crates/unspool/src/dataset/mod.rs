@@ -2,6 +2,7 @@
 
 mod changes;
 mod deferring;
+mod documents;
 mod draws;
 #[cfg(test)]
 mod format_tests;
@@ -33,7 +34,7 @@ use crate::catalog::Files;
 use crate::decode::{Condition, Plan, Query, check_key};
 use crate::error::{Error, Result};
 use crate::scan::{Losses, Pacing};
-use crate::schema::{Conventions, Declaration, Field, Schema, suggestion};
+use crate::schema::{Conventions, Declaration, Field, Resolver, Schema, suggestion};
 
 /// Large enough that Arrow consumers spend their time on values, not on batches.
 const ARROW_PIECE_SIZE: usize = 8 << 20;
@@ -168,14 +169,19 @@ impl Dataset {
             .chunks())
     }
 
-    /// A field of the schema, or else a stored one.
+    /// A field of the schema, or else what a source of this name gives.
     #[doc(hidden)]
     pub fn any_field(&self, name: &str) -> Result<Field> {
         if let Some(field) = self.schema().field(name) {
             return Ok(field.clone());
         }
         self.files.catalog.fields.check_one(name)?;
-        self.options.resolver(&self.files, &*self.full_sample()?).field(name, &Declaration::stored(name))
+        // What a partition's documents show is not kept, since the other partitions share the sample.
+        let (sample, own) = (self.full_sample()?, self.trims.as_ref().map(|_| self.sample.documents.clone()));
+        let documents = own.as_ref().unwrap_or(&self.sample.documents);
+        let resolver = Resolver { documents, ..self.options.resolver(&self.files, &sample) };
+        self.options.survey_documents(&self.files, &resolver, [name].into_iter())?;
+        resolver.field(name, &Declaration::stored(name))
     }
 
     /// Which stored names hold boxes and keypoints.
@@ -206,6 +212,7 @@ impl Dataset {
 
     /// With a schema from another sample, and the same filters.
     fn with_sample(&self, sample: Inference) -> Result<Self> {
+        let sample = Inference { documents: self.sample.documents.clone(), ..sample };
         let dataset = self.options.dataset(self.files.clone(), sample, false)?;
         let query = Query { conditions: self.plan.query.conditions.clone(), ..dataset.plan.query.clone() };
         Self { skipped: self.skipped.clone(), draws: self.draws.clone(), ..dataset }.asking(query)

@@ -51,7 +51,7 @@ pub struct Options {
     limits: Limits,
     cache_dir: Option<PathBuf>,
     storage: Storage,
-    cancelled: Arc<AtomicBool>,
+    pub(super) cancelled: Arc<AtomicBool>,
     /// What a dataset was opened by, to tell whether that still gives the same files.
     pub(crate) names: Arc<[PathBuf]>,
 }
@@ -196,7 +196,9 @@ impl Options {
     }
 
     pub(crate) fn dataset(&self, files: Arc<Files>, sample: Inference, is_glance: bool) -> Result<Dataset> {
-        let resolved = self.resolver(&files, &sample).schema(self.fields.as_ref());
+        let resolver = self.resolver(&files, &sample);
+        self.survey_documents(&files, &resolver, self.fields.iter().flat_map(Fields::sources))?;
+        let resolved = resolver.schema(self.fields.as_ref());
         let (schema, mut warnings) = match (resolved, &sample.fault) {
             // With nothing good before the fault, or a name that may lie behind it, the fault is the news.
             (_, Some(fault)) if sample.survey.records == 0 => return Err(fault.clone()),
@@ -240,6 +242,7 @@ impl Options {
         let (widen, decode) = (sample.is_exact, !self.undecoded);
         Resolver {
             survey: &sample.survey,
+            documents: &sample.documents,
             described: &files.catalog.fields.described,
             conventions: &files.catalog.fields.conventions,
             complete: sample.complete,

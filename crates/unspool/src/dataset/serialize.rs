@@ -14,7 +14,7 @@ use crate::catalog::{Catalog, MergedFeatures, Metadata, Shard};
 use crate::error::{Error, Result};
 use crate::index::Stamp;
 use crate::io::{Compression, Source, Version};
-use crate::schema::Survey;
+use crate::schema::{DocumentSurveys, Survey};
 
 /// The files as they were named, the folder that those names start from, those with metadata, and
 /// what opening found out. Names are no paths, which Python would tidy a URL's `//` out of.
@@ -31,6 +31,8 @@ struct Findings {
     trims: Option<Vec<(usize, u64, Range<u64>)>>,
     names: Vec<String>,
     survey: Survey,
+    #[serde(default)]
+    documents: DocumentSurveys,
     complete: bool,
     is_exact: bool,
     is_glance: bool,
@@ -67,6 +69,7 @@ impl Dataset {
             trims,
             names: names.iter().map(|it| it.to_string_lossy().into_owned()).collect(),
             survey: sample.survey.clone(),
+            documents: sample.documents.clone(),
             complete: sample.complete,
             is_exact: sample.is_exact,
             is_glance: self.is_glance,
@@ -90,6 +93,7 @@ impl Options {
         let has = |it: &Compression| found.compressions.iter().any(|name| name == it.name());
         let sample = Inference {
             survey: found.survey,
+            documents: found.documents,
             compressions: Compression::ALL.into_iter().filter(has).map(Some).collect(),
             complete: found.complete,
             is_exact: found.is_exact,

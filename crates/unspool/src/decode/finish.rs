@@ -41,7 +41,7 @@ pub(super) struct Surroundings<'a> {
 
 impl Finisher {
     pub fn new(field: Field, storage_of: &dyn Fn(&str) -> FieldStorage, limits: &Limits) -> Result<Self> {
-        let storage = storage_of(&field.source);
+        let storage = super::storage(&field, storage_of);
         let parts =
             field.derived.iter().flat_map(|it| it.parts.iter().chain(it.objects.as_ref().map(|it| &it.0)));
         let part = |part: &Field| {
@@ -99,6 +99,7 @@ impl Finisher {
             finished: self.arrives_shaped.then(|| StoredField::of_field(field)),
             label: field.name.clone(),
             name: field.source.clone(),
+            origin: field.origin.clone(),
             place: field.place,
             dtype: if field.encoding.is_some() && !sparse { DType::Bytes } else { field.dtype },
             part: match field.encoding {
@@ -117,6 +118,7 @@ impl Finisher {
         let helper = |name: &String| WantedField {
             label: field.name.clone(),
             name: name.clone(),
+            origin: None,
             place: FieldPlace::Value,
             dtype: DType::Int64,
             scalar: false,

@@ -5,10 +5,12 @@ mod annotations;
 mod deferred;
 mod filter;
 mod finish;
+mod origins;
 mod plan;
 mod views;
 
 pub use deferred::Deferred;
 pub(crate) use filter::{Condition, check_key};
+pub(crate) use origins::storage;
 pub(crate) use plan::{Attempt, Plan, Query};
 pub(crate) use views::{ColumnView, Following, Placements, follows_itself};

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::along::Kept;
 use super::filter::Condition;
 use super::finish::{Finisher, Surroundings};
+use super::origins::{Origins, storage};
 use super::views::{Following, Placements, Ties, follows_itself};
 use crate::batch::Batch;
 use crate::buffer::Buffer;
@@ -65,11 +66,12 @@ impl Plan {
         let stored = (finishers.iter().map(Finisher::wants))
             .map(|wants| (wants.len(), wants.first().is_some_and(|want| want.scalar)))
             .collect();
-        let wants: Vec<WantedField> = finishers
+        let mut wants: Vec<WantedField> = finishers
             .iter()
             .flat_map(Finisher::wants)
             .filter(|want| want.place != FieldPlace::File)
             .collect();
+        let origins = Origins::take(&mut wants, files.format.holds_vectors(), files.limits);
         let is_twin = |name: &&String| {
             [FieldPlace::Value, FieldPlace::Steps].iter().all(|&place| survey.get(name, place).is_some())
         };
@@ -86,13 +88,12 @@ impl Plan {
         };
         Ok(Self {
             schema: Arc::new(Schema { fields: query.fields.clone() }),
-            unpacks: query
-                .fields
-                .iter()
-                .any(|field| files.format.storage(&field.source) == FieldStorage::Packed),
+            unpacks: query.fields.iter().any(|field| storage(field, &storage_of) == FieldStorage::Packed),
             query,
             wanted: Arc::new(request.wants.iter().map(|want| want.name.clone()).collect()),
-            parser: files.catalog.parser(&*files.format, request),
+            parser: origins
+                .into_iter()
+                .fold(files.catalog.parser(&*files.format, request), |inner, it| it.around(inner)),
             finishers,
             ties,
             stored,

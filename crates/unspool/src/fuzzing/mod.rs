@@ -7,6 +7,7 @@
 
 mod arrays;
 mod datasets;
+mod documents;
 mod index;
 mod inflate;
 mod jpeg;
@@ -20,6 +21,7 @@ use std::sync::{Arc, LazyLock};
 
 pub use arrays::{npy, tensor_proto};
 pub use datasets::{cbf, ctf};
+pub use documents::documents;
 pub use index::index;
 pub use inflate::inflate;
 pub use jpeg::jpeg;

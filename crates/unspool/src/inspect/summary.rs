@@ -42,8 +42,9 @@ impl Dataset {
         let estimate = |size: u64| (surveyed as f64 * size as f64 / sample.stored.max(1.0)) as u64;
         let missing = |field: &Field| match field.place {
             FieldPlace::File => 0,
-            place => {
-                surveyed - sample.survey.get(&field.source, place).map_or(0, |observed| observed.present)
+            _ => {
+                let part = || sample.survey.of(field.derived.as_ref()?.parts.first()?);
+                surveyed.saturating_sub(sample.survey.of(field).or_else(part).map_or(0, |it| it.present))
             }
         };
         Ok(Summary {

@@ -1,13 +1,14 @@
 //! Turning records into columns of what they store.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use super::Run;
 use crate::buffer::Buffer;
 use crate::column::Column;
 use crate::error::Partial;
 use crate::limits::Limits;
-use crate::schema::{DType, FieldPlace, StoredField, Stream};
+use crate::schema::{DType, Dim, FieldPlace, Origin, StoredField, Stream};
 
 /// Turns records into a column for each [`WantedField`]. All threads do this at once.
 pub(crate) trait Parser: Send + Sync {
@@ -39,6 +40,8 @@ pub(crate) struct WantedField {
     /// The output name, for errors.
     pub label: String,
     pub name: String,
+    /// What stands in for `name`. A format is never given one.
+    pub origin: Option<Arc<Origin>>,
     pub place: FieldPlace,
     /// The format gives this dtype, or the nearest that it stores.
     pub dtype: DType,
@@ -54,6 +57,34 @@ pub(crate) struct WantedField {
     pub width: Option<usize>,
     /// The layout that [`FieldStorage::Typed`] gives it in, where nothing is left to decode or to shape.
     pub finished: Option<StoredField>,
+}
+
+impl WantedField {
+    /// The unpacked bytes of a field of documents, as a list so that an empty one can be absent.
+    pub fn documents(name: &str, label: &str) -> Self {
+        Self {
+            label: label.to_owned(),
+            name: name.to_owned(),
+            origin: None,
+            place: FieldPlace::Value,
+            dtype: DType::Bytes,
+            scalar: false,
+            part: ValuePart::Content,
+            guessed: false,
+            guessed_shape: false,
+            sparse: false,
+            width: None,
+            finished: None,
+        }
+    }
+
+    /// That of its column, where values are typed.
+    pub fn layout(&self) -> StoredField {
+        let dims: &[Dim] = if self.scalar { &[] } else { &[Dim::Any] };
+        let flat =
+            || StoredField::new(&self.label, self.dtype, usize::from(self.place == FieldPlace::Steps), dims);
+        self.finished.clone().unwrap_or_else(flat)
+    }
 }
 
 /// How the values of a field lie in their records.

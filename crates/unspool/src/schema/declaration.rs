@@ -4,7 +4,10 @@ use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Annotation, Boxes, Channels, DType, Encoding, Image, Keypoints, Normalization, Raw, Schema};
+use super::{
+    Annotation, Boxes, Channels, DType, Encoding, Image, Keypoints, Normalization, Raw, Schema,
+    subtree_prefix,
+};
 
 /// TFDS keeps the values of nested sequences under this ending, and their lengths beside them.
 pub(crate) const RAGGED_VALUES: &str = "/ragged_flat_values";
@@ -299,8 +302,41 @@ impl Fields {
     /// The declaration of an output name, with its source spelled out.
     #[doc(hidden)]
     pub fn get(&self, name: &str) -> Option<Declaration> {
-        let (_, declaration) = self.0.iter().find(|(known, _)| known == name)?;
-        Some(declaration.sourced(name))
+        let of_subtree = |(known, declaration): &(String, Declaration)| {
+            let prefix = subtree_prefix(declaration.source.as_deref().unwrap_or(known))?;
+            let ending = name.strip_prefix(known.strip_suffix('*')?)?;
+            Some(declaration.clone().source(format!("{prefix}{ending}")))
+        };
+        match self.0.iter().find(|(known, _)| known == name) {
+            Some((_, declaration)) => Some(declaration.sourced(name)),
+            None => self.0.iter().find_map(of_subtree),
+        }
+    }
+
+    /// For each pair of a name and a source: the declaration of that source, or else the stored field.
+    /// A subtree is looked for among the declarations first too.
+    #[doc(hidden)]
+    pub fn choose(&self, selection: &[(&str, &str)]) -> Self {
+        let mut taken: HashSet<String> = selection.iter().map(|it| it.0.to_owned()).collect();
+        let mut chosen = Vec::new();
+        for &(name, source) in selection {
+            let prefixes = subtree_prefix(source).zip(name.strip_suffix('*'));
+            let under = |(known, declaration): &(String, Declaration)| {
+                let (prefix, renamed) = prefixes.filter(|_| known != source)?;
+                Some((format!("{renamed}{}", known.strip_prefix(prefix)?), declaration.sourced(known)))
+            };
+            let subtree: Vec<_> = self.0.iter().filter_map(under).collect();
+            if subtree.is_empty() {
+                chosen
+                    .push((name.to_owned(), self.get(source).unwrap_or_else(|| Declaration::stored(source))));
+            }
+            chosen.extend(subtree.into_iter().filter(|(name, _)| taken.insert(name.clone())));
+        }
+        Self(chosen)
+    }
+
+    pub(crate) fn sources(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|(name, declaration)| declaration.source.as_deref().unwrap_or(name))
     }
 }
 

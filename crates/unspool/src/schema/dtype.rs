@@ -172,6 +172,10 @@ impl Number {
             Self::Float(value) => value,
         }
     }
+
+    pub(crate) fn is_exact_as_f64(self) -> bool {
+        !matches!(self, Self::Int(value) if value as f64 as i128 != value)
+    }
 }
 
 impl fmt::Display for Number {

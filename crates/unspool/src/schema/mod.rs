@@ -12,11 +12,13 @@ mod annotation;
 mod content;
 mod conventions;
 mod declaration;
+mod documents;
 mod dtype;
 mod encoding;
 mod image;
 mod json;
 mod note;
+mod origin;
 mod resolve;
 mod saved;
 mod stored_field;
@@ -31,6 +33,7 @@ pub(crate) use content::ContentGuess;
 pub use conventions::{BoxFormat, Conventions, Coordinates, SIDES, VISIBILITY};
 pub use declaration::{Declaration, Dim, Fields};
 pub(crate) use declaration::{RAGGED_VALUES, differing_class};
+pub(crate) use documents::{DocumentSurvey, DocumentSurveys, ValueKind};
 pub(crate) use dtype::with_number_type;
 pub use dtype::{DType, Element, Number};
 pub(crate) use encoding::{Encoding, Raw};
@@ -39,8 +42,10 @@ pub use image::{Channels, Fit, Image, Interpolation, Layout};
 pub(crate) use json::{NON_FINITE, bytes_of_json, non_finite_name, number_of_json};
 pub use note::NOTE_VERSION;
 pub(crate) use note::Note;
+pub(crate) use origin::{Alternative, Member, OR, Origin, subtree_prefix};
 pub(crate) use resolve::{
-    LIST_PREFIX, MetadataFields, RECORD_FIELD, Resolver, check_left_behind, fit_masks, follows, suggestion,
+    Documents, LIST_PREFIX, MetadataFields, RECORD_FIELD, Resolver, check_left_behind, fit_masks, follows,
+    suggestion,
 };
 pub(crate) use stored_field::StoredField;
 pub(crate) use survey::{FieldPlace, FieldSurvey, Stream, Survey};
@@ -54,6 +59,8 @@ use crate::text::{printable, shape_text};
 pub struct Field {
     pub(crate) name: String,
     pub(crate) source: String,
+    /// What is read for a source that is no stored name.
+    pub(crate) origin: Option<Arc<Origin>>,
     pub(crate) place: FieldPlace,
     pub(crate) dtype: DType,
     /// Of one step, where there are steps.
@@ -148,6 +155,7 @@ impl Field {
         Self {
             name,
             source,
+            origin: None,
             place,
             dtype,
             dims,

@@ -1,15 +1,20 @@
 //! From declarations, metadata and a survey to a schema, in that order of authority.
 
+mod alternatives;
 mod derived;
+mod members;
+mod subtrees;
 mod views;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 
+pub(crate) use members::Documents;
 pub(crate) use views::{check_left_behind, fit_masks, follows};
 
 use super::{
-    Annotation, Channels, Conventions, DType, Declaration, Dim, Encoding, Field, FieldPlace, FieldSurvey,
-    Fields, Schema, Survey,
+    Annotation, Channels, Conventions, DType, Declaration, Dim, DocumentSurveys, Encoding, Field, FieldPlace,
+    FieldSurvey, Fields, OR, Schema, Survey,
 };
 use crate::error::{Error, Result};
 use crate::limits::{MOST_DIMS, check_dims};
@@ -26,6 +31,7 @@ pub(crate) type MetadataFields = BTreeMap<String, Declaration>;
 /// Makes a [`Field`] of each declaration, and fills in what that leaves out.
 pub(crate) struct Resolver<'a> {
     pub survey: &'a Survey,
+    pub documents: &'a DocumentSurveys,
     pub described: &'a MetadataFields,
     pub conventions: &'a Conventions,
     /// Whether the survey covers every record.
@@ -39,13 +45,9 @@ pub(crate) struct Resolver<'a> {
 impl Resolver<'_> {
     /// The schema, and warnings about declared names that no record had.
     pub fn schema(&self, fields: Option<&Fields>) -> Result<(Schema, Vec<String>)> {
-        let all;
-        let fields = match fields {
-            Some(fields) => fields,
-            None => {
-                all = self.stored_names().iter().fold(Fields::new(), |all, name| all.select(name));
-                &all
-            }
+        let fields = &*match fields {
+            Some(fields) => self.expanded(fields)?,
+            None => Cow::Owned(self.stored_names().iter().fold(Fields::new(), |all, name| all.select(name))),
         };
         let (mut schema, mut warnings, mut names) = (Schema::default(), Vec::new(), HashSet::new());
         for (name, declaration) in &fields.0 {
@@ -166,13 +168,32 @@ impl Resolver<'_> {
         let unseen = (wanted, if declaration.steps > 0 { FieldPlace::Steps } else { FieldPlace::Value });
         let (source, place) = match self.locate(wanted, declaration.steps > 0) {
             Some(found) => found,
+            None if wanted.contains(OR) => return self.alternatives(name, wanted, declaration),
+            None if let Some(located) = self.locate_member(wanted) => {
+                return self.member(name, wanted, declaration, &located);
+            }
             None if self.survey.records == 0 || (may_be_absent(declaration) && !self.survey.is_opaque()) => {
                 unseen
             }
             None => return Err(self.unknown(wanted)),
         };
         let nothing = FieldSurvey::default();
-        let observed = self.survey.get(source, place).unwrap_or(&nothing);
+        self.observed_field(
+            name,
+            declaration,
+            (source, place),
+            self.survey.get(source, place).unwrap_or(&nothing),
+        )
+    }
+
+    fn observed_field(
+        &self,
+        name: &str,
+        declaration: &Declaration,
+        (source, place): (&str, FieldPlace),
+        observed: &FieldSurvey,
+    ) -> Result<Field> {
+        let wanted = declaration.source.as_deref().unwrap_or(name);
         let is_sparse = observed.stream.is_some_and(|stream| stream.sparse != Some(false));
         if declaration.encoding == Some(Encoding::Sparse) && observed.present > 0 && !is_sparse {
             return Err(Error::schema("it is not stored sparse").remedy("Declare it with tensor(...)"));
@@ -214,6 +235,7 @@ impl Resolver<'_> {
         let field = Field {
             name: name.to_owned(),
             source: source.to_owned(),
+            origin: None,
             place,
             dtype,
             stored_dtype: declaration.stored_dtype.or(base.stored_dtype).or(match base.encoding {
@@ -353,15 +375,21 @@ impl Resolver<'_> {
     }
 
     fn unknown(&self, source: &str) -> Error {
-        let mut remedy = suggestion(source, &self.stored_names());
+        let (names, alternatives) = (self.stored_names(), self.alternative_names(source));
+        let is_near = |it: &&str| !nearest(it, names.iter().map(String::as_str)).is_empty();
+        let mut remedy = suggestion(alternatives.into_iter().find(is_near).unwrap_or(source), &names);
         if !self.complete {
             remedy += " If it is rare, open with infer=\"all\" (--infer all), or declare its dtype, shape and default";
         }
         Error::schema(format!("{} has a field named {source:?}", self.records_seen())).remedy(remedy)
     }
 
+    fn has_any(&self, source: &str) -> bool {
+        self.alternative_names(source).into_iter().any(|name| self.is_seen(name))
+    }
+
     fn absence(&self, part: &Field) -> Option<String> {
-        (self.survey.records > 0 && self.locate(&part.source, false).is_none()).then(|| {
+        (self.survey.records > 0 && !self.has_any(&part.source)).then(|| {
             format!(
                 "{} has a field named {:?}, so {:?} is empty",
                 self.records_seen(),
@@ -374,12 +402,16 @@ impl Resolver<'_> {
     /// A name that may be absent everywhere is allowed, but may well be a slip.
     fn warning(&self, name: &str, declaration: &Declaration, fields: &Fields) -> Option<String> {
         let source = declaration.source.as_deref().unwrap_or(name);
-        if self.survey.records == 0 || self.locate(source, declaration.steps > 0).is_some() {
+        if self.survey.records == 0 || self.has_any(source) {
             return None;
         }
         let taken: HashSet<&str> =
             fields.0.iter().map(|(name, it)| it.source.as_deref().unwrap_or(name)).collect();
-        let names = self.stored_names();
+        let mut names = self.stored_names();
+        if let Some(located) = self.locate_member(source) {
+            let parent = &source[..source.len() - located.path.len()];
+            names = located.survey.members.keys().map(|path| format!("{parent}{path}")).collect();
+        }
         let near = nearest(source, names.iter().map(String::as_str).filter(|name| !taken.contains(name)));
         let text = format!("{} has a field named {source:?}", self.records_seen());
         match &declaration.default {

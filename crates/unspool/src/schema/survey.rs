@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::content::ContentSurvey;
 use super::saved::SavedSurvey;
-use super::{DType, Declaration, Dim, Encoding, StoredField};
+use super::{DType, Declaration, Dim, Encoding, Field, StoredField};
 
 /// Where in a record a stored field lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -207,6 +207,11 @@ impl Survey {
         let next = self.fields.range((boxes.clone(), FieldPlace::Value)..).next();
         last != "count"
             && (parent.ends_with("image") || next.is_some_and(|((it, _), _)| it.starts_with(&boxes)))
+    }
+
+    /// What was seen of the values that a field is read from.
+    pub fn of<'a>(&'a self, field: &'a Field) -> Option<&'a FieldSurvey> {
+        field.origin.as_ref().map(|it| &it.observed).or_else(|| self.get(&field.source, field.place))
     }
 
     pub fn get(&self, name: &str, place: FieldPlace) -> Option<&FieldSurvey> {

@@ -8,7 +8,7 @@ use crate::batch::Batch;
 use crate::codec::lists_of_messages;
 use crate::column::{Column, Data};
 use crate::dataset::{Dataset, Inference};
-use crate::decode::Query;
+use crate::decode::{Query, storage};
 use crate::error::{Error, Partial, Result};
 use crate::record::writing::{Records, Writable, whole};
 use crate::record::{FieldStorage, Format, KEY_FIELD, MemberField, MemberNote, PLACEHOLDER};
@@ -205,7 +205,7 @@ impl Chooser<'_> {
     }
 
     fn copy(&self, read: Field, original: &Field) -> Copy {
-        let observed = self.sample.survey.get(&read.source, read.place).filter(|_| read.derived.is_none());
+        let observed = self.sample.survey.of(&read).filter(|_| read.derived.is_none());
         let has_steps = observed.is_some_and(|it| it.stream.is_some())
             || self.declaration(original).is_some_and(|it| it.steps > 0);
         let mut written = StoredField::of_field(&read);
@@ -260,10 +260,12 @@ impl Chooser<'_> {
 
     fn choose(&self, field: &Field, wants_values: bool) -> Copy {
         let (is_declared, is_member) = (self.is_declared(field), self.source.has_members());
-        let is_same_member =
-            is_member && self.target.has_members() && !is_declared && field.name == field.source;
-        let found =
-            |encoding: &Encoding| self.sample.survey.get(&field.source, field.place)?.content.of(encoding);
+        let is_same_member = is_member
+            && self.target.has_members()
+            && !is_declared
+            && field.name == field.source
+            && field.origin.is_none();
+        let found = |encoding: &Encoding| self.sample.survey.of(field)?.content.of(encoding);
         let is_turned = self
             .declaration(field)
             .is_some_and(|it| it.as_image().is_some_and(|it| it.upright == Some(true)));
@@ -271,7 +273,7 @@ impl Chooser<'_> {
             _ if field.derived.is_some() || is_turned || field.image().is_some_and(Image::moves) => false,
             _ if wants_values || field.default.as_ref().is_some_and(|it| !it.is_null()) => false,
             _ if is_same_member => field.source != KEY_FIELD && field.place != FieldPlace::File,
-            _ if self.source.storage(&field.source) == FieldStorage::Packed => false,
+            _ if storage(field, &|name| self.source.storage(name)) == FieldStorage::Packed => false,
             None | Some(Encoding::Sparse) => false,
             // These are how a tar archive holds numbers, and documents stay bytes anyway.
             Some(Encoding::Npy | Encoding::Integer) if is_member => false,

@@ -9,7 +9,8 @@ use super::features::{Feature, Unit};
 use crate::catalog::Shard;
 use crate::error::{Error, Result};
 use crate::schema::{
-    Conventions, DType, Declaration, Dim, Encoding, Fields, MetadataFields, differing_class,
+    Conventions, DType, Declaration, Dim, Encoding, Fields, MetadataFields, OR, differing_class,
+    subtree_prefix,
 };
 use crate::text::{public_name, shape_text};
 
@@ -59,11 +60,23 @@ impl MergedFeatures {
         let is_open =
             |it: &Declaration| it.dims.is_none() && it.encoding.is_none() && it.dtype != Some(DType::Bytes);
         let mut open = fields.0.iter().filter(|(_, declaration)| is_open(declaration));
-        open.try_for_each(|(name, declaration)| self.check_one(declaration.source.as_deref().unwrap_or(name)))
+        open.try_for_each(|(name, declaration)| {
+            let source = declaration.source.as_deref().unwrap_or(name);
+            let Some((prefix, renamed)) = subtree_prefix(source).zip(name.strip_suffix('*')) else {
+                return self.check_one(source);
+            };
+            let is_included = |stored: &&String| {
+                let declared =
+                    stored.strip_prefix(prefix).and_then(|it| fields.get(&format!("{renamed}{it}")));
+                declared.is_some_and(|it| is_open(&it))
+            };
+            self.conflicts.keys().filter(is_included).try_for_each(|name| self.check_one(name))
+        })
     }
 
     pub fn check_one(&self, name: &str) -> Result<()> {
-        self.conflicts.get(name).map_or(Ok(()), |cause| {
+        let mut names = [name].into_iter().chain(name.split(OR).map(str::trim));
+        names.find_map(|name| self.conflicts.get(name)).map_or(Ok(()), |cause| {
             Err(Error::schema(cause.clone())
                 .remedy("Open them apart, select the other fields, or declare its dtype and shape")
                 .in_field(name))

@@ -8,7 +8,7 @@ use crate::buffer::Buffer;
 use crate::column::Column;
 use crate::error::{Error, Partial};
 use crate::record::{ParseRequest, Parser, Run, Table, WantedField};
-use crate::schema::{Dim, FieldPlace, StoredField};
+use crate::schema::StoredField;
 use crate::text::shape_text;
 
 pub(super) struct ColumnParser {
@@ -20,16 +20,8 @@ pub(super) struct ColumnParser {
 
 impl ColumnParser {
     pub fn new(request: ParseRequest) -> Self {
-        let flat = |want: &WantedField| {
-            let dims: &[Dim] = if want.scalar { &[] } else { &[Dim::Any] };
-            StoredField::new(&want.label, want.dtype, usize::from(want.place == FieldPlace::Steps), dims)
-        };
         Self {
-            layouts: request
-                .wants
-                .iter()
-                .map(|want| want.finished.clone().unwrap_or_else(|| flat(want)))
-                .collect(),
+            layouts: request.wants.iter().map(WantedField::layout).collect(),
             wanted: request.wants.iter().map(|want| want.name.clone()).collect(),
             request,
         }

@@ -60,9 +60,13 @@ impl Resolver<'_> {
     /// The same, open to other sizes than the sample had, since its values are looked at one by one.
     fn array(&self, name: &str, source: &str, declaration: &Declaration) -> Result<Field> {
         let mut field = self.inferred(name, source, declaration)?;
-        let observed = self.survey.get(&field.source, field.place);
+        let origin = field.origin.clone();
+        let observed = origin.as_ref().map(|it| &it.observed).or(self.survey.get(&field.source, field.place));
         let is_list = field.encoding.is_none() && observed.is_none_or(|it| it.stored_field.is_none());
-        if is_list
+        // A document's numbers and lists have no type of their own.
+        let is_member = field.encoding.is_none()
+            && origin.iter().flat_map(|it| &it.alternatives).any(|it| it.member.is_some());
+        if (is_list || (is_member && declaration.annotation.is_some()))
             && field.guessed_dtype
             && (!field.dtype.is_string() || observed.is_none_or(|it| it.is_empty()))
         {
@@ -82,6 +86,9 @@ impl Resolver<'_> {
         match field.encoding {
             _ if !field.guessed_shape => {}
             None if is_list => field.dims = vec![Dim::Any],
+            None if is_member && field.steps == 0 => {
+                field.dims.splice(..field.dims.len().min(1), [Dim::Any]);
+            }
             Some(Encoding::Npy | Encoding::TensorProto) => field.dims.fill(Dim::Any),
             Some(Encoding::Raw(_))
                 if let Some(siblings) = siblings.filter(|it| it.len() == field.dims.len()) =>
@@ -115,8 +122,7 @@ impl Resolver<'_> {
                 let part = &derived.parts[0];
                 let flat_rank = if derived.parts.len() == 1 { 3 } else { 2 };
                 // The lists of a sequence are steps, while those of a typed file may be objects.
-                let is_typed =
-                    self.survey.get(&part.source, part.place).is_some_and(|it| it.stored_field.is_some());
+                let is_typed = self.survey.of(part).is_some_and(|it| it.stored_field.is_some());
                 let listed = usize::from(part.place == FieldPlace::Steps && !is_typed);
                 let steps = part.shape().len().saturating_sub(flat_rank).max(listed);
                 (derived, steps, [Dim::Any, Dim::Fixed(3)])
@@ -134,13 +140,15 @@ impl Resolver<'_> {
     }
 
     fn is_stored(&self, source: &str) -> bool {
-        self.locate(source, false).is_some()
+        let is_parent =
+            || self.locate_member(source).is_some_and(|it| it.seen().is_some_and(|it| it.is_parent()));
+        self.has_any(source) && !is_parent()
     }
 
     /// What comes before `first` in a stored name, if `source` is no field but such a prefix.
     fn prefix(&self, source: &str, first: &str) -> Option<String> {
         let prefixes = ["/", "", "_", "."].map(|between| format!("{source}{between}"));
-        let stored = prefixes.iter().find(|prefix| self.is_stored(&format!("{prefix}{first}")));
+        let stored = prefixes.iter().find(|prefix| self.is_seen(&format!("{prefix}{first}")));
         // A shard with no objects may lack the keys.
         let is_known = |prefix: &&String| {
             self.conventions.of(&format!("{prefix}{first}")).is_some_and(|it| it.is_relative().is_some())

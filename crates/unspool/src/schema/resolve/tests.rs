@@ -32,7 +32,16 @@ fn survey(records: &[impl AsRef<[List]>]) -> Survey {
 fn resolver(survey: &Survey) -> Resolver<'_> {
     static NOTHING: MetadataFields = MetadataFields::new();
     static USUAL: Conventions = Conventions { tfds_boxes: BTreeMap::new() };
-    Resolver { survey, described: &NOTHING, conventions: &USUAL, complete: true, widen: false, decode: true }
+    static UNREAD: DocumentSurveys = DocumentSurveys::none();
+    Resolver {
+        survey,
+        documents: &UNREAD,
+        described: &NOTHING,
+        conventions: &USUAL,
+        complete: true,
+        widen: false,
+        decode: true,
+    }
 }
 
 fn tensor(dtype: DType, shape: impl IntoIterator<Item = Dim>) -> Declaration {

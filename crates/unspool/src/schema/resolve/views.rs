@@ -51,13 +51,16 @@ impl Resolver<'_> {
         // Without metadata, only TFDS keeps floats under a mere `bbox` in an Example, and those are fractions.
         let may_be_pixels = |field: &Field| {
             field.dtype.is_integer()
-                || self.survey.get(&field.source, field.place).is_none_or(|it| it.stored_field.is_some())
+                || self.survey.of(field).is_none_or(|it| it.stored_field.is_some())
                 || field.encoding.is_some()
         };
         let images: Vec<_> = images.iter().filter_map(|it| Some((it.name(), it.image()?))).collect();
         let mut plain = fields.iter().filter(|it| it.derived.is_none() && !it.dtype.is_string());
         plain.try_for_each(|it| {
-            check_left_behind(self.conventions, &it.source, may_be_pixels(it), &images)
+            (self.alternative_names(&it.source).into_iter())
+                .try_for_each(|source| {
+                    check_left_behind(self.conventions, source, may_be_pixels(it), &images)
+                })
                 .map_err(|error| error.in_field(&it.name))
         })
     }
