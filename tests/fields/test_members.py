@@ -137,6 +137,11 @@ def test_a_path_through_a_list_gives_steps(tmp_path):
     assert values(path, filled) == [[1, -1], [], []]
 
 
+def test_what_is_no_object_has_no_members(tmp_path):
+    path = shard(tmp_path, [{"exif": it} for it in ({"iso": 100}, [], "none", None)] + [7])
+    assert values(path, "json/exif/iso") == [100, None, None, None, None]
+
+
 def test_declarations(tmp_path):
     path = shard(tmp_path, [{"n": 300, "v": [1, 2, 3, 4], "m": [[1, 2, 3], [4, 5, 6]]}, {"n": 1}])
     (batch,) = unspool.open(path, {"n": tensor("json/n", dtype="float16")}).batches(2)

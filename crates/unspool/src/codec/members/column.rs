@@ -156,7 +156,12 @@ impl<'w> Builder<'w> {
         lists: usize,
         depth: Depth<'_>,
     ) -> Result<Found> {
-        if path.is_none() && self.want.member.whole_within == Some(lists) {
+        if let Some(within) = self.want.member.whole_within.filter(|&it| path.is_none() && it <= lists) {
+            if lists > within {
+                return Err(
+                    Error::schema("its path leads through a list").remedy("Declare it with steps(...)")
+                );
+            }
             let start = cursor.rest();
             return match cursor.skip(depth)? {
                 Token::Null => Ok(Found::Nothing),
@@ -168,7 +173,11 @@ impl<'w> Builder<'w> {
                 while cursor.more(&mut items)? {
                     self.item(cursor, path, lists + 1, depth)?;
                 }
-                Ok(Found::List(items.read))
+                // Some writers give `[]` for an object with no members.
+                let StoredField { steps, dims, .. } = &self.want.layout;
+                let is_absent =
+                    path.is_some() && items.read == 0 && lists == *steps && dims.first() != Some(&Dim::Any);
+                Ok(if is_absent { Found::Nothing } else { Found::List(items.read) })
             }
             (Token::Object(items), Some(path)) => {
                 let mut last = None;
