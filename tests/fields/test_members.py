@@ -285,6 +285,18 @@ def test_pickles_partitions_and_indexes_keep_the_schema(pairs):
     assert pa.table(ds)["json/score"].to_pylist() == [0, 1, 2.5, None]
 
 
+@pytest.mark.parametrize("split", [None, "all[1:]"])
+def test_a_filter_needs_no_selection(tmp_path, split):
+    shard(tmp_path, [{"score": 0.1}, {"score": 0.5}, {"score": 0.2}], name="0.tar")
+    shard(tmp_path, [{"other": 1}], name="1.tar")
+    key = tensor(dtype="str", shape=())
+    ds = unspool.open(tmp_path / "*.tar", {"__key__": key}, split=split)
+    kept = ds.filter([("json/score", ">", 0.3)])
+    parts = [pickle.loads(pickle.dumps(part)) for part in kept.partitions(2)]
+    for records in (kept, kept.indexed(), [it for part in parts for it in part]):
+        assert list(records) == [{"__key__": "s1"}]
+
+
 @pytest.mark.parametrize("ending", ["tar", "parquet", "tfrecord"])
 def test_members_are_written_as_columns(pairs, tmp_path, ending):
     _, fields, records = pairs

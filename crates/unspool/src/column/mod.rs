@@ -15,7 +15,7 @@ use std::ops::Range;
 
 pub(crate) use arrow::{arrow_array, arrow_field};
 pub(crate) use cast::append_cast;
-pub(crate) use default::{OnMissing, push_number, scalar_of_json};
+pub(crate) use default::{OnMissing, push_number};
 pub(crate) use gather::Gathered;
 pub use gather::Gatherer;
 pub use import::{NOTE, imported_names};
@@ -172,6 +172,17 @@ impl Column {
             | Data::List { offsets, .. }
             | Data::Tensors { offsets, .. }
             | Data::Sparse { offsets, .. } => Some(offsets),
+        }
+    }
+
+    /// The length of a row along its first dimension; 0 if it is missing.
+    pub(crate) fn first_dimension(&self, row: usize) -> usize {
+        match &self.data {
+            _ if self.is_missing(row) => 0,
+            Data::Dense { shape, .. } => shape.first().copied().unwrap_or(1),
+            Data::List { offsets, .. } => row_span(offsets, row).len(),
+            Data::Tensors { rank, shapes, .. } => shapes[row * rank] as usize,
+            Data::Strings { .. } | Data::Sparse { .. } => 1,
         }
     }
 

@@ -18,7 +18,7 @@ use crate::scan::{Pacing, Scan, Work, persevere};
 use crate::schema::{DocumentSurveys, Encoding, FieldPlace, FieldSurvey, Fields, Image, Survey};
 
 /// What inference found.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Inference {
     pub survey: Survey,
     /// It grows as members are asked for.

@@ -4,6 +4,7 @@ mod changes;
 mod deferring;
 mod documents;
 mod draws;
+mod filters;
 #[cfg(test)]
 mod format_tests;
 mod indexed;
@@ -15,6 +16,7 @@ mod partitions;
 mod pass;
 mod selection;
 mod serialize;
+mod slices;
 
 use std::fmt;
 use std::path::Path;
@@ -26,15 +28,14 @@ pub(crate) use infer::Inference;
 pub use options::{Infer, Options};
 pub(crate) use pass::Pass;
 pub(crate) use selection::Selection;
-use serde_json::Value as Json;
 pub use serialize::Serialized;
 
 use crate::batch::{ArrowBatches, Batches, Cut, Records};
 use crate::catalog::Files;
-use crate::decode::{Condition, Plan, Query, check_key};
+use crate::decode::{Plan, Query, check_key};
 use crate::error::{Error, Result};
 use crate::scan::{Losses, Pacing};
-use crate::schema::{Conventions, Declaration, Field, Resolver, Schema, suggestion};
+use crate::schema::{Conventions, Declaration, Field, Schema, suggestion};
 
 /// Large enough that Arrow consumers spend their time on values, not on batches.
 const ARROW_PIECE_SIZE: usize = 8 << 20;
@@ -51,7 +52,7 @@ pub struct Dataset {
     is_glance: bool,
     pub(crate) skipped: Losses,
     warnings: Vec<String>,
-    /// Only a partition has these.
+    /// Only a partition or a slice has these.
     trims: Option<Arc<partitions::Trims>>,
     draws: draws::Draws,
 }
@@ -118,27 +119,6 @@ impl Dataset {
         Ok(self.read(self.everything(), self.pacing, cut))
     }
 
-    /// Keeps the records whose scalar field has one of these values. The others are never decoded.
-    ///
-    /// `()` stands for a missing value.
-    pub fn filter(&self, name: &str, values: impl IntoIterator<Item = impl Into<Json>>) -> Result<Self> {
-        self.filter_together(&[name], &values.into_iter().map(|value| vec![value.into()]).collect::<Vec<_>>())
-    }
-
-    /// Keeps the records in which these fields have one of these combinations of values.
-    pub fn filter_together(&self, names: &[&str], allowed: &[Vec<Json>]) -> Result<Self> {
-        let field = |name: &&str| Ok(self.schema().fields[self.position(name)?].clone());
-        self.filter_fields(names.iter().map(field).collect::<Result<_>>()?, allowed)
-    }
-
-    /// Filters by fields that need not be in the schema.
-    #[doc(hidden)]
-    pub fn filter_fields(&self, fields: Vec<Field>, allowed: &[Vec<Json>]) -> Result<Self> {
-        let mut query = self.plan.query.clone();
-        query.conditions.push(Arc::new(Condition::new(fields, allowed)?));
-        Ok(Self { skipped: Losses::default(), ..self.asking(query)? })
-    }
-
     /// What [`OnError::Skip`](crate::OnError::Skip) has passed over so far, in file order and each once.
     pub fn skipped(&self) -> Vec<Error> {
         self.skipped.list()
@@ -175,11 +155,23 @@ impl Dataset {
         if let Some(field) = self.schema().field(name) {
             return Ok(field.clone());
         }
+        self.surveyed()?.unselected_field(name)
+    }
+
+    /// With a full sample, to which what its documents show can be added.
+    fn surveyed(&self) -> Result<Self> {
+        let mut sample = self.full_sample()?;
+        // The other parts share it, and have other documents.
+        if self.trims.is_some() {
+            Arc::make_mut(&mut sample);
+        }
+        Ok(Self { sample, is_glance: false, ..self.clone() })
+    }
+
+    /// For one that is [`surveyed`](Self::surveyed).
+    fn unselected_field(&self, name: &str) -> Result<Field> {
         self.files.catalog.fields.check_one(name)?;
-        // What a partition's documents show is not kept, since the other partitions share the sample.
-        let (sample, own) = (self.full_sample()?, self.trims.as_ref().map(|_| self.sample.documents.clone()));
-        let documents = own.as_ref().unwrap_or(&self.sample.documents);
-        let resolver = Resolver { documents, ..self.options.resolver(&self.files, &sample) };
+        let resolver = self.options.resolver(&self.files, &self.sample);
         self.options.survey_documents(&self.files, &resolver, [name].into_iter())?;
         resolver.field(name, &Declaration::stored(name))
     }
