@@ -132,7 +132,7 @@ mod tests {
         let values = values.iter().copied().collect();
         let filter =
             Filter::all_of(vec![Comparison { operator, ..Comparison::one_of(vec!["x".into()], values) }]);
-        filter.resolve(&|name| Ok(Field { dtype, ..Field::flag(name) })).unwrap()[0].digest()
+        filter.resolve(&|name| Ok(Field::plain(name, dtype, &[]))).unwrap()[0].digest()
     }
 
     #[test]
