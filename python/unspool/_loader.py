@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from unspool import _frameworks, _native
 from unspool._batches import Batches, only_valid
 from unspool._dataset import Dataset
-from unspool._indexed import Indexed, _Progress
+from unspool._indexed import Indexed, RecordProgress
 from unspool._ranks import Ranks
 
 if TYPE_CHECKING:
@@ -111,7 +111,7 @@ class Loader:
         }
         _native.Loader.check(arguments, self._ranks())
         self._data = dataset if isinstance(dataset, Indexed) else dataset.indexed()
-        with _Measuring() as progress:
+        with RecordProgress() as progress:
             self._native = _native.Loader(self._data._native, arguments, progress)
         if budget is not None:
             self._data._report()
@@ -231,14 +231,9 @@ class Loader:
         return _unpickle, (type(self), vars(self) | {"_native": self._native.serialize()})
 
 
-class _Measuring(_Progress):
-    def _line(self, done: int, size: int) -> str:
-        return f"measuring lengths, {done:,} of {size:,} records"
-
-
 def _unpickle(kind: type[Loader], members: dict[str, Any]) -> Loader:
     loader = kind.__new__(kind)
-    with _Measuring() as progress:
+    with RecordProgress() as progress:
         native = _native.Loader.deserialize(members["_data"]._native, members["_native"], progress)
     vars(loader).update(members, _native=native)
     return loader

@@ -8,6 +8,7 @@ use unspool::internal::{self, Ranks};
 use crate::errors::to_python;
 use crate::indexed::Indexed;
 use crate::iterators::Iterator;
+use crate::signals::with_progress;
 
 /// Any value, for the engine to check. Integers may be NumPy's or PyTorch's, as a checkpoint gives them back.
 fn plain(value: &Bound<'_, PyAny>) -> PyResult<Json> {
@@ -39,23 +40,6 @@ fn ranks(pair: &Bound<'_, PyAny>) -> PyResult<Ranks> {
     Ranks::new(&plain(&pair.get_item(0)?)?, &plain(&pair.get_item(1)?)?).map_err(to_python)
 }
 
-/// Makes a loader, which may take a pass. `progress` is told the records that are done, and all of them.
-fn watched(
-    indexed: &Indexed,
-    progress: Bound<'_, PyAny>,
-    make: impl FnOnce(&mut dyn FnMut(u64) -> bool) -> unspool::Result<internal::Loader> + Send,
-) -> PyResult<Loader> {
-    let (py, progress, count, mut interrupt) = (progress.py(), progress.unbind(), indexed.inner.len(), None);
-    let made = py.detach(|| {
-        make(&mut |done| {
-            let report = |py: Python<'_>| py.check_signals().and_then(|()| progress.call1(py, (done, count)));
-            interrupt = Python::attach(report).err();
-            interrupt.is_none()
-        })
-    });
-    made.map(Loader).map_err(|error| interrupt.unwrap_or_else(|| to_python(error)))
-}
-
 #[pyclass(module = "unspool._native")]
 pub struct Loader(internal::Loader);
 
@@ -67,9 +51,10 @@ impl Loader {
         #[pyo3(from_py_with = members)] arguments: Json,
         progress: Bound<'_, PyAny>,
     ) -> PyResult<Self> {
-        watched(indexed, progress, |watch| {
+        with_progress(progress, indexed.inner.len(), |watch| {
             internal::Loader::new(indexed.inner.batch_reader(), &arguments, watch)
         })
+        .map(Self)
     }
 
     #[staticmethod]
@@ -83,9 +68,10 @@ impl Loader {
 
     #[staticmethod]
     fn deserialize(indexed: &Indexed, own: &str, progress: Bound<'_, PyAny>) -> PyResult<Self> {
-        watched(indexed, progress, |watch| {
+        with_progress(progress, indexed.inner.len(), |watch| {
             internal::Loader::deserialize(indexed.inner.batch_reader(), own, watch)
         })
+        .map(Self)
     }
 
     fn steps(&self, #[pyo3(from_py_with = ranks)] ranks: Ranks) -> Option<u64> {

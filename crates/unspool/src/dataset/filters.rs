@@ -41,11 +41,13 @@ impl Dataset {
     ) -> Result<Self> {
         // The sample that finds a field is kept, so that a part in another process finds the same one.
         let surveyed = OnceCell::new();
-        let survey =
-            || Ok::<_, Error>(Self { sample: self.full_sample()?, is_glance: false, ..self.clone() });
         let field = |name: &str| match self.schema().field(name) {
             Some(field) => Ok(field.clone()),
-            None => surveyed.get_or_init(survey).as_ref().map_err(Error::clone)?.any_field(name),
+            None => surveyed
+                .get_or_init(|| self.surveyed())
+                .as_ref()
+                .map_err(Error::clone)?
+                .unselected_field(name),
         };
         let mut query = self.plan.query.clone();
         query.conditions.extend(make(&field)?.resolve(&field)?);
