@@ -1,0 +1,1 @@
+"""Mixing, packing, windows, budgets and workers, against the peers: `bench/run --recipes`."""
