@@ -9,7 +9,7 @@ use std::sync::Arc;
 use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_schema::{ArrowError, SchemaRef};
 
-pub(crate) use cuts::{Cut, push_key};
+pub(crate) use cuts::Cut;
 pub use iterators::{ArrowBatches, Batches, Records};
 
 use crate::codec::for_arrow;
@@ -29,6 +29,10 @@ pub struct Batch {
 }
 
 impl Batch {
+    pub(crate) fn new(schema: &Arc<Schema>, len: usize, columns: Vec<Column>) -> Self {
+        Self { schema: schema.clone(), len, columns, places: Vec::new() }
+    }
+
     /// The number of records.
     pub fn len(&self) -> usize {
         self.len

@@ -8,6 +8,7 @@ mod gather;
 mod import;
 mod nesting;
 mod reshape;
+mod rows;
 mod sparse;
 mod value;
 
@@ -21,6 +22,7 @@ pub use gather::Gatherer;
 pub use import::{NOTE, imported_names};
 pub(crate) use import::{import, next_slice};
 pub(crate) use reshape::{Sizes, check_extent};
+pub(crate) use rows::take_word;
 pub(crate) use sparse::SPARSE_PARTS;
 pub use value::{Array, Items, Sparse, Value};
 
@@ -175,6 +177,17 @@ impl Column {
         }
     }
 
+    /// The length of a row along its first dimension; 0 if it is missing.
+    pub(crate) fn first_dimension(&self, row: usize) -> usize {
+        match &self.data {
+            _ if self.is_missing(row) => 0,
+            Data::Dense { shape, .. } => shape.first().copied().unwrap_or(1),
+            Data::List { offsets, .. } => row_span(offsets, row).len(),
+            Data::Tensors { rank, shapes, .. } => shapes[row * rank] as usize,
+            Data::Strings { .. } | Data::Sparse { .. } => 1,
+        }
+    }
+
     /// What its bytes are, if they are documents.
     #[doc(hidden)]
     pub fn document(&self) -> Option<Document> {
@@ -325,7 +338,7 @@ impl Column {
         out
     }
 
-    fn append(&mut self, other: &Self, rows: Range<usize>) {
+    pub(crate) fn append(&mut self, other: &Self, rows: Range<usize>) {
         let flags = other.missing.get(rows.start..rows.end.min(other.missing.len())).unwrap_or_default();
         if flags.contains(&true) {
             self.missing.resize(self.len, false);

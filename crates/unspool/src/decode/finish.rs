@@ -158,6 +158,19 @@ impl Finisher {
         parts.then(|(len, parts)| self.derive(derived, len, &parts, around))
     }
 
+    /// From finished parts, or from undecoded values.
+    pub(super) fn finish_parts(
+        &self,
+        mut parts: Vec<Column>,
+        len: usize,
+        around: Surroundings<'_>,
+    ) -> Partial<Column> {
+        match &self.field.derived {
+            Some(derived) => self.derive(derived, len, &parts, around),
+            None => self.finish_own(parts.remove(0), around),
+        }
+    }
+
     fn derive(
         &self,
         derived: &Derived,
@@ -243,6 +256,9 @@ impl Finisher {
                 } else {
                     stored.at_most_one()
                 };
+                if field.is_undecoded {
+                    return single;
+                }
                 single.then(|stored| codec::decode(encoding, field, stored, context))
             }),
             None if field.dims.is_empty() => self.cast(stored),
