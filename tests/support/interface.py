@@ -115,13 +115,15 @@ def type_lines(attributes, head, body):
 def rust():
     names = exported()
     declared, added = {}, {name: [] for name in names}
+    code = "".join(file.read_text() for file in ENGINE.rglob("*.rs"))
+    private = set(re.findall(r"^(?:pub\(.*\) )?trait (\w+)", code, re.M))
     for file in ENGINE.rglob("*.rs"):
         found = list(items(file.read_text()))
         own = {m[1] for _, it, _ in found if (m := re.match(r"(?:pub\(.*\) )?struct (\w+)", it))}
         for attributes, head, body in found:
             if (m := re.match(r"pub (?:struct|enum|trait|type) (\w+)", head)) and m[1] in names:
                 declared[m[1]] = type_lines(attributes, head, body)
-            elif (m := re.match(IMPL, head)) and m[2] in names - own:
+            elif (m := re.match(IMPL, head)) and m[2] in names - own and m[1] not in private:
                 members = [it for _, it, _ in items(body, "    ")]
                 types = " ".join(it for it in members if it.startswith("type "))
                 public = [it for it in members if it.startswith("pub ")]

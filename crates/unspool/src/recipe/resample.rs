@@ -14,9 +14,10 @@ use crate::access::{
 };
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
+use crate::hash;
+use crate::order;
 use crate::scan::Losses;
 use crate::schema::{Field, Schema};
-use crate::{hash, order};
 
 /// Of records in an epoch, so that strata and shares stay exact.
 const MOST_LENGTH: u64 = 1 << 44;

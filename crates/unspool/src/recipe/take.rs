@@ -9,9 +9,10 @@ use crate::access::{AnySource, Change, Costs, Flags, Found, LoadedBlock, Lookup,
 use crate::access::{RecordSource, Shuffle, Span};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
+use crate::hash;
+use crate::order;
 use crate::scan::Losses;
 use crate::schema::{Field, Schema};
-use crate::{hash, order};
 
 /// Which records to take.
 pub enum Taken<'a> {

@@ -17,9 +17,10 @@ use crate::access::{Shuffle, Span};
 use crate::batch::Batch;
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
+use crate::hash;
+use crate::order;
 use crate::scan::Losses;
 use crate::schema::{Field, Schema};
-use crate::{hash, order};
 
 /// How far along its lane a stand-in from the same source is looked for.
 const SEARCHED: usize = 1 << 16;

@@ -10,10 +10,11 @@ use crate::access::{AnySource, Costs, Found, LoadedBlock, Lookup, Order, RecordS
 use crate::access::{Shuffle, ShuffleMode, Span, running};
 use crate::buffer::Buffer;
 use crate::error::Result;
+use crate::hash;
+use crate::order;
 use crate::order::Windows;
 use crate::scan::Losses;
 use crate::schema::{Field, Schema};
-use crate::{hash, order};
 
 #[derive(Clone)]
 pub(super) struct Cut {

@@ -7,16 +7,17 @@ use super::table::{Table, as_lists, steps_of};
 use super::view::{Pick, Place, View};
 use super::{Episodes, Kind};
 use crate::access::{AnySource, Costs, Found, LoadedBlock, Lookup, Origin, RecordSource, Span};
+use crate::allowance;
 use crate::batch::Batch;
 use crate::buffer::Buffer;
 use crate::column::Column;
 use crate::error::Result;
+use crate::hash;
 use crate::recipe::cached::Cached;
 use crate::recipe::row_size;
 use crate::recipe::staged::absorb;
 use crate::scan::{Losses, OnError};
 use crate::schema::{Field, Schema};
-use crate::{allowance, hash};
 
 /// What a block takes for each step, if the steps are read one by one.
 const STEP_SIZE: u64 = 16;
