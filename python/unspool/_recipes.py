@@ -104,8 +104,9 @@ def take(dataset: Dataset, which: Any) -> Dataset:
         is_plain = all(it is None or it >= 0 for it in (which.start, which.stop))
         is_plain &= which.step in (None, 1)
         steps = range(_MOST if is_plain else len(dataset.indexed()))[which]
-        if steps.step == 1:
-            return _apply([dataset], "take_range", steps.start, steps.stop)[0]
+        if steps.step == 1 or len(steps) < 2:
+            start = max(0, steps.start)
+            return _apply([dataset], "take_range", start, start + len(steps))[0]
         which = np.arange(steps.start, steps.stop, steps.step)
     array = np.asarray(which if hasattr(which, "__array__") else list(which))
     if array.ndim != 1 or (array.dtype.kind not in "biu" and array.size):
@@ -126,7 +127,10 @@ def split(
 ) -> list[Dataset]:
     if not isinstance(fractions, Iterable) or isinstance(fractions, str | Mapping):
         raise TypeError(f"split takes a list of fractions, such as [0.95, 0.05], not {fractions!r}")
-    return [*_apply([dataset], "split", list(map(float, fractions)), check_seed(seed), _names(by))]
+    names = _names(by)
+    if by is not None and not names:
+        raise ValueError("by names at least one field; by=None splits the records at random")
+    return [*_apply([dataset], "split", list(map(float, fractions)), check_seed(seed), names)]
 
 
 def join(dataset: Dataset, other: Dataset, on: Names | Mapping[str, str], how: str) -> Dataset:

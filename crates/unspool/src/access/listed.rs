@@ -3,13 +3,12 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::{Found, Indices, Lookup, Read};
+use super::{AnySource, Found, Indices, Lookup, Read};
 use crate::error::{Error, Result};
 
 pub(crate) struct Listed {
     positions: Vec<u64>,
-    /// The records of the source.
-    len: u64,
+    source: AnySource,
     /// That of the first row. The others follow it, unless it is pinned.
     salt: u64,
     is_pinned: bool,
@@ -17,13 +16,19 @@ pub(crate) struct Listed {
 
 impl Listed {
     /// `draw` gives the salt, unless one is pinned.
-    pub fn new(positions: &[u64], len: u64, pinned: Option<u64>, draw: impl FnOnce() -> u64) -> Result<Self> {
+    pub fn new(
+        positions: &[u64],
+        source: &AnySource,
+        pinned: Option<u64>,
+        draw: impl FnOnce() -> u64,
+    ) -> Result<Self> {
+        let len = source.len();
         if let Some(position) = positions.iter().find(|&&position| position >= len) {
             return Err(Error::argument(format!("there is no record {position} among {len}")));
         }
         Ok(Self {
             positions: positions.to_vec(),
-            len,
+            source: source.clone(),
             salt: pinned.unwrap_or_else(draw),
             is_pinned: pinned.is_some(),
         })
@@ -37,15 +42,18 @@ impl Indices for Listed {
     }
 
     fn distances(&self) -> u64 {
-        self.len.div_ceil(self.positions.len() as u64)
+        self.source.len().div_ceil(self.positions.len() as u64)
     }
 
     fn stand_ins(&self, rows: &[u64], distance: u64) -> Vec<Option<u64>> {
         let (count, own) = (self.positions.len() as u64, self.positions.iter().collect::<HashSet<_>>());
+        let len = self.source.len();
         let position = |row: &u64| {
-            let offset =
-                Some((distance - 1) * count + (row + distance) % count).filter(|&it| it < self.len)?;
-            Some((self.positions[0] + offset) % self.len).filter(|position| !own.contains(position))
+            let offset = Some((distance - 1) * count + (row + distance) % count).filter(|&it| it < len)?;
+            let candidate = (self.positions[0] + offset) % len;
+            self.source
+                .stand_in(self.positions[*row as usize], candidate)
+                .filter(|position| !own.contains(position))
         };
         rows.iter().map(position).collect()
     }

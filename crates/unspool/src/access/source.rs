@@ -73,6 +73,11 @@ pub(crate) trait RecordSource: Any + Send + Sync {
         Ok(None)
     }
 
+    /// As [`Order::stand_in`], for the positions that [`read`](Self::read) takes.
+    fn stand_in(&self, _damaged: u64, candidate: u64) -> Option<u64> {
+        Some(candidate)
+    }
+
     /// Its own order of an epoch, if a shuffle of its positions will not do. [`read`](Self::read) gives epoch 0.
     fn draw(&self, _shuffle: Shuffle) -> Result<Option<Arc<dyn Order>>> {
         Ok(None)

@@ -33,18 +33,24 @@ impl Steps {
         kinds.into_iter().map(text).collect::<Vec<_>>().join("; ")
     }
 
-    /// How these differ from a stored [`summary`](Self::summary), if they do.
+    /// How these differ from a stored [`summary`](Self::summary), if they do in more than their data.
     pub fn differences(&self, stored: &str) -> Option<String> {
         let own = self.summary();
+        let is_data = |step: &&str| step.starts_with("open(");
         let only = |one: &str, other: &str| {
-            let lacking = one.split("; ").filter(|step| !other.split("; ").any(|it| it == *step));
+            let lacking =
+                one.split("; ").filter(|step| !is_data(step) && !other.split("; ").any(|it| it == *step));
             Some(lacking.collect::<Vec<_>>().join(" and ")).filter(|it| !it.is_empty())
         };
-        match (only(stored, &own), only(&own, stored)) {
-            (Some(theirs), Some(ours)) => Some(format!("it has {theirs} where this one has {ours}")),
-            (Some(theirs), None) => Some(format!("it has {theirs}, which this one lacks")),
-            (None, Some(ours)) => Some(format!("it lacks {ours}")),
-            (None, None) => None,
-        }
+        let operations = match (only(stored, &own), only(&own, stored)) {
+            (Some(theirs), Some(ours)) => format!("it has {theirs} where this one has {ours}"),
+            (Some(theirs), None) => format!("it has {theirs}, which this one lacks"),
+            (None, Some(ours)) => format!("it lacks {ours}"),
+            (None, None) => return None,
+        };
+        Some(match stored.split("; ").find(is_data).zip(own.split("; ").find(is_data)) {
+            Some((theirs, ours)) if theirs != ours => operations + ", and the files or their filters differ",
+            _ => operations,
+        })
     }
 }

@@ -245,7 +245,11 @@ impl Indexed {
     #[doc(hidden)]
     pub fn batch_heeding(&self, positions: &[u64], seed: u64, go_on: &dyn Fn() -> bool) -> Result<Batch> {
         let next = || self.dataset.draws.next_reads(positions.len(), seed);
-        self.access.batch(Listed::new(positions, self.len(), self.pinned, next)?, positions.len(), go_on)
+        self.access.batch(
+            Listed::new(positions, &self.access.source, self.pinned, next)?,
+            positions.len(),
+            go_on,
+        )
     }
 
     /// The same records with other fields.

@@ -59,7 +59,7 @@ impl Recipe {
 
     pub fn batch_heeding(&self, positions: &[u64], seed: u64, go_on: &dyn Fn() -> bool) -> Result<Batch> {
         let next = || self.datasets[0].draws.next_reads(positions.len(), seed);
-        self.access.batch(Listed::new(positions, self.len(), self.pinned, next)?, positions.len(), go_on)
+        self.access.batch(Listed::new(positions, self.source(), self.pinned, next)?, positions.len(), go_on)
     }
 
     fn read(&self, pacing: Pacing, cut: Cut) -> Result<Batches> {

@@ -154,8 +154,8 @@ impl RecordSource for Selected {
         let mut below: Vec<_> = lookups.iter().map(|it| it.at(self.positions.nth(it.position))).collect();
         if self.positions.may_repeat() {
             for (below, own) in below.iter_mut().zip(lookups) {
-                // Each repeat has its own random choices.
-                below.salt = hash::salted(own.salt, own.position - self.positions.before(below.position));
+                // Each repeat has its own random choices, also where the source repeats records too.
+                below.salt = hash::seed(&[own.salt, own.position - self.positions.before(below.position)]);
             }
         }
         self.source.read(&below, losses, scratch)

@@ -68,11 +68,14 @@ impl Recipe {
                 (0..).zip(&rows).for_each(|(rank, &row)| ranks[row] = rank);
                 let sorted =
                     Selected::new(source, rows.iter().map(|&row| positions[row]).collect::<Vec<_>>());
-                self.then(
-                    "take",
-                    arguments,
-                    Reordered { sorted: Arc::new(sorted), ranks: ranks.into(), fingerprint },
-                )
+                let reordered = Reordered {
+                    source: source.clone(),
+                    positions: positions.into(),
+                    sorted: Arc::new(sorted),
+                    ranks: ranks.into(),
+                    fingerprint,
+                };
+                self.then("take", arguments, reordered)
             }
         })
     }
@@ -81,6 +84,9 @@ impl Recipe {
 /// Records in another order than they are stored in. A shuffle has no use for that order, and keeps to the stored one.
 #[derive(Clone)]
 struct Reordered {
+    /// Only asked for its gaps.
+    source: AnySource,
+    positions: Arc<[u64]>,
     sorted: AnySource,
     /// Where each record is in `sorted`.
     ranks: Arc<[u64]>,
@@ -137,8 +143,8 @@ impl RecordSource for Reordered {
     }
 
     fn is_after_gap(&self, position: u64) -> bool {
-        let rank = self.ranks[position as usize];
-        self.ranks[position as usize - 1] + 1 != rank || self.sorted.is_after_gap(rank)
+        let below = self.positions[position as usize];
+        self.positions[position as usize - 1] + 1 != below || self.source.is_after_gap(below)
     }
 
     fn episode(&self, position: u64) -> Result<Option<u64>> {

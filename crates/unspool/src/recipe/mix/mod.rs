@@ -19,11 +19,8 @@ use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 use crate::hash;
 use crate::order;
-use crate::scan::Losses;
+use crate::scan::{Losses, OnError};
 use crate::schema::{Field, Schema};
-
-/// How far along its lane a stand-in from the same source is looked for.
-const SEARCHED: usize = 1 << 16;
 
 impl Recipe {
     /// Each source has a name for messages. Weights default to the sizes, and `length` to their sum.
@@ -52,6 +49,7 @@ impl Recipe {
         let shared = Shared {
             tree: Tree::new(&shares),
             names,
+            skips: parts.iter().map(|part| part.access.on_error == OnError::Skip).collect(),
             len,
             fingerprint: hash::seed(&[hash::seed(&shares), len]),
         };
@@ -65,6 +63,8 @@ impl Recipe {
 struct Shared {
     tree: Tree,
     names: Vec<String>,
+    /// Whether each source was opened to pass over damage.
+    skips: Vec<bool>,
     len: u64,
     fingerprint: u64,
 }
@@ -131,8 +131,8 @@ impl Mix {
         };
         let sources: Vec<usize> = lookups.iter().map(place).collect();
         let of_source = |(source, wanted): (usize, Vec<(u64, Lookup<'_>)>)| {
-            let (losses, mut parts, mut is_good) =
-                (losses.map(|it| it.of_source(source)), Vec::new(), Vec::new());
+            let losses = losses.filter(|_| self.shared.skips[source]).map(|it| it.of_source(source));
+            let (mut parts, mut is_good) = (Vec::new(), Vec::new());
             for together in wanted.chunk_by(|one, next| one.0 == next.0) {
                 let lookups: Vec<_> = together.iter().map(|it| it.1).collect();
                 let found = read(source, together[0].0, &lookups, losses.as_ref())?;
@@ -189,6 +189,10 @@ impl RecordSource for Mix {
                 fields.iter().filter(|it| it.name != SOURCE && source.schema().field(&it.name).is_some());
             source.select(&own.map(|field| own_form(source, field)).collect::<Result<Vec<_>>>()?)
         })
+    }
+
+    fn stand_in(&self, damaged: u64, candidate: u64) -> Option<u64> {
+        self.first.stand_in(damaged, candidate)
     }
 
     fn draw(&self, shuffle: Shuffle) -> Result<Option<Arc<dyn Order>>> {
@@ -251,8 +255,6 @@ impl Order for MixedEpoch {
     }
 
     fn stand_in(&self, damaged: u64, candidate: u64) -> Option<u64> {
-        let lane = (candidate..self.mix.shared.len).step_by(self.shuffle.lanes() as usize);
-        let source = self.schedule.at(damaged).0;
-        lane.take(SEARCHED).find(|&position| self.schedule.at(position).0 == source)
+        self.schedule.stand_in(damaged, candidate)
     }
 }

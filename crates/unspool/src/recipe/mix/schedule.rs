@@ -9,6 +9,9 @@ use std::ops::Range;
 
 use crate::hash;
 
+/// How far along its lane a stand-in from the same source is looked for.
+const SEARCHED: usize = 1 << 16;
+
 /// A Huffman tree, so that the rounding of few levels reaches a heavy source.
 pub(super) struct Tree {
     /// The root is the last.
@@ -109,6 +112,13 @@ impl Schedule {
         }
         let first = (lane + self.lanes - self.stretches[node].start % self.lanes) % self.lanes;
         (node, self.starts[node] + first + nth * self.lanes)
+    }
+
+    /// The first position from `candidate` on, in its lane, that has the source of `damaged`.
+    pub fn stand_in(&self, damaged: u64, candidate: u64) -> Option<u64> {
+        let (source, len) = (self.at(damaged).0, self.stretches[self.stretches.len() - 1].end);
+        let lane = (candidate..len).step_by(self.lanes as usize);
+        lane.take(SEARCHED).find(|&position| self.at(position).0 == source)
     }
 
     /// A position of a source's stream that the mix needs nothing before, from this position on.
