@@ -11,12 +11,12 @@ from torch import nn
 
 import unspool
 
-SIDE, HORIZON, STEPS = 16, 4, 200
+SIDE, HORIZON, STEPS = 16, 4, 100
 
 
 def windows(folder: Path) -> unspool.Dataset:
     image = unspool.image("steps/observation/image", size=(SIDE, SIDE), dtype="float32")
-    episodes = unspool.open(folder, {"image": image, "action": "steps/action"})
+    episodes = unspool.open(folder, {"image": unspool.steps(image), "action": "steps/action"})
     return episodes.windows({"image": range(-1, 1), "action": range(HORIZON)})
 
 
@@ -37,7 +37,7 @@ def main(folder: Path) -> None:
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
-        if step == 1 or step % 50 == 0:
+        if step == 1 or step % 25 == 0:
             print(f"step {step}, loss {loss.item():.4f}")
 
 

@@ -45,7 +45,8 @@ def measure(start: Callable[[], Iterable[Any]]) -> Result:
 def mixed(folders: list[str]) -> Any:
     import unspool
 
-    fields = {IMAGE: unspool.image(IMAGE, size=(SIDE, SIDE)), STATE: STATE, ACTION: ACTION}
+    frames = unspool.steps(unspool.image(IMAGE, size=(SIDE, SIDE)))
+    fields = {IMAGE: frames, STATE: STATE, ACTION: ACTION}
     offsets = {IMAGE: FRAMES, STATE: FRAMES, ACTION: ACTIONS}
     sources = [unspool.open(folder, fields).windows(offsets) for folder in folders]
     return unspool.mix(
