@@ -73,7 +73,9 @@ impl Convert {
                     interrupts.may_go_on()
                 };
                 let written = match shuffled {
-                    Some((indexed, epoch)) => options.recipe(&self.target, &indexed.into(), Some(epoch), limit, watch),
+                    Some((indexed, epoch)) => {
+                        options.recipe(&self.target, &indexed.into(), Some(epoch), limit, watch)
+                    }
                     None => options.dataset(&self.target, dataset, limit, watch),
                 };
                 bar.finish_and_clear();

@@ -2,6 +2,7 @@
 
 mod changes;
 mod deferring;
+mod documents;
 mod draws;
 mod filters;
 #[cfg(test)]
@@ -141,14 +142,31 @@ impl Dataset {
             .chunks())
     }
 
-    /// A field of the schema, or else a stored one.
+    /// A field of the schema, or else what a source of this name gives.
     #[doc(hidden)]
     pub fn any_field(&self, name: &str) -> Result<Field> {
         if let Some(field) = self.schema().field(name) {
             return Ok(field.clone());
         }
+        self.surveyed()?.unselected_field(name)
+    }
+
+    /// With a full sample, to which what its documents show can be added.
+    fn surveyed(&self) -> Result<Self> {
+        let mut sample = self.full_sample()?;
+        // The other parts share it, and have other documents.
+        if self.trims.is_some() {
+            Arc::make_mut(&mut sample);
+        }
+        Ok(Self { sample, is_glance: false, ..self.clone() })
+    }
+
+    /// For one that is [`surveyed`](Self::surveyed).
+    fn unselected_field(&self, name: &str) -> Result<Field> {
         self.files.catalog.fields.check_one(name)?;
-        self.options.resolver(&self.files, &*self.full_sample()?).field(name, &Declaration::stored(name))
+        let resolver = self.options.resolver(&self.files, &self.sample);
+        self.options.survey_documents(&self.files, &resolver, [name].into_iter())?;
+        resolver.field(name, &Declaration::stored(name))
     }
 
     /// Which stored names hold boxes and keypoints.
@@ -171,6 +189,7 @@ impl Dataset {
 
     /// With a schema from another sample, and the same filters.
     fn with_sample(&self, sample: Inference) -> Result<Self> {
+        let sample = Inference { documents: self.sample.documents.clone(), ..sample };
         let dataset = self.options.dataset(self.files.clone(), sample, false)?;
         let query = Query { conditions: self.plan.query.conditions.clone(), ..dataset.plan.query.clone() };
         Self { skipped: self.skipped.clone(), draws: self.draws.clone(), ..dataset }.asking(query)
