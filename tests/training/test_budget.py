@@ -210,3 +210,31 @@ def test_another_state_is_refused_and_changes_nothing(data, change, message):
         Loader(data).load_state_dict(state)
     with pytest.raises(ValueError, match="its budget is None, not 40"):
         loader.load_state_dict(Loader(data).state_dict())
+
+
+@pytest.mark.parametrize("shuffle", [False, "full", "block"])
+@pytest.mark.parametrize("recipe", ["mix", "resample", "take"])
+def test_a_recipe_gives_the_records_of_its_epochs(tmp_path, recipe, shuffle):
+    documents(short := tmp_path / "a.parquet", np.arange(30) % 7)
+    documents(long := tmp_path / "b.tfrecord.gz", 8 + np.arange(50) % 12)
+    short, long = (unspool.open(path, ["id", "tokens"]) for path in (short, long))
+    data = {
+        "mix": lambda: unspool.mix({"a": short, "b": long}, weights={"a": 3, "b": 1}),
+        "resample": lambda: long.resample(np.arange(50)),
+        "take": lambda: long.take(slice(5, 45)),
+    }[recipe]()
+
+    def records(batches):
+        return [
+            it for batch in batches for it in zip(batch["id"], batch["tokens"].lengths, strict=True)
+        ]
+
+    options, count = {"shuffle": shuffle, "lanes": 2}, data.count()
+    stream = records(Loader(data, 3, steps=count, **options))
+    loader = Loader(data, **options, **BUDGET)
+    for start in range(0, 3 * count, count):
+        batches = list(loader)
+        assert sorted(records(batches)) == sorted(stream[start : start + count])
+        assert max(map(padded, batches)) <= 40
+    plain = Loader(data, 7, last="keep", **options)
+    assert recipe == "take" or stream == records([*plain, *plain, *plain])
