@@ -6,6 +6,7 @@ mod deferred;
 mod filter;
 mod finish;
 mod late;
+mod origins;
 mod plan;
 mod views;
 
@@ -13,5 +14,6 @@ pub use deferred::Deferred;
 pub use filter::{Comparison, Filter, Operator, Scalar, Values};
 pub(crate) use filter::{Condition, check_key};
 pub(crate) use late::Late;
+pub(crate) use origins::storage;
 pub(crate) use plan::{Attempt, Plan, Query};
 pub(crate) use views::{ColumnView, Following, Placements, follows_itself};

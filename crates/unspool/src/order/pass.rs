@@ -26,7 +26,7 @@ struct Pass<F> {
 }
 
 /// What a piece becomes on the thread that read it.
-pub(crate) trait Digest: Send + 'static {
+trait Digest: Send + 'static {
     fn size(&self) -> usize;
 }
 
