@@ -85,9 +85,36 @@ pub(crate) fn append_cast(
     if bytes.is_empty() {
         return Ok(());
     }
+    if from == DType::Int64 && narrow(bytemuck::cast_slice(bytes), to, out) {
+        return Ok(());
+    }
     with_number_type!(from,
         S => with_number_type!(to, T => convert::<S, T>(bytemuck::cast_slice(bytes), to, out), _ => refuse()),
         _ => refuse())
+}
+
+/// For tokens, which an `Example` has as int64. False, with nothing added, unless `to` is an integer that all fit.
+fn narrow(source: &[i64], to: DType, out: &mut Buffer) -> bool {
+    macro_rules! to {
+        ($type:ty) => {{
+            // A shift and no comparison, which x86-64 has for such vectors only as an extension.
+            let mut excess = 0;
+            for (slot, &element) in out.spare::<$type>(source.len()).iter_mut().zip(source) {
+                excess |= element.wrapping_sub(<$type>::MIN.into()) as u64 >> <$type>::BITS;
+                *slot = element as $type;
+            }
+            out.advance::<$type>(if excess == 0 { source.len() } else { 0 });
+            excess == 0
+        }};
+    }
+    match to {
+        DType::Int32 => to!(i32),
+        DType::UInt32 => to!(u32),
+        DType::Int16 => to!(i16),
+        DType::UInt16 => to!(u16),
+        DType::UInt8 => to!(u8),
+        _ => false,
+    }
 }
 
 fn convert<S: Element, T: Element>(source: &[S], to: DType, out: &mut Buffer) -> Result<(), (usize, Error)> {

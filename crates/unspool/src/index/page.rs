@@ -43,7 +43,12 @@ fn decode_as<const WIDTH: usize>(
         u64::from_le_bytes(word)
     };
     let (before, own) = excess.as_chunks().0.get(..rows.end)?.split_at(rows.start);
-    extend(before.iter().map(widen).fold(start, u64::wrapping_add), least, own.iter().map(widen), out)
+    // A page of narrow numbers adds up in 32 bits, of which a vector holds more.
+    let passed = match WIDTH {
+        1 | 2 => before.iter().map(|bytes| widen(bytes) as u32).sum::<u32>().into(),
+        _ => before.iter().map(widen).fold(0, u64::wrapping_add),
+    };
+    extend(start.wrapping_add(passed), least, own.iter().map(widen), out)
 }
 
 fn extend(

@@ -25,7 +25,7 @@ pub(super) struct RowGroup {
     pub(super) len: usize,
     /// The rows from here on are unlikely to be taken.
     stop: usize,
-    /// Whether all rows up to `stop` will be taken, in any order.
+    /// Whether all rows up to `stop` will be taken, in any order and perhaps more than once.
     is_held: bool,
     first_record: u64,
     /// Where it starts in the file.
@@ -89,7 +89,10 @@ impl RowGroup {
             good.push((decoded, next - start..end - start));
             next = end;
         }
-        while cursor.kept.len() > 1 && cursor.kept.pop_front_if(|(_, untaken)| *untaken == 0).is_some() {}
+        while !self.is_held
+            && cursor.kept.len() > 1
+            && cursor.kept.pop_front_if(|(_, untaken)| *untaken == 0).is_some()
+        {}
         Partial::whole(good)
     }
 
