@@ -85,10 +85,33 @@ impl IndexedFiles {
         })
     }
 
-    fn slots(&self, lookups: &[Lookup<'_>]) -> impl Iterator<Item = Slot> {
+    /// The records that are sound as far as the index knows, and which lookups they are of.
+    fn runs(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>) -> Result<(Vec<Run>, Vec<usize>)> {
         let unloaded = lookups.iter().filter(|lookup| lookup.block.is_none());
         let places: Vec<_> = unloaded.map(|lookup| self.numbering.place(lookup.position)).collect();
-        let mut fetched = self.reader.fetch(&places).into_iter();
+        if places.len() == lookups.len()
+            && !self.costs.is_remote
+            && let Some(run) = self.reader.scattered(&places)
+        {
+            return Ok((vec![run], (0..lookups.len()).collect()));
+        }
+        let (mut runs, mut found) = (Vec::with_capacity(lookups.len()), Vec::new());
+        for (nth, slot) in self.slots(lookups, &places).enumerate() {
+            match (slot, losses) {
+                (Ok(run), _) => {
+                    found.extend(run.as_ref().map(|_| nth));
+                    runs.extend(run);
+                }
+                (Err(fault), Some(losses)) => losses.absorb(self.reader.files.number_of(&fault), fault)?,
+                (Err(fault), None) => return Err(fault),
+            }
+        }
+        Ok((Run::gather(runs), found))
+    }
+
+    /// `places` are those of the lookups that have no block.
+    fn slots(&self, lookups: &[Lookup<'_>], places: &[(usize, u64)]) -> impl Iterator<Item = Slot> {
+        let mut fetched = self.reader.fetch(places).into_iter();
         lookups.iter().map_while(move |lookup| match lookup.block {
             Some(block) => {
                 let (file, record) = self.numbering.place(lookup.position);
@@ -149,19 +172,8 @@ impl RecordSource for IndexedFiles {
     fn read(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>, scratch: &mut Buffer) -> Result<Found> {
         // Another source of the same recipe may be the one that skips.
         let losses = losses.filter(|_| self.planner.on_error() == OnError::Skip);
-        let (mut runs, mut found) = (Vec::with_capacity(lookups.len()), Vec::new());
-        for (nth, slot) in self.slots(lookups).enumerate() {
-            match (slot, losses) {
-                (Ok(run), _) => {
-                    found.extend(run.as_ref().map(|_| nth));
-                    runs.extend(run);
-                }
-                (Err(fault), Some(losses)) => losses.absorb(self.reader.files.number_of(&fault), fault)?,
-                (Err(fault), None) => return Err(fault),
-            }
-        }
+        let (runs, found) = self.runs(lookups, losses)?;
         let (mut parts, mut is_good, mut found) = (Vec::new(), vec![false; lookups.len()], found.into_iter());
-        let runs = Run::gather(runs);
         let parsed = persevere(losses, &runs, |runs| {
             let salt = |record: usize| lookups[found.as_slice()[record]].salt;
             let Attempt { batch, fault } = self.plan.batch(runs, &salt, scratch);

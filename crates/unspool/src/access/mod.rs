@@ -8,6 +8,7 @@ mod numbering;
 mod order;
 mod ranges;
 mod reader;
+mod scattered;
 mod source;
 mod stand_ins;
 mod steps;

@@ -123,7 +123,11 @@ impl RecordReader {
         answer.ok_or_else(|| Stamp::changed().in_file(&entry.opened.path))
     }
 
-    fn data(&self, file: usize) -> Result<Seekable> {
+    pub(super) fn opened(&self, file: usize) -> &Arc<OpenFile> {
+        &self.entry(file).opened
+    }
+
+    pub(super) fn data(&self, file: usize) -> Result<Seekable> {
         let entry = self.entry(file);
         if let Some(kept) = entry.data.get() {
             return Ok(kept.data.clone());

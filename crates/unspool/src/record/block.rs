@@ -15,7 +15,7 @@ pub(crate) const BLOCK_SIZE: usize = 256 << 10;
 pub(crate) const GROUP_SIZE: usize = BLOCK_SIZE * 3 / 2;
 const PAGE: usize = 4096;
 /// The mean size of records that are quicker to copy than to parse one by one.
-const GATHERED_BELOW: usize = 16 << 10;
+pub(crate) const GATHERED_BELOW: usize = 16 << 10;
 
 /// A file that is being read.
 #[derive(Debug)]

@@ -68,6 +68,11 @@ pub(crate) trait Format: Send + Sync {
         false
     }
 
+    /// Whether its parser needs nothing of a record but its bytes, so that records from anywhere can make one block.
+    fn has_plain_records(&self) -> bool {
+        false
+    }
+
     /// Completes a block of records that an index has found by their bytes.
     fn lay_out(&self, block: Block, _limits: &Limits, _index: &dyn FileIndex) -> Block {
         block

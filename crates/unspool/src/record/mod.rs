@@ -11,7 +11,7 @@ mod surveyor;
 pub(crate) mod writing;
 
 pub(crate) use block::{
-    BLOCK_SIZE, Block, Bytes, GROUP_SIZE, Group, OpenFile, RecordDetails, RecordLayout, Run,
+    BLOCK_SIZE, Block, Bytes, GATHERED_BELOW, GROUP_SIZE, Group, OpenFile, RecordDetails, RecordLayout, Run,
 };
 pub(crate) use format::{
     FileIndex, Format, FormatOptions, OwnIndex, RandomAccess, Recheck, RecordFile, StatedCount,

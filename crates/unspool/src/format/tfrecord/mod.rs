@@ -47,6 +47,10 @@ impl Format for TfRecord {
         Box::new(ExampleSurveyor::<Self>::new(limits))
     }
 
+    fn has_plain_records(&self) -> bool {
+        true
+    }
+
     fn frames_check_all(&self) -> bool {
         true
     }
