@@ -142,7 +142,10 @@ class Dataset:
         return _recipes.resample(self, weights, length)
 
     def episodes(self, by: str | Iterable[str]) -> Dataset:
-        """A record for each run of records with one key. Fields gain a first dimension of steps."""
+        """A record for each run of records with one key. Fields gain a first dimension of steps.
+
+        `filter`, `split` and `join` compare that key as one value.
+        """
         return _recipes.episodes(self, by)
 
     def windows(
@@ -152,7 +155,8 @@ class Dataset:
 
         Args:
             offsets: For some fields, the steps to give, counted from the record's own. Beyond the
-                episode its edge repeats, and `NAME/valid` is false. None gives the whole episode.
+                episode its edge repeats, and `NAME/valid` is false, as it is where a step lacks the
+                field. None gives the whole episode.
             by: If each record is one step: the key that the records of an episode share.
         """
         return _recipes.windows(self, offsets, by)

@@ -47,6 +47,11 @@ pub(crate) trait RecordSource: Any + Send + Sync {
         self.schema().named(name).cloned()
     }
 
+    /// The same, for comparing records. The key of an episode is then one value, not one for each step.
+    fn compared(&self, name: &str) -> Result<Field> {
+        self.field(name)
+    }
+
     /// The same records with fields that [`field`](Self::field) gave, or their [undecoded](Field::undecoded) forms.
     fn select(&self, fields: &[Field]) -> Result<AnySource>;
 

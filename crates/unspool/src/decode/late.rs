@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::along::Kept;
 use super::finish::{Finisher, Surroundings};
 use super::views::{Following, Placements, Ties, follows_itself};
-use crate::column::Column;
+use crate::column::{Column, Data};
 use crate::error::{Error, Partial, Result};
 use crate::limits::Limits;
 use crate::record::FieldStorage;
@@ -17,6 +18,7 @@ pub(crate) type OnFault<'a> = &'a mut dyn FnMut(usize, Error) -> Result<()>;
 pub(crate) struct Late {
     /// For each field; `None` if it comes finished.
     finishers: Vec<Option<Finisher>>,
+    fields: Vec<Field>,
     /// Each field with those that it follows, which come before it.
     order: Vec<(usize, Vec<usize>)>,
     limits: Limits,
@@ -48,7 +50,8 @@ impl Late {
             is_late.then(|| Finisher::new(field, &|_| FieldStorage::Inline, &limits)).transpose()
         };
         Ok(Self {
-            finishers: alone.into_iter().zip(fields).map(finisher).collect::<Result<_>>()?,
+            finishers: alone.iter().cloned().zip(fields).map(finisher).collect::<Result<_>>()?,
+            fields: alone,
             order,
             limits,
         })
@@ -97,6 +100,27 @@ impl Late {
                 (len, first_fault) = (good.len(), Some(fault.in_field(&finisher.field.name)));
             }
             parts[*nth] = vec![good];
+        }
+        for (nth, boxes) in self.fields.iter().enumerate() {
+            let along = boxes.annotation().map(|it| it.along()).unwrap_or_default();
+            if along.is_empty() {
+                continue;
+            }
+            let kept = Kept::of((0..boxes.steps).fold(&parts[nth][0], |column, _| match &column.data {
+                Data::List { items, .. } => items,
+                _ => unreachable!("steps are lists"),
+            }));
+            for (field, slot) in self.fields.iter().zip(&mut parts) {
+                let is_along = field.name == boxes.name || along.contains(&field.name);
+                let Some(mut column) = slot.pop_if(|_| is_along) else { continue };
+                column.truncate(len);
+                let Partial { good, fault } =
+                    column.within(boxes.steps, &mut |it| kept.apply(it, field, boxes));
+                if let Some(fault) = fault {
+                    (len, first_fault) = (good.len(), Some(fault.in_field(&field.name)));
+                }
+                slot.push(good);
+            }
         }
         let mut columns: Vec<Column> = parts.into_iter().flatten().collect();
         columns.iter_mut().for_each(|column| column.truncate(len));

@@ -13,7 +13,7 @@ impl Recipe {
     /// The records that pass.
     pub fn filter(&self, filter: &Filter, watch: Progress<'_>) -> Result<Self> {
         self.check_not_drawn("filter")?;
-        let conditions = filter.resolve(&|name| self.source().field(name))?;
+        let conditions = filter.resolve(&|name| self.source().compared(name))?;
         let fields: Vec<_> = conditions.iter().flat_map(|it| it.fields.clone()).collect();
         let what = format!("filter {}", Condition::describe(&conditions));
         let kept = self.access.kept(&what, &fields, 1, watch, |keeper, reader, watch| {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::cached::{self, Cached, Columns, Encoder};
 use super::keys::keys;
 use super::selected::Selected;
+use super::shared_views::SharedViews;
 use super::staged::Staged;
 use super::{Recipe, row_size, schema_of};
 use crate::access::{
@@ -77,7 +78,11 @@ impl Recipe {
         let arguments = format!("{}, {}", names.join(", "), if keeps_all { "left" } else { "inner" });
         let (fingerprint, added) = (partners.fingerprint(), Arc::new(Schema { fields: added }));
         let join = Join { left, right: right_side, added, partners, fingerprint, schema, sides };
-        Ok(Self::of(&[self, right], "join", arguments, join))
+        let joined = Self::of(&[self, right], "join", arguments, join);
+        Ok(match SharedViews::of(&joined.access, self.schema().fields.len())? {
+            Some(shared) => Self { access: joined.access.of(Arc::new(shared)), ..joined },
+            None => joined,
+        })
     }
 }
 
@@ -127,16 +132,14 @@ struct Right {
     on_error: OnError,
 }
 
-fn staged(fields: &[Field], limits: Limits) -> Result<Staged> {
-    Staged::new(&fields.iter().map(|field| (field, Some(field.clone()))).collect::<Vec<_>>(), limits)
-}
-
 impl Right {
     fn new(recipe: &Recipe, fields: &[Field], watch: Progress<'_>) -> Result<Self> {
         let (all, &BatchReader { limits, on_error, .. }) = (recipe.source().clone(), &recipe.access);
-        let (staged, mut cached) = (staged(fields, limits)?, Columns::default());
-        if all.costs().prefers_blocks && staged.drawn_early().is_none() && !recipe.access.steps.has("windows")
-        {
+        let (staged, mut cached) =
+            (Staged::of_records(fields, &|name| all.field(name), limits)?, Columns::default());
+        let can_be_kept =
+            !staged.early.is_empty() && staged.drawn_early().is_none() && !recipe.access.steps.has("windows");
+        if all.costs().prefers_blocks && can_be_kept {
             let early = staged.early_fields();
             let kept = recipe.access.kept(
                 "columns",
@@ -164,7 +167,7 @@ impl Right {
     }
 
     fn select(&self, fields: &[Field]) -> Result<Self> {
-        let staged = staged(fields, self.limits)?;
+        let staged = Staged::of_records(fields, &|name| self.all.field(name), self.limits)?;
         let cached = self.cached.find(&staged);
         let with_layout = |cached| {
             let empty =
@@ -200,7 +203,9 @@ impl Right {
             .zip(&mut columns)
             .try_for_each(|(cached, column)| cached.read(&positions, None, column))?;
         let losses = losses.filter(|_| self.on_error == OnError::Skip);
-        let columns = staged.finish(columns, &rows, &*self.all, losses, |row| is_good[good[row]] = false)?;
+        let mut columns =
+            staged.finish(columns, &rows, &*self.all, losses, |row| is_good[good[row]] = false)?;
+        columns.truncate(schema.fields.len());
         Ok(Found { batch: Batch::new(schema, columns[0].len(), columns), is_good })
     }
 }
@@ -256,7 +261,9 @@ impl RecordSource for Join {
     }
 
     fn read(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>, scratch: &mut Buffer) -> Result<Found> {
-        let Found { batch: left, mut is_good } = self.left.read(lookups, losses, scratch)?;
+        // Not 0, which would give the right sides of a chain of joins one number.
+        let left_losses = losses.map(|it| it.of_source(2));
+        let Found { batch: left, mut is_good } = self.left.read(lookups, left_losses.as_ref(), scratch)?;
         let mut partners = Vec::with_capacity(left.len);
         for (lookup, _) in lookups.iter().zip(&is_good).filter(|it| *it.1) {
             // Records that share a partner have their own draws of it.
@@ -298,6 +305,10 @@ impl RecordSource for Join {
 
     fn field(&self, name: &str) -> Result<Field> {
         self.added.field(name).map_or_else(|| self.left.field(name), |field| Ok(field.clone()))
+    }
+
+    fn compared(&self, name: &str) -> Result<Field> {
+        self.added.field(name).map_or_else(|| self.left.compared(name), |field| Ok(field.clone()))
     }
 
     fn select(&self, fields: &[Field]) -> Result<AnySource> {

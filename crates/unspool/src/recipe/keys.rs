@@ -22,7 +22,7 @@ impl Recipe {
         if names.is_empty() {
             return Err(Error::argument("a key has at least one field"));
         }
-        let fields = self.fields(names)?;
+        let fields = names.iter().map(|name| self.source().compared(name)).collect::<Result<Vec<_>>>()?;
         fields.iter().try_for_each(check_key).map(|()| fields)
     }
 }

@@ -13,6 +13,7 @@ mod pack;
 mod reading;
 mod resample;
 mod selected;
+mod shared_views;
 mod split;
 mod staged;
 mod take;

@@ -165,6 +165,10 @@ impl RecordSource for Selected {
         self.source.field(name)
     }
 
+    fn compared(&self, name: &str) -> Result<Field> {
+        self.source.compared(name)
+    }
+
     fn select(&self, fields: &[Field]) -> Result<AnySource> {
         Ok(Arc::new(Self { source: self.source.select(fields)?, ..self.clone() }))
     }

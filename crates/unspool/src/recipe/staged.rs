@@ -20,17 +20,32 @@ pub(super) struct Staged {
 impl Staged {
     /// Each field as it is read, and as it is once picked. `None` for that if its values are picked once decoded.
     pub fn new(fields: &[(&Field, Option<Field>)], limits: Limits) -> Result<Self> {
-        // Rows are dropped together with boxes only where all are read together.
-        let drops_rows =
-            fields.iter().any(|(field, _)| field.annotation().is_some_and(|it| !it.along().is_empty()));
         let (mut early, mut picked) = (Vec::new(), Vec::new());
         for (nth, (field, form)) in fields.iter().enumerate() {
-            let form = form.as_ref().filter(|form| !drops_rows && Late::parts(form).is_some());
+            let form = form.as_ref().filter(|form| Late::parts(form).is_some());
             let parts = form.and_then(|_| Late::parts(field));
             picked.push((form.unwrap_or(field).clone(), parts.is_some()));
             early.extend(parts.unwrap_or_else(|| vec![(*field).clone()]).into_iter().map(|part| (part, nth)));
         }
         Ok(Self { early, is_late: picked.iter().map(|it| it.1).collect(), late: Late::new(&picked, limits)? })
+    }
+
+    /// For fields that are picked whole. The images that they follow are added after them, from `source`.
+    pub fn of_records(
+        fields: &[Field],
+        source: &dyn Fn(&str) -> Result<Field>,
+        limits: Limits,
+    ) -> Result<Self> {
+        let mut all = fields.to_vec();
+        for nth in 0.. {
+            let Some(field) = all.get(nth) else { break };
+            for lead in field.follows.clone() {
+                if !all.iter().any(|it| it.name == lead.name && !it.is_undecoded) {
+                    all.push(source(&lead.name)?);
+                }
+            }
+        }
+        Self::new(&all.iter().map(|field| (field, Some(field.clone()))).collect::<Vec<_>>(), limits)
     }
 
     pub fn early_fields(&self) -> Vec<Field> {

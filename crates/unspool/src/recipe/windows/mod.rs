@@ -1,5 +1,6 @@
 //! Windows of steps, and whole episodes. Values are picked as they are stored, and only then decoded.
 
+mod lists;
 mod runs;
 mod source;
 mod steps;
@@ -7,9 +8,9 @@ mod table;
 mod view;
 
 use std::any::Any;
-use std::collections::HashSet;
 use std::sync::Arc;
 
+use lists::Lists;
 use source::Windows;
 use view::{Input, Output, Pick, STEP, VALID, View, is_geometry, with_steps};
 
@@ -39,9 +40,11 @@ enum Kind {
 struct Picking {
     source: AnySource,
     kind: Kind,
+    /// The key of the runs, if they are made episodes.
+    by: Vec<String>,
     named: Vec<(String, Option<Arc<[i64]>>)>,
-    /// Of a source of episodes: the fields whose first dimension counts steps, though they may not say so.
-    with_steps: HashSet<String>,
+    /// Of a source of episodes.
+    lists: Option<Lists>,
     limits: Limits,
 }
 
@@ -52,7 +55,7 @@ struct Episodes {
     counts: Arc<Numbers>,
     cached: Columns,
     on_error: OnError,
-    /// Of the counts.
+    /// Of the counts and the offsets.
     fingerprint: u64,
 }
 
@@ -61,9 +64,20 @@ impl Picking {
         self.named.iter().find(|it| it.0 == name).map(|it| &it.1)
     }
 
-    fn input(&self, field: Field) -> Input {
+    /// The first and last offset of each field. Blocks depend on them, and so does the order.
+    fn reaches(&self) -> String {
+        let reach = |offsets: &[i64]| Some(format!("{}..{}", offsets.iter().min()?, offsets.iter().max()?));
+        let mut all: Vec<String> =
+            self.named.iter().map(|it| it.1.as_deref().and_then(reach).unwrap_or("all".to_owned())).collect();
+        all.sort_unstable();
+        all.dedup();
+        all.join(" ")
+    }
+
+    fn input(&self, field: Field) -> Result<Input> {
         let is_episode = self.kind == Kind::WindowsOfEpisodes;
-        let has_steps = field.steps > 0 || self.with_steps.contains(&field.name);
+        let has_steps =
+            field.steps > 0 || self.lists.as_ref().map_or(Ok(false), |it| it.has_steps(&field))?;
         let pick = match self.offsets(&field.name) {
             _ if is_geometry(&field) => {
                 if is_episode {
@@ -79,12 +93,17 @@ impl Picking {
             None if self.kind == Kind::EpisodesOfRuns => Pick::All,
             None => Pick::Own,
         };
-        Input { has_steps: is_episode && !matches!(pick, Pick::Episode), field, pick }
+        Ok(Input { has_steps: is_episode && !matches!(pick, Pick::Episode), field, pick })
     }
 
     fn whole_view(&self) -> Result<View> {
-        let inputs: Vec<Input> =
-            self.source.schema().fields.iter().map(|field| self.input(field.clone())).collect();
+        let inputs: Vec<Input> = self
+            .source
+            .schema()
+            .fields
+            .iter()
+            .map(|field| self.input(field.clone()))
+            .collect::<Result<_>>()?;
         let outputs = inputs.iter().enumerate().flat_map(|(nth, input)| {
             [Output::Value(nth)]
                 .into_iter()
@@ -99,6 +118,11 @@ impl Picking {
     fn view(&self, fields: &[Field]) -> Result<View> {
         let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
         for field in fields {
+            if self.by.contains(&field.name) && field.steps == 0 {
+                outputs.push(Output::Value(inputs.len()));
+                inputs.push(Input { field: field.clone(), pick: Pick::Own, has_steps: false });
+                continue;
+            }
             let flagged =
                 field.name.strip_suffix(VALID).filter(|name| matches!(self.offsets(name), Some(Some(_))));
             let (output, own): (fn(usize) -> Output, _) = match flagged {
@@ -123,14 +147,14 @@ impl Picking {
                 ),
             };
             outputs.push(output(inputs.len()));
-            inputs.push(self.input(own));
+            inputs.push(self.input(own)?);
         }
         // The images that they follow are decoded too.
         for nth in 0.. {
             let Some(input) = inputs.get(nth) else { break };
             for lead in input.field.follows.clone() {
                 if !inputs.iter().any(|it| it.field.name == lead.name && !it.field.is_undecoded) {
-                    inputs.push(self.input(self.source.field(&lead.name)?));
+                    inputs.push(self.input(self.source.field(&lead.name)?)?);
                 }
             }
         }
@@ -143,7 +167,7 @@ impl Recipe {
     pub fn episodes(&self, by: &[String], watch: Progress<'_>) -> Result<Self> {
         self.check_not_windows("episodes")?;
         let (source, counts) = self.runs(by, watch)?;
-        let picking = self.picking(source, Kind::EpisodesOfRuns, &[]);
+        let picking = Picking { by: by.to_vec(), ..self.picking(source, Kind::EpisodesOfRuns, &[]) };
         let view = picking.whole_view()?;
         Ok(self.then("episodes", by.join(", "), self.windows_of(picking, view, counts, Columns::default())?))
     }
@@ -151,13 +175,11 @@ impl Recipe {
     /// A record for each step: of records that are episodes or, with `by`, of runs of records with one key.
     pub fn windows(&self, offsets: &[Offsets], by: &[String], watch: Progress<'_>) -> Result<Self> {
         self.check_not_windows("windows")?;
-        let mut named = Vec::new();
         for (name, offsets) in offsets {
-            let field = self.schema().named(name)?;
+            self.schema().named(name)?;
             if offsets.as_ref().is_some_and(Vec::is_empty) {
                 return Err(Error::argument("it has no offsets").in_field(name));
             }
-            named.extend(offsets.as_ref().filter(|_| !is_geometry(field)).map(|_| field));
         }
         let runs = match (&**self.source() as &dyn Any).downcast_ref::<Windows>() {
             Some(whole) if by.is_empty() => {
@@ -171,12 +193,13 @@ impl Recipe {
             self.windows_of(picking, view, counts, Columns::default())?
         } else {
             let picking = self.picking(self.source().clone(), Kind::WindowsOfEpisodes, offsets);
-            let picking = Picking { with_steps: steps::with_steps(&**self.source(), &named)?, ..picking };
+            let picking = Picking { lists: Some(Lists::new(&self.access, offsets, watch)?), ..picking };
             let view = picking.whole_view()?;
             let (counts, cached) = steps::pass(&self.access, &view, watch)?;
             self.windows_of(picking, view, counts, cached)?
         };
-        Ok(self.then("windows", by.join(", "), windows))
+        let arguments = [by, &[windows.episodes.picking.reaches()]].concat().join(", ");
+        Ok(self.then("windows", arguments, windows))
     }
 
     fn check_not_windows(&self, name: &str) -> Result<()> {
@@ -191,7 +214,7 @@ impl Recipe {
     fn picking(&self, source: AnySource, kind: Kind, offsets: &[Offsets]) -> Picking {
         let named =
             offsets.iter().map(|(name, offsets)| (name.clone(), offsets.as_deref().map(Arc::from))).collect();
-        Picking { source, kind, named, with_steps: HashSet::new(), limits: self.access.limits }
+        Picking { source, kind, by: Vec::new(), named, lists: None, limits: self.access.limits }
     }
 
     fn windows_of(
@@ -201,7 +224,8 @@ impl Recipe {
         counts: Arc<Numbers>,
         cached: Columns,
     ) -> Result<Windows> {
-        let fingerprint = hash::seed(&[picking.kind as u64, counts.fingerprint()]);
+        let fingerprint =
+            hash::seed(&[picking.kind as u64, counts.fingerprint(), hash::text(&picking.reaches())]);
         Windows::new(
             Arc::new(Episodes { picking, counts, cached, on_error: self.access.on_error, fingerprint }),
             view,

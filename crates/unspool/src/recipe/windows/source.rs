@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::table::{Table, as_lists, steps_of};
 use super::view::{Pick, Place, View};
-use super::{Episodes, Kind};
+use super::{Episodes, Kind, Picking};
 use crate::access::{AnySource, Costs, Found, LoadedBlock, Lookup, Origin, RecordSource, Span};
 use crate::allowance;
 use crate::batch::Batch;
@@ -19,8 +19,8 @@ use crate::recipe::staged::absorb;
 use crate::scan::{Losses, OnError};
 use crate::schema::{Field, Schema};
 
-/// What a block takes for each step, if the steps are read one by one.
-const STEP_SIZE: u64 = 16;
+/// The fewest steps in a block for each that the next block reads too.
+const STEPS_PER_OVERLAP: u64 = 6;
 
 pub(super) struct Windows {
     pub episodes: Arc<Episodes>,
@@ -90,6 +90,18 @@ impl Windows {
             .iter()
             .map(|it| own(&it.pick))
             .fold((0, 0), |all, own| (all.0.max(own.0), all.1.max(own.1)))
+    }
+
+    /// Where a block from `start` ends, near the `edge` of a stored one. `None` if it is too short to end there.
+    fn end_among_steps(&self, start: u64, edge: u64, (back, ahead): (u64, u64)) -> Result<Option<u64>> {
+        if edge <= start {
+            return Ok(Some(start));
+        }
+        // The next one's first window then reaches back just to the edge, where inflating can begin.
+        let steps = self.place(edge - 1)?.steps;
+        let end = edge.saturating_add(back).min(steps.end);
+        let read_twice = if end < steps.end { back + ahead.min(steps.end - end) } else { 0 };
+        Ok((end - start >= STEPS_PER_OVERLAP * read_twice).then_some(end))
     }
 
     fn table(
@@ -190,15 +202,17 @@ impl RecordSource for Windows {
 
     fn blocks(&self, size: u64) -> Result<Vec<Span>> {
         let (counts, mut spans, mut start) = (&self.episodes.counts, Vec::<Span>::new(), 0);
-        // A block's first window then reaches back just to its start, where inflating can begin.
-        let back = Some(self.reach().0).filter(|&it| it < u64::MAX).unwrap_or(0);
+        let (reach, mut size_so_far) = (self.reach(), 0);
+        // The same with a cache, so that a state gives the same order wherever the files lie.
         for block in self.early.blocks(size)? {
+            size_so_far += block.size;
             let end = match self.kind() {
-                Kind::WindowsOfEpisodes => counts.sum_before(block.positions.end)?,
-                Kind::WindowsOfRuns => block.positions.end.saturating_add(back).min(self.len()),
-                Kind::EpisodesOfRuns => counts.count_before(block.positions.end)?,
+                Kind::WindowsOfEpisodes => Some(counts.sum_before(block.positions.end)?),
+                Kind::WindowsOfRuns => self.end_among_steps(start, block.positions.end, reach)?,
+                Kind::EpisodesOfRuns => Some(counts.count_before(block.positions.end)?),
             };
-            let size = if self.cached.is_some() { STEP_SIZE * (end - start) } else { block.size };
+            let Some(end) = end else { continue };
+            let size = std::mem::take(&mut size_so_far);
             let splits = block.splits && self.kind() != Kind::WindowsOfEpisodes;
             match spans.last_mut() {
                 _ if start < end => spans.push(Span { positions: start..end, size, splits }),
@@ -262,15 +276,21 @@ impl RecordSource for Windows {
             .finish(columns, &rows, &*self.early, losses, |row| is_good[good[row]] = false)?;
         let places = of_good(&is_good);
         Ok(Found {
-            batch: Batch::new(&self.view.schema, places.len(), self.view.columns(columns, &places)),
+            batch: Batch::new(&self.view.schema, places.len(), self.view.columns(columns, &places)?),
             is_good,
         })
     }
 
     fn field(&self, name: &str) -> Result<Field> {
         let picking = &self.episodes.picking;
-        let stored = || Ok(picking.input(picking.source.field(name)?).output());
+        let stored = || Ok(picking.input(picking.source.field(name)?)?.output());
         self.view.schema.field(name).map_or_else(stored, |field| Ok(field.clone()))
+    }
+
+    fn compared(&self, name: &str) -> Result<Field> {
+        let Picking { source, by, .. } = &self.episodes.picking;
+        let is_key = self.kind() == Kind::EpisodesOfRuns && by.iter().any(|it| it == name);
+        if is_key { source.compared(name) } else { self.field(name) }
     }
 
     fn select(&self, fields: &[Field]) -> Result<AnySource> {

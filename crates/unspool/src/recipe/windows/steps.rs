@@ -1,10 +1,9 @@
 //! The pass over records that are episodes. It counts their steps and, for plain files, notes where each step lies.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::table::{Table, as_lists, steps_of};
-use super::view::{View, is_geometry};
+use super::view::View;
 use crate::access::{AnySource, BatchReader, Lookup, RecordSource};
 use crate::batch::Batch;
 use crate::buffer::Buffer;
@@ -13,8 +12,8 @@ use crate::error::{Error, Result};
 use crate::index::Progress;
 use crate::kept::Numbers;
 use crate::recipe::cached::{self, Columns, Encoder};
+use crate::recipe::staged::absorb;
 use crate::scan::Losses;
-use crate::schema::{Dim, Field};
 
 /// The episodes that are looked at before the pass.
 const SAMPLE: u64 = 8;
@@ -28,49 +27,6 @@ fn sample(source: &dyn RecordSource, has_steps: impl Iterator<Item = bool>) -> O
     let lookups = (0..source.len().min(SAMPLE)).map(|position| Lookup::new(position, 0)).collect();
     // The pass will meet any fault again.
     Table::read(source, lookups, has_steps, Some(&Losses::default()), &mut Buffer::default()).ok()
-}
-
-/// Whether the first dimension of a field that was not declared with steps may be that.
-fn may_have_steps(field: &Field) -> bool {
-    !field.dims.is_empty() && field.image().is_none() && field.derived.is_none()
-}
-
-/// The fields with steps: those declared so, the `named` ones, and lists that are as long as those in the first episodes.
-pub(super) fn with_steps(source: &dyn RecordSource, named: &[&Field]) -> Result<HashSet<String>> {
-    if let Some(field) = named.iter().find(|it| it.steps == 0 && !may_have_steps(it)) {
-        let error = Error::schema("it has no steps to take offsets of").in_field(&field.name);
-        return Err(error.remedy("Declare it with steps(...), or give by= if each record is one step"));
-    }
-    let fields = &source.schema().fields;
-    let is_certain = |field: &&Field| {
-        (field.steps > 0 && !is_geometry(field)) || named.iter().any(|it| it.name == field.name)
-    };
-    let is_open = |field: &&Field| {
-        !is_certain(field)
-            && may_have_steps(field)
-            && (field.guessed_shape || !matches!(field.dims[0], Dim::Fixed(_)))
-    };
-    let mut found: HashSet<String> = fields.iter().filter(is_certain).map(|it| it.name.clone()).collect();
-    let (open, lead) =
-        (fields.iter().filter(is_open), named.first().copied().or(fields.iter().find(is_certain)));
-    let Some(lead) = lead else {
-        return Err(Error::schema("no field has steps")
-            .remedy("Name one with offsets, or give by= if each record is one step"));
-    };
-    let lead = lead.undecoded().filter(|it| it.steps > 0).unwrap_or_else(|| lead.clone());
-    let asked: Vec<Field> = [lead].into_iter().chain(open.cloned()).collect();
-    if asked.len() > 1
-        && let Some(Table { columns, .. }) = sample(&*source.select(&asked)?, std::iter::repeat(false))
-    {
-        for (field, column) in asked.iter().zip(&columns).skip(1) {
-            let lengths =
-                || (0..column.len).map(|row| [column, &columns[0]].map(|it| it.first_dimension(row)));
-            if lengths().all(|[own, steps]| own == steps || own == 0) && lengths().any(|[own, _]| own > 0) {
-                found.insert(field.name.clone());
-            }
-        }
-    }
-    Ok(found)
 }
 
 /// For each early field, the cache's rows of one episode.
@@ -144,15 +100,21 @@ pub(super) fn pass(
     let kept = reader.kept(&what, &early, columns, watch, |keeper, reader, watch| {
         let episodes = Episodes { source: reader.source.clone(), has_steps: has_steps.clone() };
         let caches = episodes.are_worth_a_cache();
+        let uneven = reader.on_error.losses();
+        let losses = uneven.clone();
         let digest = move |positions: &[u64], batch: Batch| {
             let columns = as_lists(batch.columns, episodes.has_steps.iter().copied());
             let episode = |(row, &position): (usize, &u64)| {
-                let count =
-                    episodes.count(&columns, row).map_err(|error| episodes.source.locate(position, error))?;
+                let count = match episodes.count(&columns, row) {
+                    Ok(count) => count,
+                    Err(fault) => {
+                        return absorb(&*episodes.source, position, fault, losses.as_ref()).map(|()| None);
+                    }
+                };
                 let rows = if caches { episodes.rows(position, &columns, row, count)? } else { Vec::new() };
-                Ok((position, count as u64, rows))
+                Ok(Some((position, count as u64, rows)))
             };
-            positions.iter().enumerate().map(episode).collect()
+            positions.iter().enumerate().map(episode).filter_map(Result::transpose).collect()
         };
         let mut steps = 0;
         let is_whole = reader.pass(watch, digest, |(position, count, rows): (u64, u64, Rows)| {
@@ -165,7 +127,9 @@ pub(super) fn pass(
             steps += count;
             keeper.put(COUNTS, position, count)
         })?;
-        keeper.fill_to(COUNTS, reader.source.len()).map(|()| is_whole)
+        let are_even = uneven.as_ref().is_none_or(|it| it.list().is_empty());
+        uneven.iter().for_each(|it| drop(it.hand_to(&reader.skipped)));
+        keeper.fill_to(COUNTS, reader.source.len()).map(|()| is_whole && are_even)
     })?;
     let has_cache = kept.columns[1..].iter().any(|column| column.len() > 0);
     Ok((

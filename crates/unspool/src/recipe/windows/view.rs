@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::access::running;
 use crate::buffer::Buffer;
-use crate::column::{Column, Data};
+use crate::column::{Column, Data, OnMissing};
 use crate::error::{Error, Result};
 use crate::limits::Limits;
 use crate::recipe::staged::Staged;
@@ -22,7 +22,7 @@ pub(super) struct Place {
     pub step: u64,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) enum Pick {
     /// The one value of a record that is an episode.
     Episode,
@@ -64,6 +64,15 @@ pub(super) struct Input {
     pub has_steps: bool,
 }
 
+/// What is done to an input's column once it is decoded.
+struct Shaping {
+    output: Option<usize>,
+    /// The count of its offsets, if they make one array.
+    stacked: Option<usize>,
+    /// Its default for each step, and how deep in lists those lie.
+    filling: Option<(OnMissing, usize)>,
+}
+
 pub(super) fn is_geometry(field: &Field) -> bool {
     matches!(field.annotation(), Some(Annotation::Geometry(_)))
 }
@@ -100,6 +109,20 @@ impl Input {
         with_steps(&field, isize::from(self.is_list()) - isize::from(self.has_steps))
     }
 
+    /// Without the default of its steps, if that is filled in last: so that they are not valid, and so that an episode
+    /// that lacks the field gets it too.
+    fn unfilled(&self) -> Option<Self> {
+        let picked = self.picked();
+        let is_of_steps = (self.has_steps || matches!(self.pick, Pick::Offsets(_)))
+            && picked.steps == usize::from(self.is_list())
+            && picked.annotation().is_none();
+        picked.default.filter(|it| is_of_steps && !it.is_null()).map(|_| Self {
+            field: Field { default: Some(serde_json::Value::Null), ..self.field.clone() },
+            pick: self.pick.clone(),
+            has_steps: self.has_steps,
+        })
+    }
+
     /// The count of its offsets, if its steps make one array.
     fn stacked(&self) -> Option<usize> {
         let (Pick::Offsets(offsets), picked) = (&self.pick, self.picked()) else { return None };
@@ -131,25 +154,23 @@ pub(super) enum Output {
 pub(super) struct View {
     pub inputs: Vec<Input>,
     outputs: Vec<Output>,
-    /// For each input: its output, and the count of its offsets if they make one array.
-    shaping: Vec<(Option<usize>, Option<usize>)>,
+    /// For each input.
+    shaping: Vec<Shaping>,
     pub staged: Staged,
     pub schema: Arc<Schema>,
 }
 
 impl View {
     pub fn new(inputs: Vec<Input>, outputs: Vec<Output>, limits: Limits) -> Result<Self> {
+        check_along(&inputs)?;
+        let unfilled: Vec<Option<Input>> = inputs.iter().map(Input::unfilled).collect();
+        let read = inputs.iter().zip(&unfilled).map(|(input, unfilled)| unfilled.as_ref().unwrap_or(input));
         // Steps that are a dimension of one encoded value cannot be picked before it is decoded.
-        let forms =
-            inputs.iter().map(|it| (&it.field, (!it.has_steps || it.field.steps > 0).then(|| it.picked())));
+        let forms = read.map(|it| (&it.field, (!it.has_steps || it.field.steps > 0).then(|| it.picked())));
         let staged = Staged::new(&forms.collect::<Vec<_>>(), limits)?;
         if let Some(field) = staged.drawn_early() {
-            let error = Error::schema(
-                "its frames cannot share a random crop or flip beside `along`, or in nested steps",
-            );
-            return Err(error
-                .remedy("Declare boxes without along, or the image with no random choice")
-                .in_field(&field.name));
+            let error = Error::schema("frames in steps of steps cannot share a random crop or flip");
+            return Err(error.remedy("Declare the image with no random choice").in_field(&field.name));
         }
         let field = |output: &Output| match *output {
             Output::Value(nth) => inputs[nth].output(),
@@ -161,9 +182,15 @@ impl View {
         };
         let schema = Arc::new(Schema { fields: outputs.iter().map(field).collect() });
         let shape = |(nth, input): (usize, &Input)| {
-            (outputs.iter().position(|it| *it == Output::Value(nth)), input.stacked())
+            let filling = unfilled[nth].as_ref().map(|_| input.picked()).map(|it| {
+                let filling = OnMissing::new(it.default.as_ref(), it.dtype, &it.dims);
+                filling.map(|filling| (filling, it.steps)).map_err(|error| error.in_field(&it.name))
+            });
+            let output = outputs.iter().position(|it| *it == Output::Value(nth));
+            Ok(Shaping { output, stacked: input.stacked(), filling: filling.transpose()? })
         };
-        Ok(Self { shaping: inputs.iter().enumerate().map(shape).collect(), inputs, outputs, staged, schema })
+        let shaping = inputs.iter().enumerate().map(shape).collect::<Result<_>>()?;
+        Ok(Self { inputs, outputs, shaping, staged, schema })
     }
 
     /// For each early field.
@@ -186,7 +213,7 @@ impl View {
     }
 
     /// From a finished column for each input.
-    pub fn columns(&self, finished: Vec<Column>, places: &[Place]) -> Vec<Column> {
+    pub fn columns(&self, finished: Vec<Column>, places: &[Place]) -> Result<Vec<Column>> {
         let flags = |nth: usize| {
             let (Pick::Offsets(offsets), Data::List { items, .. }) =
                 (&self.inputs[nth].pick, &finished[nth].data)
@@ -212,13 +239,28 @@ impl View {
             }
         };
         let mut columns: Vec<Option<Column>> = self.outputs.iter().map(added).collect();
-        for (column, &(output, count)) in finished.into_iter().zip(&self.shaping) {
-            if let Some(at) = output {
-                columns[at] = Some(count.into_iter().fold(column, stacked));
+        for (mut column, shaping) in finished.into_iter().zip(&self.shaping) {
+            let Some(at) = shaping.output else { continue };
+            if let Some((filling, depth)) = &shaping.filling {
+                column = column.within(*depth, &mut |steps| filling.apply(steps)).into_result()?;
             }
+            columns[at] = Some(shaping.stacked.into_iter().fold(column, stacked));
         }
-        columns.into_iter().flatten().collect()
+        Ok(columns.into_iter().flatten().collect())
     }
+}
+
+/// Rows are dropped together with the boxes of their own step.
+fn check_along(inputs: &[Input]) -> Result<()> {
+    for boxes in inputs {
+        let along = boxes.field.annotation().map(Annotation::along).unwrap_or_default();
+        if let Some(other) = inputs.iter().find(|it| along.contains(&it.field.name) && it.pick != boxes.pick)
+        {
+            let error = Error::schema(format!("it is along {:?}, but takes other steps", boxes.field.name));
+            return Err(error.remedy("Give both the same offsets").in_field(&other.field.name));
+        }
+    }
+    Ok(())
 }
 
 /// Lists of `count` dense items as arrays. A missing item is zeros, and a row is missing if all its items are.
