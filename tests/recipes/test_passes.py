@@ -40,9 +40,7 @@ def test_a_pass_is_kept_until_the_file_is_written_again(path, cache, name):
     assert files and records_of(PASSES[name](unspool.open(path))) == before
     assert kept(cache) == files
     # Every record keeps its size, so only the file's time tells.
-    later = [
-        example({"id": 41 - n, "tokens": [200] + [1] * (n % 3)}) for n in range(1, 41)
-    ]
+    later = [example({"id": 41 - n, "tokens": [200] + [1] * (n % 3)}) for n in range(1, 41)]
     size, pickled = path.stat().st_size, pickle.dumps(PASSES[name](unspool.open(path)))
     assert path.write_bytes(frames(later)) == size
     os.utime(path, (1e9, 1e9))
@@ -104,7 +102,7 @@ def test_a_damaged_page_is_never_used_or_skipped(path, cache, name):
     before = records_of(PASSES[name](unspool.open(path, on_error="skip")))
     for file in kept(cache):
         file.write_bytes(flipped(file.read_bytes(), 0))
-        with pytest.raises(unspool.StorageError, match="has been removed. Run it again"):
+        with pytest.raises(OSError, match=r"has been removed\. Run it again"):
             list(PASSES[name](unspool.open(path, on_error="skip")))
         assert records_of(PASSES[name](unspool.open(path, on_error="skip"))) == before
 
@@ -153,7 +151,7 @@ def test_a_document_that_is_damaged_later_becomes_padding(path, name, shuffle):
     rows, strict = (PASSES[name](unspool.open(path, on_error=it)) for it in ("skip", "raise"))
     before = stream_of(unspool.Loader(rows, 1, shuffle=shuffle))
     damage(path, 16)
-    with pytest.warns(UserWarning, match="skipped .*record 16"):
+    with pytest.warns(UserWarning, match=r"skipped .*record 16"):
         after = stream_of(unspool.Loader(rows, 1, shuffle=shuffle))
     for old, new in zip(before, after, strict=True):
         assert new["tokens"] == [0 if n == 17 else n for n in old["tokens"]] and new["__valid__"]

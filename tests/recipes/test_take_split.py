@@ -75,7 +75,9 @@ def test_positions_are_copied(ten):
 
 def test_a_count_indexes_only_the_first_files(tmp_path, cache):
     assert ids(numbered(tmp_path, 100, files=4).take(12)) == list(range(12))
-    assert len([path for path in cache.rglob("*.*") if "index" in str(path)]) < 4
+    some = len(list(cache.rglob("*")))
+    unspool.open(tmp_path).indexed()
+    assert len(list(cache.rglob("*"))) > some
 
 
 def test_a_count_is_of_the_records_that_pass_a_filter(tmp_path):

@@ -47,7 +47,9 @@ def content(container, records, lists):
         return tars.archive(
             [(f"s{n}.{k}.npy", npy(v)) for n, it in enumerate(records) for k, v in it.items()]
         )
-    data = frames(example({k: ints(*np.ravel(v).tolist()) for k, v in it.items()}) for it in records)
+    data = frames(
+        example({k: ints(*np.ravel(v).tolist()) for k, v in it.items()}) for it in records
+    )
     return COMPRESS["gzip" if container.endswith("gz") else "plain"](data)
 
 
@@ -107,20 +109,22 @@ def check_counts(found, an_epoch, epochs, slack):
 
 @dataclass
 class Selected:
-    """`places` has each record's position before any was removed, so that gaps show."""
+    """`gaps` says for each record whether it does not follow the one before it in the files."""
 
     records: list
-    places: list
+    gaps: list
 
     @classmethod
     def of(cls, records):
-        return cls(list(map(present, records)), list(range(len(records))))
+        return cls(list(map(present, records)), [False] * len(records))
 
     def __len__(self):
         return len(self.records)
 
     def take(self, positions):
-        return Selected([self.records[n] for n in positions], [self.places[n] for n in positions])
+        pairs = itertools.pairwise([-1, *positions])
+        gaps = [self.gaps[n] or n != before + 1 for before, n in pairs]
+        return Selected([self.records[n] for n in positions], gaps)
 
     def filter(self, name, comparison, wanted):
         def passes(value):
@@ -149,21 +153,16 @@ class Selected:
         has_partner = [n for n, it in enumerate(self.records) if it.get(name) in partners]
         left = self if how == "left" else self.take(has_partner)
         records = [it | partners.get(it.get(name), {}) for it in left.records]
-        return Selected(records, left.places)
+        return Selected(records, left.gaps)
 
     def runs(self, by):
-        def key(n):
-            return self.records[n][by], self.places[n] - n
-
-        runs = itertools.groupby(range(len(self)), key)
+        stretches = list(itertools.accumulate(map(int, self.gaps)))
+        runs = itertools.groupby(range(len(self)), lambda n: (self.records[n][by], stretches[n]))
         return [[self.records[n] for n in run] for _, run in runs]
 
     def episodes(self, by):
         return Selected.of(
-            [
-                {name: [step[name] for step in run] for name in run[0]}
-                for run in self.runs(by)
-            ]
+            [{name: [step[name] for step in run] for name in run[0]} for run in self.runs(by)]
         )
 
     def windows(self, offsets, by):
@@ -301,5 +300,7 @@ class Mixed:
             is_its = [it == number for it in numbers]
             ahead = np.cumsum([0, *(np.array(is_its) - weight / sum(self.weights))])
             assert np.abs(ahead).max() <= 2 * lanes + 1e-9, (number, numbers)
-            drawn = [present(it | {"__source__": None}) for it in itertools.compress(stream, is_its)]
+            drawn = [
+                present(it | {"__source__": None}) for it in itertools.compress(stream, is_its)
+            ]
             source.check(drawn, lanes, in_order)

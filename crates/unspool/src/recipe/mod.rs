@@ -11,6 +11,7 @@ mod measured;
 mod mix;
 mod pack;
 mod reading;
+mod reordered;
 mod resample;
 mod selected;
 mod shared_views;

@@ -55,11 +55,18 @@ impl Recipe {
                 self.len()
             )));
         }
-        let starts: Arc<[u64]> = running(proportions(weights)?).into();
+        let starts: Arc<[u64]> = match (proportions(weights)?, self.ranks()) {
+            (shares, None) => running(shares).into(),
+            (shares, Some(ranks)) => {
+                let mut stored = vec![0; ranks.len()];
+                shares.zip(ranks).for_each(|(share, &rank)| stored[rank as usize] = share);
+                running(stored.into_iter()).into()
+            }
+        };
         let (len, weights) = (check_length(length.unwrap_or(self.len()))?, hash::seed(&starts));
         let draws = Draws { width: starts[starts.len() - 1] / len, starts, len, weights, key: 0 };
         let arguments = format!("weights {:04x}, length={len}", weights as u16);
-        Ok(self.then("resample", arguments, Resampled::new(self.source().clone(), draws)))
+        Ok(self.then("resample", arguments, Resampled::new(self.in_stored_order().source().clone(), draws)))
     }
 }
 

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 
 use super::Recipe;
 use super::keys::keys;
-use super::selected::Selected;
 use crate::access::{AnySource, BatchReader, Flags};
 use crate::batch::Batch;
 use crate::error::{Error, Result};
@@ -38,10 +37,11 @@ impl Recipe {
         let fields = if by.is_empty() { Vec::new() } else { self.key_fields(by)? };
         let arguments = format!("{fractions:?}, seed={seed}");
         let what = format!("split {arguments}");
-        let kept = self.access.kept(&what, &fields, fractions.len(), watch, |keeper, reader, watch| {
+        let stored = self.in_stored_order();
+        let kept = stored.access.kept(&what, &fields, fractions.len(), watch, |keeper, reader, watch| {
             let mut parts = vec![Flags::clear(self.len()); fractions.len()];
             let is_whole = match by {
-                [] => at_random(self.source(), &ends, seed, &mut parts, watch).map(|()| true)?,
+                [] => at_random(stored.source(), &ends, seed, &mut parts, watch).map(|()| true)?,
                 _ => by_key(reader, ends, seed, &mut parts, watch)?,
             };
             parts.iter().enumerate().try_for_each(|(nth, words)| keeper.extend(nth, words)).map(|()| is_whole)
@@ -58,11 +58,7 @@ impl Recipe {
                 return Err(Error::argument(cause)
                     .remedy("Give it a larger fraction, or split by a key with more values"));
             }
-            Ok(self.then(
-                "split",
-                format!("part {nth} of {arguments}{by}"),
-                Selected::new(self.source(), flags),
-            ))
+            Ok(self.flagged("split", format!("part {nth} of {arguments}{by}"), flags))
         };
         (0..fractions.len()).map(part).collect()
     }

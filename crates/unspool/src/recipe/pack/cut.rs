@@ -19,12 +19,14 @@ use crate::schema::{Field, Schema};
 #[derive(Clone)]
 pub(super) struct Cut {
     documents: Documents,
+    /// The same in their stored order, which a shuffle starts from.
+    stored: Documents,
     long: Arc<LongDocuments>,
 }
 
 impl Cut {
-    pub fn new(documents: Documents) -> Self {
-        Self { documents, long: Arc::default() }
+    pub fn new(documents: Documents, stored: Documents) -> Self {
+        Self { documents, stored, long: Arc::default() }
     }
 
     /// `find` gives the position of the document that has a token, and what it covers.
@@ -105,8 +107,9 @@ impl RecordSource for Cut {
     }
 
     fn draw(&self, shuffle: Shuffle) -> Result<Option<Arc<dyn Order>>> {
+        let documents = if shuffle.is_random() { &self.stored } else { &self.documents };
         let (cut, Documents { source, lengths, packer, .. }) =
-            (Self::new(self.documents.clone()), &self.documents);
+            (Self::new(documents.clone(), self.stored.clone()), documents);
         if !shuffle.is_random() {
             return Ok(Some(Arc::new(InOrder { documents: order::of(source, shuffle)?, cut })));
         }

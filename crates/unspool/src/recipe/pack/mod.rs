@@ -70,7 +70,8 @@ impl Recipe {
         let fields = self.fields(&packing.fields)?;
         let packer = packer(&fields, packing)?;
         self.access.limits.check_value(row_size(&packer.schema) as u64)?;
-        let lengths = self.lengths(&fields, packing.separator.is_some(), watch)?;
+        let stored = self.in_stored_order();
+        let lengths = stored.lengths(&fields, packing.separator.is_some(), watch)?;
         let separator = packing
             .separator
             .as_ref()
@@ -78,19 +79,31 @@ impl Recipe {
         let arguments = format!("{length}, cut={}{separator}", if cut { "True" } else { "False" });
         let fingerprint = hash::seed(&[lengths.fingerprint(), hash::text(&arguments)]);
         let documents = Documents {
-            source: self.source().select(&fields)?,
+            source: stored.source().select(&fields)?,
             lengths,
             packer: Arc::new(packer),
             fingerprint,
         };
         Ok(match cut {
-            true => self.then("pack_sequences", arguments, cut::Cut::new(documents)),
+            true => self.then("pack_sequences", arguments, self.cut(documents, &fields, watch)?),
             false => self.then(
                 "pack_sequences",
                 arguments,
-                whole::Whole::new(documents, truncate, &self.access, watch)?,
+                whole::Whole::new(documents, truncate, &stored.access, watch)?,
             ),
         })
+    }
+
+    /// Without a shuffle, documents are joined in the order that they were taken in.
+    fn cut(&self, stored: Documents, fields: &[Field], watch: Progress<'_>) -> Result<cut::Cut> {
+        let Some(ranks) = self.ranks() else { return Ok(cut::Cut::new(stored.clone(), stored)) };
+        let what = format!("reordered documents {:x}", stored.fingerprint);
+        let kept = self.access.kept(&what, fields, 1, watch, |keeper, _, _| {
+            let lengths = stored.lengths.all()?;
+            ranks.iter().try_for_each(|&rank| keeper.push(0, lengths[rank as usize])).map(|()| true)
+        })?;
+        let (source, lengths) = (self.source().select(fields)?, kept.columns[0].clone());
+        Ok(cut::Cut::new(Documents { source, lengths, ..stored.clone() }, stored))
     }
 
     fn lengths(&self, fields: &[Field], separates: bool, watch: Progress<'_>) -> Result<Arc<Numbers>> {
