@@ -17,9 +17,10 @@ use crate::access::{AnySource, BatchReader, Lookup, Shuffle, ShuffleMode};
 use crate::buffer::Buffer;
 use crate::column::Data;
 use crate::error::Result;
+use crate::hash;
 use crate::index::Progress;
 use crate::order::{self, Permutation, Sampler};
-use crate::{hash, recipe};
+use crate::recipe;
 
 // A state has the size of its stretches, so these may change.
 
