@@ -84,6 +84,9 @@ def _apply(sources: Sequence[Dataset], name: str, *arguments: Any) -> list[Recip
 
 
 def _names(names: Names | None) -> list[str]:
+    if isinstance(names, set | frozenset):
+        # Its order differs between processes, and with it the side of a split.
+        return sorted(names)
     return [] if names is None else [names] if isinstance(names, str) else list(names)
 
 
@@ -108,6 +111,11 @@ def take(dataset: Dataset, which: Any) -> Dataset:
             start = max(0, steps.start)
             return _apply([dataset], "take_range", start, start + len(steps))[0]
         which = np.arange(steps.start, steps.stop, steps.step)
+    if np.ma.is_masked(which):
+        if which.dtype != bool:
+            raise IndexError("a position is missing")
+        # A missing value passes no comparison.
+        which = which.filled(False)
     array = np.asarray(which if hasattr(which, "__array__") else list(which))
     if array.ndim != 1 or (array.dtype.kind not in "biu" and array.size):
         raise TypeError(
@@ -143,6 +151,8 @@ def join(dataset: Dataset, other: Dataset, on: Names | Mapping[str, str], how: s
 def resample(dataset: Dataset, weights: Any, length: int | None) -> Dataset:
     import numpy as np
 
+    if np.ma.is_masked(weights):
+        raise ValueError("a weight is missing. Choose one for those, as in weights.filled(0)")
     array = np.array(weights if hasattr(weights, "__array__") else list(weights), np.float64)
     if array.ndim != 1:
         raise ValueError(f"there is one weight for each record, not an array of {array.shape}")

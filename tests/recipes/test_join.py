@@ -210,3 +210,47 @@ def test_damage_on_each_right_side_of_a_chain_is_listed(side):
         right = side(rows, "plain", {name: unspool.image()}, on_error="skip")
         joined = joined.join(right, "n", how="inner")
     assert [it["n"] for it in joined] == [2, 3] and len(joined.skipped) == 2
+
+
+LATE_DECODING = {
+    "as it is": lambda it: it,
+    "windows": lambda it: it.windows({"a": [0], "b": [0]}, by="n"),
+    "episodes": lambda it: it.episodes("n").take([3, 2, 1, 0]),
+}
+
+
+@pytest.mark.filterwarnings("ignore:skipped")
+@pytest.mark.parametrize("crop", [{"size": (8, 8)}, CROP], ids=["resized", "one crop"])
+@pytest.mark.parametrize("after", LATE_DECODING)
+@pytest.mark.parametrize("damaged", "ab")
+@pytest.mark.parametrize("skipping", "ab")
+def test_each_side_keeps_its_own_on_error(side, skipping, damaged, after, crop):
+    def own(name):
+        numbers = range(4) if name == "a" else [1, 2, 3, 0]
+        cut = {2: 60} if name == damaged else {}
+        rows = [{"n": n, name: COORDINATES[: cut.get(n)]} for n in numbers]
+        fields = {"n": "n", name: unspool.image(**crop)}
+        return side(rows, "plain", fields, on_error="skip" if name == skipping else "raise")
+
+    joined = LATE_DECODING[after](own("a").join(own("b"), "n", how="inner"))
+    if skipping == damaged:
+        assert len(list(joined)) == 3
+        (fault,) = joined.skipped
+    else:
+        with pytest.raises(unspool.CorruptError) as raised:
+            list(joined)
+        fault = raised.value
+    assert (str(fault.path)[-6:], fault.record) == {"a": ("side-0", 2), "b": ("side-1", 1)}[damaged]
+
+
+def test_episodes_that_share_a_crop_are_compared_by_their_key(side):
+    left = side(
+        [{"n": n // 2, "a": COORDINATES} for n in range(6)],
+        "plain",
+        {"n": "n", "a": unspool.image(**CROP)},
+    )
+    right = side(
+        [{"k": n, "b": COORDINATES} for n in range(3)], "plain", {"b": unspool.image(**CROP)}
+    )
+    joined = left.episodes("n").join(right, {"n": "k"}, how="inner")
+    assert [it["n"] for it in records(joined.filter([("n", "==", 1)]))] == [[1, 1]]

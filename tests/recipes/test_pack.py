@@ -146,3 +146,26 @@ def test_a_missing_token_is_refused(tmp_path):
     pq.write_table(pa.table({"tokens": [[1], [2, None]]}), path := tmp_path / "data.parquet")
     with pytest.raises(unspool.SchemaError, match=r"record 1.*missing"):
         unspool.open(path).pack_sequences("tokens", 4, cut=True)
+
+
+@pytest.mark.filterwarnings("ignore:world_size")
+@pytest.mark.parametrize("shuffle", [False, "full", "block"])
+@pytest.mark.parametrize("cut", [True, False])
+def test_steps_run_on_through_the_epochs_of_a_packing(documents, cut, shuffle):
+    lists = [list(range(10 * n + 1, 10 * n + 2 + n % 7)) for n in range(40)]
+    rows = documents(*lists, container="tfrecord.gz", files=3).pack_sequences("tokens", 8, cut=cut)
+    count, options = rows.count(), {"shuffle": shuffle, "lanes": 2}
+    stream = stream_of(unspool.Loader(rows, 3, steps=count, **options))
+    epochs = [stream[start : start + count] for start in range(0, 3 * count, count)]
+    for epoch in epochs:
+        tokens = [token for row in epoch for token in row["tokens"] if token]
+        assert sorted(tokens) == [token for it in lists for token in it]
+    assert (epochs[0] != epochs[1]) == bool(shuffle)
+
+    loader = unspool.Loader(rows, 3, steps=1, **options)
+    for done in range(0, 3 * count - 4, 3):
+        for rank in range(2):
+            resumed = unspool.Loader(rows, 2, steps=1, rank=rank, world_size=2)
+            resumed.load_state_dict(loader.state_dict())
+            assert stream_of(resumed) == stream[done + (rank - done) % 2 :: 2][:2]
+        assert stream_of(loader) == stream[done : done + 3]

@@ -4,11 +4,13 @@ import json
 import os
 import pickle
 import subprocess
+import sys
 
 import pytest
 
 import unspool
 from helpers import TIMEOUT, example, flipped, frames, ids, offset_of, python_command, unbatch
+from pictures import draw, png
 from recipes import numbered, records_of, stored, stream_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:skipped")
@@ -70,6 +72,49 @@ def test_a_pass_serves_only_its_own_arguments_and_records(path, cache):
     apart = (cache / str(n) for n in range(100))
     expected = list(map(records_of, results(lambda: next(apart))))
     assert list(map(records_of, results(lambda: cache))) == expected
+
+
+def test_selections_that_are_written_with_the_same_numbers_stay_apart(path):
+    dataset = unspool.open(path)
+    # The ends of a range, and the bits of a mask.
+    for one, other in [(slice(2, 9), [2, 9]), ([6], [n in (1, 2) for n in range(40)])]:
+        one, other = dataset.take(one), dataset.take(other)
+        for taken in (one, other):
+            assert ids(taken.filter([("id", ">", 0)])) == ids(taken)
+        with pytest.raises(ValueError, match="another recipe"):
+            unspool.Loader(other).load_state_dict(unspool.Loader(one).state_dict())
+
+
+def test_a_pass_knows_which_side_of_a_join_gives_a_field(tmp_path):
+    left, right = (tmp_path / name for name in ("left", "right"))
+    stored(left, [{"id": n, "score": n} for n in range(6)])
+    stored(right, [{"id": n, "score": 5 - n} for n in range(6)])
+    for own, theirs, expected in [(["id", "score"], ["id"], [5]), (["id"], ["id", "score"], [0])]:
+        joined = unspool.open(left, own).join(unspool.open(right, theirs), "id", how="inner")
+        assert ids(joined.filter([("score", "==", 5)])) == expected
+
+
+def test_a_pass_under_other_limits_finds_its_own_damage(write):
+    path = write([example({"x": png(draw(n, 2))}) for n in (2, 3, 400)])
+    fields = {"x": unspool.image()}
+    for limits, expected in [({}, []), ({"value_size": 1000}, [2])]:
+        dataset = unspool.open(path, fields, on_error="skip", limits=limits)
+        unspool.Loader(dataset, budget=400, length_of="x")
+        assert [loss.record for loss in dataset.skipped] == expected
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has files without a name")
+def test_a_pass_that_is_killed_leaves_no_file_with_content(path, cache):
+    code = """
+        import signal
+        from unspool._indexed import RecordProgress
+        RecordProgress.__call__ = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+        unspool.open(sys.argv[1]).pack_sequences("tokens", 8, cut=True)
+    """
+    assert subprocess.run(python_command(code, path), timeout=TIMEOUT).returncode == -9
+    assert [it.suffix for it in (cache / "passes").iterdir()] == [".lock"]
+    unspool.open(path).pack_sequences("tokens", 8, cut=True)
+    assert [it.suffix for it in (cache / "passes").iterdir()] == [".pass"]
 
 
 def test_processes_that_start_together_share_one_pass(path, cache):
@@ -143,6 +188,23 @@ def test_damage_that_a_pass_finds_removes_the_record(path, cache, name):
         unspool.Loader(recipe, 2).load_state_dict(state)
     with pytest.raises(unspool.CorruptError, match=f"record {lost - 1}"):
         PASSES[name](strict)
+
+
+@pytest.mark.parametrize("is_in_index", [False, True])
+def test_a_filter_is_kept_if_the_index_reports_its_damage(path, cache, is_in_index):
+    if is_in_index:
+        damage(path, 16)
+    else:
+        path.write_bytes(frames(example({"id": [n] * (1 + (n == 17))}) for n in range(1, 41)))
+    fields = {"id": unspool.tensor(dtype="int64", shape=())}
+    dataset = unspool.open(path, fields, on_error="skip")
+    for _ in range(2):
+        data = dataset.filter([("id", ">", 10)]).indexed()
+        assert data[:]["id"].tolist() == [n for n in range(11, 41) if n != 17]
+        assert [loss.record for loss in data.skipped] == [16]
+        assert len(kept(cache)) == is_in_index
+    with pytest.raises(unspool.Error, match="record 16"):
+        unspool.open(path, fields).filter([("id", ">", 10)]).indexed()
 
 
 @pytest.mark.parametrize("shuffle", [False, "full", "block"])

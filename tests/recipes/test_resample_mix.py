@@ -206,3 +206,8 @@ def test_selecting_comes_before_drawing(tmp_path):
     for first, second in itertools.product(drawn, later):
         with pytest.raises(ValueError, match=f"Apply {second} first, and then {first}"):
             later[second](drawn[first])
+
+
+def test_a_missing_weight_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="a weight is missing"):
+        numbered(tmp_path, 2).resample(np.ma.masked_equal([1, 2], 2))

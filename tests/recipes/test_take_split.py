@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import unspool
-from helpers import example, ids
+from helpers import example, ids, plain
 from recipes import CONTAINERS, numbered, records_of, stored, stream_of
 
 
@@ -35,6 +35,7 @@ def ten(tmp_path):
         (np.array([3, 1], np.uint8), [3, 1]),
         (np.arange(10)[::-3], [9, 6, 3, 0]),
         ([True, False] * 5, [0, 2, 4, 6, 8]),
+        (np.ma.masked_array([True] * 10, np.arange(10) > 1), [0, 1]),
     ],
     ids=repr,
 )
@@ -57,6 +58,7 @@ def test_take(ten, which, expected):
         ([0.5], TypeError, "not float64"),
         ([[1]], TypeError, r"of \(1, 1\)"),
         ([3, 10], IndexError, "no record 10 among 10"),
+        (np.ma.masked_equal([0, 1], 1), IndexError, "a position is missing"),
         ([-11], IndexError, "no record -11 among 10"),
         ([True] * 9, ValueError, "9 values for 10 records"),
     ],
@@ -80,6 +82,12 @@ def test_a_count_indexes_only_the_first_files(tmp_path, cache):
     assert len(list(cache.rglob("*"))) > some
 
 
+def test_a_count_has_a_schema_that_holds_its_files(late_surprise, large):
+    path, name, value = late_surprise
+    taken = unspool.open([path, large]).take(slice(1099, 1100))
+    assert [plain(record)[name] for record in taken] == [value]
+
+
 def test_a_count_is_of_the_records_that_pass_a_filter(tmp_path):
     late = numbered(tmp_path, 100, files=4).filter([("id", ">", 50)])
     assert ids(late.take(12)) == list(range(51, 63))
@@ -89,6 +97,28 @@ def test_repeated_runs_stay_episodes(tmp_path):
     steps = stored(tmp_path, [{"id": n, "episode": n // 3} for n in range(6)])
     episodes = steps.take([3, 4, 5, 0, 1, 2, 3, 4, 5, 0, 2]).episodes("episode")
     assert ids(records_of(episodes)) == [[3, 4, 5], [0, 1, 2], [3, 4, 5], [0], [2]]
+
+
+def test_a_run_of_steps_ends_where_slices_leave_a_gap(tmp_path):
+    stored(tmp_path, [{"id": n, "episode": 0} for n in range(9)], files=2)
+    for split, expected in [
+        ("all[:2]+all[2:]", [list(range(9))]),
+        ("all[:2]+all[3:5]+all[6:]", [[0, 1], [3, 4], [6, 7, 8]]),
+        ("all[:3]+all[4:]", [[0, 1, 2], [4, 5, 6, 7, 8]]),
+    ]:
+        assert ids(records_of(unspool.open(tmp_path, split=split).episodes("episode"))) == expected
+
+
+def test_episodes_in_another_order_are_compared_by_their_key(tmp_path):
+    steps = stored(tmp_path, [{"id": n, "episode": n // 2} for n in range(6)])
+    kept = steps.episodes("episode").take([2, 0, 1]).filter([("episode", ">", 0)])
+    assert ids(records_of(kept)) == [[4, 5], [2, 3]]
+
+
+def test_a_set_of_names_splits_alike_in_every_process(tmp_path):
+    dataset = stored(tmp_path, [{name: n * ord(name) for name in "abcdefgh"} for n in range(40)])
+    parts = [dataset.split([0.5, 0.5], by=by("abcdefgh"))[0] for by in (set, list)]
+    assert records_of(parts[0]) == records_of(parts[1])
 
 
 def test_a_split_has_each_record_once_in_stored_order(tmp_path):

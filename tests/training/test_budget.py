@@ -212,6 +212,13 @@ def test_another_state_is_refused_and_changes_nothing(data, change, message):
         loader.load_state_dict(Loader(data).state_dict())
 
 
+def test_a_state_of_other_lengths_is_refused(write):
+    path = write([example({"a": [1] * (n % 5 + 2), "b": [1] * (n % 3 + 2)}) for n in range(30)])
+    one, other = (Loader(unspool.open(path, {"tokens": name}), **BUDGET) for name in "ab")
+    with pytest.raises(ValueError, match='other lengths: "tokens" is declared otherwise'):
+        other.load_state_dict(one.state_dict())
+
+
 @pytest.mark.parametrize("shuffle", [False, "full", "block"])
 @pytest.mark.parametrize("recipe", ["mix", "resample", "take"])
 def test_a_recipe_gives_the_records_of_its_epochs(tmp_path, recipe, shuffle):

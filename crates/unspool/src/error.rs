@@ -336,6 +336,11 @@ pub(crate) struct Partial<T> {
 }
 
 impl<T> Partial<T> {
+    /// All of it, or else `nothing` before the fault.
+    pub fn all_or(result: Result<T>, nothing: impl FnOnce() -> T) -> Self {
+        result.map_or_else(|fault| Self { good: nothing(), fault: Some(fault) }, Self::whole)
+    }
+
     pub fn whole(good: T) -> Self {
         Self { good, fault: None }
     }

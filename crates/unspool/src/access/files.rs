@@ -193,12 +193,17 @@ impl RecordSource for IndexedFiles {
         Ok(Arc::new(self.with_plan(self.planner.plan(fields)?)))
     }
 
-    fn origin(&self, position: u64) -> Option<Origin<'_>> {
+    fn origin(&self, position: u64, _: Option<&str>) -> Option<Origin<'_>> {
         let (file, record) = self.numbering.place(position);
-        Some(Origin { reader: &self.reader, file, record })
+        Some(Origin { reader: &self.reader, file, record, on_error: self.planner.on_error(), side: 0 })
     }
 
     fn is_after_gap(&self, position: u64) -> bool {
-        self.numbering.is_after_gap(position)
+        let (before, own) = (self.numbering.place(position - 1), self.numbering.place(position));
+        // A sum of slices may go on in the same file, or leave out the ends of two.
+        let path = |file: usize| &self.reader.files.sources[file].path;
+        let follows = (before.1 + 1 == own.1 && (before.0 == own.0 || path(before.0) == path(own.0)))
+            || (before.1 + 1 == self.reader.index(before.0).records && own.1 == 0);
+        !follows || self.numbering.is_after_gap(position)
     }
 }

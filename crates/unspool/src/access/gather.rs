@@ -254,10 +254,10 @@ impl<I: Indices> Work for Gather<I> {
     }
 
     fn run(&self, rows: &[Positions], scratch: &mut Buffer) -> Partial<Batch> {
-        match self.batch(rows[0].range.start..rows[rows.len() - 1].range.end, scratch) {
-            Ok(batch) => Partial::whole(batch),
-            Err(fault) => Partial { good: Batch::nothing(), fault: Some(fault) },
-        }
+        Partial::all_or(
+            self.batch(rows[0].range.start..rows[rows.len() - 1].range.end, scratch),
+            Batch::nothing,
+        )
     }
 
     fn decodes(&self) -> bool {

@@ -91,11 +91,12 @@ impl RecordReader {
         entry
     }
 
-    /// Of the files as they are now, and where they lie.
+    /// Of the files as they are now, where they lie, and the limits that decide which records are sound.
     pub(crate) fn version(&self) -> u64 {
         let each = |(source, entry): (&Source, &Entry)| format!("{:?} {:?}", source.path, entry.index.stamp);
         let files = self.files.sources.iter().zip(self.entries.iter().flatten()).map(each);
-        hash::seed(&files.chain([self.files.format_id()]).map(|it| hash::text(&it)).collect::<Vec<_>>())
+        let reading = [self.files.format_id(), format!("{:?}", self.files.limits)];
+        hash::seed(&files.chain(reading).map(|it| hash::text(&it)).collect::<Vec<_>>())
     }
 
     pub(crate) fn locate(&self, error: Error, file: usize, record: u64) -> Error {

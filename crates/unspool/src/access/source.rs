@@ -8,7 +8,7 @@ use super::{Order, RecordReader, Shuffle};
 use crate::batch::Batch;
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
-use crate::scan::Losses;
+use crate::scan::{Losses, OnError};
 use crate::schema::{Field, Schema};
 
 pub(crate) type AnySource = Arc<dyn RecordSource>;
@@ -55,15 +55,15 @@ pub(crate) trait RecordSource: Any + Send + Sync {
     /// The same records with fields that [`field`](Self::field) gave, or their [undecoded](Field::undecoded) forms.
     fn select(&self, fields: &[Field]) -> Result<AnySource>;
 
-    /// The stored record that this one is, or starts with.
-    fn origin(&self, _position: u64) -> Option<Origin<'_>> {
+    /// The stored record that this one is, or starts with; or else the one that a join took `field` from.
+    fn origin(&self, _position: u64, _field: Option<&str>) -> Option<Origin<'_>> {
         None
     }
 
     /// Adds a record's place to an error.
     fn locate(&self, position: u64, error: Error) -> Error {
-        match self.origin(position) {
-            Some(Origin { reader, file, record }) => reader.locate(error, file, record),
+        match self.origin(position, error.field()) {
+            Some(Origin { reader, file, record, .. }) => reader.locate(error, file, record),
             None => error,
         }
     }
@@ -100,6 +100,10 @@ pub(crate) struct Origin<'a> {
     pub reader: &'a RecordReader,
     pub file: usize,
     pub record: u64,
+    /// What its own dataset was opened with.
+    pub on_error: OnError,
+    /// Sets apart the files of the sides of joins.
+    pub side: usize,
 }
 
 /// What reading takes, for choosing an order and for pacing a scan.

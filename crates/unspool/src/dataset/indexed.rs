@@ -1,5 +1,6 @@
 //! A dataset whose records can be read by position.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::index::{Index, Indexer, Progress, report};
 use crate::io::Source;
 use crate::kept::Kept;
-use crate::scan::OnError;
+use crate::scan::{Losses, OnError};
 use crate::schema::{Field, Schema};
 
 /// A dataset with the index of every file, for reading records by position.
@@ -140,22 +141,30 @@ impl Dataset {
     /// The flags of the records that pass the filter. They are kept, as the indexes are.
     fn passing(&self, all: &Numbering, reader: &RecordReader, watch: Progress<'_>) -> Result<Vec<u64>> {
         let conditions = self.plan.query.conditions.clone();
-        let key =
-            format!("filter {:x} {:?} {}", reader.version(), all.ranges, Condition::describe(&conditions));
+        // The indexes report these on every run, so they do not keep the result from being saved.
+        let listed = |file: usize| reader.index(file).faults.iter().map(move |it| (file, it.record()));
+        let known: BTreeSet<_> = (0..all.ranges.len()).flat_map(listed).collect();
+        let (version, filter) = (reader.version(), Condition::describe(&conditions));
+        let key = format!("filter {version:x} {:?} {known:?} {filter}", all.ranges);
         let watch = &mut |_| watch(self.stored_size());
         let kept = Kept::obtain(self.files.cache.as_deref(), &key, 1, watch, |keeper, watch| {
-            let mut batches = self.asking(Query { conditions, locates: true, ..Query::default() })?.chunks();
-            let mut words = Flags::clear(all.stored());
+            let query = Query { conditions, locates: true, ..Query::default() };
+            let own = Self { skipped: Losses::default(), ..self.asking(query)? };
+            let (mut batches, mut words) = (own.chunks(), Flags::clear(all.stored()));
             loop {
                 report(watch, 0)?;
                 match batches.poll(Duration::from_millis(50)) {
                     Poll::Pending => {}
-                    Poll::Ready(None) => return keeper.extend(0, &words).map(|()| self.skipped().is_empty()),
+                    Poll::Ready(None) => break,
                     Poll::Ready(Some(batch)) => {
                         batch?.places.iter().for_each(|it| all.keep(&mut words, it.0.index, it.1))
                     }
                 }
             }
+            let is_whole =
+                own.skipped().iter().all(|it| known.contains(&(self.files.number_of(it), it.record())));
+            own.skipped.hand_to(&self.skipped);
+            keeper.extend(0, &words).map(|()| is_whole)
         })?;
         kept.columns[0].all()
     }

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use std::thread;
 
 use super::partitions::Trims;
-use super::{Dataset, Options};
+use super::{Dataset, Inference, Options};
 use crate::catalog::{Files, Slice, SliceUnit};
 use crate::error::{Error, Result};
 use crate::index::{Indexer, Progress, report};
@@ -137,18 +137,31 @@ impl Dataset {
 
     /// Its first 1, 2, 4 or more files: the fewest with this many records after the filter, or else all.
     ///
-    /// Only those are indexed. It has the schema of the whole, and reports what it skips there.
+    /// Only those are indexed. It has the schema of the whole, widened to hold them, and reports what it skips there.
     #[doc(hidden)]
     pub fn head(&self, records: u64, watch: Progress<'_>) -> Result<Self> {
         let whole = self.refreshed()?;
         let doubling = std::iter::successors(Some(1), |count| Some(2 * count));
         for count in doubling.take_while(|&count| count < self.files.sources.len()) {
             let head = Self { skipped: self.skipped.clone(), ..whole.part((0, 0), (count, 0), None)? };
+            let head = head.widened(watch)?;
             if head.indexed_watching(watch)?.len() >= records {
                 return Ok(head);
             }
         }
         Ok(self.clone())
+    }
+
+    /// With what the indexes of its files show added to a sample.
+    fn widened(self, watch: Progress<'_>) -> Result<Self> {
+        if self.sample.complete || self.is_glance {
+            return Ok(self);
+        }
+        let indexes = self.indexer().obtain((0..self.files.sources.len()).collect(), watch)?;
+        let Some(own) = Inference::of_indexes(&indexes, &self.files) else { return Ok(self) };
+        let mut sample = Inference { is_exact: true, ..(*self.sample).clone() };
+        sample.survey.merge(own.survey);
+        Ok(Self { trims: self.trims.clone(), ..self.with_sample(sample)? })
     }
 }
 

@@ -7,7 +7,7 @@ mod numbers;
 
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
-use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,6 +19,7 @@ use numbers::{Page, Pages};
 use crate::error::{Error, ErrorKind, Result};
 use crate::hash;
 use crate::index::{Lock, Progress, report};
+use crate::io::sink::Draft;
 
 const PATIENCE: Duration = Duration::from_millis(20);
 /// Where the directory starts, and its checksum.
@@ -69,34 +70,37 @@ impl Kept {
         let name = hash::wide(format!("{} {key}", env!("CARGO_PKG_VERSION")).as_bytes());
         let path = cache.map(|cache| cache.join("passes").join(format!("{name:032x}.pass")));
         let saved = || Self::open(File::open(path.as_ref()?).ok()?, path.clone());
-        let _lock = loop {
+        let mut has_waited = false;
+        let lock = loop {
             if let Some(kept) = saved() {
                 return Ok(kept);
             }
             if let Some(lock) = Lock::of(path.as_deref()) {
                 break lock;
             }
+            has_waited = true;
             report(watch, 0)?;
             std::thread::sleep(PATIENCE);
         };
         if let Some(kept) = saved() {
             return Ok(kept);
         }
+        // The other met damage or was stopped. All that wait would otherwise make the pass one after another.
+        let _lock = (!has_waited).then_some(lock);
         let folder = path.as_ref().and_then(|path| path.parent());
-        let mut builder = tempfile::Builder::new();
-        builder.prefix(".unspool-").permissions(PermissionsExt::from_mode(0o666));
-        let (file, name) = match folder.and_then(|folder| builder.tempfile_in(folder).ok()) {
-            Some(named) => {
-                let (file, name) = named.into_parts();
-                (file, Some(name))
-            }
-            None => (tempfile::tempfile().map_err(unwritable)?, None),
-        };
+        let draft = folder.and_then(|folder| Draft::unnamed(folder).or_else(|_| Draft::hidden(folder)).ok());
+        let file =
+            draft.as_ref().map_or_else(tempfile::tempfile, |it| it.file.try_clone()).map_err(unwritable)?;
         let out = BufWriter::with_capacity(1 << 18, &file);
         let mut keeper = Keeper { out, size: 0, columns: (0..columns).map(|_| Pages::default()).collect() };
         let is_whole = fill(&mut keeper, watch)?;
         keeper.finish()?;
-        let path = path.filter(|path| is_whole && name.is_some_and(|name| name.persist(path).is_ok()));
+        let publish = |path: &PathBuf, mut draft: Draft| {
+            // What is there is damaged, or else just the same.
+            let _usually_absent = fs::remove_file(path);
+            draft.publish(path, false).is_ok()
+        };
+        let path = path.filter(|path| is_whole && draft.is_some_and(|draft| publish(path, draft)));
         Self::open(file, path).ok_or_else(|| unwritable(std::io::ErrorKind::InvalidData.into()))
     }
 
@@ -183,6 +187,8 @@ impl Keeper<'_> {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Barrier;
+
     use super::*;
 
     #[test]
@@ -208,5 +214,31 @@ mod tests {
                 assert_eq!((numbers.total(), numbers.sum_before(len).unwrap()), (sum, sum));
             }
         }
+    }
+
+    #[test]
+    fn those_that_waited_in_vain_work_side_by_side() {
+        let (cache, waiting, working) = (tempfile::tempdir().unwrap(), Barrier::new(3), Barrier::new(2));
+        let obtain = |watch: Progress<'_>, work: &dyn Fn()| {
+            let fill = |_: &mut Keeper, _: Progress<'_>| {
+                work();
+                Ok(false)
+            };
+            Kept::obtain(Some(cache.path()), "damaged", 1, watch, fill).map(drop).unwrap()
+        };
+        let follow = || {
+            let mut first = Some(&waiting);
+            let mut watch = |_| {
+                first.take().map(Barrier::wait);
+                true
+            };
+            obtain(&mut watch, &|| _ = working.wait());
+        };
+        std::thread::scope(|scope| {
+            obtain(&mut |_| true, &|| {
+                let _threads = [(); 2].map(|()| scope.spawn(follow));
+                waiting.wait();
+            });
+        });
     }
 }

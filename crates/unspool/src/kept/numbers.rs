@@ -78,7 +78,7 @@ impl Numbers {
         self.sum_of_pages(self.pages.len())
     }
 
-    /// Of the values.
+    /// Of the values. Stored states pin it, and so the bytes of a page.
     pub fn fingerprint(&self) -> u64 {
         self.pages.iter().fold(self.len, |all, page| hash::seed(&[all, page.sum, page.checksum.into()]))
     }

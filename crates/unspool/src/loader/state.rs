@@ -40,6 +40,8 @@ struct State {
 struct Stretch {
     #[serde(flatten)]
     budget: Budget,
+    /// Their fingerprint. They decide which records a batch has.
+    lengths: String,
     stretch_size: u64,
     stretch: u64,
 }
@@ -62,6 +64,7 @@ impl Loader {
         let batch = BatchNumber::of(position);
         let stretch = options.budget.clone().zip(stretches).map(|(budget, stretches)| Stretch {
             budget,
+            lengths: stretches.lengths.fingerprint(),
             stretch_size: stretches.layout.size,
             stretch: batch.stretch,
         });
@@ -83,6 +86,17 @@ impl Loader {
     /// Goes on after that state, with its seed, shuffle and lanes. One that is refused changes nothing.
     pub fn load_state(&mut self, state: &Json, ranks: Ranks) -> Result<()> {
         let (state, before) = (State::read(state, &self.reader, &self.own.options)?, self.own.clone());
+        if let Some((stored, own)) = state.stretch.as_ref().zip(self.lengths.as_ref())
+            && stored.lengths != own.fingerprint()
+        {
+            let cause = format!(
+                "the state is of other lengths: {:?} is declared otherwise, or other records are damaged",
+                stored.budget.length_of
+            );
+            return Err(
+                Error::argument(cause).remedy("Open it as before, or start the epoch anew with set_epoch")
+            );
+        }
         self.paused = None;
         self.take_over(state, ranks).inspect_err(|_| self.own = before)
     }
@@ -177,7 +191,8 @@ impl State {
             if !stretch_size.is_multiple_of(lanes.unwrap_or(1)) {
                 return Err(Error::argument("the state's stretch_size is no multiple of its lanes"));
             }
-            Ok(Stretch { budget, stretch_size, stretch: member("stretch", 0..=u32::MAX.into())? })
+            let lengths = state["lengths"].as_str().unwrap_or_default().to_owned();
+            Ok(Stretch { budget, lengths, stretch_size, stretch: member("stretch", 0..=u32::MAX.into())? })
         };
         let loops =
             |_| -> Result<_> { Ok(Loops { number: member("loop", EPOCHS)?, step: member("step", EPOCHS)? }) };

@@ -117,10 +117,7 @@ impl BatchReader {
                 let positions: Vec<u64> = (first..).zip(&is_good).filter(|it| *it.1).map(|it| it.0).collect();
                 Ok(Digested(is_good.len() as u64, batch.size(), digest(&positions, batch)?))
             });
-            digested.map_or_else(
-                |fault| Partial { good: Digested(0, 0, Vec::new()), fault: Some(fault) },
-                Partial::whole,
-            )
+            Partial::all_or(digested, || Digested(0, 0, Vec::new()))
         })?;
         let (losses, mut done) = (work.losses.clone(), 0);
         let mut scan = Scan::start(work, 1, self.paced(self.pacing));

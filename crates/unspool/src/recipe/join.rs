@@ -21,7 +21,7 @@ use crate::hash;
 use crate::index::Progress;
 use crate::kept::Numbers;
 use crate::limits::Limits;
-use crate::scan::{Losses, OnError};
+use crate::scan::Losses;
 use crate::schema::{Field, Schema};
 
 // The kept columns: 1 more than each partner's position, or 0; and the flags of the records that stay.
@@ -129,12 +129,11 @@ struct Right {
     /// If the cache has the fields that are read: how they are staged, their columns there, and a batch of no rows.
     staged: Option<Arc<(Staged, Vec<Cached>, Batch)>>,
     limits: Limits,
-    on_error: OnError,
 }
 
 impl Right {
     fn new(recipe: &Recipe, fields: &[Field], watch: Progress<'_>) -> Result<Self> {
-        let (all, &BatchReader { limits, on_error, .. }) = (recipe.source().clone(), &recipe.access);
+        let (all, limits) = (recipe.source().clone(), recipe.access.limits);
         let (staged, mut cached) =
             (Staged::of_records(fields, &|name| all.field(name), limits)?, Columns::default());
         let can_be_kept =
@@ -163,7 +162,7 @@ impl Right {
             )?;
             cached = Columns::new(&kept, 0, early);
         }
-        Self { source: all.clone(), all, cached, staged: None, limits, on_error }.select(fields)
+        Self { source: all.clone(), all, cached, staged: None, limits }.select(fields)
     }
 
     fn select(&self, fields: &[Field]) -> Result<Self> {
@@ -202,7 +201,6 @@ impl Right {
             .iter()
             .zip(&mut columns)
             .try_for_each(|(cached, column)| cached.read(&positions, None, column))?;
-        let losses = losses.filter(|_| self.on_error == OnError::Skip);
         let mut columns =
             staged.finish(columns, &rows, &*self.all, losses, |row| is_good[good[row]] = false)?;
         columns.truncate(schema.fields.len());
@@ -239,7 +237,10 @@ impl RecordSource for Join {
     }
 
     fn version(&self) -> u64 {
-        hash::seed(&[self.left.version(), self.right.all.version(), self.fingerprint])
+        // Both sides may store a field of one name, which then looks the same whichever gives it.
+        let added: Vec<&str> = self.added.fields.iter().map(Field::name).collect();
+        let added = hash::text(&format!("{added:?}"));
+        hash::seed(&[self.left.version(), self.right.all.version(), self.fingerprint, added])
     }
 
     fn costs(&self) -> Costs {
@@ -321,8 +322,12 @@ impl RecordSource for Join {
         Ok(Arc::new(Self { schema: Arc::new(Schema { fields }), left, right, sides, ..self.clone() }))
     }
 
-    fn origin(&self, position: u64) -> Option<Origin<'_>> {
-        self.left.origin(position)
+    fn origin(&self, position: u64, field: Option<&str>) -> Option<Origin<'_>> {
+        if field.and_then(|name| self.added.field(name)).is_none() {
+            return self.left.origin(position, field).map(|it| Origin { side: 2 * it.side, ..it });
+        }
+        let partner = self.partners.get(position).ok()?.checked_sub(1)?;
+        self.right.all.origin(partner, field).map(|it| Origin { side: 2 * it.side + 1, ..it })
     }
 
     fn is_after_gap(&self, position: u64) -> bool {

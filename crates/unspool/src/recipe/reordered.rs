@@ -11,9 +11,10 @@ use crate::access::{AnySource, Change, Costs, Flags, Found, LoadedBlock, Lookup,
 use crate::access::{RecordSource, Shuffle, Span};
 use crate::buffer::Buffer;
 use crate::error::Result;
+use crate::hash;
+use crate::order;
 use crate::scan::Losses;
 use crate::schema::{Field, Schema};
-use crate::{hash, order};
 
 impl Recipe {
     fn reordered(&self) -> Option<&Reordered> {
@@ -119,12 +120,16 @@ impl RecordSource for Reordered {
         self.sorted.field(name)
     }
 
+    fn compared(&self, name: &str) -> Result<Field> {
+        self.sorted.compared(name)
+    }
+
     fn select(&self, fields: &[Field]) -> Result<AnySource> {
         Ok(Arc::new(Self { sorted: self.sorted.select(fields)?, ..self.clone() }))
     }
 
-    fn origin(&self, position: u64) -> Option<Origin<'_>> {
-        self.sorted.origin(self.ranks[position as usize])
+    fn origin(&self, position: u64, field: Option<&str>) -> Option<Origin<'_>> {
+        self.sorted.origin(self.ranks[position as usize], field)
     }
 
     fn is_after_gap(&self, position: u64) -> bool {

@@ -105,7 +105,7 @@ impl Positions for Draws {
     }
 
     fn fingerprint(&self) -> u64 {
-        hash::seed(&[self.weights, self.len])
+        hash::seed(&[hash::text("draws"), self.weights, self.len])
     }
 
     fn may_repeat(&self) -> bool {

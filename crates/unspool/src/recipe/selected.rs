@@ -19,6 +19,7 @@ pub(super) trait Positions: Send + Sync + 'static {
     /// How many lie before a position.
     fn before(&self, position: u64) -> u64;
 
+    /// Each kind starts from its own name, or the positions 0 and 9 would pass for the range between them.
     fn fingerprint(&self) -> u64;
 
     fn may_repeat(&self) -> bool {
@@ -40,7 +41,7 @@ impl Positions for Range<u64> {
     }
 
     fn fingerprint(&self) -> u64 {
-        hash::seed(&[self.start, self.end])
+        hash::seed(&[hash::text("range"), self.start, self.end])
     }
 }
 
@@ -58,7 +59,7 @@ impl Positions for Flags {
     }
 
     fn fingerprint(&self) -> u64 {
-        hash::seed(&self.words)
+        hash::seed(&[hash::text("flags"), hash::seed(&self.words)])
     }
 }
 
@@ -76,7 +77,7 @@ impl Positions for Vec<u64> {
     }
 
     fn fingerprint(&self) -> u64 {
-        hash::seed(self)
+        hash::seed(&[hash::text("list"), hash::seed(self)])
     }
 
     fn may_repeat(&self) -> bool {
@@ -173,8 +174,8 @@ impl RecordSource for Selected {
         Ok(Arc::new(Self { source: self.source.select(fields)?, ..self.clone() }))
     }
 
-    fn origin(&self, position: u64) -> Option<Origin<'_>> {
-        self.source.origin(self.positions.nth(position))
+    fn origin(&self, position: u64, field: Option<&str>) -> Option<Origin<'_>> {
+        self.source.origin(self.positions.nth(position), field)
     }
 
     fn is_after_gap(&self, position: u64) -> bool {

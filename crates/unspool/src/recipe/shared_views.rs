@@ -10,7 +10,7 @@ use crate::batch::Batch;
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 use crate::limits::Limits;
-use crate::scan::{Losses, OnError};
+use crate::scan::Losses;
 use crate::schema::{Field, Schema, follows};
 
 pub(super) struct SharedViews {
@@ -21,7 +21,6 @@ pub(super) struct SharedViews {
     staged: Staged,
     early: AnySource,
     limits: Limits,
-    on_error: OnError,
 }
 
 impl SharedViews {
@@ -51,20 +50,14 @@ impl SharedViews {
             *lead = images.field(&lead.name).cloned().map_or_else(|| lead.clone(), Arc::new);
         }
         let all = Arc::new(Schema { fields });
-        Self::new(&join.source, &all, &all.fields, join.limits, join.on_error).map(Some)
+        Self::new(&join.source, &all, &all.fields, join.limits).map(Some)
     }
 
-    fn new(
-        join: &AnySource,
-        all: &Arc<Schema>,
-        fields: &[Field],
-        limits: Limits,
-        on_error: OnError,
-    ) -> Result<Self> {
+    fn new(join: &AnySource, all: &Arc<Schema>, fields: &[Field], limits: Limits) -> Result<Self> {
         let staged = Staged::of_records(fields, &|name| all.named(name).cloned(), limits)?;
         let (early, schema) =
             (join.select(&staged.early_fields())?, Arc::new(Schema { fields: fields.to_vec() }));
-        Ok(Self { join: join.clone(), all: all.clone(), schema, staged, early, limits, on_error })
+        Ok(Self { join: join.clone(), all: all.clone(), schema, staged, early, limits })
     }
 }
 
@@ -105,7 +98,6 @@ impl RecordSource for SharedViews {
         let Found { batch, mut is_good } = self.early.read(lookups, losses, scratch)?;
         let good: Vec<usize> = (0..lookups.len()).filter(|&nth| is_good[nth]).collect();
         let rows: Vec<_> = good.iter().map(|&nth| (lookups[nth], 0)).collect();
-        let losses = losses.filter(|_| self.on_error == OnError::Skip);
         let mut columns = self
             .staged
             .finish(batch.columns, &rows, &*self.join, losses, |row| is_good[good[row]] = false)?;
@@ -118,12 +110,17 @@ impl RecordSource for SharedViews {
         self.all.field(name).map_or_else(|| self.join.field(name), |field| Ok(field.clone()))
     }
 
-    fn select(&self, fields: &[Field]) -> Result<AnySource> {
-        Ok(Arc::new(Self::new(&self.join, &self.all, fields, self.limits, self.on_error)?))
+    fn compared(&self, name: &str) -> Result<Field> {
+        let own = self.join.compared(name)?;
+        if own.image().is_some() { self.field(name) } else { Ok(own) }
     }
 
-    fn origin(&self, position: u64) -> Option<Origin<'_>> {
-        self.join.origin(position)
+    fn select(&self, fields: &[Field]) -> Result<AnySource> {
+        Ok(Arc::new(Self::new(&self.join, &self.all, fields, self.limits)?))
+    }
+
+    fn origin(&self, position: u64, field: Option<&str>) -> Option<Origin<'_>> {
+        self.join.origin(position, field)
     }
 
     fn is_after_gap(&self, position: u64) -> bool {

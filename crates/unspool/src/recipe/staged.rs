@@ -6,7 +6,7 @@ use crate::decode::Late;
 use crate::error::{Error, Result};
 use crate::hash;
 use crate::limits::Limits;
-use crate::scan::Losses;
+use crate::scan::{Losses, OnError};
 use crate::schema::Field;
 
 pub(super) struct Staged {
@@ -74,8 +74,9 @@ impl Staged {
         let mut parts = vec![Vec::new(); self.is_late.len()];
         columns.into_iter().zip(&self.early).for_each(|(column, early)| parts[early.1].push(column));
         let seed = |(lookup, number): &(Lookup<'_>, u64)| {
-            let place =
-                source.origin(lookup.position).map(|it| [it.reader.files.first + it.file as u64, it.record]);
+            let place = source
+                .origin(lookup.position, None)
+                .map(|it| [it.reader.files.first + it.file as u64, it.record]);
             hash::salted(hash::salted(hash::seed(&place.unwrap_or_default()), *number), lookup.salt)
         };
         let seeds: Vec<u64> = rows.iter().map(seed).collect();
@@ -86,16 +87,17 @@ impl Staged {
     }
 }
 
-/// Notes a record's fault if it is to be passed over, and otherwise fails with it.
+/// Notes a record's fault if the dataset that it is from passes over damage, and otherwise fails with it.
 pub(super) fn absorb(
     source: &dyn RecordSource,
     position: u64,
     fault: Error,
     losses: Option<&Losses>,
 ) -> Result<()> {
+    let origin = source.origin(position, fault.field()).filter(|it| it.on_error == OnError::Skip);
     let fault = source.locate(position, fault);
-    match losses {
-        Some(losses) => losses.absorb(source.origin(position).map_or(0, |it| it.file), fault),
+    match losses.zip(origin) {
+        Some((losses, origin)) => losses.of_source(origin.side).absorb(origin.file, fault),
         None => Err(fault),
     }
 }

@@ -2,18 +2,19 @@
 
 mod claim;
 mod deflate;
+mod draft;
 mod local;
 mod parts;
 mod remote;
 mod target;
 mod write_behind;
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 pub(crate) use deflate::Deflate;
+pub(crate) use draft::Draft;
 pub(crate) use target::Target;
 
 use crate::error::{Error, Result};
@@ -94,36 +95,13 @@ pub(crate) fn write_whole_by<E: From<io::Error>>(
     if !folder.is_dir() {
         fs::create_dir_all(folder)?;
     }
-    #[cfg(target_os = "linux")]
-    if !replace && let Ok(filled) = write_unnamed(folder, path, &mut fill) {
-        return filled;
+    if !replace && let Ok(mut draft) = Draft::unnamed(folder) {
+        fill(&mut draft.file)?;
+        if draft.publish(path, false).is_ok() {
+            return Ok(());
+        }
     }
-    let mut file = tempfile::Builder::new()
-        .prefix(".unspool-")
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(folder)?;
-    fill(file.as_file_mut())?;
-    if replace { file.persist(path) } else { file.persist_noclobber(path) }
-        .map(drop)
-        .map_err(|error| error.error.into())
-}
-
-/// Leaves not even a hidden file behind if the process is killed. Not every file system can.
-#[cfg(target_os = "linux")]
-fn write_unnamed<E>(
-    folder: &Path,
-    path: &Path,
-    fill: impl FnOnce(&mut fs::File) -> Result<(), E>,
-) -> io::Result<Result<(), E>> {
-    use std::os::fd::AsRawFd;
-
-    use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat, open};
-
-    let mut file =
-        fs::File::from(open(folder, OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC, Mode::from(0o666))?);
-    let filled = fill(&mut file);
-    if filled.is_ok() {
-        linkat(CWD, format!("/proc/self/fd/{}", file.as_raw_fd()), CWD, path, AtFlags::SYMLINK_FOLLOW)?;
-    }
-    Ok(filled)
+    let mut draft = Draft::hidden(folder)?;
+    fill(&mut draft.file)?;
+    Ok(draft.publish(path, replace)?)
 }

@@ -81,6 +81,11 @@ impl Lengths {
         Ok(Self { usual_count: capacity.at(mean) as u64, source, capacity })
     }
 
+    /// As a state has it.
+    pub fn fingerprint(&self) -> String {
+        format!("{:016x}", self.source.fingerprint())
+    }
+
     /// The records of one lane in a stretch.
     fn in_a_lane(&self, is_held: bool) -> u64 {
         let good = (GOOD_BATCHES * self.usual_count).max(GOOD_RECORDS);
@@ -124,7 +129,7 @@ pub(super) struct Layout {
 
 /// The batches of every epoch. A stretch is cut when it is first asked for, and needs no other.
 pub(super) struct Stretches {
-    lengths: Lengths,
+    pub lengths: Lengths,
     pub layout: Layout,
     /// The latest comes first. Never waited for, since after a `fork` the lock may belong to no thread.
     recent: Mutex<VecDeque<Recent>>,

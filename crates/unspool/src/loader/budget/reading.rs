@@ -201,10 +201,7 @@ impl Work for Reading {
 
     fn run(&self, jobs: &[Jobs], scratch: &mut Buffer) -> Partial<Batch> {
         assert!(jobs.len() == 1 && jobs[0].len() == 1, "a part of a piece lies within one batch");
-        match self.batch(&jobs[0].0[0], scratch) {
-            Ok(batch) => Partial::whole(batch),
-            Err(fault) => Partial { good: Batch::nothing(), fault: Some(fault) },
-        }
+        Partial::all_or(self.batch(&jobs[0].0[0], scratch), Batch::nothing)
     }
 
     fn decodes(&self) -> bool {

@@ -22,7 +22,6 @@ use crate::hash;
 use crate::index::Progress;
 use crate::kept::Numbers;
 use crate::limits::Limits;
-use crate::scan::OnError;
 use crate::schema::Field;
 
 /// A field, and the steps that it gives, counted from a record's own. `None` is the whole episode.
@@ -54,7 +53,6 @@ struct Episodes {
     /// The steps of each.
     counts: Arc<Numbers>,
     cached: Columns,
-    on_error: OnError,
     /// Of the counts and the offsets.
     fingerprint: u64,
 }
@@ -226,9 +224,6 @@ impl Recipe {
     ) -> Result<Windows> {
         let fingerprint =
             hash::seed(&[picking.kind as u64, counts.fingerprint(), hash::text(&picking.reaches())]);
-        Windows::new(
-            Arc::new(Episodes { picking, counts, cached, on_error: self.access.on_error, fingerprint }),
-            view,
-        )
+        Windows::new(Arc::new(Episodes { picking, counts, cached, fingerprint }), view)
     }
 }

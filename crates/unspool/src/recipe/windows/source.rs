@@ -16,7 +16,7 @@ use crate::hash;
 use crate::recipe::cached::Cached;
 use crate::recipe::row_size;
 use crate::recipe::staged::absorb;
-use crate::scan::{Losses, OnError};
+use crate::scan::Losses;
 use crate::schema::{Field, Schema};
 
 /// The fewest steps in a block for each that the next block reads too.
@@ -144,7 +144,7 @@ impl Windows {
         out: &mut [Column],
     ) -> Result<bool> {
         let mut rows = Vec::new();
-        let origin = self.cached.as_ref().and_then(|_| self.early.origin(place.episode));
+        let origin = self.cached.as_ref().and_then(|_| self.early.origin(place.episode, None));
         for (nth, (input, out)) in self.view.early_inputs().zip(out).enumerate() {
             input.pick.rows(place, &mut rows);
             let picked = match &self.cached {
@@ -250,7 +250,6 @@ impl RecordSource for Windows {
     fn read(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>, scratch: &mut Buffer) -> Result<Found> {
         let places = lookups.iter().map(|it| self.place(it.position)).collect::<Result<Vec<_>>>()?;
         let table = self.table(self.unread(lookups, &places), losses, scratch)?;
-        let losses = losses.filter(|_| self.episodes.on_error == OnError::Skip);
         let (mut columns, mut is_good, mut good) =
             (self.layouts.clone(), vec![false; lookups.len()], Vec::new());
         for (nth, (lookup, place)) in lookups.iter().zip(&places).enumerate() {
@@ -297,8 +296,8 @@ impl RecordSource for Windows {
         Ok(Arc::new(Self::new(self.episodes.clone(), self.episodes.picking.view(fields)?)?))
     }
 
-    fn origin(&self, position: u64) -> Option<Origin<'_>> {
-        self.early.origin(self.record(&self.place(position).ok()?))
+    fn origin(&self, position: u64, field: Option<&str>) -> Option<Origin<'_>> {
+        self.early.origin(self.record(&self.place(position).ok()?), field)
     }
 
     fn episode(&self, position: u64) -> Result<Option<u64>> {

@@ -53,7 +53,7 @@ impl Episodes {
     }
 
     fn rows(&self, position: u64, columns: &[Column], row: usize, count: usize) -> Result<Rows> {
-        let origin = self.source.origin(position).filter(|it| it.reader.index(it.file).has_ranges);
+        let origin = self.source.origin(position, None).filter(|it| it.reader.index(it.file).has_ranges);
         let record = origin.map(|it| it.reader.stored_at(it.file, it.record)).transpose()?;
         let of_field = |(column, has_steps): (&Column, &bool)| {
             let mut encoder = Encoder::new(record.as_ref().map(|(bytes, offset)| (&bytes[..], *offset)));
