@@ -3,6 +3,7 @@
 //! A container hands over payloads by a [`FrameReader`], and takes them by a [`FrameWriter`]. Both are
 //! type parameters, so that its checks are inlined into the loops over records.
 
+pub(crate) mod arrow;
 pub(crate) mod example;
 pub(crate) mod streams;
 

@@ -1,11 +1,9 @@
 //! Reading a file's footer, and then any rows of one column of any row group.
 
-use std::collections::HashMap;
 use std::io::{self, BufReader, Read};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use arrow_array::new_empty_array;
 use arrow_schema::FieldRef;
 use bytes::Bytes;
 use parquet::arrow::ProjectionMask;
@@ -15,16 +13,14 @@ use parquet::arrow::arrow_reader::{
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
-use serde_json::Value as Json;
 
 use super::MAGIC;
-use crate::column::{Column, import};
 use crate::error::{Error, Result};
 use crate::io::Seekable;
 use crate::limits::Limits;
 use crate::panics::contained;
+use crate::payload::arrow::{Decoded, Fields};
 use crate::protobuf::varint;
-use crate::schema::{DType, Declaration, Image, StoredField};
 
 /// Bytes and rows of one column that are decoded at a time.
 const DECODED_SIZE: u64 = 1 << 20;
@@ -36,19 +32,9 @@ const TRUSTED_PAGE: u64 = 64 << 20;
 pub(super) struct Footer {
     file: Pages,
     metadata: ArrowReaderMetadata,
-    pub roots: Vec<Root>,
-    /// The root that has each field, and which of its fields it is.
-    pub places: HashMap<String, (usize, usize)>,
-}
-
-/// A column at the top of the schema.
-pub(super) struct Root {
-    pub arrow: FieldRef,
-    /// Several if it has structs in it. One of a type that is not supported fails only when it is read.
-    pub fields: Vec<StoredField>,
-    leaves: Range<usize>,
-    /// Whether its first values are bytes that show no encoding.
-    pub is_plain: OnceLock<bool>,
+    pub fields: Fields,
+    /// For each root, the columns that store it.
+    leaves: Vec<Range<usize>>,
 }
 
 impl Footer {
@@ -84,37 +70,14 @@ impl Footer {
         if !stored.row_groups().iter().all(is_sound) || rows != stored.file_metadata().num_rows().into() {
             return Err(Error::damaged("the counts and sizes in the footer disagree"));
         }
-        let features =
-            metadata.schema().metadata().get("huggingface").and_then(|it| serde_json::from_str(it).ok());
-        let features: Json = features.unwrap_or_default();
         let owners: Vec<usize> =
             (0..schema.num_columns()).map(|leaf| schema.get_column_root_idx(leaf)).collect();
-        let (mut roots, mut places) = (Vec::new(), HashMap::new());
-        for (index, arrow) in metadata.schema().fields().iter().enumerate() {
-            let mut fields: Vec<StoredField> = match import(arrow, &*new_empty_array(arrow.data_type())) {
-                Ok(imported) => imported.into_iter().map(|(stored_field, _)| stored_field).collect(),
-                Err(_) => vec![StoredField::new(arrow.name(), DType::Bytes, 0, &[])],
-            };
-            for (nth, field) in fields.iter_mut().enumerate() {
-                let names = || {
-                    serde_json::from_value(features["info"]["features"][&field.name]["names"].clone()).ok()
-                };
-                field.class_names = field.class_names.clone().or_else(names);
-                let member = field.name.strip_prefix(arrow.name().as_str()).unwrap_or_default();
-                if field.decoded_as.is_none() && is_image(&features["info"]["features"][arrow.name()], member)
-                {
-                    // Hugging Face applies the orientation tag, so labels were made for the upright picture.
-                    field.decoded_as = Some(Declaration::image(Image::AS_STORED.upright(true)));
-                }
-                if places.insert(field.name.clone(), (index, nth)).is_some() {
-                    return Err(Error::format("two columns have this name").in_field(&field.name));
-                }
-            }
-            let leaves =
-                owners.partition_point(|&root| root < index)..owners.partition_point(|&root| root <= index);
-            roots.push(Root { arrow: arrow.clone(), fields, leaves, is_plain: OnceLock::new() });
-        }
-        Ok(Self { file, metadata, roots, places })
+        let fields = Fields::of(metadata.schema())?;
+        let leaves = |index| {
+            owners.partition_point(|&root| root < index)..owners.partition_point(|&root| root <= index)
+        };
+        let leaves = (0..fields.roots.len()).map(leaves).collect();
+        Ok(Self { file, metadata, fields, leaves })
     }
 
     pub fn groups(&self) -> &[RowGroupMetaData] {
@@ -122,7 +85,7 @@ impl Footer {
     }
 
     pub fn chunks(&self, group: usize, root: usize) -> &[ColumnChunkMetaData] {
-        &self.groups()[group].columns()[self.roots[root].leaves.clone()]
+        &self.groups()[group].columns()[self.leaves[root].clone()]
     }
 
     /// Starts fetching one of `among` columns that are read together, if the file is remote.
@@ -172,26 +135,13 @@ impl Footer {
                 .with_row_groups(vec![group])
                 .with_projection(ProjectionMask::leaves(
                     self.metadata.parquet_schema(),
-                    self.roots[root].leaves.clone(),
+                    self.leaves[root].clone(),
                 ))
                 .with_batch_size(batch.clamp(1, MOST_DECODED_ROWS) as usize)
                 .build()
         };
-        let (what, arrow) = (format!("row group {group}"), self.roots[root].arrow.clone());
+        let (what, arrow) = (format!("row group {group}"), self.fields.roots[root].arrow.clone());
         Ok(Decoder { reader: file.guarded(&what, build)?, file, what, arrow, rows })
-    }
-}
-
-/// Whether a feature of Hugging Face has an `Image` at `path`, which is empty or starts with a slash.
-fn is_image(feature: &Json, path: &str) -> bool {
-    let items = feature.get(0).or_else(|| feature.get("feature").filter(|_| feature["_type"].is_string()));
-    match (items, path.strip_prefix('/')) {
-        (Some(items), _) => is_image(items, path),
-        (None, None) => feature["_type"] == "Image",
-        (None, Some(path)) => {
-            let (name, rest) = path.split_at(path.find('/').unwrap_or(path.len()));
-            is_image(&feature[name], rest)
-        }
     }
 }
 
@@ -202,12 +152,6 @@ pub(super) fn decoded_size(chunks: &[ColumnChunkMetaData]) -> u64 {
         chunk.uncompressed_size().max(strings).max(chunk.num_values().saturating_mul(4)) as u64
     };
     chunks.iter().map(size).fold(0, u64::saturating_add)
-}
-
-/// Rows of one root: a column for each of its fields.
-pub(super) struct Decoded {
-    pub rows: Range<usize>,
-    pub columns: Vec<Column>,
 }
 
 pub(super) struct Decoder {
@@ -229,10 +173,9 @@ impl Decoder {
                 self.what
             )));
         };
-        let columns = import(&self.arrow, batch.column(0))?.into_iter().map(|(_, column)| column).collect();
-        let rows = self.rows.start..self.rows.start + batch.num_rows();
-        self.rows.start = rows.end;
-        Ok(Decoded { rows, columns })
+        let decoded = Decoded::new(&self.arrow, batch.column(0), self.rows.start)?;
+        self.rows.start = decoded.rows.end;
+        Ok(decoded)
     }
 }
 

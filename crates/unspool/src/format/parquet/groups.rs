@@ -7,11 +7,12 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use super::footer::{Decoded, Decoder, Footer, Pages, decoded_size};
+use super::footer::{Decoder, Footer, Pages, decoded_size};
 use crate::buffer::Buffer;
 use crate::error::{Error, Partial, Result};
 use crate::io::Input;
 use crate::limits::Limits;
+use crate::payload::arrow::{Columnar, Decoded, DecodedRanges, Fields};
 use crate::record::{Block, Bytes, Framed, Framer, OpenFile, Reader, RecordDetails, RecordLayout, Run};
 
 const BLOCK_SIZE: u64 = 2 << 20;
@@ -48,24 +49,28 @@ struct Cursor {
     end: usize,
 }
 
-pub(super) type DecodedRanges = Vec<(Arc<Decoded>, Range<usize>)>;
-
 impl RecordDetails for RowGroup {
     fn offset(&self, _: usize) -> Option<u64> {
         Some(self.offset)
     }
 }
 
-impl RowGroup {
-    /// The row group of a run, and the run's rows in it.
-    pub(super) fn of(run: &Run) -> (&Self, Range<usize>) {
+impl Columnar for RowGroup {
+    fn of(run: &Run) -> (&Self, Range<usize>) {
         let Some(group) = run.block.details::<Self>() else { unreachable!("a dataset has one format") };
         let first = (run.block.first_record - group.first_record) as usize;
         (group, first + run.rows.start..first + run.rows.end)
     }
 
-    /// Starts fetching these roots together.
-    pub(super) fn will_take(&self, roots: &[usize]) {
+    fn fields(&self) -> &Fields {
+        &self.footer.fields
+    }
+
+    fn is_remote(&self) -> bool {
+        self.footer.is_remote()
+    }
+
+    fn will_take(&self, roots: &[usize]) {
         for &root in roots {
             if let Ok(mut cursor) = self.cursors[root].try_lock()
                 && cursor.decoder.is_none()
@@ -76,8 +81,7 @@ impl RowGroup {
         }
     }
 
-    /// The rows of one root, or those before a fault.
-    pub(super) fn take(&self, root: usize, rows: Range<usize>) -> Partial<DecodedRanges> {
+    fn take(&self, root: usize, rows: Range<usize>) -> Partial<DecodedRanges> {
         let cursor = &mut *self.cursors[root].lock().unwrap_or_else(PoisonError::into_inner);
         let (mut good, mut next) = (DecodedRanges::new(), rows.start);
         while next < rows.end {
@@ -96,10 +100,33 @@ impl RowGroup {
         Partial::whole(good)
     }
 
-    pub(super) fn fault_at(&self, root: usize, row: usize) -> Option<Error> {
+    fn fault_at(&self, root: usize, row: usize) -> Option<Error> {
         self.faults[root].get().filter(|(first, _)| *first <= row).map(|(_, fault)| fault.clone())
     }
 
+    fn missing(&self, root: usize, rows: &Range<usize>) -> Option<u64> {
+        let chunk = self.footer.chunks(self.index, root).first()?;
+        let column = chunk.column_descr();
+        let all = match &self.footer.fields.roots[root] {
+            root if root.fields.len() > 1 => return None,
+            root if !root.arrow.is_nullable() => 0,
+            _ if (column.max_def_level(), column.max_rep_level()) == (1, 0) => {
+                chunk.statistics()?.null_count_opt()?
+            }
+            _ => chunk.definition_level_histogram()?.get(0)?.try_into().ok()?,
+        };
+        let before = |row: usize| (u128::from(all) * row as u128 / self.len as u128) as u64;
+        Some(before(rows.end) - before(rows.start))
+    }
+
+    fn first_rows(&self, root: usize, most: usize) -> Option<Result<Decoded>> {
+        let (index, first) = self.footer.groups().iter().enumerate().find(|(_, it)| it.num_rows() > 0)?;
+        let rows = 0..most.min(first.num_rows() as usize);
+        Some(self.footer.read_group(index, root, rows, None).and_then(|mut decoder| decoder.next()))
+    }
+}
+
+impl RowGroup {
     /// No later page is tried: a wrong count in this one's header would shift its values to other rows.
     fn decode(&self, cursor: &mut Cursor, root: usize) -> Result<Decoded> {
         if let Some(fault) = self.fault_at(root, cursor.end) {
@@ -212,8 +239,9 @@ impl Groups {
             is_held: self.stop != u64::MAX,
             first_record,
             offset: start.unwrap_or(0).max(0) as u64,
-            faults: vec![OnceLock::new(); footer.roots.len()],
+            faults: vec![OnceLock::new(); footer.fields.roots.len()],
             cursors: footer
+                .fields
                 .roots
                 .iter()
                 .map(|_| Mutex::new(Cursor { end: skipped, ..Cursor::default() }))

@@ -2,8 +2,6 @@
 
 mod footer;
 mod groups;
-mod parser;
-mod survey;
 mod writer;
 
 use std::sync::Arc;
@@ -11,11 +9,12 @@ use std::sync::Arc;
 pub(super) use writer::WRITABLE;
 
 use self::groups::RowGroup;
-use crate::error::{Partial, Result};
+use crate::error::Result;
 use crate::io::Input;
 use crate::limits::Limits;
+use crate::payload::arrow::{self, ColumnParser, Columnar};
 use crate::record::{
-    FieldStorage, Format, FormatOptions, Framer, OpenFile, ParseRequest, Parser, RandomAccess, Run, RunByRun,
+    FieldStorage, Format, FormatOptions, Framer, OpenFile, ParseRequest, Parser, RandomAccess, Run,
     StatedCount, Surveyor,
 };
 
@@ -48,7 +47,7 @@ impl Format for Parquet {
     }
 
     fn surveyor(&self, limits: Limits) -> Box<dyn Surveyor> {
-        RunByRun::boxed(|run, limits, _| Partial::whole(survey::survey(run, limits)), limits)
+        arrow::surveyor::<RowGroup>(limits)
     }
 
     fn stated_count(&self) -> Option<StatedCount> {
@@ -71,7 +70,7 @@ impl Format for Parquet {
     }
 
     fn parser(&self, request: ParseRequest) -> Box<dyn Parser> {
-        Box::new(parser::ColumnParser::new(request))
+        Box::new(ColumnParser::<RowGroup>::new(request))
     }
 
     fn storage(&self, _: &str) -> FieldStorage {

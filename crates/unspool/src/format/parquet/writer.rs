@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use arrow_array::{Array, make_array};
+use arrow_array::RecordBatch;
 use arrow_schema::{Schema, SchemaRef};
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::arrow::arrow_writer::{
@@ -15,10 +15,10 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 
 use crate::codec::ImageFormat;
-use crate::column::{Data, NOTE, arrow_array, arrow_field};
+use crate::column::Data;
 use crate::error::{Error, Result};
+use crate::payload::arrow::writer;
 use crate::record::writing::{Encode, Piece, Records, Uniformity, Writable, Writing, notes};
-use crate::schema::Dim;
 
 pub(in crate::format) static WRITABLE: Writable = Writable {
     format: &super::Parquet,
@@ -104,21 +104,9 @@ fn entry_size(chunk: &ArrowColumnChunk) -> usize {
 }
 
 fn settings(sample: &Records) -> Result<(SchemaRef, WriterProperties)> {
-    if sample.fields.is_empty() && sample.len > 0 {
-        return Err(refused("records without any field"));
-    }
-    let mut fields = Vec::new();
+    let schema = writer::schema(sample, |why| refused(why))?;
     let mut properties = WriterProperties::builder().set_compression(Compression::ZSTD(ZstdLevel::default()));
-    for (stored_field, column) in sample.fields.iter().zip(&sample.columns) {
-        if column.shape().contains(&Dim::Fixed(0)) {
-            return Err(refused("a dimension that is always 0")
-                .remedy("Declare it as None")
-                .in_field(&stored_field.name));
-        }
-        let mut field =
-            arrow_field(&stored_field.name, &column.joined(std::iter::empty())).map_err(refused)?;
-        stored_field.time_type.iter().for_each(|time_type| field.set_data_type(time_type.clone()));
-        field.metadata_mut().insert(NOTE.to_owned(), stored_field.to_arrow_note(&sample.fields));
+    for ((stored_field, column), field) in sample.fields.iter().zip(&sample.columns).zip(schema.fields()) {
         // Neither statistics nor a dictionary helps with files, and an image is compressed already.
         let leaf = column.leaf();
         let is_image = matches!(leaf.data, Data::Strings { .. })
@@ -134,23 +122,19 @@ fn settings(sample: &Records) -> Result<(SchemaRef, WriterProperties)> {
                 properties = properties.set_column_compression(path, Compression::UNCOMPRESSED);
             }
         }
-        fields.push(field);
     }
-    Ok((Arc::new(Schema::new(fields)), properties.build()))
+    Ok((schema, properties.build()))
 }
 
 fn row_group(
     records: Records,
-    schema: &Schema,
+    schema: &SchemaRef,
     factory: &ArrowRowGroupWriterFactory,
 ) -> Result<Piece, ParquetError> {
     let (mut writers, mut chunks) = (factory.create_column_writers(0)?.into_iter(), Vec::new());
-    for (field, column) in schema.fields().iter().zip(records.columns).filter(|_| records.len > 0) {
-        let mut array = arrow_array(column)?;
-        if field.data_type().is_temporal() {
-            array = make_array(array.to_data().into_builder().data_type(field.data_type().clone()).build()?);
-        }
-        for (leaf, mut writer) in compute_leaves(field, &array)?.into_iter().zip(&mut writers) {
+    let batch = (records.len > 0).then(|| writer::batch(records, schema)).transpose()?;
+    for (field, array) in schema.fields().iter().zip(batch.iter().flat_map(RecordBatch::columns)) {
+        for (leaf, mut writer) in compute_leaves(field, array)?.into_iter().zip(&mut writers) {
             writer.write(&leaf)?;
             chunks.push(writer.close()?);
         }

@@ -1,9 +1,10 @@
 //! Decoded columns, cut to the runs and brought to the layouts that are wanted.
 
 use std::collections::{BTreeMap, HashSet};
+use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::groups::{DecodedRanges, RowGroup};
+use super::{Columnar, DecodedRanges};
 use crate::buffer::Buffer;
 use crate::column::Column;
 use crate::error::{Error, Partial};
@@ -11,28 +12,30 @@ use crate::record::{ParseRequest, Parser, Run, Table, WantedField};
 use crate::schema::StoredField;
 use crate::text::shape_text;
 
-pub(super) struct ColumnParser {
+pub(crate) struct ColumnParser<C> {
     request: ParseRequest,
     /// For each want.
     layouts: Vec<StoredField>,
     wanted: HashSet<String>,
+    container: PhantomData<fn() -> C>,
 }
 
-impl ColumnParser {
+impl<C: Columnar> ColumnParser<C> {
     pub fn new(request: ParseRequest) -> Self {
         Self {
             layouts: request.wants.iter().map(WantedField::layout).collect(),
             wanted: request.wants.iter().map(|want| want.name.clone()).collect(),
             request,
+            container: PhantomData,
         }
     }
 
     /// For runs of one file.
     fn read(&self, runs: &[Run]) -> Partial<Table> {
-        let (group, rows) = RowGroup::of(&runs[0]);
-        let footer = &group.footer;
+        let (group, rows) = C::of(&runs[0]);
+        let file = group.fields();
         let (mut len, mut fault) = (runs.iter().map(Run::len).sum(), None);
-        let mut fields = footer.roots.iter().flat_map(|root| &root.fields).take_while(|_| self.request.all);
+        let mut fields = file.roots.iter().flat_map(|root| &root.fields).take_while(|_| self.request.all);
         if let Some(unknown) = fields.find(|field| !self.wanted.contains(&field.name)) {
             (len, fault) = (
                 0,
@@ -40,8 +43,8 @@ impl ColumnParser {
             );
         }
         let conflict = |(want, stated): (&WantedField, &Option<Box<StoredField>>)| {
-            let &(root, nth) = footer.places.get(&want.name)?;
-            let root = Some(&footer.roots[root]).filter(|root| !root.arrow.data_type().is_null())?;
+            let &(root, nth) = file.places.get(&want.name)?;
+            let root = Some(&file.roots[root]).filter(|root| !root.arrow.data_type().is_null())?;
             let error = Error::schema(stated.as_ref()?.conflict(&root.fields[nth])?);
             Some(error.remedy("Open the files apart, or leave this field out").in_field(&want.label))
         };
@@ -52,23 +55,23 @@ impl ColumnParser {
         }
         // Skipping asks for each lost row in turn, which must not decode the other columns each time.
         let is_lost = |want: &WantedField| {
-            Some(group.fault_at(footer.places.get(&want.name)?.0, rows.start)?.in_field(&want.label))
+            Some(group.fault_at(file.places.get(&want.name)?.0, rows.start)?.in_field(&want.label))
         };
         if let Some(known) = self.request.wants.iter().find_map(is_lost).filter(|_| len > 0) {
             (len, fault) = (0, Some(known));
         }
-        if footer.is_remote() && len > 0 {
+        if group.is_remote() && len > 0 {
             let roots: Vec<usize> =
-                self.wanted.iter().filter_map(|name| Some(footer.places.get(name)?.0)).collect();
-            runs.iter().for_each(|run| RowGroup::of(run).0.will_take(&roots));
+                self.wanted.iter().filter_map(|name| Some(file.places.get(name)?.0)).collect();
+            runs.iter().for_each(|run| C::of(run).0.will_take(&roots));
         }
         let (mut roots, mut columns) = (BTreeMap::new(), Vec::new());
         for (want, layout) in self.request.wants.iter().zip(&self.layouts) {
-            let read = match footer.places.get(&want.name).filter(|_| len > 0) {
+            let read = match file.places.get(&want.name).filter(|_| len > 0) {
                 None => Partial::whole(Column::absent(len, layout)),
                 Some(&(root, nth)) => {
                     let Partial { good: parts, fault } =
-                        roots.entry(root).or_insert_with(|| take(runs, root));
+                        roots.entry(root).or_insert_with(|| take::<C>(runs, root));
                     let parts = parts.iter().map(|(decoded, rows)| (&decoded.columns[nth], rows.clone()));
                     let first = parts.clone().next();
                     let stored =
@@ -110,9 +113,9 @@ impl ColumnParser {
     }
 }
 
-fn take(runs: &[Run], root: usize) -> Partial<DecodedRanges> {
+fn take<C: Columnar>(runs: &[Run], root: usize) -> Partial<DecodedRanges> {
     let mut good = DecodedRanges::new();
-    let fault = runs.iter().map(RowGroup::of).find_map(|(group, rows)| {
+    let fault = runs.iter().map(C::of).find_map(|(group, rows)| {
         let taken = group.take(root, rows);
         good.extend(taken.good);
         taken.fault
@@ -120,7 +123,7 @@ fn take(runs: &[Run], root: usize) -> Partial<DecodedRanges> {
     Partial { good, fault }
 }
 
-impl Parser for ColumnParser {
+impl<C: Columnar> Parser for ColumnParser<C> {
     fn parse(&self, runs: &[Run], _: &mut Buffer) -> Partial<Table> {
         let mut tables = Vec::new();
         let fault = runs.chunk_by(|a, b| Arc::ptr_eq(&a.block.file, &b.block.file)).find_map(|runs| {

@@ -1,26 +1,31 @@
-//! Fields as the footer states them. Values are read only to learn what bytes hold.
+//! Fields as the schema states them. Values are read only to learn what bytes hold.
 
 use std::ops::Range;
 
 use arrow_schema::DataType;
 
-use super::groups::RowGroup;
+use super::Columnar;
 use crate::codec::sniff;
 use crate::column::{Column, Data, span};
+use crate::error::Partial;
 use crate::limits::Limits;
-use crate::record::Run;
+use crate::record::{Run, RunByRun, Surveyor};
 use crate::schema::{DType, FieldPlace, FieldSurvey, Stream, Survey};
 
 /// The rows that decide whether a column of bytes is worth looking at.
 const FIRST_ROWS: usize = 256;
 
-pub(super) fn survey(run: &Run, limits: &Limits) -> Survey {
-    let ((group, rows), records) = (RowGroup::of(run), run.len() as u64);
+pub(crate) fn surveyor<C: Columnar>(limits: Limits) -> Box<dyn Surveyor> {
+    RunByRun::boxed(|run, limits, _| Partial::whole(survey::<C>(run, limits)), limits)
+}
+
+fn survey<C: Columnar>(run: &Run, limits: &Limits) -> Survey {
+    let ((group, rows), records) = (C::of(run), run.len() as u64);
     let mut survey = Survey { records, structured: records, ..Survey::default() };
-    for (index, root) in group.footer.roots.iter().enumerate() {
+    for (index, root) in group.fields().roots.iter().enumerate() {
         let has_bytes = !rows.is_empty() && root.fields.iter().any(|field| field.dtype == DType::Bytes);
         let looks = has_bytes && !root.is_plain.get_or_init(|| is_plain(group, index, limits));
-        let missing = if rows.is_empty() { Some(0) } else { missing(group, index, &rows) };
+        let missing = if rows.is_empty() { Some(0) } else { group.missing(index, &rows) };
         // Damage is left to reading, which may not want this column.
         let parts =
             if looks || missing.is_none() { group.take(index, rows.clone()).good } else { Vec::new() };
@@ -54,32 +59,9 @@ pub(super) fn survey(run: &Run, limits: &Limits) -> Survey {
     survey
 }
 
-/// These rows' share of the nulls that the footer counts, if it counts them.
-fn missing(group: &RowGroup, root: usize, rows: &Range<usize>) -> Option<u64> {
-    let chunk = group.footer.chunks(group.index, root).first()?;
-    let column = chunk.column_descr();
-    let all = match &group.footer.roots[root] {
-        root if root.fields.len() > 1 => return None,
-        root if !root.arrow.is_nullable() => 0,
-        _ if (column.max_def_level(), column.max_rep_level()) == (1, 0) => {
-            chunk.statistics()?.null_count_opt()?
-        }
-        _ => chunk.definition_level_histogram()?.get(0)?.try_into().ok()?,
-    };
-    let before = |row: usize| (u128::from(all) * row as u128 / group.len as u128) as u64;
-    Some(before(rows.end) - before(rows.start))
-}
-
-fn is_plain(group: &RowGroup, root: usize, limits: &Limits) -> bool {
-    let footer = &group.footer;
-    let Some((index, first)) = footer.groups().iter().enumerate().find(|(_, it)| it.num_rows() > 0) else {
-        return true;
-    };
-    let rows = 0..FIRST_ROWS.min(first.num_rows() as usize);
-    let Ok(decoded) = footer.read_group(index, root, rows, None).and_then(|mut decoder| decoder.next())
-    else {
-        return false;
-    };
+fn is_plain(group: &impl Columnar, root: usize, limits: &Limits) -> bool {
+    let Some(first) = group.first_rows(root, FIRST_ROWS) else { return true };
+    let Ok(decoded) = first else { return false };
     let mut all = decoded.columns.iter().flat_map(|column| strings(column, 0..column.len())).peekable();
     all.peek().is_some() && all.all(|bytes| sniff(bytes, limits).is_none())
 }

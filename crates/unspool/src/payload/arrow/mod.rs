@@ -1,0 +1,61 @@
+//! Records as rows of Arrow arrays, whichever container stores those.
+
+mod fields;
+mod parser;
+mod survey;
+pub(crate) mod writer;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::Array;
+use arrow_schema::Field;
+
+pub(crate) use self::fields::Fields;
+pub(crate) use self::parser::ColumnParser;
+pub(crate) use self::survey::surveyor;
+use crate::column::{Column, import};
+use crate::error::{Error, Partial, Result};
+use crate::record::Run;
+
+/// Rows that are stored together, column by column: a row group or a record batch.
+pub(crate) trait Columnar: 'static {
+    /// The one that has a run, and the run's rows in it.
+    fn of(run: &Run) -> (&Self, Range<usize>);
+
+    /// Those of its file.
+    fn fields(&self) -> &Fields;
+
+    /// The rows of one root, or those before a fault.
+    fn take(&self, root: usize, rows: Range<usize>) -> Partial<DecodedRanges>;
+
+    /// Why a row cannot be decoded, if that is known already.
+    fn fault_at(&self, root: usize, row: usize) -> Option<Error>;
+
+    fn is_remote(&self) -> bool;
+
+    /// Starts fetching these roots together.
+    fn will_take(&self, roots: &[usize]);
+
+    /// These rows' share of the nulls, if it is known without decoding them.
+    fn missing(&self, root: usize, rows: &Range<usize>) -> Option<u64>;
+
+    /// At most this many rows from the start of its file, unless that has none.
+    fn first_rows(&self, root: usize, most: usize) -> Option<Result<Decoded>>;
+}
+
+/// Rows of one root: a column for each of its fields.
+pub(crate) struct Decoded {
+    pub rows: Range<usize>,
+    pub columns: Vec<Column>,
+}
+
+pub(crate) type DecodedRanges = Vec<(Arc<Decoded>, Range<usize>)>;
+
+impl Decoded {
+    /// `array` has the rows from `first` on.
+    pub fn new(root: &Field, array: &dyn Array, first: usize) -> Result<Self> {
+        let columns = import(root, array)?.into_iter().map(|(_, column)| column).collect();
+        Ok(Self { rows: first..first + array.len(), columns })
+    }
+}
