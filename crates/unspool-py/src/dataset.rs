@@ -213,6 +213,11 @@ impl Dataset {
         Ok(count)
     }
 
+    /// With a column for each field, in the types that its dtype and shape give.
+    fn arrow_stream_of_fields<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
+        crate::arrow::stream(py, self.0.arrow_of_fields().map_err(to_python)?)
+    }
+
     fn arrow_stream<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
         crate::arrow::stream(py, self.0.arrow().map_err(to_python)?)
     }

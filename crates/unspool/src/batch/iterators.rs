@@ -12,6 +12,7 @@ use super::{Batch, Record};
 use crate::error::{Error, Result};
 use crate::limits::Limits;
 use crate::scan::{Losses, Pacing, Scan, Work};
+use crate::schema::arrow_types::ArrowColumn;
 
 /// Waits until a deadline for the next output of a scan, which it starts when it is first called.
 type Outputs = Box<dyn FnMut(Instant) -> Poll<Option<Result<Batch>>> + Send + Sync>;
@@ -160,9 +161,9 @@ pub struct ArrowBatches {
 }
 
 impl ArrowBatches {
-    pub(crate) fn new(batches: Batches, empty: &Batch) -> Result<Self> {
-        let schema = empty.arrow_schema().map_err(|error| Error::schema(error.to_string()))?;
-        Ok(Self { batches, schema })
+    /// `kept` has the stored column of each field that is one, if any is.
+    pub(crate) fn new(batches: Batches, empty: &Batch, kept: &[Option<ArrowColumn>]) -> Result<Self> {
+        Ok(Self { batches, schema: empty.arrow_schema(kept)? })
     }
 
     /// [`next`](Iterator::next), unless that would wait longer than `patience`.
@@ -178,7 +179,8 @@ impl ArrowBatches {
     }
 
     fn convert(&self, batch: Result<Batch>) -> Result<RecordBatch, ArrowError> {
-        batch.map_err(|fault| ArrowError::ExternalError(Box::new(fault)))?.into_arrow(self.schema.clone())
+        let converted = batch.and_then(|batch| batch.into_arrow(self.schema.clone()));
+        converted.map_err(|fault| ArrowError::ExternalError(Box::new(fault)))
     }
 }
 

@@ -7,16 +7,17 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, RecordBatchOptions};
-use arrow_schema::{ArrowError, SchemaRef};
+use arrow_schema::{ArrowError, FieldRef, SchemaRef};
 
 pub(crate) use cuts::Cut;
 pub use iterators::{ArrowBatches, Batches, Records};
 
 use crate::codec::for_arrow;
-use crate::column::{Column, Value, arrow_array, arrow_field};
+use crate::column::{Column, Value, arrow_field, export_root, fitted};
 use crate::error::Error;
 use crate::record::OpenFile;
-use crate::schema::Schema;
+use crate::schema::arrow_types::ArrowColumn;
+use crate::schema::{Field, Schema, hugging_face};
 
 /// Consecutive records, with a column for each field of the schema.
 #[derive(Clone, Debug)]
@@ -111,24 +112,32 @@ impl Batch {
     }
 
     /// For an empty batch, the Arrow schema of all batches like it.
-    pub(crate) fn arrow_schema(&self) -> Result<SchemaRef, ArrowError> {
-        let fields = self
-            .schema
-            .fields
-            .iter()
-            .zip(&self.columns)
-            .map(|(field, column)| arrow_field(&field.name, &for_arrow(column.clone())));
-        Ok(Arc::new(arrow_schema::Schema::new(fields.collect::<Result<Vec<_>, _>>()?)))
+    pub(crate) fn arrow_schema(&self, kept: &[Option<ArrowColumn>]) -> Result<SchemaRef, Error> {
+        let one = |(nth, (field, column)): (usize, (&Field, &Column))| {
+            if let Some(kept) = kept.get(nth).and_then(|it| fitted(it.as_ref()?, &field.name, column)) {
+                return Ok(kept);
+            }
+            let own = arrow_field(&field.name, &for_arrow(column.clone())).map_err(refused)?;
+            let feature = field.class_names().and_then(|names| hugging_face::labels(&own, names));
+            Ok(ArrowColumn { feature, ..ArrowColumn::of(own) })
+        };
+        let columns = self.schema.fields.iter().zip(&self.columns).enumerate().map(one);
+        Ok(Arc::new(hugging_face::schema(columns.collect::<Result<_, Error>>()?)))
     }
 
-    pub(crate) fn into_arrow(self, schema: SchemaRef) -> Result<RecordBatch, ArrowError> {
-        let arrays = self.columns.into_iter().map(for_arrow).map(arrow_array).collect::<Result<_, _>>()?;
-        RecordBatch::try_new_with_options(
-            schema,
-            arrays,
-            &RecordBatchOptions::new().with_row_count(Some(self.len)),
-        )
+    pub(crate) fn into_arrow(self, schema: SchemaRef) -> Result<RecordBatch, Error> {
+        let one = |(column, field): (Column, &FieldRef)| {
+            let is_json = field.extension_type_name() == Some("arrow.json");
+            export_root(if is_json { for_arrow(column) } else { column }, field, false)
+        };
+        let arrays = self.columns.into_iter().zip(schema.fields()).map(one).collect::<Result<_, _>>()?;
+        let options = RecordBatchOptions::new().with_row_count(Some(self.len));
+        RecordBatch::try_new_with_options(schema, arrays, &options).map_err(refused)
     }
+}
+
+fn refused(error: ArrowError) -> Error {
+    Error::schema(error.to_string())
 }
 
 /// One record. It keeps the records around it in memory.

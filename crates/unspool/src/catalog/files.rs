@@ -29,6 +29,8 @@ pub(crate) struct Files {
     pub catalog: Catalog,
     /// The folder that relative names start from, which another process needs to find the same files.
     pub base: PathBuf,
+    /// The local folders that were opened by name.
+    pub folders: Arc<[PathBuf]>,
     /// Where indexes are saved.
     pub cache: Option<PathBuf>,
     /// For a partition, the number of its first file in the whole dataset.
@@ -73,6 +75,7 @@ impl Files {
             limits,
             catalog,
             base,
+            folders: Arc::default(),
             cache: None,
             first: 0,
         })
@@ -92,6 +95,7 @@ impl Files {
             ),
             sources: files.map(|file| self.sources[file].clone()).collect(),
             base: self.base.clone(),
+            folders: self.folders.clone(),
             cache: self.cache.clone(),
             format: self.format.clone(),
             format_options: self.format_options.clone(),

@@ -167,6 +167,13 @@ pub(crate) struct Catalog {
 }
 
 impl Catalog {
+    /// The names that are local folders with its shards in them.
+    pub fn folders_among(&self, names: &[PathBuf]) -> Arc<[PathBuf]> {
+        let files: std::collections::HashSet<&PathBuf> =
+            self.shards.iter().map(|shard| &shard.path).collect();
+        names.iter().filter(|name| !files.contains(name) && name.is_dir()).cloned().collect()
+    }
+
     pub fn open(patterns: &[PathBuf], request: &Request<'_>) -> Result<Self> {
         let mut catalog = Self::default();
         catalog.add_splits(request, |catalog, request| {

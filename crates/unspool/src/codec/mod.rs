@@ -16,7 +16,9 @@ pub use image::ImageFormat;
 #[cfg(feature = "fuzzing")]
 pub(crate) use image::compare_jpeg;
 pub(crate) use image::kernels as image_kernels;
-pub(crate) use image::{LEAST_IMAGE, Orientation, Placement, View, of_arrays as images_of_arrays};
+pub(crate) use image::{
+    LEAST_IMAGE, Orientation, Placement, View, has_palette, of_arrays as images_of_arrays,
+};
 pub(crate) use members::{WantedMember, member_columns, survey_members};
 pub use npy::encode_npy;
 

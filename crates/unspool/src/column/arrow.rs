@@ -31,9 +31,6 @@ pub(crate) fn arrow_field(name: &str, column: &Column) -> Result<Field> {
 fn extension(column: &Column) -> HashMap<String, String> {
     let (name, metadata) = match &column.data {
         _ if column.document == Some(Document::Json) => ("arrow.json", String::new()),
-        Data::Dense { shape, .. } if !shape.is_empty() => {
-            ("arrow.fixed_shape_tensor", format!("{{\"shape\":{shape:?}}}"))
-        }
         Data::Tensors { .. } => ("arrow.variable_shape_tensor", "{}".to_owned()),
         _ => return HashMap::new(),
     };
@@ -43,18 +40,13 @@ fn extension(column: &Column) -> HashMap<String, String> {
     ])
 }
 
+/// Each fixed dimension is a level of lists of fixed size, since `datasets` loads no `arrow.fixed_shape_tensor`.
 pub(crate) fn arrow_array(column: Column) -> Result<ArrayRef> {
-    convert(column, false)
-}
-
-/// In a list, each fixed dimension is a level of its own; at the top they are one tensor.
-fn convert(column: Column, in_list: bool) -> Result<ArrayRef> {
     let (len, missing, data) = column.into_parts();
     let nulls = missing.map(|missing| missing.iter().map(|missing| !missing).collect::<NullBuffer>());
     Ok(match data {
         Data::Dense { dtype, shape, values } if shape.is_empty() => numbers(dtype, values, nulls)?,
-        Data::Dense { dtype, shape, values } => {
-            let levels = if in_list { shape } else { vec![shape.iter().product()] };
+        Data::Dense { dtype, shape: levels, values } => {
             let mut array = numbers(dtype, values, None)?;
             for depth in (0..levels.len()).rev() {
                 let len = len * levels[..depth].iter().product::<usize>();
@@ -71,7 +63,7 @@ fn convert(column: Column, in_list: bool) -> Result<ArrayRef> {
         Data::List { offsets, items } => {
             let metadata =
                 if matches!(items.data, Data::Tensors { .. }) { extension(&items) } else { HashMap::new() };
-            let items = convert(*items, true)?;
+            let items = arrow_array(*items)?;
             let field = Field::new_list_field(items.data_type().clone(), true).with_metadata(metadata);
             Arc::new(LargeListArray::try_new(
                 Arc::new(field),
@@ -143,7 +135,7 @@ fn numbers(dtype: DType, values: Buffer, nulls: Option<NullBuffer>) -> Result<Ar
 }
 
 #[expect(unsafe_code)]
-fn shared(values: Buffer) -> arrow_buffer::Buffer {
+pub(super) fn shared(values: Buffer) -> arrow_buffer::Buffer {
     let owner = Arc::new(AssertUnwindSafe(values));
     let (start, len) = (NonNull::from(&owner[..]).cast(), owner.len());
     // SAFETY: `owner` keeps these `len` bytes alive and in place, and nothing can write through it.

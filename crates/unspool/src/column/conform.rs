@@ -26,6 +26,15 @@ impl Column {
         if steps == 0 { list.shaped(dims, vec![0; len * dims.len()]) } else { list }
     }
 
+    /// For a column of nulls, perhaps in lists: those nulls as what `field` has at their depth.
+    pub(crate) fn with_nulls_as(self, field: &StoredField) -> Self {
+        let (depth, shape) = (self.shape().len(), field.shape());
+        let steps = field.steps.saturating_sub(depth);
+        let dims = shape.get(depth + steps..).unwrap_or_default();
+        self.within(depth, &mut |nulls| Partial::whole(Self::absent_in(nulls.len, field.dtype, steps, dims)))
+            .good
+    }
+
     fn no_elements(dtype: DType) -> Self {
         match dtype.is_string() {
             true => Self::strings(dtype == DType::Str, Buffer::default(), vec![0]),

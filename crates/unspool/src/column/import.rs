@@ -4,7 +4,9 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{
     ByteArrayType, Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type, DecimalType,
 };
-use arrow_array::{Array, GenericByteArray, GenericListArray, OffsetSizeTrait, new_empty_array};
+use arrow_array::{
+    Array, ArrayRef, GenericByteArray, GenericListViewArray, OffsetSizeTrait, UInt64Array, new_empty_array,
+};
 use arrow_buffer::{ArrowNativeType, NullBuffer};
 use arrow_schema::{DataType, Field};
 use serde_json::Value as Json;
@@ -12,6 +14,7 @@ use serde_json::Value as Json;
 use super::{Column, Data, row_span};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
+use crate::schema::arrow_types::{is_file, items, members};
 use crate::schema::{DType, Declaration, Dim, Encoding, StoredField};
 
 /// The key of our note in the metadata of an Arrow field.
@@ -40,6 +43,10 @@ pub(crate) fn import(field: &Field, array: &dyn Array) -> Result<Imported> {
                 StoredField { is_feature_list: true, ..column.stored_field(field.name()) },
                 column,
             )]);
+        }
+        // The files that we write have no path, which is there only for `datasets`.
+        if members(field).is_some_and(is_file) && noted.dtype == DType::Bytes {
+            imported.retain(|(own, _)| own.name == *field.name());
         }
         apply_note(noted, &mut imported);
     }
@@ -102,44 +109,32 @@ fn convert(field: &Field, name: &str, array: &dyn Array, outer: Option<&NullBuff
             }
             Ok((stored_field, column))
         };
-        items.into_iter().map(one).collect()
+        items.into_iter().map(one).collect::<Result<Imported>>()
     };
-    let listed = |(offsets, item, items): (Vec<i64>, &Field, &dyn Array)| {
-        let range = offsets[0] as usize..offsets[offsets.len() - 1] as usize;
-        let items = convert(item, name, &*items.slice(range.start, range.len()), None)?;
-        around(items, Dim::Any, &|items| {
-            Ok(Column::list(offsets.iter().map(|end| end - offsets[0]).collect(), items))
-        })
-    };
+    if let Some(plain) = undictionaried(array)? {
+        return convert(field, name, &*plain, outer);
+    }
     let column = match array.data_type() {
-        DataType::List(item) => return listed(parts(array.as_list::<i32>(), item)),
-        DataType::LargeList(item) => return listed(parts(array.as_list::<i64>(), item)),
-        DataType::Map(item, _) => {
-            let map = array.as_map();
-            return listed((
-                map.value_offsets().iter().map(|&end| end.into()).collect(),
-                item,
-                map.entries(),
-            ));
-        }
         DataType::FixedSizeList(item, size) => {
             let (size, len) = (*size as usize, array.len());
-            let items = convert(item, name, array.as_fixed_size_list().values(), None)?;
+            // What a missing row holds is missing too, however deep it lies.
+            let gaps = nulls.as_ref().map(|nulls| nulls.expand(size));
+            let items = convert(item, name, array.as_fixed_size_list().values(), gaps.as_ref())?;
             let shape = serde_json::from_value(options["shape"].clone()).ok().filter(|shape: &Vec<usize>| {
                 shape.iter().try_fold(1usize, |count, &size| count.checked_mul(size)) == Some(size)
             });
             let shape = shape.unwrap_or(vec![size]);
             return around(items, Dim::Fixed(size), &|items| fixed(items, len, &shape, nulls.as_ref()));
         }
-        DataType::Dictionary(..) => {
-            let dictionary = array.as_any_dictionary();
-            let plain = arrow_select::take::take(dictionary.values(), dictionary.keys(), None);
-            return convert(field, name, &*plain.map_err(|error| Error::corrupt(error.to_string()))?, outer);
+        list if let Some((item, (offsets, values))) = items(list).zip(list_parts(array)?) => {
+            let lists = around(convert(item, name, &*values, None)?, Dim::Any, &|items| {
+                Ok(Column::list(offsets.clone(), items))
+            })?;
+            let is_array = extension.is_some_and(|it| it.starts_with("datasets.features.features.Array"));
+            return if is_array { with_shape(lists, &options[0]) } else { Ok(lists) };
         }
         DataType::Struct(members) => {
-            // Hugging Face keeps a file as its `bytes` and its `path`.
-            let is_file =
-                members.len() == 2 && ["bytes", "path"].iter().all(|name| members.find(name).is_some());
+            let is_file = is_file(members);
             let mut all = Vec::new();
             for (member, array) in members.iter().zip(array.as_struct().columns()) {
                 let own = if is_file && member.name() == "bytes" {
@@ -165,11 +160,66 @@ fn convert(field: &Field, name: &str, array: &dyn Array, outer: Option<&NullBuff
     Ok(vec![(stored_field, column)])
 }
 
-fn parts<'a, O: OffsetSizeTrait>(
-    list: &'a GenericListArray<O>,
-    item: &'a Field,
-) -> (Vec<i64>, &'a Field, &'a dyn Array) {
-    (list.value_offsets().iter().map(|end| end.as_usize() as i64).collect(), item, list.values())
+/// Gives the lists of Hugging Face's `Array2D` to `Array5D` their shape, in which only the first size can be null.
+fn with_shape(mut lists: Imported, shape: &Json) -> Result<Imported> {
+    let sizes: Vec<Option<usize>> = serde_json::from_value(shape.clone()).unwrap_or_default();
+    let dims: Vec<Dim> = sizes.iter().map(|size| size.map_or(Dim::Any, Dim::Fixed)).collect();
+    let size = sizes.iter().flatten().try_fold(1usize, |count, &size| count.checked_mul(size));
+    let is_array = |(own, _): &mut (StoredField, Column)| {
+        own.rank() == dims.len()
+            && !own.dtype.is_string()
+            && size.is_some_and(|size| size <= i32::MAX as usize)
+    };
+    if lists.len() == 1
+        && let Some((own, column)) = lists.pop_if(is_array)
+    {
+        let column = column.conform(0, &dims).into_result().map_err(|error| Error::corrupt(error.cause()))?;
+        lists.push((column.stored_field(&own.name), column));
+    }
+    Ok(lists)
+}
+
+/// Each row's own value, if it is a dictionary.
+pub(super) fn undictionaried(array: &dyn Array) -> Result<Option<ArrayRef>> {
+    array.as_any_dictionary_opt().map(|it| taken(it.values(), it.keys())).transpose()
+}
+
+fn taken(values: &dyn Array, rows: &dyn Array) -> Result<ArrayRef> {
+    arrow_select::take::take(values, rows, None).map_err(|error| Error::corrupt(error.to_string()))
+}
+
+/// Of any kind of list: offsets from 0, and just the items that they cover.
+pub(super) fn list_parts(array: &dyn Array) -> Result<Option<(Vec<i64>, ArrayRef)>> {
+    fn cut<O: OffsetSizeTrait>(ends: &[O], items: &dyn Array) -> (Vec<i64>, ArrayRef) {
+        let (start, end) = (ends[0].as_usize(), ends[ends.len() - 1].as_usize());
+        (ends.iter().map(|end| (end.as_usize() - start) as i64).collect(), items.slice(start, end - start))
+    }
+    fn gathered<O: OffsetSizeTrait>(views: &GenericListViewArray<O>) -> Result<(Vec<i64>, ArrayRef)> {
+        let (mut offsets, mut items) = (vec![0], Vec::new());
+        for (row, (start, size)) in views.value_offsets().iter().zip(views.value_sizes()).enumerate() {
+            let (start, size) =
+                (start.as_usize() as u64, if views.is_valid(row) { size.as_usize() } else { 0 });
+            // Views may overlap, and so stand for far more than is stored.
+            items.try_reserve(size).map_err(|_| Error::out_of_memory("a column of lists"))?;
+            items.extend(start..start + size as u64);
+            offsets.push(items.len() as i64);
+        }
+        Ok((offsets, taken(views.values(), &UInt64Array::from(items))?))
+    }
+    Ok(Some(match array.data_type() {
+        DataType::List(_) => cut(array.as_list::<i32>().value_offsets(), array.as_list::<i32>().values()),
+        DataType::LargeList(_) => {
+            cut(array.as_list::<i64>().value_offsets(), array.as_list::<i64>().values())
+        }
+        DataType::Map(..) => cut(array.as_map().value_offsets(), array.as_map().entries()),
+        DataType::ListView(_) => gathered(array.as_list_view::<i32>())?,
+        DataType::LargeListView(_) => gathered(array.as_list_view::<i64>())?,
+        DataType::FixedSizeList(_, size) => {
+            let offsets = (0..=array.len() as i64).map(|row| row * i64::from(*size)).collect();
+            (offsets, array.as_fixed_size_list().values().clone())
+        }
+        _ => return Ok(None),
+    }))
 }
 
 fn fixed(items: Column, len: usize, outer: &[usize], nulls: Option<&NullBuffer>) -> Result<Column> {
@@ -207,7 +257,7 @@ fn tensors(members: Imported) -> Option<Column> {
     is_sound.then(|| data.shaped(&vec![Dim::Any; rank], shapes))
 }
 
-fn scalars(array: &dyn Array) -> Result<Column> {
+pub(super) fn scalars(array: &dyn Array) -> Result<Column> {
     use DataType as T;
     let dtype = match array.data_type() {
         T::Null => return Ok(Column::strings(false, Buffer::default(), vec![0; array.len() + 1])),

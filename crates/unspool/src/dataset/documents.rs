@@ -86,6 +86,8 @@ impl Options {
             twins: HashSet::from([name.clone()]),
             streams: HashMap::new(),
             limits: files.limits,
+            base: files.base.clone(),
+            folders: files.folders.clone(),
         };
         let work = Surveying {
             files: files.clone(),

@@ -15,7 +15,7 @@ use crate::index::Index;
 use crate::io::{Compression, Reading};
 use crate::record::{Framer, OpenFile, Reader, Run};
 use crate::scan::{Pacing, Scan, Work, persevere};
-use crate::schema::{DocumentSurveys, Encoding, FieldPlace, FieldSurvey, Fields, Image, Survey};
+use crate::schema::{DocumentSurveys, FieldPlace, Fields, Survey};
 
 /// What inference found.
 #[derive(Clone, Default)]
@@ -87,33 +87,40 @@ impl Inference {
 
     pub fn of_indexes(indexes: &[Arc<Index>], files: &Files) -> Option<Self> {
         let mut sample = Self { complete: true, is_exact: true, ..Self::default() };
+        let mut is_outdated = false;
         for index in indexes {
-            sample.survey.merge(index.survey()?);
+            let survey = index.survey()?;
+            is_outdated |=
+                survey.arrow.is_none() && survey.fields.values().any(|it| it.stored_field.is_some());
+            sample.survey.merge(survey);
             sample.stored += index.stamp.size as f64;
             sample.compressions.extend((index.records > 0).then_some(index.compression));
         }
-        sample.add_orientations(files);
+        if is_outdated {
+            sample.add_arrow_types(files);
+        }
         Some(sample)
     }
 
-    /// An index of release 0.1 does not say that a file and its path are an `Image` of Hugging Face.
-    fn add_orientations(&mut self, files: &Files) {
-        let is_open = |((name, place), it): &(&(String, FieldPlace), &FieldSurvey)| {
-            it.stored_field.as_ref().is_some_and(|it| it.decoded_as.is_none())
-                && it.content.of(&Encoding::Image(Image::AS_STORED)).is_some()
-                && self.survey.get(&format!("{name}/path"), *place).is_some()
-        };
-        let open: Vec<_> = self.survey.fields.iter().filter(is_open).map(|(key, _)| key.clone()).collect();
-        if open.is_empty() {
-            return;
-        }
+    /// An index of release 0.1 has no Arrow schema, and nothing of what Hugging Face's features say besides.
+    fn add_arrow_types(&mut self, files: &Files) {
         let glance = Self::glance(files, None).survey;
-        for key in open {
-            let stated = glance.fields.get(&key).and_then(|it| it.stored_field.as_ref()?.decoded_as.clone());
-            if let Some(field) = self.survey.fields.get_mut(&key).and_then(|it| it.stored_field.as_mut()) {
-                field.decoded_as = stated;
+        let Some(arrow) = glance.arrow else { return };
+        for ((name, place), seen) in glance.fields {
+            // The lists of an `Array2D` were steps.
+            let other = if place == FieldPlace::Value { FieldPlace::Steps } else { FieldPlace::Value };
+            if self.survey.fields.remove(&(name.clone(), other)).is_some() {
+                self.survey.fields.insert((name, place), seen);
+            } else if let Some(known) = self.survey.fields.get_mut(&(name, place))
+                && let Some((field, stated)) = known.stored_field.as_mut().zip(seen.stored_field)
+            {
+                known.content.has_palettes = seen.content.has_palettes;
+                field.decoded_as = stated.decoded_as;
+                field.class_names = field.class_names.take().or(stated.class_names);
+                field.time_type = stated.time_type;
             }
         }
+        self.survey.merge(Survey { arrow: Some(arrow), ..Survey::default() });
     }
 
     /// The first block alone: enough to confirm the names of fully declared fields.

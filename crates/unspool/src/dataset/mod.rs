@@ -1,5 +1,6 @@
 //! Many records that share a schema, over many files.
 
+mod arrow;
 mod changes;
 mod deferring;
 mod documents;
@@ -22,6 +23,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+pub(crate) use self::arrow::ForArrow;
 pub(crate) use changes::Snapshot;
 pub(crate) use draws::pinned_salt;
 pub use indexed::{Indexed, Saved};
@@ -31,7 +33,7 @@ pub(crate) use pass::Pass;
 pub(crate) use selection::Selection;
 pub use serialize::Serialized;
 
-use crate::batch::{ArrowBatches, Batches, Cut, Records};
+use crate::batch::{Batches, Cut, Records};
 use crate::catalog::Files;
 use crate::decode::{Plan, Query, check_key};
 use crate::error::{Error, Result};
@@ -115,12 +117,6 @@ impl Dataset {
     /// What [`OnError::Skip`](crate::OnError::Skip) has passed over so far, in file order and each once.
     pub fn skipped(&self) -> Vec<Error> {
         self.skipped.list()
-    }
-
-    /// Reads Arrow record batches.
-    pub fn arrow(&self) -> Result<ArrowBatches> {
-        let pacing = Pacing { piece_size: ARROW_PIECE_SIZE, ..self.pacing };
-        ArrowBatches::new(self.read(self.everything(), pacing, Cut::AsDelivered), &self.plan.empty())
     }
 
     /// Counts the records. Unless saved indexes tell, it checks every checksum, and parses what a filter needs.

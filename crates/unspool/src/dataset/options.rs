@@ -136,7 +136,9 @@ impl Options {
         let patterns: Vec<PathBuf> = sources.into_iter().map(|source| source.as_ref().to_owned()).collect();
         let client = &self.client()?;
         let catalog = Catalog::open(&patterns, &self.request(client))?;
-        let files = Arc::new(self.files(catalog, std::env::current_dir().unwrap_or_default(), client)?);
+        let files = self.files(catalog, std::env::current_dir().unwrap_or_default(), client)?;
+        let folders = files.catalog.folders_among(&patterns);
+        let files = Arc::new(Files { folders, ..files });
         let options = Self { names: patterns.into(), ..self.clone() };
         match options.pick(&files)? {
             Some(picked) => options.read_slices(files, &picked),

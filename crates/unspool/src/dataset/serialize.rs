@@ -32,6 +32,8 @@ struct Findings {
     /// The file, the fingerprint of its index and the faults there, and the records that are kept.
     trims: Option<Vec<Trim>>,
     names: Vec<String>,
+    #[serde(default)]
+    folders: Vec<String>,
     survey: Survey,
     #[serde(default)]
     documents: DocumentSurveys,
@@ -73,6 +75,7 @@ impl Dataset {
             first: files.first,
             trims,
             names: names.iter().map(|it| it.to_string_lossy().into_owned()).collect(),
+            folders: files.folders.iter().map(|it| it.to_string_lossy().into_owned()).collect(),
             survey: sample.survey.clone(),
             documents: sample.documents.clone(),
             complete: sample.complete,
@@ -122,6 +125,7 @@ impl Options {
         let catalog = Catalog::of_shards(shards, Arc::new(fields));
         let mut files = found.format.iter().fold(self.clone(), Self::format).files(catalog, base, client)?;
         files.first = found.first;
+        files.folders = found.folders.into_iter().map(PathBuf::from).collect();
         for (source, FileFindings(.., then)) in files.sources.iter_mut().zip(found.files) {
             // A pass will find that the file has changed since then.
             source.version =

@@ -85,6 +85,8 @@ impl Plan {
             twins,
             streams: survey.streams(),
             limits: files.limits,
+            base: files.base.clone(),
+            folders: files.folders.clone(),
         };
         Ok(Self {
             schema: Arc::new(Schema { fields: query.fields.clone() }),

@@ -3,6 +3,7 @@
 //! Some select: their record at a position is always the same, and the loader shuffles them as it does files.
 //! The others draw: a mix, a resampling and a packing are handed the loader's shuffle, and make their own order.
 
+mod arrow;
 mod cached;
 mod filter;
 mod join;

@@ -2,9 +2,8 @@
 
 use super::Recipe;
 use crate::access::{BatchReader, Listed};
-use crate::batch::{ArrowBatches, Batch, Batches, Cut};
-use crate::buffer::Buffer;
-use crate::dataset::{ARROW_PIECE_SIZE, Dataset, pinned_salt};
+use crate::batch::{Batch, Batches, Cut};
+use crate::dataset::{Dataset, pinned_salt};
 use crate::error::{Error, Result};
 use crate::scan::Pacing;
 use crate::schema::Schema;
@@ -76,13 +75,5 @@ impl Recipe {
 
     pub fn groups(&self, keys: &[&str]) -> Result<Batches> {
         self.read(self.access.pacing, crate::dataset::between(self.schema(), keys)?)
-    }
-
-    pub fn arrow(&self) -> Result<ArrowBatches> {
-        let pacing = Pacing { piece_size: ARROW_PIECE_SIZE, ..self.access.pacing };
-        ArrowBatches::new(
-            self.read(pacing, Cut::AsDelivered)?,
-            &self.source().read(&[], None, &mut Buffer::default())?.batch,
-        )
     }
 }

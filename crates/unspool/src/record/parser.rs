@@ -1,6 +1,7 @@
 //! Turning records into columns of what they store.
 
 use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Run;
@@ -32,6 +33,9 @@ pub(crate) struct ParseRequest {
     /// What inference saw of CNTK's streams, wanted or not.
     pub streams: HashMap<String, Stream>,
     pub limits: Limits,
+    /// Where relative names start, and the folders that were opened: a record may name files in those.
+    pub base: PathBuf,
+    pub folders: Arc<[PathBuf]>,
 }
 
 /// A stored field to be read: as a scalar or a flat list, within a list of steps for [`FieldPlace::Steps`].

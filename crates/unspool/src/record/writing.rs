@@ -22,6 +22,13 @@ pub(crate) struct Writable {
     pub start: fn() -> Box<dyn Writing>,
 }
 
+impl Writable {
+    /// Whether its columns have Arrow's types.
+    pub fn holds_arrow(&self) -> bool {
+        self.uniformity == Uniformity::Schema
+    }
+}
+
 /// What the records of a file must have in common.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Uniformity {

@@ -68,6 +68,9 @@ pub(crate) struct ContentSurvey {
     pub(super) tallies: Vec<GuessCount>,
     /// What the name of the field says, for when no value shows anything.
     pub(super) named: Option<ContentGuess>,
+    /// Whether all its images have a palette, if that was looked at.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub has_palettes: Option<bool>,
 }
 
 /// The values that seem to have one encoding.
@@ -95,6 +98,7 @@ impl ContentSurvey {
     pub fn merge(&mut self, later: &Self) {
         self.named = self.named.take().or_else(|| later.named.clone());
         self.values += later.values;
+        self.has_palettes = self.has_palettes.into_iter().chain(later.has_palettes).min();
         later.tallies.iter().for_each(|tally| self.add(tally.clone()));
     }
 
@@ -131,6 +135,17 @@ impl ContentSurvey {
             .iter()
             .find(|tally| tally.agree && tally.guess.encoding.name() == encoding.name())
             .map(|tally| &tally.guess)
+    }
+
+    /// The same for an `Image` of Hugging Face, which gives the indices of a palette, and may hold only paths.
+    pub fn stated_image(&self) -> Option<Declaration> {
+        let as_stored = || Declaration::image(Image::AS_STORED).dtype(DType::UInt8).shape(vec![Dim::Any; 3]);
+        match self.declaration() {
+            Some(_) if self.has_palettes == Some(true) => {
+                Some(Declaration::image(Image::AS_STORED.channels(Channels::Indices)))
+            }
+            found => found.or_else(|| (self.values == 0).then(as_stored)),
+        }
     }
 
     /// How to read one value, if at least half of them hold the same. The others are then damage.

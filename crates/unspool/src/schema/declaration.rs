@@ -218,6 +218,11 @@ impl Declaration {
         Self { steps: self.steps + 1, ..self }
     }
 
+    /// Whether it only names a field.
+    pub(crate) fn is_bare(&self) -> bool {
+        Self { source: None, ..self.clone() } == Self::tensor().default(())
+    }
+
     pub(crate) fn as_image(&self) -> Option<&Image> {
         self.encoding.as_ref()?.as_image()
     }

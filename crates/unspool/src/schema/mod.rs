@@ -9,12 +9,14 @@
 //! | The result, which `Resolver` takes from these in this order | `Field` |
 
 mod annotation;
+pub(crate) mod arrow_types;
 mod content;
 mod conventions;
 mod declaration;
 mod documents;
 mod dtype;
 mod encoding;
+pub(crate) mod hugging_face;
 mod image;
 mod json;
 mod note;

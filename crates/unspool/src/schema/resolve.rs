@@ -3,6 +3,7 @@
 mod alternatives;
 mod derived;
 mod members;
+mod parents;
 mod subtrees;
 mod views;
 
@@ -168,6 +169,9 @@ impl Resolver<'_> {
         let unseen = (wanted, if declaration.steps > 0 { FieldPlace::Steps } else { FieldPlace::Value });
         let (source, place) = match self.locate(wanted, declaration.steps > 0) {
             Some(found) => found,
+            None if let Some(place) = self.locate_parent(wanted) => {
+                return self.parent(name, wanted, declaration, place);
+            }
             None if wanted.contains(OR) => return self.alternatives(name, wanted, declaration),
             None if let Some(located) = self.locate_member(wanted) => {
                 return self.member(name, wanted, declaration, &located);
@@ -348,8 +352,15 @@ impl Resolver<'_> {
         };
         if let Some(stored_field) = observed.stored_field.as_ref().filter(|_| described.is_none()) {
             let stated = stored_field.decoded_as.clone().filter(|it| it.dtype.is_some() && it.dims.is_some());
-            let sniffed =
-                || Some(Declaration { steps: stored_field.rank(), ..observed.content.declaration()? });
+            let sniffed = || {
+                let found = match stored_field.encoding() {
+                    Some(Encoding::Image(image)) if image.upright == Some(true) => {
+                        observed.content.stated_image()
+                    }
+                    _ => observed.content.declaration(),
+                };
+                Some(Declaration { steps: stored_field.rank(), ..found? })
+            };
             return stated.or_else(sniffed).filter(encoded).unwrap_or_else(|| stored_field.declaration());
         }
         match described {
@@ -403,7 +414,7 @@ impl Resolver<'_> {
     /// A name that may be absent everywhere is allowed, but may well be a slip.
     fn warning(&self, name: &str, declaration: &Declaration, fields: &Fields) -> Option<String> {
         let source = declaration.source.as_deref().unwrap_or(name);
-        if self.survey.records == 0 || self.has_any(source) {
+        if self.survey.records == 0 || self.has_any(source) || self.locate_parent(source).is_some() {
             return None;
         }
         let taken: HashSet<&str> =

@@ -4,6 +4,7 @@
 
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::arrow_types;
 use super::content::{ContentGuess, GuessCount};
 use super::note::Note;
 use super::survey::{FirstDTypes, NumberKinds};
@@ -38,22 +39,27 @@ pub(super) struct SavedSurvey {
     whole: FieldSurvey,
     /// Each with its name, and whether it has steps.
     fields: Vec<(String, bool, FieldSurvey)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    arrow: Option<String>,
 }
 
 impl From<Survey> for SavedSurvey {
-    fn from(Survey { records, fields, structured, opaque, maybe_opaque, folds_case, whole }: Survey) -> Self {
+    fn from(survey: Survey) -> Self {
+        let Survey { records, fields, structured, opaque, maybe_opaque, folds_case, whole, arrow } = survey;
+        let arrow = arrow.as_deref().map(arrow_types::save);
         let fields =
             fields.into_iter().map(|((name, place), it)| (name, place == FieldPlace::Steps, it)).collect();
-        Self { records: [records, structured, opaque, maybe_opaque], folds_case, whole, fields }
+        Self { records: [records, structured, opaque, maybe_opaque], folds_case, whole, fields, arrow }
     }
 }
 
 impl From<SavedSurvey> for Survey {
-    fn from(SavedSurvey { records, folds_case, whole, fields }: SavedSurvey) -> Self {
+    fn from(SavedSurvey { records, folds_case, whole, fields, arrow }: SavedSurvey) -> Self {
         let [records, structured, opaque, maybe_opaque] = records;
         let place = |has_steps| if has_steps { FieldPlace::Steps } else { FieldPlace::Value };
         let fields = fields.into_iter().map(|(name, has_steps, it)| ((name, place(has_steps)), it)).collect();
-        Self { records, fields, structured, opaque, maybe_opaque, folds_case, whole }
+        let arrow = arrow.as_deref().and_then(arrow_types::load);
+        Self { records, fields, structured, opaque, maybe_opaque, folds_case, whole, arrow }
     }
 }
 

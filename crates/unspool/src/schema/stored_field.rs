@@ -1,8 +1,11 @@
 //! A field as a file states it, or as a writer will store it.
 
+use std::sync::Arc;
+
 use arrow_schema::DataType;
 use serde::{Deserialize, Serialize};
 
+use super::arrow_types::ArrowColumn;
 use super::declaration::record_shape;
 use super::saved::SavedField;
 use super::{DType, Declaration, Dim, Encoding, Field, FieldPlace, differing_class};
@@ -25,6 +28,8 @@ pub(crate) struct StoredField {
     pub decoded_as: Option<Declaration>,
     /// Arrow's type for the times or dates that its integers count.
     pub time_type: Option<DataType>,
+    /// For a writer of Arrow's types: the column that it was read from, if nothing has changed it.
+    pub arrow: Option<Arc<ArrowColumn>>,
     /// Whether it comes from a tar member of this name, whose extension is then right.
     pub is_member: bool,
     /// Whether it comes from a dataset in another format than tar, to which it may be converted back.
@@ -46,6 +51,7 @@ impl StoredField {
             class_names,
             decoded_as,
             time_type,
+            arrow: None,
             is_member,
             is_from_other_format,
         }

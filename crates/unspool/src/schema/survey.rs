@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use arrow_schema::SchemaRef;
 use serde::{Deserialize, Serialize};
 
+use super::arrow_types;
 use super::content::ContentSurvey;
 use super::saved::SavedSurvey;
 use super::{DType, Declaration, Dim, Encoding, Field, StoredField};
@@ -60,6 +62,9 @@ pub(crate) struct FieldSurvey {
     /// What the container states of it.
     #[serde(rename = "typed")]
     pub stored_field: Option<Box<StoredField>>,
+    /// Whether that is only nulls, perhaps in lists, which says nothing against the type in other files.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_untyped: bool,
     #[serde(flatten)]
     pub content: ContentSurvey,
 }
@@ -105,7 +110,12 @@ impl FieldSurvey {
 
     pub fn merge(&mut self, later: &Self) {
         later.stream.into_iter().for_each(|stream| self.see_stream(stream));
-        if let Some(later) = &later.stored_field {
+        let is_typed = |it: &Self| !it.is_untyped && (it.stored_field.is_some() || it.counts.is_some());
+        if self.is_untyped && is_typed(later) {
+            self.stored_field = None;
+        }
+        self.is_untyped = (self.is_untyped || later.is_untyped) && !is_typed(self) && !is_typed(later);
+        if let Some(later) = later.stored_field.as_ref().filter(|_| self.is_untyped || !later.is_untyped) {
             self.stored_field.get_or_insert_with(|| later.clone()).merge(later);
         }
         self.present += later.present;
@@ -161,6 +171,8 @@ pub(crate) struct Survey {
     pub folds_case: bool,
     /// The records themselves, as bytes.
     pub whole: FieldSurvey,
+    /// What holds the rows of all files, in a container of Arrow's types.
+    pub arrow: Option<SchemaRef>,
 }
 
 impl Survey {
@@ -173,6 +185,21 @@ impl Survey {
         self.whole.merge(&later.whole);
         for (key, observed) in later.fields {
             self.fields.entry(key).or_default().merge(&observed);
+        }
+        if let Some(later) = later.arrow {
+            let merged = arrow_types::merged(self.arrow.as_ref().unwrap_or(&later), &later);
+            // Nulls of one file are not a field beside what another has in their place: a struct, or lists of lists.
+            let is_typed = |name: &str| {
+                arrow_types::locate(merged.fields(), name)
+                    .is_some_and(|(_, part, _)| !arrow_types::innermost(part).0.data_type().is_null())
+            };
+            let is_file = |name: &str| {
+                let members =
+                    arrow_types::locate(merged.fields(), name).and_then(|it| arrow_types::members(it.1));
+                members.is_some_and(arrow_types::is_file)
+            };
+            self.fields.retain(|(name, _), it| !it.is_untyped || !is_typed(name) || is_file(name));
+            self.arrow = Some(merged);
         }
     }
 

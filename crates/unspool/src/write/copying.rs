@@ -4,20 +4,22 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::WriteOptions;
 use crate::access::BatchReader;
 use crate::batch::Batch;
 use crate::buffer::Buffer;
 use crate::codec::lists_of_messages;
 use crate::column::{Column, Data};
-use crate::dataset::{Dataset, Inference};
+use crate::dataset::{Dataset, ForArrow, Inference};
 use crate::decode::{Query, storage};
 use crate::error::{Error, Partial, Result};
 use crate::recipe::Recipe;
 use crate::record::writing::{Records, Writable, whole};
 use crate::record::{FieldStorage, Format, KEY_FIELD, MemberField, MemberNote, PLACEHOLDER};
+use crate::schema::arrow_types::ArrowColumn;
 use crate::schema::{
-    DType, Declaration, Dim, Encoding, Field, FieldPlace, Fields, Image, LIST_PREFIX, MetadataFields, Raw,
-    Resolver, StoredField,
+    DType, Declaration, Dim, Encoding, Field, FieldPlace, Image, LIST_PREFIX, MetadataFields, Raw, Resolver,
+    StoredField,
 };
 
 /// What becomes of a column that was read.
@@ -48,8 +50,9 @@ pub(crate) struct Copying {
 }
 
 impl Copying {
-    /// With the dataset to read. `asked` are the writer's declarations, whose sources are the dataset's fields.
-    pub fn new(dataset: &Dataset, target: &Writable, asked: Option<&Fields>) -> Result<(Self, Dataset)> {
+    /// With the dataset to read. The sources of the writer's declarations are the dataset's fields.
+    pub fn new(dataset: &Dataset, target: &Writable, options: &WriteOptions) -> Result<(Self, Dataset)> {
+        let (asked, fields) = (options.fields.as_ref(), to_read(dataset, target, options)?);
         let (source, target) = (&*dataset.files.format, target.format);
         let is_plain = |field: &Field| field.encoding.is_none() && field.guessed_dtype;
         let needs_all =
@@ -59,7 +62,12 @@ impl Copying {
         let read_note = || source.has_members().then(|| dataset.files.member_note()).flatten();
         let note = (!target.has_members() && asked.is_none()).then(read_note).flatten();
         let mut copies = Vec::new();
-        for field in &dataset.schema().fields {
+        for (field, kept) in &fields {
+            if let Some(kept) = kept {
+                let written = as_column(field, kept.clone());
+                copies.push(Copy { read: field.clone(), written, usage: Use::Keep });
+                continue;
+            }
             let uses =
                 asked.map(|asked| asked.using(&field.name, |name| dataset.schema().field(name).is_some()));
             let note = note.as_ref().filter(|_| field.name == field.source && !chooser.is_declared(field));
@@ -87,7 +95,7 @@ impl Copying {
         let kept = target.has_members().then(read_note).flatten().map(|mut note| {
             let is_untouched = |name: &str| {
                 asked.is_none_or(|asked| {
-                    asked.get(name).is_some_and(|it| it.source.as_deref() == Some(name) && is_bare(it))
+                    asked.get(name).is_some_and(|it| it.source.as_deref() == Some(name) && it.is_bare())
                 })
             };
             let members = copies.iter().filter(|it| it.written.is_member).map(|it| it.written.name.as_str());
@@ -116,13 +124,11 @@ impl Copying {
     pub fn of_recipe(
         recipe: &Recipe,
         target: &Writable,
-        asked: Option<&Fields>,
+        options: &WriteOptions,
     ) -> Result<(Self, BatchReader)> {
-        let (access, source) = (&recipe.access, &recipe.access.source);
-        if let [dataset] = &recipe.datasets[..]
-            && Arc::ptr_eq(source.schema(), &dataset.plan.schema)
-        {
-            let (copying, read) = Self::new(dataset, target, asked)?;
+        let (access, source, asked) = (&recipe.access, &recipe.access.source, options.fields.as_ref());
+        if let Some(dataset) = recipe.selected_from() {
+            let (copying, read) = Self::new(dataset, target, options)?;
             return Ok((copying, access.of(source.select(&read.schema().fields)?)));
         }
         let form = |field: &Field| {
@@ -133,18 +139,21 @@ impl Copying {
             field.undecoded().filter(|_| stays).unwrap_or_else(|| field.clone())
         };
         let read = source.select(&source.schema().fields.iter().map(form).collect::<Vec<_>>())?;
-        let written = |field: &Field| StoredField {
-            is_feature_list: field.steps > 0,
-            is_from_other_format: true,
-            decoded_as: encoded_again(field, true).filter(|_| !field.is_undecoded),
-            ..StoredField::of_field(field)
+        let written = |(field, kept): (&Field, Option<ArrowColumn>)| match kept {
+            Some(kept) if target.holds_arrow() && !options.changes(&field.name) => as_column(field, kept),
+            _ => StoredField {
+                is_feature_list: field.steps > 0,
+                is_from_other_format: true,
+                decoded_as: encoded_again(field, true).filter(|_| !field.is_undecoded),
+                ..StoredField::of_field(field)
+            },
         };
         let copying = Self {
             sources: recipe.datasets.iter().flat_map(sources).collect(),
             empty: read.read(&[], None, &mut Buffer::default())?.batch,
             note: None,
             uses: vec![Use::Keep; read.schema().fields.len()],
-            fields: read.schema().fields.iter().map(written).collect(),
+            fields: read.schema().fields.iter().zip(recipe.arrow_columns()?).map(written).collect(),
         };
         Ok((copying, access.of(read)))
     }
@@ -176,6 +185,30 @@ impl Copying {
         let columns = kept.zip(self.fields.iter()).map(finish).collect::<Result<_>>()?;
         Ok(Records { first, len: batch.len, fields: self.fields.clone(), columns })
     }
+}
+
+/// The fields that are written, each with its stored column if the target takes that as it is.
+fn to_read(dataset: &Dataset, target: &Writable, options: &WriteOptions) -> Result<Vec<ForArrow>> {
+    let (schema, is_changed) = (dataset.schema(), &|name: &str| options.changes(name));
+    let mut fields = schema.fields.clone();
+    if let Some(asked) = &options.fields {
+        fields.retain(|field| !asked.using(&field.name, |name| schema.field(name).is_some()).is_empty());
+        let has_all = dataset.options.fields.is_none() && dataset.sample.survey.arrow.is_some();
+        for source in asked.0.iter().map(|(name, it)| it.source.as_deref().unwrap_or(name)) {
+            if has_all && fields.iter().all(|it| it.name != source) {
+                fields.extend(dataset.any_field(source).ok().filter(Field::is_parent));
+            }
+        }
+    }
+    match (target.holds_arrow(), &options.fields) {
+        (true, None) => dataset.all_for_arrow(is_changed),
+        (true, Some(_)) => dataset.for_arrow(&fields, false, is_changed),
+        (false, _) => Ok(fields.into_iter().map(|field| (field, None)).collect()),
+    }
+}
+
+fn as_column(field: &Field, kept: ArrowColumn) -> StoredField {
+    StoredField { arrow: Some(Arc::new(kept)), ..StoredField::of_field(field) }
 }
 
 fn sources(dataset: &Dataset) -> impl Iterator<Item = PathBuf> {
@@ -219,11 +252,6 @@ fn encoded_again(field: &Field, has_members: bool) -> Option<Declaration> {
         encoding: Some(encoding),
         ..field.declaration()
     })
-}
-
-/// Whether it only names a field.
-fn is_bare(declaration: Declaration) -> bool {
-    Declaration { source: None, ..declaration } == Declaration::tensor().default(())
 }
 
 /// Whether a writer's declaration is about the decoded value.
@@ -273,7 +301,13 @@ impl Chooser<'_> {
 
     /// Whether the user said more of it than its name.
     fn is_declared(&self, field: &Field) -> bool {
-        self.declaration(field).is_some_and(|it| !is_bare(it))
+        self.dataset.is_declared(field)
+    }
+
+    /// Whether its integers are text only on their way out of a column of decimals.
+    fn is_decimal(&self, field: &Field) -> bool {
+        let stored = self.sample.survey.of(field).and_then(|it| it.stored_field.as_ref());
+        stored.is_some_and(|it| it.dtype == DType::Str && it.encoding() == Some(Encoding::Integer))
     }
 
     fn copy(&self, read: Field, original: &Field) -> Copy {
@@ -349,6 +383,7 @@ impl Chooser<'_> {
             None | Some(Encoding::Sparse) => false,
             // These are how a tar archive holds numbers, and documents stay bytes anyway.
             Some(Encoding::Npy | Encoding::Integer) if is_member => false,
+            Some(Encoding::Integer) if self.is_decimal(field) => false,
             Some(encoding) if encoding.is_document() => false,
             Some(_) if !is_declared => true,
             Some(Encoding::Image(_)) => {
@@ -377,7 +412,7 @@ impl Chooser<'_> {
     /// Its values, with the encoding that they get again.
     fn decoded(&self, field: &Field) -> Copy {
         let mut copy = self.copy(field.clone(), field);
-        copy.written.decoded_as = encoded_again(field, self.source.has_members());
+        copy.written.decoded_as = encoded_again(field, self.source.has_members() || self.is_decimal(field));
         copy
     }
 }

@@ -1,5 +1,6 @@
 //! Writing a dataset, an Arrow stream or single records in any format.
 
+mod arrow;
 mod copying;
 mod images;
 mod pipeline;
@@ -9,7 +10,6 @@ mod shards;
 mod staging;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -17,8 +17,9 @@ use arrow_array::{RecordBatch, RecordBatchReader};
 
 pub use rows::Rows;
 
+use self::arrow::Importing;
 use crate::batch::{Batches, Cut};
-use crate::column::{Column, import, next_slice};
+use crate::column::{Column, next_slice};
 use crate::dataset::Dataset;
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::sink::Target;
@@ -27,7 +28,7 @@ use crate::loader::Epoch;
 use crate::recipe::Recipe;
 use crate::record::writing::{Records, Writable};
 use crate::scan::Losses;
-use crate::schema::{Fields, Schema, StoredField};
+use crate::schema::{Fields, Schema};
 use copying::Copying;
 use pipeline::Pipeline;
 use prepare::check_names;
@@ -74,8 +75,7 @@ impl WriteOptions {
     /// Writes the first `limit` records of a dataset.
     pub fn dataset(&self, target: &Path, dataset: &Dataset, limit: u64, watch: Watch<'_>) -> Result<Written> {
         let read = |format: &Writable| {
-            Copying::new(dataset, format, self.fields.as_ref())
-                .map(|(copying, read)| (copying, read.chunks()))
+            Copying::new(dataset, format, self).map(|(copying, read)| (copying, read.chunks()))
         };
         self.copy(target, dataset.schema(), &dataset.skipped, limit, read, watch)
     }
@@ -91,7 +91,7 @@ impl WriteOptions {
         watch: Watch<'_>,
     ) -> Result<Written> {
         let read = |format: &Writable| {
-            let (copying, read) = Copying::of_recipe(recipe, format, self.fields.as_ref())?;
+            let (copying, read) = Copying::of_recipe(recipe, format, self)?;
             let in_order = || read.in_order(read.pacing, Cut::AsDelivered, recipe.next_pass());
             Ok((copying, epoch.map_or_else(in_order, |epoch| epoch.batches(&read))?))
         };
@@ -144,26 +144,9 @@ impl WriteOptions {
         let schema = stream.schema();
         let names: Vec<String> = schema.fields().iter().map(|it| it.name().clone()).collect();
         check_names(self.fields.as_ref(), &names, true)?;
-        let is_used = |root: &str| {
-            let is_within = |name: &str| {
-                name.strip_prefix(root).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-            };
-            let uses = |fields: &Fields| {
-                fields
-                    .0
-                    .iter()
-                    .any(|(name, it)| is_within(name) || it.source.as_deref().is_some_and(is_within))
-            };
-            self.fields.as_ref().is_none_or(uses)
-        };
-        let used: Vec<usize> =
-            (0..schema.fields().len()).filter(|&at| is_used(schema.field(at).name())).collect();
-        let imported = |batch: &RecordBatch| -> Result<(Vec<StoredField>, Vec<Column>)> {
-            let roots = used.iter().map(|&at| import(schema.field(at), batch.column(at)));
-            Ok(roots.collect::<Result<Vec<_>>>()?.into_iter().flatten().unzip())
-        };
-        let (fields, columns) = imported(&RecordBatch::new_empty(schema.clone()))?;
-        let (fields, mut rows): (Arc<[StoredField]>, _) = (fields.into(), 1);
+        let importing = Importing::new(&schema, pipeline.format(), self)?;
+        let columns = importing.columns(&RecordBatch::new_empty(schema), 0)?;
+        let (fields, mut rows) = (&importing.fields, 1);
         pipeline.push(Records { first: 0, len: 0, fields: fields.clone(), columns }, watch)?;
         for batch in stream {
             let batch = batch
@@ -171,7 +154,7 @@ impl WriteOptions {
             let mut start = 0;
             while start < batch.num_rows() {
                 let len = rows.min(batch.num_rows() - start);
-                let (_, columns) = imported(&batch.slice(start, len))?;
+                let columns = importing.columns(&batch.slice(start, len), pipeline.taken)?;
                 if len == rows {
                     rows = next_slice(len, columns.iter().map(Column::size).sum(), SLICE_SIZE);
                 }
@@ -181,6 +164,14 @@ impl WriteOptions {
             }
         }
         pipeline.finish(watch)
+    }
+
+    /// Whether it says more of a field of the data than its name.
+    fn changes(&self, name: &str) -> bool {
+        let declared = self.fields.iter().flat_map(|fields| &fields.0);
+        let mut uses = declared.filter(|(own, it)| own == name || it.source.as_deref() == Some(name));
+        self.text.iter().any(|it| it == name)
+            || uses.any(|(own, it)| !it.is_bare() || self.text.contains(own))
     }
 
     fn client(&self) -> Result<Client> {

@@ -84,7 +84,7 @@ pub(super) fn check_names(declared: Option<&Fields>, names: &[String], is_final:
     let has = |name: &str| {
         all.contains(name)
             || name.match_indices('/').any(|(at, _)| all.contains(&name[..at]))
-            || all.contains(format!("{name}{}", SPARSE_PARTS[0]).as_str())
+            || names.iter().any(|it| it.strip_prefix(name).is_some_and(|rest| rest.starts_with('/')))
     };
     for (name, declaration) in &declared.0 {
         let source = declaration.source.as_deref().unwrap_or(name);
@@ -208,6 +208,7 @@ fn declare(own: StoredField, column: Column, declaration: &Declaration, first: u
         class_names: declaration.class_names.clone().or(own.class_names),
         decoded_as: decoded_as.or(own.decoded_as.filter(|_| is_same)),
         time_type: own.time_type.filter(|_| is_same),
+        arrow: own.arrow.filter(|_| declaration.is_bare()),
         is_member: own.is_member && is_same,
         is_from_other_format: own.is_from_other_format,
         ..layout

@@ -29,6 +29,12 @@ pub(in crate::codec) fn sniff(bytes: &[u8]) -> Option<ContentGuess> {
     })
 }
 
+pub(crate) fn has_palette(bytes: &[u8]) -> bool {
+    ImageFormat::of(bytes)
+        .and_then(|format| Header::read(bytes, format).ok())
+        .is_some_and(|it| it.has_palette)
+}
+
 pub(super) struct ImageFile<'a> {
     pub bytes: &'a [u8],
     pub header: Header,

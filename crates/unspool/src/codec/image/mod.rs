@@ -22,6 +22,7 @@ mod simd;
 mod tiff;
 mod webp;
 
+pub(crate) use file::has_palette;
 pub(super) use file::sniff;
 pub use header::ImageFormat;
 pub(crate) use header::LEAST_IMAGE;

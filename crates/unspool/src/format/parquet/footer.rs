@@ -55,7 +55,9 @@ impl Footer {
         }
         let file =
             Pages { file, limits: *limits, largest: None, streams: Arc::default(), fault: Arc::default() };
-        let metadata = file.guarded("the footer", || ArrowReaderMetadata::load(&file, Default::default()))?;
+        let metadata = file.guarded("the footer", || {
+            ArrowReaderMetadata::load(&file, Default::default()).and_then(super::logical::with_arrow_types)
+        })?;
         let (schema, stored) = (metadata.parquet_schema(), metadata.metadata());
         limits.check_fields(schema.num_columns())?;
         let is_sound = |group: &RowGroupMetaData| {
@@ -76,7 +78,7 @@ impl Footer {
         let leaves = |index| {
             owners.partition_point(|&root| root < index)..owners.partition_point(|&root| root <= index)
         };
-        let leaves = (0..fields.roots.len()).map(leaves).collect();
+        let leaves = fields.roots.iter().map(|root| leaves(root.column)).collect();
         Ok(Self { file, metadata, fields, leaves })
     }
 

@@ -2,6 +2,7 @@
 
 mod footer;
 mod groups;
+mod logical;
 mod writer;
 
 use std::sync::Arc;

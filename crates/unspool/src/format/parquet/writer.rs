@@ -3,22 +3,26 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
-use arrow_schema::{Schema, SchemaRef};
-use parquet::arrow::ArrowSchemaConverter;
+use arrow_array::ArrayRef;
+use arrow_schema::{Field, Schema, SchemaRef};
 use parquet::arrow::arrow_writer::{
-    ArrowColumnChunk, ArrowRowGroupWriterFactory, ArrowWriter, compute_leaves,
+    ArrowColumnChunk, ArrowRowGroupWriterFactory, ArrowWriter, ArrowWriterOptions, compute_leaves,
 };
 use parquet::basic::{Compression, Type, ZstdLevel};
 use parquet::errors::ParquetError;
+use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::{self, SchemaDescriptor, TypePtr};
 
+use super::logical;
 use crate::codec::ImageFormat;
 use crate::column::Data;
 use crate::error::{Error, Result};
 use crate::payload::arrow::writer;
 use crate::record::writing::{Encode, Piece, Records, Uniformity, Writable, Writing, notes};
+use crate::schema::arrow_types::{is_file, members};
+use crate::schema::hugging_face;
 
 pub(in crate::format) static WRITABLE: Writable = Writable {
     format: &super::Parquet,
@@ -38,7 +42,7 @@ type File = SerializedFileWriter<Vec<u8>>;
 
 #[derive(Default)]
 struct RowGroups {
-    settings: Option<(SchemaRef, WriterProperties)>,
+    settings: Option<Settings>,
     file: Option<File>,
     /// Bytes in a footer with no row groups, and what those of the current file add.
     bare_footer: usize,
@@ -49,25 +53,46 @@ fn refused(error: impl std::fmt::Display) -> Error {
     Error::schema(format!("Parquet cannot hold this: {error}"))
 }
 
+struct Settings {
+    /// Of the records, and of what is stored of them.
+    given: SchemaRef,
+    stored: SchemaRef,
+    parquet: SchemaDescriptor,
+    properties: Arc<WriterProperties>,
+}
+
+/// Encodes one column. The library would make the encoders of all at once, each with tables of its own.
+struct ColumnEncoder {
+    field: Arc<Field>,
+    factory: ArrowRowGroupWriterFactory,
+}
+
 impl RowGroups {
-    fn start(&self) -> Result<(File, ArrowRowGroupWriterFactory)> {
-        let Some((schema, properties)) = self.settings.clone() else { unreachable!("an encoder was made") };
-        ArrowWriter::try_new(Vec::new(), schema, Some(properties))
-            .and_then(ArrowWriter::into_serialized_writer)
-            .map_err(refused)
+    fn start(&self) -> Result<File> {
+        let Some(Settings { stored, parquet, properties, .. }) = &self.settings else {
+            unreachable!("an encoder was made")
+        };
+        let options = ArrowWriterOptions::new()
+            .with_properties((**properties).clone())
+            .with_parquet_schema(parquet.clone());
+        let writer = ArrowWriter::try_new_with_options(Vec::new(), stored.clone(), options);
+        Ok(writer.and_then(ArrowWriter::into_serialized_writer).map_err(refused)?.0)
     }
 }
 
 impl Writing for RowGroups {
     fn encoder(&mut self, sample: &Records) -> Result<Encode> {
         let chosen = self.settings.take().map_or_else(|| settings(sample), Ok)?;
-        let (schema, (empty, factory)) = (self.settings.insert(chosen).0.clone(), self.start()?);
-        self.bare_footer = empty.into_inner().map_err(refused)?.len();
-        Ok(Arc::new(move |records| row_group(records, &schema, &factory).map_err(refused)))
+        let Settings { given, stored, parquet, properties } = self.settings.insert(chosen);
+        let columns = stored.fields().iter().zip(parquet.root_schema().get_fields());
+        let encoders = columns.map(|(field, column)| ColumnEncoder::new(field, column, properties));
+        let (encoders, schema) = (encoders.collect::<Result<Vec<_>, _>>().map_err(refused)?, given.clone());
+        self.bare_footer = self.start()?.into_inner().map_err(refused)?.len();
+        Ok(Arc::new(move |records| row_group(records, &schema, &encoders)))
     }
 
     fn admit(&mut self, piece: Box<dyn Any + Send>) -> Result<Vec<u8>> {
-        let mut file = self.file.take().map_or_else(|| self.start().map(|it| it.0), Ok)?;
+        let mut file = self.file.take().map_or_else(|| self.start(), Ok)?;
         let chunks: Vec<ArrowColumnChunk> = notes(piece);
         self.entries += chunks.iter().map(entry_size).sum::<usize>();
         if !chunks.is_empty() {
@@ -103,40 +128,71 @@ fn entry_size(chunk: &ArrowColumnChunk) -> usize {
     CHUNK_ENTRY + metadata.column_path().string().len() + pages * PAGE_ENTRY + (pages + 2) * extremes
 }
 
-fn settings(sample: &Records) -> Result<(SchemaRef, WriterProperties)> {
-    let schema = writer::schema(sample, |why| refused(why))?;
-    let mut properties = WriterProperties::builder().set_compression(Compression::ZSTD(ZstdLevel::default()));
-    for ((stored_field, column), field) in sample.fields.iter().zip(&sample.columns).zip(schema.fields()) {
+fn settings(sample: &Records) -> Result<Settings> {
+    let given = writer::schema(sample, |why| refused(why))?;
+    let fields: Vec<Field> = given.fields().iter().map(|field| logical::storable(field)).collect();
+    let stored = Arc::new(Schema::new_with_metadata(fields, given.metadata().clone()));
+    let parquet = logical::parquet_schema(&stored).map_err(refused)?;
+    // Readers that know nothing of Arrow look for it here.
+    let pairs = given.metadata().iter().map(|(key, value)| KeyValue::new(key.clone(), value.clone()));
+    let mut properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_key_value_metadata(Some(pairs.collect::<Vec<_>>()).filter(|pairs| !pairs.is_empty()));
+    for (index, column) in parquet.columns().iter().enumerate() {
+        let root = parquet.get_column_root_idx(index);
+        let (field, leaf) = (&sample.fields[root], sample.columns[root].leaf());
+        let is_content = match members(stored.field(root)) {
+            Some(members) if is_file(members) && column.name() == "bytes" => true,
+            Some(_) => continue,
+            None => false,
+        };
         // Neither statistics nor a dictionary helps with files, and an image is compressed already.
-        let leaf = column.leaf();
-        let is_image = matches!(leaf.data, Data::Strings { .. })
-            && leaf.each_string().any(|it| ImageFormat::of(it).is_some());
-        if is_image || stored_field.decoded_as.is_some() {
-            let alone =
-                ArrowSchemaConverter::new().convert(&Schema::new(vec![field.clone()])).map_err(refused)?;
-            let path = alone.column(0).path().clone();
+        let feature = field.arrow.as_ref().and_then(|it| it.feature.as_ref());
+        let is_image = feature.is_some_and(|it| hugging_face::leaf(it, "")["_type"] == "Image")
+            || matches!(leaf.data, Data::Strings { .. })
+                && leaf.each_string().any(|it| ImageFormat::of(it).is_some());
+        if is_image || is_content || field.decoded_as.is_some() {
             properties = properties
-                .set_column_dictionary_enabled(path.clone(), false)
-                .set_column_statistics_enabled(path.clone(), EnabledStatistics::None);
-            if is_image {
-                properties = properties.set_column_compression(path, Compression::UNCOMPRESSED);
-            }
+                .set_column_dictionary_enabled(column.path().clone(), false)
+                .set_column_statistics_enabled(column.path().clone(), EnabledStatistics::None);
+        }
+        if is_image {
+            properties = properties.set_column_compression(column.path().clone(), Compression::UNCOMPRESSED);
         }
     }
-    Ok((schema, properties.build()))
+    Ok(Settings { given, stored, parquet, properties: Arc::new(properties.build()) })
 }
 
-fn row_group(
-    records: Records,
-    schema: &SchemaRef,
-    factory: &ArrowRowGroupWriterFactory,
-) -> Result<Piece, ParquetError> {
-    let (mut writers, mut chunks) = (factory.create_column_writers(0)?.into_iter(), Vec::new());
-    let batch = (records.len > 0).then(|| writer::batch(records, schema)).transpose()?;
-    for (field, array) in schema.fields().iter().zip(batch.iter().flat_map(RecordBatch::columns)) {
-        for (leaf, mut writer) in compute_leaves(field, array)?.into_iter().zip(&mut writers) {
+impl ColumnEncoder {
+    fn new(
+        field: &Arc<Field>,
+        column: &TypePtr,
+        properties: &Arc<WriterProperties>,
+    ) -> Result<Self, ParquetError> {
+        let alone = types::Type::group_type_builder("").with_fields(vec![column.clone()]).build()?;
+        let file = SerializedFileWriter::new(std::io::sink(), Arc::new(alone), properties.clone())?;
+        let factory = ArrowRowGroupWriterFactory::try_new(&file, Arc::new(Schema::new([field.clone()])))?;
+        Ok(Self { field: field.clone(), factory })
+    }
+
+    fn encode(&self, array: ArrayRef, chunks: &mut Vec<ArrowColumnChunk>) -> Result<(), ParquetError> {
+        let leaves = compute_leaves(&self.field, &logical::stored(array, self.field.data_type())?)?;
+        for (leaf, mut writer) in leaves.into_iter().zip(self.factory.create_column_writers(0)?) {
             writer.write(&leaf)?;
             chunks.push(writer.close()?);
+        }
+        Ok(())
+    }
+}
+
+fn row_group(records: Records, schema: &SchemaRef, encoders: &[ColumnEncoder]) -> Result<Piece> {
+    let mut chunks = Vec::new();
+    if records.len > 0 {
+        let (_, arrays, _) = writer::batch(records, schema)?.into_parts();
+        for (encoder, array) in encoders.iter().zip(arrays) {
+            encoder
+                .encode(array, &mut chunks)
+                .map_err(|error| refused(error).in_field(encoder.field.name()))?;
         }
     }
     let overhead = chunks.iter().map(|chunk| chunk.close().bytes_written as usize + entry_size(chunk)).sum();

@@ -1,71 +1,163 @@
 //! The fields that an Arrow schema states, with our notes and Hugging Face's features.
 
 use std::collections::HashMap;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use arrow_array::new_empty_array;
-use arrow_schema::{FieldRef, Schema};
+use arrow_schema::{DataType, Field, FieldRef, SchemaRef};
 use serde_json::Value as Json;
 
-use crate::column::import;
+use crate::column::{NOTE, import};
 use crate::error::{Error, Result};
-use crate::schema::{DType, Declaration, Image, StoredField};
+use crate::schema::arrow_types::{ArrowColumn, WHOLE, decimal, innermost, is_file, locate, members};
+use crate::schema::{DType, Declaration, Encoding, StoredField, hugging_face};
 
 pub(crate) struct Fields {
+    pub schema: SchemaRef,
+    /// One for each column. Then one more for each that may be nested, which reads it whole.
     pub roots: Vec<Root>,
     /// The root that has each field, and which of its fields it is.
     pub places: HashMap<String, (usize, usize)>,
+    features: Json,
 }
 
 /// A column at the top of the schema.
 pub(crate) struct Root {
     pub arrow: FieldRef,
+    /// Its number in the schema.
+    pub column: usize,
     /// Several if it has structs in it. One of a type that is not supported fails only when it is read.
     pub fields: Vec<StoredField>,
+    /// For each field.
+    pub kinds: Vec<Kind>,
     /// Whether its first values are bytes that show no encoding.
     pub is_plain: OnceLock<bool>,
 }
 
+/// What reading must know of a field beyond its dtype.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Kind {
+    Plain,
+    /// Arrow's null type, perhaps in lists.
+    Untyped,
+    /// The content of files, whose paths are this field of its root.
+    File {
+        paths: usize,
+    },
+    /// Decimals without a fraction, with more digits than int64 is sure to hold.
+    LongIntegers,
+}
+
 impl Fields {
-    pub fn of(schema: &Schema) -> Result<Self> {
-        let features = schema.metadata().get("huggingface").and_then(|it| serde_json::from_str(it).ok());
-        let features: Json = features.unwrap_or_default();
-        let (mut roots, mut places) = (Vec::new(), HashMap::new());
-        for (index, arrow) in schema.fields().iter().enumerate() {
-            let mut fields: Vec<StoredField> = match import(arrow, &*new_empty_array(arrow.data_type())) {
-                Ok(imported) => imported.into_iter().map(|(stored_field, _)| stored_field).collect(),
-                Err(_) => vec![StoredField::new(arrow.name(), DType::Bytes, 0, &[])],
-            };
-            for (nth, field) in fields.iter_mut().enumerate() {
-                let names = || {
-                    serde_json::from_value(features["info"]["features"][&field.name]["names"].clone()).ok()
-                };
-                field.class_names = field.class_names.clone().or_else(names);
-                let member = field.name.strip_prefix(arrow.name().as_str()).unwrap_or_default();
-                if field.decoded_as.is_none() && is_image(&features["info"]["features"][arrow.name()], member)
-                {
-                    // Hugging Face applies the orientation tag, so labels were made for the upright picture.
-                    field.decoded_as = Some(Declaration::image(Image::AS_STORED.upright(true)));
-                }
+    pub fn of(schema: &SchemaRef) -> Result<Self> {
+        let features = hugging_face::features(schema);
+        let columns = schema.fields().iter().enumerate();
+        let mut roots: Vec<Root> =
+            columns.clone().map(|(at, it)| Root::new(at, it, &features[it.name()])).collect();
+        // Where one file has only nulls, another may have structs.
+        for (column, arrow) in
+            columns.filter(|(_, it)| members(it).is_some() || innermost(it).0.data_type().is_null())
+        {
+            let name = format!("{WHOLE}{}", arrow.name());
+            roots.push(Root {
+                fields: vec![StoredField::new(&name, DType::Bytes, 0, &[])],
+                kinds: vec![Kind::Plain],
+                arrow: Arc::new((**arrow).clone().with_name(name)),
+                column,
+                is_plain: OnceLock::new(),
+            });
+        }
+        let mut places = HashMap::new();
+        for (index, root) in roots.iter().enumerate() {
+            for (nth, field) in root.fields.iter().enumerate() {
                 if places.insert(field.name.clone(), (index, nth)).is_some() {
-                    return Err(Error::format("two columns have this name").in_field(&field.name));
+                    return Err(Error::format("two columns have this name")
+                        .in_field(field.name.trim_start_matches(WHOLE)));
                 }
             }
-            roots.push(Root { arrow: arrow.clone(), fields, is_plain: OnceLock::new() });
         }
-        Ok(Self { roots, places })
+        Ok(Self { schema: schema.clone(), roots, places, features })
+    }
+
+    /// The roots that give a field for each member.
+    pub fn columns(&self) -> &[Root] {
+        &self.roots[..self.schema.fields().len()]
+    }
+
+    /// Where the values of a field are. Nulls or empty lists stand for any member of what other files have there.
+    pub fn place(&self, name: &str) -> Option<(usize, usize)> {
+        let parents = name.rmatch_indices('/').filter_map(|(at, _)| self.places.get(&name[..at]));
+        let mut untyped = parents.filter(|(root, nth)| self.roots[*root].kinds[*nth] == Kind::Untyped);
+        self.places.get(name).or_else(|| untyped.next()).copied()
+    }
+
+    pub fn column(&self, index: usize) -> ArrowColumn {
+        let field = self.roots[index].arrow.clone();
+        ArrowColumn { feature: self.features.get(field.name()).cloned(), field, metadata: None }
+    }
+
+    /// The column of this name, or else the member of one.
+    pub fn part(&self, name: &str) -> Option<ArrowColumn> {
+        let place = self.places.get(name).or_else(|| self.places.get(&format!("{WHOLE}{name}")));
+        let column = place.map(|place| self.roots[place.0].column);
+        let among =
+            column.map_or_else(|| self.schema.fields().clone(), |at| [self.roots[at].arrow.clone()].into());
+        let (root, part, lists) = locate(&among, name)?;
+        if let Some(column) = column.filter(|_| root.name() == name) {
+            return Some(self.column(column));
+        }
+        let path = name[root.name().len() + 1..].split('/');
+        let feature = path.fold(&self.features[root.name()], |feature, name| &feature[name]);
+        let feature = Some(feature).filter(|it| lists == 0 && !it.is_null()).cloned();
+        // It is missing where its struct is.
+        Some(ArrowColumn { feature, ..ArrowColumn::of(part.clone().with_nullable(true)) })
+    }
+
+    /// The same for a field with no struct in its type. One that we wrote has none, since its note says all.
+    pub fn leaf(&self, name: &str) -> Option<ArrowColumn> {
+        self.part(name).filter(|it| members(&it.field).is_none() && !it.field.metadata().contains_key(NOTE))
     }
 }
 
-/// Whether a feature of Hugging Face has an `Image` at `path`, which is empty or starts with a slash.
-fn is_image(feature: &Json, path: &str) -> bool {
-    let items = feature.get(0).or_else(|| feature.get("feature").filter(|_| feature["_type"].is_string()));
-    match (items, path.strip_prefix('/')) {
-        (Some(items), _) => is_image(items, path),
-        (None, None) => feature["_type"] == "Image",
-        (None, Some(path)) => {
-            let (name, rest) = path.split_at(path.find('/').unwrap_or(path.len()));
-            is_image(&feature[name], rest)
+impl Root {
+    fn new(column: usize, arrow: &FieldRef, feature: &Json) -> Self {
+        let mut fields: Vec<StoredField> = match import(arrow, &*new_empty_array(arrow.data_type())) {
+            Ok(imported) => imported.into_iter().map(|(stored_field, _)| stored_field).collect(),
+            Err(_) => vec![StoredField::new(arrow.name(), DType::Bytes, 0, &[])],
+        };
+        let alone = [arrow.clone()].into();
+        let kind = |field: &StoredField| match locate(&alone, &field.name)
+            .map(|it| innermost(it.1).0.data_type())
+        {
+            Some(DataType::Null) => Kind::Untyped,
+            Some(DataType::Struct(members)) if is_file(members) => {
+                let paths = fields.iter().position(|it| it.name.strip_suffix("/path") == Some(&field.name));
+                paths.map_or(Kind::Plain, |paths| Kind::File { paths })
+            }
+            Some(kind) if matches!(decimal(kind), Some((19.., 0))) => Kind::LongIntegers,
+            _ => Kind::Plain,
+        };
+        let kinds = fields.iter().map(kind).collect();
+        let is_noted = arrow.metadata().contains_key(NOTE) && fields.len() == 1;
+        for field in fields.iter_mut().filter(|_| !is_noted) {
+            let (path, steps) =
+                (field.name.strip_prefix(arrow.name().as_str()).unwrap_or_default(), field.rank());
+            let leaf = hugging_face::leaf(feature, path);
+            let is_integer = |part: &Field| matches!(decimal(innermost(part).0.data_type()), Some((_, 0)));
+            let integers = locate(&alone, &field.name).filter(|it| is_integer(it.1)).map(|_| Declaration {
+                steps,
+                ..Declaration::encoded(Encoding::Integer).dtype(DType::Int64).shape([])
+            });
+            field.decoded_as =
+                field.decoded_as.take().or(integers).or_else(|| hugging_face::image(leaf, steps));
+            field.class_names = hugging_face::class_names(leaf);
         }
+        Self { arrow: arrow.clone(), column, fields, kinds, is_plain: OnceLock::new() }
+    }
+
+    /// Whether it has structs that only its own type can put together again, as a note does for ours.
+    pub fn is_nested(&self) -> bool {
+        let is_ours = self.arrow.metadata().contains_key(NOTE) && self.fields.len() == 1;
+        members(&self.arrow).is_some_and(|members| !is_ours || is_file(members))
     }
 }

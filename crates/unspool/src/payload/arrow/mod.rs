@@ -1,6 +1,7 @@
 //! Records as rows of Arrow arrays, whichever container stores those.
 
 mod fields;
+mod linked;
 mod parser;
 mod survey;
 pub(crate) mod writer;
@@ -14,9 +15,10 @@ use arrow_schema::Field;
 pub(crate) use self::fields::Fields;
 pub(crate) use self::parser::ColumnParser;
 pub(crate) use self::survey::surveyor;
-use crate::column::{Column, import};
+use crate::column::{Column, import, pack};
 use crate::error::{Error, Partial, Result};
 use crate::record::Run;
+use crate::schema::arrow_types::WHOLE;
 
 /// Rows that are stored together, column by column: a row group or a record batch.
 pub(crate) trait Columnar: 'static {
@@ -55,7 +57,10 @@ pub(crate) type DecodedRanges = Vec<(Arc<Decoded>, Range<usize>)>;
 impl Decoded {
     /// `array` has the rows from `first` on.
     pub fn new(root: &Field, array: &dyn Array, first: usize) -> Result<Self> {
-        let columns = import(root, array)?.into_iter().map(|(_, column)| column).collect();
+        let columns = match root.name().starts_with(WHOLE) {
+            true => vec![pack(array)?],
+            false => import(root, array)?.into_iter().map(|(_, column)| column).collect(),
+        };
         Ok(Self { rows: first..first + array.len(), columns })
     }
 }

@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, HashSet};
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::{Columnar, DecodedRanges};
+use super::fields::{Kind, Root};
+use super::{Columnar, DecodedRanges, linked};
 use crate::buffer::Buffer;
 use crate::column::Column;
 use crate::error::{Error, Partial};
 use crate::record::{ParseRequest, Parser, Run, Table, WantedField};
 use crate::schema::StoredField;
+use crate::schema::arrow_types::WHOLE;
 use crate::text::shape_text;
 
 pub(crate) struct ColumnParser<C> {
@@ -35,17 +37,24 @@ impl<C: Columnar> ColumnParser<C> {
         let (group, rows) = C::of(&runs[0]);
         let file = group.fields();
         let (mut len, mut fault) = (runs.iter().map(Run::len).sum(), None);
-        let mut fields = file.roots.iter().flat_map(|root| &root.fields).take_while(|_| self.request.all);
-        if let Some(unknown) = fields.find(|field| !self.wanted.contains(&field.name)) {
+        let unwanted = |root| self.unwanted(root);
+        if let Some(unknown) = file.columns().iter().take_while(|_| self.request.all).find_map(unwanted) {
             (len, fault) = (
                 0,
                 Some(Error::schema("the schema has no such field").in_field(&unknown.name).beyond_sample()),
             );
         }
         let conflict = |(want, stated): (&WantedField, &Option<Box<StoredField>>)| {
-            let &(root, nth) = file.places.get(&want.name)?;
-            let root = Some(&file.roots[root]).filter(|root| !root.arrow.data_type().is_null())?;
-            let error = Error::schema(stated.as_ref()?.conflict(&root.fields[nth])?);
+            let error = Error::schema(match file.places.get(&want.name) {
+                Some(&(root, nth)) => {
+                    let root = Some(&file.roots[root]).filter(|root| root.kinds[nth] != Kind::Untyped)?;
+                    stated.as_ref()?.conflict(&root.fields[nth])?
+                }
+                None => {
+                    let flat = &file.roots[file.places.get(want.name.strip_prefix(WHOLE)?)?.0];
+                    format!("this file has {} where another has structs", flat.arrow.data_type())
+                }
+            });
             Some(error.remedy("Open the files apart, or leave this field out").in_field(&want.label))
         };
         if let Some(conflict) =
@@ -55,29 +64,41 @@ impl<C: Columnar> ColumnParser<C> {
         }
         // Skipping asks for each lost row in turn, which must not decode the other columns each time.
         let is_lost = |want: &WantedField| {
-            Some(group.fault_at(file.places.get(&want.name)?.0, rows.start)?.in_field(&want.label))
+            Some(group.fault_at(file.place(&want.name)?.0, rows.start)?.in_field(&want.label))
         };
         if let Some(known) = self.request.wants.iter().find_map(is_lost).filter(|_| len > 0) {
             (len, fault) = (0, Some(known));
         }
         if group.is_remote() && len > 0 {
-            let roots: Vec<usize> =
-                self.wanted.iter().filter_map(|name| Some(file.places.get(name)?.0)).collect();
+            let roots: Vec<usize> = self.wanted.iter().filter_map(|name| Some(file.place(name)?.0)).collect();
             runs.iter().for_each(|run| C::of(run).0.will_take(&roots));
         }
         let (mut roots, mut columns) = (BTreeMap::new(), Vec::new());
         for (want, layout) in self.request.wants.iter().zip(&self.layouts) {
-            let read = match file.places.get(&want.name).filter(|_| len > 0) {
+            let read = match file.place(&want.name).filter(|_| len > 0) {
                 None => Partial::whole(Column::absent(len, layout)),
-                Some(&(root, nth)) => {
+                Some((root, nth)) => {
                     let Partial { good: parts, fault } =
                         roots.entry(root).or_insert_with(|| take::<C>(runs, root));
-                    let parts = parts.iter().map(|(decoded, rows)| (&decoded.columns[nth], rows.clone()));
-                    let first = parts.clone().next();
-                    let stored =
-                        first.map_or_else(|| Column::absent(0, layout), |(first, _)| first.joined(parts));
-                    Partial { good: stored, fault: fault.clone() }
-                        .then(|stored| self.convert(stored, want, layout))
+                    let column = |nth: usize| {
+                        let parts =
+                            parts.iter().map(move |(decoded, rows)| (&decoded.columns[nth], rows.clone()));
+                        let first = parts.clone().next();
+                        first.map_or_else(|| Column::absent(0, layout), |(first, _)| first.joined(parts))
+                    };
+                    let stored = Partial { good: column(nth), fault: fault.clone() };
+                    match file.roots[root].kinds[nth] {
+                        Kind::Untyped => {
+                            stored.then(|nulls| nulls.with_nulls_as(layout).convert(layout, true))
+                        }
+                        Kind::File { paths } if stored.good.leaf().any_missing() => {
+                            let source = &runs[0].block.file.path;
+                            stored
+                                .then(|files| linked::filled(files, &column(paths), source, &self.request))
+                                .then(|stored| self.convert(stored, want, layout))
+                        }
+                        _ => stored.then(|stored| self.convert(stored, want, layout)),
+                    }
                 }
             };
             if read.good.len() < len {
@@ -87,6 +108,15 @@ impl<C: Columnar> ColumnParser<C> {
         }
         columns.iter_mut().for_each(|column| column.truncate(len));
         Partial { good: Table { len, columns }, fault }
+    }
+
+    /// A field of a column that would be passed over.
+    fn unwanted<'a>(&self, root: &'a Root) -> Option<&'a StoredField> {
+        let is_unwanted = |(field, kind): &(&StoredField, &Kind)| {
+            !self.wanted.contains(&field.name) && **kind != Kind::Untyped
+        };
+        let (field, _) = root.fields.iter().zip(&root.kinds).find(is_unwanted)?;
+        (!self.wanted.contains(&format!("{WHOLE}{}", root.arrow.name()))).then_some(field)
     }
 
     fn convert(&self, stored: Column, want: &WantedField, layout: &StoredField) -> Partial<Column> {
