@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Catalog, Folder, Manifest, Request, Shard, file_name, is_number};
 use crate::error::{Error, Result};
-use crate::format::Parquet;
+use crate::format::PARQUET;
 use crate::io::PARQUET_SUMMARIES;
 use crate::record::Format;
 
@@ -13,7 +13,7 @@ pub(super) struct Companions;
 
 impl Manifest for Companions {
     fn refine(&self, folder: &mut Folder, request: &Request<'_>) -> Result<()> {
-        img2dataset(folder, request.format == Some(Parquet.name()));
+        img2dataset(folder, request.format == Some(PARQUET.name()));
         lerobot(folder);
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! How records become a batch: parse, filter, finish each field.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -134,8 +135,12 @@ impl Plan {
         salt: u64,
         scratch: &mut Buffer,
     ) -> Partial<Batch> {
-        let mut parts = Vec::new();
-        let outcome = persevere(losses, runs, |runs| {
+        let (mut parts, mut runs, conditions) = (Vec::new(), Cow::from(runs), &self.query.conditions);
+        let may_pass = |run: &Run| conditions.iter().all(|condition| condition.may_match(&run.block));
+        if !conditions.is_empty() && !runs.iter().all(may_pass) {
+            runs.to_mut().retain(may_pass);
+        }
+        let outcome = persevere(losses, &runs, |runs| {
             let Attempt { batch, fault } = self.batch(runs, &|_| salt, scratch);
             parts.push(batch);
             fault

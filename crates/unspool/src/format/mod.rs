@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 pub(crate) use detect::{detect, impostor, is_damaged_text, is_data, unwrap};
 // For the manifests of folders that are about one format.
-pub(crate) use {parquet::Parquet, tfrecord::TfRecord};
+pub(crate) use {parquet::PARQUET, tfrecord::TfRecord};
 
 use crate::error::{Error, Result};
 use crate::record::writing::Writable;
@@ -24,7 +24,7 @@ pub(crate) static FORMATS: &[&dyn Format] = &[
     &TfRecord,
     &webdataset::WebDataset,
     &cbf::Cbf,
-    &Parquet,
+    &PARQUET,
     #[cfg(test)]
     &toy::Toy::LISTED,
     &ctf::Ctf,

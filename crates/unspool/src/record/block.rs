@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::Extremes;
 use crate::buffer::Buffer;
 use crate::error::{Error, Partial, Result};
 use crate::io::{Compression, Seekable};
@@ -68,6 +69,11 @@ pub(crate) trait RecordDetails: Any + Send + Sync {
 
     /// The first of these records that is damaged, counted from their start.
     fn first_fault(&self, _rows: Range<usize>) -> Option<(usize, Error)> {
+        None
+    }
+
+    /// What a stored field can be in any of the records, if the file states that.
+    fn extremes(&self, _field: &str) -> Option<Extremes<'_>> {
         None
     }
 
@@ -262,6 +268,10 @@ impl Block {
     /// The first that its framer found in a record.
     pub fn first_fault(&self) -> Option<Error> {
         Some(self.any_details()?.first_fault(0..self.bounds.len() - 1)?.1)
+    }
+
+    pub fn extremes(&self, field: &str) -> Option<Extremes<'_>> {
+        self.any_details()?.extremes(field)
     }
 
     /// `None` unless its framer left details of this type.

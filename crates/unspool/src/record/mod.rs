@@ -3,6 +3,7 @@
 //! Nothing here names a format, or knows of threads or of where bytes come from.
 
 mod block;
+mod extremes;
 mod format;
 mod framer;
 mod members;
@@ -13,6 +14,7 @@ pub(crate) mod writing;
 pub(crate) use block::{
     BLOCK_SIZE, Block, Bytes, GROUP_SIZE, Group, OpenFile, RecordDetails, RecordLayout, Run,
 };
+pub(crate) use extremes::{Extremes, ValueRange};
 pub(crate) use format::{
     FileIndex, Format, FormatOptions, OwnIndex, RandomAccess, Recheck, RecordFile, StatedCount,
 };

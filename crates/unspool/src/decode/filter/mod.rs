@@ -1,6 +1,7 @@
 //! Keeping records by the values of scalar fields.
 
 mod comparison;
+mod extremes;
 mod predicate;
 mod set;
 mod values;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use twox_hash::XxHash3_64;
 
-use super::values::Values;
+use super::values::{Scalar, Values};
 use crate::hash::{scramble, seed};
 
 /// Sorted, evenly spread words, and where those with the same first bits begin.
@@ -33,24 +33,33 @@ impl Buckets {
 }
 
 /// Numbers by their bits. Scrambling loses none of them.
-pub(super) struct NumberSet(Buckets);
+pub(super) struct NumberSet {
+    buckets: Buckets,
+    /// The least and the greatest member, if the bits are unsigned integers and if they are signed ones.
+    pub ends: [[i128; 2]; 2],
+}
 
 impl NumberSet {
     pub fn new(mut bits: Vec<u64>) -> Self {
+        let ends = |read: fn(u64) -> i128| {
+            let members = bits.iter().map(|&it| read(it));
+            members.fold([i128::MAX, i128::MIN], |[least, most], it| [least.min(it), most.max(it)])
+        };
+        let ends = [ends(i128::from), ends(|it| (it as i64).into())];
         bits.iter_mut().for_each(|it| *it = scramble(*it));
         bits.sort_unstable();
         bits.dedup();
-        Self(Buckets::new(bits, 63))
+        Self { buckets: Buckets::new(bits, 63), ends }
     }
 
     #[inline]
     pub fn contains(&self, bits: u64) -> bool {
         let word = scramble(bits);
-        self.0.near(word).contains(&word)
+        self.buckets.near(word).contains(&word)
     }
 
     pub fn digest(&self) -> u64 {
-        seed(&self.0.words)
+        seed(&self.buckets.words)
     }
 }
 
@@ -87,6 +96,11 @@ impl KeySet {
             word ^ hash <= self.mask && self.keys.0[(word & self.mask) as usize..].starts_with(&key.0)
         };
         self.buckets.near(hash).iter().any(is_it)
+    }
+
+    /// Its members, if they are single values and at most `most`.
+    pub fn few(&self, most: usize) -> Option<impl Iterator<Item = Scalar<'_>>> {
+        (self.width == 1 && self.keys.iter().nth(most).is_none()).then(|| self.keys.iter())
     }
 
     /// A sum, since the order of the words depends on how the keys were listed.

@@ -1,13 +1,24 @@
-//! Parquet: typed columns in row groups, described by a footer. The `parquet` crate does the pages.
+//! Parquet: typed columns in row groups, described by a footer.
 
+mod cursor;
+mod fetch;
 mod footer;
+mod footers;
+mod framer;
+mod gather;
 mod groups;
+mod library;
+mod packed;
+mod page;
+mod part;
+mod statistics;
 mod writer;
 
 use std::sync::Arc;
 
 pub(super) use writer::WRITABLE;
 
+use self::footers::Footers;
 use self::groups::RowGroup;
 use crate::error::Result;
 use crate::io::Input;
@@ -20,7 +31,12 @@ use crate::record::{
 
 const MAGIC: &[u8] = b"PAR1";
 
-pub(crate) struct Parquet;
+pub(crate) static PARQUET: Parquet = Parquet { footers: None };
+
+pub(crate) struct Parquet {
+    /// Those of one dataset's files.
+    footers: Option<Arc<Footers>>,
+}
 
 impl Format for Parquet {
     fn name(&self) -> &'static str {
@@ -28,7 +44,7 @@ impl Format for Parquet {
     }
 
     fn configure(&self, _: &FormatOptions) -> Result<Arc<dyn Format>> {
-        Ok(Arc::new(Self))
+        Ok(Arc::new(Self { footers: Some(Arc::default()) }))
     }
 
     fn recognise(&self, head: &[u8]) -> bool {
@@ -43,7 +59,7 @@ impl Format for Parquet {
     }
 
     fn framer(&self, input: Input, file: Arc<OpenFile>, limits: Limits) -> Box<dyn Framer> {
-        Box::new(groups::Groups::new(input, file, limits))
+        Box::new(framer::Groups::new(input, file, limits, self.footers.clone().unwrap_or_default()))
     }
 
     fn surveyor(&self, limits: Limits) -> Box<dyn Surveyor> {
@@ -51,10 +67,7 @@ impl Format for Parquet {
     }
 
     fn stated_count(&self) -> Option<StatedCount> {
-        Some(|input, limits| {
-            let footer = footer::Footer::read(input.into_seekable()?, limits)?;
-            Ok(footer.groups().iter().map(|group| group.num_rows() as u64).sum())
-        })
+        Some(|input, limits| Ok(footer::Footer::read(&input.into_seekable()?, limits)?.records()))
     }
 
     fn random_access(&self, run: &Run) -> RandomAccess {

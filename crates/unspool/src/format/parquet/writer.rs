@@ -21,7 +21,7 @@ use crate::payload::arrow::writer;
 use crate::record::writing::{Encode, Piece, Records, Uniformity, Writable, Writing, notes};
 
 pub(in crate::format) static WRITABLE: Writable = Writable {
-    format: &super::Parquet,
+    format: &super::PARQUET,
     extensions: &["parquet", "parq", "pq"],
     compressions: &[],
     uniformity: Uniformity::Schema,

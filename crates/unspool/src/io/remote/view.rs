@@ -124,6 +124,11 @@ impl View {
         self.empty().into_seekable()
     }
 
+    /// Whether both go by the same answer to a first request, and so read the same version.
+    pub fn is_of_same_file(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.file.facts, &other.file.facts)
+    }
+
     /// [`anew`](Self::anew), for one of several readers that go on together.
     pub fn one_of(&self, among: usize) -> Seekable {
         Self { among: among.max(1) as u64, ..self.empty() }.into_seekable()

@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 use arrow_array::new_empty_array;
 use arrow_schema::{FieldRef, Schema};
 use serde_json::Value as Json;
+use twox_hash::XxHash3_128;
 
 use crate::column::import;
 use crate::error::{Error, Result};
@@ -15,6 +16,7 @@ pub(crate) struct Fields {
     pub roots: Vec<Root>,
     /// The root that has each field, and which of its fields it is.
     pub places: HashMap<String, (usize, usize)>,
+    digest: OnceLock<u128>,
 }
 
 /// A column at the top of the schema.
@@ -53,7 +55,21 @@ impl Fields {
             }
             roots.push(Root { arrow: arrow.clone(), fields, is_plain: OnceLock::new() });
         }
-        Ok(Self { roots, places })
+        Ok(Self { roots, places, digest: OnceLock::new() })
+    }
+
+    /// Whether rows of both files can be read as if they were of one. A shuffle asks this for each row.
+    #[inline]
+    pub fn is_like(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other) || self.digest() == other.digest()
+    }
+
+    fn digest(&self) -> u128 {
+        *self.digest.get_or_init(|| {
+            let roots: Vec<_> =
+                self.roots.iter().map(|root| (root.arrow.data_type(), &root.fields)).collect();
+            XxHash3_128::oneshot(format!("{roots:?}").as_bytes())
+        })
     }
 }
 

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use arrow_array::Array;
 use arrow_schema::Field;
 
-pub(crate) use self::fields::Fields;
+pub(crate) use self::fields::{Fields, Root};
 pub(crate) use self::parser::ColumnParser;
 pub(crate) use self::survey::surveyor;
 use crate::column::{Column, import};
@@ -32,10 +32,10 @@ pub(crate) trait Columnar: 'static {
     /// Why a row cannot be decoded, if that is known already.
     fn fault_at(&self, root: usize, row: usize) -> Option<Error>;
 
-    fn is_remote(&self) -> bool;
-
-    /// Starts fetching these roots together.
-    fn will_take(&self, roots: &[usize]);
+    /// A column for each of these [places](Fields::places), with the rows of runs whose files have equal fields.
+    ///
+    /// One that has a fault has the rows before it, or is `None`.
+    fn gather(runs: &[Run], places: &[(usize, usize)]) -> Vec<Partial<Option<Column>>>;
 
     /// These rows' share of the nulls, if it is known without decoding them.
     fn missing(&self, root: usize, rows: &Range<usize>) -> Option<u64>;

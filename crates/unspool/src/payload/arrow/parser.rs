@@ -1,10 +1,9 @@
 //! Decoded columns, cut to the runs and brought to the layouts that are wanted.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::marker::PhantomData;
-use std::sync::Arc;
 
-use super::{Columnar, DecodedRanges};
+use super::Columnar;
 use crate::buffer::Buffer;
 use crate::column::Column;
 use crate::error::{Error, Partial};
@@ -30,7 +29,7 @@ impl<C: Columnar> ColumnParser<C> {
         }
     }
 
-    /// For runs of one file.
+    /// For runs of files with equal fields.
     fn read(&self, runs: &[Run]) -> Partial<Table> {
         let (group, rows) = C::of(&runs[0]);
         let file = group.fields();
@@ -60,25 +59,16 @@ impl<C: Columnar> ColumnParser<C> {
         if let Some(known) = self.request.wants.iter().find_map(is_lost).filter(|_| len > 0) {
             (len, fault) = (0, Some(known));
         }
-        if group.is_remote() && len > 0 {
-            let roots: Vec<usize> =
-                self.wanted.iter().filter_map(|name| Some(file.places.get(name)?.0)).collect();
-            runs.iter().for_each(|run| C::of(run).0.will_take(&roots));
-        }
-        let (mut roots, mut columns) = (BTreeMap::new(), Vec::new());
-        for (want, layout) in self.request.wants.iter().zip(&self.layouts) {
-            let read = match file.places.get(&want.name).filter(|_| len > 0) {
+        let place = |want: &WantedField| file.places.get(&want.name).copied().filter(|_| len > 0);
+        let places: Vec<_> = self.request.wants.iter().map(place).collect();
+        let found: Vec<_> = places.iter().flatten().copied().collect();
+        let (mut gathered, mut columns) = (C::gather(runs, &found).into_iter(), Vec::new());
+        for ((want, layout), place) in self.request.wants.iter().zip(&self.layouts).zip(places) {
+            let read = match place.and_then(|_| gathered.next()) {
                 None => Partial::whole(Column::absent(len, layout)),
-                Some(&(root, nth)) => {
-                    let Partial { good: parts, fault } =
-                        roots.entry(root).or_insert_with(|| take::<C>(runs, root));
-                    let parts = parts.iter().map(|(decoded, rows)| (&decoded.columns[nth], rows.clone()));
-                    let first = parts.clone().next();
-                    let stored =
-                        first.map_or_else(|| Column::absent(0, layout), |(first, _)| first.joined(parts));
-                    Partial { good: stored, fault: fault.clone() }
-                        .then(|stored| self.convert(stored, want, layout))
-                }
+                Some(stored) => stored.then(|stored| {
+                    self.convert(stored.unwrap_or_else(|| Column::absent(0, layout)), want, layout)
+                }),
             };
             if read.good.len() < len {
                 (len, fault) = (read.good.len(), read.fault.map(|fault| fault.in_field(&want.label)));
@@ -113,20 +103,10 @@ impl<C: Columnar> ColumnParser<C> {
     }
 }
 
-fn take<C: Columnar>(runs: &[Run], root: usize) -> Partial<DecodedRanges> {
-    let mut good = DecodedRanges::new();
-    let fault = runs.iter().map(C::of).find_map(|(group, rows)| {
-        let taken = group.take(root, rows);
-        good.extend(taken.good);
-        taken.fault
-    });
-    Partial { good, fault }
-}
-
 impl<C: Columnar> Parser for ColumnParser<C> {
     fn parse(&self, runs: &[Run], _: &mut Buffer) -> Partial<Table> {
         let mut tables = Vec::new();
-        let fault = runs.chunk_by(|a, b| Arc::ptr_eq(&a.block.file, &b.block.file)).find_map(|runs| {
+        let fault = runs.chunk_by(|a, b| C::of(a).0.fields().is_like(C::of(b).0.fields())).find_map(|runs| {
             let read = self.read(runs);
             tables.push(read.good);
             read.fault

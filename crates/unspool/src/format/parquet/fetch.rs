@@ -1,0 +1,175 @@
+//! The bytes of column chunks, for our own decoder and for the library's.
+
+use std::io::{self, BufReader, Read};
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::reader::{ChunkReader, Length};
+
+use crate::error::{Error, Result};
+use crate::io::Seekable;
+use crate::limits::Limits;
+use crate::panics::contained;
+use crate::protobuf::varint;
+
+/// Some writers leave the sizes in the footer wrong, so a page up to this size is not held to them.
+const TRUSTED_PAGE: u64 = 64 << 20;
+/// A remote chunk up to this size is fetched whole, together with its neighbours. A larger one is a stream.
+const SMALL_CHUNK: i64 = 512 << 10;
+/// Between two small chunks, such as the copy of its metadata that some writers put after each.
+const BRIDGED_GAP: u64 = 1 << 10;
+
+/// Where a chunk lies. The footer has been checked for negative numbers.
+pub(super) fn extent(chunk: &ColumnChunkMetaData) -> Range<u64> {
+    let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()) as u64;
+    start..start + chunk.compressed_size() as u64
+}
+
+pub(super) fn is_small(chunk: &ColumnChunkMetaData) -> bool {
+    chunk.compressed_size() <= SMALL_CHUNK
+}
+
+/// The same file. If it is remote, it is fetching those of the chunks that are small, in few requests.
+pub(super) fn holding<'a>(
+    file: &Seekable,
+    chunks: impl Iterator<Item = &'a ColumnChunkMetaData>,
+) -> Seekable {
+    let file = file.clone().anew();
+    if let Some(view) = file.remote() {
+        let mut ranges: Vec<Range<u64>> = chunks.filter(|chunk| is_small(chunk)).map(extent).collect();
+        ranges.sort_unstable_by_key(|range| range.start);
+        ranges.dedup_by(|next, range| {
+            let is_near = next.start.saturating_sub(range.end) <= BRIDGED_GAP;
+            range.end = if is_near { range.end.max(next.end) } else { range.end };
+            is_near
+        });
+        ranges.into_iter().for_each(|range| view.hold(range));
+    }
+    file
+}
+
+/// The file as one decoder reads it. The library turns errors into text, so ours are kept aside.
+#[derive(Clone)]
+pub(super) struct ChunkFile {
+    pub whole: Seekable,
+    pub limits: Limits,
+    /// The most that a page can decompress to. `None` for the footer.
+    largest: Option<u64>,
+    /// Of a remote file: the ranges that are being fetched in order, each from its start on.
+    streams: Vec<(u64, Seekable)>,
+    fault: Arc<OnceLock<Error>>,
+}
+
+impl ChunkFile {
+    pub fn new(whole: Seekable, limits: Limits, chunks: &[ColumnChunkMetaData]) -> Self {
+        let largest = chunks.iter().map(|chunk| TRUSTED_PAGE.max(chunk.uncompressed_size() as u64)).max();
+        Self { whole, limits, largest, streams: Vec::new(), fault: Arc::default() }
+    }
+
+    /// Starts fetching one of `among` ranges that are read side by side, if the file is remote.
+    pub fn stream(&mut self, range: Range<u64>, among: usize) {
+        if let Some(view) = self.whole.remote().filter(|_| !self.is_streamed(range.start)) {
+            let file = view.one_of(among).up_to(range.end);
+            file.remote().into_iter().for_each(|view| view.read_ahead(range.start, range.end));
+            self.streams.push((range.start, file));
+        }
+    }
+
+    fn stream_at(&self, offset: u64) -> Option<&Seekable> {
+        self.streams.iter().find(|(start, file)| (*start..file.size).contains(&offset)).map(|(_, file)| file)
+    }
+
+    /// Whether the bytes here must be read in order.
+    pub fn is_streamed(&self, offset: u64) -> bool {
+        self.stream_at(offset).is_some()
+    }
+
+    pub fn read(&self, out: &mut [u8], offset: u64) -> Result<()> {
+        match self.stream_at(offset) {
+            Some(stream) => stream.read_all_on(out, offset),
+            None => self.whole.read_at(out, offset),
+        }
+    }
+
+    /// For the size that a page's header claims, which a decoder would allocate.
+    pub fn check_page(&self, size: u64) -> Result<()> {
+        match self.largest {
+            None => Ok(()),
+            Some(largest) if size <= largest => self.limits.check_record(size),
+            Some(_) => {
+                Err(Error::damaged(format!("a page claims {size} bytes, more than its whole column has")))
+            }
+        }
+    }
+
+    fn keep(&self, fault: Error) -> io::Error {
+        io::Error::other(self.fault.get_or_init(|| fault).clone())
+    }
+
+    /// Runs the library, and gives its errors and panics as ours.
+    pub fn guarded<T, E: ToString>(&self, what: &str, read: impl FnOnce() -> Result<T, E>) -> Result<T> {
+        let cause = match contained(read) {
+            Some(Ok(value)) => return Ok(value),
+            Some(Err(error)) => error.to_string(),
+            None => "its decoder failed".to_owned(),
+        };
+        let cause = cause.rsplit("Parquet error: ").next().unwrap_or_default();
+        Err(match self.fault.get() {
+            Some(fault) => fault.clone(),
+            None if cause.ends_with(&io::ErrorKind::OutOfMemory.to_string()) => Error::out_of_memory(what),
+            None if cause.contains("NYI") => Error::format(format!("{what} is not supported: {cause}")),
+            None => Error::damaged(format!("{what} cannot be read: {cause}")),
+        })
+    }
+}
+
+impl Length for ChunkFile {
+    fn len(&self) -> u64 {
+        self.whole.size
+    }
+}
+
+impl ChunkReader for ChunkFile {
+    type T = BufReader<Onward>;
+
+    /// For the header of a page.
+    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
+        Ok(BufReader::with_capacity(1024, Onward { file: self.clone(), start, at: start }))
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        if start.checked_add(length as u64).is_none_or(|end| end > self.whole.size) {
+            return Err(ParquetError::General(format!(
+                "{length} bytes at offset {start} lie outside the file"
+            )));
+        }
+        let mut bytes = vec![0; length];
+        self.read(&mut bytes, start).map_err(|fault| self.keep(fault))?;
+        Ok(bytes.into())
+    }
+}
+
+pub(super) struct Onward {
+    file: ChunkFile,
+    start: u64,
+    at: u64,
+}
+
+impl Read for Onward {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let Self { file, start, at } = self;
+        let count = file.stream_at(*at).unwrap_or(&file.whole).size.saturating_sub(*at).min(out.len() as u64);
+        let out = &mut out[..count as usize];
+        file.read(out, *at).map_err(|fault| file.keep(fault))?;
+        // A header starts with two Thrift integers: the page's type and its size.
+        if let ([0x15, _, 0x15, rest @ ..], true) = (&*out, at == start) {
+            let size = varint::read(rest).map_or(0, |(zigzag, _)| zigzag >> 1);
+            file.check_page(size).map_err(|fault| file.keep(fault))?;
+        }
+        *at += count;
+        Ok(count as usize)
+    }
+}

@@ -1,0 +1,101 @@
+//! Row groups as blocks of records.
+
+use std::sync::Arc;
+
+use super::footer::Footer;
+use super::footers::Footers;
+use super::groups::{Access, RowGroup};
+use crate::buffer::Buffer;
+use crate::error::{Error, Result};
+use crate::io::{Input, Seekable};
+use crate::limits::Limits;
+use crate::record::{Block, Bytes, Framed, Framer, OpenFile, Reader, RecordLayout};
+
+const BLOCK_SIZE: u64 = 2 << 20;
+const MOST_BLOCK_ROWS: u64 = 16 << 10;
+
+pub(super) struct Groups {
+    input: Option<Input>,
+    footers: Arc<Footers>,
+    opened: Result<(Arc<Footer>, Seekable)>,
+    file: Arc<OpenFile>,
+    limits: Limits,
+    /// The row group that is being handed out.
+    current: Option<Arc<RowGroup>>,
+    next_record: u64,
+    /// If the records are read by position: the first that is unlikely to be.
+    stop: Option<u64>,
+    /// Of all records so far, decoded.
+    size: u64,
+}
+
+impl Groups {
+    pub fn new(input: Input, file: Arc<OpenFile>, limits: Limits, footers: Arc<Footers>) -> Self {
+        let (input, opened) = (Some(input), Err(Error::damaged("the footer cannot be read")));
+        Self { input, footers, opened, file, limits, current: None, next_record: 0, stop: None, size: 0 }
+    }
+
+    /// The row group that has the next record. In a file with no rows, it is an empty one.
+    fn group(&mut self) -> Result<Arc<RowGroup>> {
+        if let Some(input) = self.input.take() {
+            self.opened = input.into_seekable().and_then(|file| {
+                Ok((self.footers.of(&self.file.path, &file, &self.limits, self.stop.is_some())?, file.anew()))
+            });
+        }
+        let (footer, file) = self.opened.as_ref().map_err(Error::clone)?;
+        self.next_record = self.next_record.min(footer.records());
+        let current = self.current.take().and_then(|current| {
+            let is_left = self.next_record < current.first_record + current.len as u64;
+            if is_left { Some(current) } else { current.following().cloned() }
+        });
+        let new = || {
+            let access = match self.stop {
+                None => Access::InOrder,
+                Some(u64::MAX) => Access::Picked,
+                Some(_) => Access::Held,
+            };
+            let records = self.next_record..self.stop.unwrap_or(u64::MAX);
+            Arc::new(RowGroup::new(footer.clone(), file.clone(), self.limits, access, records))
+        };
+        Ok(self.current.insert(current.unwrap_or_else(new)).clone())
+    }
+}
+
+impl Framer for Groups {
+    fn next(&mut self, reader: Reader) -> Framed {
+        let group = match self.group() {
+            Ok(group) => group,
+            Err(fault) => return Framed { block: None, end: Some(Err(fault.in_file(&self.file.path))) },
+        };
+        let (left, row_size) = (group.first_record + group.len as u64 - self.next_record, group.row_size);
+        let count = left.min((BLOCK_SIZE / row_size).clamp(1, MOST_BLOCK_ROWS));
+        let is_last = self.next_record + count == group.footer.records();
+        // A row is not one range of the file, so the bounds only add up sizes.
+        let block = Block {
+            file: self.file.clone(),
+            first_record: self.next_record,
+            bounds: (0..=count).map(|row| self.size + row * row_size).collect(),
+            bytes: Bytes::Loaded(Buffer::default()),
+            density: group.density,
+            layout: RecordLayout::Detailed(group),
+        };
+        (self.next_record, self.size) = (self.next_record + count, self.size + count * row_size);
+        // A file with no rows still has fields to show, to a reader that needs no piece cut from it.
+        Framed {
+            block: (count > 0 || reader == Reader::Same).then_some(block),
+            end: is_last.then_some(Ok(())),
+        }
+    }
+
+    fn skip_to(&mut self, record: u64) {
+        self.next_record = record;
+    }
+
+    fn will_stop_at(&mut self, record: u64) {
+        self.stop = Some(record);
+    }
+
+    fn is_slow(&self) -> bool {
+        false
+    }
+}
