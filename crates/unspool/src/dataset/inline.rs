@@ -68,8 +68,8 @@ impl Dataset {
 }
 
 impl Batch {
-    pub(crate) fn export(self) -> Result<(), arrow_schema::ArrowError> {
-        let schema = self.joined(&[]).arrow_schema()?;
+    pub(crate) fn export(self) -> crate::Result<()> {
+        let schema = self.joined(&[]).arrow_schema(&[])?;
         self.into_arrow(schema).map(drop)
     }
 }

@@ -111,12 +111,8 @@ pub(crate) fn decimal(kind: &DataType) -> Option<(u8, i8)> {
 }
 
 /// What holds the rows of both, as far as any schema can.
-pub(super) fn merged(known: &SchemaRef, later: &SchemaRef) -> SchemaRef {
-    if Arc::ptr_eq(known, later) || known.fields() == later.fields() {
-        return known.clone();
-    }
-    let fields = merged_fields(known.fields(), later.fields());
-    Arc::new(Schema::new_with_metadata(fields, known.metadata().clone()))
+pub(super) fn merged(known: &Schema, later: &Schema) -> Schema {
+    Schema::new_with_metadata(merged_fields(known.fields(), later.fields()), known.metadata().clone())
 }
 
 fn merged_fields(known: &Fields, later: &Fields) -> Fields {

@@ -1,6 +1,7 @@
 //! What inference has seen of the stored fields. Surveys of parts merge into one of the whole.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
 use serde::{Deserialize, Serialize};
@@ -186,20 +187,19 @@ impl Survey {
         for (key, observed) in later.fields {
             self.fields.entry(key).or_default().merge(&observed);
         }
-        if let Some(later) = later.arrow {
-            let merged = arrow_types::merged(self.arrow.as_ref().unwrap_or(&later), &later);
-            // Nulls of one file are not a field beside what another has in their place: a struct, or lists of lists.
-            let is_typed = |name: &str| {
-                arrow_types::locate(merged.fields(), name)
-                    .is_some_and(|(_, part, _)| !arrow_types::innermost(part).0.data_type().is_null())
-            };
-            let is_file = |name: &str| {
-                let members =
-                    arrow_types::locate(merged.fields(), name).and_then(|it| arrow_types::members(it.1));
-                members.is_some_and(arrow_types::is_file)
-            };
-            self.fields.retain(|(name, _), it| !it.is_untyped || !is_typed(name) || is_file(name));
-            self.arrow = Some(merged);
+        match (&self.arrow, later.arrow) {
+            (Some(known), Some(later)) if !Arc::ptr_eq(known, &later) && known.fields() != later.fields() => {
+                let merged = arrow_types::merged(known, &later);
+                // Nulls of one file are no field beside what another has in their place: a struct, or lists of lists.
+                let stays = |name: &str| {
+                    arrow_types::locate(merged.fields(), name)
+                        .is_none_or(|(_, part, _)| arrow_types::innermost(part).0.data_type().is_null())
+                };
+                self.fields.retain(|(name, _), it| !it.is_untyped || stays(name));
+                self.arrow = Some(Arc::new(merged));
+            }
+            (None, later) => self.arrow = later,
+            _ => {}
         }
     }
 

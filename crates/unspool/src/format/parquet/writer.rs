@@ -25,7 +25,7 @@ use crate::schema::arrow_types::{is_file, members};
 use crate::schema::hugging_face;
 
 pub(in crate::format) static WRITABLE: Writable = Writable {
-    format: &super::Parquet,
+    format: &super::PARQUET,
     extensions: &["parquet", "parq", "pq"],
     compressions: &[],
     uniformity: Uniformity::Schema,

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use arrow_array::new_empty_array;
 use arrow_schema::{DataType, Field, FieldRef, SchemaRef};
 use serde_json::Value as Json;
+use twox_hash::XxHash3_128;
 
 use crate::column::{NOTE, import};
 use crate::error::{Error, Result};
@@ -19,6 +20,7 @@ pub(crate) struct Fields {
     /// The root that has each field, and which of its fields it is.
     pub places: HashMap<String, (usize, usize)>,
     features: Json,
+    digest: OnceLock<u128>,
 }
 
 /// A column at the top of the schema.
@@ -76,7 +78,21 @@ impl Fields {
                 }
             }
         }
-        Ok(Self { schema: schema.clone(), roots, places, features })
+        Ok(Self { schema: schema.clone(), roots, places, features, digest: OnceLock::new() })
+    }
+
+    /// Whether rows of both files can be read as if they were of one. A shuffle asks this for each row.
+    #[inline]
+    pub fn is_like(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other) || self.digest() == other.digest()
+    }
+
+    fn digest(&self) -> u128 {
+        *self.digest.get_or_init(|| {
+            let roots: Vec<_> =
+                self.roots.iter().map(|root| (root.arrow.data_type(), &root.fields)).collect();
+            XxHash3_128::oneshot(format!("{roots:?}").as_bytes())
+        })
     }
 
     /// The roots that give a field for each member.

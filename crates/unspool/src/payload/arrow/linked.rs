@@ -10,15 +10,22 @@ use crate::error::{Error, Partial, Result};
 use crate::io::is_url;
 use crate::record::ParseRequest;
 
-/// `files` with the content of those that have only a path. `source` is the file that these rows are of.
-pub(super) fn filled(
-    files: Column,
+/// `files` with the content of those that have only a path. `source` gives the file that a row is of.
+pub(super) fn filled<'a>(
+    mut files: Column,
     paths: &Column,
-    source: &Path,
+    source: &dyn Fn(usize) -> Option<&'a Path>,
     request: &ParseRequest,
 ) -> Partial<Column> {
+    files.truncate(paths.len);
     let (names, ends) = match &paths.data {
-        Data::List { items, .. } => return files.map_items(|files, _| filled(files, items, source, request)),
+        _ if !files.leaf().any_missing() => return Partial::whole(files),
+        Data::List { items, .. } if matches!(files.data, Data::List { .. }) => {
+            return files.map_items(|files, offsets| {
+                let row = |item: usize| offsets[1..].partition_point(|&end| end as usize <= item);
+                filled(files, items, &|item| source(row(item)), request)
+            });
+        }
         Data::Strings { values, offsets, .. } => (values, offsets),
         _ => return Partial::whole(files),
     };
@@ -29,7 +36,7 @@ pub(super) fn filled(
     let (mut values, mut offsets, mut missing) = (Buffer::default(), vec![0], Vec::new());
     let outcome = files.each_string().enumerate().try_for_each(|(row, stored)| {
         if is_linked(row) {
-            read(&String::from_utf8_lossy(&names[row_span(ends, row)]), source, request, &mut values)?;
+            read(&String::from_utf8_lossy(&names[row_span(ends, row)]), source(row), request, &mut values)?;
         } else if files.is_missing(row) {
             mark(&mut missing, row);
         }
@@ -43,8 +50,8 @@ pub(super) fn filled(
 }
 
 /// The path comes from the data, so it must not lead out of the dataset's folder, not even by a link.
-fn read(name: &str, source: &Path, request: &ParseRequest, out: &mut Buffer) -> Result<()> {
-    let local = Some(request.base.join(source)).filter(|_| !is_url(source) && source != Path::new("-"));
+fn read(name: &str, source: Option<&Path>, request: &ParseRequest, out: &mut Buffer) -> Result<()> {
+    let local = source.filter(|it| !is_url(it) && *it != Path::new("-")).map(|it| request.base.join(it));
     let own = local.as_deref().and_then(Path::parent).and_then(|folder| folder.canonicalize().ok());
     let opened = request.folders.iter().filter_map(|folder| request.base.join(folder).canonicalize().ok());
     let opened = opened.filter(|folder| own.as_ref().is_some_and(|own| own.starts_with(folder)));

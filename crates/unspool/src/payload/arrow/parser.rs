@@ -1,11 +1,10 @@
 //! Decoded columns, cut to the runs and brought to the layouts that are wanted.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::marker::PhantomData;
-use std::sync::Arc;
 
 use super::fields::{Kind, Root};
-use super::{Columnar, DecodedRanges, linked};
+use super::{Columnar, linked};
 use crate::buffer::Buffer;
 use crate::column::Column;
 use crate::error::{Error, Partial};
@@ -32,7 +31,7 @@ impl<C: Columnar> ColumnParser<C> {
         }
     }
 
-    /// For runs of one file.
+    /// For runs of files with equal fields.
     fn read(&self, runs: &[Run]) -> Partial<Table> {
         let (group, rows) = C::of(&runs[0]);
         let file = group.fields();
@@ -69,37 +68,32 @@ impl<C: Columnar> ColumnParser<C> {
         if let Some(known) = self.request.wants.iter().find_map(is_lost).filter(|_| len > 0) {
             (len, fault) = (0, Some(known));
         }
-        if group.is_remote() && len > 0 {
-            let roots: Vec<usize> = self.wanted.iter().filter_map(|name| Some(file.place(name)?.0)).collect();
-            runs.iter().for_each(|run| C::of(run).0.will_take(&roots));
-        }
-        let (mut roots, mut columns) = (BTreeMap::new(), Vec::new());
-        for (want, layout) in self.request.wants.iter().zip(&self.layouts) {
-            let read = match file.place(&want.name).filter(|_| len > 0) {
+        let place = |want: &WantedField| file.place(&want.name).filter(|_| len > 0);
+        let places: Vec<_> = self.request.wants.iter().map(place).collect();
+        let with_paths = |&(root, nth): &(usize, usize)| match file.roots[root].kinds[nth] {
+            Kind::File { paths } => [Some((root, nth)), Some((root, paths))],
+            _ => [Some((root, nth)), None],
+        };
+        let found: Vec<_> = places.iter().flatten().flat_map(with_paths).flatten().collect();
+        let (mut gathered, mut columns) = (C::gather(runs, &found).into_iter(), Vec::new());
+        for ((want, layout), place) in self.request.wants.iter().zip(&self.layouts).zip(places) {
+            let mut next = || {
+                let stored = gathered.next().unwrap_or(Partial::whole(None));
+                stored.map(|stored| stored.unwrap_or_else(|| Column::absent(0, layout)))
+            };
+            let convert = |stored| self.convert(stored, want, layout);
+            let read = match place.map(|(root, nth)| file.roots[root].kinds[nth]) {
                 None => Partial::whole(Column::absent(len, layout)),
-                Some((root, nth)) => {
-                    let Partial { good: parts, fault } =
-                        roots.entry(root).or_insert_with(|| take::<C>(runs, root));
-                    let column = |nth: usize| {
-                        let parts =
-                            parts.iter().map(move |(decoded, rows)| (&decoded.columns[nth], rows.clone()));
-                        let first = parts.clone().next();
-                        first.map_or_else(|| Column::absent(0, layout), |(first, _)| first.joined(parts))
-                    };
-                    let stored = Partial { good: column(nth), fault: fault.clone() };
-                    match file.roots[root].kinds[nth] {
-                        Kind::Untyped => {
-                            stored.then(|nulls| nulls.with_nulls_as(layout).convert(layout, true))
-                        }
-                        Kind::File { paths } if stored.good.leaf().any_missing() => {
-                            let source = &runs[0].block.file.path;
-                            stored
-                                .then(|files| linked::filled(files, &column(paths), source, &self.request))
-                                .then(|stored| self.convert(stored, want, layout))
-                        }
-                        _ => stored.then(|stored| self.convert(stored, want, layout)),
-                    }
+                Some(Kind::Untyped) => next().then(|nulls| nulls.with_nulls_as(layout).convert(layout, true)),
+                Some(Kind::File { .. }) => {
+                    let (files, paths) = (next(), next());
+                    let source = |row| Run::place(runs, row).map(|(file, ..)| &*file.path);
+                    let files = Partial { fault: files.fault.or(paths.fault), good: files.good };
+                    files
+                        .then(|files| linked::filled(files, &paths.good, &source, &self.request))
+                        .then(convert)
                 }
+                Some(_) => next().then(convert),
             };
             if read.good.len() < len {
                 (len, fault) = (read.good.len(), read.fault.map(|fault| fault.in_field(&want.label)));
@@ -143,20 +137,10 @@ impl<C: Columnar> ColumnParser<C> {
     }
 }
 
-fn take<C: Columnar>(runs: &[Run], root: usize) -> Partial<DecodedRanges> {
-    let mut good = DecodedRanges::new();
-    let fault = runs.iter().map(C::of).find_map(|(group, rows)| {
-        let taken = group.take(root, rows);
-        good.extend(taken.good);
-        taken.fault
-    });
-    Partial { good, fault }
-}
-
 impl<C: Columnar> Parser for ColumnParser<C> {
     fn parse(&self, runs: &[Run], _: &mut Buffer) -> Partial<Table> {
         let mut tables = Vec::new();
-        let fault = runs.chunk_by(|a, b| Arc::ptr_eq(&a.block.file, &b.block.file)).find_map(|runs| {
+        let fault = runs.chunk_by(|a, b| C::of(a).0.fields().is_like(C::of(b).0.fields())).find_map(|runs| {
             let read = self.read(runs);
             tables.push(read.good);
             read.fault
