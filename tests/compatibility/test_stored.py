@@ -72,7 +72,7 @@ def test_notes_are_written_with_the_same_bytes(old, tmp_path):
 
     def notes(folder):
         schema = pq.read_schema(folder / "records.parquet")
-        return [field.metadata for field in schema], (folder / "records.tar").read_bytes()
+        return [it.metadata[b"unspool"] for it in schema], (folder / "records.tar").read_bytes()
 
     for ending in ("tar", "parquet"):
         unspool.write(tmp_path / f"records.{ending}", stored.RECORDS, stored.FIELDS)

@@ -104,8 +104,8 @@ def column_of(folder, extension, *stored):
         (
             "npy",
             [npy(np.eye(2, dtype="u1"))],
-            pa.fixed_shape_tensor(pa.uint8(), [2, 2]),
-            [[1, 0, 0, 1]],
+            pa.list_(pa.list_(pa.uint8(), 2), 2),
+            [[[1, 0], [0, 1]]],
         ),
         (
             "npy",

@@ -290,7 +290,7 @@ def test_parquet_keeps_shapes_and_documents(tmp_path):
     ]
     [path] = unspool.write(tmp_path / "a.parquet", [*records, {}])
     table = pq.read_table(path)
-    assert table["fixed"].type == pa.fixed_shape_tensor(pa.int8(), (2, 2))
+    assert table["fixed"].type == pa.list_(pa.list_(pa.int8(), 2), 2)
     assert table["rows"].to_pylist() == [[[1] * 3], [[1] * 3] * 2, None]
     assert table["any"].to_pylist()[1] == {"data": [1] * 6, "shape": [2, 3]}
     assert json.loads(table["meta"].to_pylist()[1]) == {"n": 2}
