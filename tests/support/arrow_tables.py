@@ -58,10 +58,11 @@ LEAVES = {
 }
 
 
-def random_field(rng, name, depth):
+def random_field(rng, name, depth, is_top=False):
     nesting = rng.choice(["leaf", "struct", "struct", "list", "large", "view", "fixed", "map"])
     if depth == 0 or nesting == "leaf":
-        kind = rng.choice(list(LEAVES))
+        # pyarrow writes string views only at the top.
+        kind = rng.choice([it for it in LEAVES if is_top or it != pa.string_view()])
     elif nesting == "struct":
         names = rng.sample(["z", "a", "m n"], rng.randint(1, 3))
         kind = pa.struct([random_field(rng, it, depth - 1) for it in names])
@@ -71,7 +72,9 @@ def random_field(rng, name, depth):
         item = random_field(rng, "element", depth - 1)
         lists = {"list": pa.list_, "large": pa.large_list, "view": pa.list_view}
         kind = lists.get(nesting, lambda item: pa.list_(item, 2))(item)
-    return pa.field(name, kind, nullable=kind == pa.null() or rng.random() < 0.8)
+    # Nor does it read a list of fixed size that is never null in a struct that is.
+    is_nullable = kind == pa.null() or nesting == "fixed" or rng.random() < 0.8
+    return pa.field(name, kind, nullable=is_nullable)
 
 
 def random_value(rng, field, may_be_null=True):
@@ -93,7 +96,7 @@ def random_value(rng, field, may_be_null=True):
 def random_table(seed, rows=24):
     """It has the row's number in `n`, and metadata on its schema and on a column."""
     rng = random.Random(seed)
-    fields = [random_field(rng, name, rng.randrange(4)) for name in ["y", "x", "b", "a"]]
+    fields = [random_field(rng, name, rng.randrange(4), True) for name in ["y", "x", "b", "a"]]
     fields[0] = fields[0].with_metadata({"unit": "m"})
     columns = [pa.array([random_value(rng, it) for _ in range(rows)], it.type) for it in fields]
     schema = pa.schema([*fields, ("n", pa.int64())], {"made by": "chance"})

@@ -13,7 +13,7 @@ use super::export::{export, list_array, misfit, nulls_of};
 use super::import::{list_parts, scalars, undictionaried};
 use super::{Column, Data, mark, push_number, row_span};
 use crate::buffer::Buffer;
-use crate::error::{Error, Result};
+use crate::error::{Error, Partial, Result};
 use crate::schema::arrow_types::items;
 use crate::schema::{DType, Number};
 
@@ -45,6 +45,41 @@ pub(crate) fn pack(array: &dyn Array) -> Result<Column> {
         offsets.push(values.len() as i64);
     }
     Ok(Column::strings(false, values, offsets).with_missing(root.missing))
+}
+
+/// Of each packed row, the member at `path`, within the lists that this leads through.
+pub(crate) fn member_of(packed: &Column, path: &str) -> Partial<Column> {
+    fn find<'a>(value: ValueRef<'a>, path: &str) -> ValueRef<'a> {
+        let follow = |(key, value): (ValueRef<'a>, ValueRef<'a>)| {
+            let ValueRef::String(key) = key else { return None };
+            match path.strip_prefix(key.as_str()?)? {
+                "" => Some(value),
+                rest => Some(find(value, rest.strip_prefix('/')?)).filter(|it| *it != ValueRef::Nil),
+            }
+        };
+        match value {
+            ValueRef::Array(items) => ValueRef::Array(items.into_iter().map(|it| find(it, path)).collect()),
+            ValueRef::Map(members) => members.into_iter().find_map(follow).unwrap_or(ValueRef::Nil),
+            _ => ValueRef::Nil,
+        }
+    }
+    let (mut values, mut offsets, mut missing) = (Vec::new(), vec![0], Vec::new());
+    let outcome = packed.each_string().enumerate().try_for_each(|(row, mut document)| {
+        let whole = match packed.is_missing(row) {
+            true => ValueRef::Nil,
+            false => {
+                rmpv::decode::read_value_ref(&mut document).map_err(|it| Error::format(it.to_string()))?
+            }
+        };
+        match find(whole, path) {
+            ValueRef::Nil => mark(&mut missing, row),
+            member => rmpv::encode::write_value_ref(&mut values, &member).map_err(std::io::Error::from)?,
+        }
+        offsets.push(values.len() as i64);
+        Ok(())
+    });
+    let good = Column::strings(false, Buffer::copy_of(&values), offsets).with_missing(missing);
+    Partial { good, fault: outcome.err() }
 }
 
 pub(super) fn unpack(column: &Column, field: &Field) -> Result<ArrayRef> {

@@ -101,7 +101,7 @@ impl Dataset {
                 let bytes = Declaration::stored(source).dtype(DType::Bytes);
                 all.push((
                     index,
-                    (undecoded.parent(name, source, &bytes, (source, 0))?, Some(stored.column(index))),
+                    (undecoded.parent(name, source, &bytes, source)?, Some(stored.column(index))),
                 ));
             }
         }

@@ -2,10 +2,11 @@
 
 use crate::buffer::Buffer;
 use crate::codec::{WantedMember, member_columns};
-use crate::column::{Column, Data, row_span};
+use crate::column::{Column, Data, member_of, row_span};
 use crate::error::Partial;
 use crate::limits::Limits;
 use crate::record::{FieldStorage, Parser, Run, Table, WantedField};
+use crate::schema::arrow_types::WHOLE;
 use crate::schema::{Alternative, DType, Field};
 
 /// How the values of a field lie, given that of each stored name.
@@ -36,6 +37,8 @@ struct Choice {
     dtype: DType,
     /// Whether a record with an empty list does not have it.
     skips_empty: bool,
+    /// For a parent within a struct, which is read whole: the way to it.
+    path: Option<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -53,10 +56,13 @@ impl Origins {
             let own = [Alternative { stored: want.name.clone(), member: None }];
             let origin = want.origin.take();
             let alternatives = origin.as_ref().map_or(&own[..], |it| &it.alternatives);
+            let root = alternatives.first().and_then(|it| it.stored.strip_prefix(WHOLE));
+            let path =
+                root.and_then(|root| want.name.strip_prefix(root)?.strip_prefix('/')).map(str::to_owned);
             let alternatives = alternatives.iter().map(|it| origins.place(&want, it, wants)).collect();
             // An encoded value is absent where its list is empty, and a stream where it has no steps.
             let skips_empty = holds_vectors || (want.dtype == DType::Bytes && want.finished.is_none());
-            origins.choices.push(Choice { alternatives, dtype: want.dtype, skips_empty });
+            origins.choices.push(Choice { alternatives, dtype: want.dtype, skips_empty, path });
         }
         Some(origins)
     }
@@ -130,7 +136,14 @@ impl Parser for Settling {
                 let dtype = if choice.dtype.is_string() { DType::Bytes } else { choice.dtype };
                 all = all.into_iter().map(|it| settle(it.cast(dtype))).collect();
             }
-            columns.push(choice.first_present(all));
+            let column = choice.first_present(all);
+            columns.push(match &choice.path {
+                Some(path) => {
+                    let depth = column.shape().len();
+                    settle(column.within(depth, &mut |whole| member_of(&whole, path)))
+                }
+                None => column,
+            });
         }
         columns.iter_mut().for_each(|column| column.truncate(len));
         Partial { good: Table { len, columns }, fault }

@@ -169,8 +169,8 @@ impl Resolver<'_> {
         let unseen = (wanted, if declaration.steps > 0 { FieldPlace::Steps } else { FieldPlace::Value });
         let (source, place) = match self.locate(wanted, declaration.steps > 0) {
             Some(found) => found,
-            None if let Some(place) = self.locate_parent(wanted) => {
-                return self.parent(name, wanted, declaration, place);
+            None if let Some(root) = self.locate_parent(wanted) => {
+                return self.parent(name, wanted, declaration, root);
             }
             None if wanted.contains(OR) => return self.alternatives(name, wanted, declaration),
             None if let Some(located) = self.locate_member(wanted) => {

@@ -126,7 +126,11 @@ impl Fields {
         let feature = path.fold(&self.features[root.name()], |feature, name| &feature[name]);
         let feature = Some(feature).filter(|it| lists == 0 && !it.is_null()).cloned();
         // It is missing where its struct is.
-        Some(ArrowColumn { feature, ..ArrowColumn::of(part.clone().with_nullable(true)) })
+        let own = part.clone().with_nullable(true);
+        // A parent is one document, with the lists that it lies in.
+        let in_list = |item: Field, _| Field::new_list(name, item.with_name("element"), true);
+        let own = (0..lists).filter(|_| members(part).is_some()).fold(own, in_list);
+        Some(ArrowColumn { feature, ..ArrowColumn::of(own) })
     }
 
     /// The same for a field with no struct in its type. One that we wrote has none, since its note says all.

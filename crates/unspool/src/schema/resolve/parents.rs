@@ -6,24 +6,17 @@ use super::Resolver;
 use crate::error::{Error, Result};
 use crate::schema::arrow_types::{self, WHOLE};
 use crate::schema::{
-    Alternative, DType, Declaration, Encoding, Field, FieldPlace, FieldSurvey, Member, Origin, StoredField,
+    Alternative, DType, Declaration, Encoding, Field, FieldPlace, FieldSurvey, Origin, StoredField,
 };
 
 impl Resolver<'_> {
-    /// The name of the column that has this parent, and the lists around the parent.
-    pub(super) fn locate_parent(&self, source: &str) -> Option<(&str, usize)> {
-        let (root, part, lists) = arrow_types::locate(self.survey.arrow.as_ref()?.fields(), source)?;
-        arrow_types::members(part).map(|_| (root.name().as_str(), lists))
+    /// The name of the column that has this parent.
+    pub(super) fn locate_parent(&self, source: &str) -> Option<&str> {
+        let (root, part, _) = arrow_types::locate(self.survey.arrow.as_ref()?.fields(), source)?;
+        arrow_types::members(part).map(|_| root.name().as_str())
     }
 
-    /// `place` is what [`locate_parent`](Self::locate_parent) gives.
-    pub fn parent(
-        &self,
-        name: &str,
-        source: &str,
-        declaration: &Declaration,
-        (root, steps): (&str, usize),
-    ) -> Result<Field> {
+    pub fn parent(&self, name: &str, source: &str, declaration: &Declaration, root: &str) -> Result<Field> {
         let encoding = Encoding::MessagePack;
         if declaration.encoding.is_some_and(|it| it != encoding)
             || declaration.dtype.is_some_and(|it| it != DType::Bytes)
@@ -31,23 +24,16 @@ impl Resolver<'_> {
             let remedy = format!("Select it by name alone, or declare its members, \"{source}/*\"");
             return Err(Error::schema("it is a struct, whose values are dicts").remedy(remedy));
         }
-        let decoded_as = Some(Declaration { steps, ..Declaration::encoded(encoding) });
+        let decoded_as = Some(Declaration::encoded(encoding));
         let mut observed = FieldSurvey::default();
         observed.see(Some(DType::Bytes), 1);
         observed.present = self.survey.records;
         observed.stored_field =
-            Some(Box::new(StoredField { decoded_as, ..StoredField::new(source, DType::Bytes, steps, &[]) }));
+            Some(Box::new(StoredField { decoded_as, ..StoredField::new(source, DType::Bytes, 0, &[]) }));
         // It has no stored bytes of its own to be left as.
         let resolver = Resolver { decode: true, ..*self };
         let field = resolver.observed_field(name, declaration, (source, FieldPlace::Value), &observed)?;
-        let member = source[root.len()..].strip_prefix('/').map(|path| Member {
-            encoding,
-            path: path.to_owned(),
-            whole_within: Some(field.steps),
-            may_be_empty: false,
-            is_sampled: false,
-        });
-        let alternatives = vec![Alternative { stored: format!("{WHOLE}{root}"), member }];
+        let alternatives = vec![Alternative { stored: format!("{WHOLE}{root}"), member: None }];
         Ok(Field { origin: Some(Arc::new(Origin { alternatives, observed })), ..field })
     }
 }
