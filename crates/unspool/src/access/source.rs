@@ -47,6 +47,11 @@ pub(crate) trait RecordSource: Any + Send + Sync {
         self.schema().named(name).cloned()
     }
 
+    /// The same, for comparing records. The key of an episode is then one value, not one for each step.
+    fn compared(&self, name: &str) -> Result<Field> {
+        self.field(name)
+    }
+
     /// The same records with fields that [`field`](Self::field) gave, or their [undecoded](Field::undecoded) forms.
     fn select(&self, fields: &[Field]) -> Result<AnySource>;
 
@@ -71,6 +76,11 @@ pub(crate) trait RecordSource: Any + Send + Sync {
     /// If its records are windows: the episode of this one.
     fn episode(&self, _position: u64) -> Result<Option<u64>> {
         Ok(None)
+    }
+
+    /// As [`Order::stand_in`], for the positions that [`read`](Self::read) takes.
+    fn stand_in(&self, _damaged: u64, candidate: u64) -> Option<u64> {
+        Some(candidate)
     }
 
     /// Its own order of an epoch, if a shuffle of its positions will not do. [`read`](Self::read) gives epoch 0.

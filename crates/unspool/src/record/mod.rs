@@ -12,7 +12,7 @@ mod surveyor;
 pub(crate) mod writing;
 
 pub(crate) use block::{
-    BLOCK_SIZE, Block, Bytes, GROUP_SIZE, Group, OpenFile, RecordDetails, RecordLayout, Run,
+    BLOCK_SIZE, Block, Bytes, GATHERED_BELOW, GROUP_SIZE, Group, OpenFile, RecordDetails, RecordLayout, Run,
 };
 pub(crate) use extremes::{Extremes, ValueRange};
 pub(crate) use format::{
