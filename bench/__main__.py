@@ -19,6 +19,7 @@ from bench import environments, memory, remote, report, runner, training, view, 
 from bench.jobs import JOBS, Job
 from bench.readers import PEERS, READERS, Reader
 from bench.recipes import parts
+from bench.tables import parts as tables
 
 
 def positive(text: str) -> int:
@@ -46,13 +47,14 @@ def arguments() -> argparse.Namespace:
     add("--convert", action="store_true", help="measure the memory to convert 10 GB instead")
     add("--training", action="store_true", help="measure shuffles, indexes and `verify` instead")
     add("--recipes", action="store_true", help=f"measure these instead: {' '.join(parts.PARTS)}")
+    add("--tables", action="store_true", help=f"measure these instead: {' '.join(tables.PARTS)}")
     add("--remote", action="store_true", help="measure HTTP and Spark instead")
     add("--view", action="store_true", help="measure `unspool view` in Chromium instead")
     add("--kernels", action="store_true", help="measure our own codecs instead")
     add("--no-setup", action="store_true", help="do not run scripts/setup first")
     args = parser.parse_args()
     args.peers = [name for name in args.peers.split(",") if name]
-    jobs = parts.PARTS if args.recipes else JOBS
+    jobs = parts.PARTS if args.recipes else tables.PARTS if args.tables else JOBS
     for kind, given, known in (("job", args.jobs, jobs), ("peer", args.peers, PEERS)):
         if unknown := [name for name in given if name not in known]:
             parser.error(f"unknown {kind} {unknown[0]!r}; choose from {', '.join(known)}")
@@ -101,8 +103,8 @@ def measure_memory(jobs: list[Job], args: argparse.Namespace) -> tuple[str, dict
 
 
 def measure_other(args: argparse.Namespace) -> tuple[str, dict[str, object]]:
-    if args.recipes:
-        found = parts.measure(args)
+    if args.recipes or args.tables:
+        found = parts.measure(args) if args.recipes else tables.measure(args)
         return report.figures(found), {"figures": found}
     if args.training or args.remote:
         found = training.measure(args.data, args.runs) if args.training else remote.measure(args)
@@ -128,7 +130,7 @@ def measure_kernels(data: Path) -> int:
 def run(args: argparse.Namespace) -> int:
     if args.kernels:
         return measure_kernels(args.data)
-    jobs = [] if args.recipes else [JOBS[name] for name in args.jobs or JOBS]
+    jobs = [] if args.recipes or args.tables else [JOBS[name] for name in args.jobs or JOBS]
     if jobs and not (args.memory or args.convert or args.training or args.remote or args.view):
         return compare(jobs, args)
     try:

@@ -1,0 +1,1 @@
+"""Parquet and Arrow against Polars, pyarrow and `datasets`: `bench/run --tables`."""

@@ -1,0 +1,98 @@
+"""The memory and the requests that reading takes, whatever the shape of a file."""
+
+import re
+import sys
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import unspool
+from helpers import MIB, run_python
+from servers import Server
+
+GROWTH = """
+    import numpy
+
+    def peak():
+        return int(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]) * 1024
+
+    before = peak()
+    dataset = unspool.open(sys.argv[1], memory="32MiB", threads=2)
+    batches = unspool.Loader(dataset, 50) if sys.argv[2] == "shuffle" else dataset.batches(50)
+    print(sum(len(batch["id"]) for batch in batches), peak() - before)
+"""
+both_ways = pytest.mark.parametrize("way", ["scan", "shuffle"])
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it asks /proc for the memory")
+
+
+def numbers(path, rows, columns, group, **options):
+    values = np.random.default_rng(0).random((columns, rows), "float32")
+    table = pa.table({"id": np.arange(rows)} | {f"x{n}": it for n, it in enumerate(values)})
+    pq.write_table(table, path, row_group_size=group, **options)
+    return path
+
+
+@on_linux
+@both_ways
+@pytest.mark.parametrize(
+    ("rows", "columns", "group"), [(60_000, 20, 200), (50_000, 2, 5), (100, 10_000, 100)]
+)
+def test_many_row_groups_or_columns(rows, columns, group, way, tmp_path):
+    path = numbers(tmp_path / "a.parquet", rows, columns, group)
+    count, growth = map(int, run_python(GROWTH, path, way))
+    assert count == rows
+    assert growth < (160 if columns > 1000 else 80) * MIB
+
+
+@on_linux
+@both_ways
+@pytest.mark.parametrize("column", ["{0}", "[{0}]", "{{'text': {0}, 'n': 1}}"])
+def test_long_strings_in_a_dictionary(column, way, tmp_path):
+    value = column.format("repeat('ab', 10000) || i % 3")
+    rows = duckdb.sql(f"select i id, {value} x from range(20000) t(i)")
+    rows.to_parquet(str(path := tmp_path / "a.parquet"))
+    assert path.stat().st_size < MIB
+    count, growth = map(int, run_python(GROWTH, path, way))
+    assert count == 20_000
+    assert growth < 80 * MIB  # Of 400 MB.
+
+
+def serving(path):
+    data = path.read_bytes()
+
+    def answer(request):
+        start, last = map(int, re.findall(r"\d+", request.headers["Range"]))
+        body = data[start : last + 1]
+        place = f"bytes {start}-{start + len(body) - 1}/{len(data)}"
+        return 206, {"Content-Range": place, "ETag": '"1"'}, body
+
+    return Server(answer)
+
+
+@pytest.mark.parametrize(
+    ("rows", "group", "options"),
+    [(100_000, 1000, {}), (20_000, 20, {}), (400_000, None, {"use_dictionary": False})],
+)
+def test_a_shuffled_remote_epoch_fetches_the_file_about_once(rows, group, options, tmp_path):
+    path = numbers(tmp_path / "a.parquet", rows, 20, group, **options)
+    with serving(path) as server:
+        loader = unspool.Loader(unspool.open(f"{server.url}/a.parquet"), 1000)
+        assert sorted(np.concatenate([batch["id"] for batch in loader])) == list(range(rows))
+        assert server.sent <= 1.2 * path.stat().st_size
+        assert len(server.requests) <= 700
+
+
+def test_a_remote_row_is_found_by_the_page_index(tmp_path):
+    tokens = np.random.default_rng(0).integers(0, 2**31, (20_000, 100), "int32")
+    table = pa.table({"tokens": pa.ListArray.from_arrays(np.arange(20_001) * 100, tokens.ravel())})
+    options = {"use_dictionary": False, "data_page_size": 64 << 10, "write_page_index": True}
+    pq.write_table(table, path := tmp_path / "a.parquet", **options)
+    with serving(path) as server:
+        records = unspool.open(f"{server.url}/a.parquet").indexed()
+        server.reset()
+        np.testing.assert_array_equal(records[15_000]["tokens"], tokens[15_000])
+        assert server.sent < 100_000
+        assert len(server.requests) <= 4
