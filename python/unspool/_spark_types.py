@@ -26,9 +26,6 @@ WIDER = {
 def plain(array: pa.Array) -> pa.Array:
     """Each dimension becomes a level of lists, and each number the smallest type that holds it."""
     kind = array.type
-    if isinstance(kind, pa.FixedShapeTensorType):
-        shapes = np.tile(kind.shape, (len(array), 1))
-        return _nested(array.storage.flatten(), shapes, array.is_null())
     if getattr(kind, "extension_name", None) == "arrow.variable_shape_tensor":
         data, shape = array.storage.field("data"), array.storage.field("shape")
         shapes = shape.flatten().to_numpy().reshape(-1, shape.type.list_size)

@@ -11,6 +11,7 @@ import re
 import uuid
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -85,7 +86,7 @@ class _Source(datasource.DataSource):
 
     def schema(self) -> StructType:
         dataset, fields = pickle.loads(self._dataset()), []
-        for field in pa.RecordBatchReader.from_stream(dataset).schema:
+        for field in _flat(dataset._native).schema:
             kind = from_arrow_type(plain(pa.nulls(0, field.type)).type)
             metadata = note(dataset.schema[field.name], kind.simpleString())
             fields.append(StructField(field.name, kind, metadata=metadata))
@@ -124,6 +125,12 @@ def _arrow_schema(schema: StructType) -> pa.Schema:
     return to_arrow_schema(schema, timezone="UTC") if asks else to_arrow_schema(schema)
 
 
+def _flat(dataset: _native.Dataset) -> pa.RecordBatchReader:
+    """A column for each field, since Spark lacks many of the types that Arrow files have."""
+    stream = SimpleNamespace(__arrow_c_stream__=lambda _=None: dataset.arrow_stream_of_fields())
+    return pa.RecordBatchReader.from_stream(stream)
+
+
 def _task_threads() -> int:
     context = TaskContext.get()
     return max(int(context.cpus()), 1) if context else 1
@@ -144,7 +151,7 @@ class _Reader(datasource.DataSourceReader):
     def read(self, partition: datasource.InputPartition) -> Iterator[pa.RecordBatch]:
         native = pickle.loads(partition.value)._native.with_threads(_task_threads())
         schema = _arrow_schema(self._schema)
-        for batch in pa.RecordBatchReader.from_stream(unspool.Dataset(native, {})):
+        for batch in _flat(native):
             columns = [plain(batch[field.name]).cast(field.type) for field in schema]
             yield pa.record_batch(columns, schema=schema)
 

@@ -55,6 +55,7 @@ impl Footer {
         let file = ChunkFile::new(file.clone(), *limits, &[]);
         let metadata = file.guarded("the footer", || {
             ArrowReaderMetadata::try_new(Arc::new(mended(parse(&file)?)?), ArrowReaderOptions::new())
+                .and_then(super::logical::with_arrow_types)
         })?;
         let (schema, stored) = (metadata.parquet_schema(), metadata.metadata());
         limits.check_fields(schema.num_columns())?;
@@ -76,7 +77,7 @@ impl Footer {
         let leaves = |index| {
             owners.partition_point(|&root| root < index)..owners.partition_point(|&root| root <= index)
         };
-        let leaves = (0..fields.roots.len()).map(leaves).collect();
+        let leaves = fields.roots.iter().map(|root| leaves(root.column)).collect();
         let (layouts, mut starts) = (vec![OnceLock::new(); fields.roots.len()], vec![0]);
         stored
             .row_groups()

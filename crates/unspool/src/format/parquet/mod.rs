@@ -8,6 +8,7 @@ mod framer;
 mod gather;
 mod groups;
 mod library;
+mod logical;
 mod packed;
 mod page;
 mod part;
