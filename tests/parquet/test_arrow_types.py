@@ -154,6 +154,16 @@ def test_files_that_differ_get_types_that_hold_all():
     ]
 
 
+@pytest.mark.parametrize("nest", [pa.list_, lambda it: pa.struct({"at": it})])
+def test_nested_times_in_another_unit_are_an_error(nest):
+    def file(unit):
+        kind = nest(pa.timestamp(unit))
+        return stored({"x": pa.array([{"at": 1} if pa.types.is_struct(kind) else [1]], kind)}, unit)
+
+    with pytest.raises(unspool.SchemaError, match="where another has"):
+        written(unspool.open([file("ms"), file("us")]))
+
+
 @pytest.mark.parametrize("item", ["x", 1.5, [1], {"role": "user"}], ids=str)
 @pytest.mark.parametrize("step", [1, -1])
 def test_shard_of_empty_lists_has_the_type_of_the_others(item, step):

@@ -71,6 +71,8 @@ def test_datasets_loads_its_own_data_back():
         assert copy.data.to_pylist() == original.data.to_pylist()
     run("convert", "a.parquet", "d.parquet", "--select", "photo=image,label", "--where", "label=1")
     assert loaded("d.parquet").features == {"photo": features["image"], "label": label}
+    run("convert", "a.parquet", "e.parquet", "--select", "names=objects/name")
+    assert loaded("e.parquet").features["names"].feature == label
 
 
 def test_datasets_knows_our_shapes_images_and_labels():

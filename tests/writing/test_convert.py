@@ -155,8 +155,8 @@ def test_declaration_at_opening_changes_what_is_stored(write, tmp_path):
     }
     [path] = unspool.write(tmp_path / "a.parquet", unspool.open(source, fields))
     table = pq.read_table(path)
-    assert table["same"].to_pylist() == [image_file("JPEG")]
-    assert tf.io.decode_jpeg(table["small.jpg"][0].as_py()).shape == (2, 2, 3)
+    assert table["same"].to_pylist() == [{"bytes": image_file("JPEG"), "path": None}]
+    assert tf.io.decode_jpeg(table["small.jpg"][0].as_py()["bytes"]).shape == (2, 2, 3)
     assert table["n"].type == pa.uint8()
 
 

@@ -295,7 +295,8 @@ def test_parquet_keeps_shapes_and_documents(tmp_path):
     assert table["any"].to_pylist()[1] == {"data": [1] * 6, "shape": [2, 3]}
     assert json.loads(table["meta"].to_pylist()[1]) == {"n": 2}
     found = duckdb.execute("select fixed, len(rows), meta->>'n' from read_parquet(?)", [path])
-    assert found.fetchall() == [([1, 0, 0, 1], 1, "1"), ([1, 0, 0, 1], 2, "2"), (None,) * 3]
+    eye = [[1, 0], [0, 1]]
+    assert found.fetchall() == [(eye, 1, "1"), (eye, 2, "2"), (None,) * 3]
     np.testing.assert_equal(list(unspool.open(path)), [*records, dict.fromkeys(records[0])])
 
 

@@ -114,12 +114,9 @@ impl Batch {
     /// For an empty batch, the Arrow schema of all batches like it.
     pub(crate) fn arrow_schema(&self, kept: &[Option<ArrowColumn>]) -> Result<SchemaRef, Error> {
         let one = |(nth, (field, column)): (usize, (&Field, &Column))| {
-            if let Some(kept) = kept.get(nth).and_then(|it| fitted(it.as_ref()?, &field.name, column)) {
-                return Ok(kept);
-            }
-            let own = arrow_field(&field.name, &for_arrow(column.clone())).map_err(refused)?;
-            let feature = field.class_names().and_then(|names| hugging_face::labels(&own, names));
-            Ok(ArrowColumn { feature, ..ArrowColumn::of(own) })
+            let kept = kept.get(nth).and_then(|it| fitted(it.as_ref()?, &field.name, column));
+            let plain = || arrow_field(&field.name, &for_arrow(column.clone())).map(ArrowColumn::of);
+            Ok(hugging_face::with_labels(kept.map_or_else(plain, Ok).map_err(refused)?, field.class_names()))
         };
         let columns = self.schema.fields.iter().zip(&self.columns).enumerate().map(one);
         Ok(Arc::new(hugging_face::schema(columns.collect::<Result<_, Error>>()?)))

@@ -103,7 +103,8 @@ fn convert(field: &Field, name: &str, array: &dyn Array, outer: Option<&NullBuff
     let around = |items: Imported, dim: Dim, wrap: &dyn Fn(Column) -> Result<Column>| {
         let one = |(inner, items): (StoredField, Column)| {
             let column = wrap(items)?.with_missing(missing()).with_missing_emptied();
-            let mut stored_field = column.stored_field(&inner.name);
+            let mut stored_field =
+                StoredField { time_type: inner.time_type, ..column.stored_field(&inner.name) };
             if inner.steps == 0 && !inner.dims.contains(&Dim::Any) && inner.dtype.is_string() {
                 (stored_field.steps, stored_field.dims) = (0, [vec![dim.clone()], inner.dims].concat());
             }

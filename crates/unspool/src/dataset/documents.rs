@@ -82,6 +82,7 @@ impl Options {
         let request = ParseRequest {
             wants: vec![WantedField::documents(name, name)],
             stated: vec![None],
+            members: HashMap::new(),
             all: false,
             twins: HashSet::from([name.clone()]),
             streams: HashMap::new(),

@@ -80,6 +80,7 @@ impl Plan {
         let stated =
             wants.iter().map(|want| survey.get(&want.name, want.place)?.stored_field.clone()).collect();
         let request = ParseRequest {
+            members: survey.members(wants.iter().map(|want| want.name.as_str())),
             wants,
             stated,
             all: query.all && !survey.is_opaque(),

@@ -26,6 +26,8 @@ pub(crate) struct ParseRequest {
     pub wants: Vec<WantedField>,
     /// For each want, what the sampled files state of it.
     pub stated: Vec<Option<Box<StoredField>>>,
+    /// The same for the members of the structs that are wanted whole, by name.
+    pub members: HashMap<String, StoredField>,
     /// Whether all fields were asked for, so that another one must not be passed over.
     pub all: bool,
     /// Wanted names that inference also saw in the other place, as a separate field.

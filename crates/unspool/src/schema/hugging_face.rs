@@ -48,10 +48,17 @@ pub(crate) fn images(field: &Field) -> Json {
 }
 
 /// `datasets` knows labels only as int64, and only with names that differ.
-pub(crate) fn labels(field: &Field, names: &[String]) -> Option<Json> {
-    let is_known = *innermost(field).0.data_type() == DataType::Int64
-        && names.iter().collect::<HashSet<_>>().len() == names.len();
-    is_known.then(|| in_lists(field, json!({"names": names, "_type": "ClassLabel"})))
+pub(crate) fn with_labels(column: ArrowColumn, names: Option<&[String]>) -> ArrowColumn {
+    let is_new = |names: &&[String]| {
+        *innermost(&column.field).0.data_type() == DataType::Int64
+            && column.feature.as_ref().and_then(|it| class_names(leaf(it, ""))).as_deref() != Some(names)
+            && names.iter().collect::<HashSet<_>>().len() == names.len()
+    };
+    let feature = |names| in_lists(&column.field, json!({"names": names, "_type": "ClassLabel"}));
+    ArrowColumn {
+        feature: names.filter(is_new).map(feature).or_else(|| column.feature.clone()),
+        ..column.clone()
+    }
 }
 
 fn in_lists(field: &Field, leaf: Json) -> Json {

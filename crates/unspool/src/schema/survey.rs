@@ -227,6 +227,16 @@ impl Survey {
         self.fields.iter().filter_map(stream).collect()
     }
 
+    /// The stored fields within those of `names` that stand for a whole struct.
+    pub fn members<'a>(&self, names: impl Iterator<Item = &'a str>) -> HashMap<String, StoredField> {
+        let within = |root: &'a str| {
+            let later = self.fields.range((root.to_owned(), FieldPlace::Value)..);
+            later.take_while(move |((name, _), _)| name.starts_with(root))
+        };
+        let all = names.filter_map(|name| name.strip_prefix(arrow_types::WHOLE)).flat_map(within);
+        all.filter_map(|((name, _), it)| Some((name.clone(), *it.stored_field.clone()?))).collect()
+    }
+
     /// Whether a key has a value for each object in a picture, by the conventions of detection records.
     pub fn is_per_object(&self, name: &str) -> bool {
         let Some((parent, last)) = name.split_once("/object/") else { return false };

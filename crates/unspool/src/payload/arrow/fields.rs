@@ -159,10 +159,14 @@ impl Root {
         };
         let kinds = fields.iter().map(kind).collect();
         let is_noted = arrow.metadata().contains_key(NOTE) && fields.len() == 1;
-        for field in fields.iter_mut().filter(|_| !is_noted) {
+        for field in &mut fields {
             let (path, steps) =
                 (field.name.strip_prefix(arrow.name().as_str()).unwrap_or_default(), field.rank());
             let leaf = hugging_face::leaf(feature, path);
+            field.class_names = field.class_names.take().or_else(|| hugging_face::class_names(leaf));
+            if is_noted {
+                continue;
+            }
             let is_integer = |part: &Field| matches!(decimal(innermost(part).0.data_type()), Some((_, 0)));
             let integers = locate(&alone, &field.name).filter(|it| is_integer(it.1)).map(|_| Declaration {
                 steps,
@@ -170,7 +174,6 @@ impl Root {
             });
             field.decoded_as =
                 field.decoded_as.take().or(integers).or_else(|| hugging_face::image(leaf, steps));
-            field.class_names = hugging_face::class_names(leaf);
         }
         Self { arrow: arrow.clone(), column, fields, kinds, is_plain: OnceLock::new() }
     }

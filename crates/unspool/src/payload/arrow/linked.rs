@@ -52,6 +52,8 @@ pub(super) fn filled<'a>(
 /// The path comes from the data, so it must not lead out of the dataset's folder, not even by a link.
 fn read(name: &str, source: Option<&Path>, request: &ParseRequest, out: &mut Buffer) -> Result<()> {
     let local = source.filter(|it| !is_url(it) && *it != Path::new("-")).map(|it| request.base.join(it));
+    // A pipe lies in no folder.
+    let local = local.filter(|it| it.is_file());
     let own = local.as_deref().and_then(Path::parent).and_then(|folder| folder.canonicalize().ok());
     let opened = request.folders.iter().filter_map(|folder| request.base.join(folder).canonicalize().ok());
     let opened = opened.filter(|folder| own.as_ref().is_some_and(|own| own.starts_with(folder)));

@@ -45,6 +45,11 @@ impl<C: Columnar> ColumnParser<C> {
         }
         let conflict = |(want, stated): (&WantedField, &Option<Box<StoredField>>)| {
             let error = Error::schema(match file.places.get(&want.name) {
+                Some(&(root, _)) if want.name.starts_with(WHOLE) => {
+                    let Root { fields, kinds, .. } = &file.roots[file.roots[root].column];
+                    let mut typed = fields.iter().zip(kinds).filter(|(_, kind)| **kind != Kind::Untyped);
+                    typed.find_map(|(own, _)| self.request.members.get(&own.name)?.conflict(own))?
+                }
                 Some(&(root, nth)) => {
                     let root = Some(&file.roots[root]).filter(|root| root.kinds[nth] != Kind::Untyped)?;
                     stated.as_ref()?.conflict(&root.fields[nth])?

@@ -28,9 +28,8 @@ pub(crate) fn schema(sample: &Records, refused: fn(&dyn Display) -> Error) -> Re
         }
         let kept =
             field.arrow.as_ref().and_then(|it| fitted(it, &field.name, &column.joined(std::iter::empty())));
-        columns.push(
-            kept.map_or_else(|| noted(field, column, &sample.fields), Ok).map_err(|error| refused(&error))?,
-        );
+        let own = kept.map_or_else(|| noted(field, column, &sample.fields), Ok).map_err(|it| refused(&it))?;
+        columns.push(hugging_face::with_labels(own, field.class_names.as_deref()));
     }
     let schema = Arc::new(hugging_face::schema(columns));
     // A member beside its own struct could not be read back.
@@ -52,13 +51,11 @@ fn noted(field: &StoredField, sample: &Column, all: &[StoredField]) -> Result<Ar
             map_leaves(&own, &mut |leaf| leaf.clone().with_data_type(DataType::Struct(file.clone().into())));
     } else if field.encoding() == Some(Encoding::Json) && field.rank() == 0 {
         own = with_extension(&own.with_data_type(DataType::Utf8), "arrow.json");
-    } else if let Some(time_type) = &field.time_type {
-        own.set_data_type(time_type.clone());
+    } else if let Some(time_type) = field.time_type.as_ref().filter(|_| members(&own).is_none()) {
+        own = map_leaves(&own, &mut |leaf| leaf.clone().with_data_type(time_type.clone()));
     }
     own.metadata_mut().insert(NOTE, field.to_arrow_note(all));
-    let labels = || hugging_face::labels(&own, field.class_names.as_deref()?);
-    let feature = has_images.then(|| hugging_face::images(&own)).or_else(labels);
-    Ok(ArrowColumn { feature, ..ArrowColumn::of(own) })
+    Ok(ArrowColumn { feature: has_images.then(|| hugging_face::images(&own)), ..ArrowColumn::of(own) })
 }
 
 fn has_images(field: &StoredField, sample: &Column) -> bool {
