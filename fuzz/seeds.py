@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 from PIL import Image
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -208,6 +209,29 @@ def documents() -> Seeds:
     values = [{"n": 2**63, "all": objects}, {"n": float("nan"), "in": {"rows": [[1], [], None]}}]
     yield b"\0" + join([json.dumps(it).encode() for it in values])
     yield b"\1" + join([b"\x82\xa1a\x92\x01\xc0\xa1b\x81\x07\xc4\x01x", b"\x91\x81\xa1a\xc3"])
+
+
+def parquet() -> Seeds:
+    columns = [
+        pa.array([1, None, 300, 1] * 5, pa.int16()),
+        pa.array([True, None, False] * 4),
+        pa.array(["кот", "", None, "abababababababab"] * 3),
+        pa.array([[1.5, None], [], None, [2.5] * 20]),
+        pa.array([["a"], ["a", "bc"]] * 5),
+        pa.array([[1, 2], [3, 4]], pa.list_(pa.int32(), 2)),
+    ]
+    ways = itertools.product(columns, ["none", "snappy"], [False, True], ["1.0", "2.0"])
+    for column, codec, use_dictionary, version in ways:
+        pq.write_table(
+            pa.table({"x": column}),
+            file := io.BytesIO(),
+            compression=codec,
+            use_dictionary=use_dictionary,
+            data_page_version=version,
+            max_rows_per_page=7,
+            store_schema=pa.types.is_fixed_size_list(column.type),
+        )
+        yield file.getvalue()
 
 
 def patterns() -> Seeds:

@@ -54,9 +54,7 @@ pub(crate) fn arrow_array(column: Column) -> Result<ArrayRef> {
             }
             array
         }
-        Data::Strings { text: true, values, offsets } => {
-            Arc::new(LargeStringArray::try_new(OffsetBuffer::new(offsets.into()), shared(values), nulls)?)
-        }
+        Data::Strings { text: true, values, offsets } => Arc::new(text_array(values, offsets, nulls)?),
         Data::Strings { text: false, values, offsets } => {
             Arc::new(LargeBinaryArray::try_new(OffsetBuffer::new(offsets.into()), shared(values), nulls)?)
         }
@@ -104,6 +102,19 @@ fn narrow(size: impl TryInto<i32>) -> Result<i32> {
 
 fn item(values: &ArrayRef) -> FieldRef {
     Arc::new(Field::new_list_field(values.data_type().clone(), true))
+}
+
+/// Arrow's own check for UTF-8 is ten times slower wherever text is not all ASCII.
+#[expect(unsafe_code)]
+fn text_array(values: Buffer, offsets: Vec<i64>, nulls: Option<NullBuffer>) -> Result<LargeStringArray, ArrowError> {
+    let is_text = super::is_text(&values, &offsets);
+    let bytes = LargeBinaryArray::try_new(OffsetBuffer::new(offsets.into()), shared(values), nulls)?;
+    if !is_text {
+        return LargeStringArray::try_from_binary(bytes);
+    }
+    let (offsets, values, nulls) = bytes.into_parts();
+    // SAFETY: the parts make a sound array of bytes, and each of its values is UTF-8.
+    Ok(unsafe { LargeStringArray::new_unchecked(offsets, values, nulls) })
 }
 
 fn fixed_list(values: ArrayRef, size: usize, len: usize, nulls: Option<NullBuffer>) -> Result<ArrayRef> {

@@ -84,6 +84,11 @@ pub(crate) fn row_span(offsets: &[i64], row: usize) -> Range<usize> {
     span(offsets, row..row + 1)
 }
 
+/// Whether each string is UTF-8: all are together, and none starts within a character.
+pub(crate) fn is_text(values: &[u8], offsets: &[i64]) -> bool {
+    simdutf8::basic::from_utf8(values).is_ok_and(|text| offsets.iter().all(|&at| text.is_char_boundary(at as usize)))
+}
+
 fn scaled(range: Range<usize>, by: usize) -> Range<usize> {
     range.start * by..range.end * by
 }

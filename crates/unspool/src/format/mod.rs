@@ -3,7 +3,7 @@
 mod cbf;
 mod ctf;
 mod detect;
-mod parquet;
+pub(crate) mod parquet;
 mod tfrecord;
 #[cfg(test)]
 pub(crate) mod toy;

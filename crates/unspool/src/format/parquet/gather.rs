@@ -40,10 +40,13 @@ pub(super) fn gather(runs: &[Run], places: &[(usize, usize)]) -> Vec<Partial<Opt
 
     let packed: Option<Vec<_>> =
         runs.iter().map(|(group, rows)| Some((group.packed.get()?, rows.clone()))).collect();
-    let unpacked = packed.as_deref().and_then(Packed::rows);
+    let unpacked = Packed::columns(&packed.unwrap_or_default());
+    let mut unpacked: Vec<_> = unpacked.into_iter().map(|(root, column)| (root, Some(column))).collect();
     let (mut found, mut parts, mut fault) = (None, Parts::new(), None);
     let column = |&(root, nth): &(usize, usize)| {
-        if let Some(column) = unpacked.as_ref().and_then(|rows| rows.column(root)) {
+        if let Ok(at) = unpacked.binary_search_by_key(&root, |it| it.0)
+            && let Some(column) = unpacked[at].1.take()
+        {
             return Partial::whole(Some(column));
         }
         if found.replace(root) != Some(root) {

@@ -180,14 +180,14 @@ impl Columnar for RowGroup {
         gather::gather(runs, places)
     }
 
-    /// A survey only asks which rows have text, so a dictionary's is not spelled out for it.
+    /// A survey only asks which rows have text, so that of a page is not spelled out for it.
     fn take(&self, root: usize, rows: Range<usize>) -> Partial<DecodedRanges> {
         let mut parts = Parts::new();
         let fault = self.find(root, rows.clone(), &mut parts).err();
         self.release(root, rows);
         let decoded = |(part, rows): &(Arc<Part>, Range<usize>)| {
             let column = |field: &Numbered| match &field.strings {
-                Some(strings) if strings.text => Some(field.blank(rows.clone())),
+                Some(strings) if strings.text && self.footer.layout(root).is_some() => Some(field.blank(rows.clone())),
                 _ => join(&[(field, rows.clone())]).into_result().ok(),
             };
             let columns = part.fields.iter().map(column).collect::<Option<_>>()?;

@@ -10,7 +10,7 @@ use parquet::basic::Type;
 use super::fetch::ChunkFile;
 use super::footer::{Footer, decoded_size};
 use super::page::mean_entry;
-use super::part::Part;
+use super::part::{Part, Seen};
 use crate::error::{Error, Result};
 use crate::payload::arrow::Decoded;
 
@@ -25,6 +25,7 @@ pub(super) struct Decoder {
     arrow: FieldRef,
     /// The bytes that the footer lets one expect of a row.
     row_size: usize,
+    seen: Seen,
     /// Those that are left.
     rows: Range<usize>,
 }
@@ -66,7 +67,7 @@ impl Decoder {
         };
         let (what, arrow) = (format!("row group {group}"), footer.fields.roots[root].arrow.clone());
         let row_size = (stated / all.max(1)) as usize;
-        Ok(Self { reader: file.guarded(&what, build)?, file, what, arrow, row_size, rows })
+        Ok(Self { reader: file.guarded(&what, build)?, file, what, arrow, row_size, seen: Seen::default(), rows })
     }
 
     /// The next rows, of which some must be left.
@@ -87,7 +88,7 @@ impl Decoder {
     pub fn next_part(&mut self) -> Result<Part> {
         let mut part = Part::of(self.next()?);
         if part.size() / part.rows.len() / 4 > self.row_size + 16 {
-            part.deduplicate();
+            part.deduplicate(&mut self.seen);
         }
         Ok(part)
     }

@@ -1,5 +1,7 @@
 //! Parquet: typed columns in row groups, described by a footer.
 
+#[cfg(feature = "fuzzing")]
+mod compare;
 mod cursor;
 mod fetch;
 mod footer;
@@ -17,6 +19,8 @@ mod writer;
 
 use std::sync::Arc;
 
+#[cfg(feature = "fuzzing")]
+pub(crate) use compare::each_column;
 pub(super) use writer::WRITABLE;
 
 use self::footers::Footers;

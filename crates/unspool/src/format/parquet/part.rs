@@ -1,18 +1,20 @@
 //! Decoded rows of one root, whose strings may still lie in their page or their dictionary.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
 use crate::allowance;
 use crate::buffer::Buffer;
-use crate::column::{Column, Data, mark, span};
+use crate::column::{Column, Data, is_text, mark, span};
 use crate::error::{Error, Partial};
 use crate::payload::arrow::Decoded;
 use crate::schema::DType;
 
 /// Strings up to this long are copied as one piece of that size, which takes no call.
 const SHORT: usize = 32;
+/// Far above the dictionary of any usual writer.
+const MOST_SEEN: usize = 32 << 20;
 
 pub(super) struct Part {
     pub rows: Range<usize>,
@@ -25,14 +27,52 @@ pub(super) struct Numbered {
     pub strings: Option<Arc<Strings>>,
 }
 
+/// The first is empty, since a missing number is 0.
 pub(super) struct Strings {
-    pub bytes: Buffer,
-    /// Where each starts and ends. The first is empty, since a missing number is 0.
-    pub spans: Vec<[u32; 2]>,
+    pub store: Store,
     /// Whether they should be UTF-8, which is checked as they are copied.
     pub text: bool,
     /// Whether many values can name the same one.
     pub is_shared: bool,
+}
+
+pub(super) enum Store {
+    /// With where each starts and ends.
+    Page(Buffer, Vec<[u32; 2]>),
+    Apart(Vec<Arc<[u8]>>),
+}
+
+impl Strings {
+    /// Bytes that start with this string, and its length.
+    #[inline]
+    fn at(&self, number: u32) -> (&[u8], usize) {
+        match &self.store {
+            Store::Page(bytes, spans) => {
+                let [start, end] = spans[number as usize];
+                (&bytes[start as usize..], (end - start) as usize)
+            }
+            Store::Apart(all) => (&all[number as usize], all[number as usize].len()),
+        }
+    }
+}
+
+/// The strings that earlier parts of a chunk have, and their bytes.
+#[derive(Default)]
+pub(super) struct Seen(HashSet<Arc<[u8]>>, usize);
+
+impl Seen {
+    fn shared(&mut self, string: &[u8]) -> Arc<[u8]> {
+        if let Some(known) = self.0.get(string) {
+            return known.clone();
+        }
+        if self.1 > MOST_SEEN {
+            *self = Self::default();
+        }
+        let new: Arc<[u8]> = string.into();
+        self.1 += string.len() + 64;
+        self.0.insert(new.clone());
+        new
+    }
 }
 
 impl Part {
@@ -46,26 +86,13 @@ impl Part {
     }
 
     /// Keeps each string once, however many values have it.
-    pub fn deduplicate(&mut self) {
+    pub fn deduplicate(&mut self, seen: &mut Seen) {
         for field in &mut self.fields {
             let leaf = leaf_mut(&mut field.column);
-            let Data::Strings { text, values, .. } = &leaf.data else { continue };
-            if values.len() > u32::MAX as usize {
-                continue;
-            }
-            let mut strings =
-                Strings { bytes: Buffer::default(), spans: vec![[0, 0]], text: *text, is_shared: true };
-            let (mut known, mut numbers) = (HashMap::from([(&[][..], 0u32)]), Buffer::default());
-            for string in leaf.each_string() {
-                numbers.push(*known.entry(string).or_insert_with(|| {
-                    let start = strings.bytes.len() as u32;
-                    strings.bytes.extend(string);
-                    strings.spans.push([start, strings.bytes.len() as u32]);
-                    strings.spans.len() as u32 - 1
-                }));
-            }
-            leaf.data = Column::scalars(DType::UInt32, numbers).data;
-            field.strings = Some(Arc::new(strings));
+            let (&Data::Strings { text, .. }, Ok(count)) = (&leaf.data, u32::try_from(leaf.len)) else { continue };
+            let all = [&[][..]].into_iter().chain(leaf.each_string()).map(|string| seen.shared(string));
+            field.strings = Some(Arc::new(Strings { store: Store::Apart(all.collect()), text, is_shared: true }));
+            leaf.data = Column::scalars(DType::UInt32, Buffer::copy_of(&(1..=count).collect::<Vec<_>>())).data;
         }
     }
 
@@ -117,8 +144,7 @@ impl Numbered {
         while let Data::List { offsets, items } = &column.data {
             (rows, column) = (span(offsets, rows), items);
         }
-        let spans = numbers(column)[rows].iter().map(|&number| strings.spans[number as usize]);
-        spans.map(|[start, end]| (end - start) as usize).sum()
+        numbers(column)[rows].iter().map(|&number| strings.at(number).1).sum()
     }
 }
 
@@ -149,7 +175,7 @@ pub(super) fn join(parts: &[(&Numbered, Range<usize>)]) -> Partial<Column> {
             None => out.append(&field.column, rows.clone()),
         }
     }
-    if !strings.text || is_text(out.leaf()) {
+    if !strings.text || matches!(&out.leaf().data, Data::Strings { values, offsets, .. } if is_text(values, offsets)) {
         return Partial::whole(out);
     }
     let check = |strings: &Column, row| match &strings.data {
@@ -177,28 +203,21 @@ fn append(out: &mut Column, column: &Column, rows: Range<usize>, strings: &Strin
             append(items, theirs, span(ends, rows), strings);
         }
         (Data::Strings { values, offsets, .. }, _) => {
-            let (first, bytes, mut filled) = (values.len(), &strings.bytes[..], 0);
+            let (first, mut filled) = (values.len(), 0);
             let room = values.spare::<u8>(values.capacity() - first);
             offsets.extend(numbers(column)[rows].iter().map(|&number| {
-                let [start, end] = strings.spans[number as usize].map(|it| it as usize);
-                match (bytes[start..].first_chunk::<SHORT>(), room[filled..].first_chunk_mut()) {
-                    (Some(string), Some(out)) if end - start <= SHORT => *out = *string,
-                    _ => room[filled..][..end - start].copy_from_slice(&bytes[start..end]),
+                let (bytes, len) = strings.at(number);
+                match (bytes.first_chunk::<SHORT>(), room[filled..].first_chunk_mut()) {
+                    (Some(string), Some(out)) if len <= SHORT => *out = *string,
+                    _ => room[filled..][..len].copy_from_slice(&bytes[..len]),
                 }
-                filled += end - start;
+                filled += len;
                 (first + filled) as i64
             }));
             values.advance::<u8>(filled);
         }
         _ => unreachable!("a field has one layout"),
     }
-}
-
-/// Whether each string is UTF-8: all are together, and none starts within a character.
-fn is_text(strings: &Column) -> bool {
-    let Data::Strings { values, offsets, .. } = &strings.data else { return false };
-    simdutf8::basic::from_utf8(values)
-        .is_ok_and(|text| offsets.iter().all(|&at| text.is_char_boundary(at as usize)))
 }
 
 fn numbers(leaf: &Column) -> &[u32] {

@@ -1,6 +1,132 @@
-//! Snappy's raw format.
+//! Snappy's raw format: a length, and then literals and copies of earlier output.
+//!
+//! In text these alternate every few bytes and at random, so a decoder that branches on which comes next spends most
+//! of its time on wrong guesses. This one moves a fixed number of bytes for either, from a place that it selects.
+
+use std::hint::select_unpredictable;
+
+use crate::protobuf::varint;
+
+/// The bytes that are moved for a short element, whatever its length.
+const MOVED: usize = 32;
+
+/// What a tag says of a short element.
+#[derive(Clone, Copy)]
+struct Short {
+    len: u8,
+    /// The bits of a copy's offset that the tag has, and those that the next two bytes have.
+    high: u16,
+    mask: u16,
+    /// Below this offset a copy overlaps its own output. No offset reaches it unless the element is short.
+    least_offset: u32,
+}
+
+static SHORT: [Short; 256] = {
+    let mut all = [Short { len: 0, high: 0, mask: 0, least_offset: u32::MAX }; 256];
+    let mut tag = 0;
+    while tag < 256 {
+        let (len, high, mask) = match tag & 3 {
+            0 => (tag / 4 + 1, 0, 0),
+            1 => (tag / 4 % 8 + 4, tag / 32 * 256, 0xff),
+            _ => (tag / 4 + 1, 0, 0xffff),
+        };
+        if len <= MOVED && tag & 3 != 3 {
+            let least_offset = if tag & 3 == 0 { 0 } else { len as u32 };
+            all[tag] = Short { len: len as u8, high: high as u16, mask, least_offset };
+        }
+        tag += 1;
+    }
+    all
+};
 
 /// `None` unless it fills `out` exactly.
 pub(super) fn decompress(input: &[u8], out: &mut [u8]) -> Option<()> {
-    (snap::raw::Decoder::new().decompress(input, out).ok()? == out.len()).then_some(())
+    let (len, input) = varint::read(input)?;
+    (len == out.len() as u64).then_some(())?;
+    let (mut read, mut filled) = (0, 0);
+    while read < input.len() {
+        (read, filled) = short_elements(input, read, out, filled);
+        (read, filled) = element(input, read, out, filled)?;
+    }
+    (filled == out.len()).then_some(())
+}
+
+/// Goes on up to another element, or to near an end. Some input is always left.
+#[inline(never)]
+fn short_elements(input: &[u8], mut read: usize, out: &mut [u8], mut filled: usize) -> (usize, usize) {
+    let (Some(last_read), Some(last_filled)) = (input.len().checked_sub(MOVED + 2), out.len().checked_sub(MOVED))
+    else {
+        return (read, filled);
+    };
+    while read <= last_read && filled <= last_filled {
+        let Some([tag, literal @ ..]) = input[read..].first_chunk::<{ MOVED + 1 }>() else { break };
+        let (short, tag) = (SHORT[usize::from(*tag)], usize::from(*tag));
+        let offset = usize::from(u16::from_le_bytes([literal[0], literal[1]]) & short.mask | short.high);
+        if offset < short.least_offset as usize {
+            break;
+        }
+        let Some(earlier) = out.get(filled.wrapping_sub(offset)..).and_then(<[u8]>::first_chunk) else { break };
+        let is_literal = tag & 3 == 0;
+        let bytes: [u8; MOVED] = *select_unpredictable(is_literal, literal, earlier);
+        out[filled..][..MOVED].copy_from_slice(&bytes);
+        read += select_unpredictable(is_literal, tag / 4 + 2, (tag & 3) + 1);
+        filled += usize::from(short.len);
+    }
+    (read, filled)
+}
+
+/// Any one.
+fn element(input: &[u8], read: usize, out: &mut [u8], filled: usize) -> Option<(usize, usize)> {
+    let (&tag, rest) = input.get(read..)?.split_first()?;
+    let tag = usize::from(tag);
+    let number = |bytes: usize| Some(rest.get(..bytes)?.iter().rfold(0, |all, &it| all << 8 | usize::from(it)));
+    let (bytes, len, offset) = match tag & 3 {
+        0 => {
+            let bytes = (tag / 4).saturating_sub(59);
+            let len = if bytes == 0 { tag / 4 } else { number(bytes)? }.checked_add(1)?;
+            out[filled..].get_mut(..len)?.copy_from_slice(rest[bytes..].get(..len)?);
+            return Some((read + 1 + bytes + len, filled + len));
+        }
+        1 => (1, tag / 4 % 8 + 4, tag / 32 * 256 + number(1)?),
+        2 => (2, tag / 4 + 1, number(2)?),
+        _ => (4, tag / 4 + 1, number(4)?),
+    };
+    let (start, end) = (filled.checked_sub(offset).filter(|_| offset > 0)?, filled + len);
+    let out = out.get_mut(..end)?;
+    // A copy that overlaps its output repeats a pattern, of which each step can take twice as much.
+    let mut at = filled;
+    while at < end {
+        let count = (at - start).min(end - at);
+        out.copy_within(start..start + count, at);
+        at += count;
+    }
+    Some((read + 1 + bytes, end))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn agrees_with_the_library_on_sound_and_damaged_input() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..400 {
+            let (mut plain, size) = (vec![0u8], random.usize(..5000));
+            while plain.len() < size {
+                let most = [4, 12, 100][random.usize(..3)];
+                let (len, offset) = (random.usize(1..most), random.usize(1..=plain.len()) >> random.u32(..12) | 1);
+                let is_literal = random.bool() || offset > plain.len();
+                (0..len).for_each(|_| plain.push(if is_literal { random.u8(..) } else { plain[plain.len() - offset] }));
+            }
+            let mut stored = snap::raw::Encoder::new().compress_vec(&plain).unwrap();
+            for _ in 0..6 {
+                let mut out = vec![0; plain.len()];
+                let ours = decompress(&stored, &mut out).map(|()| out);
+                let is_sized = snap::raw::decompress_len(&stored).is_ok_and(|len| len == plain.len());
+                assert_eq!(ours, is_sized.then(|| snap::raw::Decoder::new().decompress_vec(&stored).ok()).flatten());
+                let at = random.usize(..stored.len());
+                stored[at] ^= 1 << random.u32(..8);
+            }
+        }
+    }
 }

@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use super::hybrid::look_up;
 use super::levels::Levels;
 use crate::buffer::Buffer;
-use crate::format::parquet::part::Strings;
+use crate::format::parquet::part::{Store, Strings};
 
 /// How values are stored.
 #[derive(Clone, Copy, PartialEq)]
@@ -68,7 +68,7 @@ impl Stored {
             Self::Strings { text } => {
                 numbers.append::<u32>(count).iter_mut().zip(1..).for_each(|(out, number)| *out = number);
                 let spans = spans(&page, start, count)?;
-                let strings = Strings { bytes: page, spans, text, is_shared };
+                let strings = Strings { store: Store::Page(page, spans), text, is_shared };
                 return Some(Values { numbers, strings: Some(Arc::new(strings)) });
             }
         }
