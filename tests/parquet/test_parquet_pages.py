@@ -85,10 +85,10 @@ def write_randomly(chance, table, path):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_every_way_of_reading_gives_what_pyarrow_does(seed, tmp_path):
+def test_every_way_of_reading_gives_what_was_written(seed, tmp_path):
     chance, path = random.Random(seed), tmp_path / "a.parquet"
-    write_randomly(chance, random_table(chance), path)
-    expected = pq.read_table(path).to_pylist()
+    write_randomly(chance, table := random_table(chance), path)
+    expected = table.to_pylist()
     dataset = unspool.open(path, decode=False, threads=chance.choice([1, 3]))
     assert unbatch(dataset.batches(chance.choice([50, 4000]))) == expected
     records = dataset.indexed()
@@ -96,10 +96,10 @@ def test_every_way_of_reading_gives_what_pyarrow_does(seed, tmp_path):
         assert plain(records[position]) == expected[position]
     # Ranks cut row groups in the middle of their pages.
     ranks = chance.choice([1, 3])
-    loaders = [unspool.Loader(dataset, 64, rank=n, world_size=ranks) for n in range(ranks)]
-    shuffled = [record for loader in loaders for record in unbatch(loader)]
+    loaders = [unspool.Loader(dataset, 64, last="pad", rank=n, world_size=ranks) for n in range(ranks)]
+    shuffled = [it for loader in loaders for it in unbatch(loader) if it.pop("__valid__")]
     assert shuffled == [expected[position] for position in ids(shuffled)]
-    assert len(set(ids(shuffled))) == len(shuffled) > len(expected) - 64 * ranks
+    assert sorted(ids(shuffled)) == ids(expected)
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -106,7 +106,11 @@ fn item(values: &ArrayRef) -> FieldRef {
 
 /// Arrow's own check for UTF-8 is ten times slower wherever text is not all ASCII.
 #[expect(unsafe_code)]
-fn text_array(values: Buffer, offsets: Vec<i64>, nulls: Option<NullBuffer>) -> Result<LargeStringArray, ArrowError> {
+fn text_array(
+    values: Buffer,
+    offsets: Vec<i64>,
+    nulls: Option<NullBuffer>,
+) -> Result<LargeStringArray, ArrowError> {
     let is_text = super::is_text(&values, &offsets);
     let bytes = LargeBinaryArray::try_new(OffsetBuffer::new(offsets.into()), shared(values), nulls)?;
     if !is_text {

@@ -86,7 +86,8 @@ pub(crate) fn row_span(offsets: &[i64], row: usize) -> Range<usize> {
 
 /// Whether each string is UTF-8: all are together, and none starts within a character.
 pub(crate) fn is_text(values: &[u8], offsets: &[i64]) -> bool {
-    simdutf8::basic::from_utf8(values).is_ok_and(|text| offsets.iter().all(|&at| text.is_char_boundary(at as usize)))
+    simdutf8::basic::from_utf8(values)
+        .is_ok_and(|text| offsets.iter().all(|&at| text.is_char_boundary(at as usize)))
 }
 
 fn scaled(range: Range<usize>, by: usize) -> Range<usize> {

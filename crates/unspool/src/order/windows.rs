@@ -75,13 +75,14 @@ impl Windows {
         salt: u64,
         read: Read<'_>,
     ) -> Result<Found> {
-        let (mut windows, mut places) = (BTreeMap::new(), Vec::new());
+        let (mut slots, mut windows, mut places) = (BTreeMap::new(), Vec::new(), Vec::new());
         // Waiting leaves the threads idle for about a batch each, which must be little beside a window.
         let idle = 2 * (rows.end - rows.start) * self.threads;
         for row in rows {
             let position = position(row);
             let number = self.sampler.window_of(position);
-            if let Entry::Vacant(entry) = windows.entry(number) {
+            let entry = slots.entry(number);
+            if let Entry::Vacant(_) = entry {
                 let window = self.sampler.window(number);
                 let may_wait = window.is_shuffled() && !window.is_first && idle <= window.len();
                 // A lane's last window goes before its next one comes, which halves the memory.
@@ -95,12 +96,26 @@ impl Windows {
                 } else if waits(&mut self.lock()) {
                     break;
                 }
-                entry.insert(self.load(window));
+                windows.push((self.load(window), Vec::new()));
             }
-            places.push((number, position));
+            let slot = *entry.or_insert(windows.len() - 1);
+            windows[slot].1.push(position);
+            places.push(slot);
         }
-        let lookup = |&(number, position): &(usize, u64)| self.lookup(&windows[&number], position, salt);
-        read(&places.iter().map(lookup).collect::<Vec<_>>())
+        let mut lookups: Vec<_> = (windows.iter_mut())
+            .map(|(loaded, positions)| {
+                let loaded: &Loaded = loaded;
+                let located = self.sampler.locate_each(&loaded.window, std::mem::take(positions));
+                located.map(move |(block, position)| Lookup {
+                    position,
+                    block: Some(self.block(loaded, block)),
+                    salt,
+                })
+            })
+            .collect();
+        let mut ordered = Vec::with_capacity(places.len());
+        ordered.extend(places.into_iter().filter_map(|slot| lookups[slot].next()));
+        read(&ordered)
     }
 
     /// Takes records from the windows that are held, and loads no other.

@@ -168,15 +168,14 @@ impl Run {
             run.rows.end = if follows { next.rows.end } else { run.rows.end };
             follows
         });
-        let (rows, size) = (runs.iter().map(Self::len).sum::<usize>(), runs.iter().map(Self::size).sum());
         let is_plain = |run: &Self| {
             matches!((&run.block.layout, &run.block.bytes), (RecordLayout::Plain, Bytes::Loaded(_)))
         };
-        if runs.len() < 2
-            || rows > 16 * runs.len()
-            || size > GATHERED_BELOW * rows
-            || !runs.iter().all(is_plain)
-        {
+        if runs.len() < 2 || !runs.iter().all(is_plain) {
+            return runs;
+        }
+        let (rows, size) = (runs.iter().map(Self::len).sum::<usize>(), runs.iter().map(Self::size).sum());
+        if rows > 16 * runs.len() || size > GATHERED_BELOW * rows {
             return runs;
         }
         let (mut bytes, mut bounds, mut places) =

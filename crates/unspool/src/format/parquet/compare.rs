@@ -27,7 +27,8 @@ pub(crate) fn each_column(file: &Seekable, limits: Limits, mut visit: impl FnMut
         let fields: Vec<_> = parts.iter().map(|(part, rows)| (&part.fields[0], rows.clone())).collect();
         let file = ChunkFile::new(file.clone(), limits, chunks);
         if !fields.is_empty()
-            && let Ok(theirs) = Decoder::new(&footer, group.index, root, 0..group.len, file).and_then(|mut it| it.next())
+            && let Ok(theirs) =
+                Decoder::new(&footer, group.index, root, 0..group.len, file).and_then(|mut it| it.next())
         {
             visit(&join(&fields).good, &theirs.columns[0]);
         }

@@ -187,7 +187,9 @@ impl Columnar for RowGroup {
         self.release(root, rows);
         let decoded = |(part, rows): &(Arc<Part>, Range<usize>)| {
             let column = |field: &Numbered| match &field.strings {
-                Some(strings) if strings.text && self.footer.layout(root).is_some() => Some(field.blank(rows.clone())),
+                Some(strings) if strings.text && self.footer.layout(root).is_some() => {
+                    Some(field.blank(rows.clone()))
+                }
                 _ => join(&[(field, rows.clone())]).into_result().ok(),
             };
             let columns = part.fields.iter().map(column).collect::<Option<_>>()?;

@@ -67,7 +67,15 @@ impl Decoder {
         };
         let (what, arrow) = (format!("row group {group}"), footer.fields.roots[root].arrow.clone());
         let row_size = (stated / all.max(1)) as usize;
-        Ok(Self { reader: file.guarded(&what, build)?, file, what, arrow, row_size, seen: Seen::default(), rows })
+        Ok(Self {
+            reader: file.guarded(&what, build)?,
+            file,
+            what,
+            arrow,
+            row_size,
+            seen: Seen::default(),
+            rows,
+        })
     }
 
     /// The next rows, of which some must be left.

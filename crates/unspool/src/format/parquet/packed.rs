@@ -105,7 +105,8 @@ impl Packed {
         // With all places known, the processor fetches many rows at once.
         let mut rows = Vec::with_capacity(runs.len());
         runs.iter().for_each(|(packed, own)| rows.extend(own.clone().map(|row| packed.row(row))));
-        let mut values: Vec<_> = slots.iter().map(|slot| Buffer::with_capacity(rows.len() * slot.dtype.size())).collect();
+        let mut values: Vec<_> =
+            slots.iter().map(|slot| Buffer::with_capacity(rows.len() * slot.dtype.size())).collect();
         let mut tile = vec![0; tile_rows(width).min(rows.len()) * width];
         for rows in rows.chunks(tile_rows(width)) {
             tile.chunks_exact_mut(width).zip(rows).for_each(|(out, row)| out.copy_from_slice(row));
@@ -146,7 +147,8 @@ impl Slot {
     fn fill(&self, mut rows: &mut [u8], width: usize, parts: &mut Parts) {
         while let Some((part, own)) = parts.last_mut().filter(|_| !rows.is_empty()) {
             let (size, count) = (self.dtype.size(), own.len().min(rows.len() / width));
-            let (values, out) = (numbers(part).map_or(&[][..], |it| it.1), rows.split_off_mut(..count * width));
+            let (values, out) =
+                (numbers(part).map_or(&[][..], |it| it.1), rows.split_off_mut(..count * width));
             let out = out.unwrap_or_default();
             by_size!(size, pack(&values[own.start * size..], out, width, self.offset));
             own.start += count;

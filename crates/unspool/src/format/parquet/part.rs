@@ -89,10 +89,14 @@ impl Part {
     pub fn deduplicate(&mut self, seen: &mut Seen) {
         for field in &mut self.fields {
             let leaf = leaf_mut(&mut field.column);
-            let (&Data::Strings { text, .. }, Ok(count)) = (&leaf.data, u32::try_from(leaf.len)) else { continue };
+            let (&Data::Strings { text, .. }, Ok(count)) = (&leaf.data, u32::try_from(leaf.len)) else {
+                continue;
+            };
             let all = [&[][..]].into_iter().chain(leaf.each_string()).map(|string| seen.shared(string));
-            field.strings = Some(Arc::new(Strings { store: Store::Apart(all.collect()), text, is_shared: true }));
-            leaf.data = Column::scalars(DType::UInt32, Buffer::copy_of(&(1..=count).collect::<Vec<_>>())).data;
+            field.strings =
+                Some(Arc::new(Strings { store: Store::Apart(all.collect()), text, is_shared: true }));
+            leaf.data =
+                Column::scalars(DType::UInt32, Buffer::copy_of(&(1..=count).collect::<Vec<_>>())).data;
         }
     }
 
@@ -175,7 +179,9 @@ pub(super) fn join(parts: &[(&Numbered, Range<usize>)]) -> Partial<Column> {
             None => out.append(&field.column, rows.clone()),
         }
     }
-    if !strings.text || matches!(&out.leaf().data, Data::Strings { values, offsets, .. } if is_text(values, offsets)) {
+    if !strings.text
+        || matches!(&out.leaf().data, Data::Strings { values, offsets, .. } if is_text(values, offsets))
+    {
         return Partial::whole(out);
     }
     let check = |strings: &Column, row| match &strings.data {

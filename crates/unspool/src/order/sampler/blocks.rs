@@ -216,7 +216,23 @@ impl BlockSampler {
 
     /// For a position that the window serves: which of its blocks has the record, and the source's position of that.
     pub fn locate(&self, window: &Window, position: u64) -> (usize, u64) {
-        let place = window.records.start + window.nth(self.place(position) - window.records.start);
+        self.locate_nth(window, window.nth(self.place(position) - window.records.start))
+    }
+
+    /// The same for many, which takes less time for each.
+    pub fn locate_each(
+        &self,
+        window: &Window,
+        mut positions: Vec<u64>,
+    ) -> impl Iterator<Item = (usize, u64)> {
+        positions.iter_mut().for_each(|position| *position = self.place(*position) - window.records.start);
+        window.order.iter().for_each(|order| order.at_each(&mut positions));
+        positions.into_iter().map(|nth| self.locate_nth(window, nth))
+    }
+
+    #[inline]
+    fn locate_nth(&self, window: &Window, nth: u64) -> (usize, u64) {
+        let place = window.records.start + nth;
         let starts =
             &self.block_starts[self.window_starts[window.number]..self.window_starts[window.number + 1]];
         let nth = starts.partition_point(|&start| start <= place) - 1;

@@ -15,6 +15,11 @@ pub(crate) use permutation::Permutation;
 pub(crate) trait Sampler: Send + Sync {
     /// The source's position of the record that comes at this one.
     fn at(&self, position: u64) -> u64;
+
+    /// The same for many, in place.
+    fn at_each(&self, positions: &mut [u64]) {
+        positions.iter_mut().for_each(|position| *position = self.at(*position));
+    }
 }
 
 /// As stored.

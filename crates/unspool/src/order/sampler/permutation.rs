@@ -17,19 +17,43 @@ impl Permutation {
         let half = len.next_power_of_two().ilog2().div_ceil(2).max(4);
         Self { len, half, keys: std::array::from_fn(|round| seed(&[key, round as u64])) }
     }
+
+    /// One walk through the network for each. A round waits for the last, so several go side by side.
+    #[inline]
+    fn walk<const N: usize>(&self, positions: [u64; N]) -> [u64; N] {
+        let mask = (1 << self.half) - 1;
+        let (mut left, mut right) = (positions.map(|it| it >> self.half), positions.map(|it| it & mask));
+        for key in self.keys {
+            (left, right) = (right, std::array::from_fn(|at| left[at] ^ scramble(right[at] ^ key) & mask));
+        }
+        std::array::from_fn(|at| left[at] << self.half | right[at])
+    }
 }
 
 impl Sampler for Permutation {
     fn at(&self, mut position: u64) -> u64 {
-        let mask = (1 << self.half) - 1;
         loop {
-            let round = |(left, right): (u64, u64), key: &u64| (right, left ^ scramble(right ^ key) & mask);
-            let (left, right) = self.keys.iter().fold((position >> self.half, position & mask), round);
-            position = left << self.half | right;
+            [position] = self.walk([position]);
             if position < self.len {
                 return position;
             }
         }
+    }
+
+    fn at_each(&self, positions: &mut [u64]) {
+        let mut outside: Vec<usize> = (0..positions.len()).collect();
+        while outside.len() >= 4 {
+            let (fours, mut left) = (outside.len() / 4 * 4, 0);
+            for first in (0..fours).step_by(4) {
+                let places: [usize; 4] = std::array::from_fn(|nth| outside[first + nth]);
+                for (at, position) in places.into_iter().zip(self.walk(places.map(|at| positions[at]))) {
+                    (positions[at], outside[left]) = (position, at);
+                    left += usize::from(position >= self.len);
+                }
+            }
+            outside.drain(left..fours);
+        }
+        outside.into_iter().for_each(|at| positions[at] = self.at(positions[at]));
     }
 }
 
@@ -42,6 +66,9 @@ mod tests {
         for len in (0..70).chain([255, 256, 257, 1025, 70_000]) {
             let order = Permutation::new(len, len);
             let mut all: Vec<u64> = (0..len).map(|position| order.at(position)).collect();
+            let mut together: Vec<u64> = (0..len).collect();
+            order.at_each(&mut together);
+            assert_eq!(together, all);
             all.sort_unstable();
             assert!(all.into_iter().eq(0..len));
         }

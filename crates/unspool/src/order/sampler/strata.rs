@@ -30,19 +30,36 @@ impl Stratified {
         let [within, last] = [rounds, larger].map(|len| Permutation::new(len, key));
         Self { strata, stride, rounds, larger, within, last, key: seed(&[key]) }
     }
-}
 
-impl Sampler for Stratified {
-    fn at(&self, position: u64) -> u64 {
+    /// `within` gives what the permutation of that name does.
+    #[inline]
+    fn place(&self, position: u64, within: impl FnOnce(u64) -> u64) -> u64 {
         let (round, turn) = (position / self.strata, position % self.strata);
         let (stratum, nth) = if round < self.rounds {
-            (((self.key >> 1) + turn * self.stride) % self.strata, self.within.at(round))
+            (((self.key >> 1) + turn * self.stride) % self.strata, within(round))
         } else {
             (self.last.at(turn), round)
         };
         let (shift, len) =
             (scramble(self.key ^ stratum) >> 1, self.rounds + u64::from(stratum < self.larger));
         stratum * self.rounds + stratum.min(self.larger) + (nth + shift) % len
+    }
+}
+
+impl Sampler for Stratified {
+    fn at(&self, position: u64) -> u64 {
+        self.place(position, |round| self.within.at(round))
+    }
+
+    /// Neighbours are mostly of one round.
+    fn at_each(&self, positions: &mut [u64]) {
+        let mut last = None;
+        for position in positions {
+            *position = self.place(*position, |round| {
+                last.take_if(|&mut (known, _)| known != round);
+                last.get_or_insert_with(|| (round, self.within.at(round))).1
+            });
+        }
     }
 }
 
@@ -57,6 +74,9 @@ mod tests {
         for len in (0..250).chain([543, 544, 545, 1424, 3727, 3728, 3729, 70_000]) {
             let order = Stratified::new(len, len);
             let mut all: Vec<u64> = (0..len).map(|position| order.at(position)).collect();
+            let mut together: Vec<u64> = (0..len).collect();
+            order.at_each(&mut together);
+            assert_eq!(together, all);
             all.sort_unstable();
             assert!(all.into_iter().eq(0..len));
         }

@@ -54,7 +54,8 @@ pub(super) fn decompress(input: &[u8], out: &mut [u8]) -> Option<()> {
 /// Goes on up to another element, or to near an end. Some input is always left.
 #[inline(never)]
 fn short_elements(input: &[u8], mut read: usize, out: &mut [u8], mut filled: usize) -> (usize, usize) {
-    let (Some(last_read), Some(last_filled)) = (input.len().checked_sub(MOVED + 2), out.len().checked_sub(MOVED))
+    let (Some(last_read), Some(last_filled)) =
+        (input.len().checked_sub(MOVED + 2), out.len().checked_sub(MOVED))
     else {
         return (read, filled);
     };
@@ -65,7 +66,9 @@ fn short_elements(input: &[u8], mut read: usize, out: &mut [u8], mut filled: usi
         if offset < short.least_offset as usize {
             break;
         }
-        let Some(earlier) = out.get(filled.wrapping_sub(offset)..).and_then(<[u8]>::first_chunk) else { break };
+        let Some(earlier) = out.get(filled.wrapping_sub(offset)..).and_then(<[u8]>::first_chunk) else {
+            break;
+        };
         let is_literal = tag & 3 == 0;
         let bytes: [u8; MOVED] = *select_unpredictable(is_literal, literal, earlier);
         out[filled..][..MOVED].copy_from_slice(&bytes);
@@ -79,7 +82,8 @@ fn short_elements(input: &[u8], mut read: usize, out: &mut [u8], mut filled: usi
 fn element(input: &[u8], read: usize, out: &mut [u8], filled: usize) -> Option<(usize, usize)> {
     let (&tag, rest) = input.get(read..)?.split_first()?;
     let tag = usize::from(tag);
-    let number = |bytes: usize| Some(rest.get(..bytes)?.iter().rfold(0, |all, &it| all << 8 | usize::from(it)));
+    let number =
+        |bytes: usize| Some(rest.get(..bytes)?.iter().rfold(0, |all, &it| all << 8 | usize::from(it)));
     let (bytes, len, offset) = match tag & 3 {
         0 => {
             let bytes = (tag / 4).saturating_sub(59);
@@ -114,16 +118,22 @@ mod tests {
             let (mut plain, size) = (vec![0u8], random.usize(..5000));
             while plain.len() < size {
                 let most = [4, 12, 100][random.usize(..3)];
-                let (len, offset) = (random.usize(1..most), random.usize(1..=plain.len()) >> random.u32(..12) | 1);
+                let (len, offset) =
+                    (random.usize(1..most), random.usize(1..=plain.len()) >> random.u32(..12) | 1);
                 let is_literal = random.bool() || offset > plain.len();
-                (0..len).for_each(|_| plain.push(if is_literal { random.u8(..) } else { plain[plain.len() - offset] }));
+                (0..len).for_each(|_| {
+                    plain.push(if is_literal { random.u8(..) } else { plain[plain.len() - offset] })
+                });
             }
             let mut stored = snap::raw::Encoder::new().compress_vec(&plain).unwrap();
             for _ in 0..6 {
                 let mut out = vec![0; plain.len()];
                 let ours = decompress(&stored, &mut out).map(|()| out);
                 let is_sized = snap::raw::decompress_len(&stored).is_ok_and(|len| len == plain.len());
-                assert_eq!(ours, is_sized.then(|| snap::raw::Decoder::new().decompress_vec(&stored).ok()).flatten());
+                assert_eq!(
+                    ours,
+                    is_sized.then(|| snap::raw::Decoder::new().decompress_vec(&stored).ok()).flatten()
+                );
                 let at = random.usize(..stored.len());
                 stored[at] ^= 1 << random.u32(..8);
             }
