@@ -9,8 +9,8 @@ use arrow_array::types::{Float16Type, Float32Type, Float64Type};
 use arrow_array::types::{Int8Type, Int16Type, Int32Type, Int64Type};
 use arrow_array::types::{UInt8Type, UInt16Type, UInt32Type, UInt64Type};
 use arrow_array::{
-    ArrayRef, ArrowPrimitiveType, BooleanArray, FixedSizeListArray, Int32Array, LargeBinaryArray,
-    LargeListArray, LargeStringArray, ListArray, PrimitiveArray, StructArray,
+    ArrayRef, ArrowPrimitiveType, BooleanArray, FixedSizeListArray, GenericBinaryArray, GenericStringArray,
+    Int32Array, LargeListArray, ListArray, OffsetSizeTrait, PrimitiveArray, StructArray,
 };
 use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::{ArrowError, Field, FieldRef};
@@ -54,9 +54,9 @@ pub(crate) fn arrow_array(column: Column) -> Result<ArrayRef> {
             }
             array
         }
-        Data::Strings { text: true, values, offsets } => Arc::new(text_array(values, offsets, nulls)?),
+        Data::Strings { text: true, values, offsets } => Arc::new(text_array::<i64>(values, offsets, nulls)?),
         Data::Strings { text: false, values, offsets } => {
-            Arc::new(LargeBinaryArray::try_new(OffsetBuffer::new(offsets.into()), shared(values), nulls)?)
+            Arc::new(binary_array::<i64>(values, offsets, nulls)?)
         }
         Data::List { offsets, items } => {
             let metadata =
@@ -106,19 +106,29 @@ fn item(values: &ArrayRef) -> FieldRef {
 
 /// Arrow's own check for UTF-8 is ten times slower wherever text is not all ASCII.
 #[expect(unsafe_code)]
-fn text_array(
+pub(super) fn text_array<O: OffsetSizeTrait>(
     values: Buffer,
     offsets: Vec<i64>,
     nulls: Option<NullBuffer>,
-) -> Result<LargeStringArray, ArrowError> {
+) -> Result<GenericStringArray<O>> {
     let is_text = super::is_text(&values, &offsets);
-    let bytes = LargeBinaryArray::try_new(OffsetBuffer::new(offsets.into()), shared(values), nulls)?;
+    let bytes = binary_array(values, offsets, nulls)?;
     if !is_text {
-        return LargeStringArray::try_from_binary(bytes);
+        return GenericStringArray::try_from_binary(bytes);
     }
     let (offsets, values, nulls) = bytes.into_parts();
     // SAFETY: the parts make a sound array of bytes, and each of its values is UTF-8.
-    Ok(unsafe { LargeStringArray::new_unchecked(offsets, values, nulls) })
+    Ok(unsafe { GenericStringArray::new_unchecked(offsets, values, nulls) })
+}
+
+pub(super) fn binary_array<O: OffsetSizeTrait>(
+    values: Buffer,
+    offsets: Vec<i64>,
+    nulls: Option<NullBuffer>,
+) -> Result<GenericBinaryArray<O>> {
+    O::from_usize(values.len()).ok_or(ArrowError::OffsetOverflowError(values.len()))?;
+    let offsets: Vec<O> = offsets.into_iter().map(|end| O::usize_as(end as usize)).collect();
+    GenericBinaryArray::try_new(OffsetBuffer::new(offsets.into()), shared(values), nulls)
 }
 
 fn fixed_list(values: ArrayRef, size: usize, len: usize, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
@@ -150,7 +160,7 @@ fn numbers(dtype: DType, values: Buffer, nulls: Option<NullBuffer>) -> Result<Ar
 }
 
 #[expect(unsafe_code)]
-pub(super) fn shared(values: Buffer) -> arrow_buffer::Buffer {
+fn shared(values: Buffer) -> arrow_buffer::Buffer {
     let owner = Arc::new(AssertUnwindSafe(values));
     let (start, len) = (NonNull::from(&owner[..]).cast(), owner.len());
     // SAFETY: `owner` keeps these `len` bytes alive and in place, and nothing can write through it.

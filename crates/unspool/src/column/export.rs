@@ -6,13 +6,14 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type, DecimalType};
 use arrow_array::{
-    Array, ArrayRef, BinaryArray, BinaryViewArray, FixedSizeBinaryArray, FixedSizeListArray, LargeListArray,
-    LargeListViewArray, ListArray, ListViewArray, MapArray, NullArray, PrimitiveArray, StringArray,
-    StringViewArray, StructArray, make_array, new_empty_array, new_null_array,
+    Array, ArrayRef, BinaryViewArray, FixedSizeBinaryArray, FixedSizeListArray, LargeListArray,
+    LargeListViewArray, ListArray, ListViewArray, MapArray, NullArray, PrimitiveArray, StringViewArray,
+    StructArray, make_array, new_empty_array, new_null_array,
 };
 use arrow_buffer::{NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow_schema::{ArrowError, DataType, Field};
 
+use super::arrow::{binary_array, text_array};
 use super::import::{import, scalars};
 use super::{Column, Data, arrow_array, arrow_field, nested, row_span};
 use crate::buffer::Buffer;
@@ -207,22 +208,18 @@ fn leaf(mut column: Column, kind: &DataType, nulls: Option<NullBuffer>) -> Optio
     let strings = || (0..len).map(|row| (!column.is_missing(row)).then(|| &values[row_span(offsets, row)]));
     Some(match kind {
         T::Null if strings().all(|it| it.is_none()) => Arc::new(NullArray::new(len)),
-        T::Binary | T::Utf8 => {
-            let offsets = narrow(offsets)?;
-            let Data::Strings { values, .. } = column.data else { unreachable!("they are strings") };
-            let bytes = BinaryArray::try_new(offsets, super::arrow::shared(values), nulls).ok()?;
-            if *kind == T::Utf8 {
-                Arc::new(StringArray::try_from_binary(bytes).ok()?)
-            } else {
-                Arc::new(bytes)
+        T::Binary | T::LargeBinary | T::BinaryView | T::Utf8 | T::LargeUtf8 | T::Utf8View => {
+            let Data::Strings { values, offsets, .. } = column.data else { unreachable!("they are strings") };
+            match kind {
+                T::Binary => Arc::new(binary_array::<i32>(values, offsets, nulls).ok()?),
+                T::LargeBinary => Arc::new(binary_array::<i64>(values, offsets, nulls).ok()?),
+                T::BinaryView => {
+                    Arc::new(BinaryViewArray::from(&binary_array::<i64>(values, offsets, nulls).ok()?))
+                }
+                T::Utf8 => Arc::new(text_array::<i32>(values, offsets, nulls).ok()?),
+                T::LargeUtf8 => Arc::new(text_array::<i64>(values, offsets, nulls).ok()?),
+                _ => Arc::new(StringViewArray::from(&text_array::<i64>(values, offsets, nulls).ok()?)),
             }
-        }
-        T::LargeBinary | T::LargeUtf8 => {
-            Some(arrow_array(column).ok()?).filter(|it| it.data_type() == kind)?
-        }
-        T::BinaryView => Arc::new(strings().collect::<BinaryViewArray>()),
-        T::Utf8View => {
-            Arc::<StringViewArray>::new(strings().collect::<BinaryViewArray>().to_string_view().ok()?)
         }
         T::FixedSizeBinary(size) if strings().flatten().all(|it| it.len() == *size as usize) => {
             Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(strings(), *size).ok()?)
