@@ -23,6 +23,7 @@ from pyspark.sql.types import StructField, StructType
 import unspool
 from unspool import _native, _writer
 from unspool._declarations import Declaration
+from unspool._spark_filters import narrowed
 from unspool._spark_types import note, plain, restored
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ __all__ = ["register"]
 KEY = "__key__"
 PARTITION_SIZE = 128_000_000
 FEWEST_PARTITIONS = 16
+PUSHDOWN = "spark.sql.python.filterPushdown.enabled"
 SHARED = {"path", "fields", "format", "threads"}
 READING = {"paths", "decode", "infer", "on_error", "split", "memory", "cache_dir", "partitions"}
 WRITING = {"shard_size", "shard_records"}
@@ -40,7 +42,11 @@ WRITING = {"shard_size", "shard_records"}
 
 def register(spark: SparkSession) -> None:
     """Make `format("unspool")` known to this session. The executors need unspool too."""
-    spark.dataSource.register(_Source)
+    # Spark 4.1 began to hand filters over. It refuses a source that takes them unless this is on.
+    takes_filters = hasattr(datasource, "Filter") and spark.conf.get(PUSHDOWN, "true") == "true"
+    if takes_filters:
+        spark.conf.set(PUSHDOWN, "true")
+    spark.dataSource.register(_FilteringSource if takes_filters else _Source)
 
 
 class _Source(datasource.DataSource):
@@ -86,7 +92,7 @@ class _Source(datasource.DataSource):
 
     def schema(self) -> StructType:
         dataset, fields = pickle.loads(self._dataset()), []
-        for field in _flat(dataset._native).schema:
+        for field in _flat(dataset._native, list(dataset.schema)).schema:
             kind = from_arrow_type(plain(pa.nulls(0, field.type)).type)
             metadata = note(dataset.schema[field.name], kind.simpleString())
             fields.append(StructField(field.name, kind, metadata=metadata))
@@ -97,6 +103,11 @@ class _Source(datasource.DataSource):
 
     def writer(self, schema: StructType, overwrite: bool) -> _Writer:
         return _Writer(self._settings(WRITING), schema, overwrite)
+
+
+class _FilteringSource(_Source):
+    def reader(self, schema: StructType) -> _Reader:
+        return _FilteringReader(self._dataset(), schema, self._settings(READING).get("partitions"))
 
 
 def _fields(text: str) -> list[str] | dict[str, str | Declaration]:
@@ -125,9 +136,9 @@ def _arrow_schema(schema: StructType) -> pa.Schema:
     return to_arrow_schema(schema, timezone="UTC") if asks else to_arrow_schema(schema)
 
 
-def _flat(dataset: _native.Dataset) -> pa.RecordBatchReader:
+def _flat(dataset: _native.Dataset, names: list[str]) -> pa.RecordBatchReader:
     """A column for each field, since Spark lacks many of the types that Arrow files have."""
-    stream = SimpleNamespace(__arrow_c_stream__=lambda _=None: dataset.arrow_stream_of_fields())
+    stream = SimpleNamespace(__arrow_c_stream__=lambda _=None: dataset.arrow_stream_of_fields(names))
     return pa.RecordBatchReader.from_stream(stream)
 
 
@@ -151,9 +162,15 @@ class _Reader(datasource.DataSourceReader):
     def read(self, partition: datasource.InputPartition) -> Iterator[pa.RecordBatch]:
         native = pickle.loads(partition.value)._native.with_threads(_task_threads())
         schema = _arrow_schema(self._schema)
-        for batch in _flat(native):
+        for batch in _flat(native, schema.names):
             columns = [plain(batch[field.name]).cast(field.type) for field in schema]
             yield pa.record_batch(columns, schema=schema)
+
+
+class _FilteringReader(_Reader):
+    def pushFilters(self, filters: list[datasource.Filter]) -> list[datasource.Filter]:
+        self._dataset = pickle.dumps(narrowed(pickle.loads(self._dataset), self._schema, filters))
+        return filters
 
 
 @dataclass

@@ -258,3 +258,25 @@ def test_tar_keys_differ_across_tasks_and_file_urls_are_paths(spark, tmp_path):
     save(spark.range(0, 6, numPartitions=3), f"file:{tmp_path}/%d.tar")
     assert len({record["__key__"] for record in read(tmp_path)}) == 6
     assert load(spark, f"file://{tmp_path}").count() == 6
+
+
+def test_filters_keep_sparks_rows(spark, tmp_path):
+    table = pa.table(
+        {
+            "id": range(6),
+            "score": [0.5, float("nan"), None, -0.0, 2.0, 1.0],
+            "name": ["a", "b", None, "é", "a", "c"],
+        }
+    )
+    pq.write_table(table, tmp_path / "a.parquet")
+    ours, theirs = load(spark, tmp_path), spark.read.parquet(str(tmp_path))
+
+    def ids(frame):
+        return sorted(row.id for row in frame.collect())
+
+    for condition in ["score > 0.7", "name not in ('a', 'c') and score <= 0", "name is null"]:
+        assert ids(ours.where(condition)) == ids(theirs.where(condition)), condition
+    assert ids(ours) == list(range(6))
+    assert ids(ours.where("id < 2").union(ours.where("id > 3")).union(ours)) == sorted(
+        [0, 1, 4, 5, *range(6)]
+    )

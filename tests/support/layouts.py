@@ -57,7 +57,23 @@ def parquet(numbers, size):
     return file.getvalue()
 
 
-BUILD = {build.__name__: build for build in [tfrecord, tar, scattered_tar, ctf, cbf, parquet]}
+def arrow(numbers, size, start=pa.ipc.new_stream, compression=None):
+    texts = pa.array([filler(n, size) for n in numbers], pa.binary())
+    table = pa.table({"id": pa.array(numbers, pa.int64()), "text": texts})
+    options = pa.ipc.IpcWriteOptions(compression=compression)
+    with start(file := io.BytesIO(), table.schema, options=options) as writer:
+        writer.write_table(table, max(4, len(numbers) // 9))
+    return file.getvalue()
+
+
+def feather(numbers, size):
+    return arrow(numbers, size, pa.ipc.new_file, "lz4")
+
+
+BUILD = {
+    build.__name__: build
+    for build in [tfrecord, tar, scattered_tar, ctf, cbf, parquet, arrow, feather]
+}
 LAYOUTS = [
     *BUILD,
     "tfrecord.gzip",

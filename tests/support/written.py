@@ -28,7 +28,7 @@ def samples(path, decode=True):
     return [{name: value for name, value in it.items() if ours(name)} for it in found]
 
 
-ENDINGS = ["tfrecord", "tfrecord.gz", "tar", "cbf", "ctf", "parquet"]
+ENDINGS = ["tfrecord", "tfrecord.gz", "tar", "cbf", "ctf", "parquet", "arrow", "arrows"]
 
 
 def records(start, stop):

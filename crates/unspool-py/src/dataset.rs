@@ -213,9 +213,13 @@ impl Dataset {
         Ok(count)
     }
 
-    /// With a column for each field, in the types that its dtype and shape give.
-    fn arrow_stream_of_fields<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
-        crate::arrow::stream(py, self.0.arrow_of_fields().map_err(to_python)?)
+    /// With a column for each of these fields at least, in the types that its dtype and shape give.
+    fn arrow_stream_of_fields<'py>(
+        &self,
+        py: Python<'py>,
+        names: Vec<String>,
+    ) -> PyResult<Bound<'py, PyCapsule>> {
+        crate::arrow::stream(py, self.0.arrow_of_some_fields(&names).map_err(to_python)?)
     }
 
     fn arrow_stream<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {

@@ -373,7 +373,11 @@ impl RecordReader {
         stamp
             .reopen(&self.files.sources[file])
             .map_err(|fault| fault.in_file(&self.entry(file).opened.path))?;
-        framer.iter_mut().for_each(|framer| framer.skip_to(start));
+        if let Some(framer) = &mut framer {
+            let [record, bound] = self.ask(file, |index| index.last_cut(start))?;
+            framer.skip_to(start);
+            framer.follows_cut(record, bound);
+        }
         Ok(framer)
     }
 

@@ -92,6 +92,7 @@ impl Files {
             catalog: Catalog::of_shards(
                 files.clone().map(|file| self.catalog.shards[file].clone()).collect(),
                 self.catalog.fields.clone(),
+                self.catalog.partition_keys.clone(),
             ),
             sources: files.map(|file| self.sources[file].clone()).collect(),
             base: self.base.clone(),

@@ -5,10 +5,12 @@
 mod card;
 mod companions;
 mod files;
+mod hive;
 mod hub_cache;
 mod leftovers;
 mod lookalikes;
 mod numbering;
+mod saved;
 mod slices;
 mod spark;
 mod splits;
@@ -24,6 +26,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub(crate) use files::Files;
+pub(crate) use hive::PartitionKey;
 pub(crate) use numbering::Series;
 use slices::SplitPart;
 pub(crate) use slices::{Slice, SliceUnit};
@@ -35,7 +38,7 @@ use crate::format;
 use crate::io::{self, Client, Listing};
 
 /// In the order in which they apply: what is no data goes before a split is chosen.
-const MANIFESTS: [&dyn Manifest; 10] = [
+const MANIFESTS: [&dyn Manifest; 11] = [
     &table_formats::TableFormats,
     &hub_cache::HubCache,
     &lookalikes::Lookalikes,
@@ -43,6 +46,7 @@ const MANIFESTS: [&dyn Manifest; 10] = [
     &spark::CommitLogs,
     &companions::Companions,
     &tfds::Tfds,
+    &saved::SavedToDisk,
     &warnings::LargeSidecars,
     &card::DatasetCard,
     &splits::SplitNames,
@@ -93,11 +97,13 @@ pub(crate) struct Shard {
     pub records: Option<u64>,
     /// That of its folder, if it was looked for.
     pub metadata: Option<Arc<Metadata>>,
+    /// Its place in a list whose order need not be that of the names.
+    pub order: Option<usize>,
 }
 
 impl Shard {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, records: None, metadata: None }
+        Self { path, records: None, metadata: None, order: None }
     }
 
     fn name(&self) -> &str {
@@ -136,7 +142,12 @@ impl Folder {
 
     /// An error if the names of its shards promise more. A glob is taken as given, and metadata has its own list.
     fn missing_shards(&self) -> Option<Error> {
-        let chosen = || self.shards.iter().filter(|it| it.metadata.is_none()).map(|it| it.path.as_path());
+        let chosen = || {
+            self.shards
+                .iter()
+                .filter(|it| it.metadata.is_none() && it.order.is_none())
+                .map(|it| it.path.as_path())
+        };
         let all = chosen().chain(self.left_out.iter().map(PathBuf::as_path));
         (!self.is_glob).then(|| numbering::refusal(&self.path, all, chosen()))?
     }
@@ -158,6 +169,10 @@ pub(crate) struct Catalog {
     pub passed_over: Vec<PathBuf>,
     /// What the shards' metadata says of the fields. A partition keeps that of the whole dataset.
     pub fields: Arc<MergedFeatures>,
+    /// The columns in the names of its folders, which a partition keeps too.
+    pub partition_keys: Arc<[PartitionKey]>,
+    /// The fewest parts in the name of a folder that was walked.
+    depth: Option<usize>,
     /// What was asked for. The shards are those of the whole splits, each once.
     pub splits: Vec<SplitFiles>,
     warnings: Vec<String>,
@@ -213,8 +228,12 @@ impl Catalog {
     }
 
     /// Of shards that were found before.
-    pub fn of_shards(shards: Vec<Shard>, fields: Arc<MergedFeatures>) -> Self {
-        Self { shards, fields, ..Self::default() }
+    pub fn of_shards(
+        shards: Vec<Shard>,
+        fields: Arc<MergedFeatures>,
+        partition_keys: Arc<[PartitionKey]>,
+    ) -> Self {
+        Self { shards, fields, partition_keys, ..Self::default() }
     }
 
     /// Calls `add` with the plain name of each split that the request has.
@@ -279,6 +298,9 @@ impl Catalog {
                 return Err(Error::new(ErrorKind::NotFound, cause).in_file(&folder.path));
             }
             self.missing_shards = self.missing_shards.take().or_else(|| folder.missing_shards());
+            // Of a glob, up to its first pattern.
+            let depth = folder.path.iter().zip(&folder.shards[0].path).take_while(|(a, b)| a == b).count();
+            self.depth = Some(self.depth.map_or(depth, |least| least.min(depth)));
             self.shards.append(&mut folder.shards);
             self.passed_over.append(&mut folder.passed_over);
             self.warnings.append(&mut folder.warnings);
@@ -289,6 +311,7 @@ impl Catalog {
 
     fn describe(mut self, client: &Client) -> Result<Self> {
         self.warnings.extend(tfds::read_features(&mut self.shards, client)?);
+        self.partition_keys = hive::keys(&self.shards, self.depth).into();
         Ok(Self { fields: Arc::new(MergedFeatures::of_shards(&self.shards)), ..self })
     }
 }

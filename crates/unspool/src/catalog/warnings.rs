@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use super::{Catalog, Folder, Manifest, Request, file_name};
 use crate::error::Result;
 use crate::io::Source;
-use crate::record::Format;
+use crate::record::{FieldStorage, Format};
 use crate::schema::Schema;
 use crate::text::{counted, public_name, quoted};
 
@@ -83,7 +83,9 @@ impl Catalog {
     /// Those about the files, and with a schema those about the fields too.
     pub fn warnings(&self, format: &dyn Format, schema: Option<&Schema>) -> Vec<String> {
         let lookalikes = format.is_text().then(|| self.lookalikes()).flatten();
-        let columns = schema.and_then(|schema| self.partition_columns(schema));
+        let columns = schema
+            .filter(|_| format.storage("") != FieldStorage::Typed)
+            .and_then(|schema| self.partition_columns(schema));
         self.warnings.iter().cloned().chain(lookalikes).chain(columns).collect()
     }
 
@@ -102,7 +104,7 @@ impl Catalog {
         ))
     }
 
-    /// Hive and Spark keep the columns that they partition by in the names of folders alone.
+    /// Hive and Spark keep the columns that they partition by in the names of folders alone. Only tables get them as fields.
     fn partition_columns(&self, schema: &Schema) -> Option<String> {
         let first = public_name(&self.shards.first()?.path);
         let first = first.parent()?.to_str().filter(|_| schema.field("__file__").is_none())?;

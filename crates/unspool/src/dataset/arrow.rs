@@ -30,6 +30,18 @@ impl Dataset {
         self.arrow_batches(&[])
     }
 
+    /// The same for some fields. The others are not read.
+    #[doc(hidden)]
+    pub fn arrow_of_some_fields(&self, names: &[String]) -> Result<ArrowBatches> {
+        let fields: Vec<_> =
+            names.iter().map(|name| self.schema().named(name).cloned()).collect::<Result<_>>()?;
+        // Boxes and keypoints follow their images, so those are read together.
+        if fields.len() == self.schema().fields.len() || self.plan.has_ties() {
+            return self.arrow_of_fields();
+        }
+        self.asking(Query { fields, all: false, ..self.plan.query.clone() })?.arrow_of_fields()
+    }
+
     fn arrow_batches(&self, kept: &[Option<ArrowColumn>]) -> Result<ArrowBatches> {
         let pacing = Pacing { piece_size: ARROW_PIECE_SIZE, ..self.pacing };
         ArrowBatches::new(self.read(self.everything(), pacing, Cut::AsDelivered), &self.plan.empty(), kept)

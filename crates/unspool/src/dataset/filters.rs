@@ -52,6 +52,43 @@ impl Dataset {
         let mut query = self.plan.query.clone();
         query.conditions.extend(make(&field)?.resolve(&field)?);
         let dataset = surveyed.into_inner().unwrap_or_else(|| Ok(self.clone()))?;
-        Ok(Self { skipped: Losses::default(), ..dataset.asking(query)? })
+        Self { skipped: Losses::default(), ..dataset.asking(query)? }.without_failing_files()
+    }
+
+    /// Leaves out the files that fail the filter by their folders, so that they are neither read nor indexed.
+    fn without_failing_files(self) -> Result<Self> {
+        let (catalog, count) = (&self.files.catalog, self.files.sources.len());
+        if catalog.partition_keys.is_empty() {
+            return Ok(self);
+        }
+        let values = |field: &Field| {
+            let is_plain = field.origin.is_none()
+                && field.derived.is_none()
+                && (field.encoding.is_none()
+                    && field.stored_dtype.is_none()
+                    && field.normalization.is_none())
+                && field.shape().is_empty()
+                && field.default.as_ref().is_none_or(Json::is_null);
+            let values = catalog.partition_values(&field.source, &self.sample.survey).filter(|_| is_plain)?;
+            values.cast_exactly(field.dtype).into_result().ok()
+        };
+        let mut passed = vec![0; count];
+        for condition in &self.plan.query.conditions {
+            let columns: Vec<_> = condition.fields.iter().map(values).collect();
+            let columns: Vec<_> = columns.iter().map(Option::as_ref).collect();
+            condition.may_match_rows(&columns, count).for_each(|file| passed[file] += 1);
+        }
+        let mut kept: Vec<usize> =
+            (0..count).filter(|&file| passed[file] == self.plan.query.conditions.len()).collect();
+        // A dataset has a file, even if no record of it passes.
+        kept.extend(kept.is_empty().then_some(0));
+        if kept.len() >= count {
+            return Ok(self);
+        }
+        let trim = |(nth, file)| Some((nth, self.trims.as_ref()?.get(file)?.clone()));
+        self.with_files(
+            self.files.picked(kept.iter().copied()),
+            kept.iter().enumerate().filter_map(trim).collect(),
+        )
     }
 }

@@ -99,6 +99,7 @@ impl Inference {
         if is_outdated {
             sample.add_arrow_types(files);
         }
+        files.survey_partitions(&mut sample.survey);
         Some(sample)
     }
 
@@ -135,6 +136,7 @@ impl Inference {
         };
         let mut survey = block.map(survey).unwrap_or_default();
         survey.close_file();
+        files.survey_partitions(&mut survey);
         Self { survey, compressions, ..Self::default() }
     }
 
@@ -178,6 +180,7 @@ impl Inference {
             }
         }
         sample.add(current);
+        files.survey_partitions(&mut sample.survey);
         files.limits.check_fields(sample.survey.fields.len())?;
         sample.complete = selection.was_complete(files) && sample.fault.is_none();
         Ok(sample)

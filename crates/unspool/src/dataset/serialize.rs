@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::infer::Inference;
 use super::partitions::Trims;
 use super::{Dataset, Options};
-use crate::catalog::{Catalog, MergedFeatures, Metadata, Shard};
+use crate::catalog::{Catalog, MergedFeatures, Metadata, PartitionKey, Shard};
 use crate::error::{Error, Result};
 use crate::index::Stamp;
 use crate::io::{Compression, Source, Version};
@@ -34,6 +34,8 @@ struct Findings {
     names: Vec<String>,
     #[serde(default)]
     folders: Vec<String>,
+    #[serde(default)]
+    partition_keys: Vec<PartitionKey>,
     survey: Survey,
     #[serde(default)]
     documents: DocumentSurveys,
@@ -76,6 +78,7 @@ impl Dataset {
             trims,
             names: names.iter().map(|it| it.to_string_lossy().into_owned()).collect(),
             folders: files.folders.iter().map(|it| it.to_string_lossy().into_owned()).collect(),
+            partition_keys: files.catalog.partition_keys.to_vec(),
             survey: sample.survey.clone(),
             documents: sample.documents.clone(),
             complete: sample.complete,
@@ -122,7 +125,7 @@ impl Options {
         };
         let shards = files.into_iter().zip(&found.files).map(shard).collect();
         let fields = MergedFeatures::new(folders, found.undescribed.map(PathBuf::from));
-        let catalog = Catalog::of_shards(shards, Arc::new(fields));
+        let catalog = Catalog::of_shards(shards, Arc::new(fields), found.partition_keys.into());
         let mut files = found.format.iter().fold(self.clone(), Self::format).files(catalog, base, client)?;
         files.first = found.first;
         files.folders = found.folders.into_iter().map(PathBuf::from).collect();

@@ -79,6 +79,7 @@ impl Plan {
         let twins: HashSet<String> = wants.iter().map(|want| &want.name).filter(is_twin).cloned().collect();
         let stated =
             wants.iter().map(|want| survey.get(&want.name, want.place)?.stored_field.clone()).collect();
+        let partitions = files.catalog.partition_fields(&wants, survey);
         let request = ParseRequest {
             wants,
             stated,
@@ -96,7 +97,9 @@ impl Plan {
             wanted: Arc::new(request.wants.iter().map(|want| want.name.clone()).collect()),
             parser: origins
                 .into_iter()
-                .fold(files.catalog.parser(&*files.format, request), |inner, it| it.around(inner)),
+                .fold(partitions.around(files.catalog.parser(&*files.format, request)), |inner, it| {
+                    it.around(inner)
+                }),
             finishers,
             ties,
             stored,
@@ -109,6 +112,10 @@ impl Plan {
     /// Bytes that every record takes in a batch.
     pub fn row_size(&self) -> usize {
         self.finishers.iter().fold(0, |size, finisher| size.saturating_add(finisher.row_size))
+    }
+
+    pub fn has_ties(&self) -> bool {
+        self.ties.is_some()
     }
 
     pub fn is_random(&self) -> bool {

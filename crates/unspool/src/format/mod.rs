@@ -1,5 +1,6 @@
 //! A folder for each container, and the lists of them.
 
+mod arrow;
 mod cbf;
 mod ctf;
 mod detect;
@@ -25,13 +26,21 @@ pub(crate) static FORMATS: &[&dyn Format] = &[
     &webdataset::WebDataset,
     &cbf::Cbf,
     &PARQUET,
+    &arrow::Arrow::LISTED,
     #[cfg(test)]
     &toy::Toy::LISTED,
     &ctf::Ctf,
 ];
 
-pub(crate) static WRITABLE: [&Writable; 5] =
-    [&tfrecord::WRITABLE, &webdataset::WRITABLE, &cbf::WRITABLE, &ctf::WRITABLE, &parquet::WRITABLE];
+pub(crate) static WRITABLE: [&Writable; 7] = [
+    &tfrecord::WRITABLE,
+    &webdataset::WRITABLE,
+    &cbf::WRITABLE,
+    &ctf::WRITABLE,
+    &parquet::WRITABLE,
+    &arrow::FILE,
+    &arrow::STREAM,
+];
 
 pub(crate) fn named(name: &str) -> Result<&'static dyn Format> {
     FORMATS.iter().copied().find(|format| format.name() == name).ok_or_else(|| {

@@ -239,6 +239,12 @@ impl Index {
         Some(cuts.windows(2).map(chunk).filter(|chunk| !chunk.records.is_empty()).collect())
     }
 
+    /// The first record of the chunk that has this one, and its bound.
+    pub fn last_cut(&self, record: u64) -> Option<[u64; 2]> {
+        let cuts = &self.tables()?.cuts;
+        Some(cuts[..cuts.partition_point(|cut| cut[0] <= record)].last().copied().unwrap_or_default())
+    }
+
     /// The first record after the chunk that has this one.
     pub fn next_cut(&self, record: u64) -> Option<u64> {
         let cuts = &self.tables()?.cuts;

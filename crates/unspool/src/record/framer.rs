@@ -27,6 +27,9 @@ pub(crate) trait Framer: Send {
     /// Before the first block: passes over as many records before this one as it can.
     fn skip_to(&mut self, _record: u64) {}
 
+    /// With that: the last of the index's cuts up to it, as a record and its bound.
+    fn follows_cut(&mut self, _record: u64, _bound: u64) {}
+
     /// The scan leaves out the records before this one, where a block has some.
     fn first_wanted(&self) -> u64 {
         0
@@ -102,6 +105,10 @@ impl<A: FramerAdapter> Framer for Adapted<A> {
 
     fn skip_to(&mut self, record: u64) {
         self.inner.skip_to(record);
+    }
+
+    fn follows_cut(&mut self, record: u64, bound: u64) {
+        self.inner.follows_cut(record, bound);
     }
 
     fn first_wanted(&self) -> u64 {

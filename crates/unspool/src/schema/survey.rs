@@ -66,6 +66,9 @@ pub(crate) struct FieldSurvey {
     /// Whether that is only nulls, perhaps in lists, which says nothing against the type in other files.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_untyped: bool,
+    /// Whether it is not stored, but in the names of folders.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_partition_key: bool,
     #[serde(flatten)]
     pub content: ContentSurvey,
 }

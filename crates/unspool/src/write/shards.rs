@@ -73,12 +73,16 @@ fn endings(name: &str) -> Vec<&str> {
 /// The format that the user named, or else the one that a file's name, in lower case, tells.
 pub(super) fn writable(file_name: &str, named: Option<&str>) -> Result<&'static Writable> {
     let by_ending = |ending| WRITABLE.into_iter().find(|it| it.extensions.contains(&ending));
+    let told = endings(file_name).into_iter().rev().find_map(by_ending);
     match named {
-        Some(name) => WRITABLE.into_iter().find(|it| it.format.name() == name).ok_or_else(|| {
-            let known = WRITABLE.map(|it| it.format.name()).join(", ");
+        // A format may have several forms, which the name chooses among.
+        Some(name) => told.into_iter().chain(WRITABLE).find(|it| it.format.name() == name).ok_or_else(|| {
+            let mut known = WRITABLE.map(|it| it.format.name()).to_vec();
+            known.dedup();
+            let known = known.join(", ");
             Error::argument(format!("{name:?} is not a format")).remedy(format!("Use one of: {known}"))
         }),
-        None => endings(file_name).into_iter().rev().find_map(by_ending).ok_or_else(|| {
+        None => told.ok_or_else(|| {
             let [others @ .., last] = WRITABLE.map(|it| it.extensions[0]);
             let remedy =
                 format!("End it in .{} or .{last}, or give format= (--to-format)", others.join(", ."));

@@ -69,7 +69,8 @@ impl Manifest for Tfds {
 
     /// Other data under the same folder, such as a version with no metadata, belongs to no split of this one.
     fn refine(&self, folder: &mut Folder, request: &Request<'_>) -> Result<()> {
-        let Some(dataset) = folder.datasets.first() else { return Ok(()) };
+        let is_own = |_: &&PathBuf| folder.shards.iter().any(|shard| shard.metadata.is_some());
+        let Some(dataset) = folder.datasets.first().filter(is_own) else { return Ok(()) };
         folder.has_splits = true;
         match folder.shards.iter().find(|shard| shard.metadata.is_none()) {
             Some(other) if !folder.is_glob && request.split != Some(ALL_SPLITS) => {

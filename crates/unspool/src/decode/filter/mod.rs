@@ -96,11 +96,22 @@ impl Condition {
 
     /// The rows that pass, given a column for each field.
     pub fn matches(&self, columns: &[Column], len: usize) -> impl Iterator<Item = usize> {
+        self.may_match_rows(&columns.iter().map(Some).collect::<Vec<_>>(), len)
+    }
+
+    /// The rows that pass, or that may by the fields that have no column.
+    pub fn may_match_rows(
+        &self,
+        columns: &[Option<&Column>],
+        len: usize,
+    ) -> impl Iterator<Item = usize> + use<> {
         let mut any = vec![false; len];
         for predicates in &self.alternatives {
             let mut all = vec![true; len];
             for (own, predicate) in predicates {
-                predicate.narrow(&own.iter().map(|&at| &columns[at]).collect::<Vec<_>>(), &mut all);
+                if let Some(columns) = own.iter().map(|&at| columns[at]).collect::<Option<Vec<_>>>() {
+                    predicate.narrow(&columns, &mut all);
+                }
             }
             any.iter_mut().zip(all).for_each(|(any, all)| *any |= all);
         }

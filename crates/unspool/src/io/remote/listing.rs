@@ -14,7 +14,7 @@ use crate::io::{Reading, braces};
 use crate::text::public_name;
 
 /// What tells a folder that may name its own files.
-const CATALOGUE: &str = "dataset_info.json";
+const CATALOGUES: [&str; 2] = ["/dataset_info.json", "/dataset_dict.json"];
 
 pub(in crate::io) fn add_to_listing(lister: &mut Lister<'_>, pattern: &str) -> Result<()> {
     // As between paths, but not within an IPv6 address.
@@ -176,9 +176,17 @@ fn gather(
             here.push((url, size));
         }
     }
-    let candidates = here.iter().filter_map(|(url, _)| url.strip_suffix(CATALOGUE)?.strip_suffix('/'));
+    let mut candidates: Vec<&str> = here
+        .iter()
+        .filter_map(|(url, _)| CATALOGUES.iter().find_map(|name| url.strip_suffix(name)))
+        .collect();
+    // A folder comes before those in it, which it speaks for.
+    candidates.sort_unstable();
     let mut catalogued: Option<String> = None;
     for folder in candidates {
+        if catalogued.as_ref().is_some_and(|outer| format!("{folder}/").starts_with(outer)) {
+            continue;
+        }
         let Some(named) = (lister.catalogue)(Path::new(folder))? else { continue };
         if let Some(first) = catalogued.replace(format!("{folder}/")) {
             return Err(several_datasets(Path::new(&first), Path::new(folder)).in_file(name));

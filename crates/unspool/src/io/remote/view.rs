@@ -124,6 +124,11 @@ impl View {
         self.empty().into_seekable()
     }
 
+    /// Its ETag, or what stands for one.
+    pub fn version(&self) -> &str {
+        &self.file.facts.version
+    }
+
     /// Whether both go by the same answer to a first request, and so read the same version.
     pub fn is_of_same_file(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.file.facts, &other.file.facts)
