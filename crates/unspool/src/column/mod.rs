@@ -24,7 +24,7 @@ pub(crate) use gather::Gathered;
 pub use gather::Gatherer;
 pub use import::{NOTE, imported_names};
 pub(crate) use import::{import, next_slice};
-pub(crate) use nested::pack;
+pub(crate) use nested::{member_of, pack};
 pub(crate) use reshape::{Sizes, check_extent};
 pub(crate) use rows::take_word;
 pub(crate) use sparse::SPARSE_PARTS;
@@ -82,6 +82,12 @@ pub(crate) fn span(offsets: &[i64], rows: Range<usize>) -> Range<usize> {
 #[inline]
 pub(crate) fn row_span(offsets: &[i64], row: usize) -> Range<usize> {
     span(offsets, row..row + 1)
+}
+
+/// Whether each string is UTF-8: all are together, and none starts within a character.
+pub(crate) fn is_text(values: &[u8], offsets: &[i64]) -> bool {
+    simdutf8::basic::from_utf8(values)
+        .is_ok_and(|text| offsets.iter().all(|&at| text.is_char_boundary(at as usize)))
 }
 
 fn scaled(range: Range<usize>, by: usize) -> Range<usize> {

@@ -81,6 +81,7 @@ impl Plan {
             wants.iter().map(|want| survey.get(&want.name, want.place)?.stored_field.clone()).collect();
         let partitions = files.catalog.partition_fields(&wants, survey);
         let request = ParseRequest {
+            members: survey.members(wants.iter().map(|want| want.name.as_str())),
             wants,
             stated,
             all: query.all && !survey.is_opaque(),

@@ -4,7 +4,7 @@ mod arrow;
 mod cbf;
 mod ctf;
 mod detect;
-mod parquet;
+pub(crate) mod parquet;
 mod tfrecord;
 #[cfg(test)]
 pub(crate) mod toy;

@@ -16,7 +16,7 @@ pub(crate) const BLOCK_SIZE: usize = 256 << 10;
 pub(crate) const GROUP_SIZE: usize = BLOCK_SIZE * 3 / 2;
 const PAGE: usize = 4096;
 /// The mean size of records that are quicker to copy than to parse one by one.
-const GATHERED_BELOW: usize = 16 << 10;
+pub(crate) const GATHERED_BELOW: usize = 16 << 10;
 
 /// A file that is being read.
 #[derive(Debug)]
@@ -168,15 +168,14 @@ impl Run {
             run.rows.end = if follows { next.rows.end } else { run.rows.end };
             follows
         });
-        let (rows, size) = (runs.iter().map(Self::len).sum::<usize>(), runs.iter().map(Self::size).sum());
         let is_plain = |run: &Self| {
             matches!((&run.block.layout, &run.block.bytes), (RecordLayout::Plain, Bytes::Loaded(_)))
         };
-        if runs.len() < 2
-            || rows > 16 * runs.len()
-            || size > GATHERED_BELOW * rows
-            || !runs.iter().all(is_plain)
-        {
+        if runs.len() < 2 || !runs.iter().all(is_plain) {
+            return runs;
+        }
+        let (rows, size) = (runs.iter().map(Self::len).sum::<usize>(), runs.iter().map(Self::size).sum());
+        if rows > 16 * runs.len() || size > GATHERED_BELOW * rows {
             return runs;
         }
         let (mut bytes, mut bounds, mut places) =

@@ -126,7 +126,11 @@ impl Fields {
         let feature = path.fold(&self.features[root.name()], |feature, name| &feature[name]);
         let feature = Some(feature).filter(|it| lists == 0 && !it.is_null()).cloned();
         // It is missing where its struct is.
-        Some(ArrowColumn { feature, ..ArrowColumn::of(part.clone().with_nullable(true)) })
+        let own = part.clone().with_nullable(true);
+        // A parent is one document, with the lists that it lies in.
+        let in_list = |item: Field, _| Field::new_list(name, item.with_name("element"), true);
+        let own = (0..lists).filter(|_| members(part).is_some()).fold(own, in_list);
+        Some(ArrowColumn { feature, ..ArrowColumn::of(own) })
     }
 
     /// The same for a field with no struct in its type. One that we wrote has none, since its note says all.
@@ -155,10 +159,14 @@ impl Root {
         };
         let kinds = fields.iter().map(kind).collect();
         let is_noted = arrow.metadata().contains_key(NOTE) && fields.len() == 1;
-        for field in fields.iter_mut().filter(|_| !is_noted) {
+        for field in &mut fields {
             let (path, steps) =
                 (field.name.strip_prefix(arrow.name().as_str()).unwrap_or_default(), field.rank());
             let leaf = hugging_face::leaf(feature, path);
+            field.class_names = field.class_names.take().or_else(|| hugging_face::class_names(leaf));
+            if is_noted {
+                continue;
+            }
             let is_integer = |part: &Field| matches!(decimal(innermost(part).0.data_type()), Some((_, 0)));
             let integers = locate(&alone, &field.name).filter(|it| is_integer(it.1)).map(|_| Declaration {
                 steps,
@@ -166,7 +174,6 @@ impl Root {
             });
             field.decoded_as =
                 field.decoded_as.take().or(integers).or_else(|| hugging_face::image(leaf, steps));
-            field.class_names = hugging_face::class_names(leaf);
         }
         Self { arrow: arrow.clone(), column, fields, kinds, is_plain: OnceLock::new() }
     }
