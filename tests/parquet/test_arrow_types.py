@@ -55,6 +55,8 @@ def assert_same(found, expected, rows=None):
 def test_any_table_comes_out_as_it_went_in(seed):
     table = random_table(seed)
     assert_same(written(table), table)
+    unspool.write("a.arrow", table)
+    assert_same(pa.table(unspool.open("a.arrow")), table)
     source = stored(table, row_group_size=7)
     run("convert", source, "b.parquet")
     assert_same(pq.read_table("b.parquet"), table)

@@ -106,7 +106,11 @@ fn convert(field: &Field, name: &str, array: &dyn Array, outer: Option<&NullBuff
             let mut stored_field =
                 StoredField { time_type: inner.time_type, ..column.stored_field(&inner.name) };
             if inner.steps == 0 && !inner.dims.contains(&Dim::Any) && inner.dtype.is_string() {
-                (stored_field.steps, stored_field.dims) = (0, [vec![dim.clone()], inner.dims].concat());
+                (stored_field.steps, stored_field.dims) = match dim {
+                    // As steps, any of these lists of fixed size can be missing.
+                    Dim::Any if !inner.dims.is_empty() => (1, inner.dims),
+                    _ => (0, [vec![dim.clone()], inner.dims].concat()),
+                };
             }
             Ok((stored_field, column))
         };

@@ -138,9 +138,10 @@ impl Parser for Settling {
             }
             let column = choice.first_present(all);
             columns.push(match &choice.path {
+                Some(path) if column.shape().is_empty() => settle(member_of(&column, path)),
                 Some(path) => {
-                    let depth = column.shape().len();
-                    settle(column.within(depth, &mut |whole| member_of(&whole, path)))
+                    let member = column.at_most_one().then(|whole| member_of(&whole, path));
+                    settle(member).into_list().with_missing_emptied()
                 }
                 None => column,
             });
