@@ -157,7 +157,7 @@ def test_a_large_record_batch_is_not_held_whole(write, compression):
         import numpy
         peak = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) >> 10
         before, ds = peak(), unspool.open(sys.argv[1], threads=2, memory="32MB")
-        for batches in ds.batches(256), unspool.Loader(ds, 256, shuffle=True, lanes=1):
+        for batches in ds.batches(256), unspool.Loader(ds, 250, shuffle=True, lanes=1):
             print(sum(len(it["id"]) for it in batches))
         print(peak() - before)
     """
@@ -165,6 +165,7 @@ def test_a_large_record_batch_is_not_held_whole(write, compression):
     assert counts == [300_000] * 2 and megabytes < 160
 
 
+@pytest.mark.filterwarnings("ignore:skipped")
 def test_a_stream_that_is_cut_anywhere_is_an_error(write):
     data = stored(numbered(6), rows=2)
     for end in range(8, len(data), 4):
@@ -216,6 +217,7 @@ def test_no_claim_is_believed(write, compression):
         assert not records and (str(error.path), error.record) == (str(path), 0), (at, claim)
 
 
+@pytest.mark.filterwarnings("ignore:skipped")
 def test_a_bad_value_costs_only_its_row_and_its_field(write):
     path = write(stored(numbered(100)).replace(b"0000000042", b"00000000\xff2"), "a")
     records, error = read_until_error(path)
@@ -233,7 +235,7 @@ def test_changed_bytes_give_records_or_an_error(write, capfd, form, compression)
         changed = bytearray(data)
         changed[choose.randrange(len(data))] = choose.choice([0, 1, 0x7F, 0x80, 0xFF])
         try:
-            list(unspool.open(write(changed, "a"), threads=1).batches(7))
+            list(unspool.open(write(bytes(changed), "a"), threads=1).batches(7))
         except unspool.Error as error:
             errors += 1
             assert "bug" not in str(error)

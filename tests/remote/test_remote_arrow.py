@@ -1,7 +1,5 @@
 """Arrow IPC, `save_to_disk` folders and Hive partitions, over the network."""
 
-import re
-
 import pyarrow as pa
 import pytest
 
@@ -10,11 +8,6 @@ from helpers import read, read_ids
 from remote import noise
 
 pytestmark = pytest.mark.filterwarnings("ignore:indexing remote data")
-
-
-def fetched(server):
-    ranges = (re.match(r"bytes=(\d+)-(\d+)", it.headers["Range"] or "") for it in server.requests)
-    return sum(int(it[2]) + 1 - int(it[1]) for it in ranges if it)
 
 
 @pytest.mark.parametrize(
@@ -39,10 +32,10 @@ def test_a_scan_and_a_shuffle_fetch_each_byte_about_once(web, folder, start, row
 
     assert dataset().indexed()[4321]["blob"] == blobs[4321]
     for batches in dataset().batches(100), unspool.Loader(dataset(), 100, shuffle=True):
-        web.requests.clear()
+        web.reset()
         pairs = [pair for it in batches for pair in zip(it["id"], it["blob"], strict=True)]
         assert sorted(pairs) == list(enumerate(blobs))
-        assert 1 <= fetched(web) / (folder / "a.arrow").stat().st_size <= 1.2
+        assert 1 <= web.sent / (folder / "a.arrow").stat().st_size <= 1.2
 
 
 def test_saved_splits_on_a_web_server_and_in_a_bucket(web, s3, folder):
