@@ -178,7 +178,8 @@ def test_lists_that_go_on_in_the_next_page(item, use_dictionary, tmp_path):
     """Older writers end a page anywhere. Here each has eight items, and a bit for each."""
     rows = [[item(4 * row + n) for n in range(4)] for row in range(10)]
     options = {"use_dictionary": use_dictionary, "compression": "none", "max_rows_per_page": 2}
-    pq.write_table(pa.table({"x": rows}), path := tmp_path / "a.parquet", **options)
+    path = tmp_path / "a.parquet"
+    pq.write_table(pa.table({"x": rows}), path, data_page_version="1.0", **options)
     first, *later = path.read_bytes().split(b"\2\0\0\0\3\xee")
     levels = [0b11111100, 0b11111111, 0b01010111, 0b11100001, 0b01111111]
     pages = (b"\2\0\0\0\3%c%s" % it for it in zip(levels, later, strict=True))

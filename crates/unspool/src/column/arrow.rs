@@ -110,7 +110,7 @@ fn text_array(
     values: Buffer,
     offsets: Vec<i64>,
     nulls: Option<NullBuffer>,
-) -> Result<LargeStringArray, ArrowError> {
+) -> Result<LargeStringArray> {
     let is_text = super::is_text(&values, &offsets);
     let bytes = LargeBinaryArray::try_new(OffsetBuffer::new(offsets.into()), shared(values), nulls)?;
     if !is_text {
