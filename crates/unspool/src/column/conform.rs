@@ -252,6 +252,16 @@ impl Column {
         let misfit = |found: String| {
             Error::schema(format!("the record has the shape {found} where {} is expected", shape_text(dims)))
         };
+        // Strings stay a list at any length, so one of them can be missing.
+        if let (&[Dim::Fixed(size)], Data::List { items, .. }) = (dims, &self.data)
+            && matches!(items.data, Data::Strings { .. })
+            && items.any_missing()
+        {
+            return self.checked(|column, row| match column.first_dimension(row) {
+                found if found == size || column.is_missing(row) => Ok(()),
+                found => Err(misfit(shape_text([found]))),
+            });
+        }
         if shape.len() != dims.len() {
             let is_clear = dims.iter().filter(|dim| **dim == Dim::Any).count() < 2;
             let usable = self.checked(|column, row| match is_clear || column.is_missing(row) {

@@ -209,6 +209,12 @@ pub(super) fn list_parts(array: &dyn Array) -> Result<Option<(Vec<i64>, ArrayRef
             items.extend(start..start + size as u64);
             offsets.push(items.len() as i64);
         }
+        if items.windows(2).all(|pair| pair[0] + 1 == pair[1]) {
+            return Ok((
+                offsets,
+                views.values().slice(items.first().map_or(0, |&it| it as usize), items.len()),
+            ));
+        }
         Ok((offsets, taken(views.values(), &UInt64Array::from(items))?))
     }
     Ok(Some(match array.data_type() {

@@ -168,9 +168,8 @@ impl Root {
                 continue;
             }
             let is_integer = |part: &Field| matches!(decimal(innermost(part).0.data_type()), Some((_, 0)));
-            let integers = locate(&alone, &field.name).filter(|it| is_integer(it.1)).map(|_| Declaration {
-                steps,
-                ..Declaration::encoded(Encoding::Integer).dtype(DType::Int64).shape([])
+            let integers = locate(&alone, &field.name).filter(|it| steps < 2 && is_integer(it.1)).map(|_| {
+                Declaration { steps, ..Declaration::encoded(Encoding::Integer).dtype(DType::Int64).shape([]) }
             });
             field.decoded_as =
                 field.decoded_as.take().or(integers).or_else(|| hugging_face::image(leaf, steps));
