@@ -23,7 +23,6 @@ from pyspark.sql.types import StructField, StructType
 import unspool
 from unspool import _native, _writer
 from unspool._declarations import Declaration
-from unspool._spark_filters import narrowed
 from unspool._spark_types import note, plain, restored
 
 if TYPE_CHECKING:
@@ -34,19 +33,24 @@ __all__ = ["register"]
 KEY = "__key__"
 PARTITION_SIZE = 128_000_000
 FEWEST_PARTITIONS = 16
-PUSHDOWN = "spark.sql.python.filterPushdown.enabled"
 SHARED = {"path", "fields", "format", "threads"}
-READING = {"paths", "decode", "infer", "on_error", "split", "memory", "cache_dir", "partitions"}
+READING = {
+    "paths",
+    "decode",
+    "infer",
+    "on_error",
+    "split",
+    "memory",
+    "cache_dir",
+    "partitions",
+    "filter",
+}
 WRITING = {"shard_size", "shard_records"}
 
 
 def register(spark: SparkSession) -> None:
     """Make `format("unspool")` known to this session. The executors need unspool too."""
-    # Spark 4.1 began to hand filters over. It refuses a source that takes them unless this is on.
-    takes_filters = hasattr(datasource, "Filter") and spark.conf.get(PUSHDOWN, "true") == "true"
-    if takes_filters:
-        spark.conf.set(PUSHDOWN, "true")
-    spark.dataSource.register(_FilteringSource if takes_filters else _Source)
+    spark.dataSource.register(_Source)
 
 
 class _Source(datasource.DataSource):
@@ -81,12 +85,15 @@ class _Source(datasource.DataSource):
         if self._opened is None:
             settings = self._settings(READING)
             settings.pop("partitions", None)
+            conditions = settings.pop("filter", None)
             sources = json.loads(settings.pop("paths", "[]"))
             sources += [settings.pop("path")] if "path" in settings else []
             decode = settings.pop("decode", "true").lower()
             if decode not in ("true", "false"):
                 raise ValueError(f"decode is true or false, not {decode!r}")
             dataset = unspool.open(list(map(_local, sources)), decode=decode == "true", **settings)
+            if conditions is not None:
+                dataset = dataset.filter(_conditions(conditions))
             self._opened = pickle.dumps(dataset)
         return self._opened
 
@@ -105,11 +112,6 @@ class _Source(datasource.DataSource):
         return _Writer(self._settings(WRITING), schema, overwrite)
 
 
-class _FilteringSource(_Source):
-    def reader(self, schema: StructType) -> _Reader:
-        return _FilteringReader(self._dataset(), schema, self._settings(READING).get("partitions"))
-
-
 def _fields(text: str) -> list[str] | dict[str, str | Declaration]:
     """Names with commas between, or declarations as `unspool inspect --json` prints them."""
     if not text.lstrip().startswith("{"):
@@ -120,6 +122,13 @@ def _fields(text: str) -> list[str] | dict[str, str | Declaration]:
         name: field if isinstance(field, str) else Declaration(field)
         for name, field in (given["schema"] if is_report else given).items()
     }
+
+
+def _conditions(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        raise ValueError(f'filter is JSON such as [["score", ">", 0.5]], not {text!r}') from None
 
 
 def _local(name: str) -> str:
@@ -138,7 +147,9 @@ def _arrow_schema(schema: StructType) -> pa.Schema:
 
 def _flat(dataset: _native.Dataset, names: list[str]) -> pa.RecordBatchReader:
     """A column for each field, since Spark lacks many of the types that Arrow files have."""
-    stream = SimpleNamespace(__arrow_c_stream__=lambda _=None: dataset.arrow_stream_of_fields(names))
+    stream = SimpleNamespace(
+        __arrow_c_stream__=lambda _=None: dataset.arrow_stream_of_fields(names)
+    )
     return pa.RecordBatchReader.from_stream(stream)
 
 
@@ -148,6 +159,8 @@ def _task_threads() -> int:
 
 
 class _Reader(datasource.DataSourceReader):
+    """It has no `pushFilters`: Spark would give the filtered rows to later queries of the frame."""
+
     def __init__(self, dataset: bytes, schema: StructType, count: int | None) -> None:
         self._dataset, self._schema, self._count = dataset, schema, count
 
@@ -165,12 +178,6 @@ class _Reader(datasource.DataSourceReader):
         for batch in _flat(native, schema.names):
             columns = [plain(batch[field.name]).cast(field.type) for field in schema]
             yield pa.record_batch(columns, schema=schema)
-
-
-class _FilteringReader(_Reader):
-    def pushFilters(self, filters: list[datasource.Filter]) -> list[datasource.Filter]:
-        self._dataset = pickle.dumps(narrowed(pickle.loads(self._dataset), self._schema, filters))
-        return filters
 
 
 @dataclass

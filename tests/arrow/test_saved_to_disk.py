@@ -42,7 +42,7 @@ def test_splits_are_those_that_datasets_loads(saved):
     dataset = pickle.loads(pickle.dumps(unspool.open(saved, split="train")))
     assert list(dataset.schema["label"].class_names) == ["cat", "dog"]
     assert dataset.filter({"label": "dog"}).count() == 15
-    with pytest.raises(ValueError, match='several splits.*"train", "held_out"'):
+    with pytest.raises(ValueError, match=r'several splits.*"train", "held_out"'):
         unspool.open(saved)
 
 

@@ -260,23 +260,15 @@ def test_tar_keys_differ_across_tasks_and_file_urls_are_paths(spark, tmp_path):
     assert load(spark, f"file://{tmp_path}").count() == 6
 
 
-def test_filters_keep_sparks_rows(spark, tmp_path):
-    table = pa.table(
-        {
-            "id": range(6),
-            "score": [0.5, float("nan"), None, -0.0, 2.0, 1.0],
-            "name": ["a", "b", None, "é", "a", "c"],
-        }
-    )
-    pq.write_table(table, tmp_path / "a.parquet")
-    ours, theirs = load(spark, tmp_path), spark.read.parquet(str(tmp_path))
-
-    def ids(frame):
-        return sorted(row.id for row in frame.collect())
-
-    for condition in ["score > 0.7", "name not in ('a', 'c') and score <= 0", "name is null"]:
-        assert ids(ours.where(condition)) == ids(theirs.where(condition)), condition
-    assert ids(ours) == list(range(6))
-    assert ids(ours.where("id < 2").union(ours.where("id > 3")).union(ours)) == sorted(
-        [0, 1, 4, 5, *range(6)]
-    )
+def test_a_filter_and_a_schema_spare_reading(spark, tmp_path):
+    for lang, ids in {"en": [0, 1, 2], "fr": [3]}.items():
+        texts = pa.array([b"\xff"] * len(ids)).view(pa.string())
+        (tmp_path / f"lang={lang}").mkdir()
+        pq.write_table(pa.table({"id": ids, "bad": texts}), tmp_path / f"lang={lang}/a.parquet")
+    conditions = json.dumps([["lang", "==", "en"], ["id", ">", 0]])
+    reader = spark.read.format("unspool").schema("id long, lang string")
+    frame = reader.option("filter", conditions).load(str(tmp_path))
+    assert frame.rdd.getNumPartitions() == 1
+    # With `pushFilters`, the second query would have only the rows of the first.
+    assert [tuple(row) for row in frame.where("id = 2").collect()] == [(2, "en")]
+    assert [row.id for row in frame.collect()] == [1, 2]
