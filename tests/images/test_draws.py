@@ -27,7 +27,7 @@ def crops(records):
 PASSES = {
     "records": crops,
     "batches": lambda it: [x.tobytes() for batch in it.batches(3) for x in batch["x"]],
-    "arrow": lambda it: [bytes(x) for x in pa.table(it)["x"].to_pylist()],
+    "arrow": lambda it: [np.uint8(x).tobytes() for x in pa.table(it)["x"].to_pylist()],
     "filter": lambda it: crops(it.filter({})),
     "partitions": lambda it: [x for part in it.partitions(2) for x in crops(part)],
     "pickle": lambda it: crops(pickle.load(io.BytesIO(pickle.dumps(it)))),

@@ -282,7 +282,7 @@ def test_arrow_tensors(write):
     table = pa.table(unspool.open(write(column(jpeg(), jpeg(8, 9))), fields))
     table.validate(full=True)
     assert table["any"].type.extension_name == "arrow.variable_shape_tensor"
-    assert table["sized"].combine_chunks().to_numpy_ndarray().shape == (2, 4, 6, 3)
+    assert np.shape(table["sized"].to_pylist()) == (2, 4, 6, 3)
     second = table["any"].combine_chunks().storage[1].as_py()
     assert second == {"data": pillow(jpeg(8, 9)).ravel().tolist(), "shape": [8, 9, 3]}
 

@@ -96,7 +96,9 @@ def test_every_way_of_reading_gives_what_was_written(seed, tmp_path):
         assert plain(records[position]) == expected[position]
     # Ranks cut row groups in the middle of their pages.
     ranks = chance.choice([1, 3])
-    loaders = [unspool.Loader(dataset, 64, last="pad", rank=n, world_size=ranks) for n in range(ranks)]
+    loaders = [
+        unspool.Loader(dataset, 64, last="pad", rank=n, world_size=ranks) for n in range(ranks)
+    ]
     shuffled = [it for loader in loaders for it in unbatch(loader) if it.pop("__valid__")]
     assert shuffled == [expected[position] for position in ids(shuffled)]
     assert sorted(ids(shuffled)) == ids(expected)

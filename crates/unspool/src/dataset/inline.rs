@@ -68,7 +68,7 @@ impl Dataset {
 }
 
 impl Batch {
-    pub(crate) fn export(self) -> crate::Result<()> {
+    pub(crate) fn export(self) -> Result<()> {
         let schema = self.joined(&[]).arrow_schema(&[])?;
         self.into_arrow(schema).map(drop)
     }

@@ -11,9 +11,10 @@ use crate::access::{AnySource, Change, Costs, Flags, Found, LoadedBlock, Lookup,
 use crate::access::{RecordSource, Shuffle, Span};
 use crate::buffer::Buffer;
 use crate::error::Result;
+use crate::hash;
+use crate::order;
 use crate::scan::Losses;
 use crate::schema::{Field, Schema};
-use crate::{hash, order};
 
 impl Recipe {
     fn reordered(&self) -> Option<&Reordered> {
