@@ -96,6 +96,15 @@ def test_what_polars_writes_after_a_shuffle(tmp_path, method, compression):
     )
 
 
+def test_a_list_of_fixed_size_with_a_null_item_is_a_plain_list(write):
+    values = [[1, 2], None, [3, 4], [None, 5]]
+    table = pa.table({"x": pa.array(values, pa.list_(pa.int32(), 2))})
+    dataset = unspool.open(write(stored(table, rows=2), "a"))
+    assert dataset.schema["x"].shape == (None,) and pa.table(dataset).equals(table)
+    plain = write(stored(table.cast(pa.schema({"x": pa.list_(pa.int32())}))), "b")
+    assert read(dataset.files) == read(plain)
+
+
 def test_the_framing_from_before_arrow_015(write):
     data = stored(numbered(9), rows=4, use_legacy_format=True)
     assert data[:4] != b"\xff" * 4 and ids(read(write(data, "a"))) == list(range(9))
@@ -113,6 +122,15 @@ def test_dictionaries_that_change_from_batch_to_batch(write, form, deltas):
     expected, indexed = table.to_pylist(), dataset.indexed()
     assert list(dataset) == expected
     assert [indexed[at] for at in reversed(range(len(table)))] == expected[::-1]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_empty_batches_are_passed_over(write, form):
+    (batch,) = mixed(3).to_batches()
+    with FORMS[form](file := io.BytesIO(), batch.schema) as writer:
+        for each in batch[:0], batch, batch[:0], batch:
+            writer.write_batch(each)
+    assert ids(unspool.open(write(file.getvalue(), "a")).indexed()) == [0, 1, 2] * 2
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -211,7 +229,7 @@ def test_no_claim_is_believed(write, compression):
     sizes = {struct.pack("<q", size) for size in (333, 333 * 8, body)}
     places = [at for at in range(0, len(data), 8) if data[at : at + 8] in sizes]
     assert len(places) >= 4
-    for at, claim in itertools.product(places, [1 << 20, 1 << 39, 1 << 62, -5]):
+    for at, claim in itertools.product(places, [0, 1 << 20, 1 << 39, 1 << 62, -5]):
         path = write(data[:at] + struct.pack("<q", claim) + data[at + 8 :], "a")
         records, error = read_until_error(path)
         assert not records and (str(error.path), error.record) == (str(path), 0), (at, claim)

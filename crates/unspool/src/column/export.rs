@@ -18,8 +18,8 @@ use super::import::{import, scalars};
 use super::{Column, Data, arrow_array, arrow_field, nested, row_span};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
-use crate::schema::DType;
 use crate::schema::arrow_types::{ArrowColumn, decimal, innermost, items, map_leaves, members};
+use crate::schema::{DType, Dim};
 
 /// `kept` for a field that is laid out as `column`, which has no rows. Where that has other dimensions, as
 /// a member of a list or a window has, only what lies in them keeps its type.
@@ -33,7 +33,10 @@ pub(crate) fn fitted(kept: &ArrowColumn, name: &str, column: &Column) -> Option<
     if stored.dtype() != column.dtype() || matches!(column.leaf().data, Data::Tensors { .. }) {
         return None;
     }
-    if stored.shape() == column.shape() {
+    // One with nulls among its numbers is read as a plain list.
+    let is_loosened = matches!(own.data_type(), DataType::FixedSizeList(..))
+        && (stored.shape().len(), &column.shape()[..]) == (1, &[Dim::Any]);
+    if stored.shape() == column.shape() || is_loosened {
         return Some(ArrowColumn { field: Arc::new(own.with_name(name)), ..kept.clone() });
     }
     let renamed = &mut |leaf: &Field| inner.clone().with_name(leaf.name()).with_nullable(true);

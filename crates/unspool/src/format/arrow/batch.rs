@@ -1,10 +1,13 @@
 //! A record batch as blocks of rows, whose columns are decoded when they are wanted.
 
+use std::mem::discriminant;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
-use arrow_array::{make_array, new_empty_array};
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, LargeListArray, make_array, new_empty_array};
+use arrow_buffer::OffsetBuffer;
 use arrow_schema::DataType;
 
 use super::arrays::ArrayReader;
@@ -105,7 +108,13 @@ impl Batch {
                 node,
                 rows.clone(),
             )?;
-            Decoded::new(&self.schema.fields.roots[root].arrow, &make_array(array), rows.start).map(Arc::new)
+            let (field, array) = (&self.schema.fields.roots[root].arrow, make_array(array));
+            let decoded =
+                Decoded::new(field, &array, rows.start).or_else(|fault| match as_plain_list(&array) {
+                    Some(list) => Decoded::new(field, &list, rows.start),
+                    None => Err(fault),
+                });
+            decoded.map(Arc::new)
         };
         contained(decode).unwrap_or_else(|| Err(Error::damaged("an array is not valid")))
     }
@@ -125,6 +134,24 @@ impl Batch {
         }
         Ok(())
     }
+}
+
+/// An array of a fixed shape cannot show a null among its numbers, but a list can.
+fn as_plain_list(array: &dyn Array) -> Option<LargeListArray> {
+    let (item, size, values, nulls) = array.as_fixed_size_list_opt()?.clone().into_parts();
+    let offsets = OffsetBuffer::from_repeated_length(size as usize, array.len());
+    LargeListArray::try_new(item, offsets, values, nulls).ok().filter(|it| !it.value_type().is_nested())
+}
+
+/// If some parts had to become such lists, all do.
+fn join<'a>(parts: impl Iterator<Item = (&'a Column, Range<usize>)> + Clone) -> Option<Column> {
+    let (first, _) = parts.clone().next()?;
+    if parts.clone().all(|(part, _)| discriminant(&part.data) == discriminant(&first.data)) {
+        return Some(first.joined(parts));
+    }
+    let lists: Vec<Column> =
+        parts.map(|part| part.0.joined(std::iter::once(part)).into_list().with_missing_emptied()).collect();
+    Some(lists[0].joined(lists.iter().map(|list| (list, 0..list.len()))))
 }
 
 /// The rows of one block.
@@ -275,15 +302,16 @@ impl Columnar for Rows {
                 fault = runs.iter().find_map(|(block, rows)| block.add(root, rows.clone(), &mut parts).err());
             }
             let parts = parts.iter().map(|(decoded, rows)| (&decoded.columns[nth], rows.clone()));
-            Partial { good: parts.clone().next().map(|(first, _)| first.joined(parts)), fault: fault.clone() }
+            Partial { good: join(parts), fault: fault.clone() }
         };
         places.iter().map(column).collect()
     }
 
     fn missing(&self, root: usize, rows: &Range<usize>) -> Option<u64> {
         let (node, stated) = (self.batch.node(root), &self.fields().roots[root]);
-        // Their members and values have nulls of their own.
+        // Their members, values and items have nulls of their own, which the survey must see.
         if stated.fields.len() > 1
+            || (matches!(stated.arrow.data_type(), DataType::FixedSizeList(..)) && node.children[0].nulls > 0)
             || matches!(stated.arrow.data_type(), DataType::Struct(_) | DataType::Dictionary(..))
         {
             return None;

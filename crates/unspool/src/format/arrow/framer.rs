@@ -92,9 +92,15 @@ impl Batches {
     fn batch(&self, open: &mut Open) -> Result<Option<Current>> {
         while let Some(message) = open.messages.next()? {
             match message.kind {
+                // Zeros over its length must not pass for an empty batch.
+                Kind::Batch { len: 0 } => {
+                    let (fields, body) =
+                        (open.contents.schema.fields.schema.fields(), open.messages.body(&message, 0)?);
+                    Layout::read(&message, fields.iter().map(|it| &**it), &body, &open.dictionaries)?;
+                }
                 Kind::Batch { len } => {
                     let records = open.first_record..open.first_record.saturating_add(len);
-                    let is_wanted = len > 0 && self.start.unwrap_or(0) < records.end;
+                    let is_wanted = self.start.unwrap_or(0) < records.end;
                     let current =
                         is_wanted.then(|| self.begin(open, &message, records.clone())).transpose()?;
                     open.first_record = records.end;

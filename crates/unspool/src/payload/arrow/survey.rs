@@ -9,7 +9,7 @@ use crate::column::{Column, Data, span};
 use crate::error::Partial;
 use crate::limits::Limits;
 use crate::record::{Run, RunByRun, Surveyor};
-use crate::schema::{DType, FieldPlace, FieldSurvey, Stream, Survey};
+use crate::schema::{DType, Dim, FieldPlace, FieldSurvey, Stream, Survey};
 
 /// The rows that decide whether a column of bytes is worth looking at.
 const FIRST_ROWS: usize = 256;
@@ -41,6 +41,12 @@ fn survey<C: Columnar>(run: &Run, limits: &Limits) -> Survey {
             for (column, rows) in parts.iter().map(|(decoded, rows)| (&decoded.columns[nth], rows.clone())) {
                 observed.present -=
                     rows.clone().filter(|&row| missing.is_none() && column.is_missing(row)).count() as u64;
+                // Nulls among the items made a plain list of one of fixed size.
+                if let ([dim], Data::List { items, .. }) = (&mut field.dims[..], &column.data)
+                    && (field.steps, matches!(items.data, Data::Dense { .. })) == (0, true)
+                {
+                    *dim = Dim::Any;
+                }
                 let is_integer =
                     |digits: &[u8]| str::from_utf8(digits).is_ok_and(|it| it.parse::<i64>().is_ok());
                 if root.kinds[nth] == Kind::LongIntegers
