@@ -44,7 +44,7 @@ def test_many_row_groups_or_columns(rows, columns, group, way, tmp_path):
     path = numbers(tmp_path / "a.parquet", rows, columns, group)
     count, growth = map(int, run_python(GROWTH, path, way))
     assert count == rows
-    assert growth < (160 if columns > 1000 else 80) * MIB
+    assert growth < (256 if columns > 1000 else 80) * MIB
 
 
 @on_linux

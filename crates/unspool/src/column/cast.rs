@@ -51,8 +51,7 @@ impl Column {
             unreachable!("only bytes become text")
         };
         *text = true;
-        if str::from_utf8(values).is_ok_and(|all| offsets.iter().all(|&at| all.is_char_boundary(at as usize)))
-        {
+        if super::is_text(values, offsets) {
             return Partial::whole(self);
         }
         self.checked(|column, row| {

@@ -8,8 +8,7 @@ use arrow_array::new_empty_array;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{
-    ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
-    ParquetStatisticsPolicy, RowGroupMetaData,
+    ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
 };
 
 use super::MAGIC;
@@ -53,10 +52,12 @@ impl Footer {
             }
         }
         let file = ChunkFile::new(file.clone(), *limits, &[]);
-        let metadata = file.guarded("the footer", || {
-            ArrowReaderMetadata::try_new(Arc::new(mended(parse(&file)?)?), ArrowReaderOptions::new())
+        let parse = || {
+            let stored = mended(ParquetMetaDataReader::new().parse_and_finish(&file)?)?;
+            ArrowReaderMetadata::try_new(Arc::new(stored), ArrowReaderOptions::new())
                 .and_then(super::logical::with_arrow_types)
-        })?;
+        };
+        let metadata = file.guarded("the footer", parse).map_err(name_foreign_field)?;
         let (schema, stored) = (metadata.parquet_schema(), metadata.metadata());
         limits.check_fields(schema.num_columns())?;
         let is_sound = |group: &RowGroupMetaData| {
@@ -127,18 +128,13 @@ impl Footer {
     }
 }
 
-fn parse(file: &ChunkFile) -> Result<ParquetMetaData, ParquetError> {
-    let parse = |sizes| {
-        let options = ParquetMetaDataOptions::new().with_size_stats_policy(sizes);
-        ParquetMetaDataReader::new().with_metadata_options(Some(options)).parse_and_finish(file)
-    };
-    match parse(ParquetStatisticsPolicy::KeepAll) {
-        // Dremio had a field of its own under the number that the statistics of sizes later got.
-        Err(error) if error.to_string().contains("list element type") => {
-            parse(ParquetStatisticsPolicy::SkipAll)
-        }
-        parsed => parsed,
+/// Dremio had a list of its own under a number that Parquet later gave to an integer, and the library misreads it.
+fn name_foreign_field(error: Error) -> Error {
+    if !error.cause().contains("list element type of I64 but got I16") {
+        return error;
     }
+    Error::format("the footer has a field of another type than Parquet defines, as older files of Dremio do")
+        .remedy("Read it with pyarrow, and write it again")
 }
 
 /// Early writers put 0 for the file's number of rows, and for the place of a dictionary that is not there.

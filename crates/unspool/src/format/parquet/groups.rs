@@ -15,7 +15,7 @@ use crate::column::Column;
 use crate::error::{Error, Partial, Result};
 use crate::io::Seekable;
 use crate::limits::Limits;
-use crate::payload::arrow::{Columnar, Decoded, DecodedRanges, Fields};
+use crate::payload::arrow::{Columnar, Decoded, DecodedRanges, Fields, Kind};
 use crate::record::{Extremes, RecordDetails, Run};
 
 /// Keeps the sums of sizes in range, whatever a footer claims.
@@ -180,16 +180,15 @@ impl Columnar for RowGroup {
         gather::gather(runs, places)
     }
 
-    /// A survey only asks which rows have text, so that of a page is not spelled out for it.
+    /// A survey only asks which rows have text, so that is not spelled out for it, unless it is digits.
     fn take(&self, root: usize, rows: Range<usize>) -> Partial<DecodedRanges> {
         let mut parts = Parts::new();
         let fault = self.find(root, rows.clone(), &mut parts).err();
         self.release(root, rows);
+        let has_digits = self.fields().roots[root].kinds.contains(&Kind::LongIntegers);
         let decoded = |(part, rows): &(Arc<Part>, Range<usize>)| {
             let column = |field: &Numbered| match &field.strings {
-                Some(strings) if strings.text && self.footer.layout(root).is_some() => {
-                    Some(field.blank(rows.clone()))
-                }
+                Some(strings) if strings.text && !has_digits => Some(field.blank(rows.clone())),
                 _ => join(&[(field, rows.clone())]).into_result().ok(),
             };
             let columns = part.fields.iter().map(column).collect::<Option<_>>()?;

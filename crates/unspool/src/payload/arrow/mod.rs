@@ -12,7 +12,7 @@ use std::sync::Arc;
 use arrow_array::Array;
 use arrow_schema::Field;
 
-pub(crate) use self::fields::{Fields, Root};
+pub(crate) use self::fields::{Fields, Kind, Root};
 pub(crate) use self::parser::ColumnParser;
 pub(crate) use self::survey::surveyor;
 use crate::column::{Column, import, pack};
