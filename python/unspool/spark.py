@@ -11,6 +11,7 @@ import re
 import uuid
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -33,7 +34,17 @@ KEY = "__key__"
 PARTITION_SIZE = 128_000_000
 FEWEST_PARTITIONS = 16
 SHARED = {"path", "fields", "format", "threads"}
-READING = {"paths", "decode", "infer", "on_error", "split", "memory", "cache_dir", "partitions"}
+READING = {
+    "paths",
+    "decode",
+    "infer",
+    "on_error",
+    "split",
+    "memory",
+    "cache_dir",
+    "partitions",
+    "filter",
+}
 WRITING = {"shard_size", "shard_records"}
 
 
@@ -74,18 +85,21 @@ class _Source(datasource.DataSource):
         if self._opened is None:
             settings = self._settings(READING)
             settings.pop("partitions", None)
+            conditions = settings.pop("filter", None)
             sources = json.loads(settings.pop("paths", "[]"))
             sources += [settings.pop("path")] if "path" in settings else []
             decode = settings.pop("decode", "true").lower()
             if decode not in ("true", "false"):
                 raise ValueError(f"decode is true or false, not {decode!r}")
             dataset = unspool.open(list(map(_local, sources)), decode=decode == "true", **settings)
+            if conditions is not None:
+                dataset = dataset.filter(_conditions(conditions))
             self._opened = pickle.dumps(dataset)
         return self._opened
 
     def schema(self) -> StructType:
         dataset, fields = pickle.loads(self._dataset()), []
-        for field in pa.RecordBatchReader.from_stream(dataset).schema:
+        for field in _flat(dataset._native, list(dataset.schema)).schema:
             kind = from_arrow_type(plain(pa.nulls(0, field.type)).type)
             metadata = note(dataset.schema[field.name], kind.simpleString())
             fields.append(StructField(field.name, kind, metadata=metadata))
@@ -110,6 +124,13 @@ def _fields(text: str) -> list[str] | dict[str, str | Declaration]:
     }
 
 
+def _conditions(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        raise ValueError(f'filter is JSON such as [["score", ">", 0.5]], not {text!r}') from None
+
+
 def _local(name: str) -> str:
     """Hadoop writes `file:/tmp/x` for a path, and other schemes with one slash too."""
     name = re.sub(r"^file:(//(localhost)?)?(?=/)", "", name)
@@ -124,12 +145,22 @@ def _arrow_schema(schema: StructType) -> pa.Schema:
     return to_arrow_schema(schema, timezone="UTC") if asks else to_arrow_schema(schema)
 
 
+def _flat(dataset: _native.Dataset, names: list[str]) -> pa.RecordBatchReader:
+    """A column for each field, since Spark lacks many of the types that Arrow files have."""
+    stream = SimpleNamespace(
+        __arrow_c_stream__=lambda _=None: dataset.arrow_stream_of_fields(names)
+    )
+    return pa.RecordBatchReader.from_stream(stream)
+
+
 def _task_threads() -> int:
     context = TaskContext.get()
     return max(int(context.cpus()), 1) if context else 1
 
 
 class _Reader(datasource.DataSourceReader):
+    """It has no `pushFilters`: Spark would give the filtered rows to later queries of the frame."""
+
     def __init__(self, dataset: bytes, schema: StructType, count: int | None) -> None:
         self._dataset, self._schema, self._count = dataset, schema, count
 
@@ -144,7 +175,7 @@ class _Reader(datasource.DataSourceReader):
     def read(self, partition: datasource.InputPartition) -> Iterator[pa.RecordBatch]:
         native = pickle.loads(partition.value)._native.with_threads(_task_threads())
         schema = _arrow_schema(self._schema)
-        for batch in pa.RecordBatchReader.from_stream(unspool.Dataset(native, {})):
+        for batch in _flat(native, schema.names):
             columns = [plain(batch[field.name]).cast(field.type) for field in schema]
             yield pa.record_batch(columns, schema=schema)
 

@@ -258,3 +258,17 @@ def test_tar_keys_differ_across_tasks_and_file_urls_are_paths(spark, tmp_path):
     save(spark.range(0, 6, numPartitions=3), f"file:{tmp_path}/%d.tar")
     assert len({record["__key__"] for record in read(tmp_path)}) == 6
     assert load(spark, f"file://{tmp_path}").count() == 6
+
+
+def test_a_filter_and_a_schema_spare_reading(spark, tmp_path):
+    for lang, ids in {"en": [0, 1, 2], "fr": [3]}.items():
+        texts = pa.array([b"\xff"] * len(ids)).view(pa.string())
+        (tmp_path / f"lang={lang}").mkdir()
+        pq.write_table(pa.table({"id": ids, "bad": texts}), tmp_path / f"lang={lang}/a.parquet")
+    conditions = json.dumps([["lang", "==", "en"], ["id", ">", 0]])
+    reader = spark.read.format("unspool").schema("id long, lang string")
+    frame = reader.option("filter", conditions).load(str(tmp_path))
+    assert frame.rdd.getNumPartitions() == 1
+    # With `pushFilters`, the second query would have only the rows of the first.
+    assert [tuple(row) for row in frame.where("id = 2").collect()] == [(2, "en")]
+    assert [row.id for row in frame.collect()] == [1, 2]

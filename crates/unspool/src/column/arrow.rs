@@ -9,8 +9,8 @@ use arrow_array::types::{Float16Type, Float32Type, Float64Type};
 use arrow_array::types::{Int8Type, Int16Type, Int32Type, Int64Type};
 use arrow_array::types::{UInt8Type, UInt16Type, UInt32Type, UInt64Type};
 use arrow_array::{
-    ArrayRef, ArrowPrimitiveType, BooleanArray, FixedSizeListArray, Int32Array, LargeBinaryArray,
-    LargeListArray, LargeStringArray, ListArray, PrimitiveArray, StructArray,
+    ArrayRef, ArrowPrimitiveType, BooleanArray, FixedSizeListArray, GenericBinaryArray, GenericStringArray,
+    Int32Array, LargeListArray, ListArray, OffsetSizeTrait, PrimitiveArray, StructArray,
 };
 use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::{ArrowError, Field, FieldRef};
@@ -31,9 +31,6 @@ pub(crate) fn arrow_field(name: &str, column: &Column) -> Result<Field> {
 fn extension(column: &Column) -> HashMap<String, String> {
     let (name, metadata) = match &column.data {
         _ if column.document == Some(Document::Json) => ("arrow.json", String::new()),
-        Data::Dense { shape, .. } if !shape.is_empty() => {
-            ("arrow.fixed_shape_tensor", format!("{{\"shape\":{shape:?}}}"))
-        }
         Data::Tensors { .. } => ("arrow.variable_shape_tensor", "{}".to_owned()),
         _ => return HashMap::new(),
     };
@@ -43,18 +40,13 @@ fn extension(column: &Column) -> HashMap<String, String> {
     ])
 }
 
+/// Each fixed dimension is a level of lists of fixed size, since `datasets` loads no `arrow.fixed_shape_tensor`.
 pub(crate) fn arrow_array(column: Column) -> Result<ArrayRef> {
-    convert(column, false)
-}
-
-/// In a list, each fixed dimension is a level of its own; at the top they are one tensor.
-fn convert(column: Column, in_list: bool) -> Result<ArrayRef> {
     let (len, missing, data) = column.into_parts();
     let nulls = missing.map(|missing| missing.iter().map(|missing| !missing).collect::<NullBuffer>());
     Ok(match data {
         Data::Dense { dtype, shape, values } if shape.is_empty() => numbers(dtype, values, nulls)?,
-        Data::Dense { dtype, shape, values } => {
-            let levels = if in_list { shape } else { vec![shape.iter().product()] };
+        Data::Dense { dtype, shape: levels, values } => {
             let mut array = numbers(dtype, values, None)?;
             for depth in (0..levels.len()).rev() {
                 let len = len * levels[..depth].iter().product::<usize>();
@@ -62,16 +54,14 @@ fn convert(column: Column, in_list: bool) -> Result<ArrayRef> {
             }
             array
         }
-        Data::Strings { text: true, values, offsets } => {
-            Arc::new(LargeStringArray::try_new(OffsetBuffer::new(offsets.into()), shared(values), nulls)?)
-        }
+        Data::Strings { text: true, values, offsets } => Arc::new(text_array::<i64>(values, offsets, nulls)?),
         Data::Strings { text: false, values, offsets } => {
-            Arc::new(LargeBinaryArray::try_new(OffsetBuffer::new(offsets.into()), shared(values), nulls)?)
+            Arc::new(binary_array::<i64>(values, offsets, nulls)?)
         }
         Data::List { offsets, items } => {
             let metadata =
                 if matches!(items.data, Data::Tensors { .. }) { extension(&items) } else { HashMap::new() };
-            let items = convert(*items, true)?;
+            let items = arrow_array(*items)?;
             let field = Field::new_list_field(items.data_type().clone(), true).with_metadata(metadata);
             Arc::new(LargeListArray::try_new(
                 Arc::new(field),
@@ -112,6 +102,33 @@ fn narrow(size: impl TryInto<i32>) -> Result<i32> {
 
 fn item(values: &ArrayRef) -> FieldRef {
     Arc::new(Field::new_list_field(values.data_type().clone(), true))
+}
+
+/// Arrow's own check for UTF-8 is ten times slower wherever text is not all ASCII.
+#[expect(unsafe_code)]
+pub(super) fn text_array<O: OffsetSizeTrait>(
+    values: Buffer,
+    offsets: Vec<i64>,
+    nulls: Option<NullBuffer>,
+) -> Result<GenericStringArray<O>> {
+    let is_text = super::is_text(&values, &offsets);
+    let bytes = binary_array(values, offsets, nulls)?;
+    if !is_text {
+        return GenericStringArray::try_from_binary(bytes);
+    }
+    let (offsets, values, nulls) = bytes.into_parts();
+    // SAFETY: the parts make a sound array of bytes, and each of its values is UTF-8.
+    Ok(unsafe { GenericStringArray::new_unchecked(offsets, values, nulls) })
+}
+
+pub(super) fn binary_array<O: OffsetSizeTrait>(
+    values: Buffer,
+    offsets: Vec<i64>,
+    nulls: Option<NullBuffer>,
+) -> Result<GenericBinaryArray<O>> {
+    O::from_usize(values.len()).ok_or(ArrowError::OffsetOverflowError(values.len()))?;
+    let offsets: Vec<O> = offsets.into_iter().map(|end| O::usize_as(end as usize)).collect();
+    GenericBinaryArray::try_new(OffsetBuffer::new(offsets.into()), shared(values), nulls)
 }
 
 fn fixed_list(values: ArrayRef, size: usize, len: usize, nulls: Option<NullBuffer>) -> Result<ArrayRef> {

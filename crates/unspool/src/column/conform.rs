@@ -26,6 +26,15 @@ impl Column {
         if steps == 0 { list.shaped(dims, vec![0; len * dims.len()]) } else { list }
     }
 
+    /// For a column of nulls, perhaps in lists: those nulls as what `field` has at their depth.
+    pub(crate) fn with_nulls_as(self, field: &StoredField) -> Self {
+        let (depth, shape) = (self.shape().len(), field.shape());
+        let steps = field.steps.saturating_sub(depth);
+        let dims = shape.get(depth + steps..).unwrap_or_default();
+        self.within(depth, &mut |nulls| Partial::whole(Self::absent_in(nulls.len, field.dtype, steps, dims)))
+            .good
+    }
+
     fn no_elements(dtype: DType) -> Self {
         match dtype.is_string() {
             true => Self::strings(dtype == DType::Str, Buffer::default(), vec![0]),
@@ -243,6 +252,16 @@ impl Column {
         let misfit = |found: String| {
             Error::schema(format!("the record has the shape {found} where {} is expected", shape_text(dims)))
         };
+        // Strings stay a list at any length, so one of them can be missing.
+        if let (&[Dim::Fixed(size)], Data::List { items, .. }) = (dims, &self.data)
+            && matches!(items.data, Data::Strings { .. })
+            && items.any_missing()
+        {
+            return self.checked(|column, row| match column.first_dimension(row) {
+                found if found == size || column.is_missing(row) => Ok(()),
+                found => Err(misfit(shape_text([found]))),
+            });
+        }
         if shape.len() != dims.len() {
             let is_clear = dims.iter().filter(|dim| **dim == Dim::Any).count() < 2;
             let usable = self.checked(|column, row| match is_clear || column.is_missing(row) {

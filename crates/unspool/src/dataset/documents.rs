@@ -82,10 +82,13 @@ impl Options {
         let request = ParseRequest {
             wants: vec![WantedField::documents(name, name)],
             stated: vec![None],
+            members: HashMap::new(),
             all: false,
             twins: HashSet::from([name.clone()]),
             streams: HashMap::new(),
             limits: files.limits,
+            base: files.base.clone(),
+            folders: files.folders.clone(),
         };
         let work = Surveying {
             files: files.clone(),

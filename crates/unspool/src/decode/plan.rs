@@ -1,5 +1,6 @@
 //! How records become a batch: parse, filter, finish each field.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -78,13 +79,17 @@ impl Plan {
         let twins: HashSet<String> = wants.iter().map(|want| &want.name).filter(is_twin).cloned().collect();
         let stated =
             wants.iter().map(|want| survey.get(&want.name, want.place)?.stored_field.clone()).collect();
+        let partitions = files.catalog.partition_fields(&wants, survey);
         let request = ParseRequest {
+            members: survey.members(wants.iter().map(|want| want.name.as_str())),
             wants,
             stated,
             all: query.all && !survey.is_opaque(),
             twins,
             streams: survey.streams(),
             limits: files.limits,
+            base: files.base.clone(),
+            folders: files.folders.clone(),
         };
         Ok(Self {
             schema: Arc::new(Schema { fields: query.fields.clone() }),
@@ -93,7 +98,9 @@ impl Plan {
             wanted: Arc::new(request.wants.iter().map(|want| want.name.clone()).collect()),
             parser: origins
                 .into_iter()
-                .fold(files.catalog.parser(&*files.format, request), |inner, it| it.around(inner)),
+                .fold(partitions.around(files.catalog.parser(&*files.format, request)), |inner, it| {
+                    it.around(inner)
+                }),
             finishers,
             ties,
             stored,
@@ -106,6 +113,10 @@ impl Plan {
     /// Bytes that every record takes in a batch.
     pub fn row_size(&self) -> usize {
         self.finishers.iter().fold(0, |size, finisher| size.saturating_add(finisher.row_size))
+    }
+
+    pub fn has_ties(&self) -> bool {
+        self.ties.is_some()
     }
 
     pub fn is_random(&self) -> bool {
@@ -134,8 +145,12 @@ impl Plan {
         salt: u64,
         scratch: &mut Buffer,
     ) -> Partial<Batch> {
-        let mut parts = Vec::new();
-        let outcome = persevere(losses, runs, |runs| {
+        let (mut parts, mut runs, conditions) = (Vec::new(), Cow::from(runs), &self.query.conditions);
+        let may_pass = |run: &Run| conditions.iter().all(|condition| condition.may_match(&run.block));
+        if !conditions.is_empty() && !runs.iter().all(may_pass) {
+            runs.to_mut().retain(may_pass);
+        }
+        let outcome = persevere(losses, &runs, |runs| {
             let Attempt { batch, fault } = self.batch(runs, &|_| salt, scratch);
             parts.push(batch);
             fault

@@ -1,9 +1,10 @@
 //! A folder for each container, and the lists of them.
 
+mod arrow;
 mod cbf;
 mod ctf;
 mod detect;
-mod parquet;
+pub(crate) mod parquet;
 mod tfrecord;
 #[cfg(test)]
 pub(crate) mod toy;
@@ -13,7 +14,7 @@ use std::sync::Arc;
 
 pub(crate) use detect::{detect, impostor, is_damaged_text, is_data, unwrap};
 // For the manifests of folders that are about one format.
-pub(crate) use {parquet::Parquet, tfrecord::TfRecord};
+pub(crate) use {parquet::PARQUET, tfrecord::TfRecord};
 
 use crate::error::{Error, Result};
 use crate::record::writing::Writable;
@@ -24,14 +25,22 @@ pub(crate) static FORMATS: &[&dyn Format] = &[
     &TfRecord,
     &webdataset::WebDataset,
     &cbf::Cbf,
-    &Parquet,
+    &PARQUET,
+    &arrow::Arrow::LISTED,
     #[cfg(test)]
     &toy::Toy::LISTED,
     &ctf::Ctf,
 ];
 
-pub(crate) static WRITABLE: [&Writable; 5] =
-    [&tfrecord::WRITABLE, &webdataset::WRITABLE, &cbf::WRITABLE, &ctf::WRITABLE, &parquet::WRITABLE];
+pub(crate) static WRITABLE: [&Writable; 7] = [
+    &tfrecord::WRITABLE,
+    &webdataset::WRITABLE,
+    &cbf::WRITABLE,
+    &ctf::WRITABLE,
+    &parquet::WRITABLE,
+    &arrow::FILE,
+    &arrow::STREAM,
+];
 
 pub(crate) fn named(name: &str) -> Result<&'static dyn Format> {
     FORMATS.iter().copied().find(|format| format.name() == name).ok_or_else(|| {

@@ -1,6 +1,7 @@
 //! Turning records into columns of what they store.
 
 use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Run;
@@ -25,6 +26,8 @@ pub(crate) struct ParseRequest {
     pub wants: Vec<WantedField>,
     /// For each want, what the sampled files state of it.
     pub stated: Vec<Option<Box<StoredField>>>,
+    /// The same for the members of the structs that are wanted whole, by name.
+    pub members: HashMap<String, StoredField>,
     /// Whether all fields were asked for, so that another one must not be passed over.
     pub all: bool,
     /// Wanted names that inference also saw in the other place, as a separate field.
@@ -32,6 +35,9 @@ pub(crate) struct ParseRequest {
     /// What inference saw of CNTK's streams, wanted or not.
     pub streams: HashMap<String, Stream>,
     pub limits: Limits,
+    /// Where relative names start, and the folders that were opened: a record may name files in those.
+    pub base: PathBuf,
+    pub folders: Arc<[PathBuf]>,
 }
 
 /// A stored field to be read: as a scalar or a flat list, within a list of steps for [`FieldPlace::Steps`].

@@ -1,9 +1,12 @@
 //! What inference has seen of the stored fields. Surveys of parts merge into one of the whole.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
+use arrow_schema::SchemaRef;
 use serde::{Deserialize, Serialize};
 
+use super::arrow_types;
 use super::content::ContentSurvey;
 use super::saved::SavedSurvey;
 use super::{DType, Declaration, Dim, Encoding, Field, StoredField};
@@ -60,6 +63,12 @@ pub(crate) struct FieldSurvey {
     /// What the container states of it.
     #[serde(rename = "typed")]
     pub stored_field: Option<Box<StoredField>>,
+    /// Whether that is only nulls, perhaps in lists, which says nothing against the type in other files.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_untyped: bool,
+    /// Whether it is not stored, but in the names of folders.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_partition_key: bool,
     #[serde(flatten)]
     pub content: ContentSurvey,
 }
@@ -105,7 +114,12 @@ impl FieldSurvey {
 
     pub fn merge(&mut self, later: &Self) {
         later.stream.into_iter().for_each(|stream| self.see_stream(stream));
-        if let Some(later) = &later.stored_field {
+        let is_typed = |it: &Self| !it.is_untyped && (it.stored_field.is_some() || it.counts.is_some());
+        if self.is_untyped && is_typed(later) {
+            self.stored_field = None;
+        }
+        self.is_untyped = (self.is_untyped || later.is_untyped) && !is_typed(self) && !is_typed(later);
+        if let Some(later) = later.stored_field.as_ref().filter(|_| self.is_untyped || !later.is_untyped) {
             self.stored_field.get_or_insert_with(|| later.clone()).merge(later);
         }
         self.present += later.present;
@@ -161,6 +175,8 @@ pub(crate) struct Survey {
     pub folds_case: bool,
     /// The records themselves, as bytes.
     pub whole: FieldSurvey,
+    /// What holds the rows of all files, in a container of Arrow's types.
+    pub arrow: Option<SchemaRef>,
 }
 
 impl Survey {
@@ -173,6 +189,20 @@ impl Survey {
         self.whole.merge(&later.whole);
         for (key, observed) in later.fields {
             self.fields.entry(key).or_default().merge(&observed);
+        }
+        match (&self.arrow, later.arrow) {
+            (Some(known), Some(later)) if !Arc::ptr_eq(known, &later) && known.fields() != later.fields() => {
+                let merged = arrow_types::merged(known, &later);
+                // Nulls of one file are no field beside what another has in their place: a struct, or lists of lists.
+                let stays = |name: &str| {
+                    arrow_types::locate(merged.fields(), name)
+                        .is_none_or(|(_, part, _)| arrow_types::innermost(part).0.data_type().is_null())
+                };
+                self.fields.retain(|(name, _), it| !it.is_untyped || stays(name));
+                self.arrow = Some(Arc::new(merged));
+            }
+            (None, later) => self.arrow = later,
+            _ => {}
         }
     }
 
@@ -198,6 +228,16 @@ impl Survey {
         let stream =
             |((name, _), it): (&(String, FieldPlace), &FieldSurvey)| it.stream.map(|it| (name.clone(), it));
         self.fields.iter().filter_map(stream).collect()
+    }
+
+    /// The stored fields within those of `names` that stand for a whole struct.
+    pub fn members<'a>(&self, names: impl Iterator<Item = &'a str>) -> HashMap<String, StoredField> {
+        let within = |root: &'a str| {
+            let later = self.fields.range((root.to_owned(), FieldPlace::Value)..);
+            later.take_while(move |((name, _), _)| name.starts_with(root))
+        };
+        let all = names.filter_map(|name| name.strip_prefix(arrow_types::WHOLE)).flat_map(within);
+        all.filter_map(|((name, _), it)| Some((name.clone(), *it.stored_field.clone()?))).collect()
     }
 
     /// Whether a key has a value for each object in a picture, by the conventions of detection records.

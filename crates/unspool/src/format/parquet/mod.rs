@@ -1,27 +1,47 @@
-//! Parquet: typed columns in row groups, described by a footer. The `parquet` crate does the pages.
+//! Parquet: typed columns in row groups, described by a footer.
 
+#[cfg(feature = "fuzzing")]
+mod compare;
+mod cursor;
+mod fetch;
 mod footer;
+mod footers;
+mod framer;
+mod gather;
 mod groups;
-mod parser;
-mod survey;
+mod library;
+mod logical;
+mod packed;
+mod page;
+mod part;
+mod statistics;
 mod writer;
 
 use std::sync::Arc;
 
+#[cfg(feature = "fuzzing")]
+pub(crate) use compare::each_column;
 pub(super) use writer::WRITABLE;
 
+use self::footers::Footers;
 use self::groups::RowGroup;
-use crate::error::{Partial, Result};
+use crate::error::Result;
 use crate::io::Input;
 use crate::limits::Limits;
+use crate::payload::arrow::{self, ColumnParser, Columnar};
 use crate::record::{
-    FieldStorage, Format, FormatOptions, Framer, OpenFile, ParseRequest, Parser, RandomAccess, Run, RunByRun,
+    FieldStorage, Format, FormatOptions, Framer, OpenFile, ParseRequest, Parser, RandomAccess, Run,
     StatedCount, Surveyor,
 };
 
 const MAGIC: &[u8] = b"PAR1";
 
-pub(crate) struct Parquet;
+pub(crate) static PARQUET: Parquet = Parquet { footers: None };
+
+pub(crate) struct Parquet {
+    /// Those of one dataset's files.
+    footers: Option<Arc<Footers>>,
+}
 
 impl Format for Parquet {
     fn name(&self) -> &'static str {
@@ -29,7 +49,7 @@ impl Format for Parquet {
     }
 
     fn configure(&self, _: &FormatOptions) -> Result<Arc<dyn Format>> {
-        Ok(Arc::new(Self))
+        Ok(Arc::new(Self { footers: Some(Arc::default()) }))
     }
 
     fn recognise(&self, head: &[u8]) -> bool {
@@ -44,18 +64,15 @@ impl Format for Parquet {
     }
 
     fn framer(&self, input: Input, file: Arc<OpenFile>, limits: Limits) -> Box<dyn Framer> {
-        Box::new(groups::Groups::new(input, file, limits))
+        Box::new(framer::Groups::new(input, file, limits, self.footers.clone().unwrap_or_default()))
     }
 
     fn surveyor(&self, limits: Limits) -> Box<dyn Surveyor> {
-        RunByRun::boxed(|run, limits, _| Partial::whole(survey::survey(run, limits)), limits)
+        arrow::surveyor::<RowGroup>(limits)
     }
 
     fn stated_count(&self) -> Option<StatedCount> {
-        Some(|input, limits| {
-            let footer = footer::Footer::read(input.into_seekable()?, limits)?;
-            Ok(footer.groups().iter().map(|group| group.num_rows() as u64).sum())
-        })
+        Some(|input, limits| Ok(footer::Footer::read(&input.into_seekable()?, limits)?.records()))
     }
 
     fn random_access(&self, run: &Run) -> RandomAccess {
@@ -71,7 +88,7 @@ impl Format for Parquet {
     }
 
     fn parser(&self, request: ParseRequest) -> Box<dyn Parser> {
-        Box::new(parser::ColumnParser::new(request))
+        Box::new(ColumnParser::<RowGroup>::new(request))
     }
 
     fn storage(&self, _: &str) -> FieldStorage {

@@ -1,48 +1,64 @@
 //! Decoded columns, cut to the runs and brought to the layouts that are wanted.
 
-use std::collections::{BTreeMap, HashSet};
-use std::sync::Arc;
+use std::collections::HashSet;
+use std::marker::PhantomData;
 
-use super::groups::{DecodedRanges, RowGroup};
+use super::fields::{Kind, Root};
+use super::{Columnar, linked};
 use crate::buffer::Buffer;
 use crate::column::Column;
 use crate::error::{Error, Partial};
 use crate::record::{ParseRequest, Parser, Run, Table, WantedField};
 use crate::schema::StoredField;
+use crate::schema::arrow_types::WHOLE;
 use crate::text::shape_text;
 
-pub(super) struct ColumnParser {
+pub(crate) struct ColumnParser<C> {
     request: ParseRequest,
     /// For each want.
     layouts: Vec<StoredField>,
     wanted: HashSet<String>,
+    container: PhantomData<fn() -> C>,
 }
 
-impl ColumnParser {
+impl<C: Columnar> ColumnParser<C> {
     pub fn new(request: ParseRequest) -> Self {
         Self {
             layouts: request.wants.iter().map(WantedField::layout).collect(),
             wanted: request.wants.iter().map(|want| want.name.clone()).collect(),
             request,
+            container: PhantomData,
         }
     }
 
-    /// For runs of one file.
+    /// For runs of files with equal fields.
     fn read(&self, runs: &[Run]) -> Partial<Table> {
-        let (group, rows) = RowGroup::of(&runs[0]);
-        let footer = &group.footer;
+        let (group, rows) = C::of(&runs[0]);
+        let file = group.fields();
         let (mut len, mut fault) = (runs.iter().map(Run::len).sum(), None);
-        let mut fields = footer.roots.iter().flat_map(|root| &root.fields).take_while(|_| self.request.all);
-        if let Some(unknown) = fields.find(|field| !self.wanted.contains(&field.name)) {
+        let unwanted = |root| self.unwanted(root);
+        if let Some(unknown) = file.columns().iter().take_while(|_| self.request.all).find_map(unwanted) {
             (len, fault) = (
                 0,
                 Some(Error::schema("the schema has no such field").in_field(&unknown.name).beyond_sample()),
             );
         }
         let conflict = |(want, stated): (&WantedField, &Option<Box<StoredField>>)| {
-            let &(root, nth) = footer.places.get(&want.name)?;
-            let root = Some(&footer.roots[root]).filter(|root| !root.arrow.data_type().is_null())?;
-            let error = Error::schema(stated.as_ref()?.conflict(&root.fields[nth])?);
+            let error = Error::schema(match file.places.get(&want.name) {
+                Some(&(root, _)) if want.name.starts_with(WHOLE) => {
+                    let Root { fields, kinds, .. } = &file.roots[file.roots[root].column];
+                    let mut typed = fields.iter().zip(kinds).filter(|(_, kind)| **kind != Kind::Untyped);
+                    typed.find_map(|(own, _)| self.request.members.get(&own.name)?.conflict(own))?
+                }
+                Some(&(root, nth)) => {
+                    let root = Some(&file.roots[root]).filter(|root| root.kinds[nth] != Kind::Untyped)?;
+                    stated.as_ref()?.conflict(&root.fields[nth])?
+                }
+                None => {
+                    let flat = &file.roots[file.places.get(want.name.strip_prefix(WHOLE)?)?.0];
+                    format!("this file has {} where another has structs", flat.arrow.data_type())
+                }
+            });
             Some(error.remedy("Open the files apart, or leave this field out").in_field(&want.label))
         };
         if let Some(conflict) =
@@ -52,30 +68,37 @@ impl ColumnParser {
         }
         // Skipping asks for each lost row in turn, which must not decode the other columns each time.
         let is_lost = |want: &WantedField| {
-            Some(group.fault_at(footer.places.get(&want.name)?.0, rows.start)?.in_field(&want.label))
+            Some(group.fault_at(file.place(&want.name)?.0, rows.start)?.in_field(&want.label))
         };
         if let Some(known) = self.request.wants.iter().find_map(is_lost).filter(|_| len > 0) {
             (len, fault) = (0, Some(known));
         }
-        if footer.is_remote() && len > 0 {
-            let roots: Vec<usize> =
-                self.wanted.iter().filter_map(|name| Some(footer.places.get(name)?.0)).collect();
-            runs.iter().for_each(|run| RowGroup::of(run).0.will_take(&roots));
-        }
-        let (mut roots, mut columns) = (BTreeMap::new(), Vec::new());
-        for (want, layout) in self.request.wants.iter().zip(&self.layouts) {
-            let read = match footer.places.get(&want.name).filter(|_| len > 0) {
+        let place = |want: &WantedField| file.place(&want.name).filter(|_| len > 0);
+        let places: Vec<_> = self.request.wants.iter().map(place).collect();
+        let with_paths = |&(root, nth): &(usize, usize)| match file.roots[root].kinds[nth] {
+            Kind::File { paths } => [Some((root, nth)), Some((root, paths))],
+            _ => [Some((root, nth)), None],
+        };
+        let found: Vec<_> = places.iter().flatten().flat_map(with_paths).flatten().collect();
+        let (mut gathered, mut columns) = (C::gather(runs, &found).into_iter(), Vec::new());
+        for ((want, layout), place) in self.request.wants.iter().zip(&self.layouts).zip(places) {
+            let mut next = || {
+                let stored = gathered.next().unwrap_or(Partial::whole(None));
+                stored.map(|stored| stored.unwrap_or_else(|| Column::absent(0, layout)))
+            };
+            let convert = |stored| self.convert(stored, want, layout);
+            let read = match place.map(|(root, nth)| file.roots[root].kinds[nth]) {
                 None => Partial::whole(Column::absent(len, layout)),
-                Some(&(root, nth)) => {
-                    let Partial { good: parts, fault } =
-                        roots.entry(root).or_insert_with(|| take(runs, root));
-                    let parts = parts.iter().map(|(decoded, rows)| (&decoded.columns[nth], rows.clone()));
-                    let first = parts.clone().next();
-                    let stored =
-                        first.map_or_else(|| Column::absent(0, layout), |(first, _)| first.joined(parts));
-                    Partial { good: stored, fault: fault.clone() }
-                        .then(|stored| self.convert(stored, want, layout))
+                Some(Kind::Untyped) => next().then(|nulls| nulls.with_nulls_as(layout).convert(layout, true)),
+                Some(Kind::File { .. }) => {
+                    let (files, paths) = (next(), next());
+                    let source = |row| Run::place(runs, row).map(|(file, ..)| &*file.path);
+                    let files = Partial { fault: files.fault.or(paths.fault), good: files.good };
+                    files
+                        .then(|files| linked::filled(files, &paths.good, &source, &self.request))
+                        .then(convert)
                 }
+                Some(_) => next().then(convert),
             };
             if read.good.len() < len {
                 (len, fault) = (read.good.len(), read.fault.map(|fault| fault.in_field(&want.label)));
@@ -84,6 +107,15 @@ impl ColumnParser {
         }
         columns.iter_mut().for_each(|column| column.truncate(len));
         Partial { good: Table { len, columns }, fault }
+    }
+
+    /// A field of a column that would be passed over.
+    fn unwanted<'a>(&self, root: &'a Root) -> Option<&'a StoredField> {
+        let is_unwanted = |(field, kind): &(&StoredField, &Kind)| {
+            !self.wanted.contains(&field.name) && **kind != Kind::Untyped
+        };
+        let (field, _) = root.fields.iter().zip(&root.kinds).find(is_unwanted)?;
+        (!self.wanted.contains(&format!("{WHOLE}{}", root.arrow.name()))).then_some(field)
     }
 
     fn convert(&self, stored: Column, want: &WantedField, layout: &StoredField) -> Partial<Column> {
@@ -110,20 +142,10 @@ impl ColumnParser {
     }
 }
 
-fn take(runs: &[Run], root: usize) -> Partial<DecodedRanges> {
-    let mut good = DecodedRanges::new();
-    let fault = runs.iter().map(RowGroup::of).find_map(|(group, rows)| {
-        let taken = group.take(root, rows);
-        good.extend(taken.good);
-        taken.fault
-    });
-    Partial { good, fault }
-}
-
-impl Parser for ColumnParser {
+impl<C: Columnar> Parser for ColumnParser<C> {
     fn parse(&self, runs: &[Run], _: &mut Buffer) -> Partial<Table> {
         let mut tables = Vec::new();
-        let fault = runs.chunk_by(|a, b| Arc::ptr_eq(&a.block.file, &b.block.file)).find_map(|runs| {
+        let fault = runs.chunk_by(|a, b| C::of(a).0.fields().is_like(C::of(b).0.fields())).find_map(|runs| {
             let read = self.read(runs);
             tables.push(read.good);
             read.fault
