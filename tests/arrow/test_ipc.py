@@ -320,4 +320,8 @@ def test_arrow_corpus_matches_its_manifest():
         for name, feature in zip(found["fields"], expected.pop("features", ()), strict=False):
             names = dataset.schema[name].class_names
             assert feature == (f"ClassLabel({len(names)})" if names else "string")
+        if "dictionary" in str(path):
+            # The manifest counts only null keys, and some values are null too.
+            assert rows == pa.ipc.open_file(path).read_all().to_pylist()
+            del expected["nulls"]
         assert {key: found[key] for key in expected} == expected, path
