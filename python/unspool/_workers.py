@@ -10,6 +10,7 @@ import os
 import signal
 import socket
 import sys
+import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -57,6 +58,8 @@ class Workers:
         self._free: list[_Numbered] = []
         self._lent: list[_Numbered] = []
         self._numbers = itertools.count()
+        # Of two threads that wait for one process, the second would take it for alive.
+        self._waiting = threading.RLock()
         # Nothing is sent. Only this process has the writing end, so it closes when this one ends.
         lifeline, self._lifeline = context.Pipe(duplex=False)
         weakref.finalize(self, _close_all, self._channels).atexit = False
@@ -82,10 +85,11 @@ class Workers:
     def close(self) -> None:
         """A `map` that is waiting raises."""
         if os.getpid() == self._owner:
-            for process in self._processes:
-                process.kill()
-            for process in self._processes:
-                process.join()
+            with self._waiting:
+                for process in self._processes:
+                    process.kill()
+                for process in self._processes:
+                    process.join()
 
     def map(self, tasks: Iterator[tuple[dict[str, Any], Sequence[int]]]) -> Iterator[Any]:
         """The results for batches and their seeds. An exception in `tasks` comes in its turn."""
@@ -141,7 +145,8 @@ class Workers:
     def _answer(self, worker: int) -> bytes:
         process = self._processes[worker]
         while True:
-            is_alive = process.is_alive()
+            with self._waiting:
+                is_alive = process.is_alive()
             try:
                 if answer := self._channels[worker].recv(RESULT.size):
                     return answer
@@ -150,7 +155,8 @@ class Workers:
                     continue
             except ConnectionError:
                 pass
-            process.join(1)
+            with self._waiting:
+                process.join(1)
             raise RuntimeError(
                 f"the transform's worker (process {process.pid}) {_fate(process.exitcode)}"
             )

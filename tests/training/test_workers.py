@@ -190,6 +190,9 @@ def test_spawned_workers(path, tmp_path):
 @pytest.mark.parametrize("how", ["kill", "ctrl-c"])
 def test_nothing_outlasts_the_main_process(path, how):
     code = """
+        import signal
+        # A shell's background job starts with it ignored.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         def stuck(batch, rng):
             os.write(1, b"working\\n")
             time.sleep(1000)
