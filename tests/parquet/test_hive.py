@@ -102,3 +102,12 @@ def test_a_stored_column_wins(tmp_path):
     assert [record["k"] for record in read(tmp_path)] == ["x", None, "y"]
     assert [it["id"] for it in unspool.open(tmp_path).filter({"k": "y"})] == [2]
     assert read_ids(tmp_path) == [0, 1, 2]
+
+
+def test_a_folder_above_the_opened_one_gives_no_value(tmp_path):
+    put(tmp_path / "k=old/table/k=1/a.parquet", id=[0])
+    put(tmp_path / "k=old/table/rest.parquet", id=[1])
+    dataset = unspool.open(tmp_path / "k=old/table")
+    for each in dataset, pickle.loads(pickle.dumps(dataset)):
+        assert list(each) == [{"id": 0, "k": 1}, {"id": 1, "k": None}]
+        assert [it["id"] for it in each.filter([("k", "==", None)])] == [1]

@@ -21,6 +21,8 @@ const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 pub(crate) struct PartitionKey {
     name: String,
     dtype: DType,
+    /// The parts at the start of a path that do not count.
+    skipped: usize,
 }
 
 /// The keys and values in the folders of a path, after the first `skipped` of them.
@@ -37,8 +39,8 @@ fn pairs(path: &Path, skipped: usize) -> Vec<(String, Option<String>)> {
     path.parent().into_iter().flatten().skip(skipped).filter_map(pair).collect()
 }
 
-fn value(shard: &Shard, key: &str) -> Option<String> {
-    pairs(&shard.path, 0).into_iter().rfind(|pair| pair.0 == key)?.1
+fn value(shard: &Shard, key: &str, skipped: usize) -> Option<String> {
+    pairs(&shard.path, skipped).into_iter().rfind(|pair| pair.0 == key)?.1
 }
 
 /// Those below the folders that were named, which have `depth` parts or more, or that tell the shards apart.
@@ -53,14 +55,17 @@ pub(super) fn keys(shards: &[Shard], depth: Option<usize>) -> Vec<PartitionKey> 
     let names: BTreeSet<String> =
         shards.iter().flat_map(|it| pairs(&it.path, skipped)).map(|it| it.0).collect();
     let key = |name: String| {
-        let numbers: Option<Vec<i64>> =
-            shards.iter().filter_map(|shard| value(shard, &name)).map(|it| it.parse().ok()).collect();
+        let numbers: Option<Vec<i64>> = shards
+            .iter()
+            .filter_map(|shard| value(shard, &name, skipped))
+            .map(|it| it.parse().ok())
+            .collect();
         let dtype = match numbers.filter(|all| !all.is_empty()) {
             Some(all) if all.iter().all(|&it| i32::try_from(it).is_ok()) => DType::Int32,
             Some(_) => DType::Int64,
             None => DType::Str,
         };
-        PartitionKey { name, dtype }
+        PartitionKey { name, dtype, skipped }
     };
     names.into_iter().map(key).collect()
 }
@@ -70,7 +75,8 @@ impl Catalog {
     pub fn partition_values(&self, name: &str, survey: &Survey) -> Option<Column> {
         let key = self.partition_keys.iter().find(|key| key.name == name)?;
         survey.get(name, FieldPlace::Value).filter(|it| it.is_partition_key)?;
-        let values: Vec<Option<String>> = self.shards.iter().map(|shard| value(shard, name)).collect();
+        let values: Vec<Option<String>> =
+            self.shards.iter().map(|shard| value(shard, name, key.skipped)).collect();
         let texts = values.iter().map(|it| it.as_deref().unwrap_or_default());
         fn numbers<'a, T: std::str::FromStr + bytemuck::Pod>(texts: impl Iterator<Item = &'a str>) -> Buffer {
             Buffer::copy_of(&texts.map(|it| it.parse().unwrap_or(T::zeroed())).collect::<Vec<T>>())
@@ -95,7 +101,7 @@ impl Catalog {
 impl Files {
     /// Adds the fields that folders give to a survey of tables. A stored column of the same name wins.
     pub fn survey_partitions(&self, survey: &mut Survey) {
-        for PartitionKey { name, dtype } in self.catalog.partition_keys.iter() {
+        for PartitionKey { name, dtype, skipped } in self.catalog.partition_keys.iter() {
             let is_taken = |(stored, _): &(String, FieldPlace)| {
                 stored.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
             };
@@ -106,7 +112,7 @@ impl Files {
                 continue;
             }
             let (mut observed, shards) = (FieldSurvey::default(), &self.catalog.shards);
-            let with_value = shards.iter().filter(|shard| value(shard, name).is_some()).count();
+            let with_value = shards.iter().filter(|shard| value(shard, name, *skipped).is_some()).count();
             observed.present =
                 (u128::from(survey.records) * with_value as u128 / shards.len().max(1) as u128) as u64;
             observed.see(Some(if dtype.is_string() { DType::Bytes } else { *dtype }), 1);
