@@ -57,9 +57,9 @@ def test_other_class_names(tmp_path):
     assert 'the class "dog" where another has "cat"' in str(error)
 
 
-def test_partition_folders(tmp_path):
+def test_partition_folders_of_a_format_that_gets_no_fields_from_them(tmp_path):
     for year in (2023, 2024):
-        unspool.write(tmp_path / "run=1" / f"year={year}" / "a.parquet", [{"x": year}])
+        unspool.write(tmp_path / "run=1" / f"year={year}" / "a.tfrecord", [{"x": year}])
     with pytest.warns(match='"year", which is no field'):
         unspool.open(tmp_path)
     with warnings.catch_warnings():
