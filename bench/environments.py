@@ -75,3 +75,12 @@ def ensure(name: str | None, envs: Path) -> Path | None:
         return None
     stamp.write_text(wanted)
     return python
+
+
+def written(folder: Path, module: str) -> Path:
+    """Another process writes an absent folder, so that this one stays small and imports no peer."""
+    if not folder.exists():
+        print(f"writing {folder}", file=sys.stderr)
+        command = [sys.executable, "-m", module, str(folder.parent), folder.name]
+        subprocess.run(command, check=True, env=variables())
+    return folder

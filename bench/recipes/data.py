@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import shutil
-import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -203,17 +202,7 @@ WRITERS: dict[str, Callable[[Path], None]] = {
 
 
 def ensure(data: Path, name: str) -> Path:
-    """The folder. Another process writes an absent one, to keep TensorFlow out of this one."""
-    folder = data / "recipes" / name
-    if not folder.exists():
-        print(f"writing {folder}", file=sys.stderr)
-        command = [sys.executable, "-m", __name__, str(folder.parent), name]
-        subprocess.run(command, check=True, env=environments.variables())
-    return folder
-
-
-def files(folder: Path | str, pattern: str = "*") -> list[str]:
-    return sorted(str(path) for path in Path(folder).glob(pattern) if path.name[0] != ".")
+    return environments.written(data / "recipes" / name, __name__)
 
 
 def main() -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shutil
-import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -70,13 +69,7 @@ WRITERS: dict[str, Callable[[Path], None]] = {
 
 
 def ensure(data: Path, name: str) -> Path:
-    """The folder. Another process writes an absent one, so that this one stays small."""
-    folder = data / "tables" / name
-    if not folder.exists():
-        print(f"writing {folder}", file=sys.stderr)
-        command = [sys.executable, "-m", __name__, str(folder.parent), name]
-        subprocess.run(command, check=True, env=environments.variables())
-    return folder
+    return environments.written(data / "tables" / name, __name__)
 
 
 def main() -> None:
