@@ -205,6 +205,10 @@ def ensure(data: Path, name: str) -> Path:
     return environments.written(data / "recipes" / name, __name__)
 
 
+def files(folder: Path | str, pattern: str = "*") -> list[str]:
+    return sorted(str(path) for path in Path(folder).glob(pattern) if path.name[0] != ".")
+
+
 def main() -> None:
     parent, name = Path(sys.argv[1]), sys.argv[2]
     # Renamed at the end, so that an interrupted run leaves nothing that passes for data.
