@@ -96,3 +96,23 @@ def test_a_remote_row_is_found_by_the_page_index(tmp_path):
         np.testing.assert_array_equal(records[15_000]["tokens"], tokens[15_000])
         assert server.sent < 100_000
         assert len(server.requests) <= 4
+
+
+@on_linux
+def test_a_rank_of_a_packing_reads_about_its_share(tmp_path):
+    """Lanes end within row groups, so that neighbouring parts of one are loaded in turn."""
+    lengths = np.random.default_rng(0).integers(200, 1200, 64_000)
+    tokens = np.random.default_rng(1).integers(0, 50_000, lengths.sum(), np.int32)
+    lists = pa.ListArray.from_arrays(np.r_[0, lengths.cumsum()].astype(np.int32), tokens)
+    pq.write_table(pa.table({"tokens": lists}), path := tmp_path / "a.parquet", row_group_size=500)
+    rows = unspool.open(path).pack_sequences("tokens", 4096, cut=True)
+
+    def read():
+        with open("/proc/self/io") as counts:
+            return int(counts.read().split()[1])
+
+    for rank in range(4):
+        loader = unspool.Loader(rows, 32, rank=rank, world_size=4, lanes=8)
+        before = read()
+        assert sum(1 for _ in loader) == len(loader)
+        assert read() - before < 1.8 * path.stat().st_size / 4

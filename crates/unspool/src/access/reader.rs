@@ -414,7 +414,9 @@ impl RecordReader {
             framer =
                 (goes_on && read.good.last().is_none_or(|run: &Run| run.records().end < end)).then_some(next);
         }
-        if let (None, Ok(mut spares)) = (&read.fault, self.spares.try_lock()) {
+        // A part of a unit is decoded only up to `stop`, though its last run may reach further.
+        let serves_others = stop == u64::MAX || !self.files.format.splits_units();
+        if serves_others && let (None, Ok(mut spares)) = (&read.fault, self.spares.try_lock()) {
             spares.framed = Some((file, read.good.clone()));
         }
         Ok(read)
