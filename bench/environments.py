@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 BENCH = Path(__file__).resolve().parent
@@ -84,3 +85,14 @@ def written(folder: Path, module: str) -> Path:
         command = [sys.executable, "-m", module, str(folder.parent), folder.name]
         subprocess.run(command, check=True, env=variables())
     return folder
+
+
+def write_folder(writers: Mapping[str, Callable[[Path], object]]) -> None:
+    """The other process of `written`."""
+    parent, name = Path(sys.argv[1]), sys.argv[2]
+    # Renamed at the end, so that an interrupted run leaves nothing that passes for data.
+    unfinished = parent / f".{name}.partial"
+    shutil.rmtree(unfinished, ignore_errors=True)
+    unfinished.mkdir(parents=True)
+    writers[name](unfinished)
+    unfinished.rename(parent / name)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import shutil
-import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -209,15 +207,5 @@ def files(folder: Path | str, pattern: str = "*") -> list[str]:
     return sorted(str(path) for path in Path(folder).glob(pattern) if path.name[0] != ".")
 
 
-def main() -> None:
-    parent, name = Path(sys.argv[1]), sys.argv[2]
-    # Renamed at the end, so that an interrupted run leaves nothing that passes for data.
-    unfinished = parent / f".{name}.partial"
-    shutil.rmtree(unfinished, ignore_errors=True)
-    unfinished.mkdir(parents=True)
-    WRITERS[name](unfinished)
-    unfinished.rename(parent / name)
-
-
 if __name__ == "__main__":
-    main()
+    environments.write_folder(WRITERS)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -72,15 +70,5 @@ def ensure(data: Path, name: str) -> Path:
     return environments.written(data / "tables" / name, __name__)
 
 
-def main() -> None:
-    parent, name = Path(sys.argv[1]), sys.argv[2]
-    # Renamed at the end, so that an interrupted run leaves nothing that passes for data.
-    unfinished = parent / f".{name}.partial"
-    shutil.rmtree(unfinished, ignore_errors=True)
-    unfinished.mkdir(parents=True)
-    WRITERS[name](unfinished)
-    unfinished.rename(parent / name)
-
-
 if __name__ == "__main__":
-    main()
+    environments.write_folder(WRITERS)
