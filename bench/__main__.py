@@ -16,10 +16,13 @@ from dataclasses import asdict
 from pathlib import Path
 
 from bench import environments, memory, remote, report, runner, training, view, workloads
+from bench.containers import parts as containers
 from bench.jobs import JOBS, Job
 from bench.readers import PEERS, READERS, Reader
 from bench.recipes import parts
 from bench.tables import parts as tables
+
+SUITES = {"recipes": parts, "tables": tables, "containers": containers}
 
 
 def positive(text: str) -> int:
@@ -46,15 +49,16 @@ def arguments() -> argparse.Namespace:
     add("--memory", action="store_true", help="measure unspool's peak memory and `head` instead")
     add("--convert", action="store_true", help="measure the memory to convert 10 GB instead")
     add("--training", action="store_true", help="measure shuffles, indexes and `verify` instead")
-    add("--recipes", action="store_true", help=f"measure these instead: {' '.join(parts.PARTS)}")
-    add("--tables", action="store_true", help=f"measure these instead: {' '.join(tables.PARTS)}")
+    for name, suite in SUITES.items():
+        names = " ".join(suite.PARTS)
+        add(f"--{name}", dest="suite", action="store_const", const=suite, help=f"instead: {names}")
     add("--remote", action="store_true", help="measure HTTP and Spark instead")
     add("--view", action="store_true", help="measure `unspool view` in Chromium instead")
     add("--kernels", action="store_true", help="measure our own codecs instead")
     add("--no-setup", action="store_true", help="do not run scripts/setup first")
     args = parser.parse_args()
     args.peers = [name for name in args.peers.split(",") if name]
-    jobs = parts.PARTS if args.recipes else tables.PARTS if args.tables else JOBS
+    jobs = args.suite.PARTS if args.suite else JOBS
     for kind, given, known in (("job", args.jobs, jobs), ("peer", args.peers, PEERS)):
         if unknown := [name for name in given if name not in known]:
             parser.error(f"unknown {kind} {unknown[0]!r}; choose from {', '.join(known)}")
@@ -103,8 +107,8 @@ def measure_memory(jobs: list[Job], args: argparse.Namespace) -> tuple[str, dict
 
 
 def measure_other(args: argparse.Namespace) -> tuple[str, dict[str, object]]:
-    if args.recipes or args.tables:
-        found = parts.measure(args) if args.recipes else tables.measure(args)
+    if args.suite:
+        found = args.suite.measure(args)
         return report.figures(found), {"figures": found}
     if args.training or args.remote:
         found = training.measure(args.data, args.runs) if args.training else remote.measure(args)
@@ -130,7 +134,7 @@ def measure_kernels(data: Path) -> int:
 def run(args: argparse.Namespace) -> int:
     if args.kernels:
         return measure_kernels(args.data)
-    jobs = [] if args.recipes or args.tables else [JOBS[name] for name in args.jobs or JOBS]
+    jobs = [] if args.suite else [JOBS[name] for name in args.jobs or JOBS]
     if jobs and not (args.memory or args.convert or args.training or args.remote or args.view):
         return compare(jobs, args)
     try:

@@ -235,6 +235,7 @@ def open(
     infer: Literal["sample", "all"] = "sample",
     on_error: Literal["raise", "skip"] = "raise",
     format: str | None = None,
+    options: Mapping[str, str | int | Path] | None = None,
     split: str | None = None,
     threads: int | None = None,
     memory: int | str | None = None,
@@ -256,6 +257,7 @@ def open(
         on_error: With "skip", a damaged record is passed over with a warning, and listed in
             `Dataset.skipped`.
         format: Require this format.
+        options: What the files do not say, such as {"dtype": "uint16"} for bare tokens.
         split: The split of a folder, or "all" to join them; required where there are several.
             As in TFDS, it can be sliced and added: "train[:95%]", "all[100:]", "train+test".
         threads: The threads of each pass; by default one for each core.
@@ -283,6 +285,7 @@ def open(
         "infer_all": infer == "all",
         "skip": on_error == "skip",
         "format": format,
+        "options": {key: _option(value) for key, value in dict(options or {}).items()},
         "split": split,
         "threads": None if threads is None else _positive("threads", threads),
         "memory": None if memory is None else _size("memory", memory),
@@ -316,6 +319,10 @@ def _fields_json(fields: Fields) -> str:
             raise TypeError(f"expected a name with a stored name or a declaration: {name!r}")
         members[name] = field if isinstance(field, str) else field._members
     return json.dumps(members)
+
+
+def _option(value: str | int | Path) -> str:
+    return os.fsdecode(value) if isinstance(value, bytes | os.PathLike) else str(value)
 
 
 def _storage(storage: Storage | None) -> dict[str, str]:

@@ -44,6 +44,7 @@ READING = {
     "cache_dir",
     "partitions",
     "filter",
+    "options.KEY",
 }
 WRITING = {"shard_size", "shard_records"}
 
@@ -68,6 +69,8 @@ class _Source(datasource.DataSource):
         for key, value in self.options.items():
             if key.lower().startswith("storage."):
                 settings["storage"][key.partition(".")[2]] = value
+            elif key.lower().startswith("options.") and "options.KEY" in known:
+                settings.setdefault("options", {})[key.partition(".")[2]] = value
             elif key.lower() in SHARED | known:
                 settings[key.lower()] = value
             else:

@@ -53,6 +53,9 @@ pub struct Input {
     /// Require this format instead of telling it from content
     #[arg(long)]
     format: Option<String>,
+    /// What the files do not say, as in dtype=uint16 or message=pkg.Frame
+    #[arg(long = "option", value_name = "KEY=VALUE")]
+    format_options: Vec<String>,
     /// Stop after this many records
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
@@ -229,6 +232,11 @@ impl Input {
         }
         if let Some(format) = &self.format {
             options = options.format(format);
+        }
+        for setting in &self.format_options {
+            let usage = || Failure::Usage(format!("--option takes KEY=VALUE, not {setting:?}"));
+            let (key, value) = setting.split_once('=').ok_or_else(usage)?;
+            options = options.option(key, value);
         }
         Ok(self.threads.into_iter().fold(options, Options::threads))
     }

@@ -31,6 +31,7 @@ pub struct Settings {
     skip: bool,
     split: Option<String>,
     format: Option<String>,
+    options: HashMap<String, String>,
     threads: Option<usize>,
     memory: Option<usize>,
     limits: HashMap<String, u64>,
@@ -57,6 +58,7 @@ impl Settings {
         options = self.storage.iter().fold(options, |options, (key, value)| options.storage(key, value));
         options = self.split.into_iter().fold(options, Options::split);
         options = self.format.into_iter().fold(options, Options::format);
+        options = self.options.into_iter().fold(options, |options, (key, value)| options.option(key, value));
         options = self.threads.into_iter().fold(options, Options::threads);
         Ok(self.memory.into_iter().fold(options, Options::memory))
     }

@@ -94,6 +94,12 @@ impl Options {
         Self { format: Some(format.into()), ..self }
     }
 
+    /// Tells the format what its files do not say, as in `option("dtype", "uint16")`. The manual lists the keys.
+    pub fn option(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.format_options.insert(key.into(), value.into());
+        self
+    }
+
     /// The threads of each scan. One for each core by default.
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: Some(threads), ..self }

@@ -1,19 +1,19 @@
-"""One measurement: `python -m bench.tables.worker READER SECONDS ARGUMENTS`, the last as JSON."""
+"""One measurement: `python -m bench.passes MODULE:READER SECONDS ARGUMENTS`, the last as JSON."""
 
 from __future__ import annotations
 
 import json
 import sys
 import time
+from pkgutil import resolve_name
 
 import numpy as np
 
-from bench.tables import readers
 from bench.worker import peak_mb
 
 
 def main() -> None:
-    read, arguments = getattr(readers, sys.argv[1]), json.loads(sys.argv[3])
+    read, arguments = resolve_name(sys.argv[1]), json.loads(sys.argv[3])
     # The first pass imports, builds an index and touches memory, and is not on the clock.
     ids = read(**arguments)
     peak, passes, start = peak_mb(), 0, time.perf_counter()

@@ -1,0 +1,1 @@
+"""Other containers, and audio, against their own readers: `bench/run --containers`."""

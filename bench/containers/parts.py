@@ -1,0 +1,14 @@
+"""The parts of the benchmark. Each module has the data, the readers and the parts of one subject."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from bench.report import Figure
+from bench.turns import Part, figures
+
+PARTS: dict[str, Part] = {}
+
+
+def measure(args: Namespace) -> list[Figure]:
+    return figures(PARTS, args)
