@@ -61,7 +61,8 @@ impl IndexedFiles {
             mean_size: (extent / total(|index| index.records).max(1)).max(1),
             row_size: plan.row_size(),
             growth: plan.growth(),
-            prefers_blocks: is_remote || filled().any(|index| !index.is_direct()),
+            prefers_blocks: (is_remote && !reader.files.format.links_files())
+                || filled().any(|index| !index.is_direct()),
             rereads: filled().any(|index| index.is_sequential() && index.extent > LARGE_FILE),
             is_remote,
             sources: 1,

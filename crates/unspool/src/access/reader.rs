@@ -176,7 +176,7 @@ impl RecordReader {
     }
 
     fn leaves(&self, size: u64, records: u64) -> bool {
-        size / records >= LEFT_FROM && self.files.format.has_members()
+        (size / records >= LEFT_FROM && self.files.format.has_members()) || self.files.format.links_files()
     }
 
     pub fn read(&self, file: usize, records: Range<u64>) -> LoadedRange {
@@ -333,6 +333,7 @@ impl RecordReader {
     /// For records of a plain remote file, which are best fetched as one stream.
     pub(super) fn stream(&self, file: usize, records: &Range<u64>) -> Result<Option<Input>> {
         if !self.files.sources[file].is_remote()
+            || self.files.format.links_files()
             || self.index(file).compression.is_some()
             || records.is_empty()
         {

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use super::{Catalog, Folder, Manifest, Request, Shard, file_name, is_number};
 use crate::error::{Error, Result};
 use crate::format::PARQUET;
-use crate::io::PARQUET_SUMMARIES;
+use crate::io::{PARQUET_SUMMARIES, VIDEO_REMEDY};
 use crate::record::Format;
+use crate::text::counted;
 
 pub(super) struct Companions;
 
@@ -41,7 +42,7 @@ fn img2dataset(folder: &mut Folder, wants_tables: bool) {
     }
 }
 
-/// LeRobot has its frames in `data`, and tables of episodes and tasks in `meta`.
+/// LeRobot has its frames in `data`, tables of episodes and tasks in `meta`, and cameras in `videos`.
 fn lerobot(folder: &mut Folder) {
     let infos = folder.passed_over.iter().filter(|path| path.ends_with("meta/info.json"));
     let metas: HashSet<PathBuf> = infos.filter_map(|path| path.parent()).map(Path::to_owned).collect();
@@ -51,6 +52,16 @@ fn lerobot(folder: &mut Folder) {
     let is_meta = |shard: &Shard| shard.path.ancestors().any(|it| metas.contains(it));
     if !folder.shards.iter().all(is_meta) {
         folder.pass_over(is_meta);
+    }
+    let videos: HashSet<PathBuf> = metas.iter().map(|meta| meta.with_file_name("videos")).collect();
+    let is_video = |shard: &Shard| shard.path.ancestors().any(|it| videos.contains(it));
+    let count = folder.shards.iter().filter(|it| is_video(it)).count();
+    if count > 0 && count < folder.shards.len() {
+        folder.pass_over(is_video);
+        folder.warnings.push(format!(
+            "passed over {} of LeRobot's video, which unspool does not read, so the records lack those cameras. {VIDEO_REMEDY}",
+            counted(count, "file"),
+        ));
     }
 }
 

@@ -50,12 +50,13 @@ impl Files {
         limits: Limits,
         client: &Client,
     ) -> Result<Self> {
-        let paths: Vec<PathBuf> = catalog.shards.iter().map(|shard| shard.path.clone()).collect();
-        client.look_up(&paths)?;
-        let mut sources = paths
-            .into_iter()
-            .map(|path| Source::new(path, &base, spool, client))
-            .collect::<Result<Vec<_>>>()?;
+        let files = catalog.shards.iter().filter(|shard| shard.listed.is_none());
+        client.look_up(&files.map(|shard| shard.path.clone()).collect::<Vec<_>>())?;
+        let source = |shard: &super::Shard| match &shard.listed {
+            Some(listed) => Ok(listed.source(&shard.path, &base)),
+            None => Source::new(shard.path.clone(), &base, spool, client),
+        };
+        let mut sources = catalog.shards.iter().map(source).collect::<Result<Vec<_>>>()?;
         sources.first().filter(|_| named.is_none()).map(pack::refuse).transpose()?;
         sources.iter_mut().zip(&catalog.shards).for_each(|(source, shard)| source.records = shard.records);
         let detect = |source: &Source| {
@@ -210,5 +211,14 @@ fn detect<'a>(
     source: &Source,
     expected: Option<&'a dyn Format>,
 ) -> Result<(Input, Option<&'a dyn Format>)> {
-    format::detect(input, expected).map_err(|error| error.in_file(&source.path).at(0, 0, false))
+    let unread = crate::io::unread(&source.path, input.head()).filter(|_| !input.head().is_empty());
+    let found = format::detect(input, expected);
+    // A likeness to one of our formats is chance, unless the other files are in that one.
+    let is_sure = |(input, format): &(Input, Option<&dyn Format>)| {
+        expected.is_some() || format.is_some_and(|it| it.recognise(input.head()))
+    };
+    match unread.filter(|_| !found.as_ref().is_ok_and(is_sure)) {
+        Some(refusal) => Err(refusal.in_file(&source.path)),
+        None => found.map_err(|error| error.in_file(&source.path).at(0, 0, false)),
+    }
 }

@@ -9,6 +9,7 @@ mod hive;
 mod hub_cache;
 mod leftovers;
 mod lookalikes;
+pub(crate) mod media;
 mod numbering;
 mod saved;
 mod slices;
@@ -27,6 +28,7 @@ use std::sync::Arc;
 
 pub(crate) use files::Files;
 pub(crate) use hive::PartitionKey;
+pub(crate) use media::{Listed, ListedKey};
 pub(crate) use numbering::Series;
 use slices::SplitPart;
 pub(crate) use slices::{Slice, SliceUnit};
@@ -68,6 +70,12 @@ pub(crate) struct Request<'a> {
     pub split: Option<&'a str>,
     pub format: Option<&'a str>,
     pub client: &'a Client,
+    pub tables: &'a dyn ReadTable,
+}
+
+/// Reads all rows of a data file that describes others, in whichever format it is.
+pub(crate) trait ReadTable {
+    fn read_table(&self, path: &Path) -> Result<arrow_array::RecordBatch>;
 }
 
 /// The shards of one operand of `+` in a request's split, by their numbers in the catalog.
@@ -99,11 +107,13 @@ pub(crate) struct Shard {
     pub metadata: Option<Arc<Metadata>>,
     /// Its place in a list whose order need not be that of the names.
     pub order: Option<usize>,
+    /// Its records, if it is a folder with a file for each.
+    pub listed: Option<Listed>,
 }
 
 impl Shard {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, records: None, metadata: None, order: None }
+        Self { path, records: None, metadata: None, order: None, listed: None }
     }
 
     fn name(&self) -> &str {
@@ -269,9 +279,19 @@ impl Catalog {
             discovered.borrow_mut().extend(shards.into_iter().map(|shard| (shard.path.clone(), shard)));
             Ok(Some(paths))
         };
-        let listings = io::list(patterns, format::is_data, &discover, request.client)?;
-        let discovered = discovered.into_inner();
-        for Listing { name, files, passed_over, catalogued } in listings {
+        let claimed = RefCell::new(Vec::new());
+        let claim = |name: &Path, contents: &io::Contents<'_>| {
+            Ok(media::claim(name, contents, request)?.map(|it| claimed.borrow_mut().push(it)).is_some())
+        };
+        let listings = io::list(patterns, format::is_data, &discover, &claim, request.client)?;
+        let (discovered, mut claimed) = (discovered.into_inner(), claimed.into_inner().into_iter());
+        for Listing { name, files, passed_over, catalogued, is_claimed } in listings {
+            if let Some(mut folder) = is_claimed.then(|| claimed.next()).flatten() {
+                self.shards.append(&mut folder.shards);
+                self.warnings.append(&mut folder.warnings);
+                self.has_splits |= folder.has_splits;
+                continue;
+            }
             let shard = |path| discovered.get(&path).cloned().unwrap_or_else(|| Shard::new(path));
             let shards: Vec<Shard> = files.into_iter().map(shard).collect();
             let Some(path) = name else {

@@ -112,9 +112,26 @@ fn label<'a>(paths: &[&'a str]) -> Option<Vec<Option<Label<'a>>>> {
         .or_else(|| all(paths, &outermost))
 }
 
+/// The split of each of these folders, unless they are classes: one of those may be `train` or `test_tube`.
+pub(super) fn of_folders<'a>(folders: &[&'a str]) -> Option<Vec<&'a str>> {
+    // What all share, as in `seg_train` and `seg_test`, joins no word to another.
+    let shared = if folders.len() > 1 { shared_start(folders) } else { 0 };
+    let labels: Vec<_> = folders.iter().map(|it| keyword(&it[shared..]).or_else(|| keyword(it))).collect();
+    let found = || labels.iter().flatten();
+    let plain = names(found().filter(|it| !it.is_joined)).len();
+    let are_splits = match found().count() == labels.len() {
+        true => plain > 0 || names(found()).len() > 1,
+        false => plain > 1 && 2 * found().count() >= labels.len(),
+    };
+    are_splits.then(|| labels.iter().zip(folders).map(|(it, own)| it.map_or(*own, |it| it.split)).collect())
+}
+
 /// Each once, with training first.
 fn names<'a: 'b, 'b>(labels: impl Iterator<Item = &'b Label<'a>>) -> Vec<&'a str> {
-    let mut names: Vec<&str> = labels.map(|label| label.split).collect();
+    sorted(labels.map(|label| label.split).collect())
+}
+
+pub(super) fn sorted(mut names: Vec<&str>) -> Vec<&str> {
     names.dedup();
     names.sort_by_key(|name| (KEYWORDS.iter().take_while(|words| words[0] != *name).count(), *name));
     names.dedup();

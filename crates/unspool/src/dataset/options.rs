@@ -5,8 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
+use arrow_array::{RecordBatch, RecordBatchReader};
+use arrow_select::concat::concat_batches;
+
 use super::{Dataset, Inference, Selection};
-use crate::catalog::{ALL_SPLITS, Catalog, Files, Request};
+use crate::catalog::{ALL_SPLITS, Catalog, Files, ReadTable, Request};
 use crate::decode::Query;
 use crate::error::{Error, Result};
 use crate::format;
@@ -54,6 +57,20 @@ pub struct Options {
     pub(crate) cancelled: Arc<AtomicBool>,
     /// What a dataset was opened by, to tell whether that still gives the same files.
     pub(crate) names: Arc<[PathBuf]>,
+}
+
+impl ReadTable for Options {
+    fn read_table(&self, path: &Path) -> Result<RecordBatch> {
+        let Self { threads, memory, limits, cache_dir, storage, cancelled, .. } = self.clone();
+        let options = Self { threads, memory, limits, cache_dir, storage, cancelled, ..Self::new() };
+        let batches = options.infer(Infer::All).decode(false).open(path)?.arrow()?;
+        let schema = batches.schema();
+        let whole = batches.collect::<Result<Vec<_>, _>>().and_then(|all| concat_batches(&schema, &all));
+        whole.map_err(|error| {
+            let ours = std::error::Error::source(&error).and_then(|it| it.downcast_ref().cloned());
+            ours.unwrap_or_else(|| Error::format(error.to_string()).in_file(path))
+        })
+    }
 }
 
 impl Options {
@@ -159,7 +176,7 @@ impl Options {
     }
 
     pub(crate) fn request<'a>(&'a self, client: &'a Client) -> Request<'a> {
-        Request { split: self.split.as_deref(), format: self.format.as_deref(), client }
+        Request { split: self.split.as_deref(), format: self.format.as_deref(), client, tables: self }
     }
 
     /// What is fetched ahead takes half of the memory.

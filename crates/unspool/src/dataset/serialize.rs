@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::infer::Inference;
 use super::partitions::Trims;
 use super::{Dataset, Options};
-use crate::catalog::{Catalog, MergedFeatures, Metadata, PartitionKey, Shard};
+use crate::catalog::{Catalog, ListedKey, MergedFeatures, Metadata, PartitionKey, Shard};
 use crate::error::{Error, Result};
 use crate::index::Stamp;
 use crate::io::{Compression, Source, Version};
@@ -26,6 +26,9 @@ type Trim = (usize, (u64, usize), Range<u64>);
 #[derive(Serialize, Deserialize)]
 struct Findings {
     files: Vec<FileFindings>,
+    /// For each file, if it stands for a folder.
+    #[serde(default)]
+    listed: Vec<Option<ListedKey>>,
     undescribed: Option<String>,
     format: Option<String>,
     first: u64,
@@ -66,12 +69,14 @@ impl Dataset {
             folders.iter().position(|it| shard.metadata.as_ref().is_some_and(|own| Arc::ptr_eq(own, it)))
         };
         let file = |(source, shard): (&Source, &Shard)| {
-            let (size, etag) = (source.size.filter(|_| source.is_remote()), source.remote_version());
+            let (size, etag) =
+                (source.size.filter(|_| source.remote_version().is_some()), source.remote_version());
             FileFindings(folder_of(shard), size, etag.map(str::to_owned), source.version)
         };
         let names = if trims.is_none() { &self.options.names[..] } else { &[] };
         let findings = Findings {
             files: files.sources.iter().zip(&files.catalog.shards).map(file).collect(),
+            listed: files.catalog.shards.iter().map(|it| Some(it.listed.as_ref()?.key.clone())).collect(),
             undescribed: undescribed.as_ref().map(|path| path.to_string_lossy().into_owned()),
             format: files.is_known.then(|| files.format.name().to_owned()),
             first: files.first,
@@ -113,13 +118,15 @@ impl Options {
         let client = &self.client()?;
         let files: Vec<PathBuf> = files.into_iter().map(PathBuf::from).collect();
         for (path, FileFindings(_, size, etag, _)) in files.iter().zip(&found.files) {
-            if crate::io::is_url(path) {
+            if crate::io::is_url(path) && etag.is_some() {
                 client.note(path, *size, etag.as_deref().unwrap_or_default());
             }
         }
         let folders =
             folders.iter().map(|it| Metadata::read(it.as_ref(), client)).collect::<Result<Vec<_>>>()?;
+        let mut listed = Catalog::relist(&found.listed, &self.request(client))?.into_iter();
         let shard = |(path, FileFindings(folder, ..)): (PathBuf, &FileFindings)| Shard {
+            listed: listed.next().flatten(),
             metadata: folder.and_then(|at| folders.get(at)).cloned(),
             ..Shard::new(path)
         };

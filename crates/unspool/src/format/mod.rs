@@ -4,6 +4,7 @@ mod arrow;
 mod cbf;
 mod ctf;
 mod detect;
+mod files;
 pub(crate) mod parquet;
 mod tfrecord;
 #[cfg(test)]
@@ -14,6 +15,7 @@ use std::sync::Arc;
 
 pub(crate) use detect::{detect, impostor, is_damaged_text, is_data, unwrap};
 // For the manifests of folders that are about one format.
+pub(crate) use files::{Cells, FileTable, MediaFiles};
 pub(crate) use {parquet::PARQUET, tfrecord::TfRecord};
 
 use crate::error::{Error, Result};
@@ -23,6 +25,7 @@ use crate::record::{Format, FormatOptions};
 /// The first that recognises a file wins, so weak signatures go last.
 pub(crate) static FORMATS: &[&dyn Format] = &[
     &TfRecord,
+    &MediaFiles,
     &webdataset::WebDataset,
     &cbf::Cbf,
     &PARQUET,

@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use glob::{MatchOptions, Pattern};
 
-use super::{Client, Input, braces, is_url, remote};
+use super::contents::Found;
+use super::{Client, Contents, Input, braces, is_url, remote, unread};
 use crate::error::{Error, ErrorKind, Result};
 use crate::text::public_name;
 
@@ -34,22 +35,29 @@ pub(crate) struct Listing {
     pub passed_over: Vec<PathBuf>,
     /// Folders whose metadata named their files.
     pub catalogued: Vec<PathBuf>,
+    /// Whether a [`Claim`] took it, so that it has no files.
+    pub is_claimed: bool,
 }
 
 /// The files of a folder, if it has metadata that names them.
 pub(crate) type Catalogue<'a> = &'a dyn Fn(&Path) -> Result<Option<Vec<PathBuf>>>;
+
+/// Says whether what a folder or a glob holds is read as a whole, and not as a list of data files.
+pub(crate) type Claim<'a> = &'a dyn Fn(&Path, &Contents<'_>) -> Result<bool>;
 
 /// Expands folders and patterns. `is_data` judges the content of a file whose name suggests a sidecar.
 pub(crate) fn list(
     patterns: &[PathBuf],
     is_data: fn(Input) -> bool,
     catalogue: Catalogue<'_>,
+    claim: Claim<'_>,
     client: &Client,
 ) -> Result<Vec<Listing>> {
     if patterns.is_empty() {
         return Err(Error::new(ErrorKind::NotFound, "the list of files is empty"));
     }
-    let mut lister = Lister { listing: Listing::default(), done: Vec::new(), is_data, catalogue, client };
+    let mut lister =
+        Lister { listing: Listing::default(), done: Vec::new(), is_data, catalogue, claim, client };
     for pattern in patterns {
         lister
             .add(pattern)
@@ -61,7 +69,7 @@ pub(crate) fn list(
 
 /// The files that a pattern stands for, whatever their folders say of them.
 pub(crate) fn files(pattern: &Path, is_data: fn(Input) -> bool, client: &Client) -> Result<Vec<PathBuf>> {
-    let listings = list(&[pattern.to_owned()], is_data, &|_| Ok(None), client)?;
+    let listings = list(&[pattern.to_owned()], is_data, &|_| Ok(None), &|_, _| Ok(false), client)?;
     Ok(listings.into_iter().flat_map(|listing| listing.files).collect())
 }
 
@@ -76,6 +84,7 @@ pub(crate) fn names_in(folder: &Path, client: &Client) -> Result<Vec<String>> {
 
 pub(super) struct Lister<'a> {
     pub catalogue: Catalogue<'a>,
+    claim: Claim<'a>,
     /// The files that were named since the last folder or glob.
     pub listing: Listing,
     done: Vec<Listing>,
@@ -138,6 +147,10 @@ impl Lister<'_> {
             self.listing.files.push(name.to_owned());
             return Ok(());
         }
+        let root = name.ancestors().find(|it| it.is_dir()).unwrap_or(Path::new(""));
+        if self.offer(name, &Contents { root, found: Found::Local(&roots) })? {
+            return Ok(());
+        }
         let mut found = Listing::default();
         for root in roots {
             let before = found.catalogued.len();
@@ -147,6 +160,16 @@ impl Lister<'_> {
             }
         }
         self.admit(name, found)
+    }
+
+    /// Says whether it was claimed.
+    pub fn offer(&mut self, name: &Path, contents: &Contents<'_>) -> Result<bool> {
+        let is_claimed = (self.claim)(name, contents).map_err(|error| error.or_in_file(name))?;
+        if is_claimed {
+            let claimed = Listing { name: Some(name.to_owned()), is_claimed, ..Listing::default() };
+            self.done.extend([std::mem::take(&mut self.listing), claimed]);
+        }
+        Ok(is_claimed)
     }
 
     /// Takes in what a folder or a glob held.
@@ -165,6 +188,11 @@ impl Lister<'_> {
             paths.dedup_by(|a, b| a.as_os_str() == b.as_os_str());
         }
         if found.files.is_empty() {
+            let others =
+                found.passed_over.iter().filter(|path| super::Medium::of(&file_name(path)).is_none());
+            if let Some(refusal) = others.filter_map(|path| Some(unread(path, &[])?.in_file(path))).next() {
+                return Err(refusal);
+            }
             let cause = match found.passed_over.first() {
                 Some(other) => format!("there is no data file here, only others such as {}", other.display()),
                 None => "there is no file here".to_owned(),
@@ -220,6 +248,10 @@ pub(super) enum Suspicion {
     None,
     Some,
     Certain,
+}
+
+pub(crate) fn is_sidecar(name: &str) -> bool {
+    !matches!(suspicion(name), Suspicion::None)
 }
 
 pub(super) fn suspicion(name: &str) -> Suspicion {

@@ -2,6 +2,7 @@
 
 pub(crate) mod braces;
 mod compression;
+mod contents;
 mod inflate;
 mod input;
 mod listing;
@@ -11,6 +12,7 @@ mod remote;
 mod seekable;
 pub(crate) mod sink;
 pub(crate) mod tar;
+mod unread;
 mod version;
 
 use std::fs::{self, File};
@@ -19,14 +21,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub(crate) use compression::Compression;
+pub(crate) use contents::{Contents, Entry, Medium, measures};
 pub(crate) use inflate::{Checkpoint, Trail};
 pub(crate) use input::{HEAD, Input};
-pub(crate) use listing::{Listing, PARQUET_SUMMARIES, files, is_scratch, list, names_in, several_datasets};
+pub(crate) use listing::{
+    Listing, PARQUET_SUMMARIES, files, is_scratch, is_sidecar, list, names_in, several_datasets,
+};
 pub(crate) use local::most_open_files;
 pub(crate) use pipe::Reading;
 pub(crate) use remote::{Client, Folder, Task, View, is_url, run, unheeding};
 pub use remote::{Storage, heeding};
-pub(crate) use seekable::Seekable;
+pub(crate) use seekable::{ReadAt, Seekable};
+pub(crate) use unread::{VIDEO_REMEDY, unread};
 pub(crate) use version::Version;
 
 use crate::error::{Error, Result};
@@ -54,6 +60,8 @@ enum SourceKind {
     File(PathBuf),
     Pipe(Arc<Pipe>),
     Remote(Arc<Object>),
+    /// What stands for a folder, with its address and its version.
+    Assembled(Arc<(Seekable, PathBuf, String)>),
 }
 
 impl Source {
@@ -73,13 +81,24 @@ impl Source {
         Ok(Self { path, size, records: None, version, origin })
     }
 
+    /// `data` stands for the folder at `path`.
+    pub fn assembled(path: &Path, base: &Path, data: Seekable, version: String) -> Self {
+        let (size, address) =
+            (Some(data.size), if is_url(path) { public_name(path) } else { base.join(path) });
+        let origin = SourceKind::Assembled(Arc::new((data, address, version)));
+        Self { path: public_name(path), size, records: None, version: None, origin }
+    }
+
     pub fn is_pipe(&self) -> bool {
         matches!(self.origin, SourceKind::Pipe(_))
     }
 
     /// Whether a read costs a round trip.
     pub fn is_remote(&self) -> bool {
-        matches!(self.origin, SourceKind::Remote(_))
+        match &self.origin {
+            SourceKind::Assembled(folder) => is_url(&folder.1),
+            origin => matches!(origin, SourceKind::Remote(_)),
+        }
     }
 
     /// Makes the first request for each of many remote files, several at a time. Reading reports any fault.
@@ -99,6 +118,7 @@ impl Source {
         match &self.origin {
             SourceKind::File(path) => Some(path),
             SourceKind::Remote(object) => Some(&object.address),
+            SourceKind::Assembled(folder) => Some(&folder.1),
             SourceKind::Pipe(_) => None,
         }
     }
@@ -107,6 +127,9 @@ impl Source {
     pub fn open_seekable(&self) -> Result<(Seekable, String)> {
         if let SourceKind::Remote(object) = &self.origin {
             return object.open_seekable();
+        }
+        if let SourceKind::Assembled(folder) = &self.origin {
+            return Ok((folder.0.clone(), folder.2.clone()));
         }
         if let SourceKind::Pipe(pipe) = &self.origin
             && let Some((file, size)) = pipe.spooled.clone().zip(pipe.size)
@@ -136,6 +159,7 @@ impl Source {
             }
             SourceKind::Pipe(pipe) => pipe.open(reading),
             SourceKind::Remote(object) => object.open(reading),
+            SourceKind::Assembled(folder) => Ok(Input::of_seekable(folder.0.clone())),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Bytes that any thread can read at any offset.
 
+use std::any::Any;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -11,7 +12,7 @@ use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 
 /// Where such bytes are kept.
-pub(crate) trait ReadAt: Send + Sync {
+pub(crate) trait ReadAt: Any + Send + Sync {
     /// Gives 0 only past the end.
     fn read_some(&self, out: &mut [u8], offset: u64) -> Result<usize>;
 
@@ -84,6 +85,11 @@ impl Seekable {
     /// The same, for a reader who will probably stop near `horizon`.
     pub fn with_horizon(self, horizon: u64) -> Self {
         Self { horizon, ..self }
+    }
+
+    /// Where its bytes are kept, if that is a `T`.
+    pub fn store<T: ReadAt>(&self) -> Option<Arc<T>> {
+        (self.store.clone() as Arc<dyn Any + Send + Sync>).downcast().ok()
     }
 
     /// Is there if a read costs a round trip.

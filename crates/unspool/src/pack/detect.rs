@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::archive::{self, Glance};
-use super::{PackFormat, safetensors};
+use super::{PackFormat, safetensors, sharded};
 use crate::codec::npy;
 use crate::error::{Error, Result};
 use crate::format::{self, FORMATS};
@@ -86,14 +86,28 @@ fn identify(source: &Source) -> Option<PackFormat> {
     }
 }
 
-/// Whether this names one file, which is a pack. A pipe is left unread, and so is not one.
+/// Whether this names one file that is a pack, or a checkpoint's index or local folder. A pipe is left unread, and so is not one.
 pub fn is_pack(path: &Path, storage: &Storage) -> bool {
     let path = &*crate::text::without_file_scheme(path);
+    if sharded::is_index(path) || (path.is_dir() && is_checkpoint(path, storage).unwrap_or(false)) {
+        return true;
+    }
     let is_pipe_or_folder = path == Path::new("-") || path.metadata().is_ok_and(|found| !found.is_file());
     !is_pipe_or_folder
         && super::client(storage)
             .and_then(|client| Source::new(path.to_owned(), Path::new(""), false, &client))
             .is_ok_and(|source| identify(&source).is_some())
+}
+
+/// Not if a dataset lies there too.
+fn is_checkpoint(folder: &Path, storage: &Storage) -> Option<bool> {
+    let client = &super::client(storage).ok()?;
+    sharded::in_folder(folder, client).ok()??;
+    let is_data = |file: std::path::PathBuf| {
+        let source = Source::new(file, Path::new(""), false, client);
+        source.is_ok_and(|it| identify(&it).is_none() && it.open(Reading::Sample).is_ok_and(format::is_data))
+    };
+    Some(!crate::io::files(folder, format::is_data, client).ok()?.into_iter().any(is_data))
 }
 
 /// Whether a file that passes for a dataset's is worth a second look.
@@ -106,7 +120,8 @@ pub(crate) fn may_start(head: &[u8]) -> bool {
 
 /// An error if what is about to be read as a dataset is a pack.
 pub(crate) fn refuse(source: &Source) -> Result<()> {
-    identify(source).map_or(Ok(()), |format| {
+    let indexed = || sharded::is_index(&source.path).then_some(PackFormat::Safetensors);
+    identify(source).or_else(indexed).map_or(Ok(()), |format| {
         Err(Error::format(format!("this is a pack in the {format} format, not a dataset"))
             .remedy(format!(
                 "Open it with unspool.open_pack, or by itself with `unspool inspect --format {format}`"

@@ -1,4 +1,4 @@
-//! Named tensors with JSON documents and word lists, in one file.
+//! Named tensors with JSON documents and word lists, in one file or in the shards of a checkpoint.
 
 mod archive;
 mod detect;
@@ -9,13 +9,14 @@ mod npy;
 mod npz;
 mod safetensors;
 mod save;
+mod sharded;
 mod slovnet;
 mod tensor;
 mod words;
 
 use std::collections::HashSet;
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 pub use detect::is_pack;
@@ -96,27 +97,38 @@ impl Pack<'_> {
     /// Reads all but the tensors. The format is told from content, and must be `expected` if that is given.
     pub fn open(path: &Path, expected: Option<PackFormat>, storage: &Storage) -> Result<Pack<'static>> {
         let open = || {
-            let source = locate(path, &client(storage)?)?;
-            let container = detect::container(&source)?;
-            let (file, compression) = PackFile::open(&source)?;
-            let pack = match container {
-                Container::Tar => archive::read(&file),
-                Container::Zip => npz::read(&file),
-                Container::Npy => npy::read(&file),
-                Container::Safetensors => safetensors::read(&file),
-            }?;
-            if let Some((found, expected)) =
-                pack.format.zip(expected).filter(|(found, expected)| found != expected)
-            {
-                return Err(Error::format(format!("this is {found}, not {expected}")));
+            let client = &client(storage)?;
+            match locate(path, client)? {
+                index if sharded::is_index(&index) => sharded::read(&index, client)?.checked(expected),
+                file => Pack::of_file(&Source::new(file, Path::new(""), true, client)?, expected),
             }
-            let mut names = HashSet::new();
-            if let Some(twice) = pack.tensors.iter().find(|tensor| !names.insert(&tensor.name)) {
-                return Err(Error::format("two tensors have this name").in_field(&twice.name));
-            }
-            Ok(Pack { compression, size: source.size, ..pack })
         };
         open().map_err(|error| blame(error, path))
+    }
+
+    fn of_file(source: &Source, expected: Option<PackFormat>) -> Result<Pack<'static>> {
+        let container = detect::container(source)?;
+        let (file, compression) = PackFile::open(source)?;
+        let pack = match container {
+            Container::Tar => archive::read(&file),
+            Container::Zip => npz::read(&file),
+            Container::Npy => npy::read(&file),
+            Container::Safetensors => safetensors::read(&file),
+        }?;
+        Pack { compression, size: source.size, ..pack }.checked(expected)
+    }
+
+    fn checked(self, expected: Option<PackFormat>) -> Result<Self> {
+        if let Some((found, expected)) =
+            self.format.zip(expected).filter(|(found, expected)| found != expected)
+        {
+            return Err(Error::format(format!("this is {found}, not {expected}")));
+        }
+        let mut names = HashSet::new();
+        match self.tensors.iter().find(|tensor| !names.insert(&tensor.name)) {
+            Some(twice) => Err(Error::format("two tensors have this name").in_field(&twice.name)),
+            None => Ok(self),
+        }
     }
 
     /// Reads every tensor and other member, and keeps none.
@@ -139,7 +151,11 @@ pub fn convert_pack(
 ) -> Result<Pack<'static>> {
     let [expected, format] = [expected, format].map(|name| name.map(str::parse).transpose());
     let (format, pack) = (format?, Pack::open(source, expected?, storage)?);
-    let named = io::files(source, is_data, &client(storage)?)?;
+    let client = &client(storage)?;
+    let mut named = vec![locate(source, client)?];
+    if sharded::is_index(&named[0]) {
+        named.extend(sharded::weight_map(&named[0], client)?.into_values());
+    }
     // A URL has no canonical form but itself.
     let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
     if named.iter().any(|it| real(it) == real(target)) {
@@ -159,16 +175,21 @@ fn client(storage: &Storage) -> Result<Client> {
     Client::new(storage, crate::io::cache_folder(None).as_deref())
 }
 
-fn locate(path: &Path, client: &Client) -> Result<Source> {
+/// The file, or the index of a checkpoint.
+fn locate(path: &Path, client: &Client) -> Result<PathBuf> {
     let several = |what: &str| {
-        Error::format(format!("{what}, and a pack is one file"))
+        Error::format(format!("{what}, and a pack is one file or a safetensors checkpoint"))
             .remedy("Name that file, or open a dataset with unspool.open")
     };
-    if crate::text::without_file_scheme(path).is_dir() {
-        return Err(several("this is a folder"));
+    let path = &*crate::text::without_file_scheme(path);
+    if path.is_dir() {
+        return sharded::in_folder(path, client)?.ok_or_else(|| several("this is a folder"));
     }
-    match &io::files(path, is_data, client)?[..] {
-        [file] => Source::new(file.clone(), Path::new(""), true, client),
+    let files = io::files(path, is_data, client)?;
+    let is_folder = io::is_url(path) && files.iter().all(|file| file != path && file.starts_with(path));
+    match (is_folder.then(|| sharded::in_folder(path, client)).transpose()?.flatten(), &files[..]) {
+        (Some(found), _) => Ok(found),
+        (None, [file]) => Ok(file.clone()),
         _ => Err(several("this names several files")),
     }
 }

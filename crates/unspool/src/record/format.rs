@@ -73,6 +73,12 @@ pub(crate) trait Format: Send + Sync {
         false
     }
 
+    /// Whether a record only names files, which its parser opens. Then the bounds add up their sizes and hold no
+    /// bytes, and any order is as cheap as the stored one.
+    fn links_files(&self) -> bool {
+        false
+    }
+
     /// Completes a block of records that an index has found by their bytes.
     fn lay_out(&self, block: Block, _limits: &Limits, _index: &dyn FileIndex) -> Block {
         block

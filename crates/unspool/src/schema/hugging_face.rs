@@ -8,7 +8,7 @@ use serde_json::{Map, Value as Json, json};
 use super::arrow_types::{ArrowColumn, innermost};
 use super::{Channels, Declaration, Image};
 
-const KEY: &str = "huggingface";
+pub(crate) const KEY: &str = "huggingface";
 
 /// An object with a feature for each column, or null.
 pub(crate) fn features(schema: &Schema) -> Json {

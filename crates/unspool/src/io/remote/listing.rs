@@ -9,8 +9,9 @@ use super::location::Location;
 use super::tree::Tree;
 use super::{PROBED_TOGETHER, is_url};
 use crate::error::{Error, ErrorKind, Result};
+use crate::io::contents::Found;
 use crate::io::listing::{Lister, Listing, Suspicion, is_glob, is_scratch, several_datasets, suspicion};
-use crate::io::{Reading, braces};
+use crate::io::{Contents, Reading, braces};
 use crate::text::public_name;
 
 /// What tells a folder that may name its own files.
@@ -105,6 +106,10 @@ fn add_many(lister: &mut Lister<'_>, name: &Path, missing: Option<Error>) -> Res
         return Err(
             missing.unwrap_or_else(|| Error::new(ErrorKind::NotFound, "no file matches this pattern"))
         );
+    }
+    let contents = Contents { root: Path::new(base), found: Found::Remote(&files) };
+    if found.catalogued.is_empty() && lister.offer(name, &contents)? {
+        return Ok(());
     }
     sort_out(lister, files, &mut found)?;
     lister.admit(name, found)

@@ -20,8 +20,9 @@ use super::transfer::Transfer;
 use super::version::Seen;
 use super::{Client, Known, PROBED_TOGETHER, View, digest};
 use crate::buffer::Buffer;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::io::{Compression, HEAD, Input, Reading, Seekable};
+use crate::limits::Limits;
 use crate::text::public_name;
 
 /// What the first request for a file shows.
@@ -223,13 +224,43 @@ impl Object {
             run(self.clone().probe())?;
         }
         let facts = self.facts.wait().clone();
+        Ok(OpenObject { object: self.clone(), entry: self.entry(facts.size, &facts.version), facts })
+    }
+
+    fn entry(&self, size: Option<u64>, version: &str) -> Option<Entry> {
         // Without a version, nothing would show that a copy is stale.
-        let size = facts.size.filter(|_| self.client.0.cache.is_some() && !facts.version.is_empty());
-        let entry = size.map(|size| Entry {
-            name: digest(&format!("{}\n{}\n{size}", self.address.display(), facts.version)).into(),
-            size,
-        });
-        Ok(OpenObject { object: self.clone(), facts, entry })
+        let size = size.filter(|_| self.client.0.cache.is_some() && !version.is_empty())?;
+        Some(Entry { name: digest(&format!("{}\n{version}\n{size}", self.address.display())).into(), size })
+    }
+}
+
+impl Client {
+    /// Whole files that a listing showed, many at a time and with one request for each.
+    pub fn fetch_listed<'a>(
+        &self,
+        urls: impl Iterator<Item = &'a PathBuf>,
+        limits: &Limits,
+    ) -> Result<Vec<Result<Buffer>>> {
+        let open = |url: &PathBuf| {
+            let known = self.known(url);
+            let size = known.seen.as_ref().and_then(|seen| seen.size);
+            let size = size.ok_or_else(|| Error::new(ErrorKind::NotFound, "it was not listed"))?;
+            limits.check_value(size)?;
+            let object = Object::new(self.clone(), url, known)?;
+            let facts = Arc::new(Facts { size: Some(size), has_ranges: true, ..Facts::default() });
+            Ok((OpenObject { entry: object.entry(Some(size), object.version()), object, facts }, size))
+        };
+        let fetch = |opened: Result<(OpenObject, u64)>| async {
+            let (opened, size) = opened?;
+            opened.fetch(0..size).await
+        };
+        let fetches: Vec<_> = urls.map(open).map(fetch).collect();
+        run(async { Ok(stream::iter(fetches).buffered(PROBED_TOGETHER).collect().await) })
+    }
+
+    /// Empty unless a listing showed one.
+    pub fn listed_version(&self, url: &Path) -> String {
+        self.known(url).seen.map(|seen| seen.version).unwrap_or_default()
     }
 }
 

@@ -1,0 +1,204 @@
+//! Folders of images or audio, labelled by their sub-folders or by metadata files.
+//!
+//! Such a folder is claimed before it is listed as shards, since that would look into each of its files.
+
+pub(crate) mod csv;
+mod layout;
+mod metadata;
+mod paths;
+mod records;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{ALL_SPLITS, Catalog, Request, Shard};
+use crate::error::{Error, Result};
+use crate::format::{self, FileTable, MediaFiles, WRITABLE};
+use crate::io::{self, Client, Contents, Entry, Medium, Reading, Source, is_url};
+use crate::record::Format;
+use crate::text::{counted, quoted};
+use layout::{Classes, Splits};
+use metadata::Table;
+use records::Maker;
+
+/// The largest of the other files, whose content is looked at.
+const MOST_EXAMINED: usize = 64;
+const TABLES: [&str; 3] = [".csv", ".tsv", ".jsonl"];
+
+/// The records of a shard that is a folder.
+#[derive(Clone)]
+pub(crate) struct Listed {
+    pub key: ListedKey,
+    table: Arc<FileTable>,
+    /// Changes when any of its files does.
+    version: u64,
+}
+
+/// What finds them again in another process.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ListedKey {
+    /// The folder or glob, from any working directory.
+    name: String,
+    digest: u64,
+}
+
+impl Listed {
+    pub fn source(&self, path: &Path, base: &Path) -> Source {
+        Source::assembled(path, base, self.table.as_file(), format!("{:x}", self.version))
+    }
+}
+
+impl Catalog {
+    /// Lists the folders of these keys again, each once.
+    pub fn relist(keys: &[Option<ListedKey>], request: &Request<'_>) -> Result<Vec<Option<Listed>>> {
+        let request = &Request { split: Some(ALL_SPLITS), format: Some(MediaFiles.name()), ..*request };
+        let mut known: Vec<Listed> = Vec::new();
+        let mut find = |key: &ListedKey| {
+            if known.iter().all(|it| it.key.name != key.name) {
+                let shards = Self::open(&[PathBuf::from(&key.name)], request)?.shards;
+                known.extend(shards.into_iter().filter_map(|shard| shard.listed));
+            }
+            known.iter().find(|it| it.key == *key).cloned().ok_or_else(|| {
+                Error::new(crate::error::ErrorKind::Io, "its files have changed since the dataset was opened")
+                    .remedy("Open the dataset again")
+                    .in_file(key.name.as_ref())
+            })
+        };
+        keys.iter().map(|key| key.as_ref().map(&mut find).transpose()).collect()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Claimed {
+    pub shards: Vec<Shard>,
+    pub has_splits: bool,
+    pub warnings: Vec<String>,
+}
+
+/// `None` unless what `name` led to is such a folder.
+pub(super) fn claim(name: &Path, contents: &Contents<'_>, request: &Request<'_>) -> Result<Option<Claimed>> {
+    let is_named = request.format == Some(MediaFiles.name());
+    if request.format.is_some() && !is_named {
+        return Ok(None);
+    }
+    let list = || {
+        let entries = contents.entries(&|name| !is_named && is_shard(name))?;
+        let mut entries = entries.filter(|all| all.iter().any(|it| Medium::of(&it.name).is_some()));
+        entries.iter_mut().try_for_each(|all| contents.measure(all, request.client)).map(|()| entries)
+    };
+    let mut entries = match list() {
+        Ok(Some(entries)) => entries,
+        Ok(None) if is_named => return Err(Error::format("there is no image or audio file here")),
+        Err(fault) if is_named || fault.kind() == crate::error::ErrorKind::Format => return Err(fault),
+        // The listing of shards meets the same fault, unless metadata spares it the walk.
+        _ => return Ok(None),
+    };
+    if !is_named && has_other_data(contents.root, &entries, request.client) {
+        return Ok(None);
+    }
+    entries.sort_unstable_by(|a, b| layout::order(&a.name).cmp(&layout::order(&b.name)));
+    entries.dedup_by(|a, b| a.name == b.name);
+    let Some(tables) = metadata::read_all(contents.root, &entries, request, is_named)? else {
+        return Ok(None);
+    };
+    let absolute = |path: &Path| match is_url(path) {
+        true => Ok(path.to_owned()),
+        false => std::path::absolute(Path::new(".").join(path)),
+    };
+    let name = absolute(name)?.to_string_lossy().into_owned();
+    let maker = Maker { name, shown: contents.root, root: absolute(contents.root)?, client: request.client };
+    shards(&maker, &entries, &tables, request.split).map(Some)
+}
+
+/// Whether only a data file is named so.
+fn is_shard(name: &str) -> bool {
+    let extension = name.trim_end_matches(".gz").trim_end_matches(".zst").rsplit('.').next();
+    let has =
+        |it: &&&crate::record::writing::Writable| extension.is_some_and(|own| it.extensions.contains(&own));
+    WRITABLE.iter().filter(has).any(|it| !it.format.is_text()) && !metadata::NAMES.contains(&name)
+}
+
+fn is_other(entry: &&Entry) -> bool {
+    Medium::of(&entry.name).is_none()
+        && !entry.name.ends_with('/')
+        && !metadata::NAMES.contains(&entry.file_name())
+}
+
+fn is_table(entry: &Entry) -> bool {
+    TABLES.iter().any(|it| entry.name.trim_end_matches(".gz").trim_end_matches(".zst").ends_with(it))
+}
+
+/// Whether the pictures only accompany the data, as previews do.
+fn has_other_data(root: &Path, entries: &[Entry], client: &Client) -> bool {
+    let media = || entries.iter().filter(|it| Medium::of(&it.name).is_some());
+    let mut others: Vec<&Entry> = entries.iter().filter(is_other).collect();
+    let may_be_data =
+        |it: &&&Entry| is_table(it) || !(io::is_sidecar(it.file_name()) || it.name.ends_with(".zip"));
+    let has_metadata = entries.iter().any(|it| metadata::NAMES.contains(&it.file_name()));
+    let size: u64 = others.iter().filter(may_be_data).map(|it| it.size).sum();
+    if !has_metadata && size > media().map(|it| it.size).sum() {
+        return true;
+    }
+    others.retain(|it| !is_table(it) || !it.name.contains(".jsonl"));
+    others.sort_unstable_by(|a, b| (b.size, &a.name).cmp(&(a.size, &b.name)));
+    let examined = others.into_iter().take(MOST_EXAMINED).chain(media().max_by_key(|it| it.size));
+    let source = |it: &Entry| Source::new(root.join(&*it.name), Path::new(""), false, client).ok();
+    let sources: Vec<Source> = examined.filter_map(source).collect();
+    Source::prepare(sources.iter());
+    sources.iter().any(|it| it.open(Reading::Sample).is_ok_and(format::is_data))
+}
+
+fn shards(maker: &Maker<'_>, entries: &[Entry], tables: &[Table], split: Option<&str>) -> Result<Claimed> {
+    let count = |medium| entries.iter().filter(|it| Medium::of(&it.name) == Some(medium)).count();
+    let medium = if count(Medium::Audio) > count(Medium::Image) { Medium::Audio } else { Medium::Image };
+    let is_media = |it: &&Entry| Medium::of(&it.name).is_some_and(|own| own == medium || !tables.is_empty());
+    let splits = Splits::of(entries.iter().filter(is_media).map(|it| &*it.name));
+    let classes = Classes::of(&splits, entries.iter().filter(|it| is_media(it) || it.name.ends_with('/')));
+    let (mut claimed, mut is_read) = (Claimed::default(), vec![false; entries.len()]);
+    let chosen = splits.chosen(split)?;
+    for &split in &chosen {
+        let before = claimed.shards.len();
+        for table in tables {
+            claimed.shards.extend(maker.described(table, entries, (&splits, split), &mut is_read)?);
+        }
+        if claimed.shards.len() > before {
+            continue;
+        }
+        let own = entries.iter().zip(&mut is_read).filter(|(it, _)| {
+            Medium::of(&it.name) == Some(medium)
+                && splits.number(&it.name) == Some(split)
+                && classes.has(split, &it.name)
+        });
+        let own: Vec<&Entry> = own
+            .map(|(entry, is_read)| {
+                *is_read = true;
+                entry
+            })
+            .collect();
+        claimed.shards.push(maker.labelled(&own, medium, &classes, (&splits, split))?);
+    }
+    let is_chosen = |it: &Entry| splits.number(&it.name).is_none_or(|own| chosen.contains(&own));
+    let unread = entries.iter().zip(is_read).filter(|(it, is_read)| !is_read && is_chosen(it)).map(|it| it.0);
+    let (left_out, others): (Vec<_>, Vec<_>) = unread.partition(|it| Medium::of(&it.name).is_some());
+    let some = |all: &[&Entry]| quoted(all.iter().take(3).map(|it| &*it.name));
+    if !left_out.is_empty() {
+        let why = if tables.is_empty() {
+            "of another kind or outside the folders of classes"
+        } else {
+            "that no metadata lists"
+        };
+        let (count, some) = (counted(left_out.len(), "image or audio file"), some(&left_out));
+        claimed.warnings.push(format!("left out {count} {why}, such as {some}"));
+    }
+    let others: Vec<_> = others.into_iter().filter(|it| is_other(it) && is_table(it)).collect();
+    if !others.is_empty() && tables.is_empty() {
+        claimed.warnings.push(format!(
+            "passed over {}, such as {}. Labels are read from a metadata.csv, .jsonl or .parquet with a column file_name",
+            counted(others.len(), "table"),
+            some(&others),
+        ));
+    }
+    Ok(Claimed { has_splits: splits.exist(), ..claimed })
+}

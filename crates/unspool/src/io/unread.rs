@@ -1,0 +1,61 @@
+//! Formats that we know and do not read, so that their files are called by name and not taken for damage.
+
+use std::path::Path;
+
+use super::Medium;
+use crate::error::Error;
+
+/// What a file is, and the way in.
+type Unread = (&'static str, &'static str);
+
+const CSV: Unread = (
+    "CSV",
+    "Convert it: unspool.write(\"out/%05d.parquet\", pyarrow.csv.open_csv(path)). \
+     A table that labels images or audio is read if it is named metadata.csv and lies beside them",
+);
+const LANCE: Unread = (
+    "part of a Lance dataset",
+    "Convert it: unspool.write(\"out/%05d.parquet\", lance.dataset(folder).scanner().to_reader())",
+);
+const LITDATA: Unread = (
+    "a chunk of a LitData dataset",
+    "Convert it, with its items as dicts: unspool.write(\"out/%05d.parquet\", litdata.StreamingDataset(folder))",
+);
+const HDF5: Unread = (
+    "HDF5",
+    "Convert it: read its rows with h5py, and give them as dicts to unspool.write(\"out/%05d.parquet\", rows)",
+);
+const VIDEO: Unread = ("video", VIDEO_REMEDY);
+pub(crate) const VIDEO_REMEDY: &str = "Decode its frames, with PyAV or for LeRobot's with LeRobotDataset, \
+     and give them as dicts to unspool.write(\"out/%05d.parquet\", rows)";
+
+/// The refusal of a file that is no dataset's, if its name or its first bytes tell what it is.
+pub(crate) fn unread(path: &Path, head: &[u8]) -> Option<Error> {
+    let name = path.file_name()?.to_string_lossy().to_lowercase();
+    if let Some(medium) = Medium::of(&name) {
+        let error = Error::format(format!("this is an {} file, not a dataset", medium.name()));
+        return Some(error.remedy(
+            "Open its folder or a glob, with format=\"files\" (--format files) if other data lies there too",
+        ));
+    }
+    let extension =
+        name.trim_end_matches(".gz").trim_end_matches(".zst").rsplit_once('.').unwrap_or_default().1;
+    let (what, remedy) = match extension {
+        _ if head.starts_with(b"\x89HDF\r\n\x1a\n") => HDF5,
+        _ if head.get(4..8) == Some(b"ftyp") => VIDEO,
+        _ if name == "_latest.manifest" => LANCE,
+        "csv" | "tsv" => CSV,
+        "lance" => LANCE,
+        "h5" | "hdf5" => HDF5,
+        "mp4" | "mkv" | "webm" | "avi" | "mov" => VIDEO,
+        "bin" if is_litdata_chunk(&name) => LITDATA,
+        _ => return None,
+    };
+    Some(Error::format(format!("this is {what}, which unspool does not read")).remedy(remedy))
+}
+
+/// As in `chunk-0-12.bin` and `chunk-0-12.zstd.bin`.
+fn is_litdata_chunk(name: &str) -> bool {
+    let numbers = name.strip_prefix("chunk-").and_then(|rest| rest.split('.').next()?.split_once('-'));
+    numbers.is_some_and(|(rank, nth)| rank.parse::<u64>().is_ok() && nth.parse::<u64>().is_ok())
+}
