@@ -15,6 +15,7 @@ import pytest
 
 import unspool
 from helpers import ROOT, SAMPLE, TIMEOUT, read, read_ids
+from media_folders import classes
 from servers import program
 from stand_ins import error
 from unspool import _spark_types
@@ -272,3 +273,10 @@ def test_a_filter_and_a_schema_spare_reading(spark, tmp_path):
     # With `pushFilters`, the second query would have only the rows of the first.
     assert [tuple(row) for row in frame.where("id = 2").collect()] == [(2, "en")]
     assert [row.id for row in frame.collect()] == [1, 2]
+
+
+def test_a_folder_of_pictures_is_read_in_parts(spark, tmp_path):
+    frame = load(spark, classes(tmp_path, 3, 10))
+    found = sorted(map(tuple, frame.select("__key__", "label").collect()))
+    assert found == [(f"c{c}/{n:03}", c) for c in range(3) for n in range(10)]
+    assert len({str(row.image) for row in frame.collect()}) == 30
