@@ -234,6 +234,11 @@ def parquet() -> Seeds:
         yield file.getvalue()
 
 
+def metadata() -> Seeds:
+    yield b'file_name,text,n\r\na/../1.png,"a ""b""\nc",007\n,,\n..\\2.png,,1.5e-3\n'
+    yield b"\xef\xbb\xbfx_file_name;flag;\n/1.png;TRUE;\n"
+
+
 def patterns() -> Seeds:
     texts = [
         "t-{000..12}.gz",

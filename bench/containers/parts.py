@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from argparse import Namespace
 
+from bench.containers import folders
 from bench.report import Figure
 from bench.turns import Part, figures
 
-PARTS: dict[str, Part] = {}
+PARTS: dict[str, Part] = {**folders.PARTS}
 
 
 def measure(args: Namespace) -> list[Figure]:

@@ -72,6 +72,8 @@ def test_nothing_outside_its_folder_goes_by_the_name_of_a_format():
         if "fuzzing" in file.parts or file.stem.endswith("tests"):
             continue
         code = code_of(file).replace('setdefault("format", "parquet")', "")
+        # A key of a report, or a noun after a number.
+        code = re.sub(r'"files":|field\("files"', "", code)
         for folder, (kind, name) in known.items():
             if folder not in file.parents:
                 assert not re.search(f"[\"']{name}[\"']", code), (file, name)

@@ -57,7 +57,7 @@ def test_splits_and_labels_are_those_of_datasets(tmp_path, monkeypatch):
         (["1", "2"], None, {"1": None, "2": None}),
         (["cat/1", "test_tube/1", "train/1"], None, ["cat", "test_tube", "train"]),
         (["images/cat/1", "images/dog/1"], None, ["cat", "dog"]),
-        (["1", "2", "old/3"], None, [None, None, None]),
+        (["1", "2", "test/3"], None, [None, None, None]),
         (["train/a/1", "train/b/1", "test/1"], "test", {"test/1": None}),
         (["train/a/1", "train/b/1", "val/images/1"], "val", {"val/images/1": None}),
         (["train/a/images/1", "train/b/images/1"], None, ["a", "b"]),
@@ -65,7 +65,11 @@ def test_splits_and_labels_are_those_of_datasets(tmp_path, monkeypatch):
         (["a/train/1", "a/test/2", "b/train/3"], "train", {"a/train/1": "a", "b/train/3": "b"}),
         (["seg_train/1", "seg_test/2", "seg_pred/3"], "seg_pred", {"seg_pred/3": None}),
         (["train2017/1", "val2017/2"], "val2017", {"val2017/2": None}),
-        (["train/a/1", "train/b/2", "test/b/3"], "test+train[1:]", {"test/b/3": "b", "train/b/2": "b"}),
+        (
+            ["train/a/1", "train/b/2", "test/b/3"],
+            "test+train[1:]",
+            {"test/b/3": "b", "train/b/2": "b"},
+        ),
     ],
 )
 def test_layouts(keys, split, expected, tmp_path):
@@ -95,7 +99,9 @@ def test_what_is_left_out_is_named(tmp_path):
     fill(classes(tmp_path, 2, 2), {"banner.png": picture(0), "labels.csv": "a,b\n"})
     with pytest.warns(UserWarning) as caught:
         assert unspool.open(tmp_path).count() == 4
-    assert ["banner.png" in str(caught[0].message), "labels.csv" in str(caught[1].message)] == [True] * 2
+    assert ["banner.png" in str(caught[0].message), "labels.csv" in str(caught[1].message)] == [
+        True
+    ] * 2
 
 
 def test_glob_and_relative_names(tmp_path, monkeypatch):
@@ -143,9 +149,9 @@ def test_audio_is_the_bytes_of_its_file(tmp_path):
 
 
 def test_deep_pictures_keep_their_depth(tmp_path):
-    depth = np.full((3, 2), 40_000, "uint16")
+    depth = np.full((3, 2, 1), 40_000, "uint16")
     fill(tmp_path, {"1.png": encode(depth, "PNG")})
-    assert column(unspool.open(tmp_path), "image")[0][..., 0].tolist() == depth.tolist()
+    assert column(unspool.open(tmp_path), "image")[0].tolist() == depth.tolist()
 
 
 def test_only_files_of_wanted_fields_are_opened_and_bad_ones_are_named(tmp_path):
@@ -179,7 +185,9 @@ def test_the_loader_shuffles_truly_and_resumes_in_a_copy_with_no_index(tmp_path,
         classes(tmp_path / name, 10, 20)
     batches = list(loader("a"))
     assert all(len(set(it["label"].tolist())) >= 8 for it in batches)
-    shown = [(int(x[0, 0, 0]), k) for it in batches for x, k in zip(it["x"], it["key"], strict=True)]
+    shown = [
+        (int(x[0, 0, 0]), k) for it in batches for x, k in zip(it["x"], it["key"], strict=True)
+    ]
     assert sorted(shown) == [(n, f"c{n // 20}/{n % 20:03}") for n in range(200)]
     first, resumed = loader("a"), loader("b")
     next(iter(first))
@@ -196,7 +204,9 @@ def test_a_shuffle_of_all_splits_keeps_rows_together(tmp_path):
     names = [f"{s}/{c}/{n}.png" for s in ["train", "test"] for c in "ab" for n in range(9)]
     dataset = unspool.open(fill(tmp_path, names), split="all")
     [batch] = unspool.Loader(dataset, 36)
-    assert [names[int(it[0, 0, 0])] for it in batch["image"]] == [f"{it}.png" for it in batch["__key__"]]
+    assert [names[int(it[0, 0, 0])] for it in batch["image"]] == [
+        f"{it}.png" for it in batch["__key__"]
+    ]
 
 
 def test_recipes_and_partitions(tmp_path):

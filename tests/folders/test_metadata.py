@@ -28,7 +28,9 @@ def described(folder, text, name="metadata.csv"):
 
 def with_rows(folder, rows, ending):
     if ending == "parquet":
-        pq.write_table(pa.Table.from_pylist(rows), fill(folder, ["1.png", "b/2.png"]) / "metadata.parquet")
+        pq.write_table(
+            pa.Table.from_pylist(rows), fill(folder, ["1.png", "b/2.png"]) / "metadata.parquet"
+        )
         return folder
     return described(folder, "".join(f"{json.dumps(it)}\n" for it in rows), "metadata.jsonl")
 
@@ -48,20 +50,28 @@ def test_records_are_those_of_datasets(ending, tmp_path, monkeypatch):
     fill(folder, {"1.png": tagged(turned, "PNG", 6)})
     theirs = datasets.load_dataset("imagefolder", data_dir=folder, cache_dir=tmp_path / "cache")
     ours = rows(unspool.open(folder))
-    assert [(it.pop("__key__"), it.pop("file_name")) for it in ours] == [("b/2", "b/2.png"), ("1", "1.png")]
+    assert [(it.pop("__key__"), it.pop("file_name")) for it in ours] == [
+        ("b/2", "b/2.png"),
+        ("1", "1.png"),
+    ]
     assert ours == rows(theirs["train"])
 
 
 @pytest.mark.skipif(not CHECK.exists(), reason="no corpus in ../shared/corpus")
 def test_corpus_entries_give_their_values():
     lists = json.loads((CORPUS / "containers.json").read_text()).values()
-    entries = [it for all_ in lists if isinstance(all_, list) for it in all_ if isinstance(it, dict)]
+    entries = [
+        it for all_ in lists if isinstance(all_, list) for it in all_ if isinstance(it, dict)
+    ]
     [entry] = [it for it in entries if it["format"] == "image-folder"]
     path = CORPUS / "containers" / entry["repo"].replace("/", "+") / entry["paths"][0]
     records, expected = list(unspool.open(path.parent, decode=False)), entry["expected"]
     assert len(records) == expected["records"]
     for record, known in [(records[0], expected["first"]), (records[-1], expected["last"])]:
-        image = {"bytes": len(record["image"]), "sha256": hashlib.sha256(record["image"]).hexdigest()}
+        image = {
+            "bytes": len(record["image"]),
+            "sha256": hashlib.sha256(record["image"]).hexdigest(),
+        }
         assert {name: record[name] for name in expected["fields"]} | {"image": image} == known
 
 
@@ -70,7 +80,9 @@ def test_corpus_entries_give_their_values():
     [
         "\ufeff" + CSV,
         CSV.replace(",3\n", ",3\r\n").replace("count\n", "count\r\n"),
-        CSV.replace("count\n", "count,,\n\n,,,,,\n").replace(",3\n", ",3,,\n").replace("-1\n", "-1,,"),
+        CSV.replace("count\n", "count,,\n\n,,,,,\n")
+        .replace(",3\n", ",3,,\n")
+        .replace("-1\n", "-1,,"),
         CSV.replace(",", ";").replace("; café", ", café"),
         CSV.replace(",", "\t").replace("\t café", ", café"),
         CSV.replace("b/2", "b\\2").replace("1.png", "./b/../1.png"),
@@ -128,7 +140,9 @@ def test_no_value_loses_anything_to_its_type(cells, expected, tmp_path):
 
 def test_splits_agree_on_types_and_one_may_have_no_metadata(tmp_path):
     for split, code in [("train", "007"), ("val", "8")]:
-        fill(tmp_path / split, {"1.png": picture(0), "metadata.csv": f"file_name,x\n1.png,{code}\n"})
+        fill(
+            tmp_path / split, {"1.png": picture(0), "metadata.csv": f"file_name,x\n1.png,{code}\n"}
+        )
     fill(tmp_path, ["test/1.png"])
     assert column(unspool.open(tmp_path, split="val"), "x") == ["8"]
     assert column(unspool.open(tmp_path, split="all"), "x") == ["007", "8", None]
@@ -157,10 +171,24 @@ def test_several_files_and_nested_values_in_a_row(ending, tmp_path):
         assert (len(second["image"]), second["mask"]) == (0, None)
 
 
-@pytest.mark.parametrize("path", ["../secret.png", "b/../../secret.png", "..\\secret.png", "ABSOLUTE", "link.png", "out/secret.png", ".hidden.png", "file://ABSOLUTE"])
+@pytest.mark.parametrize(
+    "path",
+    [
+        "../secret.png",
+        "b/../../secret.png",
+        "..\\secret.png",
+        "ABSOLUTE",
+        "link.png",
+        "out/secret.png",
+        ".hidden.png",
+        "file://ABSOLUTE",
+    ],
+)
 def test_a_path_never_leaves_the_folder(path, tmp_path):
     secret = fill(tmp_path, ["secret.png"]) / "secret.png"
-    folder = described(tmp_path / "data", f"file_name\n1.png\n{path}\n".replace("ABSOLUTE", str(secret)))
+    folder = described(
+        tmp_path / "data", f"file_name\n1.png\n{path}\n".replace("ABSOLUTE", str(secret))
+    )
     for name, target in [("link.png", secret), (".hidden.png", secret), ("out", tmp_path)]:
         (folder / name).symlink_to(target)
     with pytest.raises(unspool.FormatError, match=r"metadata\.csv, record 1.*leads out"):
@@ -168,7 +196,9 @@ def test_a_path_never_leaves_the_folder(path, tmp_path):
 
 
 def test_the_links_of_the_hubs_cache_are_followed(tmp_path):
-    repository = fill(tmp_path / "datasets--me--pets", {"blobs/a": picture(5), "blobs/b": "file_name\n1.png\n"})
+    repository = fill(
+        tmp_path / "datasets--me--pets", {"blobs/a": picture(5), "blobs/b": "file_name\n1.png\n"}
+    )
     (snapshot := repository / "snapshots" / "abc").mkdir(parents=True)
     (snapshot / "1.png").symlink_to("../../blobs/a")
     (snapshot / "metadata.csv").symlink_to("../../blobs/b")

@@ -48,5 +48,5 @@ def test_lerobot_gives_its_frames_and_says_that_video_is_not_read(tmp_path):
 
 
 def test_a_lone_picture_leads_to_its_folder(tmp_path):
-    with pytest.raises(unspool.FormatError, match="an image file.*Open its folder"):
+    with pytest.raises(unspool.FormatError, match=r"an image file.*Open its folder"):
         unspool.open(fill(tmp_path, {"1.png": picture(0)}) / "1.png")

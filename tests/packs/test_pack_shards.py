@@ -27,7 +27,8 @@ def checkpoint(folder, **moved):
 def test_what_transformers_saves_is_one_pack(tmp_path):
     script = f"""
 from transformers import BertConfig, BertModel
-config = BertConfig(vocab_size=50, hidden_size=8, num_hidden_layers=2, num_attention_heads=2, intermediate_size=8)
+sizes = dict(vocab_size=50, hidden_size=8, intermediate_size=8)
+config = BertConfig(num_hidden_layers=2, num_attention_heads=2, **sizes)
 model = BertModel(config)
 model.save_pretrained({str(tmp_path / "shards")!r}, max_shard_size="3KB")
 model.save_pretrained({str(tmp_path / "whole")!r})
@@ -44,7 +45,7 @@ model.save_pretrained({str(tmp_path / "whole")!r})
 
 def test_commands_take_the_folder_or_the_index(tmp_path):
     for source in [checkpoint(tmp_path), tmp_path / INDEX]:
-        assert [it["name"] for it in report(source)["tensors"]] == ["a", "b", "c"]
+        assert list(report(source)["tensors"]) == ["a", "b", "c"]
         assert verify(source, status=0)["faults"] == []
         with pytest.raises(unspool.FormatError, match="open_pack"):
             unspool.open(source)
@@ -59,14 +60,22 @@ def test_a_dataset_beside_it_is_verified_too(tmp_path):
 
 def test_over_the_network(s3, web, hub, folder):
     checkpoint(folder / "m")
-    for source, storage in [(f"{s3.base}/m", s3.storage), (f"{hub.base}/m", hub.storage), (f"{web.base}/m/{INDEX}", None)]:
+    for source, storage in [
+        (f"{s3.base}/m", s3.storage),
+        (f"{hub.base}/m", hub.storage),
+        (f"{web.base}/m/{INDEX}", None),
+    ]:
         assert unspool.open_pack(source, storage=storage).tensors["c"].tolist() == [99] * 3
 
 
 @pytest.mark.parametrize(
     ("moved", "kind", "cause"),
     [
-        ({"d": "model-00001-of-00002.safetensors"}, unspool.CorruptError, '00002.safetensors, field "d"'),
+        (
+            {"d": "model-00001-of-00002.safetensors"},
+            unspool.CorruptError,
+            '00002.safetensors, field "d"',
+        ),
         ({"a": "gone.safetensors"}, FileNotFoundError, "gone.safetensors"),
         ({"a": "../other.safetensors"}, unspool.FormatError, "leads out"),
         ({"a": "/other.safetensors"}, unspool.FormatError, "leads out"),

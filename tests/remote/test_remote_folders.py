@@ -14,7 +14,10 @@ def test_a_folder_gives_the_same_records_and_order(server, folder, request):
     local = unspool.open(classes(folder / "pets", 3, 8))
     remote = unspool.open(f"{server.base}/pets", storage=server.storage)
     assert labels(pickle.loads(pickle.dumps(remote))) == labels(local)
-    shown = [[int(x[0, 0, 0]) for it in unspool.Loader(each, 8) for x in it["image"]] for each in (local, remote)]
+    shown = [
+        [int(x[0, 0, 0]) for it in unspool.Loader(each, 8) for x in it["image"]]
+        for each in (local, remote)
+    ]
     assert shown[0] == shown[1] != sorted(shown[0])
 
 

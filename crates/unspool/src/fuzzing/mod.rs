@@ -20,6 +20,7 @@ mod tfrecord;
 use std::io::Cursor;
 use std::sync::{Arc, LazyLock};
 
+pub use crate::catalog::media::fuzzing::metadata;
 pub use arrays::{npy, tensor_proto};
 pub use datasets::{cbf, ctf};
 pub use documents::documents;

@@ -19,7 +19,7 @@ const DELIMITERS: [u8; 3] = *b",;\t";
 const EXACT: u64 = 1 << 53;
 
 /// The named columns of one file. An empty cell is null.
-pub(crate) type Texts = Vec<(String, LargeStringArray)>;
+pub(super) type Texts = Vec<(String, LargeStringArray)>;
 
 fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Result<StringRecord>> {
     let reader = ReaderBuilder::new()
@@ -35,7 +35,7 @@ fn at_line(row: &StringRecord, cause: String) -> Error {
     Error::format(cause).within(format!("line {}", row.position().map_or(0, csv::Position::line)))
 }
 
-pub(crate) fn parse(bytes: &[u8]) -> Result<Texts> {
+pub(super) fn parse(bytes: &[u8]) -> Result<Texts> {
     let text = str::from_utf8(bytes).map_err(|error| {
         let line = 1 + memchr::memchr_iter(b'\n', &bytes[..error.valid_up_to()]).count();
         Error::format(format!("line {line} is not UTF-8")).remedy("Save it as \"CSV UTF-8\"")
@@ -143,7 +143,7 @@ fn kind(cell: &str) -> Kind {
 }
 
 /// A column has one type in all files, so that the splits agree.
-pub(crate) fn typed(files: Vec<Texts>) -> Result<Vec<RecordBatch>> {
+pub(super) fn typed(files: Vec<Texts>) -> Result<Vec<RecordBatch>> {
     let mut kinds = HashMap::new();
     for (name, column) in files.iter().flatten() {
         let known = kinds.entry(name.clone()).or_insert(Kind::Empty);

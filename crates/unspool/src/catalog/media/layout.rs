@@ -29,8 +29,9 @@ pub(super) struct Splits {
 
 impl Splits {
     /// They are the outermost folders that are named as splits, or else those within these.
-    pub fn of<'a>(files: impl Iterator<Item = &'a str>) -> Self {
-        let mut paths: Vec<&str> = files.filter_map(|name| Some(&name[..=name.rfind('/')?])).collect();
+    pub fn of<'a>(files: impl Iterator<Item = &'a str> + Clone) -> Self {
+        let mut paths: Vec<&str> =
+            files.clone().filter_map(|name| Some(&name[..=name.rfind('/')?])).collect();
         paths.dedup();
         let mut forks = 0;
         for depth in 0.. {
@@ -39,7 +40,10 @@ impl Splits {
             if level.is_empty() || forks > 1 {
                 break;
             }
-            if let Some(own) = of_folders(&level).filter(|_| depth == 0 || level.len() > 1) {
+            // A few pictures in `test` beside many others are no split.
+            let has_most =
+                || 2 * files.clone().filter(|it| folders(it).count() > depth).count() > files.clone().count();
+            if let Some(own) = of_folders(&level).filter(|_| (depth == 0 || level.len() > 1) && has_most()) {
                 let names: Vec<String> = sorted(own.clone()).into_iter().map(str::to_owned).collect();
                 let number = |name: &&str| names.iter().position(|it| it == name).unwrap_or(0);
                 let folders = level.iter().map(|&it| it.to_owned()).zip(own.iter().map(number)).collect();
@@ -119,7 +123,8 @@ impl<'a> Classes<'a> {
             };
             // A folder that all share, such as `images`, is no class if there are several within it.
             let several = (0..).map_while(level).find(|(_, classes)| classes.len() > 1);
-            found.extend(several.or_else(|| level(0)).map(|(depth, classes)| (split, depth, classes)));
+            let lone = || level(0).filter(|_| splits.depth.unwrap_or(0) == 0);
+            found.extend(several.or_else(lone).map(|(depth, classes)| (split, depth, classes)));
         }
         let known: BTreeSet<&str> =
             found.iter().filter(|it| it.2.len() > 1).flat_map(|it| it.2.clone()).collect();

@@ -2,7 +2,9 @@
 //!
 //! Such a folder is claimed before it is listed as shards, since that would look into each of its files.
 
-pub(crate) mod csv;
+mod csv;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod layout;
 mod metadata;
 mod paths;
@@ -16,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use super::{ALL_SPLITS, Catalog, Request, Shard};
 use crate::error::{Error, Result};
 use crate::format::{self, FileTable, MediaFiles, WRITABLE};
-use crate::io::{self, Client, Contents, Entry, Medium, Reading, Source, is_url};
+use crate::io::{self, Client, Contents, Entry, Input, Medium, Reading, Source, is_url};
 use crate::record::Format;
 use crate::text::{counted, quoted};
 use layout::{Classes, Splits};
@@ -147,7 +149,9 @@ fn has_other_data(root: &Path, entries: &[Entry], client: &Client) -> bool {
     let source = |it: &Entry| Source::new(root.join(&*it.name), Path::new(""), false, client).ok();
     let sources: Vec<Source> = examined.filter_map(source).collect();
     Source::prepare(sources.iter());
-    sources.iter().any(|it| it.open(Reading::Sample).is_ok_and(format::is_data))
+    // Zeros pass for an empty archive.
+    let is_data = |input: Input| input.head().iter().any(|&byte| byte != 0) && format::is_data(input);
+    sources.iter().any(|it| it.open(Reading::Sample).is_ok_and(is_data))
 }
 
 fn shards(maker: &Maker<'_>, entries: &[Entry], tables: &[Table], split: Option<&str>) -> Result<Claimed> {
