@@ -21,7 +21,7 @@ ODD = ["b/10.png", "b/2.PNG", "B/x.png", "a/z.png", "a/deep/a.png", "a-b/1.png",
 
 def test_classes_order_and_pixels_are_those_of_torchvision(tmp_path):
     fill(tmp_path, ODD)
-    grey = encode(np.arange(35, dtype="uint8").reshape(5, 7), "PNG")
+    grey = encode(np.arange(35, dtype="uint8").reshape(5, 7, 1), "PNG")
     fill(tmp_path, {"b/grey.png": grey, "b/photo.jpeg": picture(90, "JPEG"), "b/notes.txt": "x"})
     script = f"""
 import json, numpy
