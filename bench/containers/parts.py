@@ -1,4 +1,4 @@
-"""The parts of the benchmark. Each module has the data, the readers and the parts of one subject."""
+"""The parts of the benchmark. Each module has the data, readers and parts of one subject."""
 
 from __future__ import annotations
 

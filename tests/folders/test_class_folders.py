@@ -248,7 +248,7 @@ def test_commands_and_viewer(tmp_path, serve):  # noqa: F811
     found = report(folder)
     assert (found["format"], found["records"]) == ("files", 6)
     assert verify(folder, status=0)["records"] == 6
-    run("index", folder)
+    assert run("index", folder)[0] == "6 records; this format needs no index\n"
     assert [it.name for it in tmp_path.iterdir()] == ["in"]
     server = serve(folder)
     assert server.request("/api/record?at=4").status == 200

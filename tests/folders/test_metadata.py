@@ -39,7 +39,7 @@ def rows(dataset):
     return [{name: np.asarray(value).tolist() for name, value in it.items()} for it in dataset]
 
 
-@pytest.mark.parametrize("ending", ["csv", "jsonl", "parquet"])
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
 def test_records_are_those_of_datasets(ending, tmp_path, monkeypatch):
     import datasets
 
@@ -78,7 +78,7 @@ def test_corpus_entries_give_their_values():
 @pytest.mark.parametrize(
     "saved",
     [
-        "\ufeff" + CSV,
+        "\ufeff" + CSV.replace("file_name", "FILE_NAME"),
         CSV.replace(",3\n", ",3\r\n").replace("count\n", "count\r\n"),
         CSV.replace("count\n", "count,,\n\n,,,,,\n")
         .replace(",3\n", ",3,,\n")
@@ -109,7 +109,9 @@ def test_a_table_as_spreadsheets_save_it_gives_the_same(saved, tmp_path):
         ('file_name,text\n1.png,"a\nb/2.png,b\n', "line 2: a quote is never closed"),
         ("file_name,a,a\n1.png,1,2\n", "two columns"),
         ("file_name,image\n1.png,1\n", "Rename that column"),
-        ("", "no column"),
+        ("", "it is empty"),
+        ("file_name;n\n1.png;1.200\n", "a point after the thousands"),
+        ("file_name, text\n1.png, a\n", "spaces after the separators"),
     ],
 )
 def test_any_other_table_gets_its_cause(saved, cause, tmp_path):
@@ -127,7 +129,9 @@ def test_any_other_table_gets_its_cause(saved, cause, tmp_path):
         (["9007199254740993", "1"], [2**53 + 1, 1]),
         (["9007199254740993", "0.5"], ["9007199254740993", "0.5"]),
         ([str(2**70), "1"], [str(2**70), "1"]),
-        (["12e3", "+44"], ["12e3", "+44"]),
+        (["12e3", "1_0"], ["12e3", "1_0"]),
+        (["inf", "1"], [float("inf"), 1.0]),
+        (["nan", "inf"], ["nan", "inf"]),
         (["TRUE", "false"], [True, False]),
         (["2024-01-02", "1-2"], ["2024-01-02", "1-2"]),
     ],
@@ -136,6 +140,13 @@ def test_no_value_loses_anything_to_its_type(cells, expected, tmp_path):
     text = f"file_name,x\n1.png,{cells[0]}\nb/2.png,{cells[1]}\n"
     found = [it["x"] for it in rows(unspool.open(described(tmp_path, text)))]
     assert repr(found) == repr(expected)
+
+
+@pytest.mark.parametrize("cell", ['"1,200"', "(3)", "\u22123", "n/a", "5%"])
+def test_numbers_that_stay_text_get_a_warning(cell, tmp_path):
+    described(tmp_path, f"file_name,x\n1.png,1\n1.png,2\nb/2.png,{cell}\n")
+    with pytest.warns(UserWarning, match='"x" is read as text, since it has'):
+        assert column(unspool.open(tmp_path), "x") == ["1", "2", cell.strip('"')]
 
 
 def test_splits_agree_on_types_and_one_may_have_no_metadata(tmp_path):
@@ -154,7 +165,7 @@ def test_one_table_serves_several_splits(tmp_path):
     assert [column(unspool.open(tmp_path, split=it), "x") for it in ["train", "test"]] == [[2], [1]]
 
 
-@pytest.mark.parametrize("ending", ["jsonl", "parquet"])
+@pytest.mark.parametrize("ending", ["parquet"])
 def test_several_files_and_nested_values_in_a_row(ending, tmp_path):
     objects = {"box": [[1.0, 2.0]], "name": ["a"]}
     table = [

@@ -47,7 +47,11 @@ impl Index {
             warn(format!("no index is saved for {fault}"));
         }
         saved.retain(|index| index.fault.is_none());
-        if saved.iter().any(|index| index.path.is_none()) {
+        if !saved.is_empty() && saved.iter().all(|index| index.is_own) {
+            let records = count_of(saved.iter().map(|index| index.records).sum(), "record");
+            return Ok(writeln!(out, "{records}; this format needs no index")?);
+        }
+        if saved.iter().any(|index| index.path.is_none() && !index.is_own) {
             return Err(Failure::Target(
                 "the indexes cannot be saved. Name a folder that can be written with --cache-dir".into(),
             ));

@@ -40,6 +40,8 @@ pub struct Saved {
     pub size: u64,
     pub path: Option<PathBuf>,
     pub is_beside: bool,
+    /// Whether the file lists its records itself, so that there is nothing to save.
+    pub is_own: bool,
     /// The first, if damage was skipped.
     pub fault: Option<Error>,
 }
@@ -110,6 +112,7 @@ impl Dataset {
                 size: index.size,
                 path,
                 is_beside,
+                is_own: index.path().is_none() && index.survey().is_none(),
                 fault: index.faults.first().cloned(),
             }
         };
@@ -176,7 +179,7 @@ impl Dataset {
     /// The number of records, if saved indexes tell it.
     #[doc(hidden)]
     pub fn indexed_count(&self) -> Option<u64> {
-        let indexes = self.plan.query.conditions.is_empty().then(|| self.indexer().find_all())??;
+        let indexes = self.plan.query.conditions.is_empty().then(|| self.indexer().at_hand())??;
         if indexes.iter().any(|index| index.is_unchecked(&self.files)) {
             return None;
         }

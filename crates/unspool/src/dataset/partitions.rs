@@ -31,10 +31,7 @@ impl Dataset {
             return Err(Error::argument("there is at least one partition"));
         }
         let whole = self.refreshed()?;
-        // A listing is an index already.
-        let listed = || whole.indexer().obtain((0..self.files.sources.len()).collect(), &mut |_| true);
-        let listed = self.files.format.links_files().then(listed).transpose()?;
-        let indexes = listed.or_else(|| whole.indexer().find_all());
+        let indexes = whole.indexer().at_hand();
         let units = whole.units(indexes.as_deref(), count)?;
         let (mut starts, mut next, mut left) =
             (vec![(0, 0)], 0, units.iter().map(|unit| unit.2).sum::<u64>());

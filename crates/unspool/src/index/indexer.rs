@@ -73,6 +73,14 @@ impl Indexer {
         (0..self.files.sources.len()).map(find).collect()
     }
 
+    /// The same, or else those of listings, which are in memory.
+    pub fn at_hand(&self) -> Option<Vec<Arc<Index>>> {
+        match self.files.format.links_files() {
+            true => (0..self.files.sources.len()).map(|file| self.own(file).ok()?).collect(),
+            false => self.find_all(),
+        }
+    }
+
     pub fn one(&self, file: usize) -> Result<Arc<Index>> {
         self.obtain(vec![file], &mut |_| true).map(|mut indexes| indexes.remove(0))
     }

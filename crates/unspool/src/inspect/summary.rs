@@ -48,6 +48,7 @@ impl Dataset {
         let estimate = |size: u64| (whole.survey.records as f64 * size as f64 / whole.stored.max(1.0)) as u64;
         let records = match () {
             () if sample.complete => Some(surveyed),
+            () if self.files.format.links_files() => self.indexed_count().or(size.map(estimate)),
             () if self.is_part() => self.listed_count(|file| self.files.sources[file].size.map(estimate))?,
             () => size.map(estimate),
         };

@@ -41,13 +41,21 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Texts> {
         Error::format(format!("line {line} is not UTF-8")).remedy("Save it as \"CSV UTF-8\"")
     })?;
     let header = |delimiter| rows(text, delimiter).next().transpose().ok().flatten().unwrap_or_default();
-    let has_files = |it: &u8| header(*it).iter().any(|name| content_field(name.trim()).is_some());
+    let has_files =
+        |it: &u8| header(*it).iter().any(|name| content_field(&name.trim().to_lowercase()).is_some());
     // With too few columns, `a;b_file_name` would pass for one.
     let Some(delimiter) = DELIMITERS.into_iter().rev().filter(has_files).max_by_key(|&it| header(it).len())
     else {
         return Err(names_no_files(&header(b',')));
     };
     let header = header(delimiter);
+    if header.len() > 1 && header.iter().skip(1).all(|name| name.starts_with(' ')) {
+        let error = at_line(
+            &header,
+            "there are spaces after the separators, which would be part of the values".into(),
+        );
+        return Err(error.remedy("Save it without them"));
+    }
     Limits::default().check_fields(header.len()).map_err(Error::at_fixed_limit)?;
     let builder = |_| LargeStringBuilder::with_capacity(0, 0);
     let (mut columns, mut last): (Vec<_>, _) = (header.iter().map(builder).collect(), header.clone());
@@ -76,27 +84,58 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Texts> {
     for (nth, (name, column)) in header.iter().map(str::trim).zip(&mut columns).enumerate() {
         let column = column.finish();
         if delimiter != b',' {
-            refuse_decimal_commas(&column).map_err(|error| error.in_field(name))?;
+            refuse_other_notation(&column, delimiter).map_err(|error| error.in_field(name))?;
         }
         match name {
             "" if column.null_count() == column.len() => {}
             // As pandas calls the index that it wrote.
             "" => texts.push((format!("Unnamed: {nth}"), column)),
+            _ if content_field(name).is_none() && content_field(&name.to_lowercase()).is_some() => {
+                texts.push((name.to_lowercase(), column));
+            }
             _ => texts.push((name.to_owned(), column)),
         }
     }
     Ok(texts)
 }
 
-fn refuse_decimal_commas(column: &LargeStringArray) -> Result<()> {
-    let is_number = |cell: &str| kind(&cell.replacen(',', ".", 1)) != Kind::Text;
-    match column.iter().flatten().find(|cell| cell.contains(',')) {
-        Some(cell) if column.iter().flatten().all(is_number) => {
-            Err(Error::format(format!("{cell:?} may be a number with a decimal comma"))
-                .remedy("Save it with commas between the columns and points in the numbers"))
-        }
-        _ => Ok(()),
+/// Where commas do not separate columns, they may be decimal ones, and then points group thousands.
+fn refuse_other_notation(column: &LargeStringArray, delimiter: u8) -> Result<()> {
+    let cells = || column.iter().flatten();
+    let is_number = |cell: &str| kind(&cell.replace('.', "").replacen(',', ".", 1)) != Kind::Text;
+    let is_grouped = |cell: &str| {
+        let mut groups = cell.trim_start_matches('-').split('.');
+        groups.next().is_some_and(|it| it.len() <= 3 && !it.starts_with('0'))
+            && groups.all(|it| it.len() == 3)
+    };
+    let has_groups = delimiter == b';' && cells().filter(|it| it.contains('.')).all(is_grouped);
+    let found = match cells().find(|it| it.contains(',')) {
+        Some(cell) => Some((cell, "a decimal comma")),
+        None => cells()
+            .find(|it| has_groups && it.contains('.'))
+            .map(|cell| (cell, "a point after the thousands")),
+    };
+    match found.filter(|_| cells().all(is_number)) {
+        Some((cell, what)) => Err(Error::format(format!("{cell:?} may be a number with {what}"))
+            .remedy("Save it with commas between the columns, and points only before fractions")),
+        None => Ok(()),
     }
+}
+
+/// A warning for each column that stays text, though it seems to be numbers as a spreadsheet shows them.
+pub(super) fn doubts(texts: &Texts) -> impl Iterator<Item = String> {
+    let is_figure = |cell: &str| {
+        let bare = cell.trim_matches(|it| " ()-−+%$€£".contains(it)).replacen(['.', '．'], "", 1);
+        !bare.is_empty() && bare.chars().all(|it| it.is_numeric() || ",'\u{a0}\u{202f}".contains(it))
+    };
+    texts.iter().filter(|it| content_field(&it.0).is_none()).filter_map(move |(name, column)| {
+        let cells = || column.iter().flatten();
+        let is_odd = |cell: &&str| kind(cell) == Kind::Text && !cell.bytes().all(|it| it.is_ascii_digit());
+        let odd = cells().find(is_odd).filter(|_| 2 * cells().filter(|it| is_figure(it)).count() > cells().count())?;
+        Some(format!(
+            "the column {name:?} is read as text, since it has {odd:?}. For numbers, save plain ones, with empty cells for those that are missing"
+        ))
+    })
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -107,6 +146,8 @@ enum Kind {
     /// One that a float64 would round.
     LongInteger,
     Float,
+    /// `nan` or `inf`, which is a word unless there are numbers too.
+    NotFinite,
     Text,
 }
 
@@ -117,6 +158,8 @@ impl Kind {
             (Self::Empty, kind) | (kind, Self::Empty) => kind,
             (Self::Integer, kind @ (Self::LongInteger | Self::Float))
             | (kind @ (Self::LongInteger | Self::Float), Self::Integer) => kind,
+            (Self::NotFinite, Self::Integer | Self::Float)
+            | (Self::Integer | Self::Float, Self::NotFinite) => Self::Float,
             _ => Self::Text,
         }
     }
@@ -128,6 +171,7 @@ fn kind(cell: &str) -> Kind {
     match digits {
         _ if cell.is_empty() => Kind::Empty,
         _ if cell.eq_ignore_ascii_case("true") || cell.eq_ignore_ascii_case("false") => Kind::Flag,
+        _ if digits.eq_ignore_ascii_case(b"nan") || digits.eq_ignore_ascii_case(b"inf") => Kind::NotFinite,
         [b'0', b'0'..=b'9', ..] => Kind::Text,
         [b'0'..=b'9', ..] if digits.iter().all(u8::is_ascii_digit) => match cell.parse::<i64>() {
             Ok(number) if number.unsigned_abs() <= EXACT => Kind::Integer,

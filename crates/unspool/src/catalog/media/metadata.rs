@@ -18,6 +18,7 @@ pub(super) struct Table {
     pub folder: String,
     pub version: u64,
     pub rows: RecordBatch,
+    pub warnings: Vec<String>,
 }
 
 /// For a column that names files: the field of their content, unless that is named for their medium.
@@ -28,7 +29,8 @@ pub(super) fn content_field(column: &str) -> Option<Option<&str>> {
 
 pub(super) fn names_no_files<'a>(columns: impl IntoIterator<Item = &'a str>) -> Error {
     let found = quoted(columns.into_iter().take(8));
-    Error::format(format!("it has no column \"file_name\", only {found}")).remedy(
+    let found = if found.is_empty() { "since it is empty".to_owned() } else { format!("only {found}") };
+    Error::format(format!("it has no column \"file_name\", {found}")).remedy(
         "Name the columns in its first line, and call that of the files so. To leave it out, open a glob such as \"*/*.jpg\"",
     )
 }
@@ -53,16 +55,20 @@ pub(super) fn read_all(
         csv::parse(&bytes).map_err(|error| error.in_file(&path(entry)))
     };
     let texts = found.iter().filter(|it| is_csv(it)).map(parse).collect::<Result<Vec<_>>>()?;
-    let (mut typed, mut tables) = (csv::typed(texts)?.into_iter(), Vec::new());
+    let doubts: Vec<Vec<String>> = texts.iter().map(|it| csv::doubts(it).collect()).collect();
+    let (mut typed, mut tables) = (csv::typed(texts)?.into_iter().zip(doubts), Vec::new());
     for entry in found {
         let path = path(entry);
-        let rows = match is_csv(entry).then(|| typed.next()).flatten() {
-            Some(rows) => rows,
-            None => request.tables.read_table(&path)?,
+        let (rows, doubts) = match is_csv(entry).then(|| typed.next()).flatten() {
+            Some(read) => read,
+            None => (request.tables.read_table(&path)?, Vec::new()),
         };
+        let warnings = doubts.iter().map(|doubt| format!("{}: {doubt}", entry.name)).collect();
         let columns = || rows.schema_ref().fields().iter().map(|it| it.name().as_str());
         match columns().any(|name| content_field(name).is_some()) {
-            true => tables.push(Table { path, folder: folder(entry), version: entry.version, rows }),
+            true => {
+                tables.push(Table { path, folder: folder(entry), version: entry.version, rows, warnings })
+            }
             false if is_named => return Err(names_no_files(columns()).in_file(&path)),
             false => return Ok(None),
         }

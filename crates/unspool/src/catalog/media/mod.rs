@@ -162,6 +162,7 @@ fn shards(maker: &Maker<'_>, entries: &[Entry], tables: &[Table], split: Option<
     let classes = Classes::of(&splits, entries.iter().filter(|it| is_media(it) || it.name.ends_with('/')));
     let (mut claimed, mut is_read) = (Claimed::default(), vec![false; entries.len()]);
     let chosen = splits.chosen(split)?;
+    claimed.warnings.extend(tables.iter().flat_map(|table| table.warnings.iter().cloned()));
     for &split in &chosen {
         let before = claimed.shards.len();
         for table in tables {
