@@ -105,6 +105,15 @@ def cbf() -> Seeds:
         yield b"\x80" + data
 
 
+def jsonl() -> Seeds:
+    records = [
+        '{"id": 1, "text": "a\\n\\u00e9", "chat": [{"role": "user", "content": [1, "b"]}]}',
+        '{"id": 18446744073709551615, "x": [[0.5, NaN], null], "a/b": true, "meta": {"c": null}}',
+    ]
+    yield from modes("\r\n\n".join(records).encode())
+    yield from modes(f"\ufeff[{', '.join(records)}]".encode())
+
+
 def ctf() -> Seeds:
     yield from modes(cntk_files.ctf(cntk_files.sequences(0, 3)))
     yield from modes("\ufeff|a 1e3 -.5 |# note |#\r\n\n|a nan inf\t|b 3:1\n".encode())

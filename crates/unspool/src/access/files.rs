@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::reader::{LoadedRange, Slot};
 use super::{
-    AnySource, Costs, Found, LoadedBlock, Lookup, Numbering, Origin, RecordReader, RecordSource, Span,
+    AnySource, Costs, Cutting, Found, LoadedBlock, Lookup, Numbering, Origin, RecordReader, RecordSource,
+    Span,
 };
 use crate::batch::Batch;
 use crate::buffer::Buffer;
@@ -19,6 +20,13 @@ use crate::schema::{Field, Schema};
 
 /// From this size on, a file without random access is slow to shuffle.
 const LARGE_FILE: u64 = 64 << 20;
+
+// These decide the order, so other values need a new version of the loader's state.
+
+/// A frame with more bytes is not held whole: a lane goes through it window by window,
+const LARGE_FRAME: u64 = 256 << 20;
+/// unless all files together have no more than these.
+const HELD_WHOLE: u64 = 1 << 30;
 
 /// The dataset that the files were opened as.
 pub(crate) trait Planner: Send + Sync {
@@ -146,11 +154,16 @@ impl RecordSource for IndexedFiles {
         self.costs
     }
 
-    fn blocks(&self, size: u64) -> Result<Vec<Span>> {
+    fn blocks(&self, cutting: Cutting) -> Result<Vec<Span>> {
         let mut spans = Vec::new();
         for file in 0..self.numbering.ranges.len() {
-            let splits = self.reader.files.format.splits_units() && !self.reader.index(file).is_sequential();
-            for chunk in self.reader.ask(file, |index| index.chunks(size))? {
+            let index = self.reader.index(file);
+            let splits = self.reader.files.format.splits_units() && !index.is_sequential();
+            let at_frames = cutting.at_frames && index.has_frames();
+            let chunks = |index: &Index| if at_frames { index.frames() } else { index.chunks(cutting.size) };
+            for chunk in self.reader.ask(file, chunks)? {
+                let splits =
+                    splits || (at_frames && chunk.size > LARGE_FRAME && self.costs.extent > HELD_WHOLE);
                 let Range { start, end } = chunk.records;
                 let positions = self.numbering.before(file, start)..self.numbering.before(file, end);
                 let size = chunk.size + 16 * (end - start);

@@ -1,5 +1,6 @@
 //! Reading records by position.
 
+mod cursors;
 mod files;
 mod flags;
 mod gather;
@@ -21,5 +22,7 @@ pub(crate) use listed::Listed;
 pub(crate) use numbering::{Numbering, running};
 pub(crate) use order::{Order, Shuffle, ShuffleMode};
 pub(crate) use reader::RecordReader;
-pub(crate) use source::{AnySource, Change, Costs, Found, LoadedBlock, Lookup, Origin, RecordSource, Span};
+pub(crate) use source::{
+    AnySource, Change, Costs, Cutting, Found, LoadedBlock, Lookup, Origin, RecordSource, Span,
+};
 pub(crate) use steps::Steps;

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::SystemTime;
 
+use super::cursors::Cursors;
 use crate::buffer::Buffer;
 use crate::catalog::Files;
 use crate::error::{Error, Partial, Result};
@@ -18,7 +19,6 @@ use crate::scan::Pacing;
 const CACHED_PAGES: usize = 64 << 20;
 /// In the whole process, however many datasets it has.
 const OPEN_FILES: usize = 256;
-const SPARE_CURSORS: usize = 4;
 /// An inflater reads this far ahead.
 const HORIZON_MARGIN: u64 = 32 << 10;
 /// A record of this size is left in its file, if the format can read just some of its fields.
@@ -31,6 +31,7 @@ pub(crate) struct RecordReader {
     pages: Budget,
     /// Never waited for, since after a `fork` the lock may belong to a thread that does not exist.
     spares: Mutex<Spares>,
+    cursors: Cursors,
 }
 
 struct Entry {
@@ -65,7 +66,6 @@ impl Drop for KeptOpen {
 /// What earlier reads left that the next one may go on with.
 #[derive(Default)]
 struct Spares {
-    cursors: Vec<(usize, Input)>,
     framed: Option<(usize, Vec<Run>)>,
 }
 
@@ -83,7 +83,14 @@ impl RecordReader {
             Some(Entry { index, rebuilt: OnceLock::new(), opened, data: OnceLock::new() })
         };
         let entries = indexes.into_iter().enumerate().map(entry).collect();
-        Self { files, pacing, entries, pages: Budget::new(CACHED_PAGES), spares: Mutex::default() }
+        Self {
+            files,
+            pacing,
+            entries,
+            pages: Budget::new(CACHED_PAGES),
+            spares: Mutex::default(),
+            cursors: Cursors::default(),
+        }
     }
 
     fn entry(&self, file: usize) -> &Entry {
@@ -194,16 +201,20 @@ impl RecordReader {
             self.framed(file, records, stop)
         } else {
             self.bounds(file, records.clone()).and_then(|bounds| {
+                let (start, end, is_block) = (bounds[0], bounds[bounds.len() - 1], stop == records.end);
                 // A block of gzip starts at a checkpoint, and a decompressor that went on would fetch far ahead.
-                let goes_on = index.compression.is_some_and(|it| stop > records.end || !it.has_checkpoints());
-                let mut cursor = goes_on.then(|| self.spare_cursor(file, bounds[0])).flatten();
-                let block = self.block(file, records.start, bounds, &mut cursor, Reader::Same)?;
-                if let Some(cursor) = cursor.filter(|_| goes_on)
-                    && let Ok(mut spares) = self.spares.try_lock()
-                {
-                    spares.cursors.insert(0, (file, cursor));
-                    spares.cursors.truncate(SPARE_CURSORS);
+                let goes_on = match index.has_frames() {
+                    true => !self.ask(file, |index| Some(index.starts_frame(records.end)))?,
+                    false => index.compression.is_some() && !is_block,
+                };
+                let _promise = (goes_on && is_block && start < end).then(|| self.cursors.promise(file, end));
+                let mut cursor = match is_block {
+                    true => index.has_frames().then(|| self.cursors.take_for_block(file, start)),
+                    false => index.compression.map(|_| self.cursors.take(file, start)),
                 }
+                .flatten();
+                let block = self.block(file, records.start, bounds, &mut cursor, Reader::Same)?;
+                cursor.filter(|_| goes_on).into_iter().for_each(|cursor| self.cursors.keep(file, cursor));
                 Ok(Partial::whole(vec![Run::whole(block)]))
             })
         };
@@ -273,13 +284,6 @@ impl RecordReader {
             }
         }
         slots
-    }
-
-    fn spare_cursor(&self, file: usize, offset: u64) -> Option<Input> {
-        let cursors = &mut self.spares.try_lock().ok()?.cursors;
-        let before =
-            (0..cursors.len()).filter(|&nth| cursors[nth].0 == file && cursors[nth].1.position() <= offset);
-        Some(cursors.remove(before.max_by_key(|&nth| cursors[nth].1.position())?).1)
     }
 
     /// `cursor` is a decompressor that has not passed the records, and ends up behind them.
@@ -353,7 +357,7 @@ impl RecordReader {
         let passed = cursor.as_ref().map_or(0, Input::position);
         let mut input = match (self.ask(file, |index| index.checkpoint(offset, passed))?, cursor) {
             (None, Some(cursor)) => cursor,
-            (checkpoint, _) if compression.has_checkpoints() => {
+            (checkpoint, _) => {
                 let sums = self.ask(file, |index| index.sums(&self.pages))?;
                 // So that little of the next block is fetched with this one.
                 let horizon = self.ask(file, |index| index.stored_offset(range.end))? + HORIZON_MARGIN;
@@ -364,7 +368,6 @@ impl RecordReader {
                     sums,
                 )?
             }
-            _ => Input::of_seekable(self.data(file)?).decompressed(compression)?,
         };
         input.skip(offset - input.position());
         Ok(input)

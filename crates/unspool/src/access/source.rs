@@ -30,8 +30,8 @@ pub(crate) trait RecordSource: Any + Send + Sync {
 
     fn costs(&self) -> Costs;
 
-    /// All positions, in ranges that are cheap to read together. Where any range is, one has about `size` bytes.
-    fn blocks(&self, size: u64) -> Result<Vec<Span>>;
+    /// All positions, in ranges that are cheap to read together.
+    fn blocks(&self, cutting: Cutting) -> Result<Vec<Span>>;
 
     /// Hears that these records will be loaded soon.
     fn prefetch(&self, positions: Range<u64>);
@@ -122,6 +122,25 @@ pub(crate) struct Costs {
     pub is_remote: bool,
     /// The sources that hold windows at the same time.
     pub sources: u64,
+}
+
+/// What blocks are wanted for.
+#[derive(Clone, Copy)]
+pub(crate) struct Cutting {
+    /// About the bytes of one, where any range is cheap to read.
+    pub size: u64,
+    /// Whether they are read in any order, so that each should start where a decompressor can.
+    pub at_frames: bool,
+}
+
+impl Cutting {
+    pub const fn in_order(size: u64) -> Self {
+        Self { size, at_frames: false }
+    }
+
+    pub const fn shuffled(size: u64) -> Self {
+        Self { size, at_frames: true }
+    }
 }
 
 /// Consecutive positions that are stored together.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::Catalog;
 use crate::error::{Error, Result};
 use crate::format;
-use crate::io::{Client, Compression, Input, Reading, Seekable, Source, Trail, Version};
+use crate::io::{Client, Compression, Input, JsonName, Reading, Seekable, Source, Trail, Version};
 use crate::limits::Limits;
 use crate::pack;
 use crate::record::{Format, FormatOptions, Framer, MemberNote, OpenFile};
@@ -60,8 +60,13 @@ impl Files {
         sources.iter_mut().zip(&catalog.shards).for_each(|(source, shard)| source.records = shard.records);
         let detect = |source: &Source| {
             // An empty archive and a file that was never filled in start alike, so they only count last.
+            // So does JSON under another name, which may be a server's error in place of a shard.
+            let is_sure = |input: &Input, format: &dyn Format| match format.holds_json() {
+                true => JsonName::of(super::file_name(&source.path)).is_some(),
+                false => input.head().iter().any(|&byte| byte != 0),
+            };
             let seen = open(source, None, Reading::Sample)
-                .map(|(input, format)| Some((format?, input.head().iter().any(|&byte| byte != 0))));
+                .map(|(input, format)| Some((format?, is_sure(&input, format?))));
             Some(seen.transpose()?.ok())
         };
         let seen = || sources.iter().filter_map(detect).take(MOST_REFUSED).flatten();
@@ -157,12 +162,11 @@ impl Files {
         Ok(format.map(|_| self.frame(index, input)))
     }
 
-    /// For the open file `data`. If that is inflated, it leaves a trail.
+    /// For the open file `data`. If that is compressed, it leaves a trail.
     pub fn framer_leaving(&self, index: usize, data: Seekable, trail: Trail) -> Result<Option<FileFramer>> {
         let (input, format) = self.detect(index, Input::of_seekable(data.clone()))?;
         let compression = input.compression();
-        let input =
-            compression.filter(|it| it.has_checkpoints()).map_or(input, |it| Input::leaving(data, it, trail));
+        let input = compression.map_or(Ok(input), |it| Input::leaving(data, it, trail))?;
         Ok(format.map(|_| (self.frame(index, input), compression)))
     }
 

@@ -7,6 +7,7 @@ mod companions;
 mod files;
 mod hive;
 mod hub_cache;
+mod json_files;
 mod leftovers;
 mod lookalikes;
 mod numbering;
@@ -38,11 +39,12 @@ use crate::format;
 use crate::io::{self, Client, Listing};
 
 /// In the order in which they apply: what is no data goes before a split is chosen.
-const MANIFESTS: [&dyn Manifest; 11] = [
+const MANIFESTS: [&dyn Manifest; 12] = [
     &table_formats::TableFormats,
     &hub_cache::HubCache,
     &lookalikes::Lookalikes,
     &leftovers::Leftovers,
+    &json_files::JsonFiles,
     &spark::CommitLogs,
     &companions::Companions,
     &tfds::Tfds,
@@ -278,7 +280,8 @@ impl Catalog {
                 self.shards.extend(shards);
                 continue;
             };
-            let is_glob = shards.first().is_some_and(|shard| !shard.path.starts_with(&path));
+            let first = shards.first().map(|shard| &shard.path).or(passed_over.first());
+            let (is_glob, had_shards) = (first.is_some_and(|it| !it.starts_with(&path)), !shards.is_empty());
             let (left_out, has_splits, warnings) = Default::default();
             let mut folder = Folder {
                 path,
@@ -292,6 +295,9 @@ impl Catalog {
             };
             for manifest in MANIFESTS {
                 manifest.refine(&mut folder, request).map_err(|error| error.or_in_file(&folder.path))?;
+            }
+            if folder.shards.is_empty() && !had_shards {
+                return Err(io::no_data(&folder.path, &folder.passed_over));
             }
             if folder.shards.is_empty() {
                 let cause = "there is no data file here, only what an unfinished write left";

@@ -1,17 +1,19 @@
 //! Arrow's structs and maps as a MessagePack document for each row, and back.
 //!
 //! So a nested value goes wherever bytes do. Its leaves are what flat fields have: times are integers, decimals text.
+//! A container of JSON gives its own text instead.
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, StructArray, new_empty_array};
 use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, Field};
+use jiter::{Jiter, Peek};
 use rmp::encode::{self, ByteBuf};
 use rmpv::ValueRef;
 
 use super::export::{export, list_array, misfit, nulls_of};
 use super::import::{list_parts, scalars, undictionaried};
-use super::{Column, Data, mark, push_number, row_span};
+use super::{Column, Data, json, mark, push_number, row_span};
 use crate::buffer::Buffer;
 use crate::error::{Error, Partial, Result};
 use crate::schema::arrow_types::items;
@@ -65,6 +67,13 @@ pub(crate) fn member_of(packed: &Column, path: &str) -> Partial<Column> {
     }
     let (mut values, mut offsets, mut missing) = (Vec::new(), vec![0], Vec::new());
     let outcome = packed.each_string().enumerate().try_for_each(|(row, mut document)| {
+        if is_json(document) {
+            if !json::push_member(document, path, &mut values)? {
+                mark(&mut missing, row);
+            }
+            offsets.push(values.len() as i64);
+            return Ok(());
+        }
         let whole = match packed.is_missing(row) {
             true => ValueRef::Nil,
             false => {
@@ -82,11 +91,20 @@ pub(crate) fn member_of(packed: &Column, path: &str) -> Partial<Column> {
     Partial { good, fault: outcome.err() }
 }
 
+/// In MessagePack these bytes are numbers, which no nested value is.
+pub(crate) fn is_json(packed: &[u8]) -> bool {
+    matches!(packed.first(), Some(b'{' | b'['))
+}
+
 pub(super) fn unpack(column: &Column, field: &Field) -> Result<ArrayRef> {
     let mut root = Node::of(&*new_empty_array(field.data_type()))?;
     for (row, mut document) in column.each_string().enumerate() {
         if column.is_missing(row) {
             root.push_missing();
+        } else if is_json(document) {
+            let mut json = json::parser(document, Vec::new());
+            let read = json.peek().ok().and_then(|next| root.read_json(&mut json, next, field));
+            read.ok_or_else(|| misfit(field))?;
         } else {
             root.read(&mut document).ok_or_else(|| misfit(field))?;
         }
@@ -221,6 +239,56 @@ impl Node {
                 push_number(values, number, *dtype).filter(|()| !is_rounded)?;
             }
             Content::Leaf(_) => unreachable!("a leaf is a scalar"),
+        }
+        Some(())
+    }
+
+    /// The same from JSON, for a type that was inferred from such.
+    fn read_json(&mut self, json: &mut Jiter<'_>, next: Peek, field: &Field) -> Option<()> {
+        if next == Peek::Null {
+            self.push_missing();
+            return json.known_null().ok();
+        }
+        self.len += 1;
+        match (&mut self.content, field.data_type(), next) {
+            (Content::List { offsets, size: None, items: node }, list, Peek::Array) => {
+                let (item, mut next) = (items(list)?, json.known_array().ok()?);
+                while let Some(start) = next {
+                    node.read_json(json, start, item)?;
+                    next = json.array_step().ok()?;
+                }
+                offsets.push(node.len as i64);
+            }
+            (Content::Struct(members), DataType::Struct(fields), Peek::Object) => {
+                let (mut key, mut usual) = (json.known_object().ok()?, 0);
+                while let Some(name) = key {
+                    let is_it = |at: &usize| members.get(*at).is_some_and(|it| it.0 == name);
+                    match [usual].into_iter().chain(0..members.len()).find(is_it) {
+                        Some(at) if members[at].1.len < self.len => {
+                            let next = json.peek().ok()?;
+                            members[at].1.read_json(json, next, &fields[at])?;
+                            usual = at + 1;
+                        }
+                        Some(_) => return None,
+                        None => json.next_null().ok()?,
+                    }
+                    key = json.next_key().ok()?;
+                }
+                let lacking = members.iter_mut().filter(|(_, member)| member.len < self.len);
+                lacking.for_each(|(_, member)| member.push_missing());
+            }
+            (Content::Leaf(Column { data: Data::Strings { values, offsets, .. }, .. }), ..) => {
+                if field.metadata().is_empty() || field.extension_type_name() != Some("arrow.json") {
+                    values.extend(json.next_str().ok()?.as_bytes());
+                } else {
+                    values.extend(json::text_of(json, next).ok()?);
+                }
+                offsets.push(values.len() as i64);
+            }
+            (Content::Leaf(Column { data: Data::Dense { dtype, values, .. }, .. }), ..) => {
+                json::Scalar::read(json, next).ok()?.push(values, *dtype, true).ok()?;
+            }
+            _ => return None,
         }
         Some(())
     }

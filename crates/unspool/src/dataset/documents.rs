@@ -63,7 +63,7 @@ impl Options {
         sources: impl Iterator<Item = &'s str>,
     ) -> Result<()> {
         for (documents, asked) in resolver.unsurveyed(sources) {
-            let survey = self.survey_of(files, &documents, asked)?;
+            let survey = self.survey_of(files, resolver, &documents, asked)?;
             resolver.documents.insert(documents.name, survey);
         }
         Ok(())
@@ -72,6 +72,7 @@ impl Options {
     fn survey_of(
         &self,
         files: &Arc<Files>,
+        resolver: &Resolver<'_>,
         documents: &Documents,
         asked: BTreeSet<String>,
     ) -> Result<DocumentSurvey> {
@@ -86,6 +87,7 @@ impl Options {
             all: false,
             twins: HashSet::from([name.clone()]),
             streams: HashMap::new(),
+            json: resolver.survey.json.clone(),
             limits: files.limits,
             base: files.base.clone(),
             folders: files.folders.clone(),

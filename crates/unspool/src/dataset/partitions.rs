@@ -10,7 +10,6 @@ use crate::access::RecordReader;
 use crate::catalog::Files;
 use crate::error::{Error, Result};
 use crate::index::{Chunk, Index, Stamp};
-use crate::io::Compression;
 use crate::scan::Losses;
 
 /// With more files than this, each thread has whole ones to inflate.
@@ -124,12 +123,12 @@ impl Dataset {
         }
     }
 
-    /// All records. An indexed gzip file is cut so that all threads can inflate it.
+    /// All records. An indexed file with checkpoints or frames is cut so that all threads can decompress it.
     pub(crate) fn everything(&self) -> Selection {
         let (count, indexer) = (self.files.sources.len(), self.indexer());
         let inflates = self.pacing.threads > 1
             && count <= FEW_FILES
-            && self.sample.compressions.iter().flatten().copied().any(Compression::has_checkpoints);
+            && self.sample.compressions.iter().flatten().next().is_some();
         // The outputs of all threads must fit in memory while they wait for their turn.
         let size = (self.pacing.memory / (4 * self.pacing.threads)) as u64;
         let (mut indexes, mut parts) = (vec![None; count], Vec::new());

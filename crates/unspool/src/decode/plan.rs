@@ -87,6 +87,7 @@ impl Plan {
             all: query.all && !survey.is_opaque(),
             twins,
             streams: survey.streams(),
+            json: survey.json.clone(),
             limits: files.limits,
             base: files.base.clone(),
             folders: files.folders.clone(),

@@ -46,9 +46,10 @@ pub(crate) fn detect(input: Input, expected: Option<&dyn Format>) -> Result<(Inp
     Err(if head.starts_with(UNFINISHED) { error.splitting_earlier() } else { error })
 }
 
-/// Whether the content is surely a dataset's.
+/// Whether the content is surely a dataset's. JSON may as well describe one.
 pub(crate) fn is_data(input: Input) -> bool {
-    unwrap(input).is_ok_and(|input| recognised(input.head()))
+    let is_sure = |head: &[u8]| FORMATS.iter().any(|format| !format.holds_json() && format.recognise(head));
+    unwrap(input).is_ok_and(|input| is_sure(input.head()))
 }
 
 /// Whether a file that starts as no dataset does is what became of one in a text format, and no list or note.
@@ -61,7 +62,7 @@ pub(crate) fn is_damaged_text(input: Input) -> bool {
     let is_record = |line: &&[u8]| {
         // A few bytes alone never pass for text.
         let line = [line, &b"        "[..]].concat();
-        FORMATS.iter().any(|format| format.is_text() && format.resembles(&line))
+        FORMATS.iter().any(|format| format.is_text() && !format.holds_json() && format.resembles(&line))
     };
     (count < SAMPLE && input.end().is_err())
         || sample.windows(4).any(|it| it == [0; 4])

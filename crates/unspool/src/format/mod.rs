@@ -4,6 +4,7 @@ mod arrow;
 mod cbf;
 mod ctf;
 mod detect;
+mod jsonl;
 pub(crate) mod parquet;
 mod tfrecord;
 #[cfg(test)]
@@ -14,7 +15,7 @@ use std::sync::Arc;
 
 pub(crate) use detect::{detect, impostor, is_damaged_text, is_data, unwrap};
 // For the manifests of folders that are about one format.
-pub(crate) use {parquet::PARQUET, tfrecord::TfRecord};
+pub(crate) use {jsonl::JsonLines, parquet::PARQUET, tfrecord::TfRecord};
 
 use crate::error::{Error, Result};
 use crate::record::writing::Writable;
@@ -29,10 +30,11 @@ pub(crate) static FORMATS: &[&dyn Format] = &[
     &arrow::Arrow::LISTED,
     #[cfg(test)]
     &toy::Toy::LISTED,
+    &JsonLines,
     &ctf::Ctf,
 ];
 
-pub(crate) static WRITABLE: [&Writable; 7] = [
+pub(crate) static WRITABLE: [&Writable; 8] = [
     &tfrecord::WRITABLE,
     &webdataset::WRITABLE,
     &cbf::WRITABLE,
@@ -40,6 +42,7 @@ pub(crate) static WRITABLE: [&Writable; 7] = [
     &parquet::WRITABLE,
     &arrow::FILE,
     &arrow::STREAM,
+    &jsonl::WRITABLE,
 ];
 
 pub(crate) fn named(name: &str) -> Result<&'static dyn Format> {

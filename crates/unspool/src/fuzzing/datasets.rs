@@ -23,6 +23,11 @@ pub fn ctf(input: &[u8]) {
     check("ctf", bytes, mode);
 }
 
+pub fn jsonl(input: &[u8]) {
+    let (mode, bytes) = with_mode(input);
+    check("jsonl", bytes, mode);
+}
+
 pub(super) fn options(format: &str) -> Options {
     Options::new().format(format).threads(1).limits(limits())
 }

@@ -60,7 +60,8 @@ pub fn inflate(input: &[u8]) {
     let stored =
         [head, &input[..reference.total_in() as usize], &tail].concat().repeat(1 + usize::from(mode >> 6));
     let (expected, trail) = (expected.repeat(1 + usize::from(mode >> 6)), Trail::default());
-    let (found, is_clean) = drain(Input::leaving(seekable(&stored), compression, trail.clone()), step);
+    let (found, is_clean) =
+        drain(Input::leaving(seekable(&stored), compression, trail.clone()).unwrap(), step);
     assert!(is_clean && found == expected);
     let (checkpoints, sums) = trail.take();
     for checkpoint in checkpoints {

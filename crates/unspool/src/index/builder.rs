@@ -8,7 +8,7 @@ use std::ops::Range;
 use crc_fast::{CrcAlgorithm, Digest};
 use serde_json::json;
 
-use super::{Index, MAGIC, Parts, Stamp, Summary, VERSION, checksum, page};
+use super::{Frames, Index, MAGIC, Parts, Stamp, Summary, VERSION, checksum, page};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 use crate::io::{Compression, Trail};
@@ -20,7 +20,7 @@ use crate::schema::Survey;
 /// A chunk that ends where the format has a boundary of its own has at least these bytes,
 const SMALL_CHUNK: u64 = 128 << 10;
 /// and one that ends anywhere else these.
-const LARGE_CHUNK: u64 = 16 << 20;
+pub(super) const LARGE_CHUNK: u64 = 16 << 20;
 /// Reading a gzip chunk starts and ends in the middle of a checksum's bytes. So it has these stored
 const INFLATED_CHUNK: u64 = 256 << 10;
 /// bytes, unless it inflates to these.
@@ -48,6 +48,8 @@ pub(crate) struct Builder {
     cut_byte: u64,
     sums: Vec<u32>,
     cuts: Vec<[u64; 2]>,
+    /// The same where frames start. Shuffles use these, except for states of version 1.
+    frame_cuts: Vec<[u64; 2]>,
     has_ranges: bool,
     is_one_chunk: bool,
     lost: Vec<Range<u64>>,
@@ -76,6 +78,7 @@ impl Builder {
             cut_byte,
             sums,
             cuts,
+            frame_cuts: Vec::new(),
             zeros_checked: false,
             has_ranges: true,
             is_one_chunk: false,
@@ -101,6 +104,9 @@ impl Builder {
             let start = self.extent.max(pair[0]);
             if !is_direct && self.records > 0 && self.cuts_at(start, access, row == 0) {
                 self.cuts.push([self.records, start]);
+            }
+            if self.has_frames() && self.records > 0 && self.follows_frame(start) {
+                self.frame_cuts.push([self.records, start]);
             }
             self.push(start);
             self.extent = start.max(pair[1]);
@@ -132,12 +138,7 @@ impl Builder {
                 (starts_unit && is_first && size >= SMALL_CHUNK) || (splits && size >= LARGE_CHUNK)
             }
             RandomAccess::Bytes if self.compression.is_some_and(Compression::has_checkpoints) => {
-                let new = self.checkpoints[self.passed..].iter().take_while(|it| it[0] <= start).count();
-                self.passed += new;
-                let Some(&[offset, bit, ..]) = self.checkpoints[..self.passed].last().filter(|_| new > 0)
-                else {
-                    return false;
-                };
+                let Some([offset, bit, ..]) = self.pass_checkpoints(start) else { return false };
                 // What lies between the checkpoint and the record is inflated twice.
                 let cuts = 16 * (start - offset) <= size
                     && (bit / 8 - self.cut_byte >= INFLATED_CHUNK || size >= INFLATED_MOST);
@@ -146,6 +147,23 @@ impl Builder {
             }
             RandomAccess::Bytes => size >= LARGE_CHUNK,
         }
+    }
+
+    fn has_frames(&self) -> bool {
+        self.has_ranges && self.compression.is_some_and(|it| !it.has_checkpoints())
+    }
+
+    fn follows_frame(&mut self, start: u64) -> bool {
+        let size = start - self.frame_cuts.last().map_or(0, |cut| cut[1]);
+        // What lies between the frame's start and the record is decompressed twice.
+        self.pass_checkpoints(start).is_some_and(|[offset, ..]| 16 * (start - offset) <= size)
+    }
+
+    /// The last one up to `start`, unless an earlier record has passed it.
+    fn pass_checkpoints(&mut self, start: u64) -> Option<[u64; 4]> {
+        let new = self.checkpoints[self.passed..].iter().take_while(|it| it[0] <= start).count();
+        self.passed += new;
+        self.checkpoints[..self.passed].last().filter(|_| new > 0).copied()
     }
 
     fn follow_trail(&mut self) -> Result<()> {
@@ -177,6 +195,7 @@ impl Builder {
         if self.is_one_chunk {
             self.cuts.clear();
         }
+        let has_frames = self.has_frames();
         let (out, shift) =
             (&mut self.out, |[offset, bit, start, end]: [u64; 4], by| [offset, bit, start + by, end + by]);
         self.checkpoints.iter_mut().for_each(|it| *it = shift(*it, out.len() as u64));
@@ -184,6 +203,12 @@ impl Builder {
         self.survey.close_file();
         let survey = zstd::bulk::compress(self.survey.to_json().as_bytes(), 1)?;
         let words = |words: &[u64]| words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<u8>>();
+        let ends: Vec<u64> =
+            [0].into_iter().chain(self.frame_cuts.iter().map(|cut| cut[1])).chain([self.extent]).collect();
+        let frames = has_frames.then(|| Frames {
+            cuts: append(out, &words(self.frame_cuts.as_flattened())),
+            largest: ends.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or(0),
+        });
         let summary = json!(Summary {
             file: self.stamp,
             format: self.format.to_owned(),
@@ -193,6 +218,7 @@ impl Builder {
             fingerprint: fingerprint.finalize(),
             ranges: self.has_ranges,
             zeros_checked: self.zeros_checked,
+            frames,
             parts: Parts {
                 pages: append(out, &words(&self.page_bounds)),
                 checkpoints: append(out, &words(self.checkpoints.as_flattened())),

@@ -25,7 +25,7 @@ pub(crate) use indexer::{Indexer, report};
 pub(crate) use places::{Lock, Places};
 pub(crate) use recheck::IndexOf;
 pub(crate) use stamp::Stamp;
-use summary::{Parts, Summary};
+use summary::{Frames, Parts, Summary};
 
 use crate::buffer::Buffer;
 use crate::error::Error;
@@ -61,6 +61,7 @@ pub(crate) struct Index {
     home: Home,
     trailer: [u8; TRAILER],
     parts: Parts,
+    frames: Option<Frames>,
     /// `None` if no pass has seen the records.
     survey: Option<Vec<u8>>,
     tables: OnceLock<Tables>,
@@ -80,6 +81,7 @@ struct Tables {
     checkpoints: Vec<[u64; 4]>,
     /// The records at which reading can start cheaply, with their offsets.
     cuts: Vec<[u64; 2]>,
+    frame_cuts: Vec<[u64; 2]>,
 }
 
 /// What caches may still take. A full one stays as it is: under a shuffle, no entry is worth more than another.
@@ -114,8 +116,18 @@ impl Index {
             return None;
         }
         let start = u64::from_le_bytes(*trailer.last_chunk()?);
-        let Summary { file, format, compression, records, extent, fingerprint, ranges, zeros_checked, parts } =
-            serde_json::from_slice(&part(&stored, start..stored.size - 8)?).ok()?;
+        let Summary {
+            file,
+            format,
+            compression,
+            records,
+            extent,
+            fingerprint,
+            ranges,
+            zeros_checked,
+            frames,
+            parts,
+        } = serde_json::from_slice(&part(&stored, start..stored.size - 8)?).ok()?;
         let compression = match compression.as_str() {
             "none" => None,
             name => Some(Compression::ALL.into_iter().find(|it| it.name() == name)?),
@@ -137,6 +149,7 @@ impl Index {
             home,
             trailer,
             parts,
+            frames,
             tables: OnceLock::new(),
             sums: OnceLock::new(),
         })
@@ -174,9 +187,15 @@ impl Index {
         self.has_ranges && self.compression.is_none()
     }
 
-    /// Whether reading a record means decompressing all that lies before it.
+    /// Whether reading a record can mean decompressing all that lies before it, or a large frame.
     pub fn is_sequential(&self) -> bool {
-        self.compression.is_some_and(|it| !it.has_checkpoints() || !self.has_ranges)
+        let has_small_frames = self.frames.is_some_and(|it| it.largest <= builder::LARGE_CHUNK);
+        self.compression.is_some_and(|it| !(it.has_checkpoints() || has_small_frames) || !self.has_ranges)
+    }
+
+    /// Whether decompressing can start only where a frame does.
+    pub fn has_frames(&self) -> bool {
+        self.has_ranges && self.compression.is_some_and(|it| !it.has_checkpoints())
     }
 
     /// The file may have been replaced or removed since.
@@ -191,12 +210,14 @@ impl Index {
             let pages = page_bounds.iter().skip(1).map(|_| OnceLock::new()).collect();
             let (checkpoints, cuts) =
                 (rows(&read(self.parts.checkpoints)?), rows::<2>(&read(self.parts.cuts)?));
-            let all =
-                || [[0, 0]].into_iter().chain(cuts.iter().copied()).chain([[self.records, self.extent]]);
-            if all().zip(all().skip(1)).any(|(cut, next)| cut[0] > next[0] || cut[1] > next[1]) {
+            let frame_cuts = self.frames.map_or(Some(Vec::new()), |it| Some(rows(&read(it.cuts)?)))?;
+            let is_sorted =
+                |cuts| self.with_ends(cuts).is_sorted_by(|cut, next| cut[0] <= next[0] && cut[1] <= next[1]);
+            if !is_sorted(&cuts) || !is_sorted(&frame_cuts) {
                 return None;
             }
-            let _another_thread_was_first = self.tables.set(Tables { page_bounds, pages, checkpoints, cuts });
+            let tables = Tables { page_bounds, pages, checkpoints, cuts, frame_cuts };
+            let _another_thread_was_first = self.tables.set(tables);
         }
         self.tables.get()
     }
@@ -227,16 +248,34 @@ impl Index {
     pub fn chunks(&self, size: u64) -> Option<Vec<Chunk>> {
         let count = self.extent.div_ceil(size.max(1)).clamp(1, self.records.max(1));
         let share = |all: u64, nth: u64| (u128::from(all) * u128::from(nth) / u128::from(count)) as u64;
-        let mut cuts = vec![[0, 0]];
-        if self.is_direct() {
-            cuts.extend((1..count).map(|nth| [share(self.records, nth), share(self.extent, nth)]));
-        } else {
-            cuts.extend(&self.tables()?.cuts);
+        if !self.is_direct() {
+            return Some(self.between(&self.tables()?.cuts));
         }
-        cuts.push([self.records, self.extent]);
+        let cuts = (1..count).map(|nth| [share(self.records, nth), share(self.extent, nth)]);
+        Some(self.between(&cuts.collect::<Vec<_>>()))
+    }
+
+    /// All records of a file that [has frames](Self::has_frames), cut only where one starts. Release 0.1 noted none.
+    pub fn frames(&self) -> Option<Vec<Chunk>> {
+        self.frames.and(self.tables()).map(|tables| self.between(&tables.frame_cuts))
+    }
+
+    /// Whether the record is the first of a frame, or the end of the file.
+    pub fn starts_frame(&self, record: u64) -> bool {
+        record == self.records
+            || self
+                .tables()
+                .is_some_and(|it| it.frame_cuts.binary_search_by_key(&record, |cut| cut[0]).is_ok())
+    }
+
+    fn with_ends(&self, cuts: &[[u64; 2]]) -> Vec<[u64; 2]> {
+        [&[[0, 0]], cuts, &[[self.records, self.extent]]].concat()
+    }
+
+    fn between(&self, cuts: &[[u64; 2]]) -> Vec<Chunk> {
         let chunk =
             |pair: &[[u64; 2]]| Chunk { records: pair[0][0]..pair[1][0], size: pair[1][1] - pair[0][1] };
-        Some(cuts.windows(2).map(chunk).filter(|chunk| !chunk.records.is_empty()).collect())
+        self.with_ends(cuts).windows(2).map(chunk).filter(|chunk| !chunk.records.is_empty()).collect()
     }
 
     /// The first record of the chunk that has this one, and its bound.
@@ -260,7 +299,7 @@ impl Index {
         Some(Some(Checkpoint { offset, bit, window }))
     }
 
-    /// About where in a gzip or zlib file the output reaches `offset`.
+    /// About where in a compressed file the output reaches `offset`.
     pub fn stored_offset(&self, offset: u64) -> Option<u64> {
         let all = &self.tables()?.checkpoints;
         let (earlier, later) = all.split_at(all.partition_point(|it| it[0] <= offset));
@@ -283,8 +322,11 @@ impl Index {
         Some(sums)
     }
 
-    /// Whether every part is whole.
+    /// Whether every part is there, and whole.
     pub fn check(&self) -> Option<()> {
+        if self.has_frames() {
+            self.frames?;
+        }
         let (tables, stored) = (self.tables()?, self.home.open()?);
         let pages = tables.page_bounds.windows(2).map(|pair| pair[0]..pair[1]);
         let mut parts = pages.chain(tables.checkpoints.iter().map(|it| it[2]..it[3]));

@@ -17,8 +17,20 @@ pub(super) struct Summary {
     /// Only for archives. Release 0.1 did not write it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub zeros_checked: bool,
+    /// Only for zstd, xz and bzip2. Release 0.1 did not write it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub frames: Option<Frames>,
     #[serde(flatten)]
     pub parts: Parts,
+}
+
+/// The cuts of a file that can be entered only where a frame starts.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Frames {
+    /// Where that part starts and ends.
+    pub cuts: [u64; 2],
+    /// The most bytes between two, after decompression.
+    pub largest: u64,
 }
 
 /// Where each starts and ends.

@@ -8,11 +8,13 @@ use std::io;
 use liblzma::stream as xz;
 use zstd::stream::raw::{self, InBuffer, Operation, OutBuffer};
 
-use super::Input;
+use super::{Checkpoint, Input, Trail};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 
 const CHUNK: usize = 64 << 10;
+/// The least output between the frames that are noted. It is part of the index format.
+const FRAME_SPACING: u64 = 512 << 10;
 /// Admits files made with `zstd --long=31`. The window is touched only as it fills.
 const ZSTD_WINDOW_LOG: u32 = 31;
 /// Admits the largest dictionary that `xz` makes.
@@ -43,7 +45,7 @@ impl Compression {
 
     pub const ALL: [Self; 5] = [Self::Gzip, Self::Zlib, Self::Zstd, Self::Bzip2, Self::Xz];
 
-    /// Whether decompressing can be taken up in mid-file.
+    /// Whether decompressing can be taken up anywhere. The others can only where a frame or a stream starts.
     pub fn has_checkpoints(self) -> bool {
         matches!(self, Self::Gzip | Self::Zlib)
     }
@@ -135,13 +137,19 @@ pub(super) struct Decompressor {
     decoder: Decoder,
     between_members: bool,
     fault: Option<Error>,
+    produced: u64,
+    /// Where frames are noted, and the offset at which the next is due.
+    trail: Option<(Trail, u64)>,
 }
 
 impl Decompressor {
-    pub fn new(input: Input, compression: Compression) -> Result<Self> {
+    /// `input` is at the start of a frame.
+    pub fn new(input: Input, compression: Compression, trail: Option<Trail>) -> Result<Self> {
         Ok(Self {
             compression,
-            consumed: 0,
+            consumed: input.position(),
+            produced: 0,
+            trail: trail.map(|trail| (trail, FRAME_SPACING)),
             input,
             chunk: Buffer::with_capacity(CHUNK),
             position: 0,
@@ -170,8 +178,16 @@ impl Decompressor {
                 }
                 if self.compression == Compression::Xz && self.chunk[self.position] == 0 {
                     // Padding between streams.
-                    self.position += 1;
+                    (self.position, self.consumed) = (self.position + 1, self.consumed + 1);
                     continue;
+                }
+                if let Some((trail, due)) = self.trail.as_mut().filter(|(_, due)| self.produced >= *due) {
+                    trail.note(Checkpoint {
+                        offset: self.produced,
+                        bit: 8 * self.consumed,
+                        window: Vec::new(),
+                    });
+                    *due = self.produced + FRAME_SPACING;
                 }
                 if self.compression != Compression::Zstd {
                     self.decoder = Decoder::new(self.compression)?;
@@ -180,6 +196,7 @@ impl Decompressor {
             let step = self.decoder.step(&self.chunk[self.position..], out);
             self.position += step.consumed;
             self.consumed += step.consumed as u64;
+            self.produced += step.produced as u64;
             let at = self.consumed;
             match step.outcome {
                 Ok(false) if step.consumed == 0 && step.produced == 0 => {

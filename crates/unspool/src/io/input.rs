@@ -55,19 +55,31 @@ impl Input {
         Self { reader: Reader::File(file.anew()), read: offset, ahead: Vec::new(), end: None }
     }
 
-    /// Inflates a whole file, and notes in `trail` where that can be taken up again.
-    pub fn leaving(file: Seekable, compression: Compression, trail: Trail) -> Self {
-        Self::new(Reader::Inflated(Box::new(Inflater::leaving(file, compression, trail))))
+    /// Decompresses a whole file, and notes in `trail` where that can be taken up again.
+    pub fn leaving(file: Seekable, compression: Compression, trail: Trail) -> Result<Self> {
+        Ok(Self::new(match compression.has_checkpoints() {
+            true => Reader::Inflated(Box::new(Inflater::leaving(file, compression, trail))),
+            false => Reader::Compressed(Box::new(Decompressor::new(
+                Self::starting_at(file, 0),
+                compression,
+                Some(trail),
+            )?)),
+        }))
     }
 
-    /// Inflates from a checkpoint on, or from the start. `sums` are those of the trail.
+    /// Decompresses from a checkpoint on, or from the start. `sums` are those of the trail.
     pub fn resuming(
         file: Seekable,
         compression: Compression,
         checkpoint: Option<&Checkpoint>,
         sums: Arc<[u32]>,
     ) -> Result<Self> {
-        let reader = Reader::Inflated(Box::new(Inflater::resuming(file, compression, checkpoint, sums)?));
+        let reader = if compression.has_checkpoints() {
+            Reader::Inflated(Box::new(Inflater::resuming(file, compression, checkpoint, sums)?))
+        } else {
+            let stored = Self::starting_at(file, checkpoint.map_or(0, |it| it.bit / 8));
+            Reader::Compressed(Box::new(Decompressor::new(stored, compression, None)?))
+        };
         Ok(Self { reader, read: checkpoint.map_or(0, |it| it.offset), ahead: Vec::new(), end: None })
     }
 
@@ -80,7 +92,7 @@ impl Input {
             Compression::Gzip | Compression::Zlib => {
                 Reader::Inflated(Box::new(Inflater::new(self, compression)))
             }
-            _ => Reader::Compressed(Box::new(Decompressor::new(self, compression)?)),
+            _ => Reader::Compressed(Box::new(Decompressor::new(self, compression, None)?)),
         }))
     }
 

@@ -15,8 +15,8 @@ use crate::text::public_name;
 /// Extensions of files that accompany data. Content that is recognised as data overrules them.
 const SIDECARS: &[&str] = &[
     "bib", "config", "crc", "csv", "gif", "htm", "html", "idx", "index", "ini", "ipynb", "jpeg", "jpg",
-    "json", "jsonl", "lock", "log", "md", "md5", "names", "pbtxt", "pdf", "png", "py", "rst", "sh", "sha1",
-    "sha256", "tfindex", "toml", "tsv", "txt", "vocab", "xml", "yaml", "yml",
+    "lock", "log", "md", "md5", "names", "pbtxt", "pdf", "png", "py", "rst", "sh", "sha1", "sha256",
+    "tfindex", "toml", "tsv", "txt", "vocab", "xml", "yaml", "yml",
 ];
 const NOTES: &[&str] =
     &["CITATION", "COPYING", "LICENCE", "LICENSE", "MD5SUMS", "NOTICE", "README", "SHA256SUMS"];
@@ -164,12 +164,10 @@ impl Lister<'_> {
             paths.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
             paths.dedup_by(|a, b| a.as_os_str() == b.as_os_str());
         }
-        if found.files.is_empty() {
-            let cause = match found.passed_over.first() {
-                Some(other) => format!("there is no data file here, only others such as {}", other.display()),
-                None => "there is no file here".to_owned(),
-            };
-            return Err(Error::new(ErrorKind::NotFound, cause).in_file(name));
+        if found.files.is_empty()
+            && !found.passed_over.iter().any(|it| JsonName::of(&file_name(it)).is_some())
+        {
+            return Err(no_data(name, &found.passed_over));
         }
         self.done
             .extend([std::mem::take(&mut self.listing), Listing { name: Some(name.to_owned()), ..found }]);
@@ -215,6 +213,34 @@ impl Lister<'_> {
     }
 }
 
+pub(crate) fn no_data(name: &Path, passed_over: &[PathBuf]) -> Error {
+    let cause = match passed_over.first() {
+        Some(other) => format!("there is no data file here, only others such as {}", other.display()),
+        None => "there is no file here".to_owned(),
+    };
+    Error::new(ErrorKind::NotFound, cause).in_file(name)
+}
+
+/// What the ending of a file of JSON says, under any compression.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum JsonName {
+    Lines,
+    Any,
+}
+
+impl JsonName {
+    pub fn of(name: &str) -> Option<Self> {
+        let name = name.to_lowercase();
+        let packed =
+            [".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz"].iter().find_map(|it| name.strip_suffix(it));
+        match packed.unwrap_or(&name).rsplit_once('.')?.1 {
+            "jsonl" | "ndjson" | "jsonlines" => Some(Self::Lines),
+            "json" => Some(Self::Any),
+            _ => None,
+        }
+    }
+}
+
 /// Whether a name is that of a sidecar.
 pub(super) enum Suspicion {
     None,
@@ -230,6 +256,7 @@ pub(super) fn suspicion(name: &str) -> Suspicion {
     let unpacked = name.strip_suffix(".gz").unwrap_or(name);
     let extension = unpacked.rsplit_once('.').map_or(String::new(), |(_, end)| end.to_lowercase());
     let suspect = SIDECARS.contains(&extension.as_str())
+        || JsonName::of(name).is_some()
         || NOTES.iter().any(|note| name.starts_with(note))
         || (name.starts_with('_') && matches!(extension.as_str(), "" | "pb"));
     if suspect { Suspicion::Some } else { Suspicion::None }

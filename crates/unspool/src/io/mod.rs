@@ -21,7 +21,9 @@ use std::sync::Arc;
 pub(crate) use compression::Compression;
 pub(crate) use inflate::{Checkpoint, Trail};
 pub(crate) use input::{HEAD, Input};
-pub(crate) use listing::{Listing, PARQUET_SUMMARIES, files, is_scratch, list, names_in, several_datasets};
+pub(crate) use listing::{
+    JsonName, Listing, PARQUET_SUMMARIES, files, is_scratch, list, names_in, no_data, several_datasets,
+};
 pub(crate) use local::most_open_files;
 pub(crate) use pipe::Reading;
 pub(crate) use remote::{Client, Folder, Task, View, is_url, run, unheeding};

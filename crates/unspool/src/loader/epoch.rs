@@ -7,7 +7,7 @@ use super::orders::Orders;
 use super::share::{Last, Share};
 use super::walk::{Place, Walk};
 use super::{budget, stream};
-use crate::access::{self, BatchReader, Found, Indices, Lookup, Order, Read, ShuffleMode};
+use crate::access::{self, BatchReader, Cutting, Found, Indices, Lookup, Order, Read, ShuffleMode};
 use crate::batch::Batches;
 use crate::error::Result;
 use crate::hash;
@@ -80,12 +80,13 @@ impl Epoch {
             }
             Shuffle::Full => plain(Arc::new(Permutation::new(share.len, key))),
             Shuffle::Block { lanes, windowing } => {
-                let blocks = source.blocks(shuffled_block_size(source.costs().extent))?;
+                let size = shuffled_block_size(source.costs().extent);
+                let blocks = source.blocks(Cutting { size, at_frames: windowing != Windowing::Permuted })?;
                 by_blocks(BlockSampler::shuffled(&blocks, lanes, key, windowing))
             }
-            Shuffle::None if source.costs().prefers_blocks => {
-                by_blocks(BlockSampler::in_order(&source.blocks(BlockSampler::BLOCK_SIZE)?))
-            }
+            Shuffle::None if source.costs().prefers_blocks => by_blocks(BlockSampler::in_order(
+                &source.blocks(Cutting::in_order(BlockSampler::BLOCK_SIZE))?,
+            )),
             Shuffle::None => plain(Arc::new(Sequential)),
         };
         access.batches(order, share.rows(), share.batch_size as usize, share.last == Last::Pad)

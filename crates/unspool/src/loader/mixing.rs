@@ -1,6 +1,6 @@
 //! How well a number of lanes mixes, and what that costs.
 
-use crate::access::RecordSource;
+use crate::access::{Cutting, RecordSource};
 use crate::error::Result;
 use crate::order::{Windowing, shuffled_block_size};
 
@@ -32,7 +32,7 @@ pub(super) struct Mixing {
 impl Blocks {
     /// Reads only the indexes.
     pub fn of(source: &dyn RecordSource, held: u64) -> Result<Self> {
-        let spans = source.blocks(shuffled_block_size(source.costs().extent))?;
+        let spans = source.blocks(Cutting::shuffled(shuffled_block_size(source.costs().extent)))?;
         let (count, weight) = (spans.len() as u64, Windowing::Stratified.weight(&spans));
         Ok(Self {
             count,
@@ -43,13 +43,18 @@ impl Blocks {
         })
     }
 
+    /// Whether some are read in parts.
+    pub fn split(&self) -> bool {
+        self.weight > self.count
+    }
+
     pub fn mixing(&self, lanes: u64, world_size: u64) -> Mixing {
         let windows = Windowing::Stratified.count(self.size / lanes, self.weight.div_ceil(lanes));
         // Unless `world_size` divides the lanes, a rank's positions wander through more of them.
         let read = lanes / gcd(lanes, world_size);
         let least = if self.sources > 1 { self.size / self.weight.max(1) * self.sources } else { 0 };
         Mixing {
-            blocks: (windows > 1).then_some(self.count / windows),
+            blocks: (windows > 1).then_some((self.count / windows).max(1)),
             memory: (self.size / lanes / windows + self.held).min(self.size / lanes).max(least) * read,
         }
     }

@@ -33,9 +33,16 @@ impl Loader {
                 share.step()
             ));
         }
-        if self.own.options.mode != Mode::None && self.reader.source.costs().rereads {
+        let rereads = match self.own.options.mode {
+            _ if !self.reader.source.costs().rereads => false,
+            Mode::None => false,
+            Mode::Full => true,
+            Mode::Block => self.own.options.version == 1 || self.blocks()?.split(),
+        };
+        if rereads {
             warnings.push(
-                "only gzip and zlib support random access, so a shuffle decompresses these files many times. Convert them"
+                "these files can be decompressed only from their start, so this shuffle does that several times. \
+                 Convert them: unspool writes .zst and .gz with random access"
                     .to_owned(),
             );
         }

@@ -13,7 +13,7 @@ pub(crate) use sampler::{
 };
 pub(crate) use windows::Windows;
 
-use crate::access::{AnySource, Found, Lookup, Order, RecordSource, Shuffle, ShuffleMode, Span};
+use crate::access::{AnySource, Cutting, Found, Lookup, Order, RecordSource, Shuffle, ShuffleMode, Span};
 use crate::buffer::Buffer;
 use crate::error::Result;
 use crate::scan::Losses;
@@ -37,7 +37,7 @@ pub(crate) fn of(source: &AnySource, shuffle: Shuffle) -> Result<Arc<dyn Order>>
             BlockSampler::shuffled(&blocks, lanes, shuffle.key(), Windowing::Sized(shuffle.window))
         }
         ShuffleMode::None if source.costs().prefers_blocks => {
-            BlockSampler::in_order(&source.blocks(BlockSampler::BLOCK_SIZE)?)
+            BlockSampler::in_order(&source.blocks(Cutting::in_order(BlockSampler::BLOCK_SIZE))?)
         }
         ShuffleMode::None => return Ok(Arc::new(Sampled(source.clone(), Sequential))),
     };
@@ -48,7 +48,7 @@ pub(crate) fn of(source: &AnySource, shuffle: Shuffle) -> Result<Arc<dyn Order>>
 pub(crate) fn blocks(source: &dyn RecordSource, shuffle: Shuffle) -> Result<Vec<Span>> {
     let extent = source.costs().extent;
     let fitting = (shuffle.window / BLOCKS_IN_A_WINDOW).max(SMALLEST_BLOCK).max(extent / MOST_BLOCKS);
-    source.blocks(shuffled_block_size(extent).min(fitting))
+    source.blocks(Cutting { size: shuffled_block_size(extent).min(fitting), at_frames: shuffle.is_random() })
 }
 
 /// An order whose records are each read by themselves.

@@ -10,7 +10,7 @@ use super::shared_views::SharedViews;
 use super::staged::Staged;
 use super::{Recipe, row_size, schema_of};
 use crate::access::{
-    AnySource, BatchReader, Costs, Flags, Found, LoadedBlock, Lookup, Origin, RecordSource, Span,
+    AnySource, BatchReader, Costs, Cutting, Flags, Found, LoadedBlock, Lookup, Origin, RecordSource, Span,
 };
 use crate::batch::Batch;
 use crate::buffer::Buffer;
@@ -249,8 +249,8 @@ impl RecordSource for Join {
         Costs { mean_size, growth, row_size: row_size(&self.schema), ..left }
     }
 
-    fn blocks(&self, size: u64) -> Result<Vec<Span>> {
-        self.left.blocks(size)
+    fn blocks(&self, cutting: Cutting) -> Result<Vec<Span>> {
+        self.left.blocks(cutting)
     }
 
     fn prefetch(&self, positions: Range<u64>) {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::access::{AnySource, BatchReader, Costs, Found, LoadedBlock, Lookup, RecordSource, Span};
+use crate::access::{AnySource, BatchReader, Costs, Cutting, Found, LoadedBlock, Lookup, RecordSource, Span};
 use crate::batch::Batch;
 use crate::buffer::Buffer;
 use crate::column::{Column, Value};
@@ -110,8 +110,8 @@ impl RecordSource for Measured {
         self.source.costs()
     }
 
-    fn blocks(&self, size: u64) -> Result<Vec<Span>> {
-        self.source.blocks(size)
+    fn blocks(&self, cutting: Cutting) -> Result<Vec<Span>> {
+        self.source.blocks(cutting)
     }
 
     fn prefetch(&self, _: Range<u64>) {}

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::Recipe;
 use super::selected::{Positions, Selected};
-use crate::access::{AnySource, Change, Costs, Flags, Found, LoadedBlock, Lookup, Order, Origin};
+use crate::access::{AnySource, Change, Costs, Cutting, Flags, Found, LoadedBlock, Lookup, Order, Origin};
 use crate::access::{RecordSource, Shuffle, Span};
 use crate::buffer::Buffer;
 use crate::error::Result;
@@ -101,8 +101,8 @@ impl RecordSource for Reordered {
     }
 
     /// Neighbours lie apart, so there is nothing to load.
-    fn blocks(&self, size: u64) -> Result<Vec<Span>> {
-        self.sorted.blocks(size)
+    fn blocks(&self, cutting: Cutting) -> Result<Vec<Span>> {
+        self.sorted.blocks(cutting)
     }
 
     fn prefetch(&self, _: Range<u64>) {}

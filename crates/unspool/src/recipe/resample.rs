@@ -10,7 +10,8 @@ use std::sync::Arc;
 use super::Recipe;
 use super::selected::{Positions, Selected};
 use crate::access::{
-    AnySource, Change, Costs, Found, LoadedBlock, Lookup, Order, RecordSource, Shuffle, Span, running,
+    AnySource, Change, Costs, Cutting, Found, LoadedBlock, Lookup, Order, RecordSource, Shuffle, Span,
+    running,
 };
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
@@ -147,8 +148,8 @@ impl RecordSource for Resampled {
         self.first.costs()
     }
 
-    fn blocks(&self, size: u64) -> Result<Vec<Span>> {
-        self.first.blocks(size)
+    fn blocks(&self, cutting: Cutting) -> Result<Vec<Span>> {
+        self.first.blocks(cutting)
     }
 
     fn prefetch(&self, positions: Range<u64>) {

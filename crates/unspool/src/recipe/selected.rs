@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::access::{AnySource, Costs, Flags, Found, LoadedBlock, Lookup, Origin, RecordSource, Span};
+use crate::access::{
+    AnySource, Costs, Cutting, Flags, Found, LoadedBlock, Lookup, Origin, RecordSource, Span,
+};
 use crate::buffer::Buffer;
 use crate::error::Result;
 use crate::hash;
@@ -128,11 +130,11 @@ impl RecordSource for Selected {
         Costs { extent: extent as u64, ..costs }
     }
 
-    fn blocks(&self, size: u64) -> Result<Vec<Span>> {
+    fn blocks(&self, cutting: Cutting) -> Result<Vec<Span>> {
         // A block that is drawn far more than others comes in parts, so that it does not crowd one stretch of the order.
         let usual = self.len().div_ceil(self.source.len().max(1));
         let mut spans = Vec::new();
-        for span in self.source.blocks(size)? {
+        for span in self.source.blocks(cutting)? {
             let (start, end) =
                 (self.positions.before(span.positions.start), self.positions.before(span.positions.end));
             let parts = ((end - start) / (usual * span.len()).max(1)).max(u64::from(start < end));

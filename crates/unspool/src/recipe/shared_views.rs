@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use super::row_size;
 use super::staged::Staged;
-use crate::access::{AnySource, BatchReader, Costs, Found, LoadedBlock, Lookup, Origin, RecordSource, Span};
+use crate::access::{
+    AnySource, BatchReader, Costs, Cutting, Found, LoadedBlock, Lookup, Origin, RecordSource, Span,
+};
 use crate::batch::Batch;
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
@@ -82,8 +84,8 @@ impl RecordSource for SharedViews {
         Costs { row_size: row_size(&self.schema), ..self.join.costs() }
     }
 
-    fn blocks(&self, size: u64) -> Result<Vec<Span>> {
-        self.early.blocks(size)
+    fn blocks(&self, cutting: Cutting) -> Result<Vec<Span>> {
+        self.early.blocks(cutting)
     }
 
     fn prefetch(&self, positions: Range<u64>) {

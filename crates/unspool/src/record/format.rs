@@ -112,6 +112,12 @@ pub(crate) trait Format: Send + Sync {
         false
     }
 
+    /// Whether records are JSON objects: values nest and keep their shapes, but none is bytes. Such files often
+    /// only describe the data beside them.
+    fn holds_json(&self) -> bool {
+        false
+    }
+
     /// How the stored bytes of one record make a file in this format, if they do.
     fn record_file(&self) -> Option<RecordFile> {
         None

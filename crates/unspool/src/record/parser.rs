@@ -9,7 +9,7 @@ use crate::buffer::Buffer;
 use crate::column::Column;
 use crate::error::Partial;
 use crate::limits::Limits;
-use crate::schema::{DType, Dim, FieldPlace, Origin, StoredField, Stream};
+use crate::schema::{DType, Dim, FieldPlace, JsonType, Origin, StoredField, Stream};
 
 /// Turns records into a column for each [`WantedField`]. All threads do this at once.
 pub(crate) trait Parser: Send + Sync {
@@ -34,6 +34,8 @@ pub(crate) struct ParseRequest {
     pub twins: HashSet<String>,
     /// What inference saw of CNTK's streams, wanted or not.
     pub streams: HashMap<String, Stream>,
+    /// What it saw of records that are JSON objects.
+    pub json: Option<Arc<JsonType>>,
     pub limits: Limits,
     /// Where relative names start, and the folders that were opened: a record may name files in those.
     pub base: PathBuf,

@@ -23,9 +23,9 @@ pub(crate) struct Writable {
 }
 
 impl Writable {
-    /// Whether its columns have Arrow's types.
+    /// Whether its columns have Arrow's types, or nest as those do.
     pub fn holds_arrow(&self) -> bool {
-        self.uniformity == Uniformity::Schema
+        self.uniformity == Uniformity::Schema || self.format.holds_json()
     }
 }
 

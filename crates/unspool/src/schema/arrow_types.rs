@@ -10,7 +10,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value as Json;
 
-/// Before the name of a column, it makes the stored name of all its members together, as MessagePack.
+/// Before the name of a column, it makes the stored name of all its members together: as MessagePack, or
+/// as the JSON that they are stored in.
 pub(crate) const WHOLE: char = '\0';
 
 /// What a field was in Arrow, and is there again unless a declaration changes it.

@@ -143,6 +143,64 @@ const NO_INT64: u16 = 1 << 7;
 const NO_UINT64: u16 = 1 << 8;
 const NO_FLOAT64: u16 = 1 << 9;
 
+/// The kinds of some values, apart from nulls and lists.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Kinds(u16);
+
+impl Kinds {
+    #[inline]
+    pub fn see(&mut self, kind: ValueKind) {
+        let unless = |fits: bool, flag: u16| if fits { 0 } else { flag };
+        self.0 |= match kind {
+            ValueKind::Null | ValueKind::List(_) => 0,
+            ValueKind::Bool => BOOL,
+            ValueKind::Number(Number::Float(_)) => FLOAT,
+            ValueKind::Number(number @ Number::Int(value)) => {
+                INTEGER
+                    | unless(i64::try_from(value).is_ok(), NO_INT64)
+                    | unless(u64::try_from(value).is_ok(), NO_UINT64)
+                    | unless(value.unsigned_abs() < 1 << 53 || number.is_exact_as_f64(), NO_FLOAT64)
+            }
+            ValueKind::Text => TEXT,
+            ValueKind::Bytes => BYTES,
+            ValueKind::Object => OBJECT,
+            ValueKind::Other => OTHER,
+        };
+    }
+
+    pub fn merge(&mut self, later: Self) {
+        self.0 |= later.0;
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    pub fn are_objects(self) -> bool {
+        self.0 == OBJECT
+    }
+
+    pub fn has_other(self) -> bool {
+        self.0 & OTHER != 0
+    }
+
+    /// The one that holds every value exactly.
+    pub fn dtype(self) -> Option<DType> {
+        const NUMBERS: u16 = INTEGER | FLOAT;
+        const STRINGS: u16 = TEXT | BYTES;
+        let lacks = |flag: u16| self.0 & flag == 0;
+        Some(match self.0 & !(NO_INT64 | NO_UINT64 | NO_FLOAT64) {
+            BOOL => DType::Bool,
+            INTEGER if lacks(NO_INT64) => DType::Int64,
+            INTEGER if lacks(NO_UINT64) => DType::UInt64,
+            FLOAT | NUMBERS if lacks(NO_FLOAT64) => DType::Float64,
+            TEXT => DType::Str,
+            BYTES | STRINGS => DType::Bytes,
+            _ => return None,
+        })
+    }
+}
+
 /// What the values at one path have in common.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct MemberSurvey {
@@ -150,7 +208,7 @@ pub(crate) struct MemberSurvey {
     present: u64,
     #[serde(skip)]
     last: u64,
-    kinds: u16,
+    kinds: Kinds,
     /// The most lists that the path leads through, and that are around a null.
     outer: usize,
     around_null: usize,
@@ -167,24 +225,9 @@ fn widen(range: &mut Option<(usize, usize)>, other: Option<(usize, usize)>) {
 impl MemberSurvey {
     fn see(&mut self, document: u64, outer: usize, lists: usize, kind: ValueKind) {
         self.outer = self.outer.max(outer);
-        let unless = |fits: bool, flag: u16| if fits { 0 } else { flag };
-        self.kinds |= match kind {
-            ValueKind::Null => return self.around_null = self.around_null.max(lists),
-            ValueKind::List(_) => 0,
-            ValueKind::Bool => BOOL,
-            ValueKind::Number(Number::Float(_)) => FLOAT,
-            ValueKind::Number(number @ Number::Int(value)) => {
-                INTEGER
-                    | unless(i64::try_from(value).is_ok(), NO_INT64)
-                    | unless(u64::try_from(value).is_ok(), NO_UINT64)
-                    | unless(number.is_exact_as_f64(), NO_FLOAT64)
-            }
-            ValueKind::Text => TEXT,
-            ValueKind::Bytes => BYTES,
-            ValueKind::Object => OBJECT,
-            ValueKind::Other => OTHER,
-        };
+        self.kinds.see(kind);
         match kind {
+            ValueKind::Null => return self.around_null = self.around_null.max(lists),
             ValueKind::List(len) => widen(self.level(lists), Some((len, len))),
             _ => widen(&mut self.ranks, Some((lists, lists))),
         }
@@ -198,7 +241,7 @@ impl MemberSurvey {
 
     fn merge(&mut self, later: &Self) {
         self.present += later.present;
-        self.kinds |= later.kinds;
+        self.kinds.merge(later.kinds);
         self.outer = self.outer.max(later.outer);
         self.around_null = self.around_null.max(later.around_null);
         widen(&mut self.ranks, later.ranks);
@@ -207,25 +250,12 @@ impl MemberSurvey {
 
     /// Whether it holds objects and nothing else, so that its members have all its values.
     pub fn is_parent(&self) -> bool {
-        self.kinds == OBJECT
+        self.kinds.are_objects()
     }
 
-    /// The one that holds every value exactly.
     fn dtype(&self) -> Option<DType> {
-        const NUMBERS: u16 = INTEGER | FLOAT;
-        const STRINGS: u16 = TEXT | BYTES;
-        let lacks = |flag: u16| self.kinds & flag == 0;
-        Some(match self.kinds & !(NO_INT64 | NO_UINT64 | NO_FLOAT64) {
-            0 if self.lengths.is_empty() => DType::Str,
-            0 => DType::Float64,
-            BOOL => DType::Bool,
-            INTEGER if lacks(NO_INT64) => DType::Int64,
-            INTEGER if lacks(NO_UINT64) => DType::UInt64,
-            FLOAT | NUMBERS if lacks(NO_FLOAT64) => DType::Float64,
-            TEXT => DType::Str,
-            BYTES | STRINGS => DType::Bytes,
-            _ => return None,
-        })
+        let unseen = if self.lengths.is_empty() { DType::Str } else { DType::Float64 };
+        if self.kinds.is_empty() { Some(unseen) } else { self.kinds.dtype() }
     }
 
     /// As a typed file would state it. One that no array holds stays a document in `encoding`.
@@ -249,7 +279,7 @@ impl MemberSurvey {
             },
         };
         let mut observed = FieldSurvey::default();
-        observed.see(Some(field.dtype), usize::from(self.kinds != 0));
+        observed.see(Some(field.dtype), usize::from(!self.kinds.is_empty()));
         (observed.present, observed.stored_field) = (self.present, Some(Box::new(field)));
         observed
     }

@@ -2,13 +2,15 @@
 //!
 //! The members and their order are those of the index's version 1, here and in the types that derive theirs.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::arrow_types;
 use super::content::{ContentGuess, GuessCount};
 use super::note::Note;
 use super::survey::{FirstDTypes, NumberKinds};
-use super::{Declaration, Encoding, FieldPlace, FieldSurvey, StoredField, Stream, Survey};
+use super::{Declaration, Encoding, FieldPlace, FieldSurvey, JsonType, StoredField, Stream, Survey};
 
 /// Writes a struct as the list of its members, which the derived `Deserialize` reads too.
 macro_rules! saved_as_list {
@@ -41,25 +43,39 @@ pub(super) struct SavedSurvey {
     fields: Vec<(String, bool, FieldSurvey)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     arrow: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    json: Option<JsonType>,
 }
 
 impl From<Survey> for SavedSurvey {
     fn from(survey: Survey) -> Self {
-        let Survey { records, fields, structured, opaque, maybe_opaque, folds_case, whole, arrow } = survey;
+        let Survey { records, fields, structured, opaque, maybe_opaque, folds_case, whole, arrow, json } =
+            survey;
+        let json = json.map(Arc::unwrap_or_clone);
         let arrow = arrow.as_deref().map(arrow_types::save);
         let fields =
             fields.into_iter().map(|((name, place), it)| (name, place == FieldPlace::Steps, it)).collect();
-        Self { records: [records, structured, opaque, maybe_opaque], folds_case, whole, fields, arrow }
+        Self { records: [records, structured, opaque, maybe_opaque], folds_case, whole, fields, arrow, json }
     }
 }
 
 impl From<SavedSurvey> for Survey {
-    fn from(SavedSurvey { records, folds_case, whole, fields, arrow }: SavedSurvey) -> Self {
+    fn from(SavedSurvey { records, folds_case, whole, fields, arrow, json }: SavedSurvey) -> Self {
         let [records, structured, opaque, maybe_opaque] = records;
         let place = |has_steps| if has_steps { FieldPlace::Steps } else { FieldPlace::Value };
         let fields = fields.into_iter().map(|(name, has_steps, it)| ((name, place(has_steps)), it)).collect();
         let arrow = arrow.as_deref().and_then(arrow_types::load);
-        Self { records, fields, structured, opaque, maybe_opaque, folds_case, whole, arrow }
+        Self {
+            records,
+            fields,
+            structured,
+            opaque,
+            maybe_opaque,
+            folds_case,
+            whole,
+            arrow,
+            json: json.map(Arc::new),
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::arrow_types;
 use super::content::ContentSurvey;
 use super::saved::SavedSurvey;
-use super::{DType, Declaration, Dim, Encoding, Field, StoredField};
+use super::{DType, Declaration, Dim, Encoding, Field, JsonType, StoredField};
 
 /// Where in a record a stored field lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -177,6 +177,8 @@ pub(crate) struct Survey {
     pub whole: FieldSurvey,
     /// What holds the rows of all files, in a container of Arrow's types.
     pub arrow: Option<SchemaRef>,
+    /// For records that are JSON objects. The fields and Arrow's types follow from it.
+    pub json: Option<Arc<JsonType>>,
 }
 
 impl Survey {
@@ -187,6 +189,10 @@ impl Survey {
         self.opaque += later.opaque;
         self.maybe_opaque += later.maybe_opaque;
         self.whole.merge(&later.whole);
+        if let Some(later) = later.json {
+            Arc::make_mut(self.json.get_or_insert_default()).merge(&later);
+            return self.describe_json();
+        }
         for (key, observed) in later.fields {
             self.fields.entry(key).or_default().merge(&observed);
         }

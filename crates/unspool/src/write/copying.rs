@@ -378,6 +378,7 @@ impl Chooser<'_> {
         let keeps_bytes = match field.encoding {
             _ if field.derived.is_some() || is_turned || field.image().is_some_and(Image::moves) => false,
             _ if wants_values || field.default.as_ref().is_some_and(|it| !it.is_null()) => false,
+            _ if self.target.holds_json() && field.image().is_none() => false,
             _ if is_same_member => field.source != KEY_FIELD && field.place != FieldPlace::File,
             _ if storage(field, &|name| self.source.storage(name)) == FieldStorage::Packed => false,
             None | Some(Encoding::Sparse) => false,

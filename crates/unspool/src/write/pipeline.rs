@@ -59,6 +59,7 @@ impl Pipeline {
                 fields: options.fields.clone(),
                 text: options.text.clone(),
                 holds_sparse,
+                holds_json: format.format.holds_json(),
             }),
             waiting: Parts::new(),
             weight: 0,
@@ -174,12 +175,12 @@ impl Pipeline {
         let compression = self.shards.destination.compression;
         let work = move || {
             let records = prepared()?;
-            let (len, mut piece, mut deflated) =
+            let (len, mut piece, mut compressed) =
                 (records.len, encode(records)?, compression.map(|start| start()));
-            if let Some(part) = &mut deflated {
+            if let Some(part) = &mut compressed {
                 piece.bytes = part.compress(&piece.bytes)?;
             }
-            Ok(Encoded { len, piece, deflated })
+            Ok(Encoded { len, piece, compressed })
         };
         let (done, outcome) = mpsc::channel();
         self.flying.push_back((weight, outcome));

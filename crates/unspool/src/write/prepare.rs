@@ -18,6 +18,8 @@ pub(super) struct Preparation {
     pub fields: Option<Fields>,
     pub text: Vec<String>,
     pub holds_sparse: bool,
+    /// Whether numbers stay numbers, whatever they were encoded in.
+    pub holds_json: bool,
 }
 
 pub(super) type Found = (StoredField, Column);
@@ -40,7 +42,8 @@ impl Preparation {
                 .remedy(suggestion(name, &names)));
         }
         let mut all = Vec::new();
-        let encode = |(field, column): Found| {
+        let encode = |(mut field, column): Found| {
+            field.decoded_as.take_if(|_| self.holds_json && !field.dtype.is_string());
             check_dims(field.shape().len()).map_err(|error| error.in_field(&field.name))?;
             encoded(field, column, first)
         };

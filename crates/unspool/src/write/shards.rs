@@ -6,7 +6,7 @@ use super::{WriteOptions, Written};
 use crate::error::{Error, Result};
 use crate::format::WRITABLE;
 use crate::io::Compression;
-use crate::io::sink::{self, Deflate, ShardSink, Target};
+use crate::io::sink::{self, Compressor, ShardSink, Target};
 use crate::record::writing::{Piece, Writable, Writing};
 
 const SHARD_SIZE: u64 = 256_000_000;
@@ -17,7 +17,7 @@ const MARGIN: u64 = 64;
 pub(super) struct Destination {
     pub target: Target,
     pub format: &'static Writable,
-    pub compression: Option<fn() -> Deflate>,
+    pub compression: Option<fn() -> Compressor>,
     pub shard_size: u64,
     pub shard_records: u64,
 }
@@ -30,12 +30,13 @@ impl Destination {
         let format =
             writable(&name, options.format.as_deref()).map_err(|error| error.in_file(&target.path))?;
         let can = |compression| format.compressions.contains(&compression);
-        let compression: Option<fn() -> Deflate> = match endings(&name).pop().unwrap_or_default() {
-            "gz" | "gzip" | "tgz" if can(Compression::Gzip) => Some(Deflate::gzip),
-            "zlib" | "zz" | "z" if can(Compression::Zlib) => Some(Deflate::zlib),
+        let compression: Option<fn() -> Compressor> = match endings(&name).pop().unwrap_or_default() {
+            "gz" | "gzip" | "tgz" if can(Compression::Gzip) => Some(Compressor::gzip),
+            "zlib" | "zz" | "z" if can(Compression::Zlib) => Some(Compressor::zlib),
+            "zst" | "zstd" if can(Compression::Zstd) => Some(Compressor::zstd),
             ending @ ("gz" | "gzip" | "tgz" | "zlib" | "zz" | "z" | "zst" | "zstd" | "bz2" | "xz" | "lz4"
             | "zip") => {
-                let remedy = if can(Compression::Gzip) { "Use .gz" } else { "Leave that ending out" };
+                let remedy = if can(Compression::Gzip) { "Use .gz or .zst" } else { "Leave that ending out" };
                 return Err(refuse(format!("{} is not written as .{ending}", format.format.name()), remedy));
             }
             _ => None,
@@ -96,14 +97,14 @@ pub(super) struct Encoded {
     pub len: usize,
     pub piece: Piece,
     /// The checksum of what its bytes were before they were compressed.
-    pub deflated: Option<Deflate>,
+    pub compressed: Option<Compressor>,
 }
 
 pub(super) struct Shards {
     pub destination: Destination,
     pub writing: Box<dyn Writing>,
     store: Box<dyn ShardSink>,
-    stream: Option<Deflate>,
+    stream: Option<Compressor>,
     /// Of the current shard, if one has begun.
     size: Option<u64>,
     in_shard: u64,
@@ -119,7 +120,7 @@ impl Shards {
         Ok(Self { destination, writing, store, stream: None, size: None, in_shard: 0, records: 0 })
     }
 
-    pub fn put(&mut self, Encoded { len, piece, deflated }: Encoded) -> Result<()> {
+    pub fn put(&mut self, Encoded { len, piece, compressed }: Encoded) -> Result<()> {
         let Destination { shard_size, shard_records, compression, .. } = self.destination;
         let more = (piece.bytes.len() + piece.overhead + self.writing.end_size()) as u64 + MARGIN;
         if self
@@ -131,11 +132,11 @@ impl Shards {
         if self.size.is_none() {
             self.store.begin_shard()?;
             self.stream = compression.map(|start| start());
-            self.append(self.stream.as_ref().map_or(&[], Deflate::header))?;
+            self.append(self.stream.as_ref().map_or(&[], Compressor::header))?;
         }
         let before = self.writing.admit(piece.notes)?;
         self.append_plain(&before)?;
-        self.stream.iter_mut().zip(&deflated).for_each(|(stream, part)| stream.follow(part));
+        self.stream.iter_mut().zip(&compressed).for_each(|(stream, part)| stream.follow(part));
         (self.in_shard, self.records) = (self.in_shard + len as u64, self.records + len as u64);
         self.append(&piece.bytes)
     }
@@ -155,7 +156,7 @@ impl Shards {
     fn end(&mut self) -> Result<()> {
         let last = self.writing.end()?;
         self.append_plain(&last)?;
-        self.append(&self.stream.as_ref().map(Deflate::trailer).unwrap_or_default())?;
+        self.append(&self.stream.as_ref().map(Compressor::trailer).unwrap_or_default())?;
         (self.size, self.in_shard) = (None, 0);
         Ok(())
     }

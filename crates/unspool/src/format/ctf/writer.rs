@@ -12,7 +12,7 @@ use crate::schema::{DType, Number, StoredField};
 pub(in crate::format) static WRITABLE: Writable = Writable {
     format: &super::Ctf,
     extensions: &["ctf"],
-    compressions: &[Compression::Gzip],
+    compressions: &[Compression::Gzip, Compression::Zstd],
     uniformity: Uniformity::Streams,
     piece_size: 512 << 10,
     value_cost: 16,

@@ -11,7 +11,7 @@ use crate::record::writing::{Piece, Uniformity, Writable};
 pub(in crate::format) static WRITABLE: Writable = Writable {
     format: &super::TfRecord,
     extensions: &["tfrecord", "tfrecords", "tfrec", "tfr", "record", "records"],
-    compressions: &[Compression::Gzip, Compression::Zlib],
+    compressions: &[Compression::Gzip, Compression::Zlib, Compression::Zstd],
     uniformity: Uniformity::InnerDims,
     piece_size: 1 << 20,
     value_cost: 16,

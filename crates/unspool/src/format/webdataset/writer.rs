@@ -17,7 +17,7 @@ use crate::schema::{DType, Encoding};
 pub(in crate::format) static WRITABLE: Writable = Writable {
     format: &super::WebDataset,
     extensions: &["tar", "tgz"],
-    compressions: &[Compression::Gzip],
+    compressions: &[Compression::Gzip, Compression::Zstd],
     uniformity: Uniformity::Nothing,
     piece_size: 2 << 20,
     value_cost: 2 * BLOCK,

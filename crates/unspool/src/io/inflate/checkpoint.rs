@@ -34,6 +34,10 @@ impl Trail {
         action(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
+    pub(in crate::io) fn note(&self, checkpoint: Checkpoint) {
+        self.with(|(all, _)| all.push(checkpoint));
+    }
+
     /// The checkpoints and sums since the last call.
     pub fn take(&self) -> (Vec<Checkpoint>, Vec<u32>) {
         self.with(std::mem::take)
@@ -94,7 +98,7 @@ impl Inflater {
             let recent = &out[out.len().saturating_sub(WINDOW)..];
             let earlier = &self.window[(self.window.len() + recent.len()).saturating_sub(WINDOW)..];
             let bit = (bits.before + bits.position as u64) * 8 - u64::from(bits.count);
-            trail.with(|(all, _)| all.push(Checkpoint { offset, bit, window: [earlier, recent].concat() }));
+            trail.note(Checkpoint { offset, bit, window: [earlier, recent].concat() });
             *due = offset + SPACING;
         }
     }

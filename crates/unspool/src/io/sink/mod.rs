@@ -1,7 +1,7 @@
 //! Writing files so that a crash leaves none half written.
 
 mod claim;
-mod deflate;
+mod compressor;
 mod draft;
 mod local;
 mod parts;
@@ -13,7 +13,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-pub(crate) use deflate::Deflate;
+pub(crate) use compressor::Compressor;
 pub(crate) use draft::Draft;
 pub(crate) use target::Target;
 

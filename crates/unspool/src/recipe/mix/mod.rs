@@ -12,7 +12,7 @@ use union::{SOURCE, Union};
 
 use super::resample::{check_length, proportions};
 use super::{Recipe, own_form, row_size};
-use crate::access::{AnySource, Change, Costs, Found, LoadedBlock, Lookup, Order, RecordSource};
+use crate::access::{AnySource, Change, Costs, Cutting, Found, LoadedBlock, Lookup, Order, RecordSource};
 use crate::access::{Shuffle, Span};
 use crate::batch::Batch;
 use crate::buffer::Buffer;
@@ -167,8 +167,8 @@ impl RecordSource for Mix {
     }
 
     /// Those of its sources, which only tell how well lanes will mix.
-    fn blocks(&self, size: u64) -> Result<Vec<Span>> {
-        Ok(self.sources.iter().map(|source| source.blocks(size)).collect::<Result<Vec<_>>>()?.concat())
+    fn blocks(&self, cutting: Cutting) -> Result<Vec<Span>> {
+        Ok(self.sources.iter().map(|source| source.blocks(cutting)).collect::<Result<Vec<_>>>()?.concat())
     }
 
     fn prefetch(&self, _: Range<u64>) {}

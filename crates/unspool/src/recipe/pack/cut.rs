@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Documents;
 use super::rows::{LongDocuments, Piece};
 use super::stream::{Layout, Stream};
-use crate::access::{AnySource, Costs, Found, LoadedBlock, Lookup, Order, RecordSource};
+use crate::access::{AnySource, Costs, Cutting, Found, LoadedBlock, Lookup, Order, RecordSource};
 use crate::access::{Shuffle, ShuffleMode, Span, running};
 use crate::buffer::Buffer;
 use crate::error::Result;
@@ -87,8 +87,8 @@ impl RecordSource for Cut {
     }
 
     /// Those of its documents, which only tell how well lanes will mix.
-    fn blocks(&self, size: u64) -> Result<Vec<Span>> {
-        self.documents.source.blocks(size)
+    fn blocks(&self, cutting: Cutting) -> Result<Vec<Span>> {
+        self.documents.source.blocks(cutting)
     }
 
     fn prefetch(&self, _: Range<u64>) {}

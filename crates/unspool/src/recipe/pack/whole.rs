@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::Documents;
 use super::rows::{LongDocuments, Piece};
-use crate::access::{AnySource, BatchReader, Costs, Found, LoadedBlock, Lookup, RecordSource, Span};
+use crate::access::{AnySource, BatchReader, Costs, Cutting, Found, LoadedBlock, Lookup, RecordSource, Span};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 use crate::hash;
@@ -66,7 +66,12 @@ impl Whole {
 fn plan(documents: &Documents, truncates: bool, keeper: &mut Keeper, watch: Progress<'_>) -> Result<()> {
     let (Documents { source, lengths, .. }, length) = (documents, documents.packer.length);
     let (mut own, mut tokens, mut size, mut first) = (Vec::new(), 0, 0, 0);
-    for block in source.blocks(BlockSampler::BLOCK_SIZE)? {
+    let blocks = source.blocks(Cutting::shuffled(BlockSampler::BLOCK_SIZE))?;
+    // A group is held whole, so it cannot be a frame that is too large for that.
+    let is_streamed = source.costs().rereads && blocks.iter().any(|block| block.splits);
+    for block in
+        if is_streamed { source.blocks(Cutting::in_order(BlockSampler::BLOCK_SIZE))? } else { blocks }
+    {
         for (position, found) in block.positions.clone().zip(lengths.range(block.positions.clone())?) {
             if found > length && !truncates {
                 let error =
@@ -135,7 +140,7 @@ impl RecordSource for Whole {
         self.documents.costs(self.len())
     }
 
-    fn blocks(&self, _: u64) -> Result<Vec<Span>> {
+    fn blocks(&self, _: Cutting) -> Result<Vec<Span>> {
         let (mut spans, mut start) = (Vec::new(), 0);
         for (rows, size) in self.plan[ROWS].all()?.into_iter().zip(self.plan[SIZES].all()?) {
             spans.extend((rows > 0).then_some(Span { positions: start..start + rows, size, splits: false }));

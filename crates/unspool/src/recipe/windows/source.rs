@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::table::{Table, as_lists, steps_of};
 use super::view::{Pick, Place, View};
 use super::{Episodes, Kind, Picking};
-use crate::access::{AnySource, Costs, Found, LoadedBlock, Lookup, Origin, RecordSource, Span};
+use crate::access::{AnySource, Costs, Cutting, Found, LoadedBlock, Lookup, Origin, RecordSource, Span};
 use crate::allowance;
 use crate::batch::Batch;
 use crate::buffer::Buffer;
@@ -200,11 +200,11 @@ impl RecordSource for Windows {
         }
     }
 
-    fn blocks(&self, size: u64) -> Result<Vec<Span>> {
+    fn blocks(&self, cutting: Cutting) -> Result<Vec<Span>> {
         let (counts, mut spans, mut start) = (&self.episodes.counts, Vec::<Span>::new(), 0);
         let (reach, mut size_so_far) = (self.reach(), 0);
         // The same with a cache, so that a state gives the same order wherever the files lie.
-        for block in self.early.blocks(size)? {
+        for block in self.early.blocks(cutting)? {
             size_so_far += block.size;
             let end = match self.kind() {
                 Kind::WindowsOfEpisodes => Some(counts.sum_before(block.positions.end)?),

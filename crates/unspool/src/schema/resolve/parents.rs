@@ -17,7 +17,7 @@ impl Resolver<'_> {
     }
 
     pub fn parent(&self, name: &str, source: &str, declaration: &Declaration, root: &str) -> Result<Field> {
-        let encoding = Encoding::MessagePack;
+        let encoding = if self.survey.json.is_some() { Encoding::Json } else { Encoding::MessagePack };
         if declaration.encoding.is_some_and(|it| it != encoding)
             || declaration.dtype.is_some_and(|it| it != DType::Bytes)
         {

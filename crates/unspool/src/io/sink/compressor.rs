@@ -1,6 +1,7 @@
-//! One gzip or zlib stream, made of parts that any threads compress.
+//! One compressed file, made of parts that any threads compress.
 //!
-//! TensorFlow reads only the first of several zlib streams, and `webdataset` the first gzip member.
+//! TensorFlow reads only the first of several zlib streams, and `webdataset` the first gzip member, so those are one
+//! stream. In zstd each part is a frame, at which a reader can start.
 
 use std::io::Write;
 
@@ -12,14 +13,16 @@ use crate::error::Result;
 const ADLER_MODULUS: u64 = 65_521;
 /// An empty block that is marked as the last.
 const LAST_BLOCK: [u8; 2] = [3, 0];
+const EMPTY_FRAME: [u8; 9] = [0x28, 0xb5, 0x2f, 0xfd, 0x20, 0, 1, 0, 0];
 
 /// The checksum of what a stream or a part holds.
-pub(crate) enum Deflate {
+pub(crate) enum Compressor {
     Gzip(Crc),
     Zlib { adler: u32, size: u64 },
+    Zstd { has_frame: bool },
 }
 
-impl Deflate {
+impl Compressor {
     pub fn gzip() -> Self {
         Self::Gzip(Crc::new())
     }
@@ -28,16 +31,27 @@ impl Deflate {
         Self::Zlib { adler: 1, size: 0 }
     }
 
+    pub fn zstd() -> Self {
+        Self::Zstd { has_frame: false }
+    }
+
     pub fn header(&self) -> &'static [u8] {
         match self {
             Self::Gzip(_) => &[0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 3],
             Self::Zlib { .. } => &[0x78, 0x9c],
+            Self::Zstd { .. } => &[],
         }
     }
 
     /// Blocks that end on a byte and refer to nothing before them.
     pub fn compress(&mut self, bytes: &[u8]) -> Result<Vec<u8>> {
         match self {
+            Self::Zstd { has_frame } => {
+                *has_frame = true;
+                let mut encoder = zstd::bulk::Compressor::new(zstd::DEFAULT_COMPRESSION_LEVEL)?;
+                encoder.include_checksum(true)?;
+                return Ok(encoder.compress(bytes)?);
+            }
             Self::Gzip(crc) => crc.update(bytes),
             Self::Zlib { .. } => {
                 self.follow(&Self::Zlib { adler: simd_adler32::adler32(&bytes), size: bytes.len() as u64 })
@@ -60,6 +74,7 @@ impl Deflate {
                 *adler = ((high << 16) | ((bytes_sum + later_low) % ADLER_MODULUS)) as u32;
                 *size += more;
             }
+            (Self::Zstd { has_frame }, Self::Zstd { .. }) => *has_frame = true,
             _ => unreachable!("a stream has one wrapper"),
         }
     }
@@ -70,6 +85,13 @@ impl Deflate {
                 [&LAST_BLOCK[..], &crc.sum().to_le_bytes(), &crc.amount().to_le_bytes()].concat()
             }
             Self::Zlib { adler, .. } => [&LAST_BLOCK[..], &adler.to_be_bytes()].concat(),
+            Self::Zstd { has_frame } => {
+                if *has_frame {
+                    Vec::new()
+                } else {
+                    EMPTY_FRAME.to_vec()
+                }
+            }
         }
     }
 }

@@ -1,0 +1,146 @@
+//! JSON values on their way into columns.
+
+use jiter::{Jiter, JiterError, JiterErrorType, JiterResult, JsonErrorType, NumberAny, NumberInt, Peek};
+
+use super::push_number;
+use crate::buffer::Buffer;
+use crate::error::{Error, Result};
+use crate::schema::{DType, Number};
+
+/// As Python's, it takes `NaN` and `Infinity`. Text with escapes is decoded into `tape`.
+#[inline]
+pub(crate) fn parser(text: &[u8], tape: Vec<u8>) -> Jiter<'_> {
+    Jiter::with_tape(text, tape).with_allow_inf_nan()
+}
+
+/// Steps over a value, and gives it as it is written.
+pub(super) fn text_of<'a>(json: &mut Jiter<'a>, next: Peek) -> JiterResult<&'a [u8]> {
+    let start = json.current_index();
+    json.known_skip(next).map(|()| json.slice_to_current(start))
+}
+
+impl From<JiterError> for Error {
+    #[cold]
+    fn from(error: JiterError) -> Self {
+        let cause = match error.error_type {
+            JiterErrorType::JsonError(
+                JsonErrorType::EofWhileParsingList
+                | JsonErrorType::EofWhileParsingObject
+                | JsonErrorType::EofWhileParsingString
+                | JsonErrorType::EofWhileParsingValue,
+            ) => "it ends before its object does".to_owned(),
+            JiterErrorType::JsonError(cause) => format!("{cause} at byte {}", error.index + 1),
+            JiterErrorType::WrongType { .. } => format!("expected value at byte {}", error.index + 1),
+        };
+        Self::corrupt(format!("this is not JSON: {cause}"))
+    }
+}
+
+/// A value that is neither null nor text, and has no others in it.
+#[derive(Clone, Copy)]
+pub(crate) enum Scalar {
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Wide(i128),
+    /// An integer beyond those, rounded.
+    Huge(f64),
+}
+
+impl Scalar {
+    #[inline]
+    pub fn read(json: &mut Jiter<'_>, next: Peek) -> JiterResult<Self> {
+        if let Peek::True | Peek::False = next {
+            return json.known_bool(next).map(Self::Bool);
+        }
+        match json.known_number(next) {
+            Ok(NumberAny::Int(NumberInt::Int(value))) => Ok(Self::Int(value)),
+            Ok(NumberAny::Float(value)) => Ok(Self::Float(value)),
+            Err(_) => Self::read_wide(json, next),
+        }
+    }
+
+    #[cold]
+    fn read_wide(json: &mut Jiter<'_>, next: Peek) -> JiterResult<Self> {
+        let digits = String::from_utf8_lossy(json.known_number_bytes(next)?);
+        Ok(digits.parse().map_or_else(|_| Self::Huge(digits.parse().unwrap_or(f64::NAN)), Self::Wide))
+    }
+
+    #[inline]
+    pub fn number(self) -> Number {
+        match self {
+            Self::Bool(value) => Number::Int(value.into()),
+            Self::Int(value) => Number::Int(value.into()),
+            Self::Wide(value) => Number::Int(value),
+            Self::Float(value) | Self::Huge(value) => Number::Float(value),
+        }
+    }
+
+    pub fn description(self) -> &'static str {
+        if let Self::Bool(_) = self { "a bool" } else { "a number" }
+    }
+
+    /// With `exactly`, no integer is rounded, and bools and numbers do not pass for each other.
+    #[inline]
+    pub fn push(self, values: &mut Buffer, dtype: DType, exactly: bool) -> Result<()> {
+        match (self, dtype) {
+            (Self::Int(value), DType::Int64) => values.push(value),
+            (Self::Float(value), DType::Float64) => values.push(value),
+            (Self::Bool(value), DType::Bool) => values.push(u8::from(value)),
+            _ => return self.push_converted(values, dtype, exactly),
+        }
+        Ok(())
+    }
+
+    fn push_converted(self, values: &mut Buffer, dtype: DType, exactly: bool) -> Result<()> {
+        if dtype.is_string() || (exactly && matches!(self, Self::Bool(_)) != (dtype == DType::Bool)) {
+            return Err(unexpected(self.description(), dtype));
+        }
+        let number = self.number();
+        let is_rounded = matches!(self, Self::Huge(_)) || (dtype.is_float() && !number.is_exact_as_f64());
+        let pushed = if exactly && is_rounded { None } else { push_number(values, number, dtype) };
+        pushed.ok_or_else(|| Error::schema(format!("{number} does not fit {dtype}")))
+    }
+}
+
+#[cold]
+pub(crate) fn unexpected(found: &str, expected: impl std::fmt::Display) -> Error {
+    Error::schema(format!("the record has {found} where {expected} is expected"))
+}
+
+/// Appends the member at `path`, within the lists that this leads through. Says whether there is one.
+pub(super) fn push_member(document: &[u8], path: &str, out: &mut Vec<u8>) -> Result<bool> {
+    let (mut json, mut found) = (parser(document, Vec::new()), None);
+    match json.peek()? {
+        Peek::Array => {
+            let (start, mut next) = (out.len(), json.known_array()?);
+            out.push(b'[');
+            while let Some(item) = next {
+                out.extend((out.len() > start + 1).then_some(b','));
+                if !push_member(text_of(&mut json, item)?, path, out)? {
+                    out.extend(b"null");
+                }
+                next = json.array_step()?;
+            }
+            out.push(b']');
+            return Ok(true);
+        }
+        Peek::Object => {
+            let mut key = json.known_object()?;
+            while let Some(name) = key {
+                let rest = path.strip_prefix(name).filter(|rest| rest.is_empty() || rest.starts_with('/'));
+                let next = json.peek()?;
+                let value = text_of(&mut json, next)?;
+                found = rest.filter(|_| next != Peek::Null).map(|rest| (value, rest)).or(found);
+                key = json.next_key()?;
+            }
+        }
+        _ => {}
+    }
+    match found {
+        Some((value, "")) => out.extend(value),
+        Some((value, rest)) => return push_member(value, &rest[1..], out),
+        None => {}
+    }
+    Ok(found.is_some())
+}
