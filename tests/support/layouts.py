@@ -66,19 +66,24 @@ def arrow(numbers, size, start=pa.ipc.new_stream, compression=None):
     return file.getvalue()
 
 
+def jsonl(numbers, size):
+    return b"".join(b'{"id": %d, "text": "%s"}\n' % (n, filler(n, size)) for n in numbers)
+
+
 def feather(numbers, size):
     return arrow(numbers, size, pa.ipc.new_file, "lz4")
 
 
 BUILD = {
     build.__name__: build
-    for build in [tfrecord, tar, scattered_tar, ctf, cbf, parquet, arrow, feather]
+    for build in [tfrecord, tar, scattered_tar, ctf, cbf, parquet, arrow, feather, jsonl]
 }
 LAYOUTS = [
     *BUILD,
     "tfrecord.gzip",
     "tfrecord.zlib",
     "tfrecord.zstd",
+    "jsonl.zstd",
     "tar.gzip",
     "ctf.gzip",
     "cbf.gzip",
@@ -98,7 +103,7 @@ def shards(folder, layout, counts, size=5):
     starts = np.cumsum([0, *counts]).tolist()
     paths = [folder / f"{nth:02}.data" for nth in range(len(counts))]
     for path, start, count in zip(paths, starts, counts, strict=False):
-        is_blank = count == 0 and layout.startswith(("tfrecord", "ctf"))
+        is_blank = count == 0 and layout.startswith(("tfrecord", "ctf", "jsonl"))
         path.write_bytes(b"" if is_blank else content(layout, start, start + count, size))
     return paths
 

@@ -95,7 +95,7 @@ def test_format_beats_the_name(tmp_path):
     [
         ("a", {}, "does not tell the format"),
         ("a.tar", {"format": "csv"}, "Use one of"),
-        ("a.tar.zst", {}, "Use .gz"),
+        ("a.tar.xz", {}, "Use .gz or .zst"),
         ("a.parquet.gz", {}, "Leave that ending out"),
         ("a.tar", {"shard_records": 5}, "without %d"),
         ("%d/a.tar", {}, "one folder"),
