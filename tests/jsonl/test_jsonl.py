@@ -7,6 +7,7 @@ import json
 import lzma
 import math
 import random
+import re
 
 import numpy as np
 import pyarrow as pa
@@ -168,16 +169,17 @@ def test_any_records_are_read_and_converted_as_python_reads_them(saved, tmp_path
         assert without_nulls(back) == without_nulls(records)
 
 
+@pytest.mark.filterwarnings("ignore:skipped")
 def test_declarations_cast_shape_and_fill_in(saved):
     path = saved([{"v": [[1, 2], [3, 4]], "n": None, "id": 1}, {"v": [[5, 6], [7, 8]], "id": "b"}])
     fields = {
-        "v": unspool.tensor(dtype="float32", shape=(4,)),
+        "v": unspool.steps(unspool.tensor(dtype="float32", shape=(2,))),
         "n": unspool.tensor(dtype="int8", shape=(2,), default=-1),
         "rare": unspool.tensor("a/b", dtype="str", shape=(), default="none"),
     }
     batch = next(iter(unspool.open(path, fields).batches(2)))
-    assert batch["v"].dtype == np.float32
-    assert plain(batch) == {"v": [[1, 2, 3, 4], [5, 6, 7, 8]], "n": [[-1] * 2] * 2, "rare": ["none"] * 2}
+    assert batch["v"][0].dtype == np.float32
+    assert plain(batch) == {"v": [[[1, 2], [3, 4]], [[5, 6], [7, 8]]], "n": [[-1] * 2] * 2, "rare": ["none"] * 2}
     assert read(path, {"id": unspool.tensor(dtype="int64", shape=())}, on_error="skip") == [{"id": 1}]
 
 
@@ -209,7 +211,7 @@ LATE = [
 def long_start(tmp_path_factory):
     """A file that is too large to be sampled whole."""
     path = tmp_path_factory.mktemp("late") / "0.jsonl"
-    path.write_bytes((lines([USUAL]).rstrip() + b" " * (1 << 20) + b"\n") * 65)
+    path.write_bytes(lines([USUAL | {"pad": "x" * (1 << 20)}]) * 65 + b" " * 999)
     yield path
     path.unlink()
 
@@ -217,22 +219,22 @@ def long_start(tmp_path_factory):
 @pytest.mark.parametrize("late", LATE, ids=str)
 def test_what_contradicts_the_sample_is_never_passed_over(late, long_start):
     with long_start.open("r+b") as file:
-        file.seek(-1000, 2)
-        file.write(b"\n" + lines([USUAL | late]).rjust(999))
+        file.seek(-999, 2)
+        file.write(lines([USUAL | late]).rjust(999))
     dataset = unspool.open(long_start, on_error="skip")
     with pytest.raises(unspool.SchemaError, match=r'line 66: .*infer="all"') as caught:
         list(dataset)
     assert caught.value.record == 65
     with pytest.raises(Exception, match='infer="all"'):
         pa.table(dataset)
-    last = read(long_start, infer="all")[-1]
+    *_, last = map(plain, unspool.open(long_start, infer="all"))
     assert last == {name: member(USUAL | late, name.split("/")) for name in last}
 
 
 def test_a_declared_member_is_found_where_the_sample_lacks_it(long_start):
     with long_start.open("r+b") as file:
-        file.seek(-1000, 2)
-        file.write(b"\n" + lines([{"m": {"b": 2}, "none": {"c": 3}, "d/e": 4}]).rjust(999))
+        file.seek(-999, 2)
+        file.write(lines([{"m": {"b": 2}, "none": {"c": 3}, "d/e": 4}]).rjust(999))
     rare = unspool.tensor(dtype="int64", shape=(), default=0)
     records = read(long_start, {"m/b": rare, "none/c": rare, "d/e": rare})
     assert [list(it.values()) for it in records[-2:]] == [[0, 0, 0], [2, 3, 4]]
@@ -253,6 +255,7 @@ BAD = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:skipped")
 @pytest.mark.parametrize("fields", [None, ["id"]])
 @pytest.mark.parametrize("kind", BAD)
 def test_a_bad_line_is_named_and_can_be_skipped(kind, fields, write):
@@ -271,8 +274,8 @@ def test_lines_are_counted_through_blocks_and_verify_lists_each(write):
     data = bytearray(lines({"id": n, "text": "x" * 100} for n in range(9000)))
     for n in (0, 8000):
         data[data.index(b'{"id": %d,' % n) + 1] = ord("?")
-    faults = unspool.verify(write(bytes(data), "data.jsonl.gz", "gzip"))
-    assert [str(fault).split(": ")[1] for fault in faults] == ["line 1", "line 8001"]
+    printed = run("verify", write(bytes(data), "data.jsonl.gz", "gzip"), status=1)
+    assert re.findall(r"line \d+", "".join(printed)) == ["line 1", "line 8001"]
 
 
 @pytest.mark.parametrize(
@@ -291,6 +294,7 @@ def test_other_files_get_their_cause(data, cause, write):
         read(write(data, "data.json"))
 
 
+@pytest.mark.filterwarnings("ignore:skipped")
 def test_a_servers_error_does_not_choose_the_format(write):
     write(b'{"error": "no access"}', "data/0.parquet")
     folder = write(b"", "data/1.parquet").parent
@@ -301,7 +305,7 @@ def test_a_servers_error_does_not_choose_the_format(write):
 def test_commands_read_it(saved):
     path = saved(CHAT)
     assert json.loads(run("inspect", path, "--json")[0])["format"] == "jsonl"
-    printed = run("cat", "-", "--fields", "id,messages", stdin=path.read_bytes())[0]
+    printed = run("cat", "-", "-f", "id", "-f", "messages", stdin=path.read_bytes())[0]
     assert list(map(json.loads, printed.splitlines())) == read(path, ["id", "messages"])
 
 

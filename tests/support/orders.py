@@ -31,6 +31,14 @@ def stored_gzip(data):
     return b"\x1f\x8b\x08" + bytes(7) + body + end
 
 
+def stored_zstd(data):
+    """A frame for each megabyte."""
+    blocks = [data[at : at + 100_000] for at in range(0, len(data), 100_000)]
+    raw = [(len(it) << 3).to_bytes(3, "little") + it for it in blocks]
+    groups = (b"".join(raw[at : at + 10]) for at in range(0, len(raw), 10))
+    return b"".join(b"\x28\xb5\x2f\xfd\0\x38" + it + b"\1\0\0" for it in groups)
+
+
 def samples():
     members = [
         (f"{n}.{end}", data)
@@ -50,6 +58,7 @@ DATASETS = {
     "small tfrecord": (lambda _: records(100), 3),
     "large tfrecord": (lambda _: records(5000) * 30, 20),
     "gzip": (lambda _: stored_gzip(records(5000) * 30), 8),
+    "zstd": (lambda _: stored_zstd(records(50_000) * 8), 5),
     "tar": (lambda _: samples(), 12),
     "cbf": (lambda _: chunks(), 30),
     "ctf": (lambda _: b"".join(b"|id %d\n" % n for n in range(5000)), 3),

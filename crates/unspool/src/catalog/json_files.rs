@@ -47,11 +47,12 @@ impl Manifest for JsonFiles {
         if folder.is_glob && candidates.len() == folder.passed_over.len() {
             data.extend(named(JsonName::Any).cloned());
         } else if data.is_empty() {
-            // A shard may have just one record.
-            let unnumbered = |path: &Path| path.with_file_name(file_name(path).replace(char::is_numeric, ""));
+            // A shard may have just one record, as many in Spark's partitions have.
+            let unnumbered = |path: &Path| file_name(path).replace(char::is_numeric, "");
             let mut series = HashSet::new();
             for path in named(JsonName::Any) {
-                if !series.contains(&unnumbered(path)) && has_records(&path) {
+                let is_shard = || file_name(path).starts_with("part-") || has_records(&path);
+                if !series.contains(&unnumbered(path)) && is_shard() {
                     series.insert(unnumbered(path));
                 }
             }

@@ -1,10 +1,13 @@
 //! JSON values on their way into columns.
 
-use jiter::{Jiter, JiterError, JiterErrorType, JiterResult, JsonErrorType, NumberAny, NumberInt, Peek};
+use jiter::{
+    Jiter, JiterError, JiterErrorType, JiterResult, JsonErrorType, JsonValue, NumberAny, NumberInt, Peek,
+};
+use rmpv::ValueRef;
 
-use super::push_number;
+use super::{Column, Document, push_number};
 use crate::buffer::Buffer;
-use crate::error::{Error, Result};
+use crate::error::{Error, Partial, Result};
 use crate::schema::{DType, Number};
 
 /// As Python's, it takes `NaN` and `Infinity`. Text with escapes is decoded into `tape`.
@@ -143,4 +146,32 @@ pub(super) fn push_member(document: &[u8], path: &str, out: &mut Vec<u8>) -> Res
         None => {}
     }
     Ok(found.is_some())
+}
+
+/// A column of JSON documents as MessagePack, up to an integer that int64 does not hold.
+pub(crate) fn as_messages(documents: &Column) -> Partial<Column> {
+    fn message<'a>(value: &'a JsonValue<'_>) -> ValueRef<'a> {
+        match value {
+            JsonValue::Null => ValueRef::Nil,
+            JsonValue::Bool(value) => ValueRef::Boolean(*value),
+            JsonValue::Int(value) => (*value).into(),
+            JsonValue::Float(value) => (*value).into(),
+            JsonValue::Str(text) => ValueRef::from(&**text),
+            JsonValue::Array(items) => ValueRef::Array(items.iter().map(message).collect()),
+            JsonValue::Object(pairs) => ValueRef::Map(
+                pairs.iter().map(|(key, value)| (ValueRef::from(&**key), message(value))).collect(),
+            ),
+        }
+    }
+    let (texts, mut packed): (Vec<&[u8]>, _) = (documents.each_string().collect(), Vec::new());
+    let messages = documents.map_to_bytes(|row, out| {
+        let value = parser(texts[row], Vec::new()).next_value().map_err(|error| {
+            Error::schema(format!("the document cannot join those of another format: {}", error.error_type))
+        })?;
+        packed.clear();
+        rmpv::encode::write_value_ref(&mut packed, &message(&value)).map_err(std::io::Error::from)?;
+        out.extend(&packed);
+        Ok(())
+    });
+    messages.map(|column| Column { document: Some(Document::MessagePack), ..column })
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use crate::access::{AnySource, Found};
 use crate::batch::Batch;
 use crate::buffer::Buffer;
-use crate::column::Column;
+use crate::column::{Column, Document, json};
 use crate::error::{Error, Result};
+use crate::schema::Encoding::{Json, MessagePack};
 use crate::schema::{DType, Dim, Encoding, Field, Schema, StoredField, differing_class};
 
 pub(super) const SOURCE: &str = "__source__";
@@ -46,7 +47,8 @@ impl Union {
         let empty = sources.iter().map(empty).collect::<Result<Vec<_>>>()?;
         let united = |(field, first): &(Field, usize)| {
             let stored = StoredField::of_field(field);
-            let document = empty[*first].column(&field.name).and_then(|column| column.document);
+            let documents = || empty[*first..].iter().filter_map(|it| it.column(&field.name)?.document);
+            let document = documents().find(|it| *it == Document::MessagePack).or_else(|| documents().next());
             let missing = Column { document, ..Column::absent(1, &stored) };
             let column = |batch: &Batch| {
                 let at = batch.schema.fields.iter().position(|own| own.name == field.name)?;
@@ -73,6 +75,11 @@ impl Union {
             let own = |(found, column): (&mut Option<Found>, &Option<(usize, bool)>)| {
                 let (found, (at, converts)) = found.as_mut().zip(*column)?;
                 let column = std::mem::replace(&mut found.batch.columns[at], field.missing.clone());
+                if column.document == Some(Document::Json)
+                    && field.missing.document == Some(Document::MessagePack)
+                {
+                    return Some(json::as_messages(&column).into_result());
+                }
                 Some(if converts { column.convert(&field.stored, true).into_result() } else { Ok(column) })
             };
             let own = found.iter_mut().zip(&field.columns).map(own).map(Option::transpose);
@@ -93,7 +100,11 @@ impl Union {
 fn widen(known: &mut Field, other: &Field) -> Result<(), [String; 2]> {
     let both = |text: fn(&Field) -> String| Err([text(known), text(other)]);
     let kind = |it: &Field| it.encoding.filter(|it| it.is_document() || *it == Encoding::Sparse);
-    if kind(known) != kind(other) {
+    let kinds = [kind(known), kind(other)];
+    if kinds.contains(&Some(Json)) && kinds.contains(&Some(MessagePack)) && known.steps + other.steps == 0 {
+        // Such as one parent in JSON Lines and in Parquet.
+        known.encoding = Some(MessagePack);
+    } else if kind(known) != kind(other) {
         return both(|it| it.encoding().map_or_else(|| it.dtype.to_string(), str::to_owned));
     }
     let (shape, theirs) = (known.shape(), other.shape());
