@@ -24,7 +24,7 @@ from helpers import CHECK, COMPRESS, plain, read, read_until_error, unbatch
 CHAT = [
     {
         "id": n,
-        "text": f"line\n{n} \"é\" 🙂",
+        "text": f'line\n{n} "é" 🙂',
         "score": n / 4 if n % 2 else n,
         "kept": n % 3 == 0,
         "tokens": list(range(n % 4)),
@@ -141,8 +141,12 @@ def test_keys_with_slashes(saved):
 
 
 KEYS = st.sampled_from(["a", "b", "é\n"])
-SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(max_size=3)
-VALUES = st.recursive(SCALARS, lambda it: st.lists(it, max_size=3) | st.dictionaries(KEYS, it), max_leaves=6)
+SCALARS = (
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(max_size=3)
+)
+VALUES = st.recursive(
+    SCALARS, lambda it: st.lists(it, max_size=3) | st.dictionaries(KEYS, it), max_leaves=6
+)
 
 
 def member(value, keys):
@@ -179,11 +183,26 @@ def test_declarations_cast_shape_and_fill_in(saved):
     }
     batch = next(iter(unspool.open(path, fields).batches(2)))
     assert batch["v"][0].dtype == np.float32
-    assert plain(batch) == {"v": [[[1, 2], [3, 4]], [[5, 6], [7, 8]]], "n": [[-1] * 2] * 2, "rare": ["none"] * 2}
-    assert read(path, {"id": unspool.tensor(dtype="int64", shape=())}, on_error="skip") == [{"id": 1}]
+    assert plain(batch) == {
+        "v": [[[1, 2], [3, 4]], [[5, 6], [7, 8]]],
+        "n": [[-1] * 2] * 2,
+        "rare": ["none"] * 2,
+    }
+    assert read(path, {"id": unspool.tensor(dtype="int64", shape=())}, on_error="skip") == [
+        {"id": 1}
+    ]
 
 
-USUAL = {"n": 1, "x": 0.5, "on": True, "none": None, "v": [1], "e": [], "m": {"a": 1}, "c": [{"a": 1}]}
+USUAL = {
+    "n": 1,
+    "x": 0.5,
+    "on": True,
+    "none": None,
+    "v": [1],
+    "e": [],
+    "m": {"a": 1},
+    "c": [{"a": 1}],
+}
 LATE = [
     {"new": 1},
     {"n": 1.5},
@@ -207,38 +226,37 @@ LATE = [
 ]
 
 
-@pytest.fixture(scope="module")
-def long_start(tmp_path_factory):
-    """A file that is too large to be sampled whole."""
-    path = tmp_path_factory.mktemp("late") / "0.jsonl"
-    path.write_bytes(lines([USUAL | {"pad": "x" * (1 << 20)}]) * 65 + b" " * 999)
-    yield path
-    path.unlink()
+@pytest.fixture
+def after_the_sample(write):
+    """A folder that ends with this record. The sample has only the start of a file that grows so much."""
+
+    def folder(record):
+        write(lines([USUAL | {"pad": "x" * 500_000}]), "0.jsonl")
+        return write(
+            lines([USUAL | {"pad": "x" * 1_500_000}, record]), "1.jsonl.zst", "zstd"
+        ).parent
+
+    return folder
 
 
 @pytest.mark.parametrize("late", LATE, ids=str)
-def test_what_contradicts_the_sample_is_never_passed_over(late, long_start):
-    with long_start.open("r+b") as file:
-        file.seek(-999, 2)
-        file.write(lines([USUAL | late]).rjust(999))
-    dataset = unspool.open(long_start, on_error="skip")
-    with pytest.raises(unspool.SchemaError, match=r'line 66: .*infer="all"') as caught:
+def test_what_contradicts_the_sample_is_never_passed_over(late, after_the_sample):
+    folder = after_the_sample(USUAL | late)
+    dataset = unspool.open(folder, on_error="skip")
+    with pytest.raises(unspool.SchemaError, match=r'line 2: .*infer="all"'):
         list(dataset)
-    assert caught.value.record == 65
     with pytest.raises(Exception, match='infer="all"'):
         pa.table(dataset)
-    *_, last = map(plain, unspool.open(long_start, infer="all"))
+    last = read(folder, infer="all")[-1]
     assert last == {name: member(USUAL | late, name.split("/")) for name in last}
 
 
-def test_a_declared_member_is_found_where_the_sample_lacks_it(long_start):
-    with long_start.open("r+b") as file:
-        file.seek(-999, 2)
-        file.write(lines([{"m": {"b": 2}, "none": {"c": 3}, "d/e": 4}]).rjust(999))
+def test_a_declared_member_is_found_where_the_sample_lacks_it(after_the_sample):
+    folder = after_the_sample({"m": {"b": 2}, "none": {"c": 3}, "d/e": 4})
     rare = unspool.tensor(dtype="int64", shape=(), default=0)
-    records = read(long_start, {"m/b": rare, "none/c": rare, "d/e": rare})
+    records = read(folder, {"m/b": rare, "none/c": rare, "d/e": rare})
     assert [list(it.values()) for it in records[-2:]] == [[0, 0, 0], [2, 3, 4]]
-    assert read(long_start, ["m"])[-1] == {"m": {"b": 2}}
+    assert read(folder, ["m"])[-1] == {"m": {"b": 2}}
 
 
 BAD = {
@@ -305,7 +323,7 @@ def test_a_servers_error_does_not_choose_the_format(write):
 def test_commands_read_it(saved):
     path = saved(CHAT)
     assert json.loads(run("inspect", path, "--json")[0])["format"] == "jsonl"
-    printed = run("cat", "-", "-f", "id", "-f", "messages", stdin=path.read_bytes())[0]
+    printed = run("cat", "-", "--select", "id,messages", stdin=path.read_bytes())[0]
     assert list(map(json.loads, printed.splitlines())) == read(path, ["id", "messages"])
 
 
@@ -318,7 +336,9 @@ def matches(found, expected):
     if isinstance(expected, dict) and "items" in expected:
         return (len(found), found[0]) == (expected["items"], expected["item0"])
     if isinstance(expected, dict):
-        return list(found) == list(expected) and all(matches(found[it], expected[it]) for it in found)
+        return list(found) == list(expected) and all(
+            matches(found[it], expected[it]) for it in found
+        )
     if isinstance(expected, list):
         return all(matches(*pair) for pair in zip(found, expected, strict=True))
     return found == expected

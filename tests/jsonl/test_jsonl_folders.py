@@ -15,7 +15,13 @@ def lines(*numbers):
 
 @pytest.mark.parametrize(
     ("ending", "compression"),
-    [("jsonl", "plain"), ("ndjson", "plain"), ("json", "plain"), ("json.gz", "gzip"), ("jsonl.zst", "zstd")],
+    [
+        ("jsonl", "plain"),
+        ("ndjson", "plain"),
+        ("json", "plain"),
+        ("json.gz", "gzip"),
+        ("jsonl.zst", "zstd"),
+    ],
 )
 def test_json_is_data_only_where_there_is_no_other(ending, compression, write, tmp_path):
     write(lines(0, 1), f"part-0.{ending}", compression)
@@ -27,7 +33,9 @@ def test_json_is_data_only_where_there_is_no_other(ending, compression, write, t
         assert read_ids(tmp_path) == read_ids(tmp_path / "part-*") == [0, 1, 2]
         write(numbered(5, 7))
         assert read_ids(tmp_path) == [5, 6]
-        assert read_ids(tmp_path, format="jsonl") == read_ids(tmp_path / f"p*.{ending}") == [0, 1, 2]
+        assert (
+            read_ids(tmp_path, format="jsonl") == read_ids(tmp_path / f"p*.{ending}") == [0, 1, 2]
+        )
 
 
 def test_one_document_is_no_dataset_unless_it_is_named(write, tmp_path):
@@ -60,7 +68,10 @@ def test_an_array_beside_lines_is_named_in_a_warning(write, tmp_path):
 @pytest.mark.parametrize("name", ["b.jsonl", "b.json"])
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(b"version https://git-lfs.github.com/spec/v1\n", "LFS"), (b'{"id": ?\n' + lines(3), "line 1")],
+    [
+        (b"version https://git-lfs.github.com/spec/v1\n", "LFS"),
+        (b'{"id": ?\n' + lines(3), "line 1"),
+    ],
 )
 def test_a_damaged_shard_is_not_taken_for_a_sidecar(name, content, cause, write, tmp_path):
     write(lines(0, 1), name.replace("b", "a"))

@@ -36,7 +36,12 @@ def test_no_records(name, tmp_path):
 
 
 def test_numbers_are_exact_and_arrays_keep_their_shape(tmp_path):
-    record = {"big": np.uint64(2**64 - 1), "x": np.float32([[0.1, -math.inf]]), "on": True, "raw": b"a"}
+    record = {
+        "big": np.uint64(2**64 - 1),
+        "x": np.float32([[0.1, -math.inf]]),
+        "on": True,
+        "raw": b"a",
+    }
     unspool.write(tmp_path / "a.jsonl", [record])
     expected = '{"big":18446744073709551615,"x":[[0.1,-Infinity]],"on":true,"raw":"a"}\n'
     assert (tmp_path / "a.jsonl").read_text() == expected
@@ -48,7 +53,10 @@ def test_encoded_arrays_are_written_as_their_values(tmp_path):
     unspool.write(tmp_path / "a.tar", records)
     for name in ("a.tfrecord", "a.tar"):
         unspool.write(tmp_path / "a.jsonl", unspool.open(tmp_path / name), overwrite=True)
-        found = [next(it for it in line.values() if isinstance(it, list)) for line in loaded(tmp_path / "a.jsonl")]
+        found = [
+            next(it for it in line.values() if isinstance(it, list))
+            for line in loaded(tmp_path / "a.jsonl")
+        ]
         assert found == [it["x"].tolist() for it in records]
 
 
@@ -77,6 +85,8 @@ def test_recipes_keep_nested_values(tmp_path):
     unspool.write(tmp_path / "b.jsonl", dataset.filter([("id", ">=", 40)]).take([3, 1]))
     assert loaded(tmp_path / "b.jsonl") == [RECORDS[43], RECORDS[41]]
     unspool.write(tmp_path / "a.parquet", dataset)
-    sources = {it: unspool.open(tmp_path / f"a.{it}", ["id", "chat"]) for it in ("jsonl", "parquet")}
+    sources = {
+        it: unspool.open(tmp_path / f"a.{it}", ["id", "chat"]) for it in ("jsonl", "parquet")
+    }
     mixed = list(unspool.mix(sources))
     assert len(mixed) == 100 and all(it["chat"] == RECORDS[it["id"]]["chat"] for it in mixed)

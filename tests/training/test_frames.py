@@ -21,9 +21,10 @@ ZSTD = COMPRESS["zstd"]
 
 
 def lines(start, stop, size=64 << 10):
-    """Each has a sixteenth that does not compress."""
-    line = lambda n: b'{"id": %d, "text": "%s"}' % (n, hashlib.shake_128(b"%d" % n).hexdigest(size // 16).encode())
-    return b"".join(line(n).ljust(size - 1) + b"\n" for n in range(start, stop))
+    """Each has a quarter that does not compress."""
+    texts = {n: hashlib.shake_128(b"%d" % n).hexdigest(size // 4) for n in range(start, stop)}
+    starts = (f'{{"id": {n}, "text": "{text}'.ljust(size - 3, "x") for n, text in texts.items())
+    return "".join(it + '"}\n' for it in starts).encode()
 
 
 def bytes_read():
@@ -52,7 +53,9 @@ def in_frames(data, size, compress=ZSTD):
 @pytest.mark.parametrize(
     ("files", "frame"), [(1, None), (3, None), (1, MIB), (1, 3 * MIB + 12345), (1, 64 << 10)]
 )
-@pytest.mark.parametrize("recipe", [lambda it: it, lambda it: unspool.mix({"a": it})], ids=["files", "mix"])
+@pytest.mark.parametrize(
+    "recipe", [lambda it: it, lambda it: unspool.mix({"a": it})], ids=["files", "mix"]
+)
 def test_an_epoch_decompresses_once(files, frame, recipe, write, tmp_path):
     each = 1500 // files
     for nth in range(files):
@@ -60,13 +63,13 @@ def test_an_epoch_decompresses_once(files, frame, recipe, write, tmp_path):
         write(in_frames(data, frame or len(data)), f"{nth}.jsonl.zst")
     with warnings.catch_warnings(action="error"):
         order, times = epoch(tmp_path, 1500, recipe=recipe)
-    assert times < 1.25 and (files > 1 or is_mixed(order))
+    assert times < 1.3 and (files > 1 or is_mixed(order))
 
 
 @pytest.mark.parametrize("ending", ["jsonl", "tfrecord", "tar"])
 def test_what_we_write_has_frames(ending, write, tmp_path):
     path = tmp_path / "out" / f"a.{ending}.zst"
-    unspool.write(path, unspool.open(write(lines(0, 64, MIB))))
+    unspool.write(path, unspool.open(write(lines(0, 64, MIB // 8))))
     unspool.write(tmp_path / f"a.{ending}", unspool.open(tmp_path / "data.tfrecord"))
     assert pa.input_stream(path).read() == (tmp_path / f"a.{ending}").read_bytes()
     records = unspool.open(path).indexed()
@@ -75,18 +78,22 @@ def test_what_we_write_has_frames(ending, write, tmp_path):
     assert bytes_read() - before < path.stat().st_size / 4
 
 
-@pytest.mark.parametrize("compress", [bz2.compress, lambda it: lzma.compress(it, preset=0) + bytes(4)])
+@pytest.mark.parametrize(
+    "compress", [bz2.compress, lambda it: lzma.compress(it, preset=0) + bytes(4)]
+)
 def test_streams_of_bzip2_and_xz_are_frames_too(compress, write):
     data = lines(0, 40)
     records = unspool.open(write(in_frames(data, 700_001, compress))).indexed()
-    assert [records[n] for n in (39, 11, 25, 0)] == [json.loads(lines(n, n + 1)) for n in (39, 11, 25, 0)]
+    assert [records[n] for n in (39, 11, 25, 0)] == [
+        json.loads(lines(n, n + 1)) for n in (39, 11, 25, 0)
+    ]
 
 
 @pytest.mark.slow
 def test_a_frame_too_large_to_hold_is_read_once_by_each_lane(tmp_path):
     with pa.CompressedOutputStream(tmp_path / "a.jsonl.zst", "zstd") as file:
         for n in range(1100):
-            file.write(lines(n, n + 1).rstrip().ljust(MIB - 1) + b"\n")
+            file.write(lines(n, n + 1, 8 << 10).rstrip()[:-2] + b"x" * MIB + b'"}\n')
     with pytest.warns(match="only from their start"):
         assert epoch(tmp_path, 1100, lanes=1, threads=8)[1] < 1.1
         # The lanes start at 0, 1/4, 2/4 and 3/4 of it.

@@ -12,7 +12,8 @@ use super::{Checkpoint, Input, Trail};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 
-const CHUNK: usize = 64 << 10;
+/// Small, since up to so much is read past the frames that are wanted.
+const CHUNK: usize = 32 << 10;
 /// The least output between the frames that are noted. It is part of the index format.
 const FRAME_SPACING: u64 = 512 << 10;
 /// Admits files made with `zstd --long=31`. The window is touched only as it fills.

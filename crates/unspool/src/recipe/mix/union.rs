@@ -101,10 +101,10 @@ fn widen(known: &mut Field, other: &Field) -> Result<(), [String; 2]> {
     let both = |text: fn(&Field) -> String| Err([text(known), text(other)]);
     let kind = |it: &Field| it.encoding.filter(|it| it.is_document() || *it == Encoding::Sparse);
     let kinds = [kind(known), kind(other)];
-    if kinds.contains(&Some(Json)) && kinds.contains(&Some(MessagePack)) && known.steps + other.steps == 0 {
-        // Such as one parent in JSON Lines and in Parquet.
-        known.encoding = Some(MessagePack);
-    } else if kind(known) != kind(other) {
+    // Such as one parent in JSON Lines and in Parquet.
+    let are_documents =
+        [Json, MessagePack].iter().all(|it| kinds.contains(&Some(*it))) && known.steps + other.steps == 0;
+    if kinds[0] != kinds[1] && !are_documents {
         return both(|it| it.encoding().map_or_else(|| it.dtype.to_string(), str::to_owned));
     }
     let (shape, theirs) = (known.shape(), other.shape());
@@ -132,5 +132,6 @@ fn widen(known: &mut Field, other: &Field) -> Result<(), [String; 2]> {
     let dim = |(own, theirs): (&Option<usize>, &Option<usize>)| own.and(*theirs).map_or(Dim::Any, Dim::Fixed);
     known.dims = shape.iter().zip(&theirs).skip(known.steps).map(dim).collect();
     known.dtype = dtype;
+    known.encoding = if are_documents { Some(MessagePack) } else { known.encoding };
     Ok(())
 }
