@@ -1,13 +1,14 @@
-"""The parts of the benchmark. Each module has the data, the readers and the parts of one subject."""
+"""The parts of the benchmark. Each module has the data, readers and parts of one subject."""
 
 from __future__ import annotations
 
 from argparse import Namespace
 
+from bench.containers import jsonl
 from bench.report import Figure
 from bench.turns import Part, figures
 
-PARTS: dict[str, Part] = {}
+PARTS: dict[str, Part] = {**jsonl.PARTS}
 
 
 def measure(args: Namespace) -> list[Figure]:

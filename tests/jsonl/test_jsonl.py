@@ -228,7 +228,7 @@ LATE = [
 
 @pytest.fixture
 def after_the_sample(write):
-    """A folder that ends with this record. The sample has only the start of a file that grows so much."""
+    """Ends a folder with a record. Of a file that grows so much, only the start is sampled."""
 
     def folder(record):
         write(lines([USUAL | {"pad": "x" * 500_000}]), "0.jsonl")
