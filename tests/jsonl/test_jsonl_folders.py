@@ -53,8 +53,8 @@ def test_splits_come_from_names_and_from_the_card(write, tmp_path):
     assert [read_ids(tmp_path, split=it) for it in ("train", "test")] == [[0, 1], [2]]
     with pytest.raises(ValueError, match="several splits"):
         unspool.open(tmp_path)
-    card = "---\nconfigs:\n- config_name: default\n  data_files: '*.jsonl'\n---\n"
-    write(card.encode(), "README.md")
+    files = "[{split: both, path: '*.jsonl'}]"
+    write(f"---\nconfigs:\n- config_name: a\n  data_files: {files}\n---\n".encode(), "README.md")
     assert read_ids(tmp_path) == [2, 0, 1]
 
 

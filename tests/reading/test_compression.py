@@ -104,3 +104,11 @@ def test_wrong_trailer_is_an_error_after_the_records(write, codec, position):
 def test_compressed_text_is_not_a_tfrecord(write, codec):
     with pytest.raises(unspool.FormatError):
         read(write(b"some text, which holds no records\n" * 9, compression=codec))
+
+
+@pytest.mark.parametrize("past", range(-2, 5))
+def test_a_zstd_frame_may_end_anywhere_in_what_is_read_at_once(past, write):
+    packed = COMPRESS["zstd"](frames(numbered(0, 50)))
+    skipped = (64 << 10) + past - len(packed) - 8
+    skippable = b"\x50\x2a\x4d\x18" + skipped.to_bytes(4, "little") + bytes(skipped)
+    assert read_ids(write(skippable + packed + packed)) == [*range(50)] * 2

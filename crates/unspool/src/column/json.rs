@@ -22,6 +22,7 @@ pub(super) fn text_of<'a>(json: &mut Jiter<'a>, next: Peek) -> JiterResult<&'a [
     json.known_skip(next).map(|()| json.slice_to_current(start))
 }
 
+#[doc(hidden)]
 impl From<JiterError> for Error {
     #[cold]
     fn from(error: JiterError) -> Self {

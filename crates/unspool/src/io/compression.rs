@@ -121,6 +121,10 @@ impl Decoder {
                 let mut left = state.run(&mut InBuffer::around(&[]), &mut out);
                 if out.pos() == 0 && left.is_ok() {
                     left = state.run(&mut input, &mut OutBuffer::around(&mut [0u8; 0][..]));
+                    // It leaves a frame's last byte in the input until it is drained, and that may be all it took.
+                    if input.pos() == 0 && left.as_ref().is_ok_and(|&left| left > 0) {
+                        left = state.run(&mut InBuffer::around(&[]), &mut out);
+                    }
                 }
                 Step { consumed: input.pos(), produced: out.pos(), outcome: left.map(|left| left == 0) }
             }
