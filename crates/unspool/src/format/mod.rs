@@ -5,6 +5,7 @@ mod cbf;
 mod ctf;
 mod detect;
 mod files;
+mod jsonl;
 pub(crate) mod parquet;
 mod tfrecord;
 #[cfg(test)]
@@ -16,7 +17,7 @@ use std::sync::Arc;
 pub(crate) use detect::{detect, impostor, is_damaged_text, is_data, unwrap};
 // For the manifests of folders that are about one format.
 pub(crate) use files::{Cells, FileTable, MediaFiles};
-pub(crate) use {parquet::PARQUET, tfrecord::TfRecord};
+pub(crate) use {jsonl::JsonLines, parquet::PARQUET, tfrecord::TfRecord};
 
 use crate::error::{Error, Result};
 use crate::record::writing::Writable;
@@ -32,10 +33,11 @@ pub(crate) static FORMATS: &[&dyn Format] = &[
     &arrow::Arrow::LISTED,
     #[cfg(test)]
     &toy::Toy::LISTED,
+    &JsonLines,
     &ctf::Ctf,
 ];
 
-pub(crate) static WRITABLE: [&Writable; 7] = [
+pub(crate) static WRITABLE: [&Writable; 8] = [
     &tfrecord::WRITABLE,
     &webdataset::WRITABLE,
     &cbf::WRITABLE,
@@ -43,6 +45,7 @@ pub(crate) static WRITABLE: [&Writable; 7] = [
     &parquet::WRITABLE,
     &arrow::FILE,
     &arrow::STREAM,
+    &jsonl::WRITABLE,
 ];
 
 pub(crate) fn named(name: &str) -> Result<&'static dyn Format> {

@@ -22,7 +22,7 @@ use std::sync::{Arc, LazyLock};
 
 pub use crate::catalog::media::fuzzing::metadata;
 pub use arrays::{npy, tensor_proto};
-pub use datasets::{cbf, ctf};
+pub use datasets::{cbf, ctf, jsonl};
 pub use documents::documents;
 pub use index::index;
 pub use inflate::inflate;

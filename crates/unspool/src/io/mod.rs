@@ -25,7 +25,7 @@ pub(crate) use contents::{Contents, Entry, Medium, measures};
 pub(crate) use inflate::{Checkpoint, Trail};
 pub(crate) use input::{HEAD, Input};
 pub(crate) use listing::{
-    Listing, PARQUET_SUMMARIES, files, is_scratch, is_sidecar, list, names_in, several_datasets,
+    JsonName, Listing, PARQUET_SUMMARIES, files, is_scratch, is_sidecar, list, names_in, no_data, several_datasets,
 };
 pub(crate) use local::most_open_files;
 pub(crate) use pipe::Reading;
