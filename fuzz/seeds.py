@@ -211,6 +211,25 @@ def documents() -> Seeds:
     yield b"\1" + join([b"\x82\xa1a\x92\x01\xc0\xa1b\x81\x07\xc4\x01x", b"\x91\x81\xa1a\xc3"])
 
 
+def arrow() -> Seeds:
+    columns = [
+        pa.array([True, None, False]),
+        pa.array(["кот", None, "abababababababab"]),
+        pa.array(["кот", None, "abababababababab"], pa.string_view()),
+        pa.array(["a", None, "b"]).dictionary_encode(),
+        pa.array([[1.5, None], [], None]),
+        pa.array([[1], [2, 3], None], pa.list_view(pa.int8())),
+        pa.array([[1, 2], [3, 4], None], pa.list_(pa.int32(), 2)),
+        pa.array([{"a": 1, "b": [b"x"]}, None, {"a": None, "b": []}]),
+    ]
+    ways = itertools.product(columns, [pa.ipc.new_stream, pa.ipc.new_file], [None, "lz4", "zstd"])
+    for number, (column, start, codec) in enumerate(ways):
+        table, options = pa.table({"x": column}), pa.ipc.IpcWriteOptions(compression=codec)
+        with start(file := io.BytesIO(), table.schema, options=options) as writer:
+            writer.write_table(table, 2)
+        yield from modes(file.getvalue(), [number % 7])
+
+
 def parquet() -> Seeds:
     columns = [
         pa.array([1, None, 300, 1] * 5, pa.int16()),

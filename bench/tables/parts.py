@@ -31,7 +31,10 @@ def table(name: str, args: Namespace) -> Iterator[Figure]:
         "batches": run(readers.batches, size=size),
         "shuffled": run(readers.shuffled, size=size),
     }
-    peers = {"`read_parquet`": run(readers.polars_whole), "streaming": run(readers.polars_streaming)}
+    peers = {
+        "`read_parquet`": run(readers.polars_whole),
+        "streaming": run(readers.polars_streaming),
+    }
     found = in_turns(dict(ours), dict(peers), args.runs)
     scan, batches, shuffled = (found.pop(key) for key in ours)
     yield from against(f"Scan of {name} against Polars", scan, found, 1)
@@ -44,13 +47,18 @@ def table(name: str, args: Namespace) -> Iterator[Figure]:
 
 def position(args: Namespace) -> Iterator[Figure]:
     run = partial(partial, fresh, path=path_of(args, "text"))
-    found = in_turns({"ours": run(readers.picked)}, {"its row group": run(readers.pyarrow_picked)}, args.runs)
+    found = in_turns(
+        {"ours": run(readers.picked)}, {"its row group": run(readers.pyarrow_picked)}, args.runs
+    )
     yield from against("A row of text by position against pyarrow", found.pop("ours"), found, 2)
 
 
 def saved(args: Namespace) -> Iterator[Figure]:
     run = partial(partial, fresh, path=path_of(args, "saved"), size=BATCH["saved"])
-    peers = {"`shuffle`": run(readers.datasets_shuffled), "a buffer": run(readers.datasets_streamed)}
+    peers = {
+        "`shuffle`": run(readers.datasets_shuffled),
+        "a buffer": run(readers.datasets_streamed),
+    }
     found = in_turns({"ours": run(readers.shuffled)}, dict(peers), args.runs)
     yield from against("Shuffled `save_to_disk` against `datasets`", found.pop("ours"), found, 3)
 

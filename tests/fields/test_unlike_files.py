@@ -36,9 +36,11 @@ def test_other_text_with_the_datas_ending_is_named(tmp_path):
     assert "test.txt" in run("verify", tmp_path)[1]
 
 
-@pytest.mark.parametrize("later", [pa.timestamp("us"), pa.duration("ms"), pa.int64()])
-def test_times_in_other_units(tmp_path, later):
-    kinds = [pa.timestamp("ms"), pa.timestamp("ms", "UTC"), later]
+@pytest.mark.parametrize(
+    "later", [pa.timestamp("us", "UTC"), pa.timestamp("ms"), pa.duration("ms"), pa.int64()]
+)
+def test_times_in_other_units_or_without_a_zone(tmp_path, later):
+    kinds = [pa.timestamp("ms", "Asia/Tokyo"), pa.timestamp("ms", "UTC"), later]
     for n, kind in enumerate(kinds):
         pq.write_table(pa.table({"id": [n], "at": pa.array([5], kind)}), tmp_path / f"{n}.parquet")
     records, error = read_until_error(tmp_path)

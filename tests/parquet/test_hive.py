@@ -1,5 +1,6 @@
 """Hive partitions: columns in the names of folders."""
 
+import datetime
 import pickle
 
 import pyarrow as pa
@@ -8,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import unspool
-from helpers import read, read_ids
+from helpers import read, read_ids, read_until_error
 
 LANGS = ["en", "a/b c=é%", None]
 TABLE = pa.table(
@@ -111,3 +112,48 @@ def test_a_folder_above_the_opened_one_gives_no_value(tmp_path):
     for each in dataset, pickle.loads(pickle.dumps(dataset)):
         assert list(each) == [{"id": 0, "k": 1}, {"id": 1, "k": None}]
         assert [it["id"] for it in each.filter([("k", "==", None)])] == [1]
+
+
+@pytest.mark.parametrize(
+    ("stored", "name", "named"),
+    [
+        ("x", "y", "y"),
+        ("x", "07", "07"),
+        (1, "2", 2),
+        (1.5, "2.5", 2.5),
+        (False, "True", True),
+        (datetime.date(2024, 1, 1), "2024-01-02", datetime.date(2024, 1, 2)),
+    ],
+)
+def test_a_file_without_the_stored_column_has_its_folders_value(tmp_path, stored, name, named):
+    put(tmp_path / "in/k=0/a.parquet", id=[0, 1], k=[stored, None])
+    put(tmp_path / f"in/k={name}/a.parquet", id=[2])
+    put(tmp_path / "in/rest.parquet", id=[3])
+    dataset, expected = unspool.open(tmp_path / "in"), [stored, None, named, None]
+    assert pa.table(dataset)["k"].to_pylist() == expected
+    [shuffled] = unspool.write(tmp_path / "out.parquet", unspool.Loader(dataset, 3))
+    assert pq.read_table(shuffled).sort_by("id")["k"].to_pylist() == expected
+    assert [it["id"] for it in dataset.filter({"k": list(dataset)[2]["k"]})] == [2]
+    assert [it["id"] for it in dataset.filter([("k", "==", None)])] == [1, 3]
+
+
+def test_a_folder_of_another_type_than_the_stored_column_is_an_error(tmp_path):
+    put(tmp_path / "k=a/a.parquet", id=[0], k=[1])
+    put(tmp_path / "k=b/a.parquet", id=[1])
+    records, error = read_until_error(tmp_path)
+    assert (records, error.field) == ([{"id": 0, "k": 1}], "k")
+    assert 'its folder has "b"' in str(error)
+
+
+@pytest.mark.parametrize("stored", [2, 5, None])
+def test_a_file_beyond_the_sample_must_agree_with_its_folder(tmp_path, stored):
+    put(tmp_path / "k=1/a.parquet", id=[0])
+    put(tmp_path / "k=2/a.parquet", id=[1, 2], k=[2, stored])
+    # With all fields declared, only the first file is looked at.
+    fields = {name: unspool.tensor(dtype="int64", shape=(), default=None) for name in ["id", "k"]}
+    records, error = read_until_error(tmp_path, fields)
+    assert [it["k"] for it in records] == ([1, 2, 2] if stored == 2 else [1, 2])
+    assert stored == 2 or 'infer="all"' in str(error)
+    exact = unspool.open(tmp_path, fields, infer="all")
+    assert [it["k"] for it in exact] == [1, 2, stored]
+    assert [it["id"] for it in exact.filter([("k", "==", stored)])][-1] == 2

@@ -138,3 +138,25 @@ def test_image_outside_the_folder_is_an_error(path, tmp_path):
     assert "only the path" in str(error)
     run("convert", "set/a.parquet", "b.parquet")
     assert pq.read_table("b.parquet")["x"].to_pylist() == files
+
+
+@pytest.mark.parametrize("ending", ["parquet", "arrows"])
+def test_datasets_loads_arrays_whose_dimensions_all_vary(ending):
+    import datasets
+
+    arrays = [np.ones(shape, "float32") for shape in [(1, 2), (3, 1), (0, 3)]]
+    records = [{"x": it, "steps": arrays} for it in arrays] + [{"x": None, "steps": None}]
+    varying = unspool.tensor(dtype="float32", shape=(None, None), default=None)
+    fields = {"x": varying, "steps": unspool.steps(varying)}
+    [path] = unspool.write(f"a.{ending}", records, fields)
+    found = loaded(path) if ending == "parquet" else datasets.Dataset.from_file(path)
+    parts = [{"data": it.ravel().tolist(), "shape": list(it.shape)} for it in arrays]
+    assert list(found["x"]) == [*parts, None]
+    assert found[0]["steps"] == parts
+    run("convert", path, "b.parquet")
+    assert loaded("b.parquet").features == found.features
+    for name in path, "b.parquet":
+        *back, last = unspool.open(name)
+        assert [it["x"].shape for it in back] == [it.shape for it in arrays]
+        assert [it.shape for it in back[0]["steps"]] == [it.shape for it in arrays]
+        assert last == records[-1]

@@ -5,6 +5,7 @@ import decimal
 import gzip
 import pickle
 import warnings
+from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -254,3 +255,28 @@ def test_note_that_another_program_has_outdated_is_passed_over(tmp_path):
         pa.table({"x": [["a"]]}, pa.schema([field.with_type(pa.list_(pa.string()))])), path
     )
     assert read_x(path) == [["a"]]
+
+
+def test_a_wrong_byte_in_any_written_page_is_found(tmp_path):
+    [path] = unspool.write(tmp_path / "a.parquet", TABLE)
+    assert pq.read_table(path, page_checksum_verification=True).to_pylist() == TABLE.to_pylist()
+    group, data = pq.read_metadata(path).row_group(0), Path(path).read_bytes()
+    for chunk in map(group.column, range(group.num_columns)):
+        end = (chunk.dictionary_page_offset or chunk.data_page_offset) + chunk.total_compressed_size
+        for at in [end - 1, chunk.data_page_offset - 1][: 1 + chunk.has_dictionary_page]:
+            Path(path).write_bytes(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :])
+            assert "checksum" in str(read_until_error(path)[1])
+            with pytest.raises(OSError, match="CRC"):
+                pq.read_table(path, page_checksum_verification=True)
+
+
+def test_a_dictionary_at_offset_zero_is_none(parquet):
+    """Some writers say so of a column that has no dictionary."""
+    path = parquet({"x": [1, 2, 3]}, use_dictionary=False, write_statistics=False)
+    data = path.read_bytes()
+    size = int.from_bytes(data[-8:-4], "little")
+    # In Thrift: field 9, the first page at offset 4, and the tag of field 13. Field 11 goes between.
+    footer = data[-8 - size : -8].replace(b"\x26\x08\x49", b"\x26\x08\x26\x00\x29")
+    path.write_bytes(data[: -8 - size] + footer + len(footer).to_bytes(4, "little") + b"PAR1")
+    assert pq.read_metadata(path).row_group(0).column(0).dictionary_page_offset == 0
+    assert read_x(path) == [1, 2, 3]

@@ -85,6 +85,34 @@ def test_a_shuffled_remote_epoch_fetches_the_file_about_once(rows, group, option
         assert len(server.requests) <= 700
 
 
+def large_group(kind):
+    rng = np.random.default_rng(0)
+    if kind == "wide":
+        return {f"x{n}": rng.random(10_000) for n in range(400)}
+    values = pa.array(rng.integers(0, 2**62, 4_000_000))
+    lists = pa.ListArray.from_arrays(np.arange(10_001) * 400, values)
+    return {"x": lists if kind == "lists" else pa.StructArray.from_arrays([lists], ["y"])}
+
+
+@pytest.mark.filterwarnings("ignore:indexing remote data")
+@pytest.mark.parametrize("kind", ["wide", "lists", "structs"])
+def test_the_blocks_of_a_remote_row_group_share_what_they_fetch(kind, tmp_path):
+    table = pa.table({"id": np.arange(10_000)} | large_group(kind))
+    pq.write_table(table, path := tmp_path / "a.parquet", write_page_index=False)
+
+    def fetched(**options):
+        dataset = unspool.open(f"{server.url}/a.parquet", cache_dir=tmp_path / "cache", **options)
+        loader = unspool.Loader(dataset, 1000)
+        server.reset()
+        [copy] = unspool.write(tmp_path / "b.arrow", loader, overwrite=True)
+        assert pa.ipc.open_file(copy).read_all().sort_by("id").equals(table)
+        return server.sent / path.stat().st_size
+
+    with serving(path) as server:
+        assert fetched() <= 1.05 < 1.2 < fetched(storage={"cache_size": "0"})
+    assert sum(it.stat().st_size for it in (tmp_path / "cache").rglob("*")) < MIB
+
+
 def test_a_remote_row_is_found_by_the_page_index(tmp_path):
     tokens = np.random.default_rng(0).integers(0, 2**31, (20_000, 100), "int32")
     table = pa.table({"tokens": pa.ListArray.from_arrays(np.arange(20_001) * 100, tokens.ravel())})

@@ -158,12 +158,13 @@ impl Iterator for Records {
 pub struct ArrowBatches {
     batches: Batches,
     schema: SchemaRef,
+    kept: Vec<Option<ArrowColumn>>,
 }
 
 impl ArrowBatches {
     /// `kept` has the stored column of each field that is one, if any is.
     pub(crate) fn new(batches: Batches, empty: &Batch, kept: &[Option<ArrowColumn>]) -> Result<Self> {
-        Ok(Self { batches, schema: empty.arrow_schema(kept)? })
+        Ok(Self { batches, schema: empty.arrow_schema(kept)?, kept: kept.to_vec() })
     }
 
     /// [`next`](Iterator::next), unless that would wait longer than `patience`.
@@ -179,7 +180,7 @@ impl ArrowBatches {
     }
 
     fn convert(&self, batch: Result<Batch>) -> Result<RecordBatch, ArrowError> {
-        let converted = batch.and_then(|batch| batch.into_arrow(self.schema.clone()));
+        let converted = batch.and_then(|batch| batch.into_arrow(self.schema.clone(), &self.kept));
         converted.map_err(|fault| ArrowError::ExternalError(Box::new(fault)))
     }
 }

@@ -122,12 +122,18 @@ impl Batch {
         Ok(Arc::new(hugging_face::schema(columns.collect::<Result<_, Error>>()?)))
     }
 
-    pub(crate) fn into_arrow(self, schema: SchemaRef) -> Result<RecordBatch, Error> {
-        let one = |(column, field): (Column, &FieldRef)| {
+    pub(crate) fn into_arrow(
+        self,
+        schema: SchemaRef,
+        kept: &[Option<ArrowColumn>],
+    ) -> Result<RecordBatch, Error> {
+        let one = |(nth, (column, field)): (usize, (Column, &FieldRef))| {
+            let categories = kept.get(nth).and_then(Option::as_ref).map_or(&[][..], |it| &it.categories);
             let is_json = field.extension_type_name() == Some("arrow.json");
-            export_root(if is_json { for_arrow(column) } else { column }, field, false)
+            export_root(if is_json { for_arrow(column) } else { column }, field, false, categories)
         };
-        let arrays = self.columns.into_iter().zip(schema.fields()).map(one).collect::<Result<_, _>>()?;
+        let arrays =
+            self.columns.into_iter().zip(schema.fields()).enumerate().map(one).collect::<Result<_, _>>()?;
         let options = RecordBatchOptions::new().with_row_count(Some(self.len));
         RecordBatch::try_new_with_options(schema, arrays, &options).map_err(refused)
     }

@@ -1,15 +1,18 @@
 //! Hive partitions: Spark, pyarrow and DuckDB keep some columns only in the names of folders, as in `lang=en`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
+use arrow_schema::DataType;
+use chrono::NaiveDate;
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
 
 use super::{Catalog, Files, Shard};
 use crate::buffer::Buffer;
-use crate::column::Column;
-use crate::error::Partial;
+use crate::column::{Column, scalar_of_json};
+use crate::error::{Error, Partial};
 use crate::record::{FieldStorage, Parser, Run, Table, WantedField};
 use crate::schema::{DType, FieldPlace, FieldSurvey, StoredField, Survey};
 use crate::text::{public_name, split_url};
@@ -70,36 +73,65 @@ pub(super) fn keys(shards: &[Shard], depth: Option<usize>) -> Vec<PartitionKey> 
     names.into_iter().map(key).collect()
 }
 
-impl Catalog {
-    /// A row for each shard, if the survey says that folders give this field.
-    pub fn partition_values(&self, name: &str, survey: &Survey) -> Option<Column> {
-        let key = self.partition_keys.iter().find(|key| key.name == name)?;
-        survey.get(name, FieldPlace::Value).filter(|it| it.is_partition_key)?;
-        let values: Vec<Option<String>> =
-            self.shards.iter().map(|shard| value(shard, name, key.skipped)).collect();
-        let texts = values.iter().map(|it| it.as_deref().unwrap_or_default());
-        fn numbers<'a, T: std::str::FromStr + bytemuck::Pod>(texts: impl Iterator<Item = &'a str>) -> Buffer {
-            Buffer::copy_of(&texts.map(|it| it.parse().unwrap_or(T::zeroed())).collect::<Vec<T>>())
+/// A folder's text as one value of a field, unless it is none.
+fn parse(text: &str, field: &StoredField) -> Option<Column> {
+    let value: Json = match &field.time_type {
+        Some(DataType::Date32) => text.parse::<NaiveDate>().ok()?.to_epoch_days().into(),
+        Some(_) => return None,
+        None if field.dtype.is_string() => {
+            return Some(Column::of_strings(field.dtype == DType::Str, [text]));
         }
-        let column = match key.dtype {
-            DType::Int32 => Column::scalars(key.dtype, numbers::<i32>(texts)),
-            DType::Int64 => Column::scalars(key.dtype, numbers::<i64>(texts)),
-            _ => Column::of_strings(true, texts),
-        };
-        Some(column.with_missing(values.iter().map(Option::is_none).collect()))
+        None if field.dtype == DType::Bool => text.to_lowercase().parse::<bool>().ok()?.into(),
+        None => text.parse::<i64>().map(Json::from).or_else(|_| text.parse()).ok().filter(Json::is_number)?,
+    };
+    scalar_of_json(&value, field.dtype)
+}
+
+/// What the folders say of one field.
+struct FolderValues {
+    /// A row for each shard.
+    column: Column,
+    /// By shard: the texts that are not of the field's type.
+    misfits: HashMap<usize, String>,
+    /// Whether some sampled file has a column of this name, so that folders only stand in for it.
+    is_stored: bool,
+}
+
+impl Catalog {
+    fn folder_values(&self, name: &str, survey: &Survey) -> Option<FolderValues> {
+        let key = self.partition_keys.iter().find(|key| key.name == name)?;
+        let observed = survey.get(name, FieldPlace::Value)?;
+        let field = observed.stored_field.as_deref().filter(|it| it.rank() == 0)?;
+        let (mut column, absent, mut misfits) =
+            (Column::absent(0, field), Column::absent(1, field), HashMap::new());
+        for (nth, shard) in self.shards.iter().enumerate() {
+            let text = value(shard, name, key.skipped);
+            let parsed = text.as_deref().and_then(|text| parse(text, field));
+            misfits.extend(text.filter(|_| parsed.is_none()).map(|text| (nth, text)));
+            column.append(parsed.as_ref().unwrap_or(&absent), 0..1);
+        }
+        Some(FolderValues { column, misfits, is_stored: !observed.is_partition_key })
+    }
+
+    /// A row for each shard, if the survey says that folders alone give this field.
+    pub fn partition_values(&self, name: &str, survey: &Survey) -> Option<Column> {
+        self.folder_values(name, survey).filter(|it| !it.is_stored).map(|it| it.column)
     }
 
     /// What completes a parser of these wants.
-    pub fn partition_fields(&self, wants: &[WantedField], survey: &Survey) -> PartitionFields {
-        let field = |(at, want): (usize, &WantedField)| {
-            Some((at, want.clone(), self.partition_values(&want.name, survey)?))
+    pub fn partition_fields(&self, wants: &mut [WantedField], survey: &Survey) -> PartitionFields {
+        let field = |(at, want): (usize, &mut WantedField)| {
+            let (values, own) = (self.folder_values(&want.name, survey)?, want.clone());
+            // A file beyond the sample may store the same numbers in a wider dtype.
+            want.guessed &= values.is_stored;
+            Some(PartitionField { at, want: own, values })
         };
-        PartitionFields(wants.iter().enumerate().filter_map(field).collect())
+        PartitionFields(wants.iter_mut().enumerate().filter_map(field).collect())
     }
 }
 
 impl Files {
-    /// Adds the fields that folders give to a survey of tables. A stored column of the same name wins.
+    /// Adds the fields that folders give to a survey of tables. A stored column of the same name decides the type.
     pub fn survey_partitions(&self, survey: &mut Survey) {
         for PartitionKey { name, dtype, skipped } in self.catalog.partition_keys.iter() {
             let is_taken = |(stored, _): &(String, FieldPlace)| {
@@ -123,12 +155,61 @@ impl Files {
     }
 }
 
-/// Each with its number among the wants, and its value for each shard.
-pub(crate) struct PartitionFields(Vec<(usize, WantedField, Column)>);
+pub(crate) struct PartitionFields(Vec<PartitionField>);
 
 impl PartitionFields {
     pub fn around(self, inner: Box<dyn Parser>) -> Box<dyn Parser> {
         if self.0.is_empty() { inner } else { Box::new(Partitioned { inner, fields: self }) }
+    }
+}
+
+struct PartitionField {
+    /// Its number among the wants.
+    at: usize,
+    want: WantedField,
+    values: FolderValues,
+}
+
+impl PartitionField {
+    /// `stored` is what `parser` gave for the runs, or for those of their rows that come before a fault.
+    fn complete(&self, stored: Column, runs: &[Run], parser: &dyn Parser) -> Partial<Column> {
+        let Self { want, values: FolderValues { column: values, misfits, is_stored }, .. } = self;
+        let has_column = |run: &Run| parser.has_column(run, &want.name);
+        if *is_stored && runs.iter().all(|run| has_column(run) == Some(true)) {
+            return Partial::whole(stored);
+        }
+        // For each row: its file, and whether that gives it a value, if only a null.
+        let rows = runs
+            .iter()
+            .flat_map(|run| std::iter::repeat_n((run.block.file.index, has_column(run)), run.len()));
+        let is_own = |(row, (file, has)): (usize, (usize, Option<bool>))| {
+            (file, has.unwrap_or_else(|| !stored.is_missing(row)))
+        };
+        let rows: Vec<(usize, bool)> = rows.take(stored.len()).enumerate().map(is_own).collect();
+        let absent = values.missing_row();
+        let of_folder = |&(file, is_own): &(usize, bool)| {
+            if is_own && *is_stored { (&absent, 0..1) } else { (values, file..file + 1) }
+        };
+        let named = values.joined(rows.iter().map(of_folder)).convert(&want.layout(), want.guessed);
+        if misfits.is_empty() && rows.iter().all(|(_, is_own)| !is_own) {
+            return named;
+        }
+        let check = |named: &Column, row: usize| match rows[row] {
+            (file, false) if let Some(text) = misfits.get(&file) => {
+                let cause =
+                    format!("its folder has {text:?}, which is not of the type that other files store");
+                Err(Error::schema(cause).remedy("Open the files apart, or leave this field out"))
+            }
+            // A filter goes by the folders, so a scan must give no other value.
+            (_, true) if !is_stored && named.value(row) != stored.value(row) => {
+                Err(Error::schema("the file stores another value than its folder has").beyond_sample())
+            }
+            _ => Ok(()),
+        };
+        named.then(|named| named.checked(check)).map(|named| {
+            let either = |row: usize| (if rows[row].1 { &stored } else { &named }, row..row + 1);
+            stored.joined((0..named.len()).map(either))
+        })
     }
 }
 
@@ -140,23 +221,13 @@ struct Partitioned {
 impl Parser for Partitioned {
     fn parse(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Table> {
         let Partial { good: Table { mut len, mut columns }, mut fault } = self.inner.parse(runs, scratch);
-        for (at, want, values) in &self.fields.0 {
-            let files =
-                runs.iter().flat_map(|run| std::iter::repeat_n(run.block.file.index, run.len())).take(len);
-            let named = values
-                .joined(files.map(|file| (values, file..file + 1)))
-                .convert(&want.layout(), want.guessed);
-            if named.good.len() < len {
-                (len, fault) = (named.good.len(), named.fault.map(|fault| fault.in_field(&want.label)));
+        for field in &self.fields.0 {
+            let stored = std::mem::replace(&mut columns[field.at], Column::of_strings::<&str>(true, []));
+            let whole = field.complete(stored, runs, &*self.inner);
+            if whole.good.len() < len {
+                (len, fault) = (whole.good.len(), whole.fault.map(|fault| fault.in_field(&field.want.label)));
             }
-            // A file beyond the sample may have the column after all.
-            let stored = &columns[*at];
-            let either = |row| (if stored.is_missing(row) { &named.good } else { stored }, row..row + 1);
-            columns[*at] = if (0..len).all(|row| stored.is_missing(row)) {
-                named.good
-            } else {
-                stored.joined((0..len).map(either))
-            };
+            columns[field.at] = whole.good;
         }
         columns.iter_mut().for_each(|column| column.truncate(len));
         Partial { good: Table { len, columns }, fault }

@@ -18,6 +18,7 @@ use arrow_schema::{ArrowError, Field, FieldRef};
 use super::{Column, Data, Document};
 use crate::buffer::Buffer;
 use crate::schema::DType;
+use crate::schema::arrow_types::TENSOR_EXTENSION;
 
 type Result<T> = std::result::Result<T, ArrowError>;
 
@@ -31,7 +32,7 @@ pub(crate) fn arrow_field(name: &str, column: &Column) -> Result<Field> {
 fn extension(column: &Column) -> HashMap<String, String> {
     let (name, metadata) = match &column.data {
         _ if column.document == Some(Document::Json) => ("arrow.json", String::new()),
-        Data::Tensors { .. } => ("arrow.variable_shape_tensor", "{}".to_owned()),
+        Data::Tensors { .. } => (TENSOR_EXTENSION, "{}".to_owned()),
         _ => return HashMap::new(),
     };
     HashMap::from([

@@ -18,13 +18,15 @@ use super::import::{import, scalars};
 use super::{Column, Data, arrow_array, arrow_field, nested, row_span};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
-use crate::schema::arrow_types::{ArrowColumn, decimal, innermost, items, map_leaves, members};
+use crate::schema::arrow_types::{
+    ArrowColumn, decimal, innermost, is_ordered_text, items, map_leaves, members,
+};
 use crate::schema::{DType, Dim};
 
 /// `kept` for a field that is laid out as `column`, which has no rows. Where that has other dimensions, as
 /// a member of a list or a window has, only what lies in them keeps its type.
 pub(crate) fn fitted(kept: &ArrowColumn, name: &str, column: &Column) -> Option<ArrowColumn> {
-    // A dictionary is made anew, in the order in which its values come.
+    // A dictionary is made anew. Unless its categories are known, it has its values in the order in which they come.
     let own = map_leaves(&kept.field, &mut |leaf| leaf.clone().with_dict_is_ordered(false));
     let (inner, stored) = match members(&own) {
         Some(_) => (&own, Column::of_strings::<&[u8]>(false, [])),
@@ -37,7 +39,8 @@ pub(crate) fn fitted(kept: &ArrowColumn, name: &str, column: &Column) -> Option<
     let is_loosened = matches!(own.data_type(), DataType::FixedSizeList(..))
         && (stored.shape().len(), &column.shape()[..]) == (1, &[Dim::Any]);
     if stored.shape() == column.shape() || is_loosened {
-        return Some(ArrowColumn { field: Arc::new(own.with_name(name)), ..kept.clone() });
+        let own = own.with_name(name).with_dict_is_ordered(!kept.categories.is_empty());
+        return Some(ArrowColumn { field: Arc::new(own), ..kept.clone() });
     }
     let renamed = &mut |leaf: &Field| inner.clone().with_name(leaf.name()).with_nullable(true);
     let field = map_leaves(&arrow_field(name, column).ok()?, renamed);
@@ -45,11 +48,22 @@ pub(crate) fn fitted(kept: &ArrowColumn, name: &str, column: &Column) -> Option<
 }
 
 /// The array for a column of a schema. Its bytes are files where `are_files`, and else any nested values are packed.
-pub(crate) fn export_root(column: Column, field: &Field, are_files: bool) -> Result<ArrayRef> {
+/// An ordered dictionary starts with `categories`.
+pub(crate) fn export_root(
+    column: Column,
+    field: &Field,
+    are_files: bool,
+    categories: &[String],
+) -> Result<ArrayRef> {
     let refused = |error: ArrowError| Error::schema(error.to_string());
     let array = match column {
         _ if !field.is_nullable() && column.any_missing() => Err(misfit(field)),
         _ if are_files => files(column, field),
+        _ if is_ordered_text(field) => {
+            let (first, len) = (Column::of_strings(true, categories), column.len);
+            let all = column.joined([(&first, 0..first.len), (&column, 0..len)].into_iter());
+            export(all, field).map(|array| array.slice(first.len, len))
+        }
         _ if arrow_array(column.empty_like(0)).map_err(refused)?.data_type() == field.data_type() => {
             arrow_array(column).map_err(refused)
         }
@@ -91,6 +105,7 @@ pub(super) fn export(column: Column, field: &Field) -> Result<ArrayRef> {
     let nulls = nulls_of(&column.missing, len);
     match (&column.data, items(kind)) {
         (Data::Strings { .. }, _) if members(field).is_some() => nested::unpack(&column, field),
+        (Data::Tensors { .. }, None) => arrow_array(column).map_err(|error| Error::schema(error.to_string())),
         (_, Some(item)) if let DataType::FixedSizeList(_, size) = kind => {
             let items = fixed_items(column, *size as usize).ok_or_else(|| misfit(field))?;
             list_array(field, vec![0; len + 1], export(items, item)?, nulls)

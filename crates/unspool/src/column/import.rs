@@ -14,7 +14,7 @@ use serde_json::Value as Json;
 use super::{Column, Data, row_span};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
-use crate::schema::arrow_types::{is_file, items, members};
+use crate::schema::arrow_types::{TENSOR_EXTENSION, TENSORS, is_file, items, members};
 use crate::schema::{DType, Declaration, Dim, Encoding, StoredField};
 
 /// The key of our note in the metadata of an Arrow field.
@@ -149,7 +149,7 @@ fn convert(field: &Field, name: &str, array: &dyn Array, outer: Option<&NullBuff
                 };
                 all.extend(convert(member, &own, array, nulls.as_ref())?);
             }
-            if extension != Some("arrow.variable_shape_tensor") {
+            if extension != Some(TENSOR_EXTENSION) && !field.metadata().contains_key(TENSORS) {
                 return Ok(all);
             }
             tensors(all).ok_or_else(|| Error::corrupt("a tensor's elements and its shape disagree"))?
@@ -187,6 +187,12 @@ fn with_shape(mut lists: Imported, shape: &Json) -> Result<Imported> {
 /// Each row's own value, if it is a dictionary.
 pub(super) fn undictionaried(array: &dyn Array) -> Result<Option<ArrayRef>> {
     array.as_any_dictionary_opt().map(|it| taken(it.values(), it.keys())).transpose()
+}
+
+/// The values of a dictionary, if all are text.
+pub(crate) fn categories(values: &dyn Array) -> Option<Vec<String>> {
+    let column = scalars(values).ok().filter(|it| it.dtype() == DType::Str && values.null_count() == 0)?;
+    column.each_string().map(|it| String::from_utf8(it.to_vec()).ok()).collect()
 }
 
 fn taken(values: &dyn Array, rows: &dyn Array) -> Result<ArrayRef> {

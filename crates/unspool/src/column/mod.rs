@@ -23,7 +23,7 @@ pub(crate) use export::{export_root, fitted};
 pub(crate) use gather::Gathered;
 pub use gather::Gatherer;
 pub use import::{NOTE, imported_names};
-pub(crate) use import::{import, next_slice};
+pub(crate) use import::{categories, import, next_slice};
 pub(crate) use nested::{member_of, pack};
 pub(crate) use reshape::{Sizes, check_extent};
 pub(crate) use rows::take_word;

@@ -101,7 +101,10 @@ impl Dataset {
                 }
             };
             if !takes_whole {
-                let kept = stored.leaf(&field.source);
+                let categories = self.sample.survey.of(field).and_then(|it| it.categories.as_deref());
+                let kept = stored
+                    .leaf(&field.source)
+                    .map(|it| ArrowColumn { categories: categories.unwrap_or_default().into(), ..it });
                 let read = match field.encoding.is_some() && kept.is_some() {
                     true => undecoded.field(&field.name, &bare)?,
                     false => field.clone(),

@@ -70,6 +70,6 @@ impl Dataset {
 impl Batch {
     pub(crate) fn export(self) -> Result<()> {
         let schema = self.joined(&[]).arrow_schema(&[])?;
-        self.into_arrow(schema).map(drop)
+        self.into_arrow(schema, &[]).map(drop)
     }
 }

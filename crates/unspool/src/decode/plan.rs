@@ -79,7 +79,7 @@ impl Plan {
         let twins: HashSet<String> = wants.iter().map(|want| &want.name).filter(is_twin).cloned().collect();
         let stated =
             wants.iter().map(|want| survey.get(&want.name, want.place)?.stored_field.clone()).collect();
-        let partitions = files.catalog.partition_fields(&wants, survey);
+        let partitions = files.catalog.partition_fields(&mut wants, survey);
         let request = ParseRequest {
             members: survey.members(wants.iter().map(|want| want.name.as_str())),
             wants,

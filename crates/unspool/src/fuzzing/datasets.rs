@@ -10,6 +10,11 @@ use crate::record::Run;
 use crate::scan::OnError;
 use crate::schema::Fields;
 
+pub fn arrow(input: &[u8]) {
+    let (mode, bytes) = with_mode(input);
+    check("arrow", bytes, mode);
+}
+
 pub fn cbf(input: &[u8]) {
     let (mode, bytes) = with_mode(input);
     // Without the trailer, which would break at every insertion.

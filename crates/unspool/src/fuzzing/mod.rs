@@ -21,7 +21,7 @@ use std::io::Cursor;
 use std::sync::{Arc, LazyLock};
 
 pub use arrays::{npy, tensor_proto};
-pub use datasets::{cbf, ctf};
+pub use datasets::{arrow, cbf, ctf};
 pub use documents::documents;
 pub use index::index;
 pub use inflate::inflate;

@@ -14,6 +14,11 @@ use crate::schema::{DType, Dim, FieldPlace, Origin, StoredField, Stream};
 /// Turns records into a column for each [`WantedField`]. All threads do this at once.
 pub(crate) trait Parser: Send + Sync {
     fn parse(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Table>;
+
+    /// Whether the file of a run has a column of this name, if the format states its columns.
+    fn has_column(&self, _run: &Run, _name: &str) -> Option<bool> {
+        None
+    }
 }
 
 /// Columns of equal length, of which there may be none.

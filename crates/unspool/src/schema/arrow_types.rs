@@ -21,11 +21,13 @@ pub(crate) struct ArrowColumn {
     pub feature: Option<Json>,
     /// That of its schema, if the other columns come with it.
     pub metadata: Option<Metadata>,
+    /// The values of an ordered dictionary, least first. Without them it is no longer ordered.
+    pub categories: Arc<[String]>,
 }
 
 impl ArrowColumn {
     pub fn of(field: Field) -> Self {
-        Self { field: Arc::new(field), feature: None, metadata: None }
+        Self { field: Arc::new(field), feature: None, metadata: None, categories: Arc::default() }
     }
 }
 
@@ -98,6 +100,27 @@ pub(crate) fn map_leaves(field: &Field, change: &mut dyn FnMut(&Field) -> Field)
 pub(crate) fn with_extension(field: &Field, name: &str) -> Field {
     let metadata = field.metadata().clone().with("ARROW:extension:name", name);
     field.clone().with_metadata(metadata.with("ARROW:extension:metadata", ""))
+}
+
+/// Whether it is an ordered dictionary of strings, as pandas' ordered `Categorical` and Polars' `Enum` are.
+pub(crate) fn is_ordered_text(field: &Field) -> bool {
+    matches!(field.data_type(), DataType::Dictionary(_, values) if values.is_string())
+        && field.dict_is_ordered() == Some(true)
+}
+
+/// Marks the `data` and `shape` of tensors in our files. `datasets` refuses Arrow's own extension type for them.
+pub(crate) const TENSORS: &str = "unspool:variable_shape_tensor";
+pub(crate) const TENSOR_EXTENSION: &str = "arrow.variable_shape_tensor";
+
+/// With that mark in place of that extension type.
+pub(crate) fn with_marked_tensors(field: &Field) -> Field {
+    match items(field.data_type()) {
+        Some(item) => field.clone().with_data_type(with_items(field.data_type(), with_marked_tensors(item))),
+        None if field.extension_type_name() == Some(TENSOR_EXTENSION) => {
+            field.clone().with_metadata(Metadata::default().with(TENSORS, ""))
+        }
+        None => field.clone(),
+    }
 }
 
 /// The digits of a decimal, and how many of them follow the point.

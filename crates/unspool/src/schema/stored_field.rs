@@ -101,8 +101,12 @@ impl StoredField {
 
     /// Why the numbers of `other`, the same field of some file, stand for something else.
     pub fn conflict(&self, other: &Self) -> Option<String> {
+        // With a zone, whichever it is, times count from one instant. Without, they are what some clock showed.
         let unit = |it: &Self| match &it.time_type {
-            Some(DataType::Timestamp(unit, _)) => DataType::Timestamp(*unit, None).to_string(),
+            Some(DataType::Timestamp(unit, zone)) => {
+                let with = if zone.as_ref().is_some_and(|it| !it.is_empty()) { "with a" } else { "with no" };
+                format!("{} {with} time zone", DataType::Timestamp(*unit, None))
+            }
             Some(time_type) => time_type.to_string(),
             None => "no time".to_owned(),
         };

@@ -69,6 +69,9 @@ pub(crate) struct FieldSurvey {
     /// Whether it is not stored, but in the names of folders.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_partition_key: bool,
+    /// The values of an ordered dictionary, least first. Empty if two dictionaries do not tell one order.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub categories: Option<Vec<String>>,
     #[serde(flatten)]
     pub content: ContentSurvey,
 }
@@ -122,6 +125,10 @@ impl FieldSurvey {
         if let Some(later) = later.stored_field.as_ref().filter(|_| self.is_untyped || !later.is_untyped) {
             self.stored_field.get_or_insert_with(|| later.clone()).merge(later);
         }
+        if let Some(later) = &later.categories {
+            self.categories =
+                Some(self.categories.take().map_or_else(|| later.clone(), |it| one_order(it, later)));
+        }
         self.present += later.present;
         self.content.merge(&later.content);
         self.dtypes.with_values = self.dtypes.with_values.or(later.dtypes.with_values);
@@ -158,6 +165,19 @@ impl FieldSurvey {
             None => Some(1),
             Some((fewest, most)) => (fewest == most && most > 0).then_some(most),
         }
+    }
+}
+
+/// The longer, if it has all values of the other in the same order.
+fn one_order(known: Vec<String>, later: &[String]) -> Vec<String> {
+    let covers = |all: &[String], some: &[String]| {
+        let mut all = all.iter();
+        !some.is_empty() && some.iter().all(|one| all.any(|it| it == one))
+    };
+    match (covers(&known, later), covers(later, &known)) {
+        (true, _) => known,
+        (_, true) => later.to_vec(),
+        _ => Vec::new(),
     }
 }
 

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::Schema;
 
 use super::WriteOptions;
 use crate::buffer::Buffer;
-use crate::column::{Column, import, pack};
+use crate::column::{Column, categories, import, pack};
 use crate::error::{Error, Partial, Result};
 use crate::payload::arrow::Fields;
 use crate::record::writing::{Writable, whole};
-use crate::schema::arrow_types::{ArrowColumn, members};
+use crate::schema::arrow_types::{ArrowColumn, is_ordered_text, members};
 use crate::schema::{DType, Declaration, Encoding, StoredField};
 
 pub(super) struct Importing {
@@ -37,7 +38,13 @@ enum Member {
 }
 
 impl Importing {
-    pub fn new(schema: &Arc<Schema>, target: &Writable, options: &WriteOptions) -> Result<Self> {
+    /// The `first` batch shows the categories of ordered dictionaries.
+    pub fn new(
+        schema: &Arc<Schema>,
+        first: Option<&RecordBatch>,
+        target: &Writable,
+        options: &WriteOptions,
+    ) -> Result<Self> {
         let (stored, empty) = (Fields::of(schema)?, RecordBatch::new_empty(schema.clone()));
         let asked = options.fields.as_ref();
         let is_asked = |name: &str| asked.is_some_and(|it| !it.using(name, |_| true).is_empty());
@@ -74,6 +81,11 @@ impl Importing {
             {
                 let kept =
                     stored.leaf(&own.name).filter(|_| target.holds_arrow() && !options.changes(&own.name));
+                let dictionary = first
+                    .filter(|_| is_ordered_text(arrow))
+                    .and_then(|it| it.column(index).as_any_dictionary_opt());
+                let categories = dictionary.and_then(|it| categories(it.values())).unwrap_or_default();
+                let kept = kept.map(|it| ArrowColumn { categories: categories.into(), ..it });
                 let uses = asked.map(|it| it.using(&own.name, |_| true)).unwrap_or_default();
                 let is_text = options.text.contains(&own.name)
                     || uses.iter().any(|it| it.dtype.is_some_and(DType::is_string));

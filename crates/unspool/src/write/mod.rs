@@ -144,7 +144,9 @@ impl WriteOptions {
         let schema = stream.schema();
         let names: Vec<String> = schema.fields().iter().map(|it| it.name().clone()).collect();
         check_names(self.fields.as_ref(), &names, true)?;
-        let importing = Importing::new(&schema, pipeline.format(), self)?;
+        let mut stream = stream.peekable();
+        let first = stream.peek().and_then(|it| it.as_ref().ok());
+        let importing = Importing::new(&schema, first, pipeline.format(), self)?;
         let columns = importing.columns(&RecordBatch::new_empty(schema), 0)?;
         let (fields, mut rows) = (&importing.fields, 1);
         pipeline.push(Records { first: 0, len: 0, fields: fields.clone(), columns }, watch)?;

@@ -6,11 +6,15 @@ use arrow_array::{Array, ArrayRef, make_array};
 use arrow_schema::{DataType, Field, Schema};
 
 use super::arrays::ArrayReader;
+use super::batch::Rows;
 use super::buffers::Decompressors;
 use super::layout::{Layout, children};
 use super::messages::{Kind, MOST_LOADED, Message, Messages};
+use crate::column::categories;
 use crate::error::{Error, Result};
 use crate::limits::Limits;
+use crate::payload::arrow::{Columnar, Fields, HasCategories};
+use crate::schema::arrow_types::is_ordered_text;
 
 #[expect(deprecated, reason = "the schema's reader gives the id no other way")]
 pub(super) fn id_of(field: &Field) -> Option<i64> {
@@ -48,6 +52,12 @@ impl Encodings {
     }
 }
 
+impl HasCategories for Rows {
+    fn categories(&self, root: usize) -> Option<Vec<String>> {
+        self.fields().roots[root].categories.get()?.clone()
+    }
+}
+
 /// By id. A damaged one fails only the columns that have it.
 #[derive(Clone, Default)]
 pub(super) struct Dictionaries(HashMap<i64, Result<ArrayRef>>);
@@ -55,6 +65,13 @@ pub(super) struct Dictionaries(HashMap<i64, Result<ArrayRef>>);
 impl Dictionaries {
     pub fn get(&self, field: &Field) -> Option<&Result<ArrayRef>> {
         self.0.get(&id_of(field)?)
+    }
+
+    /// Tells the ordered columns their categories, before a file's first rows.
+    pub fn note_categories(&self, fields: &Fields) {
+        for root in fields.columns().iter().filter(|root| is_ordered_text(&root.arrow)) {
+            root.categories.get_or_init(|| categories(self.get(&root.arrow)?.as_ref().ok()?));
+        }
     }
 
     /// The mean bytes of the values of a field's dictionary.

@@ -145,6 +145,9 @@ impl Batches {
             &open.dictionaries,
         )?;
         self.limits.check_record(layout.size / len)?;
+        if records.start == 0 {
+            open.dictionaries.note_categories(&schema.fields);
+        }
         let first = if open.size <= message.offset { message.offset } else { open.size | 1 };
         let size = layout.size.max(stored).max(2 * len).min(MOST_SIZE);
         open.size = first

@@ -55,10 +55,19 @@ impl Groups {
                 Some(_) => Access::Held,
             };
             let records = self.next_record..self.stop.unwrap_or(u64::MAX);
-            Arc::new(RowGroup::new(footer.clone(), file.clone(), self.limits, access, records))
+            let mut group = RowGroup::new(footer.clone(), file.clone(), self.limits, access, records);
+            if let Some(view) = file.remote().filter(|_| access == Access::Held && is_split(&group)) {
+                group.file = view.spilling();
+            }
+            Arc::new(group)
         };
         Ok(self.current.insert(current.unwrap_or_else(new)).clone())
     }
+}
+
+/// Whether other blocks have the rest of its rows. A filter that only trims its ends leaves nothing to read again.
+fn is_split(group: &RowGroup) -> bool {
+    group.rows.len() < group.len - group.len / 64
 }
 
 impl Framer for Groups {

@@ -1,5 +1,7 @@
 //! Parquet: typed columns in row groups, described by a footer.
 
+mod categories;
+mod chunks;
 #[cfg(feature = "fuzzing")]
 mod compare;
 mod cursor;

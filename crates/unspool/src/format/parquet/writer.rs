@@ -6,16 +6,17 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 use arrow_schema::{Field, Schema, SchemaRef};
 use parquet::arrow::arrow_writer::{
-    ArrowColumnChunk, ArrowRowGroupWriterFactory, ArrowWriter, ArrowWriterOptions, compute_leaves,
+    ArrowRowGroupWriterFactory, ArrowWriter, ArrowWriterOptions, compute_leaves,
 };
 use parquet::basic::{Compression, Type, ZstdLevel};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::{self, SchemaDescriptor, TypePtr};
+use parquet::schema::types::{self, SchemaDescPtr, SchemaDescriptor, TypePtr};
 
-use super::logical;
+use super::chunks::Chunk;
+use super::{categories, logical};
 use crate::codec::ImageFormat;
 use crate::column::Data;
 use crate::error::{Error, Result};
@@ -64,6 +65,8 @@ struct Settings {
 /// Encodes one column. The library would make the encoders of all at once, each with tables of its own.
 struct ColumnEncoder {
     field: Arc<Field>,
+    schema: SchemaDescPtr,
+    properties: Arc<WriterProperties>,
     factory: ArrowRowGroupWriterFactory,
 }
 
@@ -93,13 +96,13 @@ impl Writing for RowGroups {
 
     fn admit(&mut self, piece: Box<dyn Any + Send>) -> Result<Vec<u8>> {
         let mut file = self.file.take().map_or_else(|| self.start(), Ok)?;
-        let chunks: Vec<ArrowColumnChunk> = notes(piece);
+        let chunks: Vec<Chunk> = notes(piece);
         self.entries += chunks.iter().map(entry_size).sum::<usize>();
         if !chunks.is_empty() {
             let mut group = file.next_row_group().map_err(refused)?;
             chunks
                 .into_iter()
-                .try_for_each(|chunk| chunk.append_to_row_group(&mut group))
+                .try_for_each(|chunk| group.append_column(&chunk.bytes, chunk.close))
                 .map_err(refused)?;
             group.close().map_err(refused)?;
         }
@@ -117,8 +120,8 @@ impl Writing for RowGroups {
     }
 }
 
-fn entry_size(chunk: &ArrowColumnChunk) -> usize {
-    let (closed, metadata) = (chunk.close(), &chunk.close().metadata);
+fn entry_size(chunk: &Chunk) -> usize {
+    let (closed, metadata) = (&chunk.close, &chunk.close.metadata);
     let pages = closed.offset_index.as_ref().map_or(0, |index| index.page_locations().len());
     // The least and the greatest value are stated twice for the chunk, and once for each page.
     let extremes = match metadata.statistics() {
@@ -172,14 +175,22 @@ impl ColumnEncoder {
         let alone = types::Type::group_type_builder("").with_fields(vec![column.clone()]).build()?;
         let file = SerializedFileWriter::new(std::io::sink(), Arc::new(alone), properties.clone())?;
         let factory = ArrowRowGroupWriterFactory::try_new(&file, Arc::new(Schema::new([field.clone()])))?;
-        Ok(Self { field: field.clone(), factory })
+        let schema = Arc::new(file.schema_descr().clone());
+        Ok(Self { field: field.clone(), schema, properties: properties.clone(), factory })
     }
 
-    fn encode(&self, array: ArrayRef, chunks: &mut Vec<ArrowColumnChunk>) -> Result<(), ParquetError> {
-        let leaves = compute_leaves(&self.field, &logical::stored(array, self.field.data_type())?)?;
+    fn encode(&self, array: ArrayRef, chunks: &mut Vec<Chunk>) -> Result<(), ParquetError> {
+        let leaves = compute_leaves(&self.field, &logical::stored(array.clone(), self.field.data_type())?)?;
+        let mut encoded = Vec::new();
         for (leaf, mut writer) in leaves.into_iter().zip(self.factory.create_column_writers(0)?) {
             writer.write(&leaf)?;
-            chunks.push(writer.close()?);
+            encoded.push(writer.close()?);
+        }
+        match &encoded[..] {
+            [own] if self.field.dict_is_ordered() == Some(true) => {
+                chunks.push(categories::chunk(&array, own.close().clone())?)
+            }
+            _ => chunks.extend(Chunk::each_of(encoded, &self.schema, &self.properties)?),
         }
         Ok(())
     }
@@ -195,6 +206,6 @@ fn row_group(records: Records, schema: &SchemaRef, encoders: &[ColumnEncoder]) -
                 .map_err(|error| refused(error).in_field(encoder.field.name()))?;
         }
     }
-    let overhead = chunks.iter().map(|chunk| chunk.close().bytes_written as usize + entry_size(chunk)).sum();
+    let overhead = chunks.iter().map(|chunk| chunk.bytes.len() + entry_size(chunk)).sum();
     Ok(Piece { bytes: Vec::new(), overhead, notes: Box::new(chunks) })
 }

@@ -15,6 +15,7 @@ mod location;
 mod object;
 mod process;
 mod settings;
+mod spill;
 mod stream;
 mod transfer;
 mod tree;
@@ -45,6 +46,7 @@ use location::Location;
 use object::Facts;
 use process::{PerProcess, lock};
 use settings::Settings;
+use spill::Spill;
 use version::Seen;
 use view::Advice;
 use web::Web;
@@ -67,6 +69,8 @@ pub(crate) struct Client(Arc<Shared>);
 struct Shared {
     settings: Settings,
     cache: Option<Cache>,
+    /// Where bytes may be spilled, unless `cache_size` says what the disk may hold.
+    spill_folder: Option<PathBuf>,
     /// Bytes that may be fetched ahead.
     memory: u64,
     cancelled: Arc<AtomicBool>,
@@ -80,6 +84,7 @@ struct Live {
     /// Bytes that are fetched ahead now.
     ahead: Arc<AtomicU64>,
     advised: Mutex<Vec<Advice>>,
+    spill: Spill,
     /// What listing found out, until the files' objects are made. As paths, `a//b` and `a/b` would be one.
     known: Mutex<HashMap<OsString, Known>>,
 }
@@ -103,9 +108,11 @@ impl Client {
         cancelled: Arc<AtomicBool>,
     ) -> Result<Self> {
         let settings = Settings::new(storage)?;
-        let cache = settings.cache_size.map(|size| Cache::open(cache, size)).transpose()?;
+        let spill_folder = cache.filter(|_| settings.cache_size.is_none()).map(Path::to_owned);
+        let cache =
+            settings.cache_size.filter(|&size| size > 0).map(|size| Cache::open(cache, size)).transpose()?;
         let live = PerProcess::default();
-        Ok(Self(Arc::new(Shared { settings, cache, memory: memory as u64, cancelled, live })))
+        Ok(Self(Arc::new(Shared { settings, cache, spill_folder, memory: memory as u64, cancelled, live })))
     }
 
     fn live(&self) -> &Live {
@@ -114,6 +121,7 @@ impl Client {
             buckets: Buckets::default(),
             ahead: Arc::default(),
             advised: Mutex::default(),
+            spill: Spill::default(),
             known: Mutex::default(),
         })
     }

@@ -266,6 +266,15 @@ impl OpenObject {
         }
     }
 
+    /// [`fetch`](Self::fetch) for bytes that will be read again.
+    pub async fn fetch_once(self, range: Range<u64>) -> Result<Buffer> {
+        let client = self.object.client.clone();
+        match &client.0.spill_folder {
+            Some(folder) => client.live().spill.fetch(&self, folder, range).await,
+            None => self.fetch(range).await,
+        }
+    }
+
     /// The bytes of a widened range.
     pub async fn fetch(self, range: Range<u64>) -> Result<Buffer> {
         let mut bytes = Buffer::with_capacity((range.end - range.start) as usize);

@@ -101,7 +101,7 @@ impl Settings {
             anonymous: parse(given, "anonymous", "true or false", flag)?.unwrap_or(false),
             instance_credentials: parse(given, "instance_credentials", "true or false", flag)?
                 .unwrap_or(false),
-            cache_size: parse(given, "cache_size", "a size such as 50GB", size)?.filter(|&size| size > 0),
+            cache_size: parse(given, "cache_size", "a size such as 50GB", size)?,
             retries: parse(given, "retries", "a count", |text| text.parse().ok())?.unwrap_or(10),
             timeout: parse(given, "timeout", "a number of seconds", seconds)?
                 .unwrap_or(Duration::from_secs(30)),

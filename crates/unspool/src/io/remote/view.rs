@@ -36,6 +36,8 @@ pub(crate) struct View {
     reading: Reading,
     /// The readers that share one reader's memory.
     among: u64,
+    /// Whether what it fetches is kept on disk for later readers.
+    spills: bool,
     held: PerProcess<Mutex<Held>>,
 }
 
@@ -103,7 +105,7 @@ impl Held {
 
 impl View {
     pub(super) fn open(file: OpenObject, reading: Reading) -> Seekable {
-        Self { file, reading, among: 1, held: PerProcess::default() }.into_seekable()
+        Self { file, reading, among: 1, spills: false, held: PerProcess::default() }.into_seekable()
     }
 
     fn into_seekable(self) -> Seekable {
@@ -137,6 +139,11 @@ impl View {
     /// [`anew`](Self::anew), for one of several readers that go on together.
     pub fn one_of(&self, among: usize) -> Seekable {
         Self { among: among.max(1) as u64, ..self.empty() }.into_seekable()
+    }
+
+    /// [`anew`](Self::anew), for bytes of which other readers will need many again.
+    pub fn spilling(&self) -> Seekable {
+        Self { spills: true, ..self.empty() }.into_seekable()
     }
 
     fn empty(&self) -> Self {
@@ -223,12 +230,10 @@ impl View {
     fn start(&self, range: Range<u64>) -> Arc<Chunk> {
         let (wider, ahead) = (self.file.widened(range.clone()), self.file.object.client.live().ahead.clone());
         ahead.fetch_add(range.end - range.start, Ordering::Relaxed);
-        Arc::new(Chunk {
-            range,
-            start: wider.start,
-            bytes: Task::start(self.file.clone().fetch(wider)),
-            ahead,
-        })
+        let (start, file) = (wider.start, self.file.clone());
+        let bytes =
+            if self.spills { Task::start(file.fetch_once(wider)) } else { Task::start(file.fetch(wider)) };
+        Arc::new(Chunk { range, start, bytes, ahead })
     }
 }
 

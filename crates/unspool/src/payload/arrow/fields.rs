@@ -34,6 +34,8 @@ pub(crate) struct Root {
     pub kinds: Vec<Kind>,
     /// Whether its first values are bytes that show no encoding.
     pub is_plain: OnceLock<bool>,
+    /// The first dictionary of an ordered column, in a container that has those apart from the rows.
+    pub categories: OnceLock<Option<Vec<String>>>,
 }
 
 /// What reading must know of a field beyond its dtype.
@@ -67,6 +69,7 @@ impl Fields {
                 arrow: Arc::new((**arrow).clone().with_name(name)),
                 column,
                 is_plain: OnceLock::new(),
+                categories: OnceLock::new(),
             });
         }
         let mut places = HashMap::new();
@@ -109,7 +112,8 @@ impl Fields {
 
     pub fn column(&self, index: usize) -> ArrowColumn {
         let field = self.roots[index].arrow.clone();
-        ArrowColumn { feature: self.features.get(field.name()).cloned(), field, metadata: None }
+        let feature = self.features.get(field.name()).cloned();
+        ArrowColumn { feature, field, metadata: None, categories: Arc::default() }
     }
 
     /// The column of this name, or else the member of one.
@@ -174,7 +178,14 @@ impl Root {
             field.decoded_as =
                 field.decoded_as.take().or(integers).or_else(|| hugging_face::image(leaf, steps));
         }
-        Self { arrow: arrow.clone(), column, fields, kinds, is_plain: OnceLock::new() }
+        Self {
+            arrow: arrow.clone(),
+            column,
+            fields,
+            kinds,
+            is_plain: OnceLock::new(),
+            categories: OnceLock::new(),
+        }
     }
 
     /// Whether it has structs that only its own type can put together again, as a note does for ours.

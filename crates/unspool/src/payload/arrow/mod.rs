@@ -14,7 +14,7 @@ use arrow_schema::Field;
 
 pub(crate) use self::fields::{Fields, Kind, Root};
 pub(crate) use self::parser::ColumnParser;
-pub(crate) use self::survey::surveyor;
+pub(crate) use self::survey::{HasCategories, surveyor};
 use crate::column::{Column, import, pack};
 use crate::error::{Error, Partial, Result};
 use crate::record::Run;

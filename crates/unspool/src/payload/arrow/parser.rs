@@ -163,4 +163,8 @@ impl<C: Columnar> Parser for ColumnParser<C> {
         };
         Partial { good, fault }
     }
+
+    fn has_column(&self, run: &Run, name: &str) -> Option<bool> {
+        Some(C::of(run).0.fields().places.contains_key(name))
+    }
 }

@@ -9,16 +9,22 @@ use crate::column::{Column, Data, span};
 use crate::error::Partial;
 use crate::limits::Limits;
 use crate::record::{Run, RunByRun, Surveyor};
+use crate::schema::arrow_types::is_ordered_text;
 use crate::schema::{DType, Dim, FieldPlace, FieldSurvey, Stream, Survey};
 
 /// The rows that decide whether a column of bytes is worth looking at.
 const FIRST_ROWS: usize = 256;
 
-pub(crate) fn surveyor<C: Columnar>(limits: Limits) -> Box<dyn Surveyor> {
+pub(crate) trait HasCategories: Columnar {
+    /// The dictionary of a root that is an ordered one of strings, with the values that no row has.
+    fn categories(&self, root: usize) -> Option<Vec<String>>;
+}
+
+pub(crate) fn surveyor<C: HasCategories>(limits: Limits) -> Box<dyn Surveyor> {
     RunByRun::boxed(|run, limits, _| Partial::whole(survey::<C>(run, limits)), limits)
 }
 
-fn survey<C: Columnar>(run: &Run, limits: &Limits) -> Survey {
+fn survey<C: HasCategories>(run: &Run, limits: &Limits) -> Survey {
     let ((group, rows), records) = (C::of(run), run.len() as u64);
     let arrow = Some(group.fields().schema.clone());
     let mut survey = Survey { records, structured: records, arrow, ..Survey::default() };
@@ -61,6 +67,9 @@ fn survey<C: Columnar>(run: &Run, limits: &Limits) -> Survey {
                     observed.content.count(1);
                     sniff(bytes, limits).into_iter().for_each(|guess| observed.content.note(guess));
                 }
+            }
+            if !rows.is_empty() && is_ordered_text(&root.arrow) {
+                observed.categories = group.categories(index);
             }
             observed.is_untyped = root.kinds[nth] == Kind::Untyped;
             if !observed.is_untyped {

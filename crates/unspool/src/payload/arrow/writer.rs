@@ -11,7 +11,9 @@ use crate::codec::ImageFormat;
 use crate::column::{Column, Data, NOTE, arrow_field, export_root, fitted};
 use crate::error::{Error, Result};
 use crate::record::writing::Records;
-use crate::schema::arrow_types::{ArrowColumn, is_file, map_leaves, members, with_extension};
+use crate::schema::arrow_types::{
+    ArrowColumn, is_file, map_leaves, members, with_extension, with_marked_tensors,
+};
 use crate::schema::{DType, Dim, Encoding, StoredField, hugging_face};
 
 /// `refused` makes the container's error from the reason why it cannot hold them.
@@ -42,7 +44,7 @@ pub(crate) fn schema(sample: &Records, refused: fn(&dyn Display) -> Error) -> Re
 
 /// In types that `datasets` knows, where there are any.
 fn noted(field: &StoredField, sample: &Column, all: &[StoredField]) -> Result<ArrowColumn, ArrowError> {
-    let mut own = arrow_field(&field.name, &sample.joined(std::iter::empty()))?;
+    let mut own = with_marked_tensors(&arrow_field(&field.name, &sample.joined(std::iter::empty()))?);
     let has_images = has_images(field, sample);
     if has_images {
         let file =
@@ -72,7 +74,8 @@ fn has_images(field: &StoredField, sample: &Column) -> bool {
 
 pub(crate) fn batch(records: Records, schema: &SchemaRef) -> Result<RecordBatch> {
     let array = |((arrow, field), column): ((&FieldRef, &StoredField), Column)| {
-        export_root(column, arrow, field.arrow.is_none() && members(arrow).is_some_and(is_file))
+        let categories = field.arrow.as_ref().map_or(&[][..], |it| &it.categories);
+        export_root(column, arrow, field.arrow.is_none() && members(arrow).is_some_and(is_file), categories)
     };
     let options = RecordBatchOptions::new().with_row_count(Some(records.len));
     let arrays = schema.fields().iter().zip(records.fields.iter()).zip(records.columns).map(array);
