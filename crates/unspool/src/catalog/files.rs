@@ -107,7 +107,9 @@ impl Files {
     /// What a saved index must be of. Options can change where records lie, and which fields they have.
     pub fn format_id(&self) -> String {
         let name = self.format.name();
-        if self.format_options.is_empty() {
+        if let Some(portable) = self.format.portable_options() {
+            format!("{name} {:032x}", crate::hash::wide(serde_json::json!(portable).to_string().as_bytes()))
+        } else if self.format_options.is_empty() {
             name.to_owned()
         } else {
             format!("{name} {}", serde_json::json!(self.format_options))

@@ -97,6 +97,6 @@ fn unknown_option_is_refused_by_name() {
         message.contains("\"feild\" is not an option of toy") && message.contains("one of: field"),
         "{message}"
     );
-    let message = refusal("../../samples/reviews.tfrecord".into());
-    assert!(message.contains("not an option of tfrecord") && message.contains("has none"), "{message}");
+    let message = refusal("../../samples/sentences.cbf".into());
+    assert!(message.contains("not an option of cbf") && message.contains("has none"), "{message}");
 }

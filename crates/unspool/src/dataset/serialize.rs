@@ -14,6 +14,7 @@ use crate::catalog::{Catalog, MergedFeatures, Metadata, PartitionKey, Shard};
 use crate::error::{Error, Result};
 use crate::index::Stamp;
 use crate::io::{Compression, Source, Version};
+use crate::record::FormatOptions;
 use crate::schema::{DocumentSurveys, Survey};
 
 /// The files as they were named, the folder that those names start from, those with metadata, and
@@ -28,6 +29,9 @@ struct Findings {
     files: Vec<FileFindings>,
     undescribed: Option<String>,
     format: Option<String>,
+    /// In place of those that were given.
+    #[serde(default)]
+    format_options: Option<FormatOptions>,
     first: u64,
     /// The file, the fingerprint of its index and the faults there, and the records that are kept.
     trims: Option<Vec<Trim>>,
@@ -74,6 +78,7 @@ impl Dataset {
             files: files.sources.iter().zip(&files.catalog.shards).map(file).collect(),
             undescribed: undescribed.as_ref().map(|path| path.to_string_lossy().into_owned()),
             format: files.is_known.then(|| files.format.name().to_owned()),
+            format_options: files.format.portable_options(),
             first: files.first,
             trims,
             names: names.iter().map(|it| it.to_string_lossy().into_owned()).collect(),
@@ -126,7 +131,9 @@ impl Options {
         let shards = files.into_iter().zip(&found.files).map(shard).collect();
         let fields = MergedFeatures::new(folders, found.undescribed.map(PathBuf::from));
         let catalog = Catalog::of_shards(shards, Arc::new(fields), found.partition_keys.into());
-        let mut files = found.format.iter().fold(self.clone(), Self::format).files(catalog, base, client)?;
+        let mut options = self.clone();
+        options.format_options = found.format_options.unwrap_or(options.format_options);
+        let mut files = found.format.iter().fold(options.clone(), Self::format).files(catalog, base, client)?;
         files.first = found.first;
         files.folders = found.folders.into_iter().map(PathBuf::from).collect();
         for (source, FileFindings(.., then)) in files.sources.iter_mut().zip(found.files) {
@@ -134,7 +141,6 @@ impl Options {
             source.version =
                 then.filter(|it| source.version.is_some_and(|now| it.differs_from(&now))).or(source.version);
         }
-        let mut options = self.clone();
         options.names = found.names.into_iter().map(PathBuf::from).collect();
         let mut dataset = options.dataset(Arc::new(files), sample, found.is_glance)?;
         let trim = |(file, then, records): Trim| {

@@ -1,5 +1,6 @@
 //! A folder for each container, and the lists of them.
 
+pub(crate) mod arrayrecord;
 mod arrow;
 mod cbf;
 mod ctf;
@@ -14,7 +15,7 @@ use std::sync::Arc;
 
 pub(crate) use detect::{detect, impostor, is_damaged_text, is_data, unwrap};
 // For the manifests of folders that are about one format.
-pub(crate) use {parquet::PARQUET, tfrecord::TfRecord};
+pub(crate) use {arrayrecord::ArrayRecord, parquet::PARQUET, tfrecord::TfRecord};
 
 use crate::error::{Error, Result};
 use crate::record::writing::Writable;
@@ -22,7 +23,8 @@ use crate::record::{Format, FormatOptions};
 
 /// The first that recognises a file wins, so weak signatures go last.
 pub(crate) static FORMATS: &[&dyn Format] = &[
-    &TfRecord,
+    &TfRecord::LISTED,
+    &ArrayRecord::LISTED,
     &webdataset::WebDataset,
     &cbf::Cbf,
     &PARQUET,
@@ -32,8 +34,9 @@ pub(crate) static FORMATS: &[&dyn Format] = &[
     &ctf::Ctf,
 ];
 
-pub(crate) static WRITABLE: [&Writable; 7] = [
+pub(crate) static WRITABLE: [&Writable; 8] = [
     &tfrecord::WRITABLE,
+    &arrayrecord::WRITABLE,
     &webdataset::WRITABLE,
     &cbf::WRITABLE,
     &ctf::WRITABLE,

@@ -5,12 +5,59 @@
 
 pub(crate) mod arrow;
 pub(crate) mod example;
+mod message;
 pub(crate) mod streams;
 
+use std::sync::Arc;
+
+use self::example::{ExampleParser, ExampleSurveyor};
+use self::message::{Message, MessageParser, MessageSurveyor};
 use crate::buffer::Buffer;
 use crate::error::{Partial, Result};
+use crate::limits::Limits;
 use crate::record::writing::Piece;
-use crate::record::{Group, Run};
+use crate::record::{FieldStorage, FormatOptions, Group, ParseRequest, Parser, Run, Surveyor};
+
+/// What the opaque records of a container are read as.
+pub(crate) enum Payload {
+    /// Or as bytes, where they prove to be something else.
+    Examples,
+    Messages(Arc<Message>),
+}
+
+impl Payload {
+    pub const OPTION_KEYS: &[&str] = message::OPTION_KEYS;
+
+    pub fn new(options: &FormatOptions) -> Result<Self> {
+        Ok(if options.is_empty() { Self::Examples } else { Self::Messages(Arc::new(Message::new(options)?)) })
+    }
+
+    pub fn portable_options(&self) -> Option<FormatOptions> {
+        if let Self::Messages(message) = self { Some(message.portable_options()) } else { None }
+    }
+
+    pub fn surveyor<F: FrameReader>(&self, limits: Limits) -> Box<dyn Surveyor> {
+        match self {
+            Self::Examples => Box::new(ExampleSurveyor::<F>::new(limits)),
+            Self::Messages(message) => Box::new(MessageSurveyor::<F>::new(message.clone(), limits)),
+        }
+    }
+
+    pub fn parser<F: FrameReader>(&self, request: ParseRequest) -> Box<dyn Parser> {
+        match self {
+            Self::Examples => Box::new(ExampleParser::<F>::new(request)),
+            Self::Messages(message) => Box::new(MessageParser::<F>::new(message.clone(), request)),
+        }
+    }
+
+    pub fn storage(&self) -> FieldStorage {
+        if self.holds_examples() { FieldStorage::Inline } else { FieldStorage::Typed }
+    }
+
+    pub fn holds_examples(&self) -> bool {
+        matches!(self, Self::Examples)
+    }
+}
 
 /// How a container's records give up their payloads.
 pub(crate) trait FrameReader: Send + Sync + 'static {
@@ -18,6 +65,7 @@ pub(crate) trait FrameReader: Send + Sync + 'static {
     fn each_group(
         runs: &[Run],
         most: usize,
+        limits: &Limits,
         scratch: &mut Buffer,
         visit: impl FnMut(Group<'_>) -> Partial<usize>,
     ) -> Partial<usize>;

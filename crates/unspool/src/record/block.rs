@@ -103,6 +103,11 @@ pub(crate) struct Group<'a> {
 }
 
 impl<'a> Group<'a> {
+    /// `bytes` start at the first of the bounds.
+    pub fn new(bytes: &'a [u8], bounds: &'a [u64]) -> Self {
+        Self { bytes, bounds }
+    }
+
     pub fn len(&self) -> usize {
         self.bounds.len() - 1
     }

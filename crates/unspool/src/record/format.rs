@@ -26,6 +26,12 @@ pub(crate) trait Format: Send + Sync {
     /// The one that reads a dataset. The one that is listed need only recognise files and say what it can do.
     fn configure(&self, options: &FormatOptions) -> Result<Arc<dyn Format>>;
 
+    /// For options that name other files: ones that say the same by themselves, so that they hold on any machine
+    /// and change when those files do.
+    fn portable_options(&self) -> Option<FormatOptions> {
+        None
+    }
+
     /// Whether a file that starts with these bytes is surely in this format.
     fn recognise(&self, head: &[u8]) -> bool;
 

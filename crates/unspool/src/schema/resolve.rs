@@ -63,6 +63,7 @@ impl Resolver<'_> {
             schema.fields.push(field);
         }
         self.tie(&mut schema.fields, fields)?;
+        warnings.extend(self.survey.unknown_fields());
         Ok((schema, warnings))
     }
 
@@ -140,7 +141,7 @@ impl Resolver<'_> {
         let list = source.strip_prefix(LIST_PREFIX).map(|name| (name, FieldPlace::Steps));
         let stored = order.map(|place| (source, place)).into_iter().chain(list);
         stored.into_iter().find(|&(name, place)| self.survey.get(name, place).is_some()).or(match source {
-            RECORD_FIELD if !self.survey.folds_case && !self.survey.has_streams() => {
+            RECORD_FIELD if self.survey.has_payloads() => {
                 Some((source, FieldPlace::Record))
             }
             FILE_FIELD => Some((source, FieldPlace::File)),

@@ -220,6 +220,21 @@ impl Survey {
         self.structured == 0 && self.opaque + self.maybe_opaque > 0
     }
 
+    /// Whether a record's own bytes can be read as a field.
+    pub fn has_payloads(&self) -> bool {
+        self.whole.present > 0 || (!self.folds_case && !self.has_streams())
+    }
+
+    /// A warning about records that seem to be of another type than the one that was stated.
+    pub fn unknown_fields(&self) -> Option<String> {
+        (self.arrow.is_some() && self.maybe_opaque > 0).then(|| {
+            format!(
+                "{} of {} records have fields that the message does not declare, which are left out. Check the options \"message\" and \"proto\"",
+                self.maybe_opaque, self.records
+            )
+        })
+    }
+
     pub fn has_streams(&self) -> bool {
         self.fields.values().any(|observed| observed.stream.is_some() || observed.stored_field.is_some())
     }

@@ -67,7 +67,13 @@ impl Destination {
 
 /// As in `train.tfrecord-00000-of-00008.gz`.
 fn endings(name: &str) -> Vec<&str> {
-    name.split('.').skip(1).filter_map(|part| part.split(['-', '_']).next()).collect()
+    let is_known = |ending: &&str| WRITABLE.iter().any(|it| it.extensions.contains(ending));
+    // An extension may have an underscore in it, and a number may follow one.
+    let ending = |part| {
+        let ends = str::match_indices(part, ['-', '_']).map(|(end, _)| &part[..end]).chain([part]);
+        ends.clone().find(is_known).or(ends.clone().next())
+    };
+    name.split('.').skip(1).filter_map(ending).collect()
 }
 
 /// The format that the user named, or else the one that a file's name, in lower case, tells.

@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::splits::{ALL_SPLITS, choose};
 use super::{Folder, Manifest, Request, Shard, read_json};
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::TfRecord;
+use crate::format::{ArrayRecord, TfRecord};
 use crate::io::{Client, is_url, several_datasets};
 use crate::record::Format;
 use crate::text::split_url;
@@ -86,6 +86,17 @@ fn integer(value: &Value) -> Option<i64> {
     value.as_i64().or_else(|| value.as_str()?.parse().ok())
 }
 
+/// TFDS spells one of them `array_record`.
+fn is_supported(format: &str) -> bool {
+    [TfRecord::LISTED.name(), ArrayRecord::LISTED.name()].contains(&&*format.replace('_', ""))
+}
+
+/// As in `mnist-train.tfrecord-00000-of-00001`.
+fn has_shard_name(path: &Path) -> bool {
+    let path = path.to_string_lossy();
+    path.split('.').skip(1).any(|part| part.split_once('-').is_some_and(|(format, _)| is_supported(format)))
+}
+
 /// The shards of a split, if this is a TFDS folder.
 fn shards(folder: &Path, split: Option<&str>, client: &Client) -> Result<Option<Vec<Shard>>> {
     let path = folder.join("dataset_info.json");
@@ -94,9 +105,9 @@ fn shards(folder: &Path, split: Option<&str>, client: &Client) -> Result<Option<
     let (Some(name), Some(splits)) = (info["name"].as_str(), info["splits"].as_array()) else {
         return Ok(None);
     };
-    let supported = TfRecord.name();
+    let supported = TfRecord::LISTED.name();
     let format = info["fileFormat"].as_str().unwrap_or(supported);
-    if format != supported {
+    if !is_supported(format) {
         let error = Error::format(format!("the shards are {format} files, which are not supported"));
         return Err(error
             .remedy(format!("Prepare the dataset with file_format={supported:?}"))
@@ -155,7 +166,7 @@ pub(super) fn read_features(shards: &mut [Shard], client: &Client) -> Result<Opt
         }
         // Looking costs a request, or a call for each of many folders, so the name must be one that TFDS gives.
         let (path, query) = split_query(&shard.path);
-        let (is_likely, is_remote) = (path.to_string_lossy().contains(".tfrecord-"), is_url(&shard.path));
+        let (is_likely, is_remote) = (has_shard_name(path), is_url(&shard.path));
         if !(is_likely || (is_one_folder && !is_remote && shard.path != Path::new("-"))) {
             continue;
         }

@@ -38,6 +38,7 @@ impl FrameReader for TfRecord {
     fn each_group(
         runs: &[Run],
         most: usize,
+        _: &Limits,
         scratch: &mut Buffer,
         visit: impl FnMut(Group<'_>) -> Partial<usize>,
     ) -> Partial<usize> {

@@ -12,18 +12,30 @@ pub(super) use writer::WRITABLE;
 use crate::error::Result;
 use crate::io::Input;
 use crate::limits::Limits;
-use crate::payload::example::{ExampleParser, ExampleSurveyor};
-use crate::record::{Format, FormatOptions, Framer, OpenFile, ParseRequest, Parser, RecordFile, Surveyor};
+use crate::payload::Payload;
+use crate::record::{FieldStorage, Format, FormatOptions, Framer, OpenFile, ParseRequest, Parser, RecordFile, Surveyor};
 
-pub(crate) struct TfRecord;
+pub(crate) struct TfRecord(Payload);
+
+impl TfRecord {
+    pub const LISTED: Self = Self(Payload::Examples);
+}
 
 impl Format for TfRecord {
     fn name(&self) -> &'static str {
         "tfrecord"
     }
 
-    fn configure(&self, _: &FormatOptions) -> Result<Arc<dyn Format>> {
-        Ok(Arc::new(Self))
+    fn option_keys(&self) -> &'static [&'static str] {
+        Payload::OPTION_KEYS
+    }
+
+    fn configure(&self, options: &FormatOptions) -> Result<Arc<dyn Format>> {
+        Ok(Arc::new(Self(Payload::new(options)?)))
+    }
+
+    fn portable_options(&self) -> Option<FormatOptions> {
+        self.0.portable_options()
     }
 
     fn recognise(&self, head: &[u8]) -> bool {
@@ -44,7 +56,7 @@ impl Format for TfRecord {
     }
 
     fn surveyor(&self, limits: Limits) -> Box<dyn Surveyor> {
-        Box::new(ExampleSurveyor::<Self>::new(limits))
+        self.0.surveyor::<Self>(limits)
     }
 
     fn has_plain_records(&self) -> bool {
@@ -56,11 +68,15 @@ impl Format for TfRecord {
     }
 
     fn parser(&self, request: ParseRequest) -> Box<dyn Parser> {
-        Box::new(ExampleParser::<Self>::new(request))
+        self.0.parser::<Self>(request)
+    }
+
+    fn storage(&self, _: &str) -> FieldStorage {
+        self.0.storage()
     }
 
     fn holds_examples(&self) -> bool {
-        true
+        self.0.holds_examples()
     }
 
     fn record_file(&self) -> Option<RecordFile> {

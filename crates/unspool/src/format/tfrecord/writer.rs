@@ -9,7 +9,7 @@ use crate::payload::example::ExampleWriting;
 use crate::record::writing::{Piece, Uniformity, Writable};
 
 pub(in crate::format) static WRITABLE: Writable = Writable {
-    format: &super::TfRecord,
+    format: &super::TfRecord::LISTED,
     extensions: &["tfrecord", "tfrecords", "tfrec", "tfr", "record", "records"],
     compressions: &[Compression::Gzip, Compression::Zlib],
     uniformity: Uniformity::InnerDims,

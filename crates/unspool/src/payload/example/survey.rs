@@ -45,7 +45,7 @@ impl<F> ExampleSurveyor<F> {
 impl<F: FrameReader> Surveyor for ExampleSurveyor<F> {
     fn see(&mut self, run: &Run, scratch: &mut Buffer) -> Partial<usize> {
         let limits = self.0.limits;
-        let outcome = F::each_group(std::slice::from_ref(run), usize::MAX - 1, scratch, |group| {
+        let outcome = F::each_group(std::slice::from_ref(run), usize::MAX - 1, &limits, scratch, |group| {
             let mut entries = Vec::new();
             for row in 0..group.len() {
                 let seen = F::payload(group.record(row))

@@ -1,0 +1,183 @@
+//! Decoding the records of runs, on the threads that parse them.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use super::ArrayRecord;
+use super::chunk::{Decoded, check_size};
+use super::footer::misplaced;
+use super::layout::Header;
+use crate::allowance;
+use crate::buffer::Buffer;
+use crate::error::{Partial, Result};
+use crate::limits::Limits;
+use crate::payload::FrameReader;
+use crate::record::{GROUP_SIZE, Group, RecordDetails, Run};
+
+/// Decoded bytes from which the scan is asked for their memory.
+const ASKED_FROM: u64 = 64 << 10;
+
+type Visit<'a> = &'a mut dyn FnMut(Group<'_>) -> Partial<usize>;
+
+/// Adds bounds for the records of a chunk, which share its bytes evenly. `bounds` is empty, or ends at its start.
+pub(super) fn push_bounds(bounds: &mut Vec<u64>, chunk: Range<u64>, records: u64, stretch: u64) {
+    let (start, end) = (chunk.start * stretch, chunk.end * stretch);
+    bounds.pop();
+    bounds.extend((0..records).map(|nth| start + (end - start) / records * nth));
+    bounds.push(end);
+}
+
+/// The chunks of a block whose records are in groups.
+pub(super) struct Groups {
+    stored: Buffer,
+    chunks: Vec<Chunk>,
+}
+
+struct Chunk {
+    header: Header,
+    rows: Range<usize>,
+    decoded: OnceLock<Result<Decoded>>,
+}
+
+impl Groups {
+    /// `stored` starts with the first of these.
+    pub fn new(stored: Buffer, headers: Vec<Header>) -> Self {
+        let mut end = 0;
+        let chunk = |header: Header| {
+            let start = end;
+            end += header.records as usize;
+            Chunk { header, rows: start..end, decoded: OnceLock::new() }
+        };
+        Self { stored, chunks: headers.into_iter().map(chunk).collect() }
+    }
+
+    fn chunk(&self, row: usize) -> Option<&Chunk> {
+        self.chunks.get(self.chunks.partition_point(|chunk| chunk.rows.end <= row))
+    }
+
+    /// A fault is remembered too, since skipping asks for each lost record.
+    fn decoded<'a>(&self, chunk: &'a Chunk, run: &Run, limits: &Limits) -> Result<&'a Decoded> {
+        let Chunk { header, rows, decoded } = chunk;
+        if decoded.get().is_none() {
+            check_size(header, limits)?;
+            let counted = run.block.bounds.get(rows.end).map_or(0, |end| end - run.block.bounds[rows.start]);
+            allowance::take(header.decoded.saturating_sub(counted) as usize)?;
+        }
+        let stored = &self.stored[(header.offset - self.chunks[0].header.offset) as usize..];
+        decoded.get_or_init(|| Decoded::of(header, stored, limits)).as_ref().map_err(Clone::clone)
+    }
+
+    fn each_group(&self, run: &Run, most: usize, limits: &Limits, visit: Visit<'_>) -> Partial<usize> {
+        let mut row = run.rows.start;
+        while let Some(chunk) = self.chunk(row).filter(|_| row < run.rows.end) {
+            let (good, first) = (row - run.rows.start, run.block.first_record);
+            let decoded = match self.decoded(chunk, run, limits) {
+                Ok(decoded) => decoded,
+                Err(fault) => {
+                    let lost = first + chunk.rows.start as u64..first + chunk.rows.end as u64;
+                    return Partial { good, fault: Some(fault.costing(lost)) };
+                }
+            };
+            let end = run.rows.end.min(chunk.rows.end).min(row.saturating_add(most));
+            let bounds = &decoded.bounds[row - chunk.rows.start..=end - chunk.rows.start];
+            let fitting = bounds.partition_point(|&end| end - bounds[0] <= GROUP_SIZE as u64).max(2);
+            let is_small = |pair: &&[u64]| pair[1] - pair[0] <= limits.record_size;
+            let count = bounds[..fitting].windows(2).take_while(is_small).count();
+            if count == 0 {
+                return Partial { good, fault: limits.check_record(bounds[1] - bounds[0]).err() };
+            }
+            let bytes = &decoded.bytes[bounds[0] as usize..bounds[count] as usize];
+            let outcome = visit(Group::new(bytes, &bounds[..=count]));
+            if outcome.fault.is_some() {
+                return outcome.map(|more| good + more);
+            }
+            row += count;
+        }
+        Partial::whole(run.len())
+    }
+}
+
+impl RecordDetails for Groups {
+    /// That of its chunk.
+    fn offset(&self, row: usize) -> Option<u64> {
+        Some(self.chunk(row)?.header.offset)
+    }
+}
+
+/// For records that are each a chunk.
+fn each_single(
+    run: &Run,
+    most: usize,
+    limits: &Limits,
+    scratch: &mut Buffer,
+    out: &mut Decoded,
+    visit: Visit<'_>,
+) -> Partial<usize> {
+    let mut row = run.rows.start;
+    Run::each_group(std::slice::from_ref(run), most, scratch, |stored| {
+        let mut done = Partial::whole(0);
+        while done.fault.is_none() && done.good < stored.len() {
+            out.truncate(0);
+            let mut fault = None;
+            while let nth = done.good + out.len()
+                && (nth < stored.len() && out.bytes.len() < GROUP_SIZE && fault.is_none())
+            {
+                fault = add_single(stored.record(nth), run.block.place(row + nth).2, limits, out).err();
+            }
+            let visited = Partial { good: (), fault }.then(|()| visit(Group::new(&out.bytes, &out.bounds)));
+            done = visited.map(|more| done.good + more);
+        }
+        row += done.good;
+        done
+    })
+}
+
+#[inline]
+fn add_single(stored: &[u8], offset: u64, limits: &Limits, out: &mut Decoded) -> Result<()> {
+    let header = Header::read(stored, offset)?;
+    if header.records != 1 {
+        return Err(misplaced());
+    }
+    // The scan reckons with the stored bytes, and with somewhat more output.
+    if header.decoded >= ASKED_FROM.min(16 * stored.len() as u64) {
+        check_size(&header, limits)?;
+        allowance::take(header.decoded.saturating_sub(header.size) as usize)?;
+    }
+    out.add(&header, stored, limits)
+}
+
+impl FrameReader for ArrayRecord {
+    fn each_group(
+        runs: &[Run],
+        most: usize,
+        limits: &Limits,
+        scratch: &mut Buffer,
+        mut visit: impl FnMut(Group<'_>) -> Partial<usize>,
+    ) -> Partial<usize> {
+        let (mut done, mut out) = (0, None);
+        for run in runs {
+            let outcome = match run.block.details::<Groups>() {
+                Some(groups) => groups.each_group(run, most, limits, &mut visit),
+                None => {
+                    let room = || Decoded::with_capacity((3 * run.size()).min(GROUP_SIZE * 3 / 2));
+                    each_single(run, most, limits, scratch, out.get_or_insert_with(room), &mut visit)
+                }
+            };
+            if outcome.fault.is_some() {
+                return outcome.map(|more| done + more);
+            }
+            done += outcome.good;
+        }
+        Partial::whole(done)
+    }
+
+    #[inline]
+    fn payload(record: &[u8]) -> Result<&[u8]> {
+        Ok(record)
+    }
+
+    #[inline]
+    fn unchecked_payload(record: &[u8]) -> &[u8] {
+        record
+    }
+}
