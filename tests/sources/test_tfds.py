@@ -422,7 +422,7 @@ def test_old_folder_without_features_is_inferred(tmp_path):
     assert read_ids(tmp_path, split="test") == [20, 21]
 
 
-@pytest.mark.parametrize("format", ["array_record", "riegeli", "parquet"])
+@pytest.mark.parametrize("format", ["riegeli", "parquet"])
 def test_other_file_format(tmp_path, format):
     write_splits(tmp_path, fileFormat=format)
     with pytest.raises(unspool.FormatError, match=format):

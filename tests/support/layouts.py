@@ -22,6 +22,17 @@ def tfrecord(numbers, size):
     return frames(example({"id": n, "text": filler(n, size)}) for n in numbers)
 
 
+def arrayrecord(numbers, size, options="group_size:1"):
+    import array_records
+
+    payloads = [example({"id": n, "text": filler(n, size)}) for n in numbers]
+    return array_records.content(payloads, options)
+
+
+def grouped_arrayrecord(numbers, size):
+    return arrayrecord(numbers, size, f"group_size:{max(4, len(numbers) // 9)}")
+
+
 def members(numbers, size):
     return [[(f"s{n}.cls", b"%d" % n), (f"s{n}.txt", filler(n, size))] for n in numbers]
 
@@ -74,6 +85,7 @@ BUILD = {
     build.__name__: build
     for build in [tfrecord, tar, scattered_tar, ctf, cbf, parquet, arrow, feather]
 }
+BUILD |= {"arrayrecord": arrayrecord, "grouped_arrayrecord": grouped_arrayrecord}
 LAYOUTS = [
     *BUILD,
     "tfrecord.gzip",

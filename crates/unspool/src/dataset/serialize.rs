@@ -133,7 +133,8 @@ impl Options {
         let catalog = Catalog::of_shards(shards, Arc::new(fields), found.partition_keys.into());
         let mut options = self.clone();
         options.format_options = found.format_options.unwrap_or(options.format_options);
-        let mut files = found.format.iter().fold(options.clone(), Self::format).files(catalog, base, client)?;
+        let mut files =
+            found.format.iter().fold(options.clone(), Self::format).files(catalog, base, client)?;
         files.first = found.first;
         files.folders = found.folders.into_iter().map(PathBuf::from).collect();
         for (source, FileFindings(.., then)) in files.sources.iter_mut().zip(found.files) {

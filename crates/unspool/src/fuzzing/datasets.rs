@@ -33,7 +33,11 @@ pub(super) fn rows(batch: &Batch) -> Vec<Vec<Value<'_>>> {
 
 /// However the records are read, they have the same values. The low bits of `mode` choose the other way.
 pub(super) fn check(format: &str, bytes: &[u8], mode: u8) {
-    let options = options(format).decode(mode & 8 == 0);
+    check_with(options(format), bytes, mode);
+}
+
+pub(super) fn check_with(options: Options, bytes: &[u8], mode: u8) {
+    let options = options.decode(mode & 8 == 0);
     let inline = Inline::new(&options).unwrap();
     let runs = inline.frame(file(bytes), OnError::Skip).good;
     let Ok(dataset) = inline.infer(&options, &runs) else { return };

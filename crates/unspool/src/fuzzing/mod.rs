@@ -5,12 +5,14 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a target reports")]
 
+mod arrayrecord;
 mod arrays;
 mod datasets;
 mod documents;
 mod index;
 mod inflate;
 mod jpeg;
+mod message;
 mod packs;
 mod parquet;
 mod patterns;
@@ -20,12 +22,14 @@ mod tfrecord;
 use std::io::Cursor;
 use std::sync::{Arc, LazyLock};
 
+pub use arrayrecord::arrayrecord;
 pub use arrays::{npy, tensor_proto};
 pub use datasets::{cbf, ctf};
 pub use documents::documents;
 pub use index::index;
 pub use inflate::inflate;
 pub use jpeg::jpeg;
+pub use message::message;
 pub use packs::packs;
 pub use parquet::parquet;
 pub use patterns::patterns;

@@ -141,9 +141,7 @@ impl Resolver<'_> {
         let list = source.strip_prefix(LIST_PREFIX).map(|name| (name, FieldPlace::Steps));
         let stored = order.map(|place| (source, place)).into_iter().chain(list);
         stored.into_iter().find(|&(name, place)| self.survey.get(name, place).is_some()).or(match source {
-            RECORD_FIELD if self.survey.has_payloads() => {
-                Some((source, FieldPlace::Record))
-            }
+            RECORD_FIELD if self.survey.has_payloads() => Some((source, FieldPlace::Record)),
             FILE_FIELD => Some((source, FieldPlace::File)),
             _ => None,
         })

@@ -106,7 +106,8 @@ pub(super) fn malformed() -> Error {
 
 /// Adds a part of a chunk to `out`, if it has at most `most` bytes.
 pub(super) fn unpack(compression: u8, part: &[u8], most: u64, out: &mut Buffer) -> Result<()> {
-    let sized = if compression == UNCOMPRESSED { Some((part.len() as u64, part)) } else { varint::read(part) };
+    let sized =
+        if compression == UNCOMPRESSED { Some((part.len() as u64, part)) } else { varint::read(part) };
     let (size, stream) = sized.filter(|&(size, _)| size <= most).ok_or_else(malformed)?;
     let room = out.try_reserve(size as usize)?.append::<u8>(size as usize);
     let written = match compression {

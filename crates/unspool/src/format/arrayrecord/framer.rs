@@ -64,8 +64,17 @@ impl Chunks {
         let (record, bound) = self.cut.unwrap_or_default();
         let (offset, size) = ((bound / stretch.unwrap_or(1)).max(START), data.size);
         let (is_brief, resume) = (self.is_brief, (size >= START).then_some((record, offset)));
-        self.walk =
-            Some(Walk { data, end, stretch, is_brief, record, offset, carry: Vec::new(), resume, listed: None });
+        self.walk = Some(Walk {
+            data,
+            end,
+            stretch,
+            is_brief,
+            record,
+            offset,
+            carry: Vec::new(),
+            resume,
+            listed: None,
+        });
         match is_signed || end == End::Indexed {
             true => Ok(()),
             false if size < START => Err(footer::absent(size)),
@@ -86,14 +95,18 @@ impl Walk {
             return Ok(());
         }
         let room = bytes.try_reserve((end - start) as usize)?.append((end - start) as usize);
-        let read = if self.is_brief { self.data.read_at(room, start) } else { self.data.read_all_on(room, start) };
+        let read =
+            if self.is_brief { self.data.read_at(room, start) } else { self.data.read_all_on(room, start) };
         read.inspect_err(|_| bytes.truncate(before))
     }
 
     fn overrun(&self) -> Error {
         match self.end {
             End::Footer(_) => footer::misplaced(),
-            _ => Error::damaged(format!("the file is cut short: it ends at byte {}, within a chunk", self.data.size)),
+            _ => Error::damaged(format!(
+                "the file is cut short: it ends at byte {}, within a chunk",
+                self.data.size
+            )),
         }
     }
 
@@ -110,7 +123,11 @@ impl Walk {
         }
         if let Err(fault) = check_size(&header, limits) {
             self.resume = Some((record + header.records, header.end()));
-            return Err(if header.records > 1 { fault.costing(record..record + header.records) } else { fault });
+            return Err(if header.records > 1 {
+                fault.costing(record..record + header.records)
+            } else {
+                fault
+            });
         }
         // With the next header, which spares a read for each large chunk.
         if header.end() > self.offset + bytes.len() as u64 {
@@ -218,7 +235,11 @@ impl Walk {
 impl Framer for Chunks {
     fn next(&mut self, _: Reader) -> Framed {
         if let Some(Err(fault)) = self.input.take().map(|input| self.open(input)) {
-            let fault = if is_damage(&fault) { self.file.locate(fault, 0, 0) } else { fault.in_file(&self.file.path) };
+            let fault = if is_damage(&fault) {
+                self.file.locate(fault, 0, 0)
+            } else {
+                fault.in_file(&self.file.path)
+            };
             return Framed { block: None, end: Some(Err(fault)) };
         }
         match &mut self.walk {

@@ -13,9 +13,9 @@ mod writer;
 
 use std::sync::Arc;
 
+pub(super) use writer::WRITABLE;
 #[cfg(feature = "fuzzing")]
 pub(crate) use writer::file_of_chunks;
-pub(super) use writer::WRITABLE;
 
 use crate::error::Result;
 use crate::io::Input;
@@ -55,7 +55,8 @@ impl Format for ArrayRecord {
 
     /// By the hashes of the signature, since the rest of it is mostly zeros.
     fn resembles(&self, head: &[u8]) -> bool {
-        head.iter().zip(layout::signature()).filter(|&(&own, &usual)| usual != 0 && own == usual).count() >= 12
+        head.iter().zip(layout::signature()).filter(|&(&own, &usual)| usual != 0 && own == usual).count()
+            >= 12
     }
 
     fn framer(&self, input: Input, file: Arc<OpenFile>, limits: Limits) -> Box<dyn Framer> {

@@ -129,7 +129,10 @@ impl<'a> Machine<'a> {
         };
         let mut states: Vec<State> = tags.into_iter().zip(successors).map(state).collect::<Option<_>>()?;
         for state in &mut states {
-            if matches!(state.action, Action::Opaque | Action::Varint(_) | Action::Fixed(_) | Action::Delimited) {
+            if matches!(
+                state.action,
+                Action::Opaque | Action::Varint(_) | Action::Fixed(_) | Action::Delimited
+            ) {
                 state.buffer = number(table).filter(|&buffer| buffer < buffer_count)?;
             }
         }

@@ -13,7 +13,9 @@ use crate::error::Result;
 use crate::io::Input;
 use crate::limits::Limits;
 use crate::payload::Payload;
-use crate::record::{FieldStorage, Format, FormatOptions, Framer, OpenFile, ParseRequest, Parser, RecordFile, Surveyor};
+use crate::record::{
+    FieldStorage, Format, FormatOptions, Framer, OpenFile, ParseRequest, Parser, RecordFile, Surveyor,
+};
 
 pub(crate) struct TfRecord(Payload);
 

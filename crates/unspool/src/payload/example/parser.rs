@@ -153,7 +153,10 @@ impl<F: FrameReader> Parser for ExampleParser<F> {
         };
         let mut builders: Vec<Builder<'_>> = self.request.wants.iter().zip(&self.yields).map(start).collect();
 
-        F::each_group(runs, most, &self.request.limits, scratch, |group| self.read_group(&group, &mut builders)).map(|len| {
+        F::each_group(runs, most, &self.request.limits, scratch, |group| {
+            self.read_group(&group, &mut builders)
+        })
+        .map(|len| {
             let finish = |(builder, yielded): (Builder<'_>, &AtomicU32)| {
                 yielded.store((builder.size() as f32 / size.max(1.0)).to_bits(), Ordering::Relaxed);
                 builder.finish(len)

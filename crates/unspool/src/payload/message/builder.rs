@@ -85,7 +85,8 @@ impl<'a> Tally<'a> {
 impl<'a> Messages<'a> {
     /// `wanted` has a flag for each leaf, and `leaf` counts those that have been passed.
     pub fn new(members: &'a [Member], is_entry: bool, wanted: &[bool], leaf: &mut usize) -> Self {
-        let mut nodes: Vec<Node<'a>> = members.iter().map(|it| Node::new(it, is_entry, wanted, leaf)).collect();
+        let mut nodes: Vec<Node<'a>> =
+            members.iter().map(|it| Node::new(it, is_entry, wanted, leaf)).collect();
         // The keys of a map decide which of its values count.
         nodes[0].is_wanted |= is_entry;
         let mut direct = [0; DIRECT];
@@ -134,7 +135,11 @@ impl<'a> Messages<'a> {
                 tally.unknown += 1;
             } else if let Some(oneof) = node.member.oneof {
                 let earlier = std::mem::replace(&mut self.cases[oneof], place);
-                self.nodes.get_mut(earlier).filter(|_| earlier != place).into_iter().for_each(|it| it.truncate(slot));
+                self.nodes
+                    .get_mut(earlier)
+                    .filter(|_| earlier != place)
+                    .into_iter()
+                    .for_each(|it| it.truncate(slot));
             }
         }
         Ok(())
@@ -145,17 +150,19 @@ impl<'a> Messages<'a> {
 #[inline(always)]
 fn take_field<'a>(message: &mut &'a [u8], limits: &Limits) -> Result<(u64, Wire<'a>, bool)> {
     let start = *message;
-    let usual = varint::read(start).filter(|&(tag, _)| (8..=u32::MAX.into()).contains(&tag)).and_then(|(tag, tail)| {
-        let (wire, rest) = match tag & 7 {
-            0 => varint::read(tail).map(|(value, rest)| (Wire::Varint(value), rest)),
-            1 => tail.split_at_checked(8).map(|(value, rest)| (Wire::Fixed64(value), rest)),
-            2 => delimited(tail).map(|(content, rest)| (Wire::Delimited(content), rest)),
-            5 => tail.split_at_checked(4).map(|(value, rest)| (Wire::Fixed32(value), rest)),
-            _ => None,
-        }?;
-        *message = rest;
-        Some((tag >> 3, wire, false))
-    });
+    let usual = varint::read(start).filter(|&(tag, _)| (8..=u32::MAX.into()).contains(&tag)).and_then(
+        |(tag, tail)| {
+            let (wire, rest) = match tag & 7 {
+                0 => varint::read(tail).map(|(value, rest)| (Wire::Varint(value), rest)),
+                1 => tail.split_at_checked(8).map(|(value, rest)| (Wire::Fixed64(value), rest)),
+                2 => delimited(tail).map(|(content, rest)| (Wire::Delimited(content), rest)),
+                5 => tail.split_at_checked(4).map(|(value, rest)| (Wire::Fixed32(value), rest)),
+                _ => None,
+            }?;
+            *message = rest;
+            Some((tag >> 3, wire, false))
+        },
+    );
     usual.map_or_else(|| take_group(message, limits), Ok)
 }
 
@@ -184,7 +191,9 @@ fn number(scalar: &Scalar, wire: Wire<'_>) -> Option<u64> {
             let is_declared = |all: &Vec<i32>| all.binary_search(&(value as i32)).is_ok();
             scalar.closed.as_ref().is_none_or(is_declared).then_some(value as u32)?.into()
         }
-        (Encoding::ZigZag32, Wire::Varint(value)) => ((value as u32 >> 1) ^ (value as u32 & 1).wrapping_neg()).into(),
+        (Encoding::ZigZag32, Wire::Varint(value)) => {
+            ((value as u32 >> 1) ^ (value as u32 & 1).wrapping_neg()).into()
+        }
         (Encoding::ZigZag64, Wire::Varint(value)) => (value >> 1) ^ (value & 1).wrapping_neg(),
         _ => return None,
     })
@@ -247,7 +256,8 @@ impl<'a> Node<'a> {
                 (values, scalar.encoding == Encoding::Serialized)
             }
         };
-        let can_be_missing = member.count == Count::One && !in_entry && (is_message || member.oneof.is_some());
+        let can_be_missing =
+            member.count == Count::One && !in_entry && (is_message || member.oneof.is_some());
         let (is_wanted, present) = (wanted[first..*leaf].contains(&true), can_be_missing.then(Vec::new));
         Self { member, is_wanted, leaf: first, starts: Vec::new(), present, len: 0, values }
     }

@@ -57,10 +57,13 @@ impl<'a> Node<'a> {
         };
         let items = match self.values {
             Values::Numbers(scalar, values) => leaf(scalar.dtype, Column::scalars(scalar.dtype, values)),
-            Values::Strings(scalar, values, offsets) => leaf(scalar.dtype, Column::strings(false, values, offsets)),
+            Values::Strings(scalar, values, offsets) => {
+                leaf(scalar.dtype, Column::strings(false, values, offsets))
+            }
             Values::Messages(messages) => Items::Members(messages.finish(self.len, inner)),
         };
-        let mut tree = Tree { name: &self.member.name, missing, offsets: (!is_single).then_some(self.starts), items };
+        let mut tree =
+            Tree { name: &self.member.name, missing, offsets: (!is_single).then_some(self.starts), items };
         if self.member.count == Count::Map
             && let Some(kept) = tree.unreplaced()
         {
@@ -103,10 +106,14 @@ impl Tree<'_> {
             *offsets = ends;
         }
         match &mut self.items {
-            Items::Leaf(.., column) => *column = column.joined(kept(items).iter().map(|&it| (&*column, it..it + 1))),
+            Items::Leaf(.., column) => {
+                *column = column.joined(kept(items).iter().map(|&it| (&*column, it..it + 1)))
+            }
             Items::Members(members) => members.iter_mut().for_each(|member| {
-                let of_row = |(ends, &flag): (&[i64], &bool)| std::iter::repeat_n(flag, (ends[1] - ends[0]) as usize);
-                let inner = member.offsets.as_ref().map(|it| it.windows(2).zip(items).flat_map(of_row).collect());
+                let of_row =
+                    |(ends, &flag): (&[i64], &bool)| std::iter::repeat_n(flag, (ends[1] - ends[0]) as usize);
+                let inner =
+                    member.offsets.as_ref().map(|it| it.windows(2).zip(items).flat_map(of_row).collect());
                 member.keep_items(&inner.unwrap_or_else(|| items.to_vec()), items);
             }),
         }
@@ -132,8 +139,10 @@ impl Tree<'_> {
 
     /// Of `len` rows. Its text must have been checked, and a map is a list of its entries.
     pub fn into_arrow(self, len: usize) -> Result<ArrayRef, ArrowError> {
-        let nulls: Option<NullBuffer> =
-            self.missing.contains(&true).then(|| (0..len).map(|row| self.missing.get(row) != Some(&true)).collect());
+        let nulls: Option<NullBuffer> = self
+            .missing
+            .contains(&true)
+            .then(|| (0..len).map(|row| self.missing.get(row) != Some(&true)).collect());
         let count = self.offsets.as_ref().map_or(len, |offsets| offsets[offsets.len() - 1] as usize);
         let items: ArrayRef = match self.items {
             Items::Leaf(_, dtype, column) => {
@@ -145,8 +154,12 @@ impl Tree<'_> {
             }
             Items::Members(members) => {
                 let names: Vec<&str> = members.iter().map(|member| member.name).collect();
-                let arrays = members.into_iter().map(|it| it.into_arrow(count)).collect::<Result<Vec<_>, _>>()?;
-                let fields = names.iter().zip(&arrays).map(|(name, it)| Field::new(*name, it.data_type().clone(), true));
+                let arrays =
+                    members.into_iter().map(|it| it.into_arrow(count)).collect::<Result<Vec<_>, _>>()?;
+                let fields = names
+                    .iter()
+                    .zip(&arrays)
+                    .map(|(name, it)| Field::new(*name, it.data_type().clone(), true));
                 let nulls = nulls.clone().filter(|_| self.offsets.is_none());
                 Arc::new(StructArray::try_new(fields.collect(), arrays, nulls)?)
             }

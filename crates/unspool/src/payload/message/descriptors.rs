@@ -30,7 +30,9 @@ pub(super) fn load(proto: &str, include: Option<&str>) -> Result<DescriptorPool>
     }
     let named = without_file_scheme(proto.as_ref());
     if is_url(&named) {
-        return Err(Error::argument("the proto file must be a local one").remedy("Download it").in_file(&named));
+        return Err(Error::argument("the proto file must be a local one")
+            .remedy("Download it")
+            .in_file(&named));
     }
     let folders: Vec<PathBuf> = include.into_iter().flat_map(std::env::split_paths).collect();
     let mut places = [named.to_path_buf()].into_iter().chain(folders.iter().map(|it| it.join(&named)));
@@ -62,10 +64,12 @@ fn of_set(bytes: &[u8]) -> Result<DescriptorPool> {
     if let Some(file) = set.file.iter().find(|file| !matches!(file.syntax(), "" | "proto2" | "proto3")) {
         return Err(editions(file.name()));
     }
-    crate::panics::contained(|| DescriptorPool::from_file_descriptor_set(set)).ok_or_else(no_set)?.map_err(|error| {
-        Error::format(format!("the descriptor set is incomplete or invalid: {error}"))
-            .remedy("Write it with `protoc --include_imports -o`")
-    })
+    crate::panics::contained(|| DescriptorPool::from_file_descriptor_set(set)).ok_or_else(no_set)?.map_err(
+        |error| {
+            Error::format(format!("the descriptor set is incomplete or invalid: {error}"))
+                .remedy("Write it with `protoc --include_imports -o`")
+        },
+    )
 }
 
 /// Imports are relative to a root, which is one of `folders` or else a folder above the file.
@@ -107,7 +111,9 @@ fn source(path: &Path) -> Result<String> {
     let text = String::from_utf8_lossy(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes));
     let mut depth = 0u64;
     for line in text.lines().map(|line| line.split("//").next().unwrap_or_default()) {
-        if depth == 0 && line.trim_start().strip_prefix("edition").is_some_and(|it| it.trim_start().starts_with('=')) {
+        if depth == 0
+            && line.trim_start().strip_prefix("edition").is_some_and(|it| it.trim_start().starts_with('='))
+        {
             return Err(editions("the file"));
         }
         for byte in line.bytes() {
@@ -127,7 +133,8 @@ impl FileResolver for Sources {
         let imported = || self.folders.iter().map(|folder| folder.join(name)).find(|it| it.is_file());
         let path = if name == self.root.0 { Some(self.root.1.clone()) } else { imported() };
         let path = path.ok_or_else(|| protox::Error::file_not_found(name))?;
-        let refuse = |error: Error| protox::Error::new(self.refusal.get_or_init(|| error.in_file(&path)).clone());
+        let refuse =
+            |error: Error| protox::Error::new(self.refusal.get_or_init(|| error.in_file(&path)).clone());
         File::from_source(name, &source(&path).map_err(refuse)?)
     }
 }

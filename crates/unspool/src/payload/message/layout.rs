@@ -150,7 +150,8 @@ impl Scalar {
         let names = self.names.as_ref()?;
         let numbers = || names.values().map(|value| value.number());
         let last = numbers().max().filter(|&last| last < MOST_CLASSES && numbers().all(|it| it >= 0))?;
-        let name = |number: i32| names.get_value(number).map_or(number.to_string(), |it| it.name().to_owned());
+        let name =
+            |number: i32| names.get_value(number).map_or(number.to_string(), |it| it.name().to_owned());
         Some((0..=last).map(name).collect())
     }
 

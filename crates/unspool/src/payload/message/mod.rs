@@ -13,9 +13,9 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use protox::prost_reflect::DescriptorPool;
 
+use self::layout::Member;
 pub(super) use self::parser::MessageParser;
 pub(super) use self::survey::MessageSurveyor;
-use self::layout::Member;
 use super::arrow::Fields;
 use crate::error::{Error, Result};
 use crate::record::FormatOptions;
@@ -47,9 +47,11 @@ impl Message {
         })?;
         let pool = descriptors::load(proto, options.get(INCLUDE).map(String::as_str))?;
         let name = options.get(MESSAGE).map(|name| name.trim_start_matches('.'));
-        let descriptor = name.and_then(|name| pool.get_message_by_name(name)).ok_or_else(|| unknown(name, &pool))?;
+        let descriptor =
+            name.and_then(|name| pool.get_message_by_name(name)).ok_or_else(|| unknown(name, &pool))?;
         let members = layout::members(&descriptor)?;
-        let schema = Arc::new(arrow_schema::Schema::new(members.iter().map(Member::arrow).collect::<Vec<_>>()));
+        let schema =
+            Arc::new(arrow_schema::Schema::new(members.iter().map(Member::arrow).collect::<Vec<_>>()));
         let mut leaves: Vec<StoredField> =
             Fields::of(&schema)?.columns().iter().flat_map(|root| root.fields.clone()).collect();
         for (field, scalar) in leaves.iter_mut().zip(members.iter().flat_map(Member::scalars)) {
@@ -75,7 +77,8 @@ fn unknown(name: Option<&str>, pool: &DescriptorPool) -> Error {
         return Error::argument("the option \"message\" is missing")
             .remedy(format!("Give the full name of the records' type, such as {}", quoted(all().take(8))));
     };
-    let mut near: Vec<&str> = all().filter(|it| it.strip_suffix(name).is_some_and(|it| it.ends_with('.'))).collect();
+    let mut near: Vec<&str> =
+        all().filter(|it| it.strip_suffix(name).is_some_and(|it| it.ends_with('.'))).collect();
     near = if near.is_empty() { nearest(name, all()) } else { near };
     Error::argument(format!("the proto file defines no message {name:?}")).remedy(match near.is_empty() {
         true => format!("Give a full name, such as {}", quoted(all().take(8))),

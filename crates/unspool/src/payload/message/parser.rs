@@ -69,7 +69,8 @@ impl<F> MessageParser<F> {
     fn whole(&self, tree: &Tree<'_>, len: usize) -> Partial<Column> {
         let is_text = |(leaf, _): &(usize, Column)| self.message.leaves[*leaf].dtype == DType::Str;
         let texts = tree.has_text().then(|| tree.clone().into_leaves()).into_iter().flatten().filter(is_text);
-        let first_fault = texts.map(|(_, column)| column.cast(DType::Str).map(|it| it.len())).min_by_key(|it| it.good);
+        let first_fault =
+            texts.map(|(_, column)| column.cast(DType::Str).map(|it| it.len())).min_by_key(|it| it.good);
         first_fault.unwrap_or(Partial::whole(len)).then(|good| {
             let array = tree.clone().into_arrow(len).map_err(|error| Error::corrupt(error.to_string()));
             let packed = array.and_then(|array| pack(&*array.slice(0, good)));
@@ -95,7 +96,8 @@ impl<F> MessageParser<F> {
                 Source::Payload => Some(Partial::whole(payloads.clone())),
                 Source::Leaf(leaf) => {
                     uses[leaf] -= 1;
-                    let column = if uses[leaf] == 0 { leaves.remove(&leaf) } else { leaves.get(&leaf).cloned() };
+                    let column =
+                        if uses[leaf] == 0 { leaves.remove(&leaf) } else { leaves.get(&leaf).cloned() };
                     let is_text = self.message.leaves[leaf].dtype == DType::Str && want.dtype != DType::Bytes;
                     column.map(|it| if is_text { it.cast(DType::Str) } else { Partial::whole(it) })
                 }
@@ -104,7 +106,9 @@ impl<F> MessageParser<F> {
             let Some(stored) = stored else { return Partial::whole(Column::absent(len, layout)) };
             let bounded = stored.then(|stored| match self.limits.check_value(stored.size() as u64) {
                 Ok(()) => Partial::whole(stored),
-                Err(_) => stored.checked(|it, row| self.limits.check_value(it.value_bytes(row..row + 1) as u64)),
+                Err(_) => {
+                    stored.checked(|it, row| self.limits.check_value(it.value_bytes(row..row + 1) as u64))
+                }
             });
             bounded.then(|stored| stored.convert(layout, want.guessed))
         };
@@ -123,7 +127,9 @@ impl<F: FrameReader> Parser for MessageParser<F> {
             let payload = F::payload(record)?;
             if has_fields {
                 root.push_record(slot, payload, &mut tally).map_err(|fault| match fault.kind() {
-                    ErrorKind::Corrupt => fault.remedy(format!("Check that the records are of type {}", self.message.name)),
+                    ErrorKind::Corrupt => {
+                        fault.remedy(format!("Check that the records are of type {}", self.message.name))
+                    }
                     _ => fault,
                 })?;
             }
@@ -134,10 +140,11 @@ impl<F: FrameReader> Parser for MessageParser<F> {
             slot += 1;
             Ok(())
         };
-        let Partial { good: mut len, mut fault } = F::each_group(runs, usize::MAX - 1, &self.limits, scratch, |group| {
-            let fault = (0..group.len()).find_map(|row| Some((row, push(group.record(row)).err()?)));
-            Partial { good: fault.as_ref().map_or(group.len(), |it| it.0), fault: fault.map(|it| it.1) }
-        });
+        let Partial { good: mut len, mut fault } =
+            F::each_group(runs, usize::MAX - 1, &self.limits, scratch, |group| {
+                let fault = (0..group.len()).find_map(|row| Some((row, push(group.record(row)).err()?)));
+                Partial { good: fault.as_ref().map_or(group.len(), |it| it.0), fault: fault.map(|it| it.1) }
+            });
         let read = self.columns(root.finish(len, &[]), &Column::strings(false, bytes, ends), len);
         let mut columns = Vec::new();
         for ((want, ..), read) in self.wants.iter().zip(read) {
