@@ -171,10 +171,10 @@ def test_shuffle_of_a_bucket_starts_without_a_pass(s3, folder):
     path = save(folder / "data.array_record", records)
     fields = {"id": unspool.tensor(dtype="int64", shape=())}
     dataset = unspool.open(f"{s3.base}/{path.name}", fields, storage=s3.storage)
-    s3.requests.clear()
+    s3.sent = 0
     indexed = dataset.indexed()
     assert [indexed[n]["id"] for n in (599, 3, 300)] == [599, 3, 300]
-    assert sum(request.sent for request in s3.requests) < path.stat().st_size / 5
+    assert s3.sent < path.stat().st_size / 5
     assert sorted(numbers(unspool.Loader(dataset, 50))) == list(range(600))
 
 
