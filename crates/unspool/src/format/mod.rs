@@ -1,5 +1,6 @@
 //! A folder for each container, and the lists of them.
 
+pub(crate) mod arrayrecord;
 mod arrow;
 mod cbf;
 mod ctf;
@@ -17,7 +18,7 @@ use std::sync::Arc;
 pub(crate) use detect::{detect, impostor, is_damaged_text, is_data, unwrap};
 // For the manifests of folders that are about one format.
 pub(crate) use files::{Cells, FileTable, MediaFiles};
-pub(crate) use {jsonl::JsonLines, parquet::PARQUET, tfrecord::TfRecord};
+pub(crate) use {arrayrecord::ArrayRecord, jsonl::JsonLines, parquet::PARQUET, tfrecord::TfRecord};
 
 use crate::error::{Error, Result};
 use crate::record::writing::Writable;
@@ -25,7 +26,8 @@ use crate::record::{Format, FormatOptions};
 
 /// The first that recognises a file wins, so weak signatures go last.
 pub(crate) static FORMATS: &[&dyn Format] = &[
-    &TfRecord,
+    &TfRecord::LISTED,
+    &ArrayRecord::LISTED,
     &MediaFiles,
     &webdataset::WebDataset,
     &cbf::Cbf,
@@ -39,6 +41,7 @@ pub(crate) static FORMATS: &[&dyn Format] = &[
 
 pub(crate) static WRITABLE: [&Writable; 8] = [
     &tfrecord::WRITABLE,
+    &arrayrecord::WRITABLE,
     &webdataset::WRITABLE,
     &cbf::WRITABLE,
     &ctf::WRITABLE,
