@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import soundfile
 from PIL import Image
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -211,6 +212,15 @@ def jpeg() -> Seeds:
         options = {"quality": quality, "subsampling": subsampling, "optimize": size[0] < 10}
         picture.save(out := io.BytesIO(), "JPEG", restart_marker_blocks=restart, **options)
         yield out.getvalue()
+
+
+def audio() -> Seeds:
+    kinds = ["WAV/PCM_16", "WAVEX/FLOAT", "RF64/ULAW", "FLAC/PCM_16", "MP3/MPEG_LAYER_III"]
+    for kind, channels in itertools.product([*kinds, "OGG/VORBIS", "OGG/OPUS"], [1, 2]):
+        tone = np.sin(np.arange(400 * channels)).reshape(-1, channels) / 2
+        container, subtype = kind.split("/")
+        soundfile.write(file := io.BytesIO(), tone, 8000, subtype, format=container)
+        yield b"\x80" + file.getvalue()
 
 
 def documents() -> Seeds:

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 from unspool._dataset import Dataset, open
 from unspool._declarations import (
     Declaration,
+    audio,
     boxes,
+    duration,
     geometry,
     image,
     keypoints,
@@ -55,7 +57,9 @@ __all__ = [
     "SchemaError",
     "Sparse",
     "Writer",
+    "audio",
     "boxes",
+    "duration",
     "geometry",
     "image",
     "keypoints",

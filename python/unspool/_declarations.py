@@ -144,6 +144,47 @@ def image(
     return _made_from(source, tensor(dtype=dtype, default=default, encoding="image"), options)
 
 
+def audio(
+    source: str | None = None,
+    *,
+    rate: int | None = None,
+    channels: int | None = 1,
+    seconds: float | None = None,
+    fit: Literal["pad", "crop", "random_crop"] = "pad",
+    default: object = ...,
+) -> Declaration:
+    """A WAV, FLAC, MP3, Ogg Vorbis or Ogg Opus file, as float32 samples from -1 to 1.
+
+    Args:
+        source: The stored name, if it is not the output name.
+        rate: The frames in a second to resample to. By default it is that of a Hugging Face
+            `Audio`, or else the one that all clips must share. `Field.rate` tells it.
+        channels: 1 gives their mean, as (frames,). Otherwise the shape is (frames, channels):
+            None is as stored, and a clip with one channel fills any number.
+        seconds: The length of every value. Zeros follow a shorter clip.
+        fit: What becomes of a longer clip: "pad" refuses it, "crop" takes its start, and
+            "random_crop" another part in each epoch.
+        default: As for `tensor`. An empty string counts as absent.
+    """
+    options = {
+        "rate": rate,
+        "channels": channels,
+        "seconds": seconds,
+        "fit": None if fit == "pad" else fit,
+    }
+    return _made_from(source, tensor(default=default, encoding="audio"), options)
+
+
+def duration(source: str | None = None, *, default: object = ...) -> Declaration:
+    """The seconds of an audio file, as float64. Nothing is decoded for it.
+
+    Args:
+        source: The stored name, if it is not the output name.
+        default: As for `tensor`.
+    """
+    return tensor(source, default=default, encoding="duration")
+
+
 def boxes(
     source: str | Declaration | None = None,
     *,

@@ -52,8 +52,14 @@ class Field(Declaration):
         """What each value of a label stands for, if metadata says."""
         return self._members.get("class_names")
 
+    @property
+    def rate(self) -> int | None:
+        """The frames in a second of audio."""
+        return self._members.get("rate")
+
     def __repr__(self) -> str:
         encoding = f", encoding={self.encoding!r}" if self.encoding else ""
+        encoding += f", rate={self.rate}" if self.rate else ""
         return f"Field({self.name!r}, dtype={self.dtype!r}, shape={self.shape}{encoding})"
 
 

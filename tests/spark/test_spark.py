@@ -261,6 +261,17 @@ def test_tar_keys_differ_across_tasks_and_file_urls_are_paths(spark, tmp_path):
     assert load(spark, f"file://{tmp_path}").count() == 6
 
 
+def test_audio_is_declared_as_in_a_schema_file(spark):
+    path, source = ROOT / "samples" / "speech.tar", "flac;mp3;opus"
+    fields = {
+        "audio": {"source": source, "encoding": "audio", "rate": 8000, "channels": 1},
+        "seconds": {"source": source, "encoding": "duration"},
+    }
+    rows = load(spark, path, fields=json.dumps(fields)).collect()
+    declared = {"audio": unspool.audio(source, rate=8000), "seconds": unspool.duration(source)}
+    assert [row.asDict() for row in rows] == read(path, declared)
+
+
 def test_a_filter_and_a_schema_spare_reading(spark, tmp_path):
     for lang, ids in {"en": [0, 1, 2], "fr": [3]}.items():
         texts = pa.array([b"\xff"] * len(ids)).view(pa.string())

@@ -104,7 +104,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use limits::Limits;
 pub use scan::OnError;
 pub use schema::{
-    BoxOrder, Boxes, Channels, DType, Declaration, Dim, Element, Field, Fields, Fit, Image, Interpolation,
+    Audio, BoxOrder, Boxes, Channels, DType, Declaration, Dim, Element, Field, Fields, Fit, Image, Interpolation,
     Keypoints, Layout, Schema,
 };
 
@@ -119,7 +119,7 @@ pub fn open(source: impl AsRef<std::path::Path>) -> Result<Dataset> {
 pub mod internal {
     pub use crate::access::{BatchReader, VALID};
     pub use crate::buffer::Buffer;
-    pub use crate::codec::{ImageFormat, document_json, encode_npy, npz_arrays};
+    pub use crate::codec::{AudioFormat, ImageFormat, document_json, encode_npy, npz_arrays, wav_file};
     pub use crate::column::{Data, Gatherer, NOTE, imported_names};
     pub use crate::dataset::{Saved, Serialized};
     pub use crate::decode::{Comparison, Deferred, Filter, Operator, Scalar, Values};

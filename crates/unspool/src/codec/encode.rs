@@ -5,14 +5,14 @@ use std::io::Write;
 use rmpv::{Value as Message, ValueRef};
 
 use super::raw::normalise;
-use super::{ImageFormat, encode_npy, npy, tensor_proto};
+use super::{ImageFormat, encode_npy, npy, tensor_proto, wav_file};
 use crate::buffer::Buffer;
 use crate::column::{Array, Column, Gatherer, Value};
 use crate::error::{Error, Partial, Result};
 use crate::schema::{DType, Encoding, Number, Raw, StoredField};
 
 /// The bytes of each row. An image is a file of the kind that `name` ends in, or else a PNG,
-/// or a TIFF if no PNG holds it.
+/// or a TIFF if no PNG holds it. Audio is a WAV file.
 pub(crate) fn encode(encoding: &Encoding, name: &str, column: &Column) -> Partial<Column> {
     let extension = name.rsplit('.').next().unwrap_or_default().to_lowercase();
     let image = ImageFormat::of_extension(&extension);
@@ -28,6 +28,10 @@ pub(crate) fn encode(encoding: &Encoding, name: &str, column: &Column) -> Partia
             }
             (Encoding::Image(_), Value::Array(pixels)) => {
                 out.extend(&image.unwrap_or_else(|| ImageFormat::lossless_for(&pixels)).encode(&pixels)?)
+            }
+            (Encoding::Audio(audio), Value::Array(samples)) => {
+                let unknown = || Error::argument("samples do not tell their rate").remedy("Give audio(rate=...)");
+                out.extend(&wav_file(&samples, audio.rate.ok_or_else(unknown)?)?)
             }
             (Encoding::TensorProto, Value::Array(array)) => {
                 out.extend(&tensor_proto::header(&array));

@@ -1,6 +1,7 @@
 //! Stored bytes to values and back. A codec knows nothing of the container that the bytes are in.
 
 mod arrays;
+mod audio;
 mod document;
 mod encode;
 mod image;
@@ -9,6 +10,8 @@ pub(crate) mod npy;
 mod raw;
 mod tensor_proto;
 
+pub use audio::wav_file;
+pub(crate) use audio::{field_of as audio_field, header as audio_header};
 pub(crate) use document::{check as check_documents, check_json, for_arrow, is_message};
 pub use document::{document_json, npz_arrays};
 pub(crate) use encode::{encode, lists_of_messages};
@@ -21,6 +24,7 @@ pub(crate) use image::{
 };
 pub(crate) use members::{WantedMember, member_columns, survey_members};
 pub use npy::encode_npy;
+pub use unspool_audio::AudioFormat;
 
 use crate::column::{Column, Document, Sizes};
 use crate::error::{Error, Partial, Result};
@@ -51,6 +55,8 @@ pub(crate) fn decode(
             raw::inflate(&stored, context.limits).then(|bytes| raw::decode(bytes, field, layout, context))
         }
         Encoding::Image(options) => image::decode(&stored, field, options, context),
+        Encoding::Audio(options) => audio::decode(&stored, field, options, context),
+        Encoding::Duration => arrays::decode_each(&stored, field, context, 0, audio::duration),
         Encoding::Npy => arrays::decode_each(&stored, field, context, stored.size(), npy::decode),
         Encoding::Integer => arrays::decode_each(&stored, field, context, 0, integer),
         Encoding::Json => document::check(stored, Document::Json, context.limits),

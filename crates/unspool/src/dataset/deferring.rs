@@ -13,6 +13,12 @@ impl Dataset {
         Deferred::of_image(bytes, self.files.limits)
     }
 
+    /// What decodes one audio file as it is stored, in the field of this name.
+    #[doc(hidden)]
+    pub fn audio_decoder(&self, bytes: &[u8], name: &str) -> Option<Deferred> {
+        Deferred::of_audio(bytes, name, self.files.limits)
+    }
+
     /// Reads only the named fields. The first is left as stored if decoding it is real work.
     #[doc(hidden)]
     pub fn narrowed(&self, names: &[&str]) -> Result<(Self, Option<Deferred>)> {

@@ -7,6 +7,7 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use super::Selection;
+use super::clips::ClipSurveys;
 use crate::buffer::Buffer;
 use crate::catalog::Files;
 use crate::decode::{Plan, Query};
@@ -23,6 +24,7 @@ pub(crate) struct Inference {
     pub survey: Survey,
     /// It grows as members are asked for.
     pub documents: DocumentSurveys,
+    pub clips: ClipSurveys,
     /// Whether it covers every record.
     pub complete: bool,
     /// Whether all records were asked for, so that the schema must hold every one.

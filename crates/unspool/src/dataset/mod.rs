@@ -2,6 +2,7 @@
 
 mod arrow;
 mod changes;
+mod clips;
 mod deferring;
 mod documents;
 mod draws;
@@ -185,7 +186,8 @@ impl Dataset {
 
     /// With a schema from another sample, and the same filters.
     fn with_sample(&self, sample: Inference) -> Result<Self> {
-        let sample = Inference { documents: self.sample.documents.clone(), ..sample };
+        let (documents, clips) = (self.sample.documents.clone(), self.sample.clips.clone());
+        let sample = Inference { documents, clips, ..sample };
         let dataset = self.options.dataset(self.files.clone(), sample, false)?;
         let query = Query { conditions: self.plan.query.conditions.clone(), ..dataset.plan.query.clone() };
         Self { skipped: self.skipped.clone(), draws: self.draws.clone(), ..dataset }.asking(query)

@@ -223,11 +223,11 @@ impl Options {
         self.dataset(files, sample, is_glance)
     }
 
-    pub(crate) fn dataset(&self, files: Arc<Files>, sample: Inference, is_glance: bool) -> Result<Dataset> {
+    pub(crate) fn dataset(&self, files: Arc<Files>, mut sample: Inference, is_glance: bool) -> Result<Dataset> {
         let resolver = self.resolver(&files, &sample);
         self.survey_documents(&files, &resolver, self.fields.iter().flat_map(Fields::sources))?;
         let resolved = resolver.schema(self.fields.as_ref());
-        let (schema, mut warnings) = match (resolved, &sample.fault) {
+        let (mut schema, mut warnings) = match (resolved, &sample.fault) {
             // With nothing good before the fault, or a name that may lie behind it, the fault is the news.
             (_, Some(fault)) if sample.survey.records == 0 => return Err(fault.clone()),
             (Err(error), Some(fault)) if error.kind() == crate::ErrorKind::Schema => {
@@ -235,6 +235,7 @@ impl Options {
             }
             (resolved, _) => resolved?,
         };
+        self.settle_audio(&files, &mut sample, &mut schema)?;
         warnings.extend(files.catalog.warnings(&*files.format, Some(&schema)));
         warnings.extend(crate::io::Source::unversioned(&files.sources));
         let query = Query { fields: schema.fields, all: self.fields.is_none(), ..Query::default() };

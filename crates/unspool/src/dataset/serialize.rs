@@ -46,6 +46,8 @@ struct Findings {
     survey: Survey,
     #[serde(default)]
     documents: DocumentSurveys,
+    #[serde(default)]
+    clips: super::clips::ClipSurveys,
     complete: bool,
     is_exact: bool,
     is_glance: bool,
@@ -91,6 +93,7 @@ impl Dataset {
             partition_keys: files.catalog.partition_keys.to_vec(),
             survey: sample.survey.clone(),
             documents: sample.documents.clone(),
+            clips: sample.clips.clone(),
             complete: sample.complete,
             is_exact: sample.is_exact,
             is_glance: self.is_glance,
@@ -115,6 +118,7 @@ impl Options {
         let sample = Inference {
             survey: found.survey,
             documents: found.documents,
+            clips: found.clips,
             compressions: Compression::ALL.into_iter().filter(has).map(Some).collect(),
             complete: found.complete,
             is_exact: found.is_exact,

@@ -1,11 +1,11 @@
 //! Decoding that the consumer does, for just the values that it turns out to need.
 
 use crate::batch::Record;
-use crate::codec::{self, Context, ImageFormat, Orientation};
+use crate::codec::{self, AudioFormat, Context, ImageFormat, Orientation};
 use crate::column::{Column, Value};
 use crate::error::{Error, Result};
 use crate::limits::Limits;
-use crate::schema::{Encoding, Field};
+use crate::schema::{Audio, Encoding, Field};
 
 /// Decodes the stored values of one field.
 pub struct Deferred {
@@ -19,6 +19,22 @@ impl Deferred {
         let guess =
             codec::sniff(bytes, &limits).filter(|guess| matches!(guess.encoding, Encoding::Image(_)))?;
         Some(Self { encoding: guess.encoding, field: Field::of_guess(guess), limits })
+    }
+
+    pub(crate) fn of_audio(bytes: &[u8], name: &str, limits: Limits) -> Option<Self> {
+        let field = Field { name: name.to_owned(), ..codec::audio_field(bytes, Audio::AS_STORED) };
+        AudioFormat::of(bytes).and(Some(Self { encoding: field.encoding?, field, limits }))
+    }
+
+    /// The frames in a second, if it gives audio.
+    pub fn rate(&self) -> Option<u32> {
+        self.field.rate()
+    }
+
+    /// Whether this audio file has another rate, other channels or another length than it is decoded to.
+    pub fn changes_clip(&self, stored: &[u8]) -> bool {
+        let (Some(audio), Ok(header)) = (self.field.audio(), codec::audio_header(stored)) else { return false };
+        audio.rate != Some(header.rate) || audio.channels.is_some_and(|it| it != header.channels) || audio.seconds.is_some()
     }
 
     /// The stored bytes, or a list of them for steps, from the value that the dataset gave.

@@ -58,8 +58,8 @@ impl Finisher {
         });
         limits.check_value(size as u64).map_err(in_field)?;
         let value = match field.encoding {
-            // An image has no empty form.
-            Some(Encoding::Image(_)) if field.default.is_none() => OnMissing::Refused,
+            // An image has no empty form, and a clip that is missing is not one of no length.
+            _ if field.is_media() && field.default.is_none() => OnMissing::Refused,
             _ => OnMissing::new(field.default.as_ref(), field.dtype, &field.dims).map_err(in_field)?,
         };
         let (absent, absent_step) = match value {

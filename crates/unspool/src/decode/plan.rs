@@ -17,7 +17,7 @@ use crate::error::{Error, ErrorKind, Partial, Result};
 use crate::limits::Limits;
 use crate::record::{FieldStorage, ParseRequest, Parser, Run, Table, WantedField};
 use crate::scan::{Losses, persevere};
-use crate::schema::{Annotation, Encoding, Field, FieldPlace, Image, Schema, Survey};
+use crate::schema::{Annotation, Encoding, Field, FieldPlace, Schema, Survey};
 
 /// What a plan is made from.
 #[derive(Clone, Default)]
@@ -121,12 +121,12 @@ impl Plan {
     }
 
     pub fn is_random(&self) -> bool {
-        self.finishers.iter().filter_map(|it| it.field.image()).any(Image::is_random)
+        self.finishers.iter().any(|it| it.field.is_random())
     }
 
     /// A cautious guess at the bytes of output for each stored byte.
     pub fn growth(&self) -> f64 {
-        let expands = |field: &Field| matches!(field.encoding, Some(Encoding::Image(_) | Encoding::Zlib(_)));
+        let expands = |field: &Field| field.is_media() || matches!(field.encoding, Some(Encoding::Zlib(_)));
         if self.unpacks {
             1024.0
         } else if self.schema.fields.iter().any(expands) {

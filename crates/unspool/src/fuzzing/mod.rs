@@ -7,6 +7,7 @@
 
 mod arrayrecord;
 mod arrays;
+mod audio;
 mod datasets;
 mod documents;
 mod index;
@@ -25,6 +26,7 @@ use std::sync::{Arc, LazyLock};
 pub use crate::catalog::media::fuzzing::metadata;
 pub use arrayrecord::arrayrecord;
 pub use arrays::{npy, tensor_proto};
+pub use audio::audio;
 pub use datasets::{arrow, cbf, ctf, jsonl};
 pub use documents::documents;
 pub use index::index;

@@ -30,7 +30,8 @@ impl SharedViews {
     pub fn of(join: &BatchReader, left: usize) -> Result<Option<Self>> {
         let mut fields = join.schema().fields.clone();
         let (own, theirs) = fields.split_at_mut(left);
-        let view = |field: &Field| field.image().filter(|it| it.is_random()).map(|it| it.view);
+        // All clips of a record share one draw.
+        let view = |field: &Field| field.is_random().then(|| field.image().map(|it| it.view));
         let is_shared =
             |field: &&Field| view(field).is_some() && own.iter().any(|it| view(it) == view(field));
         let Some(shared) = theirs.iter().find(is_shared).map(|it| it.name.clone()) else { return Ok(None) };
@@ -40,12 +41,14 @@ impl SharedViews {
             return Err(error.remedy("Join first, or give it another view=").in_field(&shared));
         }
         for field in theirs.iter_mut() {
+            if field.is_media() {
+                // A record with no partner lacks it.
+                field.default.get_or_insert(serde_json::Value::Null);
+            }
             let Some(&image) = field.image() else { continue };
             let leads =
                 own.iter().filter(|it| it.image().is_some_and(|it| follows(("right", &image), ("left", it))));
             field.follows.splice(..0, leads.cloned().map(Arc::new));
-            // A record with no partner lacks it.
-            field.default.get_or_insert(serde_json::Value::Null);
         }
         let images = Schema { fields: theirs.to_vec() };
         for lead in theirs.iter_mut().flat_map(|it| &mut it.follows) {
@@ -114,7 +117,7 @@ impl RecordSource for SharedViews {
 
     fn compared(&self, name: &str) -> Result<Field> {
         let own = self.join.compared(name)?;
-        if own.image().is_some() { self.field(name) } else { Ok(own) }
+        if own.is_media() { self.field(name) } else { Ok(own) }
     }
 
     fn select(&self, fields: &[Field]) -> Result<AnySource> {

@@ -55,7 +55,7 @@ impl Staged {
     /// One that draws a crop or a flip as it is read, which a cache would give again in every epoch.
     pub fn drawn_early(&self) -> Option<&Field> {
         let early = self.early.iter().filter(|it| !self.is_late[it.1]).map(|it| &it.0);
-        early.into_iter().find(|field| field.image().is_some_and(|image| image.is_random()))
+        early.into_iter().find(|field| field.is_random())
     }
 
     /// A column for each field, from one for each early field. Each row is of a record of `source`, and has a number

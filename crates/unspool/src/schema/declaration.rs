@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{
-    Annotation, Boxes, Channels, DType, Encoding, Image, Keypoints, Normalization, Raw, Schema,
+    Annotation, Audio, Boxes, Channels, DType, Encoding, Image, Keypoints, Normalization, Raw, Schema,
     subtree_prefix,
 };
 
@@ -131,6 +131,31 @@ impl Declaration {
             Channels::AsStored => declaration,
             _ => declaration.dtype(DType::UInt8).shape(image.dims(Dim::Any)),
         }
+    }
+
+    /// A WAV, FLAC, MP3, Ogg Vorbis or Ogg Opus file, as float32 from -1 to 1: frames, or frames x channels.
+    ///
+    /// ```
+    /// # std::env::set_current_dir("../..").unwrap();
+    /// use unspool::{Audio, Declaration, Fields, Fit, Options};
+    ///
+    /// let second = Audio::default().rate(16_000).seconds(1.0, Fit::RandomCrop);
+    /// let fields = Fields::new()
+    ///     .declare("audio", Declaration::audio(second).source("flac;mp3;opus"))
+    ///     .declare("seconds", Declaration::duration().source("flac;mp3;opus"));
+    /// for batch in Options::new().fields(fields).open("samples/speech.tar")?.batches(8) {
+    ///     let batch = batch?;
+    ///     assert_eq!(batch.columns()[0].elements::<f32>().unwrap().len(), 16_000 * batch.len());
+    /// }
+    /// # Ok::<(), unspool::Error>(())
+    /// ```
+    pub fn audio(audio: Audio) -> Self {
+        Self::encoded(Encoding::Audio(audio)).dtype(DType::Float32).shape(audio.dims())
+    }
+
+    /// The seconds of an audio file, as float64. Nothing is decoded for it.
+    pub fn duration() -> Self {
+        Self::encoded(Encoding::Duration).dtype(DType::Float64).shape([])
     }
 
     /// Makes `(x - mean) / std` of an image, as float32 unless it has a float dtype. Each has one number, or

@@ -1,6 +1,6 @@
 //! What stored bytes can mean.
 
-use super::Image;
+use super::{Audio, Image};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Encoding {
@@ -8,6 +8,9 @@ pub(crate) enum Encoding {
     /// Raw bytes in a zlib stream.
     Zlib(Raw),
     Image(Image),
+    Audio(Audio),
+    /// The seconds of an audio file.
+    Duration,
     TensorProto,
     Npy,
     Npz,
@@ -23,10 +26,12 @@ pub(crate) enum Encoding {
 
 impl Encoding {
     /// Each with its options at their defaults.
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 12] = [
         Self::Raw(Raw::PLAIN),
         Self::Zlib(Raw::PLAIN),
         Self::Image(Image::AS_STORED),
+        Self::Audio(Audio::AS_STORED),
+        Self::Duration,
         Self::TensorProto,
         Self::Npy,
         Self::Npz,
@@ -41,6 +46,8 @@ impl Encoding {
             Self::Raw(_) => "raw",
             Self::Zlib(_) => "zlib",
             Self::Image(_) => "image",
+            Self::Audio(_) => "audio",
+            Self::Duration => "duration",
             Self::TensorProto => "tensor_proto",
             Self::Npy => "npy",
             Self::Npz => "npz",

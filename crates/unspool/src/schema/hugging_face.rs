@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use arrow_schema::{DataType, Field, Schema};
 use serde_json::{Map, Value as Json, json};
 
-use super::arrow_types::{ArrowColumn, innermost};
+use super::arrow_types::{ArrowColumn, innermost, locate};
 use super::{Channels, Declaration, Image};
 
 pub(crate) const KEY: &str = "huggingface";
@@ -40,6 +40,18 @@ pub(crate) fn image(leaf: &Json, steps: usize) -> Option<Declaration> {
     // Hugging Face applies the orientation tag, so labels were made for the upright picture.
     let declaration = Declaration::image(image.upright(true));
     (leaf["_type"] == "Image").then(|| Declaration { steps: channels.map_or(0, |_| steps), ..declaration })
+}
+
+/// The rate that an `Audio` is resampled to, if the field is read from one that has it.
+pub(crate) fn sampling_rate(schema: &Schema, field: &super::Field) -> Option<u32> {
+    let features = features(schema);
+    let rate = |name: &str| {
+        let root = locate(schema.fields(), name)?.0.name();
+        let leaf = Some(leaf(&features[root], &name[root.len()..])).filter(|it| it["_type"] == "Audio")?;
+        leaf["sampling_rate"].as_u64()?.try_into().ok().filter(|&rate| rate > 0)
+    };
+    let mut alternatives = field.origin.iter().flat_map(|it| &it.alternatives);
+    rate(&field.source).or_else(|| alternatives.find_map(|it| rate(&it.stored)))
 }
 
 /// For a column whose lists hold image files.

@@ -3,6 +3,7 @@
 //! It is mapped by hand, since an error must name the key and what it takes, and keys depend on each other.
 
 mod annotation;
+mod audio;
 mod image;
 
 use std::sync::Arc;
@@ -118,6 +119,7 @@ fn declaration_json(declaration: &Declaration) -> Value {
             image::members(&options, declaration.normalization.as_deref())
                 .for_each(|(key, value)| set(key, Some(value)));
         }
+        Some(Encoding::Audio(options)) => audio::members(&options).into_iter().for_each(|(key, it)| set(key, it)),
         _ => {}
     }
     set("stored_as", declaration.stored_as.as_deref().map(declaration_json));
@@ -137,6 +139,7 @@ fn declaration(value: &Value) -> Result<Declaration> {
     let members = value.as_object().ok_or_else(|| expected("a stored name or a declaration", value))?;
     let (mut out, mut raw, mut image) = (Declaration::tensor(), Raw::PLAIN, Image::AS_STORED);
     let (mut normalization, mut annotation) = (None, annotation::of_name(&value["encoding"]));
+    let is_audio = value["encoding"] == "audio";
     for (key, value) in members {
         let wrong = |what: &str| expected(&format!("{what} for {key:?}"), value);
         let is_among = |keys: &str| keys.split(", ").any(|known| known == key);
@@ -147,6 +150,7 @@ fn declaration(value: &Value) -> Result<Declaration> {
         };
         match key.as_str() {
             "default" => out.default = Some(value.clone()),
+            _ if is_audio && is_among(audio::KEYS) => {}
             _ if value.is_null() && [KEYS, image::KEYS, annotation::KEYS].into_iter().any(is_among) => {}
             "source" => out.source = Some(text()?.to_owned()),
             "dtype" => out.dtype = dtype()?,
@@ -169,10 +173,13 @@ fn declaration(value: &Value) -> Result<Declaration> {
             "fixed_length" => raw.fixed_length = member(key, value, "a length")?,
             _ if is_among(annotation::KEYS) => annotation::read(key, value, annotation.as_mut())?,
             _ if is_among(image::KEYS) => image::read(key, value, &mut image, &mut normalization)?,
+            _ if is_among(audio::KEYS) => {
+                return Err(Error::argument(format!("{key:?} belongs to the audio encoding")));
+            }
             _ => {
                 return Err(Error::argument(format!("a declaration has no {key:?}")).remedy(format!(
                     "Use {KEYS}, {}, {}",
-                    image::KEYS,
+                    if is_audio { audio::KEYS } else { image::KEYS },
                     annotation::KEYS
                 )));
             }
@@ -196,6 +203,13 @@ fn declaration(value: &Value) -> Result<Declaration> {
             implied.dtype = out.normalization.as_ref().map(|_| DType::Float32).or(implied.dtype);
             (out.dtype, out.dims) = (out.dtype.or(implied.dtype), out.dims.or(implied.dims));
             std::mem::swap(options, &mut image);
+        }
+        Some(Encoding::Audio(options)) => {
+            *options = audio::read(value)?;
+            (out.dtype, out.dims) = (out.dtype.or(Some(DType::Float32)), out.dims.or(Some(options.dims())));
+        }
+        Some(Encoding::Duration) => {
+            (out.dtype, out.dims) = (out.dtype.or(Some(DType::Float64)), out.dims.or(Some(Vec::new())));
         }
         _ => {}
     }

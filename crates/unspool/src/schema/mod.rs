@@ -10,6 +10,7 @@
 
 mod annotation;
 pub(crate) mod arrow_types;
+mod audio;
 mod content;
 mod conventions;
 mod declaration;
@@ -32,6 +33,7 @@ use std::sync::Arc;
 
 pub(crate) use annotation::{Annotation, Derived};
 pub use annotation::{BoxOrder, Boxes, Keypoints};
+pub use audio::Audio;
 pub(crate) use content::ContentGuess;
 pub use conventions::{BoxFormat, Conventions, Coordinates, SIDES, VISIBILITY};
 pub use declaration::{Declaration, Dim, Fields};
@@ -119,6 +121,11 @@ impl Field {
         self.class_names.as_deref()
     }
 
+    /// The frames in a second of audio.
+    pub fn rate(&self) -> Option<u32> {
+        self.audio()?.rate
+    }
+
     /// How the value is decoded from stored bytes, if it is.
     pub fn encoding(&self) -> Option<&str> {
         self.encoding.as_ref().map(Encoding::name).or(self.annotation().map(Annotation::name))
@@ -166,6 +173,7 @@ impl Field {
         let encoding = match self.encoding? {
             _ if self.derived.is_some() || self.dims.iter().any(|dim| dim.source().is_some()) => return None,
             Encoding::Image(_) => Encoding::Image(Image::AS_STORED),
+            Encoding::Audio(_) => Encoding::Audio(Audio::AS_STORED),
             encoding @ (Encoding::Zlib(_) | Encoding::TensorProto) => encoding,
             _ => return None,
         };
@@ -206,6 +214,23 @@ impl Field {
         self.encoding.as_ref()?.as_image()
     }
 
+    pub(crate) fn audio(&self) -> Option<&Audio> {
+        match &self.encoding {
+            Some(Encoding::Audio(audio)) => Some(audio),
+            _ => None,
+        }
+    }
+
+    /// Whether it is an image or audio.
+    pub(crate) fn is_media(&self) -> bool {
+        matches!(self.encoding, Some(Encoding::Image(_) | Encoding::Audio(_)))
+    }
+
+    /// Whether it draws a crop or a flip.
+    pub(crate) fn is_random(&self) -> bool {
+        self.image().is_some_and(Image::is_random) || self.audio().is_some_and(Audio::is_random)
+    }
+
     pub(crate) fn annotation(&self) -> Option<&Annotation> {
         self.derived.as_ref()?.annotation.as_ref()
     }
@@ -240,6 +265,8 @@ impl Field {
             }
             Some(Encoding::Image(image)) => return self.check_image(&image),
             _ if self.normalization.is_some() => "mean and std belong to an image",
+            Some(Encoding::Audio(audio)) => return self.check_audio(&audio),
+            Some(Encoding::Duration) if !self.dtype.is_float() || !self.dims.is_empty() => "a duration is one float",
             Some(encoding)
                 if encoding.is_document() && (self.dtype != DType::Bytes || !self.dims.is_empty()) =>
             {
@@ -279,6 +306,14 @@ impl Field {
             flaw => flaw.map(str::to_owned),
         };
         flaw.map_or(Ok(()), |flaw| Err(Error::argument(flaw)))
+    }
+
+    pub(crate) fn check_audio(&self, audio: &Audio) -> Result<()> {
+        let fits = self.dtype.is_float()
+            && self.dims.len() == audio.dims().len()
+            && self.dims.iter().all(|dim| dim.source().is_none());
+        let unfit = "audio is floats of the shape (frames,) with channels=1, and otherwise (frames, channels)";
+        audio.flaw().or((!fits).then_some(unfit)).map_or(Ok(()), |flaw| Err(Error::argument(flaw)))
     }
 
     /// The shape as Python prints it.

@@ -201,6 +201,12 @@ impl Resolver<'_> {
         if declaration.encoding == Some(Encoding::Sparse) && observed.present > 0 && !is_sparse {
             return Err(Error::schema("it is not stored sparse").remedy("Declare it with tensor(...)"));
         }
+        if matches!(declaration.encoding, Some(Encoding::Audio(_) | Encoding::Duration))
+            && !observed.dtype(false).is_string()
+            && !observed.is_empty()
+        {
+            return Err(Error::schema("it holds numbers, and no audio file").remedy("Read samples with tensor(...)"));
+        }
         let mut base = self.base(declaration, self.description(wanted), observed, source, place);
         if let Some(Encoding::Image(image)) = &mut base.encoding
             && let Some(Encoding::Image(stated)) = observed.stored_field.as_ref().and_then(|it| it.encoding())

@@ -120,7 +120,7 @@ impl Copying {
         Ok((copying, read))
     }
 
-    /// With what to read. Records that a recipe has put together are written as values, but image files stay as they are.
+    /// With what to read. Records that a recipe has put together are written as values, but image and audio files stay as they are.
     pub fn of_recipe(
         recipe: &Recipe,
         target: &Writable,
@@ -135,7 +135,7 @@ impl Copying {
             let uses =
                 asked.map(|asked| asked.using(&field.name, |name| source.schema().field(name).is_some()));
             let mut stored = recipe.datasets.iter().filter_map(|dataset| dataset.schema().field(&field.name));
-            let stays = stored.all(is_image_file) && !uses.into_iter().flatten().any(wants_values);
+            let stays = stored.all(is_media_file) && !uses.into_iter().flatten().any(wants_values);
             field.undecoded().filter(|_| stays).unwrap_or_else(|| field.clone())
         };
         let read = source.select(&source.schema().fields.iter().map(form).collect::<Vec<_>>())?;
@@ -220,8 +220,9 @@ fn sources(dataset: &Dataset) -> impl Iterator<Item = PathBuf> {
 }
 
 /// Whether its stored files show just what it gives.
-fn is_image_file(field: &Field) -> bool {
-    field.image().is_some_and(|it| it.upright != Some(true) && !it.moves())
+fn is_media_file(field: &Field) -> bool {
+    (field.image().is_some_and(|it| it.upright != Some(true) && !it.moves())
+        || field.audio().is_some_and(|it| !it.transforms()))
         && field.derived.is_none()
         && !field.transforms_image()
         && field.stored_dtype.is_none_or(|it| it == field.dtype)
@@ -236,6 +237,8 @@ fn encoded_again(field: &Field, has_members: bool) -> Option<Declaration> {
             && !field.is_model_input()
             && field.dims.len() == 3)
             .then_some(Encoding::Image(Image::AS_STORED))?,
+        Encoding::Audio(audio) => Encoding::Audio(audio.of_written()),
+        Encoding::Duration => return None,
         Encoding::Raw(_) => Encoding::Raw(Raw::PLAIN),
         Encoding::Zlib(_) => Encoding::Zlib(Raw::PLAIN),
         Encoding::Npy | Encoding::Integer if has_members => return None,
@@ -390,6 +393,8 @@ impl Chooser<'_> {
             Some(Encoding::Image(_)) => {
                 !field.transforms_image() && field.stored_dtype.is_none_or(|it| it == field.dtype)
             }
+            Some(Encoding::Audio(audio)) => !audio.transforms(),
+            Some(Encoding::Duration) => false,
             Some(Encoding::Raw(_) | Encoding::Zlib(_)) => field.stored_dtype.is_none(),
             Some(encoding) => found(&encoding).is_none_or(|guess| guess.dtype == field.dtype),
         };

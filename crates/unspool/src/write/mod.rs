@@ -1,6 +1,7 @@
 //! Writing a dataset, an Arrow stream or single records in any format.
 
 mod arrow;
+mod audio;
 mod copying;
 mod images;
 mod pipeline;

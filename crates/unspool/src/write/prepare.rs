@@ -50,6 +50,7 @@ impl Preparation {
         let mut chosen = chosen.into_iter().map(encode).collect::<Result<Vec<_>>>()?;
         if let Some(declared) = &self.fields {
             images::transform(&mut chosen, declared, first)?;
+            super::audio::transform(&mut chosen, declared, first)?;
         }
         for (mut field, mut column) in chosen {
             column.document = None;
@@ -166,6 +167,8 @@ fn declare(own: StoredField, column: Column, declaration: &Declaration, first: u
     let is_sparse = declaration.encoding == Some(Encoding::Sparse);
     let of_strings = declaration.dtype.is_some_and(DType::is_string);
     let mut encoding = declaration.encoding.filter(|it| !is_sparse && (it.is_document() || !of_strings));
+    // Seconds that were read from a file are plain numbers by now.
+    encoding.take_if(|it| *it == Encoding::Duration && !own.dtype.is_string());
     if let (Some(Encoding::Image(image)), Some(Encoding::Image(stated))) = (&mut encoding, own.encoding()) {
         image.upright = image.upright.or(stated.upright);
     }
@@ -173,7 +176,7 @@ fn declare(own: StoredField, column: Column, declaration: &Declaration, first: u
     let is_stored =
         encoding.is_some() && own.dtype.is_string() && !(is_message && own.rank() > declaration.steps);
     // Of stored bytes, and of what a file keeps the shape of, the declaration tells only what comes out.
-    let is_as_given = is_stored || is_message || matches!(encoding, Some(Encoding::Image(_)));
+    let is_as_given = is_stored || is_message || matches!(encoding, Some(Encoding::Image(_) | Encoding::Audio(_)));
     let (dtype, dims) =
         if is_as_given { (None, None) } else { (declaration.dtype, declaration.dims.as_deref()) };
     let (steps, dims) = match dims {

@@ -85,8 +85,8 @@ impl Condition {
         let alternatives =
             alternatives.map(|all| all.iter().map(&mut resolve).collect()).collect::<Result<_>>()?;
         let compared = |field: Field| {
-            // Of an image, only the presence is asked.
-            let mut field = field.image().and(field.undecoded()).unwrap_or(field);
+            // Of an image or audio, only the presence is asked.
+            let mut field = field.undecoded().filter(|_| field.is_media()).unwrap_or(field);
             // The predicate decides about a missing value, even where reading it would be an error.
             field.default.get_or_insert(Json::Null);
             field

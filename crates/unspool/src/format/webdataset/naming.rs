@@ -8,7 +8,7 @@ use serde_json::{Map, Value as Json, json};
 
 use super::members::packing;
 use super::survey::named;
-use crate::codec::ImageFormat;
+use crate::codec::{AudioFormat, ImageFormat};
 use crate::column::{Column, Data};
 use crate::io::{Compression, Input, tar};
 use crate::record::{MemberField, MemberNote, PLACEHOLDER};
@@ -48,6 +48,9 @@ fn ending_of_strings(name: &str, field: &StoredField, sample: &Column) -> Option
         .next()
         .and_then(ImageFormat::of)
         .filter(|_| filled().all(|it| ImageFormat::of(it).is_some()));
+    // Clips of several formats have no one true ending.
+    let audio = filled().next().and_then(AudioFormat::of);
+    let endings = audio.filter(|_| filled().all(|it| AudioFormat::of(it) == audio)).map(AudioFormat::extensions);
     let is_text = field.dtype == DType::Str;
     let fits = match (packing(name), named(name).map(|guess| guess.encoding)) {
         _ if field.is_member => true,
@@ -68,6 +71,7 @@ fn ending_of_strings(name: &str, field: &StoredField, sample: &Column) -> Option
         (_, Some(Encoding::MessagePack)) => values().all(crate::codec::is_message),
         // Under the name of an image, bytes are taken for one.
         (_, Some(_)) => true,
+        (_, None) if let Some(endings) = endings => name.rsplit('.').next().is_some_and(|it| endings.contains(&it)),
         (_, None) => {
             image.is_none() && !field.encoding().is_some_and(|it| it.is_document() || it == Encoding::Npy)
         }
@@ -78,6 +82,7 @@ fn ending_of_strings(name: &str, field: &StoredField, sample: &Column) -> Option
         (Some(Encoding::Npz), _) => "npz",
         (Some(Encoding::Npy), _) => "npy",
         _ if is_text => "txt",
+        _ if let Some(endings) = endings => endings[0],
         (_, Some(format)) => ["jpg", "png", "webp", "gif", "bmp", "tiff"][format as usize],
         _ => "bin",
     })

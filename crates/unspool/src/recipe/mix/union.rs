@@ -35,12 +35,19 @@ impl Union {
                     fields.push((field.clone(), nth));
                     continue;
                 };
-                widen(known, field).map_err(|[one, other]| {
-                    let cause = format!("{} has {one} where {} has {other}", names[*first], names[nth]);
+                let conflict = |earlier: usize, [one, other]: [String; 2]| {
+                    let cause = format!("{} has {one} where {} has {other}", names[earlier], names[nth]);
                     Error::schema(cause)
                         .remedy("Declare them alike, or under two names")
                         .in_field(&field.name)
-                })?;
+                };
+                let rate_of = |at: usize| Some((at, sources[at].schema().field(&field.name)?.rate()?));
+                if let Some(((earlier, one), other)) = (0..nth).find_map(rate_of).zip(field.rate())
+                    && one != other
+                {
+                    return Err(conflict(earlier, [one, other].map(|rate| format!("the rate {rate}"))));
+                }
+                widen(known, field).map_err(|both| conflict(*first, both))?;
             }
         }
         let empty = |source: &AnySource| Ok(source.read(&[], None, &mut Buffer::default())?.batch);

@@ -26,7 +26,7 @@ pub(super) struct Lists {
 
 /// Whether the first dimension of a field that was not declared with steps may be that.
 fn may_have_steps(field: &Field) -> bool {
-    !field.dims.is_empty() && field.image().is_none() && field.derived.is_none()
+    !field.dims.is_empty() && !field.is_media() && field.derived.is_none()
 }
 
 /// Whether only its lengths can tell.
