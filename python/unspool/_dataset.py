@@ -12,6 +12,8 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
+import numpy as np
+
 from unspool import _native
 from unspool._batches import DatasetBatches
 from unspool._declarations import Declaration
@@ -285,7 +287,7 @@ def open(
         "infer_all": infer == "all",
         "skip": on_error == "skip",
         "format": format,
-        "options": {key: _option(value) for key, value in dict(options or {}).items()},
+        "options": _options(options),
         "split": split,
         "threads": None if threads is None else _positive("threads", threads),
         "memory": None if memory is None else _size("memory", memory),
@@ -321,8 +323,16 @@ def _fields_json(fields: Fields) -> str:
     return json.dumps(members)
 
 
-def _option(value: str | int | Path) -> str:
-    return os.fsdecode(value) if isinstance(value, bytes | os.PathLike) else str(value)
+def _options(options: Mapping[str, object] | None) -> dict[str, str]:
+    def text(value: object) -> str:
+        if isinstance(value, bytes | os.PathLike):
+            return os.fsdecode(value)
+        if isinstance(value, type) and issubclass(value, np.generic):
+            return str(np.dtype(value).name)
+        return str(value)
+
+    given = dict(options or {}).items()
+    return {key: text(value) for key, value in given if value is not None}
 
 
 def _storage(storage: Storage | None) -> dict[str, str]:

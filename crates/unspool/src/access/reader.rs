@@ -78,8 +78,8 @@ pub(crate) type Slot = Result<Option<Run>>;
 impl RecordReader {
     pub(crate) fn new(files: Arc<Files>, indexes: Vec<Option<Arc<Index>>>, pacing: Pacing) -> Self {
         let entry = |(file, index): (usize, Option<Arc<Index>>)| {
-            let (index, path) = (index?, files.sources[file].path.clone());
-            let opened = Arc::new(OpenFile { index: file, path, compression: index.compression });
+            let index = index?;
+            let opened = Arc::new(OpenFile::new(file, Some(&files.sources[file]), index.compression));
             Some(Entry { index, rebuilt: OnceLock::new(), opened, data: OnceLock::new() })
         };
         let entries = indexes.into_iter().enumerate().map(entry).collect();
@@ -100,7 +100,7 @@ impl RecordReader {
 
     /// Of the files as they are now, where they lie, and the limits that decide which records are sound.
     pub(crate) fn version(&self) -> u64 {
-        let each = |(source, entry): (&Source, &Entry)| format!("{:?} {:?}", source.path, entry.index.stamp);
+        let each = |(source, entry): (&Source, &Entry)| format!("{:?} {:?}{}", source.path, entry.index.stamp, entry.index.companion_version());
         let files = self.files.sources.iter().zip(self.entries.iter().flatten()).map(each);
         let reading = [self.files.format_id(), format!("{:?}", self.files.limits)];
         hash::seed(&files.chain(reading).map(|it| hash::text(&it)).collect::<Vec<_>>())

@@ -68,6 +68,11 @@ pub(crate) trait RecordSource: Any + Send + Sync {
         }
     }
 
+    /// The length of a field at these positions, if the indexes tell it without reading the records.
+    fn listed_lengths(&self, _field: &Field, _positions: &[u64]) -> Result<Option<Vec<u64>>> {
+        Ok(None)
+    }
+
     /// Whether records were left out between this position and the one before, so that a run of steps ends.
     fn is_after_gap(&self, _position: u64) -> bool {
         false

@@ -10,7 +10,7 @@ use crate::format;
 use crate::io::{Client, Compression, Input, JsonName, Reading, Seekable, Source, Trail, Version};
 use crate::limits::Limits;
 use crate::pack;
-use crate::record::{Format, FormatOptions, Framer, MemberNote, OpenFile};
+use crate::record::{Claim, Format, FormatOptions, Framer, MemberNote, OpenFile};
 
 /// Files looked at for the format, so that many bad ones fail quickly.
 const MOST_REFUSED: usize = 16;
@@ -57,8 +57,11 @@ impl Files {
             None => Source::new(shard.path.clone(), &base, spool, client),
         };
         let mut sources = catalog.shards.iter().map(source).collect::<Result<Vec<_>>>()?;
-        sources.first().filter(|_| named.is_none()).map(pack::refuse).transpose()?;
-        sources.iter_mut().zip(&catalog.shards).for_each(|(source, shard)| source.records = shard.records);
+        for (source, shard) in sources.iter_mut().zip(&catalog.shards) {
+            (source.records, source.entry) = (shard.records, shard.entry.clone());
+        }
+        let claimed = named.or_else(|| claimant(sources.first()?, Claim::Sure));
+        sources.first().filter(|_| claimed.is_none()).map(pack::refuse).transpose()?;
         let detect = |source: &Source| {
             // An empty archive and a file that was never filled in start alike, so they only count last.
             // So does JSON under another name, which may be a server's error in place of a shard.
@@ -71,7 +74,7 @@ impl Files {
             Some(seen.transpose()?.ok())
         };
         let seen = || sources.iter().filter_map(detect).take(MOST_REFUSED).flatten();
-        let found = named.or_else(|| Some(seen().find(|(_, is_sure)| *is_sure).or_else(|| seen().next())?.0));
+        let found = claimed.or_else(|| by_name(&sources)).or_else(|| Some(seen().find(|(_, is_sure)| *is_sure).or_else(|| seen().next())?.0));
         Ok(Self {
             sources,
             format: format::configured(found.unwrap_or(format::FORMATS[0]), format_options)?,
@@ -182,6 +185,10 @@ impl Files {
     /// A pack among the files is refused as one, though a tar would pass for samples.
     fn detect(&self, index: usize, input: Input) -> Result<(Input, Option<&dyn Format>)> {
         let source = &self.sources[index];
+        let input = match self.format.content(input, source).map_err(|error| error.in_file(&source.path))? {
+            Ok(content) if !format::is_stand_in(content.head()) => return Ok((content, Some(&*self.format))),
+            Ok(input) | Err(input) => input,
+        };
         let found = detect(input, source, self.is_known.then_some(&*self.format));
         if found.as_ref().map_or(true, |(input, _)| !self.is_named && pack::may_start(input.head())) {
             pack::refuse(source)?;
@@ -193,15 +200,28 @@ impl Files {
     }
 
     fn frame(&self, index: usize, input: Input) -> Box<dyn Framer> {
-        let file =
-            OpenFile { index, path: self.sources[index].path.clone(), compression: input.compression() };
-        let file = Arc::new(file);
+        let file = Arc::new(OpenFile::new(index, Some(&self.sources[index]), input.compression()));
         super::truncation::counted(
             self.format.framer(input, file.clone(), self.limits),
             file,
             self.sources[index].records,
         )
     }
+}
+
+fn claimant(source: &Source, claim: Claim) -> Option<&'static dyn Format> {
+    format::FORMATS.iter().copied().find(|format| format.claims(source) == claim)
+}
+
+/// The format that names suggest, if no content tells one.
+fn by_name(sources: &[Source]) -> Option<&'static dyn Format> {
+    let first = || sources.iter().take(MOST_REFUSED).filter(|source| !source.is_pipe());
+    let likely = claimant(first().next()?, Claim::Likely)?;
+    let is_telling = |source: &Source| {
+        let Ok(input) = source.open(Reading::Sample) else { return true };
+        format::impostor(input.head()).is_some() || format::is_data(input)
+    };
+    first().find_map(|source| claimant(source, Claim::Sure)).or_else(|| (!first().any(is_telling)).then_some(likely))
 }
 
 fn open(

@@ -11,6 +11,7 @@ mod json_files;
 mod leftovers;
 mod lookalikes;
 pub(crate) mod media;
+mod mds;
 mod numbering;
 mod saved;
 mod slices;
@@ -18,6 +19,7 @@ mod spark;
 mod splits;
 mod table_formats;
 mod tfds;
+mod token_files;
 mod truncation;
 mod warnings;
 
@@ -41,7 +43,7 @@ use crate::format;
 use crate::io::{self, Client, Listing};
 
 /// In the order in which they apply: what is no data goes before a split is chosen.
-const MANIFESTS: [&dyn Manifest; 12] = [
+const MANIFESTS: [&dyn Manifest; 14] = [
     &table_formats::TableFormats,
     &hub_cache::HubCache,
     &lookalikes::Lookalikes,
@@ -51,6 +53,8 @@ const MANIFESTS: [&dyn Manifest; 12] = [
     &companions::Companions,
     &tfds::Tfds,
     &saved::SavedToDisk,
+    &mds::MdsIndex,
+    &token_files::TokenFiles,
     &warnings::LargeSidecars,
     &card::DatasetCard,
     &splits::SplitNames,
@@ -58,6 +62,11 @@ const MANIFESTS: [&dyn Manifest; 12] = [
 
 /// What one kind of folder says about itself.
 trait Manifest {
+    /// What to open in place of a file of metadata that was named.
+    fn resolve(&self, _name: &Path, _request: &Request<'_>) -> Result<Option<PathBuf>> {
+        Ok(None)
+    }
+
     /// The shards of a folder whose metadata names them. Such a folder is not walked, so it may be on a web server.
     fn discover(&self, _folder: &Path, _request: &Request<'_>) -> Result<Option<Vec<Shard>>> {
         Ok(None)
@@ -65,6 +74,11 @@ trait Manifest {
 
     /// Narrows or refuses what a folder or a glob held.
     fn refine(&self, folder: &mut Folder, request: &Request<'_>) -> Result<()>;
+
+    /// The same for files that were named one by one.
+    fn refine_named(&self, _shards: &mut Vec<Shard>, _request: &Request<'_>) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// The arguments that choose among the files of a folder.
@@ -105,6 +119,8 @@ pub(crate) struct Shard {
     pub path: PathBuf,
     /// As its folder's metadata lists them.
     pub records: Option<u64>,
+    /// What else that metadata says of it, for its format.
+    pub entry: Option<Arc<serde_json::Value>>,
     /// That of its folder, if it was looked for.
     pub metadata: Option<Arc<Metadata>>,
     /// Its place in a list whose order need not be that of the names.
@@ -115,7 +131,7 @@ pub(crate) struct Shard {
 
 impl Shard {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, records: None, metadata: None, order: None, listed: None }
+        Self { path, records: None, entry: None, metadata: None, order: None, listed: None }
     }
 
     fn name(&self) -> &str {
@@ -285,7 +301,18 @@ impl Catalog {
         let claim = |name: &Path, contents: &io::Contents<'_>| {
             Ok(media::claim(name, contents, request)?.map(|it| claimed.borrow_mut().push(it)).is_some())
         };
-        let listings = io::list(patterns, format::is_data, &discover, &claim, request.client)?;
+        let list = |patterns: &[PathBuf]| {
+            claimed.borrow_mut().clear();
+            io::list(patterns, format::is_data, &discover, &claim, request.client)
+        };
+        let patterns = resolved(patterns, request)?;
+        let listings = list(&patterns).or_else(|error| {
+            // Looking for prefixes would cost every remote name a request.
+            let is_absent = error.kind() == ErrorKind::NotFound;
+            let named = |name: &PathBuf| token_files::of_prefix(name, request).unwrap_or_else(|| name.clone());
+            let named: Vec<PathBuf> = patterns.iter().take_while(|_| is_absent).map(named).collect();
+            if is_absent && named != patterns { list(&named) } else { Err(error) }
+        })?;
         let (discovered, mut claimed) = (discovered.into_inner(), claimed.into_inner().into_iter());
         for Listing { name, files, passed_over, catalogued, is_claimed } in listings {
             if let Some(mut folder) = is_claimed.then(|| claimed.next()).flatten() {
@@ -295,8 +322,9 @@ impl Catalog {
                 continue;
             }
             let shard = |path| discovered.get(&path).cloned().unwrap_or_else(|| Shard::new(path));
-            let shards: Vec<Shard> = files.into_iter().map(shard).collect();
+            let mut shards: Vec<Shard> = files.into_iter().map(shard).collect();
             let Some(path) = name else {
+                MANIFESTS.iter().try_for_each(|it| it.refine_named(&mut shards, request))?;
                 self.shards.extend(shards);
                 continue;
             };
@@ -340,6 +368,17 @@ impl Catalog {
         self.partition_keys = hive::keys(&self.shards, self.depth).into();
         Ok(Self { fields: Arc::new(MergedFeatures::of_shards(&self.shards)), ..self })
     }
+}
+
+/// With its folder in place of a file of metadata. Beside other files of that folder, as in a shell's `data/*`, it is left out.
+fn resolved(patterns: &[PathBuf], request: &Request<'_>) -> Result<Vec<PathBuf>> {
+    let mut all = Vec::with_capacity(patterns.len());
+    for name in patterns {
+        let found = MANIFESTS.iter().find_map(|it| it.resolve(name, request).transpose()).transpose()?;
+        let has_neighbours = || patterns.iter().any(|other| other != name && other.parent() == name.parent());
+        all.extend(found.map_or_else(|| Some(name.clone()), |folder| (!has_neighbours()).then_some(folder)));
+    }
+    Ok(all)
 }
 
 /// Empty unless it is UTF-8, as the names that tools give are.

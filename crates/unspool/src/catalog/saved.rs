@@ -20,7 +20,7 @@ impl Manifest for SavedToDisk {
 
     /// Restores the listed order.
     fn refine(&self, folder: &mut Folder, request: &Request<'_>) -> Result<()> {
-        let is_own = |shard: &&Shard| shard.order.is_some();
+        let is_own = |shard: &&Shard| shard.order.is_some() && shard.entry.is_none();
         if !folder.shards.iter().any(|shard| is_own(&shard)) {
             return Ok(());
         }

@@ -41,6 +41,9 @@ struct Findings {
     names: Vec<String>,
     #[serde(default)]
     folders: Vec<String>,
+    /// What their folders' metadata says of some files, by their numbers.
+    #[serde(default)]
+    entries: Vec<(usize, Option<u64>, serde_json::Value)>,
     #[serde(default)]
     partition_keys: Vec<PartitionKey>,
     survey: Survey,
@@ -90,6 +93,7 @@ impl Dataset {
             trims,
             names: names.iter().map(|it| it.to_string_lossy().into_owned()).collect(),
             folders: files.folders.iter().map(|it| it.to_string_lossy().into_owned()).collect(),
+            entries: (files.catalog.shards.iter().enumerate()).filter_map(|(nth, it)| Some((nth, it.records, it.entry.as_deref()?.clone()))).collect(),
             partition_keys: files.catalog.partition_keys.to_vec(),
             survey: sample.survey.clone(),
             documents: sample.documents.clone(),
@@ -139,7 +143,11 @@ impl Options {
             metadata: folder.and_then(|at| folders.get(at)).cloned(),
             ..Shard::new(path)
         };
-        let shards = files.into_iter().zip(&found.files).map(shard).collect();
+        let mut shards: Vec<Shard> = files.into_iter().zip(&found.files).map(shard).collect();
+        for (nth, records, entry) in found.entries {
+            let shard = shards.get_mut(nth).ok_or_else(unknown)?;
+            (shard.records, shard.entry) = (records, Some(Arc::new(entry)));
+        }
         let fields = MergedFeatures::new(folders, found.undescribed.map(PathBuf::from));
         let catalog = Catalog::of_shards(shards, Arc::new(fields), found.partition_keys.into());
         let mut options = self.clone();

@@ -7,18 +7,22 @@ mod ctf;
 mod detect;
 mod files;
 mod jsonl;
+mod mds;
+mod megatron;
 pub(crate) mod parquet;
 mod tfrecord;
+mod tokens;
 #[cfg(test)]
 pub(crate) mod toy;
 mod webdataset;
 
 use std::sync::Arc;
 
-pub(crate) use detect::{detect, impostor, is_damaged_text, is_data, unwrap};
+pub(crate) use detect::{detect, impostor, is_damaged_text, is_data, is_stand_in, unwrap};
 // For the manifests of folders that are about one format.
 pub(crate) use files::{Cells, FileTable, MediaFiles};
 pub(crate) use {arrayrecord::ArrayRecord, jsonl::JsonLines, parquet::PARQUET, tfrecord::TfRecord};
+pub(crate) use {mds::Mds, megatron::Megatron, tokens::Tokens};
 
 use crate::error::{Error, Result};
 use crate::record::writing::Writable;
@@ -33,6 +37,9 @@ pub(crate) static FORMATS: &[&dyn Format] = &[
     &cbf::Cbf,
     &PARQUET,
     &arrow::Arrow::LISTED,
+    &Megatron,
+    &Tokens::LISTED,
+    &Mds,
     #[cfg(test)]
     &toy::Toy::LISTED,
     &JsonLines,
@@ -49,6 +56,7 @@ pub(crate) static WRITABLE: [&Writable; 8] = [
     &arrow::FILE,
     &arrow::STREAM,
     &jsonl::WRITABLE,
+    &megatron::WRITABLE,
 ];
 
 pub(crate) fn named(name: &str) -> Result<&'static dyn Format> {

@@ -59,7 +59,7 @@ impl Indexer {
 
     /// Whether obtaining it is expected to read the whole file.
     pub fn needs_pass(&self, file: usize) -> bool {
-        self.files.format.own_index().is_none() && self.find(file).is_none()
+        !self.has_own() && self.find(file).is_none()
     }
 
     /// `None` unless every file has one.
@@ -93,8 +93,8 @@ impl Indexer {
             for round in wanted.chunks(ROUND) {
                 let mut missing = Vec::new();
                 Source::prepare(round.iter().map(|&file| &self.files.sources[file]));
-                for &file in round {
-                    match self.find(file).map_or_else(|| self.own(file), |saved| Ok(Some(saved)))? {
+                for (&file, index) in round.iter().zip(self.ready(round)) {
+                    match index? {
                         Some(index) => done += found.entry(file).or_insert(index).stamp.size,
                         None => missing.push(file),
                     }

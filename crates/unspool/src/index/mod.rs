@@ -5,6 +5,7 @@
 
 mod builder;
 mod indexer;
+mod listed;
 mod own;
 mod page;
 mod places;
@@ -64,6 +65,8 @@ pub(crate) struct Index {
     frames: Option<Frames>,
     /// `None` if no pass has seen the records.
     survey: Option<Vec<u8>>,
+    /// Takes the place of the pages.
+    listed: Option<listed::Listed>,
     tables: OnceLock<Tables>,
     sums: OnceLock<Arc<[u32]>>,
 }
@@ -150,6 +153,7 @@ impl Index {
             trailer,
             parts,
             frames,
+            listed: None,
             tables: OnceLock::new(),
             sums: OnceLock::new(),
         })
@@ -176,6 +180,11 @@ impl Index {
         let decoder = zstd::Decoder::new(self.survey.as_deref()?).ok()?;
         std::io::copy(&mut std::io::Read::take(decoder, MOST_SURVEY as u64), &mut text).ok()?;
         serde_json::from_slice(&text).ok()
+    }
+
+    /// Changes when a companion that lists the records does.
+    pub fn companion_version(&self) -> &str {
+        self.listed.as_ref().map_or("", |it| it.table.version())
     }
 
     pub fn is_lost(&self, record: u64) -> bool {
@@ -224,6 +233,9 @@ impl Index {
 
     /// Where each of these records starts, and the last one ends.
     pub fn bounds(&self, records: Range<u64>, budget: &Budget) -> Option<Vec<u64>> {
+        if let Some(listed) = &self.listed {
+            return listed.bounds(records, budget);
+        }
         let (tables, mut bounds, mut next) = (self.tables()?, Vec::new(), records.start);
         while next < records.end {
             let (number, first) = ((next / page::RECORDS) as usize, next % page::RECORDS);

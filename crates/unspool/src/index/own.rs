@@ -8,12 +8,41 @@ use crate::io::Trail;
 use crate::record::{OwnIndex, RandomAccess};
 use crate::scan::OnError;
 
+/// Remote files whose own indexes are read at once.
+const TOGETHER: usize = 32;
+
 impl Indexer {
+    /// For each of these files, the index that takes no pass: a saved one or its own.
+    pub(super) fn ready<'a>(&'a self, files: &'a [usize]) -> impl Iterator<Item = Result<Option<Arc<Index>>>> + 'a {
+        let one = move |file: usize| self.find(file).map_or_else(|| self.own(file), |saved| Ok(Some(saved)));
+        let waits = self.has_own() && self.files.is_remote();
+        files.chunks(if waits { TOGETHER } else { 1 }).flat_map(move |files| {
+            std::thread::scope(|scope| {
+                let start = |&file: &usize| (file, std::thread::Builder::new().spawn_scoped(scope, move || one(file)));
+                let (others, mut all): (Vec<_>, _) = (files[1..].iter().map(start).collect(), vec![one(files[0])]);
+                for (file, started) in others {
+                    all.push(started.ok().and_then(|it| it.join().ok()).unwrap_or_else(|| one(file)));
+                }
+                all
+            })
+        })
+    }
+
+    pub(super) fn has_own(&self) -> bool {
+        self.files.format.own_index().is_some() || self.files.format.has_tables()
+    }
+
     /// `None` if the file needs a pass, as a compressed one does for its checkpoints.
     pub(super) fn own(&self, file: usize) -> Result<Option<Arc<Index>>> {
-        let Some(own) = self.files.format.own_index() else { return Ok(None) };
         let source = &self.files.sources[file];
         let is_damage = |fault: &Error| matches!(fault.kind(), ErrorKind::Corrupt | ErrorKind::Format);
+        let Some(own) = self.files.format.own_index() else {
+            return match self.listed(file) {
+                // The pass tells where the fault is, and which records are lost.
+                Err(fault) if is_damage(&fault) => Ok(None),
+                outcome => Ok(outcome.map_err(|fault| fault.or_in_file(&source.path))?.map(Arc::new)),
+            };
+        };
         match self.list(own, file) {
             // The pass tells which records are lost.
             Err(fault) if self.on_error == OnError::Skip && is_damage(&fault) => Ok(None),

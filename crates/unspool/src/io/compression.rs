@@ -28,6 +28,9 @@ pub(crate) enum Compression {
     Zstd,
     Bzip2,
     Xz,
+    Brotli,
+    /// One raw block.
+    Snappy,
 }
 
 impl Compression {
@@ -44,7 +47,7 @@ impl Compression {
         }
     }
 
-    pub const ALL: [Self; 5] = [Self::Gzip, Self::Zlib, Self::Zstd, Self::Bzip2, Self::Xz];
+    pub const ALL: [Self; 7] = [Self::Gzip, Self::Zlib, Self::Zstd, Self::Bzip2, Self::Xz, Self::Brotli, Self::Snappy];
 
     /// Whether decompressing can be taken up anywhere. The others can only where a frame or a stream starts.
     pub fn has_checkpoints(self) -> bool {
@@ -58,6 +61,8 @@ impl Compression {
             Self::Zstd => "zstd",
             Self::Bzip2 => "bzip2",
             Self::Xz => "xz",
+            Self::Brotli => "brotli",
+            Self::Snappy => "snappy",
         }
     }
 }

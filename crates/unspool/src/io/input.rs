@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::Seekable;
 use super::compression::{Compression, Decompressor};
 use super::inflate::{Checkpoint, Inflater, Trail};
+use super::unmarked::Unmarked;
 use crate::buffer::Buffer;
 use crate::error::Result;
 
@@ -19,6 +20,7 @@ enum Reader {
     Stream(Box<dyn Read + Send>),
     Inflated(Box<Inflater>),
     Compressed(Box<Decompressor>),
+    Unmarked(Box<Unmarked>),
 }
 
 /// Bytes in order. A fault is held back until all bytes before it have been delivered.
@@ -92,6 +94,7 @@ impl Input {
             Compression::Gzip | Compression::Zlib => {
                 Reader::Inflated(Box::new(Inflater::new(self, compression)))
             }
+            Compression::Brotli | Compression::Snappy => Reader::Unmarked(Box::new(Unmarked::new(self, compression)?)),
             _ => Reader::Compressed(Box::new(Decompressor::new(self, compression, None)?)),
         }))
     }
@@ -105,6 +108,7 @@ impl Input {
         match &self.reader {
             Reader::Inflated(inflater) => Some(inflater.compression),
             Reader::Compressed(decompressor) => Some(decompressor.compression),
+            Reader::Unmarked(decoder) => Some(decoder.compression),
             _ => None,
         }
     }
@@ -212,6 +216,7 @@ impl Input {
             let outcome = match &mut self.reader {
                 Reader::Inflated(inflater) => return inflater.read(out),
                 Reader::Compressed(decompressor) => return decompressor.read(out),
+                Reader::Unmarked(decoder) => return decoder.read(out),
                 Reader::Stream(stream) => stream.read(out),
                 Reader::File(file) => {
                     let left = file.size.saturating_sub(self.read).min(out.len() as u64) as usize;

@@ -1,6 +1,7 @@
 //! Where bytes come from and go to: patterns, files, pipes, URLs, decompression, and the sinks of a write.
 
 pub(crate) mod braces;
+mod companion;
 mod compression;
 mod contents;
 mod inflate;
@@ -13,6 +14,7 @@ mod seekable;
 pub(crate) mod sink;
 pub(crate) mod tar;
 mod unread;
+mod unmarked;
 mod version;
 
 use std::fs::{self, File};
@@ -20,6 +22,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub(crate) use companion::{Pinned, with_ending};
 pub(crate) use compression::Compression;
 pub(crate) use contents::{Contents, Entry, Medium, measures};
 pub(crate) use inflate::{Checkpoint, Trail};
@@ -49,6 +52,8 @@ pub(crate) struct Source {
     pub size: Option<u64>,
     /// As the metadata of its folder lists them.
     pub records: Option<u64>,
+    /// What else that says of it, for its format.
+    pub entry: Option<Arc<serde_json::Value>>,
     /// Of a local file, when it was listed.
     pub version: Option<Version>,
     origin: SourceKind,
@@ -73,12 +78,13 @@ impl Source {
                 path: public_name(&path),
                 size: object.size,
                 records: None,
+                entry: None,
                 version: None,
                 origin: SourceKind::Remote(object),
             });
         }
         let (origin, size, version) = locate(&path, base, spool).map_err(|error| error.in_file(&path))?;
-        Ok(Self { path, size, records: None, version, origin })
+        Ok(Self { path, size, records: None, entry: None, version, origin })
     }
 
     /// `data` stands for the folder at `path`.

@@ -7,6 +7,7 @@ pub(crate) mod arrow;
 pub(crate) mod example;
 mod message;
 pub(crate) mod streams;
+pub(crate) mod tokens;
 
 use std::sync::Arc;
 

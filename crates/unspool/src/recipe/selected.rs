@@ -180,6 +180,10 @@ impl RecordSource for Selected {
         self.source.origin(self.positions.nth(position), field)
     }
 
+    fn listed_lengths(&self, field: &Field, positions: &[u64]) -> Result<Option<Vec<u64>>> {
+        self.source.listed_lengths(field, &positions.iter().map(|&it| self.positions.nth(it)).collect::<Vec<_>>())
+    }
+
     fn is_after_gap(&self, position: u64) -> bool {
         let below = self.positions.nth(position);
         self.positions.nth(position - 1) + 1 != below || self.source.is_after_gap(below)

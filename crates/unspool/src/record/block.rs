@@ -3,12 +3,12 @@
 use std::any::Any;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::Extremes;
 use crate::buffer::Buffer;
 use crate::error::{Error, Partial, Result};
-use crate::io::{Compression, Seekable};
+use crate::io::{Compression, Seekable, Source};
 
 /// Stays in a core's own cache between reading, checking and parsing.
 pub(crate) const BLOCK_SIZE: usize = 256 << 10;
@@ -19,15 +19,46 @@ const PAGE: usize = 4096;
 pub(crate) const GATHERED_BELOW: usize = 16 << 10;
 
 /// A file that is being read.
-#[derive(Debug)]
 pub(crate) struct OpenFile {
     /// Its place in the scan.
     pub index: usize,
     pub path: PathBuf,
     pub compression: Option<Compression>,
+    source: Option<Source>,
+    header: OnceLock<Box<dyn Any + Send + Sync>>,
+}
+
+impl std::fmt::Debug for OpenFile {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.path.fmt(out)
+    }
 }
 
 impl OpenFile {
+    /// Bytes in memory have no source.
+    pub fn new(index: usize, source: Option<&Source>, compression: Option<Compression>) -> Self {
+        let path = source.map(|it| it.path.clone()).unwrap_or_default();
+        Self { index, path, compression, source: source.cloned(), header: OnceLock::new() }
+    }
+
+    /// The way to its companions, and to what its folder's metadata says of it.
+    pub fn source(&self) -> Result<&Source> {
+        self.source.as_ref().ok_or_else(|| Error::argument("this format is only read from files"))
+    }
+
+    /// What its format must know of the file to parse any record. Unless its framer has set that, it is `read` once.
+    #[inline]
+    pub fn header<T: Any + Send + Sync>(&self, read: impl FnOnce(&Source) -> Result<T>) -> Result<&T> {
+        if self.header.get().is_none() {
+            self.set_header(read(self.source()?)?);
+        }
+        Ok(self.header.get().and_then(|it| it.downcast_ref()).unwrap_or_else(|| unreachable!("a format has one header")))
+    }
+
+    pub fn set_header(&self, header: impl Any + Send + Sync) {
+        let _another_thread_was_first = self.header.set(Box::new(header));
+    }
+
     pub fn locate(&self, error: Error, record: u64, offset: u64) -> Error {
         error.in_file(&self.path).at(record, offset, self.compression.is_some())
     }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Block, FieldStorage, Framer, MemberNote, OpenFile, ParseRequest, Parser, Run, Surveyor};
+use super::{Block, FieldStorage, Framer, MemberNote, OpenFile, ParseRequest, Parser, RecordTable, Run, Surveyor};
 use crate::error::{Error, Result};
-use crate::io::{Input, Seekable};
+use crate::io::{Input, Seekable, Source};
 use crate::limits::Limits;
 use crate::schema::Survey;
 
@@ -38,6 +38,17 @@ pub(crate) trait Format: Send + Sync {
     /// Whether it could be a damaged one, which is better reported as that.
     fn resembles(&self, head: &[u8]) -> bool;
 
+    /// Whether its name, its companions or its folder's metadata say that a file is in this format.
+    fn claims(&self, _source: &Source) -> Claim {
+        Claim::None
+    }
+
+    /// A file's bytes after decompression, if its first bytes must not be asked for that or for its format.
+    /// Otherwise it gives `input` back.
+    fn content(&self, input: Input, _source: &Source) -> Result<Result<Input, Input>> {
+        Ok(Err(input))
+    }
+
     fn framer(&self, input: Input, file: Arc<OpenFile>, limits: Limits) -> Box<dyn Framer>;
 
     fn surveyor(&self, limits: Limits) -> Box<dyn Surveyor>;
@@ -51,6 +62,21 @@ pub(crate) trait Format: Send + Sync {
 
     /// For files that list their records, so that no index is built or saved.
     fn own_index(&self) -> Option<&dyn OwnIndex> {
+        None
+    }
+
+    /// The same for a list that can be read in parts, and so only when it is needed. Its records are just their bytes.
+    fn table(&self, _source: &Source) -> Result<Option<Arc<dyn RecordTable>>> {
+        Ok(None)
+    }
+
+    /// Whether most files have one.
+    fn has_tables(&self) -> bool {
+        false
+    }
+
+    /// If a record is nothing but the elements of one list, their size. The index then tells its length.
+    fn element_size(&self, _file: &OpenFile) -> Option<u64> {
         None
     }
 
@@ -134,6 +160,14 @@ pub(crate) trait Format: Send + Sync {
     fn record_file(&self) -> Option<RecordFile> {
         None
     }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Claim {
+    None,
+    /// Unless its content is that of another format.
+    Likely,
+    Sure,
 }
 
 /// What an index knows of its whole file.

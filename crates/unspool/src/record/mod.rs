@@ -9,6 +9,7 @@ mod framer;
 mod members;
 mod parser;
 mod surveyor;
+mod table;
 pub(crate) mod writing;
 
 pub(crate) use block::{
@@ -16,9 +17,10 @@ pub(crate) use block::{
 };
 pub(crate) use extremes::{Extremes, ValueRange};
 pub(crate) use format::{
-    FileIndex, Format, FormatOptions, OwnIndex, RandomAccess, Recheck, RecordFile, StatedCount,
+    Claim, FileIndex, Format, FormatOptions, OwnIndex, RandomAccess, Recheck, RecordFile, StatedCount,
 };
 pub(crate) use framer::{Framed, Framer, FramerAdapter, Reader};
 pub(crate) use members::{KEY_FIELD, MemberField, MemberNote, PLACEHOLDER};
 pub(crate) use parser::{FieldStorage, ParseRequest, Parser, Table, ValuePart, WantedField};
 pub(crate) use surveyor::{RunByRun, Surveyor};
+pub(crate) use table::{FileDigest, RecordTable, TableFramer, refusing, sound_bounds};

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use super::Run;
 use crate::buffer::Buffer;
 use crate::column::Column;
-use crate::error::Partial;
+use crate::error::{Error, Partial};
 use crate::limits::Limits;
 use crate::schema::{DType, Dim, FieldPlace, JsonType, Origin, StoredField, Stream};
+use crate::text::shape_text;
 
 /// Turns records into a column for each [`WantedField`]. All threads do this at once.
 pub(crate) trait Parser: Send + Sync {
@@ -88,6 +89,26 @@ impl WantedField {
             sparse: false,
             width: None,
             finished: None,
+        }
+    }
+
+    /// Typed values in its [`layout`](Self::layout). What was only inferred does not reshape them.
+    pub fn fitted(&self, stored: Column) -> Partial<Column> {
+        let (layout, shape) = (self.layout(), stored.shape());
+        if self.guessed_shape && self.finished.is_some() && layout.rank() != shape.len() {
+            let (found, expected) = (shape_text(&shape), shape_text(layout.shape()));
+            let fault = Error::schema(format!("the record has the shape {found} where {expected} is expected"));
+            return Partial { good: Column::absent(0, &layout), fault: (!stored.is_empty()).then_some(fault) };
+        }
+        stored.convert(&layout, self.guessed)
+    }
+
+    /// One column of those that were [`fitted`](Self::fitted). With none, it has `len` missing rows.
+    pub fn joined(&self, mut parts: Vec<Column>, len: usize) -> Column {
+        match parts.len() {
+            0 => Column::absent(len, &self.layout()),
+            1 => parts.remove(0),
+            _ => Column::absent(0, &self.layout()).joined(parts.iter().map(|part| (part, 0..part.len()))),
         }
     }
 

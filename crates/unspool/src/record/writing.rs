@@ -100,6 +100,16 @@ pub(crate) trait Writing: Send {
         Ok(Vec::new())
     }
 
+    /// If each file has a companion: the endings of the two names.
+    fn paired_endings(&self) -> Option<[&'static str; 2]> {
+        None
+    }
+
+    /// After [`end`](Self::end): the whole companion of that file, in any number of parts.
+    fn write_companion(&mut self, _append: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        Ok(())
+    }
+
     /// At least the size of what [`end`](Self::end) would give now.
     fn end_size(&self) -> usize {
         0

@@ -7,6 +7,7 @@ use crate::error::{Error, Result};
 use crate::format::WRITABLE;
 use crate::io::Compression;
 use crate::io::sink::{self, Compressor, ShardSink, Target};
+use crate::io::with_ending;
 use crate::record::writing::{Piece, Writable, Writing};
 
 const SHARD_SIZE: u64 = 256_000_000;
@@ -16,6 +17,8 @@ const MARGIN: u64 = 64;
 /// What the target's name and the options come to.
 pub(super) struct Destination {
     pub target: Target,
+    /// For the file that goes with each shard, if the format has one.
+    companions: Option<Target>,
     pub format: &'static Writable,
     pub compression: Option<fn() -> Compressor>,
     pub shard_size: u64,
@@ -56,8 +59,17 @@ impl Destination {
         }
         let is_usual = target.is_sharded() && options.shard_records.is_none();
         let shard_size = options.shard_size.unwrap_or(if is_usual { SHARD_SIZE } else { u64::MAX });
+        let (target, companions) = match (format.start)().paired_endings() {
+            Some([own, other]) => {
+                let prefix = with_ending(&with_ending(&target.path, other, ""), own, "");
+                let ending_in = |ending| Target::new(&with_ending(&prefix, "", ending));
+                (ending_in(own)?, Some(ending_in(other)?))
+            }
+            None => (target, None),
+        };
         Ok(Self {
             target,
+            companions,
             format,
             compression,
             shard_size,
@@ -109,6 +121,8 @@ pub(super) struct Encoded {
 pub(super) struct Shards {
     pub destination: Destination,
     pub writing: Box<dyn Writing>,
+    /// Dropped first, since `store` removes the folders that it made.
+    companions: Option<Box<dyn ShardSink>>,
     store: Box<dyn ShardSink>,
     stream: Option<Compressor>,
     /// Of the current shard, if one has begun.
@@ -123,7 +137,9 @@ impl Shards {
             (destination.format.start)(),
             sink::open(&destination.target, options.overwrite, sources, options.client()?)?,
         );
-        Ok(Self { destination, writing, store, stream: None, size: None, in_shard: 0, records: 0 })
+        let open = |target| sink::open(target, options.overwrite, Vec::new(), options.client()?);
+        let companions = destination.companions.as_ref().map(open).transpose()?;
+        Ok(Self { destination, writing, companions, store, stream: None, size: None, in_shard: 0, records: 0 })
     }
 
     pub fn put(&mut self, Encoded { len, piece, compressed }: Encoded) -> Result<()> {
@@ -163,6 +179,10 @@ impl Shards {
         let last = self.writing.end()?;
         self.append_plain(&last)?;
         self.append(&self.stream.as_ref().map(Compressor::trailer).unwrap_or_default())?;
+        if let Some(store) = &mut self.companions {
+            store.begin_shard()?;
+            self.writing.write_companion(&mut |bytes| store.append(bytes))?;
+        }
         (self.size, self.in_shard) = (None, 0);
         Ok(())
     }
@@ -170,6 +190,7 @@ impl Shards {
     pub fn publish(&mut self, go_on: &mut dyn FnMut() -> Result<()>) -> Result<Written> {
         self.end()?;
         let count = self.store.publish(go_on)?;
+        self.companions.iter_mut().try_for_each(|store| store.publish(&mut || Ok(())).map(drop))?;
         let target = self.destination.target.fitted(count);
         let files = (0..count).map(|shard| target.shard(shard)).collect();
         Ok(Written { files, records: self.records })

@@ -28,6 +28,13 @@ pub(crate) fn guess(head: &[u8]) -> Result<Option<ContentGuess>> {
     }))
 }
 
+/// The dtype and the number of the elements, if they are little-endian and in row-major order.
+pub(crate) fn flat_elements(head: &[u8]) -> Result<Option<(DType, usize)>> {
+    let header = Header::parse(head)?;
+    let element = header.element.as_ref().filter(|it| !it.big_endian && !header.is_transposed());
+    Ok(element.map(|it| (it.dtype, header.count())))
+}
+
 pub(super) fn decode(file: &[u8], arrays: &mut Arrays<'_>) -> Result<()> {
     let header = Header::parse(file)?;
     push(&header, &file[header_size(file)..], arrays)

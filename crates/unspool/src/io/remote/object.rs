@@ -139,6 +139,10 @@ pub(crate) struct Object {
 }
 
 impl Object {
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
     pub(super) fn new(client: Client, url: &Path, known: Known) -> Result<Arc<Self>> {
         let location = Location::of(url)?;
         let mut address = public_name(url).into_os_string();

@@ -16,9 +16,12 @@ use crate::batch::Batch;
 use crate::column::{Data, row_span, scalar_of_json};
 use crate::error::{Error, Result};
 use crate::hash;
-use crate::index::Progress;
+use crate::index::{Progress, report};
 use crate::kept::Numbers;
 use crate::schema::{DType, Dim, Encoding, Field};
+
+/// Documents whose lengths are asked of the indexes at a time.
+const LISTED_TOGETHER: u64 = 64 << 10;
 
 /// The arguments of [`Recipe::pack_sequences`].
 pub struct Packing {
@@ -114,6 +117,17 @@ impl Recipe {
             watch,
             |keeper, reader, watch| {
                 let source = reader.source.clone();
+                let mut start = 0;
+                while let ([field], true) = (fields, start < source.len()) {
+                    let positions: Vec<u64> = (start..source.len().min(start + LISTED_TOGETHER)).collect();
+                    let Some(lengths) = source.listed_lengths(field, &positions)? else { break };
+                    lengths.into_iter().try_for_each(|length| keeper.push(0, length + u64::from(separates)))?;
+                    start += positions.len() as u64;
+                    report(watch, start)?;
+                }
+                if start == source.len() {
+                    return Ok(true);
+                }
                 let digest = move |positions: &[u64], batch: Batch| {
                     let length = |(row, &position): (usize, &u64)| {
                         let length =
@@ -123,7 +137,7 @@ impl Recipe {
                     positions.iter().enumerate().map(length).collect()
                 };
                 let is_whole =
-                    reader.pass(watch, digest, |(position, length)| keeper.put(0, position, length))?;
+                    reader.pass(watch, digest, |(position, length)| if position < start { Ok(()) } else { keeper.put(0, position, length) })?;
                 keeper.fill_to(0, self.len()).map(|()| is_whole)
             },
         )?;

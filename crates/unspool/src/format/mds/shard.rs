@@ -1,0 +1,227 @@
+//! A shard: a u32 count, a u32 offset for each record and for the end, its columns as JSON, and the records.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::columns::Columns;
+use super::hashes;
+use crate::error::{Error, Partial, Result};
+use crate::io::{Compression, Input, Pinned, Reading, Source};
+use crate::limits::{Limits, check_size};
+use crate::record::{
+    BLOCK_SIZE, Block, Bytes, FileDigest, Framer, OpenFile, RecordDetails, RecordLayout, RecordTable, TableFramer,
+    sound_bounds,
+};
+
+const MOST_JSON: u64 = 16 << 20;
+const JSON_START: &[u8] = b"{\"column_encodings\":";
+
+fn word(bytes: &[u8], nth: usize) -> Option<u64> {
+    bytes.as_chunks().0.get(nth).map(|&word| u32::from_le_bytes(word).into())
+}
+
+/// Where the JSON lies, by the first two words.
+fn json_range(head: &[u8]) -> Result<Range<u64>> {
+    let cut = || Error::damaged(format!("the file is cut short: it has {} bytes", head.len()));
+    let (count, end) = word(head, 0).zip(word(head, 1)).ok_or_else(cut)?;
+    let size = end.checked_sub(8 + 4 * count).filter(|&size| size >= JSON_START.len() as u64);
+    let size = size.ok_or_else(|| Error::damaged("its first bytes are not those of an MDS shard"))?;
+    check_size(size, MOST_JSON, "bytes that describe the columns").map(|()| end - size..end)
+}
+
+/// There is no magic number, and the JSON may lie far behind the offsets.
+pub(super) fn recognise(head: &[u8]) -> bool {
+    json_range(head).is_ok_and(|json| match head.get(json.start as usize..json.start as usize + JSON_START.len()) {
+        Some(start) => start == JSON_START,
+        None => {
+            let offsets = head.as_chunks().0.iter().take(json.start as usize / 4).skip(1);
+            let offsets: Vec<u32> = offsets.map(|&word| u32::from_le_bytes(word)).collect();
+            offsets.len() > 100 && json.end - json.start < 1 << 20 && offsets.is_sorted_by(|one, next| one < next)
+        }
+    })
+}
+
+/// What a shard's entry in `index.json` says.
+struct Entry<'a>(&'a serde_json::Value);
+
+impl<'a> Entry<'a> {
+    fn of(source: &'a Source) -> Self {
+        Self(source.entry.as_deref().unwrap_or(&serde_json::Value::Null))
+    }
+
+    fn samples(&self) -> Option<u64> {
+        self.0["samples"].as_u64()
+    }
+
+    fn bytes(&self) -> Option<u64> {
+        self.0["bytes"].as_u64()
+    }
+
+    fn digest(&self) -> Option<Box<dyn FileDigest>> {
+        hashes::digest(&self.0["hashes"])
+    }
+
+    fn check(&self, samples: u64, bytes: Option<u64>) -> Result<()> {
+        let pairs = [(Some(samples), self.samples(), "records"), (bytes, self.bytes(), "bytes")];
+        pairs.into_iter().try_for_each(|(found, listed, what)| match found.zip(listed) {
+            Some((found, listed)) if found != listed => {
+                Err(Error::damaged(format!("it states {found} {what}, but index.json lists {listed}")))
+            }
+            _ => Ok(()),
+        })
+    }
+}
+
+/// The next `size` bytes of a header. Only what arrives is allocated.
+fn read(input: &mut Input, size: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    while let (start, left @ 1..) = (bytes.len(), size - bytes.len() as u64) {
+        bytes.resize(start + left.min(start.max(BLOCK_SIZE) as u64) as usize, 0);
+        if start + input.fill(&mut bytes[start..]) < bytes.len() {
+            return input.end().and(Err(Error::damaged("the file is cut short: it ends within its header")));
+        }
+    }
+    Ok(bytes)
+}
+
+fn open(source: &Source, compression: Option<Compression>, reading: Reading) -> Result<Input> {
+    let input = compression.into_iter().try_fold(source.open(reading)?, Input::decompressed)?;
+    input.end().map(|()| input)
+}
+
+/// Those of a shard that was reached by its index.
+pub(super) fn columns(file: &OpenFile) -> Result<&Columns> {
+    file.header(|source| {
+        let mut input = open(source, file.compression, Reading::Sample)?;
+        let json = json_range(input.head())?;
+        let Some(data) = input.seekable().filter(|data| json.end <= data.size) else {
+            input.skip(json.start);
+            return Columns::parse(&read(&mut input, json.end - json.start)?);
+        };
+        let mut bytes = vec![0; (json.end - json.start) as usize];
+        data.read_at(&mut bytes, json.start).and_then(|()| Columns::parse(&bytes))
+    })
+}
+
+pub(super) fn framer(mut input: Input, file: Arc<OpenFile>, limits: Limits) -> Result<Box<dyn Framer>> {
+    input.end()?;
+    let json = json_range(input.head())?;
+    let (mut header, records) = (read(&mut input, json.end)?, json.start / 4 - 2);
+    let (entry, extent) = (Entry::of(file.source()?), word(&header, records as usize + 1).unwrap_or(0));
+    entry.check(records, Some(extent))?;
+    file.set_header(Columns::parse(&header[json.start as usize..])?);
+    let mut digest = entry.digest();
+    digest.iter_mut().for_each(|digest| digest.update(&header));
+    header.truncate(json.start as usize);
+    let table = Offsets { records, extent, place: Place::Memory(header) };
+    Ok(TableFramer::boxed(input, file, limits, Arc::new(table), digest))
+}
+
+/// `None` if a pass must find the checkpoints of its compression, or its size.
+pub(super) fn table(source: &Source, compression: Option<Compression>) -> Result<Option<Arc<dyn RecordTable>>> {
+    let entry = Entry::of(source);
+    let (pinned, file) = source.clone().pin()?;
+    let head = Input::of_seekable(file.clone());
+    let (records, extent) = match (recognise(head.head()), compression, entry.samples().zip(entry.bytes())) {
+        (true, None, _) => {
+            let records = word(head.head(), 0).unwrap_or(0);
+            let extent = entry.bytes().map_or_else(|| file.numbers_at::<4>(4 + 4 * records, 1).map(|it| it[0]), Ok)?;
+            entry.check(records, None).map(|()| (records, extent))?
+        }
+        (false, Some(compression), Some(listed)) if !compression.has_checkpoints() && listed.0 <= listed.1 / 4 => listed,
+        _ => return Ok(None),
+    };
+    let table = Offsets { records, extent, place: Place::File(pinned, compression) };
+    Ok((extent <= u32::MAX.into()).then(|| Arc::new(table) as _))
+}
+
+struct Offsets {
+    records: u64,
+    extent: u64,
+    place: Place,
+}
+
+enum Place {
+    /// With the count before them.
+    Memory(Vec<u8>),
+    File(Pinned, Option<Compression>),
+}
+
+impl Offsets {
+    fn read(&self, offsets: Range<u64>) -> Result<Vec<u64>> {
+        let (start, count) = (4 + 4 * offsets.start, offsets.end - offsets.start);
+        let words = |bytes: &[u8]| (0..count as usize).filter_map(|nth| word(bytes, nth)).collect();
+        match &self.place {
+            Place::Memory(header) => Ok(words(&header[start as usize..])),
+            Place::File(file, None) => file.open()?.numbers_at::<4>(start, count),
+            Place::File(file, Some(compression)) => {
+                let mut input = Input::of_seekable(file.open()?.with_horizon(start + 4 * count)).decompressed(*compression)?;
+                input.end()?;
+                Entry::of(&file.source).check(json_range(input.head())?.start / 4 - 2, None)?;
+                input.skip(start);
+                Ok(words(&read(&mut input, 4 * count)?))
+            }
+        }
+    }
+}
+
+impl RecordTable for Offsets {
+    fn records(&self) -> u64 {
+        self.records
+    }
+
+    fn extent(&self) -> u64 {
+        self.extent
+    }
+
+    fn bounds(&self, records: Range<u64>) -> Partial<Vec<u64>> {
+        let fault = |row: usize, start, end| {
+            let is_last = records.start + row as u64 + 1 == self.records;
+            (start > end || end > self.extent || (is_last && end < self.extent))
+                .then(|| Error::damaged(format!("the shard's header has the record from byte {start} to {end}")))
+        };
+        Partial::all_or(self.read(records.start..records.end + 1), Vec::new).then(|all| sound_bounds(all, fault))
+    }
+
+    fn compression(&self) -> Option<Compression> {
+        if let Place::File(_, compression) = self.place { compression } else { None }
+    }
+
+    fn check(&self) -> Result<()> {
+        let Place::File(file, compression) = &self.place else { return Ok(()) };
+        let Some(mut digest) = Entry::of(&file.source).digest() else { return Ok(()) };
+        let (mut input, mut bytes) = (open(&file.source, *compression, Reading::Whole)?, vec![0; BLOCK_SIZE]);
+        while let count @ 1.. = input.fill(&mut bytes)
+            && input.position() <= self.extent
+        {
+            digest.update(&bytes[..count]);
+        }
+        input.end().and_then(|()| digest.finish())
+    }
+}
+
+/// A fault of all the records of a block.
+struct Tainted(Error);
+
+impl RecordDetails for Tainted {
+    fn first_fault(&self, rows: Range<usize>) -> Option<(usize, Error)> {
+        (!rows.is_empty()).then(|| (0, self.0.clone()))
+    }
+}
+
+/// A shuffle loads compressed shards whole, so their hashes can be checked before any record is used.
+pub(super) fn checked(block: Block) -> Block {
+    let records = block.bounds.len() as u64 - 1;
+    let check = || {
+        let (source, Bytes::Loaded(bytes)) = (block.file.source()?, &block.bytes) else { return Ok(()) };
+        let entry = Entry::of(source);
+        let Some(mut digest) = (entry.samples() == Some(records)).then(|| entry.digest()).flatten() else { return Ok(()) };
+        digest.update(&read(&mut open(source, block.file.compression, Reading::Sample)?, block.bounds[0])?);
+        digest.update(bytes);
+        digest.finish().map_err(|fault| fault.costing(0..records))
+    };
+    match (block.first_record == 0).then(check) {
+        Some(Err(fault)) => Block { layout: RecordLayout::Detailed(Arc::new(Tainted(fault))), ..block },
+        _ => block,
+    }
+}

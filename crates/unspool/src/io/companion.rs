@@ -1,0 +1,87 @@
+//! Files that describe a data file and lie beside it, and reading a file in parts without keeping it open.
+
+use std::path::{Path, PathBuf};
+
+use super::{Seekable, Source, SourceKind, is_url};
+use crate::error::{Error, ErrorKind, Result};
+
+/// A name with `new` in place of the ending `old`, or after it if it has another. The query of a web address stays.
+pub(crate) fn with_ending(name: &Path, old: &str, new: &str) -> PathBuf {
+    let Some(text) = name.to_str() else {
+        let is_old = name.as_os_str().as_encoded_bytes().ends_with(old.as_bytes()) && !old.is_empty();
+        let mut name = if is_old { name.with_extension("") } else { name.to_owned() };
+        name.as_mut_os_string().push(new);
+        return name;
+    };
+    let is_web = is_url(name) && text.to_lowercase().starts_with("http");
+    let (path, query) = text.split_at(text.find('?').filter(|_| is_web).unwrap_or(text.len()));
+    format!("{}{new}{query}", path.strip_suffix(old).unwrap_or(path)).into()
+}
+
+impl Source {
+    pub fn has_ending(&self, ending: &str) -> bool {
+        self.path.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes())
+    }
+
+    /// The file that is named as [`with_ending`] says, if there is one.
+    pub fn companion(&self, old: &str, new: &str) -> Result<Option<Self>> {
+        let path = with_ending(&self.path, old, new);
+        let found = match &self.origin {
+            SourceKind::Pipe(_) => return Ok(None),
+            SourceKind::File(own) => super::locate(&with_ending(own, old, new), Path::new(""), false)
+                .map(|(origin, size, version)| Self { path: path.clone(), size, version, origin, ..self.clone() }),
+            SourceKind::Remote(object) => {
+                // The client remembers the answer.
+                let url = [with_ending(&object.url, old, new)];
+                let new = |()| Self::new(url[0].clone(), Path::new(""), false, object.client());
+                object.client().look_up(&url).and_then(new)
+            }
+        };
+        match found {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            found => found.map(Some).map_err(|error| error.in_file(&path)),
+        }
+    }
+
+    /// The open file, and the way back to this version of it.
+    pub fn pin(self) -> Result<(Pinned, Seekable)> {
+        let (file, version) = self.open_seekable().map_err(|error| error.or_in_file(&self.path))?;
+        Ok((Pinned { source: self, size: file.size, version }, file))
+    }
+}
+
+/// One version of a file, which is not open: a dataset may have more files than a process can open.
+pub(crate) struct Pinned {
+    pub source: Source,
+    pub size: u64,
+    pub version: String,
+}
+
+impl Pinned {
+    pub fn open(&self) -> Result<Seekable> {
+        let path = &self.source.path;
+        let (file, version) = self.source.open_seekable().map_err(|error| error.or_in_file(path))?;
+        if (file.size, &version) == (self.size, &self.version) {
+            return Ok(file);
+        }
+        let error = Error::new(ErrorKind::Io, "the file changed while the dataset was being read");
+        Err(error.remedy("Wait until it is written, and open the dataset again").in_file(path))
+    }
+}
+
+impl Seekable {
+    /// `count` unsigned little-endian numbers of `N` bytes.
+    pub fn numbers_at<const N: usize>(&self, offset: u64, count: u64) -> Result<Vec<u64>> {
+        if count.saturating_mul(N as u64) > self.size.saturating_sub(offset) {
+            return Err(Error::damaged(format!("the file is cut short: it has {} bytes", self.size)));
+        }
+        let mut bytes = vec![0; N * count as usize];
+        self.read_at(&mut bytes, offset)?;
+        let widen = |bytes: &[u8; N]| {
+            let mut word = [0; 8];
+            word[..N].copy_from_slice(bytes);
+            u64::from_le_bytes(word)
+        };
+        Ok(bytes.as_chunks().0.iter().map(widen).collect())
+    }
+}
