@@ -42,7 +42,7 @@ use crate::scan::{Losses, Pacing};
 use crate::schema::{Conventions, Declaration, Field, Schema};
 
 /// Large enough that Arrow consumers spend their time on values, not on batches.
-pub(crate) const ARROW_PIECE_SIZE: usize = 8 << 20;
+pub(crate) const ARROW_PIECE_SIZE: usize = 4 << 20;
 
 /// An open dataset. It holds no file open, and can be read any number of times, also at once.
 #[derive(Clone)]

@@ -38,6 +38,9 @@ pub(crate) trait Framer: Send {
     /// Hears that the records from this one on are unlikely to be parsed.
     fn will_stop_at(&mut self, _record: u64) {}
 
+    /// Before the first block: hears that records after a damaged one will be parsed too.
+    fn will_skip_damage(&mut self) {}
+
     /// After a fault, moves on to the next good record. Says whether there can be one.
     fn recover(&mut self) -> bool {
         false
@@ -117,6 +120,10 @@ impl<A: FramerAdapter> Framer for Adapted<A> {
 
     fn will_stop_at(&mut self, record: u64) {
         self.inner.will_stop_at(record);
+    }
+
+    fn will_skip_damage(&mut self) {
+        self.inner.will_skip_damage();
     }
 
     fn recover(&mut self) -> bool {

@@ -91,7 +91,10 @@ impl Losses {
         opened: Result<Option<Box<dyn Framer>>>,
     ) -> Result<Option<Box<dyn Framer>>> {
         match opened {
-            Ok(framer) => Ok(framer.map(|inner| Tolerant { file, losses: self.clone() }.around(inner))),
+            Ok(framer) => Ok(framer.map(|mut inner| {
+                inner.will_skip_damage();
+                Tolerant { file, losses: self.clone() }.around(inner)
+            })),
             Err(fault) => self.absorb(file, fault).map(|()| None),
         }
     }

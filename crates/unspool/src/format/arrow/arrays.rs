@@ -10,6 +10,7 @@ use arrow_schema::{DataType, Field};
 use super::buffers::{Body, Decompressors, Span};
 use super::dictionaries::Dictionaries;
 use super::layout::Node;
+use crate::column::{Column, is_text};
 use crate::error::{Error, Result};
 
 /// Strings that are closer than this are read together.
@@ -84,6 +85,35 @@ impl ArrayReader<'_> {
             .align_buffers(true)
             .build()
             .map_err(|error| Error::damaged(format!("an array is not valid: {error}")))
+    }
+
+    /// Strings of an uncompressed array, read straight into their column. `None` leaves them to [`read`](Self::read).
+    pub fn plain_strings(&mut self, field: &Field, node: &Node, rows: &Range<usize>) -> Option<Column> {
+        (rows.end <= node.len && !rows.is_empty() && node.nulls == 0).then_some(())?;
+        match field.data_type() {
+            DataType::Utf8 => self.string_column::<i32>(true, node, rows),
+            DataType::LargeUtf8 => self.string_column::<i64>(true, node, rows),
+            DataType::Binary => self.string_column::<i32>(false, node, rows),
+            DataType::LargeBinary => self.string_column::<i64>(false, node, rows),
+            _ => None,
+        }
+    }
+
+    fn string_column<O>(&mut self, text: bool, node: &Node, rows: &Range<usize>) -> Option<Column>
+    where
+        O: OffsetSizeTrait + bytemuck::Pod,
+    {
+        let span =
+            Some(&node.buffers[1]).filter(|it| it.codec.is_none() && node.buffers[0].codec.is_none())?;
+        let (offsets, bytes) =
+            self.offsets::<O>(node, rows).ok().filter(|it| it.1.end as u64 <= span.size)?;
+        let offsets: Vec<i64> = offsets.typed_data::<O>().iter().map(|it| it.as_usize() as i64).collect();
+        let mut values = crate::buffer::Buffer::try_with_capacity(bytes.len())?;
+        self.body
+            .file
+            .read_at(values.append(bytes.len()), self.body.start + span.start + bytes.start as u64)
+            .ok()?;
+        (!text || is_text(&values, &offsets)).then(|| Column::strings(text, values, offsets))
     }
 
     fn bytes(&mut self, span: &Span, range: Range<usize>) -> Result<Buffer> {

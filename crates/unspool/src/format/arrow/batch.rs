@@ -20,6 +20,7 @@ use crate::error::{Error, ErrorKind, Partial, Result};
 use crate::panics::contained;
 use crate::payload::arrow::{Columnar, Decoded, DecodedRanges, Fields};
 use crate::record::{RandomAccess, RecordDetails, Run};
+use crate::schema::arrow_types::WHOLE;
 
 /// A part of a compressed batch is decompressed from the batch's start, so only a larger one is shuffled in parts.
 const MOST_UNSPLIT: u64 = 96 << 20;
@@ -103,11 +104,12 @@ impl Batch {
         let (field, node) =
             (self.schema.fields.schema.field(self.schema.fields.roots[root].column), self.node(root));
         let decode = || {
-            let array = ArrayReader { body, dictionaries: &self.dictionaries, decompressors }.read(
-                field,
-                node,
-                rows.clone(),
-            )?;
+            let mut reader = ArrayReader { body, dictionaries: &self.dictionaries, decompressors };
+            let is_plain = !self.schema.fields.roots[root].arrow.name().starts_with(WHOLE);
+            if is_plain && let Some(column) = reader.plain_strings(field, node, &rows) {
+                return Ok(Arc::new(Decoded { rows: rows.clone(), columns: vec![column] }));
+            }
+            let array = reader.read(field, node, rows.clone())?;
             let (field, array) = (&self.schema.fields.roots[root].arrow, make_array(array));
             let decoded =
                 Decoded::new(field, &array, rows.start).or_else(|fault| match as_plain_list(&array) {

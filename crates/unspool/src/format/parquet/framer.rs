@@ -25,6 +25,8 @@ pub(super) struct Groups {
     next_record: u64,
     /// If the records are read by position: the first that is unlikely to be.
     stop: Option<u64>,
+    /// Otherwise.
+    scan: Access,
     /// Of all records so far, decoded.
     size: u64,
 }
@@ -32,7 +34,19 @@ pub(super) struct Groups {
 impl Groups {
     pub fn new(input: Input, file: Arc<OpenFile>, limits: Limits, footers: Arc<Footers>) -> Self {
         let (input, opened) = (Some(input), Err(Error::damaged("the footer cannot be read")));
-        Self { input, footers, opened, file, limits, current: None, next_record: 0, stop: None, size: 0 }
+        let scan = Access::InOrder;
+        Self {
+            input,
+            footers,
+            opened,
+            file,
+            limits,
+            current: None,
+            next_record: 0,
+            stop: None,
+            scan,
+            size: 0,
+        }
     }
 
     /// The row group that has the next record. In a file with no rows, it is an empty one.
@@ -50,7 +64,7 @@ impl Groups {
         });
         let new = || {
             let access = match self.stop {
-                None => Access::InOrder,
+                None => self.scan,
                 Some(u64::MAX) => Access::Picked,
                 Some(_) => Access::Held,
             };
@@ -102,6 +116,10 @@ impl Framer for Groups {
 
     fn will_stop_at(&mut self, record: u64) {
         self.stop = Some(record);
+    }
+
+    fn will_skip_damage(&mut self) {
+        self.scan = Access::PastDamage;
     }
 
     fn is_slow(&self) -> bool {

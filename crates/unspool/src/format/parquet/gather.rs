@@ -43,7 +43,7 @@ pub(super) fn gather(runs: &[Run], places: &[(usize, usize)]) -> Vec<Partial<Opt
     let unpacked = Packed::columns(&packed.unwrap_or_default());
     let mut unpacked: Vec<_> = unpacked.into_iter().map(|(root, column)| (root, Some(column))).collect();
     let (mut found, mut parts, mut fault) = (None, Parts::new(), None);
-    let column = |&(root, nth): &(usize, usize)| {
+    let mut column = |&(root, nth): &(usize, usize)| {
         if let Ok(at) = unpacked.binary_search_by_key(&root, |it| it.0)
             && let Some(column) = unpacked[at].1.take()
         {
@@ -57,7 +57,14 @@ pub(super) fn gather(runs: &[Run], places: &[(usize, usize)]) -> Vec<Partial<Opt
         Partial { good: fields, fault: fault.clone() }
             .then(|fields| if fields.is_empty() { Partial::whole(None) } else { join(&fields).map(Some) })
     };
-    let columns: Vec<_> = places.iter().map(column).collect();
+    // A column that another thread is at comes last, so that threads with neighbouring rows share the work.
+    let is_ready = |root: usize| {
+        runs.iter().all(|(group, rows)| group.paged(root).is_none_or(|it| it.try_decode(group, rows)))
+    };
+    let is_scan = runs.first().is_some_and(|(group, _)| group.access == Access::InOrder);
+    let ready: Vec<_> = places.iter().map(|it| (!is_scan || is_ready(it.0)).then(|| column(it))).collect();
+    let columns: Vec<_> =
+        ready.into_iter().zip(places).map(|(ready, place)| ready.unwrap_or_else(|| column(place))).collect();
     // After a fault, such as a lack of memory, the same rows are asked for again.
     let is_retried =
         columns.iter().any(|it| it.fault.as_ref().is_some_and(|fault| fault.outgrew_allowance()));
@@ -87,7 +94,8 @@ fn fetch(groups: &[Rows<'_>], roots: &[usize]) {
 fn decode(groups: &[Rows<'_>], roots: &[usize]) {
     let all = groups
         .iter()
-        .flat_map(|(group, rows)| roots.iter().map(|&root| (*group, root, group.needed_for(rows))));
+        .flat_map(|(group, rows)| roots.iter().map(|&root| (*group, root, group.needed_for(rows))))
+        .filter(|(group, root, _)| group.paged(*root).is_none());
     let is_left =
         |&(group, root, end): &(&RowGroup, usize, usize)| !group.cursor(root).advance(group, end, false);
     for left @ (group, root, end) in all.filter(is_left).collect::<Vec<_>>() {

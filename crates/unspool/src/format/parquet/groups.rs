@@ -9,6 +9,7 @@ use super::fetch::{ChunkFile, extent, holding, is_small};
 use super::footer::{Footer, decoded_size};
 use super::library::Decoder;
 use super::packed::Packed;
+use super::paged::Paged;
 use super::part::{Numbered, Part, join};
 use super::{gather, statistics};
 use crate::column::Column;
@@ -29,10 +30,18 @@ const MOST_GROUPS_AHEAD: usize = 64;
 pub(super) enum Access {
     /// All, once, and roughly in order.
     InOrder,
+    /// The same, also after damage. That costs the rest of its row group, so no page is read before those ahead of it.
+    PastDamage,
     /// All, in any order and perhaps more than once.
     Held,
     /// A few.
     Picked,
+}
+
+impl Access {
+    fn is_scan(self) -> bool {
+        matches!(self, Self::InOrder | Self::PastDamage)
+    }
 }
 
 pub(super) struct RowGroup {
@@ -51,6 +60,8 @@ pub(super) struct RowGroup {
     /// Where it starts in the file.
     offset: u64,
     cursors: Vec<OnceLock<Box<Cursor>>>,
+    /// For the roots that need no cursor.
+    paged: Vec<OnceLock<Option<Box<Paged>>>>,
     /// Held while the cursors of a remote file are opened.
     pub opening: Mutex<()>,
     next: OnceLock<Arc<Self>>,
@@ -76,7 +87,9 @@ impl RowGroup {
         let row_size = (decoded_size(chunks) / len.max(1)).clamp(1, MOST_ROW_SIZE);
         let stored: f64 = chunks.iter().map(|chunk| chunk.compressed_size() as f64).sum();
         let row = |record: u64| (record.max(records.start) - first_record).min(len) as usize;
+        let is_paged = access == Access::InOrder && row(records.start) == 0 && file.remote().is_none();
         Self {
+            paged: footer.leaves.iter().filter(|_| is_paged).map(|_| OnceLock::new()).collect(),
             file,
             limits,
             index,
@@ -99,7 +112,7 @@ impl RowGroup {
     /// In a scan, the row group after this one.
     pub fn following(&self) -> Option<&Arc<Self>> {
         let records = self.first_record + self.len as u64..u64::MAX;
-        let exists = self.access == Access::InOrder && records.start < self.footer.records();
+        let exists = self.access.is_scan() && records.start < self.footer.records();
         let new =
             || Arc::new(Self::new(self.footer.clone(), self.file.clone(), self.limits, self.access, records));
         exists.then(|| self.next.get_or_init(new))
@@ -107,6 +120,10 @@ impl RowGroup {
 
     pub fn cursor(&self, root: usize) -> &Cursor {
         self.cursors[root].get_or_init(|| Box::new(Cursor::new(root, self.rows.clone())))
+    }
+
+    pub fn paged(&self, root: usize) -> Option<&Paged> {
+        self.paged.get(root)?.get_or_init(|| Paged::new(self, root).map(Box::new)).as_deref()
     }
 
     /// Where to decode to for these rows. A decoder that was left open would keep megabytes of pages.
@@ -120,8 +137,9 @@ impl RowGroup {
         let groups = std::iter::successors(Some(self), |group| group.following().map(|it| &**it));
         let mut near = groups.take(MOST_GROUPS_AHEAD).take_while(|group| group.first_record < horizon);
         // Remote chunks are fetched together, by the threads that need them.
-        if self.access == Access::InOrder && self.file.remote().is_none() {
-            near.any(|it| it.cursor(root).help(it, (horizon - it.first_record) as usize) != Help::Impossible);
+        if self.access.is_scan() && self.file.remote().is_none() {
+            let help = |it: &Self| it.cursor(root).help(it, (horizon - it.first_record) as usize);
+            near.any(|it| it.paged(root).is_some() || help(it) != Help::Impossible);
         }
     }
 
@@ -132,14 +150,17 @@ impl RowGroup {
                 parts.push((Arc::new(part), 0..rows.len()));
                 Ok(())
             }
+            None if let Some(paged) = self.paged(root) => paged.find(self, rows, parts),
             None => self.cursor(root).find(self, rows, parts),
         }
     }
 
     /// Hears that rows which were found have been copied.
     pub fn release(&self, root: usize, rows: Range<usize>) {
-        if self.access != Access::Held {
-            self.cursor(root).release(rows);
+        match self.paged(root) {
+            Some(paged) => paged.release(rows),
+            None if self.access != Access::Held => self.cursor(root).release(rows),
+            None => {}
         }
     }
 }

@@ -15,6 +15,7 @@ mod library;
 mod logical;
 mod packed;
 mod page;
+mod paged;
 mod part;
 mod statistics;
 mod writer;

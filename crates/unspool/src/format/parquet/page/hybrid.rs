@@ -2,8 +2,6 @@
 
 use crate::protobuf::varint;
 
-/// Values that are unpacked at a time.
-const UNPACKED: usize = 512;
 /// The bytes of eight values of 32 bits, and those that the last load reads beyond them.
 const WINDOW: usize = 40;
 
@@ -49,57 +47,45 @@ pub(super) fn each_run<'a>(
 
 /// Fills `out` with the entries of `table` that the values name.
 pub(super) fn look_up<T: Copy>(bytes: &[u8], width: u32, table: &[T], out: &mut [T]) -> Option<()> {
-    let mut indices = [0; UNPACKED];
-    each_run(bytes, width, out.len(), |done, run| {
-        match run {
-            Run::Repeated { value, count } => out[done..][..count].fill(*table.get(value as usize)?),
-            Run::Packed { bytes, count } => {
-                for (nth, out) in out[done..][..count].chunks_mut(UNPACKED).enumerate() {
-                    let indices = &mut indices[..out.len().next_multiple_of(8)];
-                    unpack(&bytes[nth * UNPACKED / 8 * width as usize..], width, indices);
-                    for (out, &index) in out.iter_mut().zip(&*indices) {
-                        *out = *table.get(index as usize)?;
-                    }
-                }
-            }
-        }
-        Some(())
-    })
-}
-
-/// Whole groups of eight. Bytes past the end count as zeros.
-fn unpack(bytes: &[u8], width: u32, out: &mut [u32]) {
     macro_rules! by_width {
         ($($width:literal)*) => {
             match width {
-                $($width => unpack_as::<$width>(bytes, out),)*
-                _ => out.fill(0),
+                $($width => look_up_packed::<T, $width>,)*
+                _ => return None,
             }
         };
     }
-    by_width!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32)
+    let packed =
+        by_width!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32);
+    each_run(bytes, width, out.len(), |done, run| match run {
+        Run::Repeated { value, count } => table.get(value as usize).map(|&it| out[done..][..count].fill(it)),
+        Run::Packed { bytes, count } => packed(bytes, table, &mut out[done..][..count]),
+    })
 }
 
 /// With the width known, every offset and shift is a constant.
-fn unpack_as<const WIDTH: usize>(bytes: &[u8], out: &mut [u32]) {
-    let group = |window: &[u8; WINDOW]| {
-        std::array::from_fn(|nth| {
-            let word = window[nth * WIDTH / 8..].first_chunk().copied().map_or(0, u64::from_le_bytes);
-            (word >> (nth * WIDTH % 8) & ((1 << WIDTH) - 1)) as u32
-        })
+fn look_up_packed<T: Copy, const WIDTH: usize>(mut bytes: &[u8], table: &[T], out: &mut [T]) -> Option<()> {
+    let entry = |window: &[u8; WINDOW], nth: usize| {
+        let word = window[nth * WIDTH / 8..].first_chunk().copied().map_or(0, u64::from_le_bytes);
+        table.get((word >> (nth * WIDTH % 8) & ((1 << WIDTH) - 1)) as usize).copied()
     };
-    for (nth, out) in out.as_chunks_mut::<8>().0.iter_mut().enumerate() {
-        let rest = bytes.get(nth * WIDTH..).unwrap_or_default();
-        *out = match rest.first_chunk() {
-            Some(window) => group(window),
-            None => group(&padded(rest)),
-        };
+    let (groups, mut done) = (out.as_chunks_mut::<8>().0, 0);
+    for group in groups {
+        let Some(window) = bytes.first_chunk() else { break };
+        for (nth, out) in group.iter_mut().enumerate() {
+            *out = entry(window, nth)?;
+        }
+        (bytes, done) = (&bytes[WIDTH..], done + 8);
     }
+    for (nth, out) in out[done..].iter_mut().enumerate() {
+        *out = entry(&padded(bytes.get(nth / 8 * WIDTH..)?), nth % 8)?;
+    }
+    Some(())
 }
 
-#[cold]
+#[inline(never)]
 fn padded(rest: &[u8]) -> [u8; WINDOW] {
-    let mut window = [0; WINDOW];
-    window[..rest.len()].copy_from_slice(rest);
+    let (mut window, len) = ([0; WINDOW], rest.len().min(WINDOW));
+    window[..len].copy_from_slice(&rest[..len]);
     window
 }

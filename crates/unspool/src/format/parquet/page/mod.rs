@@ -91,6 +91,10 @@ impl Layout {
             && (shape.is_some() || empty.shape().len() == usize::from(item.is_some()));
         is_known.then_some(Self { stored, dtype, nesting, shape })
     }
+
+    pub fn is_single_number(&self) -> bool {
+        self.nesting.empty.is_none() && !matches!(self.stored, Stored::Strings { .. })
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -171,6 +175,7 @@ impl StoredPage {
     /// Checked and decompressed.
     fn content(self) -> Result<Option<Buffer>> {
         let Header { len, stored_size, size, checksum, kind, .. } = self.header;
+        let has_strings = matches!(self.layout.stored, Stored::Strings { .. });
         let stored = match self.body {
             Body::Loaded(bytes) => bytes,
             Body::InFile(file) => {
@@ -200,7 +205,9 @@ impl StoredPage {
             let out = page.append(count);
             let is_whole = match codec {
                 _ if count == 0 => true,
-                Codec::Snappy => snappy::decompress(compressed, out).is_some(),
+                Codec::Snappy if has_strings => snappy::decompress(compressed, out).is_some(),
+                // The elements of numbers follow a pattern, so a decoder that branches guesses right.
+                Codec::Snappy => snap::raw::Decoder::new().decompress(compressed, out) == Ok(count),
                 _ => zstd::bulk::decompress_to_buffer(compressed, out).is_ok_and(|filled| filled == count),
             };
             is_whole.then_some(page)
