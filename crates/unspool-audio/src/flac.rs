@@ -91,7 +91,13 @@ impl Block {
         checksum.process_buf_bytes(bytes.get(..=at)?);
         let is_coupled = layout >> 4 >= 8;
         let channels = if is_coupled { 2 } else { usize::from(layout >> 4) + 1 };
-        (checksum.crc() == 0).then_some(Self { number, frames, channels, is_coupled, kind: [sizes & 15, layout & 15] })
+        (checksum.crc() == 0).then_some(Self {
+            number,
+            frames,
+            channels,
+            is_coupled,
+            kind: [sizes & 15, layout & 15],
+        })
     }
 
     /// Its bytes, which start `rest`, and whether it is the last.

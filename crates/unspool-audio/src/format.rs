@@ -82,7 +82,9 @@ pub(crate) fn unknown(bytes: &[u8]) -> Fault {
         content @ [b'O', b'g', b'g', b'S', ..] if content.len() > 36 => "Ogg with neither Vorbis nor Opus",
         _ => return Fault::Damaged("it is not a whole WAV, FLAC, MP3, Ogg Vorbis or Ogg Opus file".into()),
     };
-    Fault::Unsupported(format!("the file is {kind}, and only WAV, FLAC, MP3, Ogg Vorbis and Ogg Opus are decoded"))
+    Fault::Unsupported(format!(
+        "the file is {kind}, and only WAV, FLAC, MP3, Ogg Vorbis and Ogg Opus are decoded"
+    ))
 }
 
 /// What follows the ID3 and APE tags that `bytes` start with. A tag that is cut stays.
@@ -102,7 +104,9 @@ fn tag_size(bytes: &[u8]) -> Option<usize> {
             Some(end + bytes.get(end..)?.iter().take_while(|&&it| it == 0).count())
         }
         [b'T', b'A', b'G', ..] => Some(ID3V1_SIZE),
-        _ if bytes.starts_with(b"APETAGEX") => (u32::from_le_bytes(array(bytes, 12)?) as usize).checked_add(32),
+        _ if bytes.starts_with(b"APETAGEX") => {
+            (u32::from_le_bytes(array(bytes, 12)?) as usize).checked_add(32)
+        }
         _ => None,
     }
 }

@@ -62,7 +62,8 @@ struct Summary {
 
 impl Summary {
     fn read(packet: &[u8], header: PacketHeader) -> Option<Self> {
-        let tag = packet.get(header.side_end..).filter(|it| it.starts_with(b"Xing") || it.starts_with(b"Info"))?;
+        let tag =
+            packet.get(header.side_end..).filter(|it| it.starts_with(b"Xing") || it.starts_with(b"Info"))?;
         let [.., flags] = array::<4>(tag, 4)?;
         let packets = array(tag, 8).map(u32::from_be_bytes).filter(|&count| flags & 1 == 1 && count > 0);
         let sizes = [4, 4, 100, 4].into_iter().enumerate().filter(|(bit, _)| flags >> bit & 1 == 1);
@@ -93,7 +94,8 @@ pub(crate) fn open(bytes: &[u8]) -> Result<Clip<'_>> {
         if (header.rate, header.channels) != (first.rate, first.channels) {
             return Err(Mp3.damaged(format!("its rate or its channels change at frame {at}")));
         }
-        let (packet, later) = rest.split_at_checked(header.size).ok_or_else(|| Mp3.cut("it ends within a packet"))?;
+        let (packet, later) =
+            rest.split_at_checked(header.size).ok_or_else(|| Mp3.cut("it ends within a packet"))?;
         packets.push(packet, header.frames);
         rest = later;
     }

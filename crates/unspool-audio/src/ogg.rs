@@ -26,7 +26,8 @@ pub(crate) fn packets(bytes: &[u8], format: AudioFormat) -> Result<Vec<Packet<'_
         if page.stream != first.stream {
             return Err(format.unsupported("several streams"));
         }
-        if page.number != first.number.wrapping_add(nth) || (page.flags & IS_CONTINUED != 0) != open.is_some() {
+        if page.number != first.number.wrapping_add(nth) || (page.flags & IS_CONTINUED != 0) != open.is_some()
+        {
             return Err(format.damaged(format!("page {nth} is missing")));
         }
         let (mut body, is_last, count) = (page.body, page.flags & IS_LAST != 0, packets.len());
@@ -113,7 +114,11 @@ impl<'a> Page<'a> {
         let (head, rest) = bytes.split_first_chunk::<HEAD_SIZE>()?;
         let (sizes, rest) = rest.split_at_checked(head[26].into())?;
         let (body, rest) = rest.split_at_checked(sizes.iter().copied().map(usize::from).sum())?;
-        let (word, position) = (|at| array(head, at).map(u32::from_le_bytes), i64::from_le_bytes(array(head, 6)?));
-        Some((Self { flags: head[5], position, stream: word(14)?, number: word(18)?, sizes, body, rest }, word(22)?))
+        let (word, position) =
+            (|at| array(head, at).map(u32::from_le_bytes), i64::from_le_bytes(array(head, 6)?));
+        Some((
+            Self { flags: head[5], position, stream: word(14)?, number: word(18)?, sizes, body, rest },
+            word(22)?,
+        ))
     }
 }

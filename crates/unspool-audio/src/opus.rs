@@ -33,7 +33,8 @@ struct Head<'a> {
 impl<'a> Head<'a> {
     fn read(packet: &'a [u8]) -> Result<Self> {
         let flawed = || Opus.damaged("its header cannot be read");
-        let [version, channels, d0, d1, r0, r1, r2, r3, g0, g1, family] = array(packet, 8).ok_or_else(flawed)?;
+        let [version, channels, d0, d1, r0, r1, r2, r3, g0, g1, family] =
+            array(packet, 8).ok_or_else(flawed)?;
         let count = usize::from(channels);
         let layout = match family {
             _ if version > 15 => return Err(Opus.unsupported(format!("the version {version}"))),
@@ -43,7 +44,8 @@ impl<'a> Head<'a> {
             _ => return Err(Opus.unsupported(format!("the channel mapping {family}"))),
         };
         let fits = |&([streams, coupled], mapping): &([u8; 2], &[u8])| {
-            let is_decoded = |&channel: &u8| streams.checked_add(coupled).is_some_and(|it| channel < it || channel == 255);
+            let is_decoded =
+                |&channel: &u8| streams.checked_add(coupled).is_some_and(|it| channel < it || channel == 255);
             streams > 0 && coupled <= streams && mapping.iter().all(is_decoded)
         };
         let (streams, mapping) = layout.filter(fits).ok_or_else(flawed)?;
@@ -57,7 +59,8 @@ impl<'a> Head<'a> {
 
 pub(crate) fn open(bytes: &[u8]) -> Result<Clip<'_>> {
     let mut all = ogg::packets(bytes, Opus)?.into_iter();
-    let (first, _comments) = all.next().zip(all.next()).ok_or_else(|| Opus.cut("it ends within its headers"))?;
+    let (first, _comments) =
+        all.next().zip(all.next()).ok_or_else(|| Opus.cut("it ends within its headers"))?;
     let Head { channels, delay, rate, .. } = Head::read(&first.data)?;
     let (mut packets, mut timing) = (Packets::new(Opus, first.data), Timing::default());
     let factor = u64::from(FULL_RATE / rate);

@@ -53,7 +53,9 @@ impl<'a> Packets<'a> {
     pub fn into_clip(self, header: Header, delay: u64) -> Result<Clip<'a>> {
         let held = self.frames().saturating_sub(delay);
         if header.frames > held {
-            return Err(self.format.cut(format!("it has {held} of the {} frames that it states", header.frames)));
+            return Err(self
+                .format
+                .cut(format!("it has {held} of the {} frames that it states", header.frames)));
         }
         Ok(Clip { header, body: Body::Packets(Self { delay, ..self }) })
     }
@@ -87,12 +89,15 @@ impl<'a> Packets<'a> {
     }
 
     fn decoder(&self, header: Header) -> Result<Box<dyn Decoder>> {
-        let (format, options, mut parameters) = (self.format, &AudioDecoderOptions::default(), AudioCodecParameters::new());
+        let (format, options, mut parameters) =
+            (self.format, &AudioDecoderOptions::default(), AudioCodecParameters::new());
         let refused = |error| fault(format, error);
         let decoder: Box<dyn AudioDecoder> = match format {
             AudioFormat::Opus => return Ok(Box::new(opus::OpusDecoder::new(&self.setup)?)),
             AudioFormat::Vorbis => return Ok(Box::new(vorbis::VorbisDecoder::new(&self.setup)?)),
-            AudioFormat::Mp3 => Box::new(MpaDecoder::try_new(parameters.for_codec(CODEC_ID_MP3), options).map_err(refused)?),
+            AudioFormat::Mp3 => {
+                Box::new(MpaDecoder::try_new(parameters.for_codec(CODEC_ID_MP3), options).map_err(refused)?)
+            }
             AudioFormat::Flac | AudioFormat::Wav => {
                 parameters.for_codec(CODEC_ID_FLAC).with_extra_data(self.setup[..].into());
                 Box::new(FlacDecoder::try_new(&parameters, options).map_err(refused)?)
@@ -130,9 +135,9 @@ impl Decoder for Symphonia {
             GenericAudioBufferRef::F32(buffer) => {
                 out.push(channels, |nth| buffer[nth][kept.clone()].iter().copied())
             }
-            GenericAudioBufferRef::S32(buffer) => {
-                out.push(channels, |nth| buffer[nth][kept.clone()].iter().map(|&it| it as f32 / 2_147_483_648.0))
-            }
+            GenericAudioBufferRef::S32(buffer) => out.push(channels, |nth| {
+                buffer[nth][kept.clone()].iter().map(|&it| it as f32 / 2_147_483_648.0)
+            }),
             _ => unreachable!("these decoders give no other type"),
         }
         Ok(frames)

@@ -31,7 +31,10 @@ impl Request {
     /// The bytes of the samples before they are resampled, and about those of all else that reading takes.
     pub fn working_sizes(&self, header: Header) -> Result<[u64; 2]> {
         let (chunks, stored, planes) = self.needs(header)?;
-        Ok([(stored.end - stored.start).saturating_mul(4 * planes as u64), chunks.map_or(0, |it| it.working_size())])
+        Ok([
+            (stored.end - stored.start).saturating_mul(4 * planes as u64),
+            chunks.map_or(0, |it| it.working_size()),
+        ])
     }
 }
 

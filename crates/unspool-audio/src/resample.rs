@@ -66,7 +66,8 @@ pub(crate) struct Resampler {
 impl Resampler {
     pub fn new(chunks: Chunks) -> Self {
         let (input, output) = (chunks.input as usize, chunks.output as usize);
-        let fft = Fft::new_custom(input, output, input, 1, 1, WindowFunction::BlackmanHarris2, FixedSync::Both);
+        let fft =
+            Fft::new_custom(input, output, input, 1, 1, WindowFunction::BlackmanHarris2, FixedSync::Both);
         Self { chunks, fft: fft.expect("no size is 0"), output: vec![0.0; output] }
     }
 
@@ -84,7 +85,10 @@ impl Resampler {
             let mut output = SequentialSlice::new_mut(&mut self.output, 1, size as usize).expect(FITS);
             self.fft.process_into_buffer(&input, &mut output, Some(&indexing)).expect(FITS);
             let within = |frame: u64| (frame.clamp(start, start + size) - start) as usize;
-            sink(start.saturating_sub(wanted.start) as usize, &self.output[within(wanted.start)..within(wanted.end)]);
+            sink(
+                start.saturating_sub(wanted.start) as usize,
+                &self.output[within(wanted.start)..within(wanted.end)],
+            );
         }
     }
 }

@@ -26,7 +26,8 @@ pub(crate) fn open(bytes: &[u8]) -> Result<Clip<'_>> {
     let identity = identity.data.first_chunk::<IDENTITY_SIZE>().ok_or_else(flawed)?;
     let [.., channels, a, b, c, d] = *identity.first_chunk::<16>().ok_or_else(flawed)?;
     let (rate, channels) = (u32::from_le_bytes([a, b, c, d]), usize::from(channels));
-    let blocks = Blocks::read(identity, &setup.data).filter(|_| rate > 0 && channels > 0).ok_or_else(flawed)?;
+    let blocks =
+        Blocks::read(identity, &setup.data).filter(|_| rate > 0 && channels > 0).ok_or_else(flawed)?;
     let mut packets = Packets::new(Vorbis, [identity, &setup.data[..]].concat());
     let (mut timing, mut previous) = (Timing::default(), None);
     for packet in all {
@@ -114,7 +115,9 @@ fn has_small_codebooks(setup: &[u8]) -> Option<bool> {
         }
         let values = match read(4)? {
             0 => continue,
-            1 => (1u64..).take_while(|it| it.checked_pow(dimensions as u32).is_some_and(|it| it <= entries)).count() as u64,
+            1 => (1u64..)
+                .take_while(|it| it.checked_pow(dimensions as u32).is_some_and(|it| it <= entries))
+                .count() as u64,
             _ => entries * dimensions,
         };
         let (_least, _step, bits, _is_running) = (read(32)?, read(32)?, read(4)? as u32 + 1, read(1)?);

@@ -82,7 +82,8 @@ fn padded(size: u32) -> usize {
 /// Whether only chunks follow, so that a size of 0 is true.
 fn are_chunks(bytes: &[u8]) -> bool {
     let mut at = 0usize;
-    while let Some((_, size)) = chunk(bytes, at).filter(|it| it.0.iter().all(|it| (b' '..=b'z').contains(it))) {
+    while let Some((_, size)) = chunk(bytes, at).filter(|it| it.0.iter().all(|it| (b' '..=b'z').contains(it)))
+    {
         at = (at + 8).saturating_add(padded(size));
     }
     at == bytes.len() || (at > 0 && at - 1 == bytes.len())
@@ -124,18 +125,22 @@ pub fn encode(samples: &[f32], channels: usize, rate: u32) -> Result<Vec<u8>> {
     let is_short = samples.iter().all(|&it| f32::from(short(it)) / 32768.0 == it);
     let (kind, width) = if is_short { (INTEGER, 2) } else { (FLOAT, 4) };
     if !(1..=MOST_CHANNELS).contains(&channels) {
-        let cause = format!("audio is frames x channels, with 1 to {MOST_CHANNELS} channels and not {channels}");
+        let cause =
+            format!("audio is frames x channels, with 1 to {MOST_CHANNELS} channels and not {channels}");
         return Err(crate::Fault::Unsupported(cause));
     }
     let too_long = || crate::Fault::Unsupported("a WAV file holds at most 4 GiB".into());
-    let size = u32::try_from(samples.len() * width).ok().filter(|it| *it < u32::MAX - 36).ok_or_else(too_long)?;
+    let size =
+        u32::try_from(samples.len() * width).ok().filter(|it| *it < u32::MAX - 36).ok_or_else(too_long)?;
     let block = (channels * width) as u32;
     let mut file = Vec::new();
     file.try_reserve_exact(44 + size as usize).map_err(|_| crate::Fault::OutOfMemory)?;
     let format = [16, u32::from(kind) | (channels as u32) << 16, rate, rate.saturating_mul(block)];
     file.extend([*b"RIFF", (36 + size).to_le_bytes(), *b"WAVE", *b"fmt "].as_flattened());
     file.extend(format.map(u32::to_le_bytes).as_flattened());
-    file.extend([(block | (8 * width as u32) << 16).to_le_bytes(), *b"data", size.to_le_bytes()].as_flattened());
+    file.extend(
+        [(block | (8 * width as u32) << 16).to_le_bytes(), *b"data", size.to_le_bytes()].as_flattened(),
+    );
     if is_short {
         file.extend(samples.iter().flat_map(|&it| short(it).to_le_bytes()));
     } else {

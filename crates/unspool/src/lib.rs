@@ -104,8 +104,8 @@ pub use error::{Error, ErrorKind, Result};
 pub use limits::Limits;
 pub use scan::OnError;
 pub use schema::{
-    Audio, BoxOrder, Boxes, Channels, DType, Declaration, Dim, Element, Field, Fields, Fit, Image, Interpolation,
-    Keypoints, Layout, Schema,
+    Audio, BoxOrder, Boxes, Channels, DType, Declaration, Dim, Element, Field, Fields, Fit, Image,
+    Interpolation, Keypoints, Layout, Schema,
 };
 
 /// Opens a file, a folder, a glob, braces, `name@N`, or `-` for standard input, with all its fields.

@@ -57,7 +57,8 @@ impl FileType<'_> {
         let Some(decoder) = self.deferred.or(plain.as_ref()).filter(|it| it.encoding() == "audio") else {
             return Ok(None);
         };
-        let is_that_form = AudioFormat::of(stored).is_some_and(|it| it.extensions().contains(&self.extension))
+        let is_that_form = AudioFormat::of(stored)
+            .is_some_and(|it| it.extensions().contains(&self.extension))
             && !decoder.changes_clip(stored);
         if is_that_form && plain.is_some() {
             return Ok(Some(stored.into()));

@@ -120,7 +120,13 @@ impl Extract {
         let extraction = Extraction {
             flags: self,
             template,
-            file_type: FileType { dataset: whole, rate: field.rate(), field: &self.field, extension: &extension, deferred: deferred.as_ref() },
+            file_type: FileType {
+                dataset: whole,
+                rate: field.rate(),
+                field: &self.field,
+                extension: &extension,
+                deferred: deferred.as_ref(),
+            },
             splits_arrays: field.has_steps() || field.encoding().is_none(),
             counts: Counts::default(),
             bar,

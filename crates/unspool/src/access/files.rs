@@ -14,9 +14,9 @@ use crate::decode::{Attempt, Plan};
 use crate::error::Result;
 use crate::hash;
 use crate::index::Index;
+use crate::payload::tokens;
 use crate::record::Run;
 use crate::scan::{Losses, OnError, persevere};
-use crate::payload::tokens;
 use crate::schema::{Dim, Field, Schema};
 
 /// From this size on, a file without random access is slow to shuffle.
@@ -216,14 +216,21 @@ impl RecordSource for IndexedFiles {
     fn listed_lengths(&self, field: &Field, positions: &[u64]) -> Result<Option<Vec<u64>>> {
         // Under skipping, a value that does not fit its field must be found, and leave its record out.
         let is_plain = field.encoding.is_none() && field.derived.is_none() && field.origin.is_none();
-        if !is_plain || field.source != tokens::FIELD || field.steps > 0 || field.dims != [Dim::Any] || self.planner.on_error() == OnError::Skip {
+        if !is_plain
+            || field.source != tokens::FIELD
+            || field.steps > 0
+            || field.dims != [Dim::Any]
+            || self.planner.on_error() == OnError::Skip
+        {
             return Ok(None);
         }
         let places: Vec<_> = positions.iter().map(|&position| self.numbering.place(position)).collect();
         let mut lengths = Vec::with_capacity(places.len());
         for run in places.chunk_by(|one, next| *next == (one.0, one.1 + 1)) {
             let (file, first) = run[0];
-            let Some(size) = self.reader.files.format.element_size(self.reader.opened(file)) else { return Ok(None) };
+            let Some(size) = self.reader.files.format.element_size(self.reader.opened(file)) else {
+                return Ok(None);
+            };
             let bounds = self.reader.bounds(file, first..first + run.len() as u64)?;
             lengths.extend(bounds.windows(2).map(|pair| (pair[1] - pair[0]) / size));
         }

@@ -100,7 +100,9 @@ impl RecordReader {
 
     /// Of the files as they are now, where they lie, and the limits that decide which records are sound.
     pub(crate) fn version(&self) -> u64 {
-        let each = |(source, entry): (&Source, &Entry)| format!("{:?} {:?}{}", source.path, entry.index.stamp, entry.index.companion_version());
+        let each = |(source, entry): (&Source, &Entry)| {
+            format!("{:?} {:?}{}", source.path, entry.index.stamp, entry.index.companion_version())
+        };
         let files = self.files.sources.iter().zip(self.entries.iter().flatten()).map(each);
         let reading = [self.files.format_id(), format!("{:?}", self.files.limits)];
         hash::seed(&files.chain(reading).map(|it| hash::text(&it)).collect::<Vec<_>>())

@@ -74,7 +74,9 @@ impl Files {
             Some(seen.transpose()?.ok())
         };
         let seen = || sources.iter().filter_map(detect).take(MOST_REFUSED).flatten();
-        let found = claimed.or_else(|| by_name(&sources)).or_else(|| Some(seen().find(|(_, is_sure)| *is_sure).or_else(|| seen().next())?.0));
+        let found = claimed
+            .or_else(|| by_name(&sources))
+            .or_else(|| Some(seen().find(|(_, is_sure)| *is_sure).or_else(|| seen().next())?.0));
         Ok(Self {
             sources,
             format: format::configured(found.unwrap_or(format::FORMATS[0]), format_options)?,
@@ -221,7 +223,9 @@ fn by_name(sources: &[Source]) -> Option<&'static dyn Format> {
         let Ok(input) = source.open(Reading::Sample) else { return true };
         format::impostor(input.head()).is_some() || format::is_data(input)
     };
-    first().find_map(|source| claimant(source, Claim::Sure)).or_else(|| (!first().any(is_telling)).then_some(likely))
+    first()
+        .find_map(|source| claimant(source, Claim::Sure))
+        .or_else(|| (!first().any(is_telling)).then_some(likely))
 }
 
 fn open(

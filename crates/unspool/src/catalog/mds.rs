@@ -32,10 +32,11 @@ impl Listed {
 /// `None` unless the folder has such an index. With `is_expected`, one that is no JSON is damaged.
 fn listed(folder: &Path, client: &Client, is_expected: bool) -> Result<Option<Vec<Listed>>> {
     let path = folder.join(INDEX);
-    let index = match read_text(&path, client).and_then(|text| text.map(|it| parse_json(&it, &path)).transpose()) {
-        Err(error) if !is_expected && error.kind() != ErrorKind::Io => None,
-        index => index?,
-    };
+    let index =
+        match read_text(&path, client).and_then(|text| text.map(|it| parse_json(&it, &path)).transpose()) {
+            Err(error) if !is_expected && error.kind() != ErrorKind::Io => None,
+            index => index?,
+        };
     let is_ours = |shards: &&Vec<Json>| shards.iter().all(|shard| shard["raw_data"].is_object());
     let Some(shards) = index.as_ref().and_then(|it| it["shards"].as_array()).filter(is_ours) else {
         let damaged = || Error::damaged("this is not an index of MDS shards").in_file(&path);
@@ -59,11 +60,17 @@ fn entry(folder: &Path, shard: &Json) -> Result<Listed> {
     };
     let (raw, records) = (&shard["raw_data"], shard["samples"].as_u64());
     if shard["version"] != 2 {
-        return Err(Error::format(format!("a shard has version {}, and only 2 is supported", shard["version"])));
+        return Err(Error::format(format!(
+            "a shard has version {}, and only 2 is supported",
+            shard["version"]
+        )));
     }
     let entry = json!({"samples": records, "bytes": raw["bytes"], "hashes": raw["hashes"]});
     let compressed = Some(&shard["zip_data"]).filter(|it| it.is_object()).map(path).transpose()?;
-    Ok(Listed { plain: Shard { records, entry: Some(Arc::new(entry)), ..Shard::new(path(raw)?) }, compressed })
+    Ok(Listed {
+        plain: Shard { records, entry: Some(Arc::new(entry)), ..Shard::new(path(raw)?) },
+        compressed,
+    })
 }
 
 fn is_shard(shard: &Shard) -> bool {
@@ -83,7 +90,8 @@ impl Manifest for MdsIndex {
         let all = is_url(folder).then(|| listed(folder, request.client, false)).transpose()?.flatten();
         let Some(all) = all else { return Ok(None) };
         let first = all.iter().find(|it| it.compressed.is_some());
-        let is_unpacked = first.is_some_and(|it| request.client.look_up(std::slice::from_ref(&it.plain.path)).is_ok());
+        let is_unpacked =
+            first.is_some_and(|it| request.client.look_up(std::slice::from_ref(&it.plain.path)).is_ok());
         let shard = |(nth, it): (usize, Listed)| Shard { order: Some(nth), ..it.chosen(|_| is_unpacked) };
         Ok(Some(all.into_iter().enumerate().map(shard).collect()))
     }
@@ -97,12 +105,15 @@ impl Manifest for MdsIndex {
             return self.refine_named(&mut folder.shards, request);
         }
         let files = folder.passed_over.iter().chain(folder.shards.iter().map(|it| &it.path));
-        let mut homes: Vec<PathBuf> =
-            files.filter(|it| file_name(it) == INDEX).filter_map(|it| Some(it.parent()?.to_owned())).collect();
+        let mut homes: Vec<PathBuf> = files
+            .filter(|it| file_name(it) == INDEX)
+            .filter_map(|it| Some(it.parent()?.to_owned()))
+            .collect();
         // A merged index speaks for the folders below it.
         homes.sort_unstable();
         let (mut indexes, mut is_any): (HashMap<PathBuf, Vec<Listed>>, _) = (HashMap::new(), false);
-        let parents: HashSet<&Path> = folder.shards.iter().filter(|it| is_shard(it)).flat_map(|it| it.path.ancestors()).collect();
+        let parents: HashSet<&Path> =
+            folder.shards.iter().filter(|it| is_shard(it)).flat_map(|it| it.path.ancestors()).collect();
         for home in homes.into_iter().filter(|home| parents.contains(home.as_path())) {
             if !home.ancestors().any(|it| indexes.contains_key(it))
                 && let Some(all) = listed(&home, request.client, true)?
@@ -119,7 +130,10 @@ impl Manifest for MdsIndex {
                     continue;
                 };
                 let own = indexes.get_mut(home).map(std::mem::take).unwrap_or_default();
-                kept.extend(own.into_iter().map(|it| Shard { order: Some(0), ..it.chosen(|it| present.contains(it)) }));
+                kept.extend(
+                    own.into_iter()
+                        .map(|it| Shard { order: Some(0), ..it.chosen(|it| present.contains(it)) }),
+                );
                 folder.passed_over.push(shard.path);
             }
             let paths: HashSet<&PathBuf> = kept.iter().map(|it| &it.path).collect();
@@ -139,10 +153,15 @@ impl Manifest for MdsIndex {
         shards.retain(|shard| plain(shard).is_none_or(|plain| plain == shard.path || !all.contains(&plain)));
         let mut indexes: HashMap<PathBuf, HashMap<PathBuf, Shard>> = HashMap::new();
         for shard in shards.iter_mut().filter(|shard| shard.entry.is_none()) {
-            let Some((plain, home)) = plain(shard).zip(shard.path.parent().map(Path::to_owned)) else { continue };
+            let Some((plain, home)) = plain(shard).zip(shard.path.parent().map(Path::to_owned)) else {
+                continue;
+            };
             if !indexes.contains_key(&home) {
                 let all = listed(&home, request.client, false)?.unwrap_or_default();
-                indexes.insert(home.clone(), all.into_iter().map(|it| (it.plain.path.clone(), it.plain)).collect());
+                indexes.insert(
+                    home.clone(),
+                    all.into_iter().map(|it| (it.plain.path.clone(), it.plain)).collect(),
+                );
             }
             if let Some(own) = indexes[&home].get(&plain) {
                 (shard.records, shard.entry) = (own.records, own.entry.clone());

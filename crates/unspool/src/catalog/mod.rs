@@ -10,8 +10,8 @@ mod hub_cache;
 mod json_files;
 mod leftovers;
 mod lookalikes;
-pub(crate) mod media;
 mod mds;
+pub(crate) mod media;
 mod numbering;
 mod saved;
 mod slices;
@@ -309,7 +309,8 @@ impl Catalog {
         let listings = list(&patterns).or_else(|error| {
             // Looking for prefixes would cost every remote name a request.
             let is_absent = error.kind() == ErrorKind::NotFound;
-            let named = |name: &PathBuf| token_files::of_prefix(name, request).unwrap_or_else(|| name.clone());
+            let named =
+                |name: &PathBuf| token_files::of_prefix(name, request).unwrap_or_else(|| name.clone());
             let named: Vec<PathBuf> = patterns.iter().take_while(|_| is_absent).map(named).collect();
             if is_absent && named != patterns { list(&named) } else { Err(error) }
         })?;

@@ -14,18 +14,22 @@ pub(super) struct TokenFiles;
 fn is_index(path: &Path, request: &Request<'_>) -> bool {
     // Looking would use up a pipe.
     (is_url(path) || path.is_file())
-        && Source::new(path.to_owned(), Path::new(""), false, request.client).is_ok_and(|it| Megatron::is_index(&it))
+        && Source::new(path.to_owned(), Path::new(""), false, request.client)
+            .is_ok_and(|it| Megatron::is_index(&it))
 }
 
 /// The Megatron `.bin` of a name that is its prefix.
 pub(super) fn of_prefix(prefix: &Path, request: &Request<'_>) -> Option<PathBuf> {
-    let is_prefix = (is_url(prefix) || !prefix.exists()) && is_index(&with_ending(prefix, "", Megatron::INDEX), request);
+    let is_prefix =
+        (is_url(prefix) || !prefix.exists()) && is_index(&with_ending(prefix, "", Megatron::INDEX), request);
     is_prefix.then(|| with_ending(prefix, "", Megatron::DATA))
 }
 
 /// Whether it is one of the files that datatrove writes beside a `.ds`.
 fn describes_tokens(shard: &Shard) -> bool {
-    Tokens::COMPANIONS.iter().any(|ending| shard.name().strip_suffix(ending).is_some_and(|it| it.ends_with(".ds")))
+    Tokens::COMPANIONS
+        .iter()
+        .any(|ending| shard.name().strip_suffix(ending).is_some_and(|it| it.ends_with(".ds")))
 }
 
 fn has_tokens(shard: &Shard) -> bool {
@@ -53,7 +57,9 @@ impl Manifest for TokenFiles {
         }
         let data = |shard: &Shard| {
             let public = crate::text::public_name(&shard.path);
-            file_name(&public).ends_with(Megatron::INDEX).then(|| with_ending(&shard.path, Megatron::INDEX, Megatron::DATA))
+            file_name(&public)
+                .ends_with(Megatron::INDEX)
+                .then(|| with_ending(&shard.path, Megatron::INDEX, Megatron::DATA))
         };
         if !shards.iter().any(|shard| data(shard).is_some()) {
             return Ok(());

@@ -42,17 +42,26 @@ pub(super) fn duration(bytes: &[u8], arrays: &mut Arrays<'_>) -> Result<()> {
     })
 }
 
-pub(super) fn decode(stored: &Column, field: &Field, options: &Audio, context: Context<'_>) -> Partial<Column> {
+pub(super) fn decode(
+    stored: &Column,
+    field: &Field,
+    options: &Audio,
+    context: Context<'_>,
+) -> Partial<Column> {
     // That of a missing value is an error, which nobody meets.
-    let admitted: Vec<_> =
-        stored.each_string().enumerate().map(|(row, bytes)| admit(bytes, row, field, options, context)).collect();
+    let admitted: Vec<_> = stored
+        .each_string()
+        .enumerate()
+        .map(|(row, bytes)| admit(bytes, row, field, options, context))
+        .collect();
     let sound = || admitted.iter().flatten().map(|it| &it.1);
     let kept = sound().map(|it| it.size).fold(0, usize::saturating_add);
     let room = allowance::expect(kept.saturating_add(sound().map(|it| it.working_size).max().unwrap_or(0)));
     let (capacity, mut reader) = (if room.is_ok() { kept.min(MOST_RESERVED) } else { 0 }, Reader::default());
     decode_each(stored, field, context, capacity, |_, arrays| {
         room.clone()?;
-        let (clip, Placement { request, frames, .. }) = admitted[arrays.row()].as_ref().map_err(Error::clone)?;
+        let (clip, Placement { request, frames, .. }) =
+            admitted[arrays.row()].as_ref().map_err(Error::clone)?;
         let shape = [*frames, request.channels];
         arrays.push(DType::Float32, &shape[..if options.channels == Some(1) { 1 } else { 2 }], |out| {
             let used = (request.frames.end - request.frames.start) as usize * request.channels;
@@ -88,15 +97,25 @@ fn admit<'a>(
     place(clip.header()).map(|placement| (clip, placement))
 }
 
-fn place(header: Header, row: usize, field: &Field, options: &Audio, context: Context<'_>) -> Result<Placement> {
+fn place(
+    header: Header,
+    row: usize,
+    field: &Field,
+    options: &Audio,
+    context: Context<'_>,
+) -> Result<Placement> {
     let (rate, channels) = (rate(header, options)?, channels(header, field, options)?);
     let whole = resampled_len(header.frames, header.rate, rate);
     let frames = options.frames().map_or(whole, |it| it as u64);
     let start = match (whole.checked_sub(frames), options.fit) {
         (Some(1..), Fit::Pad) => {
             let (found, most) = (header.seconds(), options.seconds.unwrap_or_default());
-            return Err(Error::schema(format!("the clip lasts {found:.4} seconds, which is more than {most}"))
-                .remedy("Raise seconds, cut it with fit=\"crop\" or \"random_crop\", or filter by duration(...)"));
+            return Err(Error::schema(format!(
+                "the clip lasts {found:.4} seconds, which is more than {most}"
+            ))
+            .remedy(
+                "Raise seconds, cut it with fit=\"crop\" or \"random_crop\", or filter by duration(...)",
+            ));
         }
         // As a fraction, so that two fields of a record that differ only in their rates show the same time.
         (Some(spare), Fit::RandomCrop) => {
@@ -127,7 +146,9 @@ fn channels(header: Header, field: &Field, options: &Audio) -> Result<usize> {
     let differs = |wanted| Error::schema(format!("the clip has {} channels, not {wanted}", header.channels));
     match (options.channels, field.dims.get(1).and_then(Dim::fixed)) {
         (Some(wanted), _) if wanted == 1 || [1, wanted].contains(&header.channels) => Ok(wanted),
-        (Some(wanted), _) => Err(differs(wanted).remedy("Take their mean with channels=1, or all with channels=None")),
+        (Some(wanted), _) => {
+            Err(differs(wanted).remedy("Take their mean with channels=1, or all with channels=None"))
+        }
         (None, Some(wanted)) if wanted != header.channels => Err(differs(wanted).beyond_sample()),
         (None, _) => Ok(header.channels),
     }
@@ -137,11 +158,14 @@ fn channels(header: Header, field: &Field, options: &Audio) -> Result<usize> {
 pub fn wav_file(array: &Array<'_>, rate: u32) -> Result<Vec<u8>> {
     let (dtype, shape) = (array.dtype(), array.shape());
     if !(1..=2).contains(&shape.len()) || !(dtype.is_float() || dtype == DType::Int16) {
-        return Err(Error::schema("audio is floats or int16, with the shape (frames,) or (frames, channels)"));
+        return Err(Error::schema(
+            "audio is floats or int16, with the shape (frames,) or (frames, channels)",
+        ));
     }
     let (full, count) = (if dtype.is_float() { 1.0 } else { 32768.0 }, shape.iter().product());
     let sample = |at| Some((dtype.number(array.bytes(), at)?.to_f64() / full) as f32);
-    let samples = array.elements::<f32>().map_or_else(|| (0..count).filter_map(sample).collect(), Cow::Borrowed);
+    let samples =
+        array.elements::<f32>().map_or_else(|| (0..count).filter_map(sample).collect(), Cow::Borrowed);
     encode_wav(&samples, shape.get(1).copied().unwrap_or(1), rate).map_err(|fault| match fault {
         Fault::Unsupported(cause) => Error::schema(cause),
         fault => error(fault),
@@ -151,5 +175,9 @@ pub fn wav_file(array: &Array<'_>, rate: u32) -> Result<Vec<u8>> {
 /// What reads this one file, at its own rate unless `options` have one.
 pub(crate) fn field_of(bytes: &[u8], options: Audio) -> Field {
     let audio = Audio { rate: options.rate.or_else(|| Some(header(bytes).ok()?.rate)), ..options };
-    Field { encoding: Some(Encoding::Audio(audio)), dims: audio.dims(), ..Field::plain("", DType::Float32, &[]) }
+    Field {
+        encoding: Some(Encoding::Audio(audio)),
+        dims: audio.dims(),
+        ..Field::plain("", DType::Float32, &[])
+    }
 }

@@ -30,7 +30,8 @@ pub(crate) fn encode(encoding: &Encoding, name: &str, column: &Column) -> Partia
                 out.extend(&image.unwrap_or_else(|| ImageFormat::lossless_for(&pixels)).encode(&pixels)?)
             }
             (Encoding::Audio(audio), Value::Array(samples)) => {
-                let unknown = || Error::argument("samples do not tell their rate").remedy("Give audio(rate=...)");
+                let unknown =
+                    || Error::argument("samples do not tell their rate").remedy("Give audio(rate=...)");
                 out.extend(&wav_file(&samples, audio.rate.ok_or_else(unknown)?)?)
             }
             (Encoding::TensorProto, Value::Array(array)) => {

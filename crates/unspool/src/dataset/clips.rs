@@ -63,23 +63,32 @@ impl Work for Surveying {
 
 impl Options {
     /// Fills in what declarations of audio leave open: from metadata, or else from the clips. Other fields cost no reading.
-    pub(super) fn settle_audio(&self, files: &Arc<Files>, sample: &mut Inference, schema: &mut Schema) -> Result<()> {
+    pub(super) fn settle_audio(
+        &self,
+        files: &Arc<Files>,
+        sample: &mut Inference,
+        schema: &mut Schema,
+    ) -> Result<()> {
         for field in &mut schema.fields {
             let Some(&declared) = field.audio() else { continue };
             let stated = || hugging_face::sampling_rate(sample.survey.arrow.as_ref()?, field);
-            let mut audio = declared.rate.is_none().then(stated).flatten().map_or(declared, |it| declared.rate(it));
+            let mut audio =
+                declared.rate.is_none().then(stated).flatten().map_or(declared, |it| declared.rate(it));
             let mut channels = audio.channels;
             if audio.rate.is_none() || audio.dims().len() == 2 && field.dims[1].fixed().is_none() {
                 if !sample.clips.contains_key(&field.name) {
                     sample.clips.insert(field.name.clone(), self.survey_clips(files, sample, field)?);
                 }
                 let seen = &sample.clips[&field.name];
-                if let (None, Some(lowest), Some(highest)) = (audio.rate, seen.rates.first(), seen.rates.last())
+                if let (None, Some(lowest), Some(highest)) =
+                    (audio.rate, seen.rates.first(), seen.rates.last())
                     && lowest != highest
                 {
-                    return Err(Error::schema(format!("its clips have several rates, from {lowest} to {highest}"))
-                        .remedy("Give audio(rate=...), to which all clips are resampled")
-                        .in_field(&field.name));
+                    return Err(Error::schema(format!(
+                        "its clips have several rates, from {lowest} to {highest}"
+                    ))
+                    .remedy("Give audio(rate=...), to which all clips are resampled")
+                    .in_field(&field.name));
                 }
                 audio.rate = audio.rate.or(seen.rates.first().copied());
                 channels = channels.or(seen.channels.first().copied().filter(|_| seen.channels.len() == 1));
@@ -94,7 +103,8 @@ impl Options {
     }
 
     fn survey_clips(&self, files: &Arc<Files>, sample: &Inference, field: &Field) -> Result<ClipSurvey> {
-        let selection = if self.infer == Infer::All { Selection::all(files) } else { Selection::sample(files) };
+        let selection =
+            if self.infer == Infer::All { Selection::all(files) } else { Selection::sample(files) };
         // Reading will meet damage again, after the good records.
         let selection = selection.on_error(OnError::Skip);
         let fields = vec![field.undecoded().expect("audio has a shape of its own")];

@@ -26,8 +26,7 @@ impl Inline {
         let mut runs = Vec::new();
         let frame = || {
             let (input, format) = format::detect(input, Some(&*self.0.format))?;
-            let file =
-                Arc::new(OpenFile::new(0, None, input.compression()));
+            let file = Arc::new(OpenFile::new(0, None, input.compression()));
             let mut framer = format.map(|format| format.framer(input, file, self.0.limits));
             if let Some(losses) = on_error.losses() {
                 framer = losses.tolerate(0, Ok(framer))?;

@@ -223,7 +223,12 @@ impl Options {
         self.dataset(files, sample, is_glance)
     }
 
-    pub(crate) fn dataset(&self, files: Arc<Files>, mut sample: Inference, is_glance: bool) -> Result<Dataset> {
+    pub(crate) fn dataset(
+        &self,
+        files: Arc<Files>,
+        mut sample: Inference,
+        is_glance: bool,
+    ) -> Result<Dataset> {
         let resolver = self.resolver(&files, &sample);
         self.survey_documents(&files, &resolver, self.fields.iter().flat_map(Fields::sources))?;
         let resolved = resolver.schema(self.fields.as_ref());

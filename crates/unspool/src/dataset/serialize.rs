@@ -93,7 +93,9 @@ impl Dataset {
             trims,
             names: names.iter().map(|it| it.to_string_lossy().into_owned()).collect(),
             folders: files.folders.iter().map(|it| it.to_string_lossy().into_owned()).collect(),
-            entries: (files.catalog.shards.iter().enumerate()).filter_map(|(nth, it)| Some((nth, it.records, it.entry.as_deref()?.clone()))).collect(),
+            entries: (files.catalog.shards.iter().enumerate())
+                .filter_map(|(nth, it)| Some((nth, it.records, it.entry.as_deref()?.clone())))
+                .collect(),
             partition_keys: files.catalog.partition_keys.to_vec(),
             survey: sample.survey.clone(),
             documents: sample.documents.clone(),

@@ -33,8 +33,12 @@ impl Deferred {
 
     /// Whether this audio file has another rate, other channels or another length than it is decoded to.
     pub fn changes_clip(&self, stored: &[u8]) -> bool {
-        let (Some(audio), Ok(header)) = (self.field.audio(), codec::audio_header(stored)) else { return false };
-        audio.rate != Some(header.rate) || audio.channels.is_some_and(|it| it != header.channels) || audio.seconds.is_some()
+        let (Some(audio), Ok(header)) = (self.field.audio(), codec::audio_header(stored)) else {
+            return false;
+        };
+        audio.rate != Some(header.rate)
+            || audio.channels.is_some_and(|it| it != header.channels)
+            || audio.seconds.is_some()
     }
 
     /// The stored bytes, or a list of them for steps, from the value that the dataset gave.

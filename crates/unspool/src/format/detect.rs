@@ -73,7 +73,8 @@ pub(crate) fn is_damaged_text(input: Input) -> bool {
 
 /// Whether a file only stands in the place of data, in whatever format that is.
 pub(crate) fn is_stand_in(head: &[u8]) -> bool {
-    head.starts_with(UNFINISHED) || impostor(head).is_some_and(|(what, _)| matches!(what, LFS_POINTER | HTML_PAGE))
+    head.starts_with(UNFINISHED)
+        || impostor(head).is_some_and(|(what, _)| matches!(what, LFS_POINTER | HTML_PAGE))
 }
 
 fn recognised(head: &[u8]) -> bool {

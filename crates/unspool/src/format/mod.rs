@@ -46,7 +46,7 @@ pub(crate) static FORMATS: &[&dyn Format] = &[
     &ctf::Ctf,
 ];
 
-pub(crate) static WRITABLE: [&Writable; 8] = [
+pub(crate) static WRITABLE: [&Writable; 10] = [
     &tfrecord::WRITABLE,
     &arrayrecord::WRITABLE,
     &webdataset::WRITABLE,

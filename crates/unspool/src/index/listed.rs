@@ -65,7 +65,8 @@ impl Listed {
         let (mut bounds, mut next, per_stretch) = (Vec::new(), records.start, self.pages * page::RECORDS);
         while next < records.end {
             bounds.pop();
-            let (stretch, start) = (self.stretches.get((next / per_stretch) as usize)?, next - next % per_stretch);
+            let (stretch, start) =
+                (self.stretches.get((next / per_stretch) as usize)?, next - next % per_stretch);
             if stretch.get().is_none() {
                 let whole = start..self.table.records().min(start + per_stretch);
                 if !budget.take(3 * (whole.end - start) as usize) {

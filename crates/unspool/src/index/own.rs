@@ -13,13 +13,19 @@ const TOGETHER: usize = 32;
 
 impl Indexer {
     /// For each of these files, the index that takes no pass: a saved one or its own.
-    pub(super) fn ready<'a>(&'a self, files: &'a [usize]) -> impl Iterator<Item = Result<Option<Arc<Index>>>> + 'a {
+    pub(super) fn ready<'a>(
+        &'a self,
+        files: &'a [usize],
+    ) -> impl Iterator<Item = Result<Option<Arc<Index>>>> + 'a {
         let one = move |file: usize| self.find(file).map_or_else(|| self.own(file), |saved| Ok(Some(saved)));
         let waits = self.has_own() && self.files.is_remote();
         files.chunks(if waits { TOGETHER } else { 1 }).flat_map(move |files| {
             std::thread::scope(|scope| {
-                let start = |&file: &usize| (file, std::thread::Builder::new().spawn_scoped(scope, move || one(file)));
-                let (others, mut all): (Vec<_>, _) = (files[1..].iter().map(start).collect(), vec![one(files[0])]);
+                let start = |&file: &usize| {
+                    (file, std::thread::Builder::new().spawn_scoped(scope, move || one(file)))
+                };
+                let (others, mut all): (Vec<_>, _) =
+                    (files[1..].iter().map(start).collect(), vec![one(files[0])]);
                 for (file, started) in others {
                     all.push(started.ok().and_then(|it| it.join().ok()).unwrap_or_else(|| one(file)));
                 }

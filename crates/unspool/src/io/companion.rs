@@ -27,9 +27,10 @@ impl Source {
     pub fn companion(&self, old: &str, new: &str) -> Result<Option<Self>> {
         let path = with_ending(&self.path, old, new);
         let found = match &self.origin {
-            SourceKind::Pipe(_) => return Ok(None),
-            SourceKind::File(own) => super::locate(&with_ending(own, old, new), Path::new(""), false)
-                .map(|(origin, size, version)| Self { path: path.clone(), size, version, origin, ..self.clone() }),
+            SourceKind::Pipe(_) | SourceKind::Assembled(_) => return Ok(None),
+            SourceKind::File(own) => super::locate(&with_ending(own, old, new), Path::new(""), false).map(
+                |(origin, size, version)| Self { path: path.clone(), size, version, origin, ..self.clone() },
+            ),
             SourceKind::Remote(object) => {
                 // The client remembers the answer.
                 let url = [with_ending(&object.url, old, new)];

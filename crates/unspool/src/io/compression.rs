@@ -47,7 +47,8 @@ impl Compression {
         }
     }
 
-    pub const ALL: [Self; 7] = [Self::Gzip, Self::Zlib, Self::Zstd, Self::Bzip2, Self::Xz, Self::Brotli, Self::Snappy];
+    pub const ALL: [Self; 7] =
+        [Self::Gzip, Self::Zlib, Self::Zstd, Self::Bzip2, Self::Xz, Self::Brotli, Self::Snappy];
 
     /// Whether decompressing can be taken up anywhere. The others can only where a frame or a stream starts.
     pub fn has_checkpoints(self) -> bool {

@@ -94,7 +94,9 @@ impl Input {
             Compression::Gzip | Compression::Zlib => {
                 Reader::Inflated(Box::new(Inflater::new(self, compression)))
             }
-            Compression::Brotli | Compression::Snappy => Reader::Unmarked(Box::new(Unmarked::new(self, compression)?)),
+            Compression::Brotli | Compression::Snappy => {
+                Reader::Unmarked(Box::new(Unmarked::new(self, compression)?))
+            }
             _ => Reader::Compressed(Box::new(Decompressor::new(self, compression, None)?)),
         }))
     }

@@ -13,8 +13,8 @@ mod remote;
 mod seekable;
 pub(crate) mod sink;
 pub(crate) mod tar;
-mod unread;
 mod unmarked;
+mod unread;
 mod version;
 
 use std::fs::{self, File};
@@ -28,7 +28,8 @@ pub(crate) use contents::{Contents, Entry, Medium, measures};
 pub(crate) use inflate::{Checkpoint, Trail};
 pub(crate) use input::{HEAD, Input};
 pub(crate) use listing::{
-    JsonName, Listing, PARQUET_SUMMARIES, files, is_scratch, is_sidecar, list, names_in, no_data, several_datasets,
+    JsonName, Listing, PARQUET_SUMMARIES, files, is_scratch, is_sidecar, list, names_in, no_data,
+    several_datasets,
 };
 pub(crate) use local::most_open_files;
 pub(crate) use pipe::Reading;
@@ -92,7 +93,7 @@ impl Source {
         let (size, address) =
             (Some(data.size), if is_url(path) { public_name(path) } else { base.join(path) });
         let origin = SourceKind::Assembled(Arc::new((data, address, version)));
-        Self { path: public_name(path), size, records: None, version: None, origin }
+        Self { path: public_name(path), size, records: None, entry: None, version: None, origin }
     }
 
     pub fn is_pipe(&self) -> bool {

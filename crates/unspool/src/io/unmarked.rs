@@ -45,7 +45,8 @@ impl Unmarked {
         if snap::raw::decompress_len(&block).is_ok_and(|size| size / MOST_SNAPPY_GROWTH > block.len()) {
             return Err(damaged(compression, "it states a size that it cannot have"));
         }
-        let plain = snap::raw::Decoder::new().decompress_vec(&block).map_err(|it| damaged(compression, it))?;
+        let plain =
+            snap::raw::Decoder::new().decompress_vec(&block).map_err(|it| damaged(compression, it))?;
         Ok(Self { compression, decoder: Decoder::Snappy(io::Cursor::new(plain)) })
     }
 

@@ -73,7 +73,8 @@ impl TokenParser {
                         count += 1;
                     }
                     other => {
-                        fault = other.err().or_else(|| Some(Error::damaged("the record ends within a token")));
+                        fault =
+                            other.err().or_else(|| Some(Error::damaged("the record ends within a token")));
                         break;
                     }
                 }

@@ -181,7 +181,8 @@ impl RecordSource for Selected {
     }
 
     fn listed_lengths(&self, field: &Field, positions: &[u64]) -> Result<Option<Vec<u64>>> {
-        self.source.listed_lengths(field, &positions.iter().map(|&it| self.positions.nth(it)).collect::<Vec<_>>())
+        self.source
+            .listed_lengths(field, &positions.iter().map(|&it| self.positions.nth(it)).collect::<Vec<_>>())
     }
 
     fn is_after_gap(&self, position: u64) -> bool {

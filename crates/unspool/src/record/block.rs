@@ -52,7 +52,11 @@ impl OpenFile {
         if self.header.get().is_none() {
             self.set_header(read(self.source()?)?);
         }
-        Ok(self.header.get().and_then(|it| it.downcast_ref()).unwrap_or_else(|| unreachable!("a format has one header")))
+        Ok(self
+            .header
+            .get()
+            .and_then(|it| it.downcast_ref())
+            .unwrap_or_else(|| unreachable!("a format has one header")))
     }
 
     pub fn set_header(&self, header: impl Any + Send + Sync) {

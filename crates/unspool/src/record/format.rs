@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Block, FieldStorage, Framer, MemberNote, OpenFile, ParseRequest, Parser, RecordTable, Run, Surveyor};
+use super::{
+    Block, FieldStorage, Framer, MemberNote, OpenFile, ParseRequest, Parser, RecordTable, Run, Surveyor,
+};
 use crate::error::{Error, Result};
 use crate::io::{Input, Seekable, Source};
 use crate::limits::Limits;

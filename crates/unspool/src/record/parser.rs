@@ -97,8 +97,12 @@ impl WantedField {
         let (layout, shape) = (self.layout(), stored.shape());
         if self.guessed_shape && self.finished.is_some() && layout.rank() != shape.len() {
             let (found, expected) = (shape_text(&shape), shape_text(layout.shape()));
-            let fault = Error::schema(format!("the record has the shape {found} where {expected} is expected"));
-            return Partial { good: Column::absent(0, &layout), fault: (!stored.is_empty()).then_some(fault) };
+            let fault =
+                Error::schema(format!("the record has the shape {found} where {expected} is expected"));
+            return Partial {
+                good: Column::absent(0, &layout),
+                fault: (!stored.is_empty()).then_some(fault),
+            };
         }
         stored.convert(&layout, self.guessed)
     }

@@ -41,8 +41,12 @@ pub(crate) trait RecordTable: Send + Sync {
 }
 
 /// The bounds before the first for which `fault` gives one. It is asked about each record with its number in `bounds`.
-pub(crate) fn sound_bounds(mut bounds: Vec<u64>, fault: impl Fn(usize, u64, u64) -> Option<Error>) -> Partial<Vec<u64>> {
-    let found = bounds.windows(2).enumerate().find_map(|(row, pair)| Some((row, fault(row, pair[0], pair[1])?)));
+pub(crate) fn sound_bounds(
+    mut bounds: Vec<u64>,
+    fault: impl Fn(usize, u64, u64) -> Option<Error>,
+) -> Partial<Vec<u64>> {
+    let found =
+        bounds.windows(2).enumerate().find_map(|(row, pair)| Some((row, fault(row, pair[0], pair[1])?)));
     let fault = found.map(|(row, fault)| {
         bounds.truncate(row + 1);
         fault
@@ -130,8 +134,13 @@ impl TableFramer {
 
     fn block(&mut self, reader: Reader) -> Result<Partial<Block>> {
         let is_left = reader == Reader::Other && self.digest.is_none();
-        let data = self.input.seekable().filter(|it| is_left && it.size >= LEFT_FROM && it.remote().is_none()).cloned();
-        let mut bounds = self.next_bounds(if data.is_some() { LEFT_BLOCK_SIZE } else { BLOCK_SIZE as u64 })?;
+        let data = self
+            .input
+            .seekable()
+            .filter(|it| is_left && it.size >= LEFT_FROM && it.remote().is_none())
+            .cloned();
+        let mut bounds =
+            self.next_bounds(if data.is_some() { LEFT_BLOCK_SIZE } else { BLOCK_SIZE as u64 })?;
         let bytes = match data {
             Some(data) => {
                 self.input.seek(bounds[bounds.len() - 1]);
@@ -142,12 +151,21 @@ impl TableFramer {
         let (file, first_record, density) = (self.file.clone(), self.record, self.input.density());
         self.taken += bounds.len() - 1;
         self.record += bounds.len() as u64 - 1;
-        Ok(bytes.map(|bytes| Block { file, first_record, bounds, bytes, density, layout: RecordLayout::Plain }))
+        Ok(bytes.map(|bytes| Block {
+            file,
+            first_record,
+            bounds,
+            bytes,
+            density,
+            layout: RecordLayout::Plain,
+        }))
     }
 
     fn finish(&mut self) -> Result<()> {
         if self.input.fill(&mut [0]) > 0 {
-            return Err(Error::damaged("the file goes on after the last record that its index or its header lists"));
+            return Err(Error::damaged(
+                "the file goes on after the last record that its index or its header lists",
+            ));
         }
         self.input.end()?;
         self.digest.take().map_or(Ok(()), |digest| digest.finish())

@@ -119,7 +119,9 @@ fn declaration_json(declaration: &Declaration) -> Value {
             image::members(&options, declaration.normalization.as_deref())
                 .for_each(|(key, value)| set(key, Some(value)));
         }
-        Some(Encoding::Audio(options)) => audio::members(&options).into_iter().for_each(|(key, it)| set(key, it)),
+        Some(Encoding::Audio(options)) => {
+            audio::members(&options).into_iter().for_each(|(key, it)| set(key, it))
+        }
         _ => {}
     }
     set("stored_as", declaration.stored_as.as_deref().map(declaration_json));

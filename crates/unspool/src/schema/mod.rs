@@ -266,7 +266,9 @@ impl Field {
             Some(Encoding::Image(image)) => return self.check_image(&image),
             _ if self.normalization.is_some() => "mean and std belong to an image",
             Some(Encoding::Audio(audio)) => return self.check_audio(&audio),
-            Some(Encoding::Duration) if !self.dtype.is_float() || !self.dims.is_empty() => "a duration is one float",
+            Some(Encoding::Duration) if !self.dtype.is_float() || !self.dims.is_empty() => {
+                "a duration is one float"
+            }
             Some(encoding)
                 if encoding.is_document() && (self.dtype != DType::Bytes || !self.dims.is_empty()) =>
             {
@@ -312,7 +314,8 @@ impl Field {
         let fits = self.dtype.is_float()
             && self.dims.len() == audio.dims().len()
             && self.dims.iter().all(|dim| dim.source().is_none());
-        let unfit = "audio is floats of the shape (frames,) with channels=1, and otherwise (frames, channels)";
+        let unfit =
+            "audio is floats of the shape (frames,) with channels=1, and otherwise (frames, channels)";
         audio.flaw().or((!fits).then_some(unfit)).map_or(Ok(()), |flaw| Err(Error::argument(flaw)))
     }
 

@@ -205,7 +205,9 @@ impl Resolver<'_> {
             && !observed.dtype(false).is_string()
             && !observed.is_empty()
         {
-            return Err(Error::schema("it holds numbers, and no audio file").remedy("Read samples with tensor(...)"));
+            return Err(
+                Error::schema("it holds numbers, and no audio file").remedy("Read samples with tensor(...)")
+            );
         }
         let mut base = self.base(declaration, self.description(wanted), observed, source, place);
         if let Some(Encoding::Image(image)) = &mut base.encoding

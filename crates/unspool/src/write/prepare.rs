@@ -176,7 +176,8 @@ fn declare(own: StoredField, column: Column, declaration: &Declaration, first: u
     let is_stored =
         encoding.is_some() && own.dtype.is_string() && !(is_message && own.rank() > declaration.steps);
     // Of stored bytes, and of what a file keeps the shape of, the declaration tells only what comes out.
-    let is_as_given = is_stored || is_message || matches!(encoding, Some(Encoding::Image(_) | Encoding::Audio(_)));
+    let is_as_given =
+        is_stored || is_message || matches!(encoding, Some(Encoding::Image(_) | Encoding::Audio(_)));
     let (dtype, dims) =
         if is_as_given { (None, None) } else { (declaration.dtype, declaration.dims.as_deref()) };
     let (steps, dims) = match dims {

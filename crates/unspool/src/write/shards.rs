@@ -139,7 +139,16 @@ impl Shards {
         );
         let open = |target| sink::open(target, options.overwrite, Vec::new(), options.client()?);
         let companions = destination.companions.as_ref().map(open).transpose()?;
-        Ok(Self { destination, writing, companions, store, stream: None, size: None, in_shard: 0, records: 0 })
+        Ok(Self {
+            destination,
+            writing,
+            companions,
+            store,
+            stream: None,
+            size: None,
+            in_shard: 0,
+            records: 0,
+        })
     }
 
     pub fn put(&mut self, Encoded { len, piece, compressed }: Encoded) -> Result<()> {

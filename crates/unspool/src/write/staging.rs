@@ -25,8 +25,11 @@ impl WriteOptions {
             }
             let format = writable(&target.name(0).to_lowercase(), self.format.as_deref());
             if let Some(format) = format.ok().filter(|it| (it.start)().paired_endings().is_some()) {
-                return Err(Error::argument(format!("{} is not written from many processes", format.format.name()))
-                    .remedy("Write Parquet, and then use `unspool convert`"));
+                return Err(Error::argument(format!(
+                    "{} is not written from many processes",
+                    format.format.name()
+                ))
+                .remedy("Write Parquet, and then use `unspool convert`"));
             }
             target.replaces_parts = is_folder && self.overwrite;
             if !self.overwrite {

@@ -23,6 +23,12 @@ pub(super) fn surveyor(limits: Limits) -> Box<dyn Surveyor> {
     RunByRun::boxed(survey, limits)
 }
 
+impl arrow::HasCategories for Rows {
+    fn categories(&self, _: usize) -> Option<Vec<String>> {
+        None
+    }
+}
+
 fn survey(run: &Run, limits: &Limits, scratch: &mut Buffer) -> Partial<Survey> {
     let table = &Rows::of(run).0.table;
     let sampled =

@@ -21,10 +21,16 @@ pub(super) enum Encoding {
     IntegerText,
     FloatText,
     /// What the encoding does not state of these, each value does.
-    Array { dtype: Option<DType>, shape: Option<Vec<usize>> },
+    Array {
+        dtype: Option<DType>,
+        shape: Option<Vec<usize>>,
+    },
     Pixels,
     /// A u32 count, a u32 size for each item, and the items. Some have four bytes before those.
-    List { skipped: usize, of_pixels: bool },
+    List {
+        skipped: usize,
+        of_pixels: bool,
+    },
 }
 
 impl Encoding {
@@ -37,7 +43,10 @@ impl Encoding {
             }
             let dims = |dims: &str| dims.split(',').map(|dim| dim.trim().parse().ok()).collect();
             let dtype = parts.next().map_or(Some(None), |name| number(name).map(Some))?;
-            Some(Self::Array { dtype, shape: parts.next().map_or(Some(None), |it| Option::map(dims(it), Some))? })
+            Some(Self::Array {
+                dtype,
+                shape: parts.next().map_or(Some(None), |it| Option::map(dims(it), Some))?,
+            })
         };
         match name {
             "bytes" | "jpeg" | "png" => Self::Bytes,
@@ -74,17 +83,27 @@ struct Described {
 
 impl Columns {
     pub fn parse(json: &[u8]) -> Result<Self> {
-        let damaged = |cause: &str| Error::damaged(format!("the description of its columns is damaged: {cause}"));
-        let described: Described = serde_json::from_slice(json).map_err(|error| damaged(&error.to_string()))?;
+        let damaged =
+            |cause: &str| Error::damaged(format!("the description of its columns is damaged: {cause}"));
+        let described: Described =
+            serde_json::from_slice(json).map_err(|error| damaged(&error.to_string()))?;
         let digest = hash::wide(format!("{described:?}").as_bytes());
         let Described { column_names: names, column_encodings, column_sizes } = described;
         let numbers: HashMap<String, usize> = names.iter().cloned().zip(0..).collect();
         if [numbers.len(), column_encodings.len(), column_sizes.len()] != [names.len(); 3] {
             return Err(damaged("its lists do not match"));
         }
-        let sizes: Vec<Option<u32>> = column_sizes.into_iter().map(|size| size.filter(|&it| it > 0)).collect();
+        let sizes: Vec<Option<u32>> =
+            column_sizes.into_iter().map(|size| size.filter(|&it| it > 0)).collect();
         let (varying, encodings) = (sizes.iter().filter(|it| it.is_none()).count(), column_encodings.iter());
-        Ok(Self { names, encodings: encodings.map(|it| Encoding::parse(it)).collect(), numbers, digest, sizes, varying })
+        Ok(Self {
+            names,
+            encodings: encodings.map(|it| Encoding::parse(it)).collect(),
+            numbers,
+            digest,
+            sizes,
+            varying,
+        })
     }
 
     /// Replaces `values` by those of a record.
@@ -100,7 +119,10 @@ impl Columns {
             rest.is_empty().then_some(())
         };
         split().ok_or_else(|| {
-            Error::damaged(format!("the sizes of its values do not add up to the record's {} bytes", record.len()))
+            Error::damaged(format!(
+                "the sizes of its values do not add up to the record's {} bytes",
+                record.len()
+            ))
         })
     }
 }

@@ -15,19 +15,31 @@ const HASHES: [(&str, fn(Listed) -> Box<dyn FileDigest>); 17] = [
     ("xxh3_64", |it| it.with(XxHash3_64::new(), Hasher::write, |state| state.finish().to_be_bytes().into())),
     ("xxh3_128", xxh128),
     ("xxh128", xxh128),
-    ("xxh64", |it| it.with(XxHash64::with_seed(0), Hasher::write, |state| state.finish().to_be_bytes().into())),
-    ("xxh32", |it| it.with(XxHash32::with_seed(0), Hasher::write, |state| state.finish_32().to_be_bytes().into())),
+    ("xxh64", |it| {
+        it.with(XxHash64::with_seed(0), Hasher::write, |state| state.finish().to_be_bytes().into())
+    }),
+    ("xxh32", |it| {
+        it.with(XxHash32::with_seed(0), Hasher::write, |state| state.finish_32().to_be_bytes().into())
+    }),
     ("sha1", |it| it.of_aws(&aws::SHA1_FOR_LEGACY_USE_ONLY)),
     ("sha256", |it| it.of_aws(&aws::SHA256)),
     ("sha224", |it| it.of_aws(&aws::SHA224)),
     ("blake2b", |it| {
-        it.with(blake2b_simd::State::new(), |state, bytes| _ = state.update(bytes), |state| state.finalize().as_bytes().into())
+        it.with(
+            blake2b_simd::State::new(),
+            |state, bytes| _ = state.update(bytes),
+            |state| state.finalize().as_bytes().into(),
+        )
     }),
     ("md5", Listed::of_digest::<md5::Md5>),
     ("sha512", |it| it.of_aws(&aws::SHA512)),
     ("sha384", |it| it.of_aws(&aws::SHA384)),
     ("blake2s", |it| {
-        it.with(blake2s_simd::State::new(), |state, bytes| _ = state.update(bytes), |state| state.finalize().as_bytes().into())
+        it.with(
+            blake2s_simd::State::new(),
+            |state, bytes| _ = state.update(bytes),
+            |state| state.finalize().as_bytes().into(),
+        )
     }),
     ("sha3_224", Listed::of_digest::<sha3::Sha3_224>),
     ("sha3_256", |it| it.of_aws(&aws::SHA3_256)),
@@ -41,7 +53,9 @@ fn xxh128(listed: Listed) -> Box<dyn FileDigest> {
 
 /// For the bytes of a shard after decompression. `hashes` has their digits by the names of the hashes.
 pub(super) fn digest(hashes: &Json) -> Option<Box<dyn FileDigest>> {
-    HASHES.iter().find_map(|&(name, start)| Some(start(Listed { name, digits: hashes[name].as_str()?.to_owned() })))
+    HASHES
+        .iter()
+        .find_map(|&(name, start)| Some(start(Listed { name, digits: hashes[name].as_str()?.to_owned() })))
 }
 
 struct Listed {
@@ -57,7 +71,12 @@ struct Hashing<S> {
 }
 
 impl Listed {
-    fn with<S: Send + 'static>(self, state: S, update: fn(&mut S, &[u8]), finish: fn(S) -> Vec<u8>) -> Box<dyn FileDigest> {
+    fn with<S: Send + 'static>(
+        self,
+        state: S,
+        update: fn(&mut S, &[u8]),
+        finish: fn(S) -> Vec<u8>,
+    ) -> Box<dyn FileDigest> {
         Box::new(Hashing { listed: self, state, update, finish })
     }
 
@@ -81,6 +100,9 @@ impl<S: Send> FileDigest for Hashing<S> {
         if found.eq_ignore_ascii_case(&digits) {
             return Ok(());
         }
-        Err(Error::damaged(format!("the shard's {name} hash is {found:.16}, but index.json lists {digits:.16}")).garbling())
+        Err(Error::damaged(format!(
+            "the shard's {name} hash is {found:.16}, but index.json lists {digits:.16}"
+        ))
+        .garbling())
     }
 }

@@ -32,7 +32,8 @@ const COMPRESSED: [(&str, Compression); 5] = [
 impl Mds {
     /// What a shard of this name is called when it is not compressed.
     pub fn plain_name(name: &str) -> Option<&str> {
-        let unpacked = |(ending, _): &(&str, _)| Some(&name[..name.strip_suffix(ending)?.len() + PLAIN.len()]);
+        let unpacked =
+            |(ending, _): &(&str, _)| Some(&name[..name.strip_suffix(ending)?.len() + PLAIN.len()]);
         name.ends_with(PLAIN).then_some(name).or_else(|| COMPRESSED.iter().find_map(unpacked))
     }
 }

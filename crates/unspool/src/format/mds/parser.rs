@@ -23,17 +23,26 @@ type Stored<'a> = Option<(&'a Encoding, &'a [u8])>;
 impl SampleParser {
     /// The number of the column of each want.
     fn numbers(&self, columns: &Columns) -> Result<Vec<Option<usize>>> {
-        let numbers: Vec<_> = self.request.wants.iter().map(|want| columns.numbers.get(&want.name).copied()).collect();
+        let numbers: Vec<_> =
+            self.request.wants.iter().map(|want| columns.numbers.get(&want.name).copied()).collect();
         let mut is_wanted = vec![!self.request.all; columns.names.len()];
         numbers.iter().flatten().for_each(|&nth| is_wanted[nth] = true);
         match is_wanted.iter().position(|it| !it) {
-            Some(nth) => Err(Error::schema("the schema has no such field").in_field(&columns.names[nth]).beyond_sample()),
+            Some(nth) => Err(Error::schema("the schema has no such field")
+                .in_field(&columns.names[nth])
+                .beyond_sample()),
             None => Ok(numbers),
         }
     }
 
     /// Adds the values of each want, and counts the records. `loaded` has those that were left in their files.
-    fn split<'a>(&self, runs: &'a [Run], mut loaded: &'a [u8], stored: &mut [Vec<Stored<'a>>], len: &mut usize) -> Result<()> {
+    fn split<'a>(
+        &self,
+        runs: &'a [Run],
+        mut loaded: &'a [u8],
+        stored: &mut [Vec<Stored<'a>>],
+        len: &mut usize,
+    ) -> Result<()> {
         let (mut known, mut current, mut values) = (HashMap::new(), (None, Vec::new()), Vec::new());
         for run in runs {
             run.flaw().map_or(Ok(()), |flaw| Err(flaw.1))?;
@@ -62,11 +71,13 @@ impl SampleParser {
 impl Parser for SampleParser {
     fn parse(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Table> {
         scratch.truncate(0);
-        let mut unread = runs.iter().enumerate().filter(|(_, run)| matches!(run.block.bytes, Bytes::InFile(_)));
+        let mut unread =
+            runs.iter().enumerate().filter(|(_, run)| matches!(run.block.bytes, Bytes::InFile(_)));
         let unread = unread.find_map(|(nth, run)| Some((nth, append_records(run, scratch).err()?)));
         let runs = &runs[..unread.as_ref().map_or(runs.len(), |it| it.0)];
         let rows = runs.iter().map(Run::len).sum();
-        let mut stored: Vec<Vec<Stored<'_>>> = self.request.wants.iter().map(|_| Vec::with_capacity(rows)).collect();
+        let mut stored: Vec<Vec<Stored<'_>>> =
+            self.request.wants.iter().map(|_| Vec::with_capacity(rows)).collect();
         let (mut len, mut columns) = (0, Vec::new());
         let mut fault = self.split(runs, scratch, &mut stored, &mut len).err().or(unread.map(|it| it.1));
         for (want, stored) in self.request.wants.iter().zip(&stored) {
@@ -90,21 +101,38 @@ impl Parser for SampleParser {
 /// The first values, as far as they have one dtype and rank.
 fn alike(stored: &[Stored<'_>], want: &WantedField, limits: &Limits) -> Partial<Column> {
     let Some((first, value)) = stored[0] else {
-        return Partial::whole(Column::absent(stored.iter().take_while(|it| it.is_none()).count(), &want.layout()));
+        return Partial::whole(Column::absent(
+            stored.iter().take_while(|it| it.is_none()).count(),
+            &want.layout(),
+        ));
     };
-    let is_numbers = matches!(first, Encoding::Array { .. } | Encoding::Pixels | Encoding::FloatText | Encoding::List { of_pixels: true, .. });
+    let is_numbers = matches!(
+        first,
+        Encoding::Array { .. }
+            | Encoding::Pixels
+            | Encoding::FloatText
+            | Encoding::List { of_pixels: true, .. }
+    );
     let is_undecoded = is_numbers && want.dtype.is_string() && !want.guessed;
     // With more room than that, values whose kind changes with every record would take the square of their size.
-    let room = stored.iter().take(if first.varies() { 1 } else { usize::MAX }).map_while(|it| it.filter(|it| it.0 == first));
+    let room = stored
+        .iter()
+        .take(if first.varies() { 1 } else { usize::MAX })
+        .map_while(|it| it.filter(|it| it.0 == first));
     let mut items = Items::new(room.map(|it| it.1.len()).sum::<usize>().max(value.len()));
     let (mut ends, mut shape, mut fault) = (vec![0], Vec::new(), None);
-    for (_, value) in stored.iter().map_while(|it| it.filter(|it| std::ptr::eq(it.0, first) || it.0 == first)) {
+    for (_, value) in stored.iter().map_while(|it| it.filter(|it| std::ptr::eq(it.0, first) || it.0 == first))
+    {
         let mut is_other = false;
-        let outcome = (if is_undecoded { &Encoding::Opaque } else { first }).each_item(value, &mut shape, |item, shape| {
-            is_other = !items.push(&item, shape);
-            let differs = || Error::schema("the images of its list differ in dtype");
-            if is_other { Err(differs()) } else { limits.check_value(item.bytes.len() as u64) }
-        });
+        let outcome = (if is_undecoded { &Encoding::Opaque } else { first }).each_item(
+            value,
+            &mut shape,
+            |item, shape| {
+                is_other = !items.push(&item, shape);
+                let differs = || Error::schema("the images of its list differ in dtype");
+                if is_other { Err(differs()) } else { limits.check_value(item.bytes.len() as u64) }
+            },
+        );
         if outcome.is_err() {
             fault = outcome.err().filter(|_| !is_other || ends.len() == 1);
             break;
@@ -157,7 +185,9 @@ impl Items {
             (DType::Bytes | DType::Str, _) => Column::strings(false, values, offsets),
             (dtype, 0) => Column::scalars(dtype, values),
             (dtype, 1) => Column::list(offsets, Column::scalars(dtype, values)),
-            (dtype, rank) => Column::of(offsets.len() - 1, Data::Tensors { dtype, rank, values, offsets, shapes }),
+            (dtype, rank) => {
+                Column::of(offsets.len() - 1, Data::Tensors { dtype, rank, values, offsets, shapes })
+            }
         }
     }
 }

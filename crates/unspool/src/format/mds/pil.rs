@@ -30,10 +30,14 @@ pub(super) fn pixels<'a>(value: &'a [u8], shape: &mut Vec<usize>) -> Result<Item
         return Err(damaged());
     }
     let bytes: Cow<'_, [u8]> = match mode {
-        b"1" => stored.chunks(row).flat_map(|row| (0..width).map(|x| 255 * (row[x / 8] >> (7 - x % 8) & 1))).collect(),
+        b"1" => stored
+            .chunks(row)
+            .flat_map(|row| (0..width).map(|x| 255 * (row[x / 8] >> (7 - x % 8) & 1)))
+            .collect(),
         // Four channels would pass for RGBA. This is Pillow's own conversion.
         b"CMYK" => {
-            let light = |ink: u8, black: u8| ((u32::from(255 - ink) * u32::from(255 - black) + 127) / 255) as u8;
+            let light =
+                |ink: u8, black: u8| ((u32::from(255 - ink) * u32::from(255 - black) + 127) / 255) as u8;
             stored.as_chunks().0.iter().flat_map(|&[c, m, y, k]| [c, m, y].map(|ink| light(ink, k))).collect()
         }
         _ => stored.into(),

@@ -9,8 +9,8 @@ use crate::error::{Error, Partial, Result};
 use crate::io::{Compression, Input, Pinned, Reading, Source};
 use crate::limits::{Limits, check_size};
 use crate::record::{
-    BLOCK_SIZE, Block, Bytes, FileDigest, Framer, OpenFile, RecordDetails, RecordLayout, RecordTable, TableFramer,
-    sound_bounds,
+    BLOCK_SIZE, Block, Bytes, FileDigest, Framer, OpenFile, RecordDetails, RecordLayout, RecordTable,
+    TableFramer, sound_bounds,
 };
 
 const MOST_JSON: u64 = 16 << 20;
@@ -31,12 +31,16 @@ fn json_range(head: &[u8]) -> Result<Range<u64>> {
 
 /// There is no magic number, and the JSON may lie far behind the offsets.
 pub(super) fn recognise(head: &[u8]) -> bool {
-    json_range(head).is_ok_and(|json| match head.get(json.start as usize..json.start as usize + JSON_START.len()) {
-        Some(start) => start == JSON_START,
-        None => {
-            let offsets = head.as_chunks().0.iter().take(json.start as usize / 4).skip(1);
-            let offsets: Vec<u32> = offsets.map(|&word| u32::from_le_bytes(word)).collect();
-            offsets.len() > 100 && json.end - json.start < 1 << 20 && offsets.is_sorted_by(|one, next| one < next)
+    json_range(head).is_ok_and(|json| {
+        match head.get(json.start as usize..json.start as usize + JSON_START.len()) {
+            Some(start) => start == JSON_START,
+            None => {
+                let offsets = head.as_chunks().0.iter().take(json.start as usize / 4).skip(1);
+                let offsets: Vec<u32> = offsets.map(|&word| u32::from_le_bytes(word)).collect();
+                offsets.len() > 100
+                    && json.end - json.start < 1 << 20
+                    && offsets.is_sorted_by(|one, next| one < next)
+            }
         }
     })
 }
@@ -118,17 +122,25 @@ pub(super) fn framer(mut input: Input, file: Arc<OpenFile>, limits: Limits) -> R
 }
 
 /// `None` if a pass must find the checkpoints of its compression, or its size.
-pub(super) fn table(source: &Source, compression: Option<Compression>) -> Result<Option<Arc<dyn RecordTable>>> {
+pub(super) fn table(
+    source: &Source,
+    compression: Option<Compression>,
+) -> Result<Option<Arc<dyn RecordTable>>> {
     let entry = Entry::of(source);
     let (pinned, file) = source.clone().pin()?;
     let head = Input::of_seekable(file.clone());
     let (records, extent) = match (recognise(head.head()), compression, entry.samples().zip(entry.bytes())) {
         (true, None, _) => {
             let records = word(head.head(), 0).unwrap_or(0);
-            let extent = entry.bytes().map_or_else(|| file.numbers_at::<4>(4 + 4 * records, 1).map(|it| it[0]), Ok)?;
+            let extent =
+                entry.bytes().map_or_else(|| file.numbers_at::<4>(4 + 4 * records, 1).map(|it| it[0]), Ok)?;
             entry.check(records, None).map(|()| (records, extent))?
         }
-        (false, Some(compression), Some(listed)) if !compression.has_checkpoints() && listed.0 <= listed.1 / 4 => listed,
+        (false, Some(compression), Some(listed))
+            if !compression.has_checkpoints() && listed.0 <= listed.1 / 4 =>
+        {
+            listed
+        }
         _ => return Ok(None),
     };
     let table = Offsets { records, extent, place: Place::File(pinned, compression) };
@@ -155,7 +167,8 @@ impl Offsets {
             Place::Memory(header) => Ok(words(&header[start as usize..])),
             Place::File(file, None) => file.open()?.numbers_at::<4>(start, count),
             Place::File(file, Some(compression)) => {
-                let mut input = Input::of_seekable(file.open()?.with_horizon(start + 4 * count)).decompressed(*compression)?;
+                let mut input = Input::of_seekable(file.open()?.with_horizon(start + 4 * count))
+                    .decompressed(*compression)?;
                 input.end()?;
                 Entry::of(&file.source).check(json_range(input.head())?.start / 4 - 2, None)?;
                 input.skip(start);
@@ -177,10 +190,12 @@ impl RecordTable for Offsets {
     fn bounds(&self, records: Range<u64>) -> Partial<Vec<u64>> {
         let fault = |row: usize, start, end| {
             let is_last = records.start + row as u64 + 1 == self.records;
-            (start > end || end > self.extent || (is_last && end < self.extent))
-                .then(|| Error::damaged(format!("the shard's header has the record from byte {start} to {end}")))
+            (start > end || end > self.extent || (is_last && end < self.extent)).then(|| {
+                Error::damaged(format!("the shard's header has the record from byte {start} to {end}"))
+            })
         };
-        Partial::all_or(self.read(records.start..records.end + 1), Vec::new).then(|all| sound_bounds(all, fault))
+        Partial::all_or(self.read(records.start..records.end + 1), Vec::new)
+            .then(|all| sound_bounds(all, fault))
     }
 
     fn compression(&self) -> Option<Compression> {
@@ -215,7 +230,9 @@ pub(super) fn checked(block: Block) -> Block {
     let check = || {
         let (source, Bytes::Loaded(bytes)) = (block.file.source()?, &block.bytes) else { return Ok(()) };
         let entry = Entry::of(source);
-        let Some(mut digest) = (entry.samples() == Some(records)).then(|| entry.digest()).flatten() else { return Ok(()) };
+        let Some(mut digest) = (entry.samples() == Some(records)).then(|| entry.digest()).flatten() else {
+            return Ok(());
+        };
         digest.update(&read(&mut open(source, block.file.compression, Reading::Sample)?, block.bounds[0])?);
         digest.update(bytes);
         digest.finish().map_err(|fault| fault.costing(0..records))

@@ -10,7 +10,8 @@ use crate::record::Run;
 use crate::schema::{self, DType, Declaration, Dim, FieldPlace, FieldSurvey, StoredField, Survey};
 
 pub(super) fn survey(run: &Run, limits: &Limits, scratch: &mut Buffer) -> Partial<Survey> {
-    let columns = shard::columns(&run.block.file).and_then(|it| limits.check_fields(it.names.len()).map(|()| it));
+    let columns =
+        shard::columns(&run.block.file).and_then(|it| limits.check_fields(it.names.len()).map(|()| it));
     let columns = match columns {
         Ok(columns) => columns,
         Err(fault) => return Partial { good: Survey::default(), fault: Some(fault) },
@@ -34,7 +35,10 @@ pub(super) fn survey(run: &Run, limits: &Limits, scratch: &mut Buffer) -> Partia
     read.map(|records| {
         let records = records as u64;
         let field = |(name, mut observed): (&String, FieldSurvey)| {
-            let dtype = observed.stored_field.as_ref().map(|it| if it.dtype.is_string() { DType::Bytes } else { it.dtype });
+            let dtype = observed
+                .stored_field
+                .as_ref()
+                .map(|it| if it.dtype.is_string() { DType::Bytes } else { it.dtype });
             (observed.present, observed.is_untyped) = (records, dtype.is_none());
             dtype.into_iter().for_each(|dtype| observed.see(Some(dtype), 1));
             ((name.clone(), FieldPlace::Value), observed)
@@ -60,7 +64,9 @@ fn see(
     encoding.each_item(value, shape, |item, shape| {
         let known = observed.stored_field.get_or_insert_with(|| Box::new(field(item.dtype, shape)));
         let is_known = |(dim, &size): (&Dim, &usize)| dim.fixed().is_none_or(|fixed| fixed == size);
-        if !item.dtype.is_string() && (known.dtype != item.dtype || !known.dims.iter().zip(shape).all(is_known)) {
+        if !item.dtype.is_string()
+            && (known.dtype != item.dtype || !known.dims.iter().zip(shape).all(is_known))
+        {
             known.merge(&field(item.dtype, shape));
         }
         match encoding {
@@ -69,7 +75,9 @@ fn see(
                 sniff(&item.bytes, limits).into_iter().for_each(|guess| observed.content.note(guess));
             }
             // It stays text, which is exact.
-            Encoding::IntegerText if !str::from_utf8(&item.bytes).is_ok_and(|it| it.parse::<i64>().is_ok()) => {
+            Encoding::IntegerText
+                if !str::from_utf8(&item.bytes).is_ok_and(|it| it.parse::<i64>().is_ok()) =>
+            {
                 known.decoded_as = None;
             }
             _ => {}

@@ -34,19 +34,31 @@ impl Encoding {
     ) -> Result<()> {
         shape.clear();
         match self {
-            Self::Bytes | Self::Opaque | Self::Text | Self::Json | Self::IntegerText => visit(string(value), &[]),
+            Self::Bytes | Self::Opaque | Self::Text | Self::Json | Self::IntegerText => {
+                visit(string(value), &[])
+            }
             Self::FloatText => {
-                let wrong = |_| Error::damaged(format!("\"{:.40}\" is not a number", String::from_utf8_lossy(value)));
+                let wrong =
+                    |_| Error::damaged(format!("\"{:.40}\" is not a number", String::from_utf8_lossy(value)));
                 let number: f64 = fast_float2::parse(value).map_err(wrong)?;
                 visit(Item { dtype: DType::Float64, bytes: number.to_ne_bytes().to_vec().into() }, &[])
             }
-            Self::Array { dtype, shape: stated } => visit(array(value, *dtype, stated.as_deref(), shape)?, shape),
+            Self::Array { dtype, shape: stated } => {
+                visit(array(value, *dtype, stated.as_deref(), shape)?, shape)
+            }
             Self::Pixels => visit(pil::pixels(value, shape)?, shape),
             &Self::List { skipped, of_pixels } => {
                 let items = value.get(skipped..).and_then(items);
-                items.ok_or_else(|| Error::damaged("the sizes of the list's items do not add up"))?.into_iter().try_for_each(
-                    |item| if of_pixels { visit(pil::pixels(item, shape)?, shape) } else { visit(string(item), &[]) },
-                )
+                items
+                    .ok_or_else(|| Error::damaged("the sizes of the list's items do not add up"))?
+                    .into_iter()
+                    .try_for_each(|item| {
+                        if of_pixels {
+                            visit(pil::pixels(item, shape)?, shape)
+                        } else {
+                            visit(string(item), &[])
+                        }
+                    })
             }
         }
     }
@@ -68,7 +80,12 @@ fn coded_dtype(code: u8) -> Option<DType> {
 
 /// A dtype byte, a byte `rank << 2 | w` with dimensions of 2^w bytes, and the elements. It lacks what its encoding states.
 #[inline]
-fn array<'a>(mut rest: &'a [u8], dtype: Option<DType>, stated: Option<&[usize]>, shape: &mut Vec<usize>) -> Result<Item<'a>> {
+fn array<'a>(
+    mut rest: &'a [u8],
+    dtype: Option<DType>,
+    stated: Option<&[usize]>,
+    shape: &mut Vec<usize>,
+) -> Result<Item<'a>> {
     let mut parse = || {
         let dtype = dtype.or_else(|| coded_dtype(*rest.split_off_first()?))?;
         if let Some(stated) = stated {
@@ -76,7 +93,9 @@ fn array<'a>(mut rest: &'a [u8], dtype: Option<DType>, stated: Option<&[usize]>,
         } else {
             let form = usize::from(*rest.split_off_first()?);
             let dims = rest.split_off(..(form >> 2) << (form & 3))?.chunks(1 << (form & 3));
-            shape.extend(dims.map(|dim| dim.iter().rev().fold(0, |size, &byte| size << 8 | usize::from(byte))));
+            shape.extend(
+                dims.map(|dim| dim.iter().rev().fold(0, |size, &byte| size << 8 | usize::from(byte))),
+            );
         }
         // The writer refuses an array with no elements, whose other dimensions could be anything.
         let size = shape.iter().try_fold(dtype.size(), |size, &dim| size.checked_mul(dim))?;

@@ -48,16 +48,21 @@ impl Idx {
         let mut head = vec![0; HEADER.min(file.size) as usize];
         file.read_at(&mut head, 0)?;
         if head.starts_with(OLD_MAGIC) {
-            return Err(Error::format("this is Megatron's old \"lazy\" or \"cached\" index, which is not supported")
-                .remedy("Preprocess the data again with --dataset-impl mmap"));
+            return Err(Error::format(
+                "this is Megatron's old \"lazy\" or \"cached\" index, which is not supported",
+            )
+            .remedy("Preprocess the data again with --dataset-impl mmap"));
         }
         if !head.starts_with(&MAGIC[..MAGIC.len().min(head.len())]) {
             let cause = format!("this is not a Megatron index (it starts \"{}\")", head.escape_ascii());
-            return Err(Error::format(cause).remedy("Check that it is the right file, and that its start is not damaged"));
+            return Err(Error::format(cause)
+                .remedy("Check that it is the right file, and that its start is not damaged"));
         }
         let (version, counts) = (file.numbers_at::<8>(9, 1)?[0], file.numbers_at::<8>(18, 2)?);
         if version != VERSION {
-            return Err(Error::format(format!("the index has version {version}, and only {VERSION} is supported")));
+            return Err(Error::format(format!(
+                "the index has version {version}, and only {VERSION} is supported"
+            )));
         }
         let unknown = || Error::damaged(format!("{} is no code of a dtype", head[17]));
         let dtype = *DTYPES.get(usize::from(head[17]).wrapping_sub(1)).ok_or_else(unknown)?;
@@ -76,7 +81,9 @@ impl Idx {
 
     /// The number of each document's first sequence, and of the one after the last.
     fn firsts(&self, file: &Seekable, records: Range<u64>) -> Result<Partial<Vec<u64>>> {
-        let Some(documents) = self.documents else { return Ok(Partial::whole((records.start..=records.end).collect())) };
+        let Some(documents) = self.documents else {
+            return Ok(Partial::whole((records.start..=records.end).collect()));
+        };
         // A wrong number shows only beside its neighbours.
         let (from, to) = (records.start.saturating_sub(1), documents.min(records.end + 1));
         let mut all = file.numbers_at::<8>(HEADER + 12 * self.sequences + 8 * from, to - from + 1)?;
@@ -89,7 +96,8 @@ impl Idx {
         };
         let own = (records.start - from) as usize..(records.end - from) as usize + 1;
         let wrong = own.clone().find(is_wrong);
-        let fault = wrong.map(|at| damaged(format!("has documents out of order at entry {}", from + at as u64)));
+        let fault =
+            wrong.map(|at| damaged(format!("has documents out of order at entry {}", from + at as u64)));
         all.truncate(wrong.unwrap_or(own.end));
         all.drain(..own.start);
         Ok(Partial { good: all, fault })
@@ -112,7 +120,9 @@ impl Idx {
             let starts = file.numbers_at::<8>(HEADER + 4 * self.sequences + 8 * from, count)?;
             for (sequence, (length, start)) in (from..).zip(lengths.into_iter().zip(starts)) {
                 if let Some(end) = end.filter(|&end| end != start) {
-                    return Err(damaged(format!("starts sequence {sequence} at byte {start}, where {end} is expected")));
+                    return Err(damaged(format!(
+                        "starts sequence {sequence} at byte {start}, where {end} is expected"
+                    )));
                 }
                 reach(sequence, start);
                 end = Some(start.saturating_add(length * self.dtype.size() as u64));

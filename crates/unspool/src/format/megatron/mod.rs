@@ -13,8 +13,8 @@ use crate::io::{Input, Reading, Source};
 use crate::limits::Limits;
 use crate::payload::tokens::{TokenParser, TokenSurveyor};
 use crate::record::{
-    Claim, FieldStorage, Format, FormatOptions, Framer, OpenFile, ParseRequest, Parser, RecordTable, Surveyor,
-    TableFramer, refusing,
+    Claim, FieldStorage, Format, FormatOptions, Framer, OpenFile, ParseRequest, Parser, RecordTable,
+    Surveyor, TableFramer, refusing,
 };
 use crate::schema::{DType, Survey};
 
@@ -54,7 +54,8 @@ impl Format for Megatron {
     }
 
     fn claims(&self, source: &Source) -> Claim {
-        let index = source.has_ending(Self::DATA).then(|| source.companion(Self::DATA, Self::INDEX).ok()?).flatten();
+        let index =
+            source.has_ending(Self::DATA).then(|| source.companion(Self::DATA, Self::INDEX).ok()?).flatten();
         index.map_or(Claim::None, |index| if Self::is_index(&index) { Claim::Sure } else { Claim::Likely })
     }
 

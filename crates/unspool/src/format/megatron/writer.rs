@@ -67,12 +67,18 @@ impl Writing for Documents {
 
     fn write_companion(&mut self, append: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let (lengths, size) = (std::mem::take(&mut self.lengths), self.dtype.size() as u64);
-        let (count, code) = (lengths.len() as u64, DTYPES.iter().take_while(|it| **it != self.dtype).count() as u8 + 1);
-        append(&[MAGIC, &VERSION.to_le_bytes(), &[code], &count.to_le_bytes(), &(count + 1).to_le_bytes()].concat())?;
+        let (count, code) =
+            (lengths.len() as u64, DTYPES.iter().take_while(|it| **it != self.dtype).count() as u8 + 1);
+        append(
+            &[MAGIC, &VERSION.to_le_bytes(), &[code], &count.to_le_bytes(), &(count + 1).to_le_bytes()]
+                .concat(),
+        )?;
         for lengths in lengths.chunks(STRETCH) {
             append(&lengths.iter().flat_map(|length| length.to_le_bytes()).collect::<Vec<u8>>())?;
         }
-        let starts = lengths.iter().scan(0, |end, &length| Some(std::mem::replace(end, *end + size * u64::from(length))));
+        let starts = lengths
+            .iter()
+            .scan(0, |end, &length| Some(std::mem::replace(end, *end + size * u64::from(length))));
         let mut numbers = starts.chain(0..=count).peekable();
         while numbers.peek().is_some() {
             append(&numbers.by_ref().take(STRETCH).flat_map(u64::to_le_bytes).collect::<Vec<u8>>())?;
@@ -90,8 +96,11 @@ fn piece(Records { first, len, fields, mut columns }: Records, dtype: DType) -> 
     };
     column.truncate(len);
     let check = |column: &Column, row| match column.is_missing(row) {
-        true => Err(Error::schema("the value is missing, which Megatron cannot show").remedy("Filter such records out")),
-        false if field.rank() != 1 || field.dtype.is_string() => Err(Error::schema("it is no list of numbers")),
+        true => Err(Error::schema("the value is missing, which Megatron cannot show")
+            .remedy("Filter such records out")),
+        false if field.rank() != 1 || field.dtype.is_string() => {
+            Err(Error::schema("it is no list of numbers"))
+        }
         false => check_size(column.first_dimension(row) as u64, i32::MAX as u64, "tokens in a document"),
     };
     let column = column.checked(check).then(Column::flattened).then(|flat| {
@@ -101,6 +110,7 @@ fn piece(Records { first, len, fields, mut columns }: Records, dtype: DType) -> 
     });
     let column = whole(column, first, &field.name)?;
     let lengths: Vec<u32> = (0..len).map(|row| column.first_dimension(row) as u32).collect();
-    let bytes = column.leaf().values().map_or(Vec::new(), |values| values[..column.value_bytes(0..len)].to_vec());
+    let bytes =
+        column.leaf().values().map_or(Vec::new(), |values| values[..column.value_bytes(0..len)].to_vec());
     Ok(Piece { notes: Box::new(lengths), ..Piece::of(bytes) })
 }

@@ -56,7 +56,9 @@ impl Layout {
         let layout = match (stated, dtype) {
             (Some(stated), Some(dtype)) if dtype != stated.dtype => {
                 let cause = format!("the option dtype is {dtype}, but the file states {}", stated.dtype);
-                return Err(Error::argument(cause).remedy("Leave the option out, and declare the field to cast it"));
+                return Err(
+                    Error::argument(cause).remedy("Leave the option out, and declare the field to cast it")
+                );
             }
             (Some(stated), _) => stated,
             (None, Some(dtype)) => Self { dtype, start: 0, tokens: None, ends: None },
@@ -73,8 +75,10 @@ impl Layout {
 
     fn check_bare(head: &[u8]) -> Result<()> {
         if LLM_C_OTHERS.contains(&first_word(head)) && matches!(head.get(5..8), Some([0, 0, 0])) {
-            return Err(Error::format("this file of llm.c holds a model, a tokenizer or test questions, and no stream of tokens")
-                .remedy("Name the files of tokens with a glob"));
+            return Err(Error::format(
+                "this file of llm.c holds a model, a tokenizer or test questions, and no stream of tokens",
+            )
+            .remedy("Name the files of tokens with a glob"));
         }
         match llm_c_header(head) {
             Some([magic, 1 | 7, (1..)]) if magic > 1 << 16 => {
@@ -101,7 +105,8 @@ impl Layout {
     }
 
     fn of_datatrove(source: &Source, input: &Input, given: Option<DType>) -> Result<Option<Self>> {
-        let described = source.companion("", METADATA)?.map(|it| metadata(&it).map_err(|fault| fault.in_file(&it.path)));
+        let described =
+            source.companion("", METADATA)?.map(|it| metadata(&it).map_err(|fault| fault.in_file(&it.path)));
         let (described, mut listed) = (described.transpose()?, None);
         let ends = source.companion("", INDEX)?.map(Source::pin).transpose()?;
         if let Some((ends, file)) = &ends {
@@ -109,7 +114,8 @@ impl Layout {
             if file.size % 8 != 0 {
                 return damaged(format!("the index is cut short: it has {} bytes", file.size));
             }
-            let last = file.size.checked_sub(8).map_or(Ok(0), |at| file.numbers_at::<8>(at, 1).map(|it| it[0]))?;
+            let last =
+                file.size.checked_sub(8).map_or(Ok(0), |at| file.numbers_at::<8>(at, 1).map(|it| it[0]))?;
             if let Some((_, tokens)) = described.filter(|it| it.1 != last) {
                 return damaged(format!("the index ends at token {last}, but the metadata states {tokens}"));
             }
@@ -117,11 +123,18 @@ impl Layout {
         }
         let tokens = described.map(|it| it.1).or(listed);
         let size = input.seekable().map(|file| file.size);
-        let by_size = |dtype: &DType| tokens.and_then(|it| it.checked_mul(dtype.size() as u64)).is_some_and(|it| Some(it) == size);
-        let dtype = described.and_then(|it| it.0).or(given).or_else(|| [DType::UInt16, DType::UInt32].into_iter().find(by_size));
+        let by_size = |dtype: &DType| {
+            tokens.and_then(|it| it.checked_mul(dtype.size() as u64)).is_some_and(|it| Some(it) == size)
+        };
+        let dtype = described
+            .and_then(|it| it.0)
+            .or(given)
+            .or_else(|| [DType::UInt16, DType::UInt32].into_iter().find(by_size));
         match (dtype, tokens) {
             (Some(dtype), _) => Ok(Some(Self { dtype, start: 0, tokens, ends: ends.map(|it| it.0) })),
-            (None, Some(tokens)) => Err(Error::damaged(format!("its size is not that of the {tokens} tokens that are listed for it"))),
+            (None, Some(tokens)) => Err(Error::damaged(format!(
+                "its size is not that of the {tokens} tokens that are listed for it"
+            ))),
             (None, None) => Ok(None),
         }
     }
@@ -153,7 +166,8 @@ fn unknown_dtype(head: &[u8]) -> Error {
     // The upper halves of real tokens are tiny. It is only a hint, since a wrong width gives plausible numbers.
     let words = head.as_chunks::<4>().0;
     let is_wide = !words.is_empty() && words.iter().all(|word| word[2] < 8 && word[3] == 0);
-    let (example, hint) = if is_wide { ("uint32", ", which its first bytes suggest") } else { ("uint16", "") };
+    let (example, hint) =
+        if is_wide { ("uint32", ", which its first bytes suggest") } else { ("uint16", "") };
     Error::format("nothing tells what this file holds").splitting_earlier().remedy(format!(
         "If it is bare tokens, give their dtype, as in format=\"tokens\", options={{\"dtype\": \"{example}\"}} \
          (--format tokens --option dtype={example}){hint}. A Megatron .bin needs its .idx beside it"

@@ -13,8 +13,8 @@ use crate::io::{Compression, Input, Reading, Source};
 use crate::limits::Limits;
 use crate::payload::tokens::{DTypeOf, TokenParser, TokenSurveyor};
 use crate::record::{
-    Claim, FieldStorage, Format, FormatOptions, Framer, OpenFile, ParseRequest, Parser, RecordTable, Surveyor,
-    TableFramer, refusing,
+    Claim, FieldStorage, Format, FormatOptions, Framer, OpenFile, ParseRequest, Parser, RecordTable,
+    Surveyor, TableFramer, refusing,
 };
 use crate::schema::{DType, Survey};
 
@@ -51,7 +51,8 @@ impl Tokens {
     /// `None` if the records can only be found by reading the tokens.
     fn listing(&self, input: &Input, layout: &mut Layout) -> Option<Arc<dyn RecordTable>> {
         let width = layout.dtype.size() as u64;
-        let size = layout.tokens.or_else(|| Some(input.seekable()?.size.checked_sub(layout.start)?.div_ceil(width)));
+        let size =
+            layout.tokens.or_else(|| Some(input.seekable()?.size.checked_sub(layout.start)?.div_ceil(width)));
         match (self.separator, self.length, layout.ends.take()) {
             (Some(_), ..) => None,
             (None, None, Some(ends)) => Some(Arc::new(tables::Documents { ends, width, tokens: size? })),
@@ -110,7 +111,8 @@ impl Format for Tokens {
         }
         let dtype = option(options, "dtype", "an integer type such as uint16", |it: &DType| it.is_integer())?;
         let separator = option(options, "separator", "the number of a token", |_| true)?;
-        let length = option(options, "length", "a number from 1 to 2^31 - 1", |it| (1..1 << 31).contains(it))?;
+        let length =
+            option(options, "length", "a number from 1 to 2^31 - 1", |it| (1..1 << 31).contains(it))?;
         if separator.is_some() && length.is_some() {
             return Err(Error::argument("records end at a separator or at a length, not both")
                 .remedy("For rows of one length from documents, give separator and use pack_sequences"));

@@ -88,11 +88,13 @@ impl Stream {
     fn check_size(&self, size: u64) -> Result<()> {
         let (dtype, width) = (self.layout.dtype, self.layout.dtype.size() as u64);
         match self.layout.tokens {
-            Some(tokens) if tokens * width != size => {
-                Err(Error::damaged(format!("the file has {size} bytes of tokens, where {tokens} of {dtype} are stated")))
+            Some(tokens) if tokens * width != size => Err(Error::damaged(format!(
+                "the file has {size} bytes of tokens, where {tokens} of {dtype} are stated"
+            ))),
+            _ if !size.is_multiple_of(width) => {
+                Err(Error::corrupt(format!("the file ends within a token of {dtype}"))
+                    .remedy("Check the option dtype, and that the file is not cut short"))
             }
-            _ if !size.is_multiple_of(width) => Err(Error::corrupt(format!("the file ends within a token of {dtype}"))
-                .remedy("Check the option dtype, and that the file is not cut short")),
             _ => Ok(()),
         }
     }
@@ -100,7 +102,8 @@ impl Stream {
 
 impl Framer for Stream {
     fn next(&mut self, _: Reader) -> Framed {
-        let (mut bytes, mut bounds) = (Buffer::with_capacity(self.carry.len() + BLOCK_SIZE), vec![self.offset]);
+        let (mut bytes, mut bounds) =
+            (Buffer::with_capacity(self.carry.len() + BLOCK_SIZE), vec![self.offset]);
         bytes.extend(&self.carry);
         let end = self.read(&mut bytes, &mut bounds).map(|ended| ended.then_some(())).transpose();
         let (first_record, count) = (self.record, bounds.len() - 1);

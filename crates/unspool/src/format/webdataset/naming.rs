@@ -50,7 +50,8 @@ fn ending_of_strings(name: &str, field: &StoredField, sample: &Column) -> Option
         .filter(|_| filled().all(|it| ImageFormat::of(it).is_some()));
     // Clips of several formats have no one true ending.
     let audio = filled().next().and_then(AudioFormat::of);
-    let endings = audio.filter(|_| filled().all(|it| AudioFormat::of(it) == audio)).map(AudioFormat::extensions);
+    let endings =
+        audio.filter(|_| filled().all(|it| AudioFormat::of(it) == audio)).map(AudioFormat::extensions);
     let is_text = field.dtype == DType::Str;
     let fits = match (packing(name), named(name).map(|guess| guess.encoding)) {
         _ if field.is_member => true,
@@ -71,7 +72,9 @@ fn ending_of_strings(name: &str, field: &StoredField, sample: &Column) -> Option
         (_, Some(Encoding::MessagePack)) => values().all(crate::codec::is_message),
         // Under the name of an image, bytes are taken for one.
         (_, Some(_)) => true,
-        (_, None) if let Some(endings) = endings => name.rsplit('.').next().is_some_and(|it| endings.contains(&it)),
+        (_, None) if let Some(endings) = endings => {
+            name.rsplit('.').next().is_some_and(|it| endings.contains(&it))
+        }
         (_, None) => {
             image.is_none() && !field.encoding().is_some_and(|it| it.is_document() || it == Encoding::Npy)
         }

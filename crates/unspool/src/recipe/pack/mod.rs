@@ -121,7 +121,9 @@ impl Recipe {
                 while let ([field], true) = (fields, start < source.len()) {
                     let positions: Vec<u64> = (start..source.len().min(start + LISTED_TOGETHER)).collect();
                     let Some(lengths) = source.listed_lengths(field, &positions)? else { break };
-                    lengths.into_iter().try_for_each(|length| keeper.push(0, length + u64::from(separates)))?;
+                    lengths
+                        .into_iter()
+                        .try_for_each(|length| keeper.push(0, length + u64::from(separates)))?;
                     start += positions.len() as u64;
                     report(watch, start)?;
                 }
@@ -136,8 +138,9 @@ impl Recipe {
                     };
                     positions.iter().enumerate().map(length).collect()
                 };
-                let is_whole =
-                    reader.pass(watch, digest, |(position, length)| if position < start { Ok(()) } else { keeper.put(0, position, length) })?;
+                let is_whole = reader.pass(watch, digest, |(position, length)| {
+                    if position < start { Ok(()) } else { keeper.put(0, position, length) }
+                })?;
                 keeper.fill_to(0, self.len()).map(|()| is_whole)
             },
         )?;
