@@ -54,7 +54,7 @@ fn entry(folder: &Path, shard: &Json) -> Result<Listed> {
     let path = |file: &Json| {
         let name = file["basename"].as_str().unwrap_or_default();
         let is_within = Path::new(name).components().all(|it| matches!(it, Component::Normal(_)));
-        let is_plain = !name.is_empty() && !(is_url(folder) && name.contains(['?', '#', '%', '\\']));
+        let is_plain = !(name.is_empty() || is_url(folder) && name.contains(['?', '#', '%', '\\']));
         let outside = || Error::corrupt(format!("it lists {name:?}, which is no file within its folder"));
         (is_within && is_plain).then(|| folder.join(name)).ok_or_else(outside)
     };

@@ -16,9 +16,11 @@ const FAR_PAGES: u64 = 64;
 /// would have to be read before a shuffle could start.
 const MOST_CHECKED: u64 = 256 << 20;
 
+type Pages = Box<[Box<[u8]>]>;
+
 pub(super) struct Listed {
     pub table: Arc<dyn RecordTable>,
-    stretches: Vec<OnceLock<Box<[Box<[u8]>]>>>,
+    stretches: Vec<OnceLock<Pages>>,
     /// In a stretch.
     pages: u64,
 }

@@ -107,7 +107,7 @@ pub(super) fn absent(size: u64) -> Error {
 
 /// Where the footer starts, unless the file has no sound postscript.
 pub(super) fn locate(data: &Seekable) -> Result<Option<u64>> {
-    if data.size % BLOCK != 0 || data.size < 2 * BLOCK {
+    if !data.size.is_multiple_of(BLOCK) || data.size < 2 * BLOCK {
         return Ok(None);
     }
     let (offset, small) = (data.size - BLOCK, Limits { record_size: FIRST_READ, ..Limits::default() });

@@ -10,8 +10,10 @@ use twox_hash::{XxHash3_64, XxHash3_128, XxHash32, XxHash64};
 use crate::error::{Error, Result};
 use crate::record::FileDigest;
 
+type NewDigest = fn(Listed) -> Box<dyn FileDigest>;
+
 /// The quickest first, since one is enough.
-const HASHES: [(&str, fn(Listed) -> Box<dyn FileDigest>); 17] = [
+const HASHES: [(&str, NewDigest); 17] = [
     ("xxh3_64", |it| it.with(XxHash3_64::new(), Hasher::write, |state| state.finish().to_be_bytes().into())),
     ("xxh3_128", xxh128),
     ("xxh128", xxh128),

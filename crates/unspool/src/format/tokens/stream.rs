@@ -13,7 +13,7 @@ use crate::schema::DType;
 
 pub(super) enum Cut {
     /// After the token with these bytes.
-    After(memchr::memmem::Finder<'static>),
+    After(Box<memchr::memmem::Finder<'static>>),
     /// After this many bytes.
     Every(usize),
 }
@@ -23,7 +23,7 @@ impl Cut {
         let cast = Column::scalars(DType::Int64, Buffer::copy_of(&[token])).cast(dtype).into_result();
         let misfit = || Error::argument(format!("the separator {token} does not fit {dtype}"));
         let bytes = cast.ok().and_then(|it| it.values().cloned()).ok_or_else(misfit)?;
-        Ok(Self::After(memchr::memmem::Finder::new(&bytes[..]).into_owned()))
+        Ok(Self::After(Box::new(memchr::memmem::Finder::new(&bytes[..]).into_owned())))
     }
 
     /// Where the record ends that starts at `start`, and has no end before `searched`.

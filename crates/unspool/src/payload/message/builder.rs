@@ -220,7 +220,7 @@ fn accepts(member: &Member, wire: Wire<'_>) -> bool {
 fn push_run(scalar: &Scalar, mut run: &[u8], values: &mut Buffer, tally: &mut Tally<'_>) -> Result<()> {
     let (size, cut) = (scalar.default.len(), || malformed("packed numbers end within one"));
     if matches!(scalar.encoding, Encoding::Fixed32 | Encoding::Fixed64) {
-        return (run.len() % size == 0).then(|| values.extend(run)).ok_or_else(cut);
+        return run.len().is_multiple_of(size).then(|| values.extend(run)).ok_or_else(cut);
     }
     let room = size * varint::count(run);
     tally.spend(room)?;

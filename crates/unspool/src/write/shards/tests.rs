@@ -118,11 +118,11 @@ fn write(name: &str, options: &WriteOptions, pieces: &[Letters]) -> Vec<Vec<u8>>
     let mut shards = Shards::new(destination, options, Vec::new()).unwrap();
     shards.writing = Box::<Listing>::default();
     for letters in pieces {
-        let mut deflated = compression.map(|start| start());
-        let bytes = deflated.as_mut().map_or(letters.clone(), |it| it.compress(letters).unwrap());
+        let mut compressed = compression.map(|start| start());
+        let bytes = compressed.as_mut().map_or(letters.clone(), |it| it.compress(letters).unwrap());
         let len = records_in(std::slice::from_ref(letters)) as usize;
         shards
-            .put(Encoded { len, piece: Piece { overhead: OVERHEAD, ..Piece::of(bytes) }, deflated })
+            .put(Encoded { len, piece: Piece { overhead: OVERHEAD, ..Piece::of(bytes) }, compressed })
             .unwrap();
     }
     let written = shards.publish(&mut || Ok(())).unwrap();
