@@ -184,7 +184,10 @@ def test_corpus():
     entries = [entry for entry in entries if entry["format"] == "arrayrecord"]
     assert entries
     for entry in entries:
-        folder, expected = CHECK.parent / "containers" / entry["repo"].replace("/", "+"), entry["expected"]
+        folder, expected = (
+            CHECK.parent / "containers" / entry["repo"].replace("/", "+"),
+            entry["expected"],
+        )
         paths = [folder / path for path in entry["paths"]]
         found = raw(paths)
         whole = b"".join(len(it).to_bytes(8, "little") + it for it in found)

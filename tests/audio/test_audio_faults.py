@@ -37,7 +37,9 @@ def test_cut_clip_is_a_located_error(tmp_path, kind):
 def test_no_cut_gives_a_shorter_clip(tmp_path, kind, options):
     file = clip(kind, 40_000)
     # Also wherever a packet or a page may start.
-    starts = [at for at in range(1, len(file)) if file[at : at + 2] in (b"\xff\xf8", b"\xff\xf3", b"Og")]
+    starts = [
+        at for at in range(1, len(file)) if file[at : at + 2] in (b"\xff\xf8", b"\xff\xf3", b"Og")
+    ]
     cuts = {*range(1, 64), *range(1, len(file), len(file) // 40), *starts[:100], len(file) - 1}
     assert_all_skipped(tmp_path, kind, [file[:at] for at in sorted(cuts)], **options)
 
@@ -68,7 +70,9 @@ def test_any_damage_gives_a_clip_or_a_loss(tmp_path, kind, capfd):
     for _ in range(300):
         file = bytearray(clip(kind, 2000, channels=2))
         for _ in range(3):
-            file[rng.randrange(rng.choice([48, len(file)]))] = rng.choice([0, 255, rng.randrange(256)])
+            file[rng.randrange(rng.choice([48, len(file)]))] = rng.choice(
+                [0, 255, rng.randrange(256)]
+            )
         files.append(bytes(file))
     fields, limits = {"x": unspool.audio(rate=8000)}, {"value_size": 1 << 20}
     dataset = opened(tmp_path, files, fields, on_error="skip", limits=limits)

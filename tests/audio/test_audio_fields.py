@@ -32,7 +32,12 @@ def test_mixed_codecs_are_one_field(tmp_path):
     assert {it.dtype for it in unspool.open(path).schema.values()} == {"bytes", "str"}
     dataset = unspool.open(path, {"a": audio(source), "seconds": duration(source)})
     field = dataset.schema["a"]
-    assert (field.dtype, field.shape, field.encoding, field.rate) == ("float32", (None,), "audio", 16_000)
+    assert (field.dtype, field.shape, field.encoding, field.rate) == (
+        "float32",
+        (None,),
+        "audio",
+        16_000,
+    )
     (batch,) = dataset.batches(8)
     assert batch["seconds"].dtype == "float64" and batch["seconds"].tolist() == [1] * 5
     for (_, file), kind, found in zip(members, KINDS, batch["a"], strict=True):
@@ -77,7 +82,9 @@ def test_seconds_pad_or_cut(tmp_path):
     assert_close(decoded(tmp_path, ramp(), seconds=0.25, fit="crop"), whole[:2000], 0)
     with pytest.raises(unspool.SchemaError, match=r"lasts 1.0000 seconds.*fit="):
         decoded(tmp_path, ramp(), seconds=0.999)
-    (batch,) = opened(tmp_path, [ramp(), clip("mp3")], {"x": audio(rate=4000, seconds=2)}).batches(2)
+    (batch,) = opened(tmp_path, [ramp(), clip("mp3")], {"x": audio(rate=4000, seconds=2)}).batches(
+        2
+    )
     assert batch["x"].shape == (2, 8000) and not batch["x"][:, 4000:].any()
 
 
@@ -87,7 +94,9 @@ def test_random_crop_is_a_part_of_the_whole(tmp_path, kind, stored, rate, channe
     file = clip(kind, 4 * stored, stored, channels)
     whole = decoded(tmp_path, file, rate=rate)
     windows, found = np.lib.stride_tricks.sliding_window_view(whole, 64), {}
-    for record in opened(tmp_path, [file] * 12, {"x": audio(rate=rate, seconds=0.2, fit="random_crop")}):
+    for record in opened(
+        tmp_path, [file] * 12, {"x": audio(rate=rate, seconds=0.2, fit="random_crop")}
+    ):
         crop = record["x"]
         start = np.abs(windows - crop[-64:]).max(1).argmin() + 64 - len(crop)
         found[start] = np.abs(crop - whole[start : start + len(crop)]).max()
@@ -132,7 +141,9 @@ def test_clips_of_a_record_share_their_crop(tmp_path):
     both = list(opened(tmp_path, [ramp()] * 6, {"x": audio(**crop), "y": audio("x", **crop)}))
     left = opened(tmp_path, [ramp()] * 6, {"x": audio(**crop), "__key__": "__key__"})
     rows = [{"key": f"s{n}", "y": ramp()} for n in reversed(range(6))]
-    right = unspool.open(unspool.write(tmp_path / "b.parquet", rows), {"key": "key", "y": audio(**crop)})
+    right = unspool.open(
+        unspool.write(tmp_path / "b.parquet", rows), {"key": "key", "y": audio(**crop)}
+    )
     joined = left.join(right, on={"__key__": "key"}, how="inner")
     for records in (both, list(joined)):
         assert starts(records) == starts(records, "y") and len(set(starts(records))) == 6
@@ -189,7 +200,10 @@ def test_budget_of_seconds_decodes_nothing_beforehand(tmp_path):
 
 @pytest.mark.parametrize(("stated", "frames"), [(8000, 8000), (None, 16_000)])
 def test_hugging_face_supplies_the_default_rate(tmp_path, stated, frames):
-    file, feature = {"bytes": clip("flac"), "path": "a.flac"}, {"sampling_rate": stated, "_type": "Audio"}
+    file, feature = (
+        {"bytes": clip("flac"), "path": "a.flac"},
+        {"sampling_rate": stated, "_type": "Audio"},
+    )
     features = {"a": feature, "turn": {"b": feature}}
     table = pa.table({"a": [file], "turn": [{"b": file}]})
     metadata = {"huggingface": json.dumps({"info": {"features": features}})}
@@ -204,7 +218,9 @@ def test_audio_that_datasets_saved(tmp_path):
     import datasets
 
     files = datasets.Dataset.from_dict({"audio": [{"bytes": clip("mp3"), "path": "a.mp3"}]})
-    files.cast_column("audio", datasets.Audio(sampling_rate=24_000)).save_to_disk(tmp_path / "saved")
+    files.cast_column("audio", datasets.Audio(sampling_rate=24_000)).save_to_disk(
+        tmp_path / "saved"
+    )
     (record,) = unspool.open(tmp_path / "saved", {"audio": audio()})
     assert record["audio"].shape == (24_000,)
 

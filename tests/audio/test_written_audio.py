@@ -58,7 +58,10 @@ def test_schema_file_declares_audio(tmp_path, write):
     extract(path, tmp_path / "a.wav", "--schema", schema)
     extract(path, tmp_path / "a.npy", "--schema", schema)
     samples, rate = soundfile.read(tmp_path / "a.wav", dtype="float32")
-    assert rate == 8000 and samples.tolist() == np.load(tmp_path / "a.npy").tolist() == expected.tolist()
+    assert (
+        rate == 8000
+        and samples.tolist() == np.load(tmp_path / "a.npy").tolist() == expected.tolist()
+    )
 
 
 @pytest.mark.parametrize("kind", KINDS)

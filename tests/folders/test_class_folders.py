@@ -1,5 +1,7 @@
 """Folders of images or audio that are labelled by their sub-folders."""
 
+import gzip
+import json
 import io
 import json
 import os
@@ -128,6 +130,49 @@ def test_pictures_beside_data_are_not_the_data(name, content, tmp_path):
     fill(classes(tmp_path, 2, 3), {name: content})
     assert np.ravel(column(unspool.open(tmp_path), "id")).tolist() == [7]
     assert unspool.open(tmp_path, format="files").count() == 6
+
+
+@pytest.mark.parametrize("name", ["train.jsonl", "data.json", "0.json.gz"])
+def test_json_with_a_logo_is_json(name, tmp_path):
+    records = [{"id": n} for n in range(5000)]
+    data = json.dumps(records).encode()
+    logo = picture(0) + bytes(500_000)
+    fill(tmp_path, {name: gzip.compress(data) if "gz" in name else data, "assets/logo.png": logo})
+    assert list(unspool.open(tmp_path)) == records
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("labels.jsonl", '{"a": 1}\n' * 6), ("coco.json", json.dumps({"images": [1] * 50_000}))],
+)
+def test_pictures_with_annotations_are_pictures(name, content, tmp_path):
+    fill(classes(tmp_path, 2, 3), {name: content})
+    with pytest.warns(UserWarning, match=f"passed over.*{name}"):
+        assert unspool.open(tmp_path).count() == 6
+
+
+@pytest.mark.parametrize("pattern", ["", "*/*.png", "**/*.png"])
+def test_a_class_may_start_with_an_underscore(pattern, tmp_path):
+    fill(tmp_path, ["_noise_/1.png", "go/1.png", "_temporary/1.png", "__MACOSX/go/._1.png"])
+    assert labels(unspool.open(tmp_path / pattern)) == {"_noise_/1": "_noise_", "go/1": "go"}
+
+
+@pytest.mark.filterwarnings("ignore:skipped")
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "is empty"),
+        ("version https://git-lfs.github.com/spec/v1\n", "LFS"),
+        ("<!DOCTYPE html>\n", "HTML"),
+    ],
+)
+@pytest.mark.parametrize("ending", ["png", "wav"])
+def test_a_failed_download_is_damage(content, cause, ending, tmp_path):
+    fill(tmp_path, {f"a/1.{ending}": content})
+    with pytest.raises(unspool.CorruptError, match=f"1.{ending}.*{cause}"):
+        list(unspool.open(tmp_path))
+    fill(tmp_path, {f"a/2.{ending}": picture(1)})
+    assert column(unspool.open(tmp_path, on_error="skip"), "__key__") == ["a/2"]
 
 
 def test_a_preview_does_not_hide_damaged_shards(tmp_path):

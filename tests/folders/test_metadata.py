@@ -39,7 +39,7 @@ def rows(dataset):
     return [{name: np.asarray(value).tolist() for name, value in it.items()} for it in dataset]
 
 
-@pytest.mark.parametrize("ending", ["csv", "parquet"])
+@pytest.mark.parametrize("ending", ["csv", "jsonl", "parquet"])
 def test_records_are_those_of_datasets(ending, tmp_path, monkeypatch):
     import datasets
 
@@ -159,13 +159,41 @@ def test_splits_agree_on_types_and_one_may_have_no_metadata(tmp_path):
     assert column(unspool.open(tmp_path, split="all"), "x") == ["007", "8", None]
 
 
+@pytest.mark.parametrize(
+    ("train", "test"), [(None, 1), ([1], []), (1, 0.5), (1, "a"), (2**60 + 1, 0.5)]
+)
+def test_splits_of_json_agree_on_types(train, test, tmp_path):
+    for split, value in [("train", train), ("test", test)]:
+        line = json.dumps({"file_name": "1.png", "x": value})
+        fill(tmp_path / split, {"1.png": picture(0), "metadata.jsonl": line})
+    datasets = [unspool.open(tmp_path, ["x"], split=it) for it in ["all", "train", "test"]]
+    assert rows(datasets[0]) == [{"x": train}, {"x": test}]
+    assert len({(str(it.schema["x"].dtype), it.schema["x"].shape) for it in datasets}) == 1
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        ('{"file_name": "1.png"}\n{"file_na\n', "line 2: .*Correct it"),
+        ('{"image": "1.png"}\n', 'no column "file_name", only "image"'),
+        ('{"file_name": "../1.png"}\n', "leads out"),
+    ],
+)
+@pytest.mark.parametrize("has_other", [False, True])
+def test_bad_json_metadata_gets_its_cause(lines, cause, has_other, tmp_path):
+    described(tmp_path, lines, "metadata.jsonl")
+    fill(tmp_path, {"b/metadata.jsonl": '{"file_name": "2.png"}'} if has_other else {})
+    with pytest.raises(unspool.Error, match=f"metadata.jsonl.*{cause}"):
+        unspool.open(tmp_path, on_error="skip")
+
+
 def test_one_table_serves_several_splits(tmp_path):
     fill(tmp_path, ["train/1.png", "test/1.png"])
     fill(tmp_path, {"metadata.csv": "file_name,x\ntest/1.png,1\ntrain/1.png,2\n"})
     assert [column(unspool.open(tmp_path, split=it), "x") for it in ["train", "test"]] == [[2], [1]]
 
 
-@pytest.mark.parametrize("ending", ["parquet"])
+@pytest.mark.parametrize("ending", ["jsonl", "parquet"])
 def test_several_files_and_nested_values_in_a_row(ending, tmp_path):
     objects = {"box": [[1.0, 2.0]], "name": ["a"]}
     table = [

@@ -265,7 +265,7 @@ BAD = {
     "no object": (b"[1, 2]", "no JSON object"),
     "Python": (b"{'id': 5}", "key must be a string"),
     "Latin-1": (b'{"id": 5, "t": "\xe9"}', "not UTF-8"),
-    "half a character": (b'{"id": 5, "t": "\\ud800 "}', "escape"),
+    "half a character": (b'{"id": 5, "t": "\\ud800 "}', "surrogate"),
     "zeros": (bytes(50), "no JSON object"),
     "a key twice": (b'{"id": 5, "id": null}', "twice"),
     "deep": (b'{"id": 5, "t": ' + b"[" * 100_000, "nesting"),
@@ -303,6 +303,8 @@ def test_lines_are_counted_through_blocks_and_verify_lists_each(write):
         (b'[{"a": 1}]\n[{"a": 2}]\n', "followed by more"),
         (b'[{"a": 1},\n 2]', "line 2: this is no JSON object"),
         (b'{\n  "a": 1\n}\n', "line 1: .*one whole object"),
+        (b'"a text"\n"another"\n', "no objects"),
+        (b"[[1, 2], [3, 4]]", "no objects"),
         ('{"a": 1}\n'.encode("utf-16"), "UTF-16"),
         (gzip.compress(lines(CHAT))[:-20], "cut short"),
     ],
@@ -310,6 +312,12 @@ def test_lines_are_counted_through_blocks_and_verify_lists_each(write):
 def test_other_files_get_their_cause(data, cause, write):
     with pytest.raises(unspool.Error, match=cause):
         read(write(data, "data.json"))
+
+
+def test_an_indented_document_is_not_searched_for_records(write):
+    path = write(json.dumps({"a": [{}, {}]}, indent=1).encode(), "data.json")
+    with pytest.raises(unspool.FormatError, match="several lines"):
+        read(path, on_error="skip")
 
 
 @pytest.mark.filterwarnings("ignore:skipped")

@@ -46,6 +46,35 @@ def test_one_document_is_no_dataset_unless_it_is_named(write, tmp_path):
     assert read_ids(tmp_path / "stats.json") == read_ids(tmp_path / "s*.json") == [3]
 
 
+def test_shards_of_one_record_are_data_if_compressed_or_asked_for(write, tmp_path):
+    for n, name in enumerate("ab"):
+        write(lines(n), f"plain/{name}.json")
+        write(lines(n), f"packed/{name}.json.gz", "gzip")
+    with pytest.raises(FileNotFoundError, match='format="jsonl"'):
+        unspool.open(tmp_path / "plain")
+    assert read_ids(tmp_path / "plain", format="jsonl") == read_ids(tmp_path / "packed") == [0, 1]
+
+
+def test_an_unpacked_copy_does_not_double_the_records(write, tmp_path):
+    write(lines(0, 1), "a.jsonl")
+    write(lines(0, 1), "a.jsonl.zst", "zstd")
+    write(lines(2), "b.jsonl.zst", "zstd")
+    with pytest.warns(match=r"unpacked copy.*a\.jsonl\.zst"):
+        assert read_ids(tmp_path) == [0, 1, 2]
+
+
+def test_json_that_another_file_hides_is_named(write, tmp_path):
+    write(lines(*range(9000)), "train.jsonl.zst", "zstd")
+    other = write(b"all:\n\techo made\n", "Makefile")
+    with pytest.raises(unspool.FormatError, match=r'Makefile.*format="jsonl"'):
+        unspool.open(tmp_path)
+    assert unspool.open(tmp_path, format="jsonl").count() == 9000
+    other.unlink()
+    write(numbered(5, 7))
+    with pytest.warns(match=r'train\.jsonl\.zst.*format="jsonl"'):
+        assert read_ids(tmp_path) == [5, 6]
+
+
 def test_splits_come_from_names_and_from_the_card(write, tmp_path):
     write(lines(0, 1), "train.jsonl")
     write(lines(2), "test.jsonl")

@@ -92,7 +92,9 @@ def test_values_from_a_source_file_and_a_descriptor_set(kind, write, tmp_path):
     path = save(tmp_path / "grouped", payloads, "group_size:8,transpose")
     assert read(path, options=options, decode=False) == flat
     for name in flat[0]:
-        assert read(path, [name], options=options, decode=False) == [{name: it[name]} for it in flat]
+        assert read(path, [name], options=options, decode=False) == [
+            {name: it[name]} for it in flat
+        ]
     assert [it["record"] for it in read(path, ["record", "count"], options=options)] == payloads
 
 
@@ -136,7 +138,9 @@ def test_flipped_messages_are_read_or_refused_as_the_library_does(kind, write):
         except DecodeError:
             broken.append(payload)
     roots = [it.name for it in cls.DESCRIPTOR.fields]
-    dataset = unspool.open(write(sound), [*roots, "record"], options=options, on_error="skip", decode=False)
+    dataset = unspool.open(
+        write(sound), [*roots, "record"], options=options, on_error="skip", decode=False
+    )
     for record in map(plain, dataset):
         ours, theirs = comparable(record, cls), nested(cls.FromString(record["record"]))
         assert ours == theirs or "nan" in str(theirs)
@@ -152,14 +156,20 @@ def test_arrow_and_parquet_keep_the_nesting(kind, write, tmp_path):
     payloads = serialized(cls, 20)
     dataset = unspool.open(write(payloads), options=options)
     expected = [nested(cls.FromString(payload)) for payload in payloads]
-    for table in (pa.table(dataset), pq.read_table(*unspool.write(tmp_path / "a.parquet", dataset))):
+    for table in (
+        pa.table(dataset),
+        pq.read_table(*unspool.write(tmp_path / "a.parquet", dataset)),
+    ):
         assert [comparable(row, cls) for row in table.to_pylist()] == expected
         assert pa.types.is_map(table.schema.field("named").type)
 
 
 def test_schema(kind, write):
     schema = unspool.open(write([b""]), options=kind[1]).schema
-    assert (schema["tracks/states/x"].dtype, schema["tracks/states/x"].shape) == ("float64", (None, None))
+    assert (schema["tracks/states/x"].dtype, schema["tracks/states/x"].shape) == (
+        "float64",
+        (None, None),
+    )
     assert (schema["one_fixed32"].dtype, schema["one_string"].dtype) == ("uint32", "str")
     assert list(schema["one_Kind"].class_names) == ["A", "B", "2", "3", "C"]
     assert schema["track/parent"].dtype == schema["none"].dtype == "bytes"
@@ -168,15 +178,22 @@ def test_schema(kind, write):
 def test_declarations_filters_and_the_loader(kind, write):
     cls, options, _ = kind
     tracks = lambda n: [{"states": [{"x": n + k} for k in range(3)]}] * 2  # noqa: E731
-    path = write([cls(one_int32=n, one_Kind=n % 2, tracks=tracks(n)).SerializeToString() for n in range(20)])
-    fields = {"id": "one_int32", "x": unspool.tensor("tracks/states/x", dtype="float32", shape=(2, 3))}
+    path = write(
+        [cls(one_int32=n, one_Kind=n % 2, tracks=tracks(n)).SerializeToString() for n in range(20)]
+    )
+    fields = {
+        "id": "one_int32",
+        "x": unspool.tensor("tracks/states/x", dtype="float32", shape=(2, 3)),
+    }
     dataset = unspool.open(path, fields, options=options).filter({"one_Kind": "B"})
     (batch,) = unspool.Loader(dataset, 10)
     assert sorted(batch["id"]) == list(range(1, 20, 2))
     assert batch["x"].dtype == "float32" and (batch["x"][:, 1, 2] == batch["id"] + 2).all()
 
 
-@pytest.mark.parametrize("bad", [field(2, field(2, b"\x09\0")), b"\0", field(121, b"abc"), tag(9, 4)])
+@pytest.mark.parametrize(
+    "bad", [field(2, field(2, b"\x09\0")), b"\0", field(121, b"abc"), tag(9, 4)]
+)
 def test_malformed_record_is_located_and_leaves_nothing(kind, bad, write):
     cls, options, _ = kind
     good = serialized(cls, 3)

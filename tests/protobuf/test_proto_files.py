@@ -23,9 +23,15 @@ def point(write):
 def test_imports(point, write, tmp_path):
     text = b'syntax = "proto3"; import "geo/point.proto"; message Line { geo.Point a = 1; }'
     path, expected = write([field(1, PAYLOADS[0])]), [{"a/x": 2}]
-    assert read(path, options={"message": "Line", "proto": write(text, "src/geo/v1/line.proto")}) == expected
+    assert (
+        read(path, options={"message": "Line", "proto": write(text, "src/geo/v1/line.proto")})
+        == expected
+    )
     both = f"{tmp_path / 'none'}:{tmp_path / 'src'}"
-    assert read(path, options={"message": "Line", "proto": "geo/v1/line.proto", "include": both}) == expected
+    assert (
+        read(path, options={"message": "Line", "proto": "geo/v1/line.proto", "include": both})
+        == expected
+    )
     apart = {"message": "Line", "proto": write(text, "apart/line.proto")}
     assert read(path, options=apart | {"include": tmp_path / "src"}) == expected
     with pytest.raises(ValueError, match=r'geo/point\.proto.*"include"'):
@@ -37,10 +43,17 @@ def test_imports(point, write, tmp_path):
 
 @pytest.mark.parametrize(
     "text",
-    [POINT.encode("utf-8-sig"), POINT.replace("\n", "\r\n").encode(), f"// é\n{POINT}".encode("latin1")],
+    [
+        POINT.encode("utf-8-sig"),
+        POINT.replace("\n", "\r\n").encode(),
+        f"// é\n{POINT}".encode("latin1"),
+    ],
 )
 def test_source_as_editors_save_it(text, write):
-    assert read(write(PAYLOADS), options={"message": "geo.Point", "proto": write(text, "a.proto")}) == XS
+    assert (
+        read(write(PAYLOADS), options={"message": "geo.Point", "proto": write(text, "a.proto")})
+        == XS
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Folders of pictures in a bucket or on the Hub."""
+"""Folders of pictures or JSON Lines in a bucket or on the Hub."""
 
 import pickle
 
@@ -35,3 +35,30 @@ def test_metadata_names_files_in_the_bucket(s3, folder):
     dataset = unspool.open(s3.base, storage=s3.storage, on_error="skip")
     with pytest.warns(UserWarning, match="gone.png"):
         assert column(dataset, "x") == [2]
+
+
+@pytest.mark.parametrize("pattern", ["", "/*/*.png"])
+def test_a_class_may_start_with_an_underscore(pattern, s3, folder):
+    fill(folder, ["_noise_/1.png", "go/1.png", "_temporary/1.png"])
+    dataset = unspool.open(s3.base + pattern, storage=s3.storage)
+    assert labels(dataset) == {"_noise_/1": "_noise_", "go/1": "go"}
+
+
+@pytest.mark.filterwarnings("ignore:skipped")
+def test_json_metadata_and_an_empty_object(s3, folder):
+    lines = '{"file_name": "0.png", "x": 1}\n{"file_name": "1.png", "x": 2}\n'
+    fill(fill(folder, ["1.png"]), {"0.png": "", "metadata.jsonl": lines})
+    assert column(unspool.open(s3.base, storage=s3.storage, on_error="skip"), "x") == [2]
+
+
+@pytest.mark.parametrize("ending", ["jsonl", "jsonl.gz", "jsonl.zst"])
+def test_json_lines_are_written_and_shuffled_in_a_bucket(ending, s3, folder):
+    records = [{"id": n, "meta": {"text": f"{n:x}" * 200}} for n in range(6000)]
+    unspool.write(f"{s3.base}/%d.{ending}", records, shard_records=3000, storage=s3.storage)
+    fill(folder, ["logo.png"])
+    local, remote = unspool.open(folder), unspool.open(s3.base, storage=s3.storage)
+    orders = [
+        [n for batch in unspool.Loader(it, 100, shuffle="block") for n in batch["id"].tolist()]
+        for it in (local, remote)
+    ]
+    assert orders[0] == orders[1] != sorted(orders[0]) == list(range(6000))

@@ -291,3 +291,16 @@ def test_a_folder_of_pictures_is_read_in_parts(spark, tmp_path):
     found = sorted(map(tuple, frame.select("__key__", "label").collect()))
     assert found == [(f"c{c}/{n:03}", c) for c in range(3) for n in range(10)]
     assert len({str(row.image) for row in frame.collect()}) == 30
+
+
+def test_json_lines_go_both_ways(spark, tmp_path):
+    rows = [(2**60 + n, None if n else "é", [n], (0.5,), n % 2) for n in range(3)]
+    frame = spark.createDataFrame(
+        rows, "id long, s string, v array<long>, m struct<x:double>, k int"
+    )
+    frame.write.partitionBy("k").json(str(tmp_path / "theirs"), compression="gzip")
+    ours = load(spark, tmp_path / "theirs", fields="id,s,v,m,k")
+    assert sorted(map(tuple, ours.select(*frame.columns).collect())) == rows
+    ours.write.format("unspool").mode("overwrite").save(str(tmp_path / "ours/%05d.jsonl"))
+    again = spark.read.json(str(tmp_path / "ours"))
+    assert sorted(map(tuple, again.select(*frame.columns).collect())) == rows

@@ -85,7 +85,9 @@ def nested(message, path=()):
             return {key: item(field.message_type.fields[1], value[key]) for key in value}
         if field.is_repeated:
             return [item(field, it) for it in value]
-        is_absent = (field.message_type or field.containing_oneof) and not message.HasField(field.name)
+        is_absent = (field.message_type or field.containing_oneof) and not message.HasField(
+            field.name
+        )
         return None if is_absent else item(field, value)
 
     return {field.name: member(field) for field in message.DESCRIPTOR.fields}

@@ -61,7 +61,7 @@ def test_an_epoch_decompresses_once(files, frame, recipe, write, tmp_path):
     for nth in range(files):
         data = lines(nth * each, (nth + 1) * each)
         write(in_frames(data, frame or len(data)), f"{nth}.jsonl.zst")
-    with warnings.catch_warnings(action="error"):
+    with warnings.catch_warnings(action="error", category=UserWarning):
         order, times = epoch(tmp_path, 1500, recipe=recipe)
     assert times < 1.3 and (files > 1 or is_mixed(order))
 

@@ -6,7 +6,7 @@ use std::io::Write;
 use bytesize::ByteSize;
 use clap::Args;
 use serde_json::{Value as Json, json};
-use unspool::internal::{Verdict, check_pack, is_pack};
+use unspool::internal::{Verdict, check_pack, is_pack, packs_beside};
 use unspool::{Error, ErrorKind};
 
 use crate::failure::{Failure, Result, warn};
@@ -37,6 +37,8 @@ impl Verify {
         let storage = &self.input.storage()?;
         let (mut packs, sources): (Vec<_>, Vec<_>) =
             self.input.sources.iter().cloned().partition(|path| is_pack(path, storage));
+        // A fault in the checkpoint's index is reported when that is checked.
+        packs.extend(packs.clone().iter().flat_map(|it| packs_beside(it, storage).unwrap_or_default()));
         let (bar, mut verdict) = (bytes_bar(0), Verdict::default());
         if !sources.is_empty() {
             verdict = self.input.for_all_records()?.verify(&sources, self.deep, &mut |done, size| {

@@ -131,6 +131,12 @@ impl Error {
         self
     }
 
+    /// For a layer that knows better than the lower one.
+    pub(crate) fn with_remedy(mut self, remedy: impl Into<String>) -> Self {
+        self.0.remedy = Some(remedy.into());
+        self
+    }
+
     /// Where no argument takes limits, takes back the advice to raise one.
     pub(crate) fn at_fixed_limit(mut self) -> Self {
         self.0.remedy.take_if(|_| self.0.kind == ErrorKind::Limit);

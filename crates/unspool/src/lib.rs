@@ -132,7 +132,7 @@ pub mod internal {
     pub use crate::io::{Storage, heeding};
     pub use crate::limits::parse_size;
     pub use crate::loader::{Epoch, Loader, Loop, Ranks};
-    pub use crate::pack::{Pack, PackFormat, Tensor, check_pack, convert_pack, is_pack};
+    pub use crate::pack::{Pack, PackFormat, Tensor, check_pack, convert_pack, is_pack, packs_beside};
     pub use crate::recipe::{Offsets, Packing, Recipe, Taken};
     pub use crate::schema::{BoxFormat, Conventions, Coordinates, NOTE_VERSION, Number, SIDES, VISIBILITY};
     pub use crate::text::{counted, printable, public_name, shape_text, table, without_file_scheme};

@@ -6,8 +6,10 @@ use std::sync::Arc;
 
 use super::Catalog;
 use crate::error::{Error, Result};
-use crate::format;
-use crate::io::{Client, Compression, Input, JsonName, Reading, Seekable, Source, Trail, Version};
+use crate::format::{self, JsonLines, MediaFiles};
+use crate::io::{
+    Client, Compression, Input, JsonName, Medium, Reading, Seekable, Source, Trail, Version, unread,
+};
 use crate::limits::Limits;
 use crate::pack;
 use crate::record::{Claim, Format, FormatOptions, Framer, MemberNote, OpenFile};
@@ -198,7 +200,22 @@ impl Files {
         if matches!(found, Ok((_, None))) {
             self.check_empty(index)?;
         }
-        found
+        found.map_err(|error| match self.other_format() {
+            Some((what, name)) if !self.is_known && error.cause().contains(format::UNSUPPORTED) => error
+                .with_remedy(format!(
+                    "To read the {what} beside it, give format=\"{name}\" (--format {name})"
+                )),
+            _ => error,
+        })
+    }
+
+    /// What was passed over, and is the data of a folder that has no other.
+    fn other_format(&self) -> Option<(&'static str, &'static str)> {
+        let names = || self.catalog.passed_over.iter().map(|path| super::file_name(path));
+        let has_lines = names().any(|name| JsonName::of(name) == Some(JsonName::Lines));
+        let has_media = || names().any(|name| Medium::of(name).is_some());
+        (has_lines.then(|| ("JSON Lines", JsonLines.name())))
+            .or_else(|| has_media().then(|| ("images", MediaFiles.name())))
     }
 
     fn frame(&self, index: usize, input: Input) -> Box<dyn Framer> {
@@ -221,7 +238,8 @@ fn by_name(sources: &[Source]) -> Option<&'static dyn Format> {
     let likely = claimant(first().next()?, Claim::Likely)?;
     let is_telling = |source: &Source| {
         let Ok(input) = source.open(Reading::Sample) else { return true };
-        format::impostor(input.head()).is_some() || format::is_data(input)
+        let head = input.head();
+        format::impostor(head).is_some() || unread(&source.path, head).is_some() || format::is_data(input)
     };
     first()
         .find_map(|source| claimant(source, Claim::Sure))
@@ -241,7 +259,7 @@ fn detect<'a>(
     source: &Source,
     expected: Option<&'a dyn Format>,
 ) -> Result<(Input, Option<&'a dyn Format>)> {
-    let unread = crate::io::unread(&source.path, input.head()).filter(|_| !input.head().is_empty());
+    let unread = unread(&source.path, input.head()).filter(|_| !input.head().is_empty());
     let found = format::detect(input, expected);
     // A likeness to one of our formats is chance, unless the other files are in that one.
     let is_sure = |(input, format): &(Input, Option<&dyn Format>)| {

@@ -1,6 +1,6 @@
 //! JSON is the data of a folder that has no other. Beside other data it only describes that.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::warnings::is_sidecar;
@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::format::{self, JsonLines};
 use crate::io::{JsonName, Reading, Source};
 use crate::record::Format;
-use crate::text::public_name;
+use crate::text::{counted, public_name};
 
 /// What tools write about a dataset, or about the pictures in a folder.
 const DESCRIPTIONS: [&str; 6] = [
@@ -47,16 +47,20 @@ impl Manifest for JsonFiles {
         if folder.is_glob && candidates.len() == folder.passed_over.len() {
             data.extend(named(JsonName::Any).cloned());
         } else if data.is_empty() {
-            // A shard may have just one record, as many in Spark's partitions have.
+            // A shard may have just one record, as many in Spark's partitions have. Only data is compressed.
             let unnumbered = |path: &Path| file_name(path).replace(char::is_numeric, "");
             let mut series = HashSet::new();
             for path in named(JsonName::Any) {
-                let is_shard = || file_name(path).starts_with("part-") || has_records(&path);
+                let is_shard = || {
+                    let name = file_name(path);
+                    name.starts_with("part-") || !name.to_lowercase().ends_with(".json") || has_records(&path)
+                };
                 if !series.contains(&unnumbered(path)) && is_shard() {
                     series.insert(unnumbered(path));
                 }
             }
-            data.extend(named(JsonName::Any).filter(|it| series.contains(&unnumbered(it))).cloned());
+            let is_data = |it: &&PathBuf| series.contains(&unnumbered(it)) || (is_asked && series.is_empty());
+            data.extend(named(JsonName::Any).filter(is_data).cloned());
         } else if let Some(other) = named(JsonName::Any).take(MOST_SNIFFED).find(has_records) {
             let other = public_name(other);
             warning =
@@ -65,11 +69,27 @@ impl Manifest for JsonFiles {
         if data.is_empty() {
             return Ok(());
         }
+        // As `zstd -d` leaves them.
+        let copies: BTreeSet<PathBuf> =
+            data.iter().filter(|it| data.contains(&it.with_extension(""))).cloned().collect();
+        if let Some(first) = copies.first() {
+            folder.warnings.push(format!(
+                "passed over {} with an unpacked copy here, such as {:?}. To read both, name the files",
+                counted(copies.len(), "compressed file"),
+                public_name(first),
+            ));
+        }
+        data.retain(|it| !copies.contains(it));
+        folder.passed_over.retain(|it| !copies.contains(it));
         folder.warnings.extend(warning);
         folder.pass_over(|_| true);
         folder.shards.extend(folder.passed_over.extract_if(.., |it| data.contains(it)).map(Shard::new));
         Ok(())
     }
+}
+
+pub(super) fn describes(name: &str) -> bool {
+    DESCRIPTIONS.contains(&name) || name.starts_with('_')
 }
 
 fn candidates(folder: &Folder, is_asked: bool) -> Vec<(&PathBuf, JsonName)> {
@@ -78,10 +98,9 @@ fn candidates(folder: &Folder, is_asked: bool) -> Vec<(&PathBuf, JsonName)> {
     // Stores mark folders with empty objects, and Spark's folders have names such as `train.json`.
     let folders: HashSet<&Path> = named.iter().filter_map(|(path, _)| path.parent()).collect();
     named.retain(|(path, _)| !folders.contains(path.as_path()));
-    let describes = |path: &Path| DESCRIPTIONS.contains(&file_name(path)) || file_name(path).starts_with('_');
     let is_named = is_asked || (folder.is_glob && named.len() == folder.passed_over.len());
-    if !is_named || !named.iter().all(|it| describes(it.0)) {
-        named.retain(|it| !describes(it.0));
+    if !is_named || !named.iter().all(|it| describes(file_name(it.0))) {
+        named.retain(|it| !describes(file_name(it.0)));
     }
     named
 }

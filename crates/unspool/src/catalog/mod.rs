@@ -89,9 +89,10 @@ pub(crate) struct Request<'a> {
     pub tables: &'a dyn ReadTable,
 }
 
-/// Reads all rows of a data file that describes others, in whichever format it is.
+/// Reads data files that describe others, in whichever format they are.
 pub(crate) trait ReadTable {
-    fn read_table(&self, path: &Path) -> Result<arrow_array::RecordBatch>;
+    /// All rows of each file, with the columns of all.
+    fn read_tables(&self, paths: &[PathBuf]) -> Result<Vec<arrow_array::RecordBatch>>;
 }
 
 /// The shards of one operand of `+` in a request's split, by their numbers in the catalog.

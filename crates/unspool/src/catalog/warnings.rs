@@ -7,7 +7,7 @@ use bytesize::ByteSize;
 
 use super::{Catalog, Folder, Manifest, Request, file_name};
 use crate::error::Result;
-use crate::io::Source;
+use crate::io::{JsonName, Source};
 use crate::record::{FieldStorage, Format};
 use crate::schema::Schema;
 use crate::text::{counted, public_name, quoted};
@@ -51,7 +51,7 @@ impl Manifest for LargeSidecars {
             large.sort_by_key(|it| std::cmp::Reverse(it.0));
             let names: Vec<PathBuf> = large.iter().take(MOST_NAMED).map(|it| public_name(it.1)).collect();
             folder.warnings.push(format!(
-                "passed over {} in no supported format, with {} of the {} here: {}{}. Convert any that are data, or name the others with a glob",
+                "passed over {} beside the data, with {} of the {} here: {}{}. Name what to read with a glob, or choose JSON with format=\"jsonl\" and pictures with format=\"files\"",
                 counted(large.len(), "file"),
                 ByteSize(skipped).display().si(),
                 ByteSize(all).display().si(),
@@ -69,7 +69,12 @@ pub(super) fn ending(path: &Path) -> &str {
 }
 
 fn has_ending(path: &Path, endings: &[&str]) -> bool {
-    endings.iter().any(|it| it.eq_ignore_ascii_case(ending(path)))
+    let own = match JsonName::of(file_name(path)) {
+        Some(JsonName::Lines) => "jsonl",
+        Some(JsonName::Any) => "json",
+        None => ending(path),
+    };
+    endings.iter().any(|it| it.eq_ignore_ascii_case(own))
 }
 
 /// Whether it was passed over for its name, and not as a pipe, a hidden file or part of a temporary folder.

@@ -33,6 +33,9 @@ impl From<JiterError> for Error {
                 | JsonErrorType::EofWhileParsingString
                 | JsonErrorType::EofWhileParsingValue,
             ) => "it ends before its object does".to_owned(),
+            JiterErrorType::JsonError(
+                JsonErrorType::UnexpectedEndOfHexEscape | JsonErrorType::LoneLeadingSurrogateInHexEscape,
+            ) => format!("the escape before byte {} is half of a surrogate pair", error.index + 1),
             JiterErrorType::JsonError(cause) => format!("{cause} at byte {}", error.index + 1),
             JiterErrorType::WrongType { .. } => format!("expected value at byte {}", error.index + 1),
         };

@@ -11,7 +11,7 @@ use arrow_select::concat::concat_batches;
 use super::{Dataset, Inference, Selection};
 use crate::catalog::{ALL_SPLITS, Catalog, Files, ReadTable, Request};
 use crate::decode::Query;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::format;
 use crate::index::Indexer;
 use crate::io::{Client, Storage};
@@ -60,15 +60,29 @@ pub struct Options {
 }
 
 impl ReadTable for Options {
-    fn read_table(&self, path: &Path) -> Result<RecordBatch> {
+    fn read_tables(&self, paths: &[PathBuf]) -> Result<Vec<RecordBatch>> {
+        if paths.is_empty() {
+            return Ok(Vec::new());
+        }
         let Self { threads, memory, limits, cache_dir, storage, cancelled, .. } = self.clone();
         let options = Self { threads, memory, limits, cache_dir, storage, cancelled, ..Self::new() };
-        let batches = options.infer(Infer::All).decode(false).open(path)?.arrow()?;
-        let schema = batches.schema();
-        let whole = batches.collect::<Result<Vec<_>, _>>().and_then(|all| concat_batches(&schema, &all));
-        whole.map_err(|error| {
-            let ours = std::error::Error::source(&error).and_then(|it| it.downcast_ref().cloned());
-            ours.unwrap_or_else(|| Error::format(error.to_string()).in_file(path))
+        let read = || {
+            let all = options.infer(Infer::All).decode(false).open_all(paths)?;
+            let table = |(file, path): (usize, &PathBuf)| {
+                let batches = all.part((file, 0), (file + 1, 0), None)?.arrow()?;
+                let schema = batches.schema();
+                let whole =
+                    batches.collect::<Result<Vec<_>, _>>().and_then(|all| concat_batches(&schema, &all));
+                whole.map_err(|error| {
+                    let ours = std::error::Error::source(&error).and_then(|it| it.downcast_ref().cloned());
+                    ours.unwrap_or_else(|| Error::format(error.to_string()).in_file(path))
+                })
+            };
+            paths.iter().enumerate().map(table).collect::<Result<_>>()
+        };
+        read().map_err(|error| match error.kind() {
+            ErrorKind::Corrupt => error.with_remedy("Correct it: no part of a metadata file is skipped"),
+            _ => error,
         })
     }
 }

@@ -7,6 +7,8 @@ use crate::io::{Compression, HEAD, Input};
 use crate::record::Format;
 use crate::text::is_text;
 
+/// What a file is not, if none of the formats knows it.
+pub(crate) const UNSUPPORTED: &str = "a dataset in a supported format";
 const TEXT: &str = "text";
 const LFS_POINTER: &str = "a Git LFS pointer";
 const HTML_PAGE: &str = "an HTML page";
@@ -28,7 +30,7 @@ pub(crate) fn detect(input: Input, expected: Option<&dyn Format>) -> Result<(Inp
     if expected.is_some_and(Format::is_text) && head.trim_ascii().is_empty() {
         return Ok((input, expected));
     }
-    let wanted = expected.map_or("a dataset in a supported format", Format::name);
+    let wanted = expected.map_or(UNSUPPORTED, Format::name);
     let other = FORMATS.iter().find(|format| format.recognise(head) && head.iter().any(|&byte| byte != 0));
     let what =
         other.map(|format| (format.name(), "The files of one dataset have one format")).or(impostor(head));

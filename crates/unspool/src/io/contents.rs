@@ -5,7 +5,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::thread;
 
-use super::{Client, is_scratch};
+use super::Client;
+use super::listing::is_scratch_among_media;
 use crate::error::{Error, Result};
 use crate::hash;
 
@@ -158,7 +159,7 @@ impl Walk<'_> {
         if found.is_file() {
             return Ok(self.file(Entry::new(name, is_linked)));
         }
-        if !found.is_dir() || own.is_some_and(is_scratch) || self.above.contains(&identity) {
+        if !found.is_dir() || own.is_some_and(is_scratch_among_media) || self.above.contains(&identity) {
             return Ok(true);
         }
         let (prefix, before) = (if name.is_empty() { name } else { name + "/" }, self.entries.len());

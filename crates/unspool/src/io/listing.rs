@@ -245,7 +245,11 @@ pub(crate) fn no_data(name: &Path, passed_over: &[PathBuf]) -> Error {
         Some(other) => format!("there is no data file here, only others such as {}", other.display()),
         None => "there is no file here".to_owned(),
     };
-    Error::new(ErrorKind::NotFound, cause).in_file(name)
+    let error = Error::new(ErrorKind::NotFound, cause).in_file(name);
+    match passed_over.iter().any(|path| JsonName::of(&file_name(path)).is_some()) {
+        true => error.remedy("If its JSON files are the data, give format=\"jsonl\" (--format jsonl)"),
+        false => error,
+    }
 }
 
 /// What the ending of a file of JSON says, under any compression.
@@ -307,6 +311,16 @@ pub(crate) fn is_scratch(folder: &str) -> bool {
     (is_temporary || folder.contains(".incomplete")) && !folder.contains('=')
 }
 
+/// The same among images or audio, where a class may be called `_background_`.
+pub(super) fn is_scratch_among_media(folder: &str) -> bool {
+    ["_temporary", "__MACOSX", "__pycache__"].contains(&folder) || is_scratch(folder.trim_start_matches('_'))
+}
+
+/// Whether a glob that ends with the pattern `last` stays out of a folder.
+pub(super) fn is_scratch_for(last: &str, folder: &str) -> bool {
+    if super::Medium::of(last).is_some() { is_scratch_among_media(folder) } else { is_scratch(folder) }
+}
+
 pub(super) fn is_glob(text: &str) -> bool {
     text.contains(['*', '?', '['])
 }
@@ -334,6 +348,7 @@ fn glob(base: PathBuf, parts: &[Component<'_>], found: &mut Vec<PathBuf>) -> Res
     if !is_glob(&text) || !Path::new(".").join(&base).is_dir() {
         return Ok(());
     }
+    let last = rest.last().unwrap_or(part).as_os_str().to_string_lossy();
     if text == "**" {
         glob(base.clone(), rest, found)?;
         // A folder at the end of a pattern is read whole anyway.
@@ -342,7 +357,7 @@ fn glob(base: PathBuf, parts: &[Component<'_>], found: &mut Vec<PathBuf>) -> Res
                 && entry.is_dir()
                 && !entry.is_symlink()
                 && !file_name(entry).starts_with('.')
-                && !is_scratch(&file_name(entry))
+                && !is_scratch_for(&last, &file_name(entry))
         };
         return entries(&base)?.into_iter().filter(descend).try_for_each(|entry| glob(entry, parts, found));
     }
@@ -350,7 +365,7 @@ fn glob(base: PathBuf, parts: &[Component<'_>], found: &mut Vec<PathBuf>) -> Res
     let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
     for entry in entries(&base)? {
         let name = file_name(&entry);
-        let scratch_folder = is_scratch(&name) && !text.starts_with('_') && entry.is_dir();
+        let scratch_folder = is_scratch_for(&last, &name) && !text.starts_with('_') && entry.is_dir();
         if pattern.matches_with(&name, options) && !scratch_folder {
             glob(entry, rest, found)?;
         }

@@ -11,7 +11,7 @@ type Unread = (&'static str, &'static str);
 const CSV: Unread = (
     "CSV",
     "Convert it: unspool.write(\"out/%05d.parquet\", pyarrow.csv.open_csv(path)). \
-     A table that labels images or audio is read if it is named metadata.csv and lies beside them",
+     If it labels images or audio, put it beside them as metadata.csv and open their folder",
 );
 const LANCE: Unread = (
     "part of a Lance dataset",
@@ -25,6 +25,8 @@ const HDF5: Unread = (
     "HDF5",
     "Convert it: read its rows with h5py, and give them as dicts to unspool.write(\"out/%05d.parquet\", rows)",
 );
+const OTHER_JSON: Unread =
+    ("JSON whose records are no objects", "Save one object on each line, as in {\"text\": \"...\"}");
 const VIDEO: Unread = ("video", VIDEO_REMEDY);
 pub(crate) const VIDEO_REMEDY: &str = "Decode its frames, with PyAV or for LeRobot's with LeRobotDataset, \
      and give them as dicts to unspool.write(\"out/%05d.parquet\", rows)";
@@ -35,7 +37,8 @@ pub(crate) fn unread(path: &Path, head: &[u8]) -> Option<Error> {
     if let Some(medium) = Medium::of(&name) {
         let error = Error::format(format!("this is an {} file, not a dataset", medium.name()));
         return Some(error.remedy(
-            "Open its folder or a glob, with format=\"files\" (--format files) if other data lies there too",
+            "Open its folder or a glob. If other data lies there too, choose with format= (--format), \
+             such as \"files\" or \"jsonl\"",
         ));
     }
     let extension =
@@ -49,9 +52,18 @@ pub(crate) fn unread(path: &Path, head: &[u8]) -> Option<Error> {
         "h5" | "hdf5" => HDF5,
         "mp4" | "mkv" | "webm" | "avi" | "mov" => VIDEO,
         "bin" if is_litdata_chunk(&name) => LITDATA,
+        "json" | "jsonl" | "ndjson" if starts_other_json(head) => OTHER_JSON,
         _ => return None,
     };
     Some(Error::format(format!("this is {what}, which unspool does not read")).remedy(remedy))
+}
+
+/// With a string, or with a list of strings, lists or numbers.
+fn starts_other_json(head: &[u8]) -> bool {
+    match head.trim_ascii_start() {
+        [b'[', rest @ ..] => matches!(rest.trim_ascii_start(), [b'"' | b'[' | b'-' | b'0'..=b'9', ..]),
+        rest => rest.starts_with(b"\""),
+    }
 }
 
 /// As in `chunk-0-12.bin` and `chunk-0-12.zstd.bin`.

@@ -1,6 +1,6 @@
 //! Telling packs from each other and from datasets, by content.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::archive::{self, Glance};
 use super::{PackFormat, safetensors, sharded};
@@ -99,11 +99,23 @@ pub fn is_pack(path: &Path, storage: &Storage) -> bool {
             .is_ok_and(|source| identify(&source).is_some())
 }
 
+/// The packs in a checkpoint's folder that are no part of it.
+pub fn packs_beside(folder: &Path, storage: &Storage) -> Result<Vec<PathBuf>> {
+    let (folder, client) = (&*crate::text::without_file_scheme(folder), &super::client(storage)?);
+    if !folder.is_dir() {
+        return Ok(Vec::new());
+    }
+    let (own, mut files) =
+        (super::files_of(folder, client)?, crate::io::files(folder, format::is_data, client)?);
+    files.retain(|file| !own.contains(file) && is_pack(file, storage));
+    Ok(files)
+}
+
 /// Not if a dataset lies there too.
 fn is_checkpoint(folder: &Path, storage: &Storage) -> Option<bool> {
     let client = &super::client(storage).ok()?;
     sharded::in_folder(folder, client).ok()??;
-    let is_data = |file: std::path::PathBuf| {
+    let is_data = |file: PathBuf| {
         let source = Source::new(file, Path::new(""), false, client);
         source.is_ok_and(|it| identify(&it).is_none() && it.open(Reading::Sample).is_ok_and(format::is_data))
     };

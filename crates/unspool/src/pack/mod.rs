@@ -19,7 +19,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-pub use detect::is_pack;
+pub use detect::{is_pack, packs_beside};
 pub(crate) use detect::{may_start, refuse};
 pub use tensor::Tensor;
 
@@ -151,11 +151,7 @@ pub fn convert_pack(
 ) -> Result<Pack<'static>> {
     let [expected, format] = [expected, format].map(|name| name.map(str::parse).transpose());
     let (format, pack) = (format?, Pack::open(source, expected?, storage)?);
-    let client = &client(storage)?;
-    let mut named = vec![locate(source, client)?];
-    if sharded::is_index(&named[0]) {
-        named.extend(sharded::weight_map(&named[0], client)?.into_values());
-    }
+    let named = files_of(source, &client(storage)?)?;
     // A URL has no canonical form but itself.
     let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
     if named.iter().any(|it| real(it) == real(target)) {
@@ -173,6 +169,15 @@ pub fn check_pack(path: &Path, storage: &Storage) -> Result<Pack<'static>> {
 
 fn client(storage: &Storage) -> Result<Client> {
     Client::new(storage, crate::io::cache_folder(None).as_deref())
+}
+
+/// The file, or the index and the shards of a checkpoint.
+fn files_of(path: &Path, client: &Client) -> Result<Vec<PathBuf>> {
+    let mut files = vec![locate(path, client)?];
+    if sharded::is_index(&files[0]) {
+        files.extend(sharded::weight_map(&files[0], client)?.into_values());
+    }
+    Ok(files)
 }
 
 /// The file, or the index of a checkpoint.

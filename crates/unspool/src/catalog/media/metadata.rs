@@ -2,15 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use arrow_array::RecordBatch;
+use arrow_array::{ArrayRef, RecordBatch};
 
 use super::csv;
-use crate::catalog::Request;
+use crate::catalog::{Request, json_files};
 use crate::error::{Error, Result};
-use crate::io::Entry;
+use crate::io::{Entry, JsonName};
 use crate::text::quoted;
 
-pub(super) const NAMES: [&str; 3] = ["metadata.csv", "metadata.jsonl", "metadata.parquet"];
+const CSV: &str = "metadata.csv";
+const JSON_LINES: &str = "metadata.jsonl";
+pub(super) const NAMES: [&str; 3] = [CSV, JSON_LINES, "metadata.parquet"];
 
 pub(super) struct Table {
     pub path: PathBuf,
@@ -31,7 +33,7 @@ pub(super) fn names_no_files<'a>(columns: impl IntoIterator<Item = &'a str>) -> 
     let found = quoted(columns.into_iter().take(8));
     let found = if found.is_empty() { "since it is empty".to_owned() } else { format!("only {found}") };
     Error::format(format!("it has no column \"file_name\", {found}")).remedy(
-        "Name the columns in its first line, and call that of the files so. To leave it out, open a glob such as \"*/*.jpg\"",
+        "Call the column of the files so, in CSV in the first line. To leave it out, open a glob such as \"*/*.jpg\"",
     )
 }
 
@@ -49,27 +51,43 @@ pub(super) fn read_all(
         let error = Error::format(format!("both this and {} describe the folder", second.file_name()));
         return Err(error.remedy("Remove or rename one of them").in_file(&path(first)));
     }
-    let is_csv = |entry: &Entry| entry.name.ends_with(".csv");
-    let parse = |entry: &&Entry| {
-        let bytes = request.client.read_if_there(&path(entry))?.unwrap_or_default();
-        csv::parse(&bytes).map_err(|error| error.in_file(&path(entry)))
+    let paths = |name: &str| -> Vec<PathBuf> {
+        found.iter().filter(|it| it.file_name() == name).map(|it| path(it)).collect()
     };
-    let texts = found.iter().filter(|it| is_csv(it)).map(parse).collect::<Result<Vec<_>>>()?;
+    let parse = |path: &PathBuf| {
+        let bytes = request.client.read_if_there(path)?.unwrap_or_default();
+        csv::parse(&bytes).map_err(|error| error.in_file(path))
+    };
+    // Text states no types, so its files are judged together, and the splits agree.
+    let texts = paths(CSV).iter().map(parse).collect::<Result<Vec<_>>>()?;
     let doubts: Vec<Vec<String>> = texts.iter().map(|it| csv::doubts(it).collect()).collect();
-    let (mut typed, mut tables) = (csv::typed(texts)?.into_iter().zip(doubts), Vec::new());
+    let mut of_csv = csv::typed(texts)?.into_iter().zip(doubts);
+    let mut of_json = request.tables.read_tables(&paths(JSON_LINES))?.into_iter();
+    let has_other_json = || {
+        entries.iter().any(|it| JsonName::of(&it.name).is_some() && !json_files::describes(it.file_name()))
+    };
+    let mut tables = Vec::new();
     for entry in found {
-        let path = path(entry);
-        let (rows, doubts) = match is_csv(entry).then(|| typed.next()).flatten() {
-            Some(read) => read,
-            None => (request.tables.read_table(&path)?, Vec::new()),
+        let (path, name) = (path(entry), entry.file_name());
+        let read = match name {
+            CSV => of_csv.next(),
+            JSON_LINES => of_json.next().zip(Some(Vec::new())),
+            _ => request.tables.read_tables(std::slice::from_ref(&path))?.pop().zip(Some(Vec::new())),
         };
+        let Some((rows, doubts)) = read else { unreachable!("each file gives a table") };
         let warnings = doubts.iter().map(|doubt| format!("{}: {doubt}", entry.name)).collect();
-        let columns = || rows.schema_ref().fields().iter().map(|it| it.name().as_str());
+        // Without those that only other files have.
+        let is_own =
+            |it: &(_, &ArrayRef)| name != JSON_LINES || it.1.is_empty() || it.1.null_count() < it.1.len();
+        let fields = || rows.schema_ref().fields().iter().zip(rows.columns()).filter(is_own);
+        let columns = || fields().map(|it| it.0.name().as_str());
         match columns().any(|name| content_field(name).is_some()) {
             true => {
                 tables.push(Table { path, folder: folder(entry), version: entry.version, rows, warnings })
             }
-            false if is_named => return Err(names_no_files(columns()).in_file(&path)),
+            false if is_named || (name == JSON_LINES && !has_other_json()) => {
+                return Err(names_no_files(columns()).in_file(&path));
+            }
             false => return Ok(None),
         }
     }

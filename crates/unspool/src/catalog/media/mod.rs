@@ -15,10 +15,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ALL_SPLITS, Catalog, Request, Shard};
+use super::{ALL_SPLITS, Catalog, Request, Shard, json_files};
 use crate::error::{Error, Result};
-use crate::format::{self, FileTable, MediaFiles, WRITABLE};
-use crate::io::{self, Client, Contents, Entry, Input, Medium, Reading, Source, is_url};
+use crate::format::{self, FileTable, JsonLines, MediaFiles, WRITABLE};
+use crate::io::{self, Client, Contents, Entry, Input, JsonName, Medium, Reading, Source, is_url};
 use crate::record::Format;
 use crate::text::{counted, quoted};
 use layout::{Classes, Splits};
@@ -27,7 +27,9 @@ use records::Maker;
 
 /// The largest of the other files, whose content is looked at.
 const MOST_EXAMINED: usize = 64;
-const TABLES: [&str; 3] = [".csv", ".tsv", ".jsonl"];
+/// Records of JSON with more bytes than this for each picture are the data, and the pictures illustrate them.
+const MOST_ANNOTATION: u64 = 8 << 10;
+const TABLES: [&str; 2] = [".csv", ".tsv"];
 
 /// The records of a shard that is a folder.
 #[derive(Clone)]
@@ -128,6 +130,10 @@ fn is_other(entry: &&Entry) -> bool {
         && !metadata::NAMES.contains(&entry.file_name())
 }
 
+fn is_json(entry: &Entry) -> bool {
+    JsonName::of(entry.file_name()).is_some()
+}
+
 fn is_table(entry: &Entry) -> bool {
     TABLES.iter().any(|it| entry.name.trim_end_matches(".gz").trim_end_matches(".zst").ends_with(it))
 }
@@ -135,18 +141,31 @@ fn is_table(entry: &Entry) -> bool {
 /// Whether the pictures only accompany the data, as previews do.
 fn has_other_data(root: &Path, entries: &[Entry], client: &Client) -> bool {
     let media = || entries.iter().filter(|it| Medium::of(&it.name).is_some());
-    let mut others: Vec<&Entry> = entries.iter().filter(is_other).collect();
-    let may_be_data =
-        |it: &&&Entry| is_table(it) || !(io::is_sidecar(it.file_name()) || it.name.ends_with(".zip"));
-    let has_metadata = entries.iter().any(|it| metadata::NAMES.contains(&it.file_name()));
-    let size: u64 = others.iter().filter(may_be_data).map(|it| it.size).sum();
-    if !has_metadata && size > media().map(|it| it.size).sum() {
-        return true;
+    let source = |it: &Entry| Source::new(root.join(&*it.name), Path::new(""), false, client).ok();
+    let (json, mut others): (Vec<&Entry>, Vec<_>) =
+        entries.iter().filter(is_other).partition(|it| is_json(it));
+    if !entries.iter().any(|it| metadata::NAMES.contains(&it.file_name())) {
+        let may_be_data =
+            |it: &&&Entry| is_table(it) || !(io::is_sidecar(it.file_name()) || it.name.ends_with(".zip"));
+        if others.iter().filter(may_be_data).map(|it| it.size).sum::<u64>() > media().map(|it| it.size).sum()
+        {
+            return true;
+        }
+        let has_records = |it: &&&Entry| {
+            let input = || format::unwrap(source(it)?.open(Reading::Sample).ok()?).ok();
+            !it.name.ends_with(".json") || input().is_some_and(JsonLines::has_records)
+        };
+        let annotations: u64 = media().map(|it| it.size.min(MOST_ANNOTATION)).sum();
+        if json.iter().map(|it| it.size).sum::<u64>() > annotations
+            && json.iter().max_by_key(|it| it.size).filter(has_records).is_some()
+        {
+            return true;
+        }
     }
-    others.retain(|it| !is_table(it) || !it.name.contains(".jsonl"));
+    // Content overrules a name.
+    others.extend(json);
     others.sort_unstable_by(|a, b| (b.size, &a.name).cmp(&(a.size, &b.name)));
     let examined = others.into_iter().take(MOST_EXAMINED).chain(media().max_by_key(|it| it.size));
-    let source = |it: &Entry| Source::new(root.join(&*it.name), Path::new(""), false, client).ok();
     let sources: Vec<Source> = examined.filter_map(source).collect();
     Source::prepare(sources.iter());
     // Zeros pass for an empty archive.
@@ -197,11 +216,13 @@ fn shards(maker: &Maker<'_>, entries: &[Entry], tables: &[Table], split: Option<
         let (count, some) = (counted(left_out.len(), "image or audio file"), some(&left_out));
         claimed.warnings.push(format!("left out {count} {why}, such as {some}"));
     }
-    let others: Vec<_> = others.into_iter().filter(|it| is_other(it) && is_table(it)).collect();
+    let may_label = |it: &&Entry| is_table(it) || (is_json(it) && !json_files::describes(it.file_name()));
+    let others: Vec<_> = others.into_iter().filter(is_other).filter(may_label).collect();
     if !others.is_empty() && tables.is_empty() {
         claimed.warnings.push(format!(
-            "passed over {}, such as {}. Labels are read from a metadata.csv, .jsonl or .parquet with a column file_name",
-            counted(others.len(), "table"),
+            "passed over {}, such as {}. Labels are read from a metadata.csv, .jsonl or .parquet with a column file_name. \
+             To read JSON instead, give format=\"jsonl\"",
+            counted(others.len(), "CSV or JSON file"),
             some(&others),
         ));
     }

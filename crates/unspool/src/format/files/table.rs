@@ -12,6 +12,7 @@ use arrow_schema::SchemaRef;
 use crate::buffer::Buffer;
 use crate::column::{Column, Data, row_span};
 use crate::error::{Error, ErrorKind, Partial, Result};
+use crate::format::{impostor, is_stand_in};
 use crate::io::{Client, Medium, ReadAt, Seekable, is_url};
 use crate::limits::Limits;
 use crate::payload::arrow::{Decoded, Fields};
@@ -19,6 +20,8 @@ use crate::schema::FieldSurvey;
 
 pub(super) const MAGIC: &[u8; 16] = b"\0\xffunspool files\0";
 const HEAD: u64 = 24;
+/// Bytes that show a Git LFS pointer or an error page.
+const STAND_IN_HEAD: usize = 64;
 
 /// What a column of the schema is made from.
 pub(crate) enum Cells {
@@ -97,6 +100,7 @@ impl FileTable {
                 false => None,
             };
             paths.iter().zip(names.each_string()).try_for_each(|(path, name)| {
+                let start = values.len();
                 let read = match (path, &mut fetched) {
                     (None, _) => Ok(()),
                     (Some(_), Some(all)) => {
@@ -104,6 +108,7 @@ impl FileTable {
                     }
                     (Some(path), None) => read_local(path, limits, &mut values),
                 };
+                let read = read.and_then(|()| check_content(name, &values[start..]));
                 read.map(|()| offsets.push(values.len() as i64)).map_err(|fault| blame(fault, name))
             })
         };
@@ -119,6 +124,19 @@ fn read_local(path: &PathBuf, limits: &Limits, out: &mut Buffer) -> Result<()> {
     let size = file.metadata()?.len();
     limits.check_value(size)?;
     Ok(file.read_exact(out.try_reserve(size as usize)?.append(size as usize))?)
+}
+
+/// What a failed download leaves must pass neither for a missing value nor for bytes.
+fn check_content(name: &[u8], content: &[u8]) -> Result<()> {
+    if str::from_utf8(name).ok().and_then(Medium::of).is_none() {
+        return Ok(());
+    }
+    let head = &content[..content.len().min(STAND_IN_HEAD)];
+    match impostor(head).filter(|_| is_stand_in(head)) {
+        _ if head.is_empty() => Err(Error::damaged("this file is empty")),
+        Some((what, remedy)) => Err(Error::corrupt(format!("this is {what}")).remedy(remedy)),
+        None => Ok(()),
+    }
 }
 
 /// A file that is not there is damage to the dataset, which can be skipped.

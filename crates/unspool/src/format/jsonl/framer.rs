@@ -16,6 +16,7 @@ pub(super) struct Objects {
     file: Arc<OpenFile>,
     limits: Limits,
     is_array: bool,
+    is_indented: bool,
     record: u64,
     /// Where the next record starts, and its line.
     offset: u64,
@@ -75,18 +76,29 @@ impl Search {
     }
 }
 
+fn is_indented(head: &[u8]) -> bool {
+    let mut lines = head.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
+    lines.next() == Some(b"{") && lines.next().is_some_and(|line| line.starts_with(b"\""))
+}
+
 impl Objects {
     pub fn new(mut input: Input, file: Arc<OpenFile>, limits: Limits) -> Self {
         let (head, rest) = (input.head(), trim_start(input.head()));
-        let is_array = rest.starts_with(b"[");
+        let (is_array, is_indented) = (rest.starts_with(b"["), is_indented(rest));
         let opening = if is_array { head.len() - rest.len() + 1 } else { 0 };
         let line = 1 + memchr_iter(b'\n', &head[..opening]).count() as u64;
         let offset = input.skip(opening as u64);
-        Self { input, file, limits, is_array, record: 0, offset, line, is_at_long_line: false }
+        Self { input, file, limits, is_array, is_indented, record: 0, offset, line, is_at_long_line: false }
     }
 
     /// Reads until a record is whole. Says whether the file has ended.
     fn read(&mut self, bytes: &mut Buffer, bounds: &mut Vec<u64>) -> Result<bool> {
+        // Lines within it could pass for records, so this is nothing to skip.
+        if self.is_indented {
+            return Err(Error::format("this object is spread over several lines")
+                .remedy("Save one whole object on each line, as `jq -c` does, or one array of objects")
+                .splitting_earlier());
+        }
         let mut search = Search::default();
         while bounds.len() == 1 {
             self.limits.check_record(bytes.len() as u64)?;

@@ -10,7 +10,10 @@ use super::tree::Tree;
 use super::{PROBED_TOGETHER, is_url};
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::contents::Found;
-use crate::io::listing::{Lister, Listing, Suspicion, is_glob, is_scratch, several_datasets, suspicion};
+use crate::io::listing::{
+    Lister, Listing, Suspicion, is_glob, is_scratch, is_scratch_among_media, is_scratch_for,
+    several_datasets, suspicion,
+};
 use crate::io::{Contents, Reading, braces};
 use crate::text::public_name;
 
@@ -96,10 +99,11 @@ fn add_many(lister: &mut Lister<'_>, name: &Path, missing: Option<Error>) -> Res
     let (mut roots, mut files) = (Vec::new(), Vec::new());
     let mut tree = Tree::new(lister.client);
     glob(&mut tree, base.to_owned(), &parts, &mut roots)?;
+    let mut only_media = Vec::new();
     for (root, size) in roots {
         match size {
             Some(size) => files.push((root, size)),
-            None => gather(lister, &tree, name, &root, &mut files, &mut found)?,
+            None => only_media.extend(gather(lister, &tree, name, &root, &mut files, &mut found)?),
         }
     }
     if files.is_empty() && found.files.is_empty() && found.passed_over.is_empty() {
@@ -107,10 +111,13 @@ fn add_many(lister: &mut Lister<'_>, name: &Path, missing: Option<Error>) -> Res
             missing.unwrap_or_else(|| Error::new(ErrorKind::NotFound, "no file matches this pattern"))
         );
     }
+    let count = files.len();
+    files.append(&mut only_media);
     let contents = Contents { root: Path::new(base), found: Found::Remote(&files) };
     if found.catalogued.is_empty() && lister.offer(name, &contents)? {
         return Ok(());
     }
+    files.truncate(count);
     sort_out(lister, files, &mut found)?;
     lister.admit(name, found)
 }
@@ -147,8 +154,10 @@ fn glob(
         tree.fetch(&base)?;
     }
     for (name, size) in entries {
-        let (path, is_scratch) =
-            (format!("{base}/{name}"), size.is_none() && is_scratch(&name) && !part.starts_with('_'));
+        let (path, is_scratch) = (
+            format!("{base}/{name}"),
+            size.is_none() && is_scratch_for(parts[parts.len() - 1], &name) && !part.starts_with('_'),
+        );
         if is_scratch || !pattern.as_ref().map_or(name == part, |it| it.matches_with(&name, options)) {
             continue;
         }
@@ -161,6 +170,7 @@ fn glob(
     Ok(())
 }
 
+/// Gives the files that are passed over unless this is a folder of images or audio.
 fn gather(
     lister: &Lister<'_>,
     tree: &Tree<'_>,
@@ -168,14 +178,17 @@ fn gather(
     folder: &str,
     files: &mut Vec<(String, u64)>,
     found: &mut Listing,
-) -> Result<()> {
-    let mut here = Vec::new();
+) -> Result<Vec<(String, u64)>> {
+    let (mut here, mut only_media) = (Vec::new(), Vec::new());
     for (path, size) in tree.list(folder, true)? {
         let (Some(size), url) = (size, format!("{folder}/{path}")) else { continue };
-        let mut parts = path.rsplit('/').enumerate();
         // A key may have the part `.` or `..`, which hides nothing.
         let is_hidden = |part: &str| part.starts_with('.') && !matches!(part, "." | "..");
-        if parts.any(|(nth, part)| is_hidden(part) || (nth > 0 && is_scratch(part))) {
+        let lies_in = |is_scratch: fn(&str) -> bool| {
+            path.rsplit('/').enumerate().any(|(nth, part)| is_hidden(part) || (nth > 0 && is_scratch(part)))
+        };
+        if lies_in(is_scratch) {
+            only_media.extend((!lies_in(is_scratch_among_media)).then(|| (url.clone(), size)));
             found.passed_over.push(url.into());
         } else {
             here.push((url, size));
@@ -202,7 +215,7 @@ fn gather(
     files.extend(
         here.into_iter().filter(|(url, _)| catalogued.as_ref().is_none_or(|folder| !url.starts_with(folder))),
     );
-    Ok(())
+    Ok(only_media)
 }
 
 /// Tells data from sidecars, whose first bytes are fetched many at a time.
