@@ -121,6 +121,14 @@ def test_values_stay_exact_in_a_column_or_else_a_document(values, dtype, saved):
     assert found == values and (dtype == "float64" or repr(found) == repr(values))
 
 
+def test_every_escape_is_read_as_python_reads_it(write):
+    codes = [*range(0xD800), *range(0xE000, 0x10000), *range(0x10000, 0x110000, 1023), 0x10FFFF]
+    text = "".join(map(chr, codes))
+    data = lines([{"t": text}]) + lines([{"t": text}], ensure_ascii=False)
+    data += rb'{"t": "\/\u00E9\uD83D\uDE42\\u0041\\"}'
+    assert [it["t"] for it in read(write(data))] == [text, text, "/é🙂\\u0041\\"]
+
+
 def test_a_mixed_member_leaves_its_neighbours_typed(saved):
     chat = [{"role": "user", "content": "hi"}, {"role": "bot", "content": [{"type": "image"}]}]
     path = saved([{"chat": chat, "x": {"a": 1}}, {"chat": [], "x": "none"}])

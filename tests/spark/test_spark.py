@@ -299,8 +299,9 @@ def test_json_lines_go_both_ways(spark, tmp_path):
         rows, "id long, s string, v array<long>, m struct<x:double>, k int"
     )
     frame.write.partitionBy("k").json(str(tmp_path / "theirs"), compression="gzip")
-    ours = load(spark, tmp_path / "theirs", fields="id,s,v,m,k")
-    assert sorted(map(tuple, ours.select(*frame.columns).collect())) == rows
+    ours = load(spark, tmp_path / "theirs")
+    names, flat = ["id", "s", "v", "m/x", "k"], [(*row[:3], 0.5, row[4]) for row in rows]
+    assert sorted(map(tuple, ours.select(*names).collect())) == flat
     ours.write.format("unspool").mode("overwrite").save(str(tmp_path / "ours/%05d.jsonl"))
     again = spark.read.json(str(tmp_path / "ours"))
-    assert sorted(map(tuple, again.select(*frame.columns).collect())) == rows
+    assert sorted(map(tuple, again.select(*names).collect())) == flat

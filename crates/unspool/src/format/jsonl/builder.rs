@@ -66,13 +66,14 @@ impl Builder {
         Ok(())
     }
 
+    /// `write` appends it to the values.
     #[inline]
-    pub fn push_text(&mut self, item: Item, text: &[u8]) -> Result<()> {
+    pub fn push_text(&mut self, item: Item, write: impl FnOnce(&mut Buffer)) -> Result<()> {
         if !self.dtype.is_string() {
             return Err(self.refuse(item, "text"));
         }
         self.take_value(item, "text")?;
-        self.values.extend(text);
+        write(&mut self.values);
         self.string_ends.push(self.values.len() as i64);
         Ok(())
     }

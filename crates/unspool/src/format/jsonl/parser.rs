@@ -7,7 +7,7 @@ use super::record::{Depth, each_object, on_its_line, skip};
 use super::routes::{Leaf, Node, routes};
 use crate::buffer::Buffer;
 use crate::column::Column;
-use crate::column::json::{Scalar, unexpected};
+use crate::column::json::{Scalar, unescape, unexpected};
 use crate::error::{Error, Partial, Result};
 use crate::limits::Limits;
 use crate::record::{ParseRequest, Parser, Run, Table, WantedField};
@@ -149,7 +149,9 @@ impl Walk<'_> {
         {
             return Err(self.blame(unexpected("a single value", "an object or a list").beyond_sample(), want));
         }
-        self.each(&node.documents, |builder| builder.push_text(item, json.slice_to_current(start)))
+        self.each(&node.documents, |builder| {
+            builder.push_text(item, |out| out.extend(json.slice_to_current(start)))
+        })
     }
 
     #[inline]
@@ -172,8 +174,8 @@ impl Walk<'_> {
                 Err(self.blame(unexpected("a single value", "an object"), node.within[0]))
             }
             Peek::String => {
-                let text = json.known_str()?.as_bytes();
-                self.each(&node.typed, |builder| builder.push_text(item, text))
+                let text = json.known_bytes()?;
+                self.each(&node.typed, |builder| builder.push_text(item, |out| unescape(text, out)))
             }
             _ => {
                 let scalar = Scalar::read(json, next)?;
