@@ -9,6 +9,7 @@ import json
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from bench.turns import Part, against, described, fresh, in_turns
 from bench.worker import warm
 
 FILE = "data.jsonl"
-BATCH = {"text": 256, "mixed": 4096}
+BATCH = {"text": 256, "escaped": 256, "mixed": 4096}
 
 
 def text_records() -> Iterator[dict[str, Any]]:
@@ -33,6 +34,14 @@ def text_records() -> Iterator[dict[str, Any]]:
         text = "\n".join(page[at : at + 300] for at in range(0, len(page), 300))
         meta = {"url": f"https://example.org/{n}", "language": "en", "score": n % 97 / 97}
         yield {"id": n, "text": text, "added": "2023-03-21T06:21:25Z", "metadata": meta}
+
+
+def escaped_records() -> Iterator[dict[str, Any]]:
+    """The same pages in Cyrillic and Chinese, for `json.dumps` to escape as it does by default."""
+    letters = range(ord("a"), ord("z") + 1)
+    scripts = [{it: it + 0x3CF for it in letters}, {it: 0x4E00 + 151 * it for it in letters}]
+    for record in islice(text_records(), 12_000):
+        yield record | {"text": record["text"].translate(scripts[record["id"] % 2])}
 
 
 def mixed_records() -> Iterator[dict[str, Any]]:
@@ -52,9 +61,11 @@ def mixed_records() -> Iterator[dict[str, Any]]:
         }
 
 
-def write_lines(records: Callable[[], Iterator[dict[str, Any]]], folder: Path) -> None:
+def write_lines(
+    records: Callable[[], Iterator[dict[str, Any]]], folder: Path, escape: bool = False
+) -> None:
     with (folder / FILE).open("w", encoding="utf-8") as file:
-        file.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records())
+        file.writelines(json.dumps(record, ensure_ascii=escape) + "\n" for record in records())
 
 
 def write_zstd(folder: Path) -> None:
@@ -145,11 +156,13 @@ def zstd(args: Namespace) -> Iterator[Figure]:
 
 WRITERS: dict[str, Callable[[Path], None]] = {
     "text": partial(write_lines, text_records),
+    "escaped": partial(write_lines, escaped_records, escape=True),
     "mixed": partial(write_lines, mixed_records),
     "zstd": write_zstd,
 }
 PARTS: dict[str, Part] = {
     "jsonl-text": partial(scan, "text"),
+    "jsonl-escaped": partial(scan, "escaped"),
     "jsonl-mixed": partial(scan, "mixed"),
     "zstd": zstd,
 }

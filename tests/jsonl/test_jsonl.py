@@ -1,6 +1,7 @@
 """Reading JSON Lines, against Python's `json` and pyarrow."""
 
 import bz2
+import contextlib
 import gzip
 import hashlib
 import json
@@ -127,6 +128,30 @@ def test_every_escape_is_read_as_python_reads_it(write):
     data = lines([{"t": text}]) + lines([{"t": text}], ensure_ascii=False)
     data += rb'{"t": "\/\u00E9\uD83D\uDE42\\u0041\\"}'
     assert [it["t"] for it in read(write(data))] == [text, text, "/é🙂\\u0041\\"]
+
+
+@pytest.mark.filterwarnings("ignore:skipped")
+@pytest.mark.parametrize("fields", [["id", "t"], ["id"]])
+def test_a_string_is_refused_if_python_refuses_it(fields, write):
+    parts = [
+        *'a é\t\x1f"\\/nxu0',
+        "\\n",
+        "\\u",
+        "\\u00e9",
+        "\\ud83d",
+        "\\uDE42",
+        "\\u0g00",
+        "\\u12",
+    ]
+    choices, texts, expected = random.Random(0).choices, [], []
+    for n in range(3000):
+        text = "\\u4e00" * (n % 50 if n % 7 == 0 else 0) + "".join(choices(parts, k=n % 5))
+        texts.append(f'{{"t": "{text}", "id": {n}}}\n')
+        with contextlib.suppress(ValueError):
+            record = json.loads(texts[-1])
+            record["t"].encode()
+            expected.append({name: record[name] for name in fields})
+    assert read(write("".join(texts).encode()), fields, on_error="skip") == expected
 
 
 def test_a_mixed_member_leaves_its_neighbours_typed(saved):
@@ -274,6 +299,7 @@ BAD = {
     "Python": (b"{'id': 5}", "key must be a string"),
     "Latin-1": (b'{"id": 5, "t": "\xe9"}', "not UTF-8"),
     "half a character": (b'{"id": 5, "t": "\\ud800 "}', "surrogate"),
+    "after a string": (b'{"t": "abc", "id": ?}', "at byte 20"),
     "zeros": (bytes(50), "no JSON object"),
     "a key twice": (b'{"id": 5, "id": null}', "twice"),
     "deep": (b'{"id": 5, "t": ' + b"[" * 100_000, "nesting"),

@@ -3,7 +3,6 @@
 use jiter::{
     Jiter, JiterError, JiterErrorType, JiterResult, JsonErrorType, JsonValue, NumberAny, NumberInt, Peek,
 };
-use memchr::memchr;
 use rmpv::ValueRef;
 
 use super::{Column, Document, push_number};
@@ -11,47 +10,16 @@ use crate::buffer::Buffer;
 use crate::error::{Error, Partial, Result};
 use crate::schema::{DType, Number};
 
-/// As Python's, it takes `NaN` and `Infinity`. Text with escapes is decoded into `tape`.
+/// As Python's, it takes `NaN` and `Infinity`.
 #[inline]
-pub(crate) fn parser(text: &[u8], tape: Vec<u8>) -> Jiter<'_> {
-    Jiter::with_tape(text, tape).with_allow_inf_nan()
+pub(crate) fn parser(text: &[u8]) -> Jiter<'_> {
+    Jiter::new(text).with_allow_inf_nan()
 }
 
 /// Steps over a value, and gives it as it is written.
 pub(super) fn text_of<'a>(json: &mut Jiter<'a>, next: Peek) -> JiterResult<&'a [u8]> {
     let start = json.current_index();
     json.known_skip(next).map(|()| json.slice_to_current(start))
-}
-
-/// Appends the text of a string as `Jiter::known_bytes` gives it, with its escapes checked.
-///
-/// `known_str` would check its UTF-8 again without vectors, which takes half the time of a scan of prose.
-#[inline]
-pub(crate) fn unescape(mut written: &[u8], out: &mut Buffer) {
-    let unit = |digits: &[u8]| {
-        digits[..4].iter().fold(0, |sum, &digit| (sum << 4) | u32::from((digit & 15) + 9 * (digit >> 6)))
-    };
-    while let Some(at) = if written.first() == Some(&b'\\') { Some(0) } else { memchr(b'\\', written) } {
-        out.extend(&written[..at]);
-        let (code, length) = match &written[at + 1..] {
-            [b'u', digits @ ..] => match unit(digits) {
-                high @ 0xd800..0xdc00 => {
-                    (0x10000 + ((high & 0x3ff) << 10) + (unit(&digits[6..]) & 0x3ff), 12)
-                }
-                code => (code, 6),
-            },
-            [b'b', ..] => (8, 2),
-            [b'f', ..] => (12, 2),
-            [b'n', ..] => (10, 2),
-            [b'r', ..] => (13, 2),
-            [b't', ..] => (9, 2),
-            itself => (itself[0].into(), 2),
-        };
-        let character = char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER);
-        out.extend(character.encode_utf8(&mut [0; 4]).as_bytes());
-        written = &written[at + length..];
-    }
-    out.extend(written);
 }
 
 #[doc(hidden)]
@@ -149,7 +117,7 @@ pub(crate) fn unexpected(found: &str, expected: impl std::fmt::Display) -> Error
 
 /// Appends the member at `path`, within the lists that this leads through. Says whether there is one.
 pub(super) fn push_member(document: &[u8], path: &str, out: &mut Vec<u8>) -> Result<bool> {
-    let (mut json, mut found) = (parser(document, Vec::new()), None);
+    let (mut json, mut found) = (parser(document), None);
     match json.peek()? {
         Peek::Array => {
             let (start, mut next) = (out.len(), json.known_array()?);
@@ -201,7 +169,7 @@ pub(crate) fn as_messages(documents: &Column) -> Partial<Column> {
     }
     let (texts, mut packed): (Vec<&[u8]>, _) = (documents.each_string().collect(), Vec::new());
     let messages = documents.map_to_bytes(|row, out| {
-        let value = parser(texts[row], Vec::new()).next_value().map_err(|error| {
+        let value = parser(texts[row]).next_value().map_err(|error| {
             Error::schema(format!("the document cannot join those of another format: {}", error.error_type))
         })?;
         packed.clear();

@@ -102,7 +102,7 @@ pub(super) fn unpack(column: &Column, field: &Field) -> Result<ArrayRef> {
         if column.is_missing(row) {
             root.push_missing();
         } else if is_json(document) {
-            let mut json = json::parser(document, Vec::new());
+            let mut json = json::parser(document);
             let read = json.peek().ok().and_then(|next| root.read_json(&mut json, next, field));
             read.ok_or_else(|| misfit(field))?;
         } else {

@@ -68,14 +68,14 @@ impl Builder {
 
     /// `write` appends it to the values.
     #[inline]
-    pub fn push_text(&mut self, item: Item, write: impl FnOnce(&mut Buffer)) -> Result<()> {
+    pub fn push_text(&mut self, item: Item, write: impl FnOnce(&mut Buffer) -> Result<()>) -> Result<()> {
         if !self.dtype.is_string() {
             return Err(self.refuse(item, "text"));
         }
         self.take_value(item, "text")?;
-        write(&mut self.values);
+        let written = write(&mut self.values);
         self.string_ends.push(self.values.len() as i64);
-        Ok(())
+        written
     }
 
     #[inline]

@@ -1,6 +1,7 @@
 //! JSON Lines, and files that are one JSON array of objects.
 
 mod builder;
+mod cursor;
 mod framer;
 mod parser;
 mod record;

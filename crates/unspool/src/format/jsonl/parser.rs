@@ -1,13 +1,14 @@
 //! A column for each wanted field, from one pass over each record.
 
-use jiter::{Jiter, Peek};
+use jiter::Peek;
 
 use super::builder::{Builder, Item, repeated};
+use super::cursor::Cursor;
 use super::record::{Depth, each_object, on_its_line, skip};
 use super::routes::{Leaf, Node, routes};
 use crate::buffer::Buffer;
 use crate::column::Column;
-use crate::column::json::{Scalar, unescape, unexpected};
+use crate::column::json::{Scalar, unexpected};
 use crate::error::{Error, Partial, Result};
 use crate::limits::Limits;
 use crate::record::{ParseRequest, Parser, Run, Table, WantedField};
@@ -53,7 +54,7 @@ impl Parser for ObjectParser {
             walk.members(json, &self.nodes[0], record, depth)?;
             walk.builders.iter_mut().for_each(|builder| builder.end_item(record));
             let before = done;
-            done += json.current_index();
+            done += json.position();
             if (before..done).contains(&(size / SHARE_MEASURED)) {
                 let factor = 1.1 * size.saturating_sub(done) as f64 / done as f64;
                 walk.builders.iter_mut().for_each(|builder| builder.expect(factor));
@@ -102,7 +103,7 @@ impl Walk<'_> {
         fault.in_field(&self.parser.wants[want].label)
     }
 
-    fn members(&mut self, json: &mut Jiter<'_>, node: &Node, item: Item, depth: Depth<'_>) -> Result<()> {
+    fn members(&mut self, json: &mut Cursor<'_>, node: &Node, item: Item, depth: Depth<'_>) -> Result<()> {
         let (mut key, mut usual) = (json.next_object()?, 0);
         while let Some(name) = key {
             let found = match node.members.get_index(usual) {
@@ -129,7 +130,7 @@ impl Walk<'_> {
     }
 
     #[inline]
-    fn member(&mut self, json: &mut Jiter<'_>, at: usize, item: Item, depth: Depth<'_>) -> Result<()> {
+    fn member(&mut self, json: &mut Cursor<'_>, at: usize, item: Item, depth: Depth<'_>) -> Result<()> {
         let (node, next) = (&self.parser.nodes[at], json.peek()?);
         if std::mem::replace(&mut self.visited[at], item.number) == item.number {
             return Err(repeated().in_field(node.path.strip_suffix('/').unwrap_or_default()));
@@ -137,7 +138,7 @@ impl Walk<'_> {
         if node.documents.is_empty() || next == Peek::Null {
             return self.value(json, next, node, item, depth);
         }
-        let start = json.current_index();
+        let start = json.position();
         if node.within.is_empty() {
             skip(json, next, depth)
         } else {
@@ -150,14 +151,17 @@ impl Walk<'_> {
             return Err(self.blame(unexpected("a single value", "an object or a list").beyond_sample(), want));
         }
         self.each(&node.documents, |builder| {
-            builder.push_text(item, |out| out.extend(json.slice_to_current(start)))
+            builder.push_text(item, |out| {
+                out.extend(json.since(start));
+                Ok(())
+            })
         })
     }
 
     #[inline]
     fn value(
         &mut self,
-        json: &mut Jiter<'_>,
+        json: &mut Cursor<'_>,
         next: Peek,
         node: &Node,
         item: Item,
@@ -174,8 +178,9 @@ impl Walk<'_> {
                 Err(self.blame(unexpected("a single value", "an object"), node.within[0]))
             }
             Peek::String => {
-                let text = json.known_bytes()?;
-                self.each(&node.typed, |builder| builder.push_text(item, |out| unescape(text, out)))
+                let start = json.position();
+                let mut read = |out: &mut Buffer| json.read_string(start, |text| out.extend(text));
+                self.each(&node.typed, |builder| builder.push_text(item, &mut read))
             }
             _ => {
                 let scalar = Scalar::read(json, next)?;
@@ -184,7 +189,7 @@ impl Walk<'_> {
         }
     }
 
-    fn list(&mut self, json: &mut Jiter<'_>, node: &Node, outer: Item, depth: Depth<'_>) -> Result<()> {
+    fn list(&mut self, json: &mut Cursor<'_>, node: &Node, outer: Item, depth: Depth<'_>) -> Result<()> {
         self.each(&node.within, |builder| builder.start_list(outer))?;
         let mut start = json.known_array()?;
         while let Some(next) = start {

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
+use jiter::{JiterError, JiterErrorType, JsonErrorType, Peek};
 
+use super::cursor::Cursor;
 use crate::buffer::Buffer;
 use crate::column::json;
 use crate::error::{Error, ErrorKind, Partial, Result};
@@ -36,7 +37,7 @@ pub(super) fn starts_object(text: &[u8], may_be_cut: bool) -> bool {
         )
     };
     text.starts_with(b"{")
-        && json::parser(text, Vec::new()).next_skip().map_or_else(|it| may_be_cut && is_cut(it), |()| true)
+        && json::parser(text).next_skip().map_or_else(|it| may_be_cut && is_cut(it), |()| true)
 }
 
 /// The number of the line on which a block starts.
@@ -61,16 +62,16 @@ impl Depth<'_> {
 
 /// Steps over a value, within the limit on nesting.
 #[inline]
-pub(super) fn skip(json: &mut Jiter<'_>, next: Peek, depth: Depth<'_>) -> Result<()> {
+pub(super) fn skip(json: &mut Cursor<'_>, next: Peek, depth: Depth<'_>) -> Result<()> {
     match next {
-        Peek::String => drop(json.known_bytes()?),
+        Peek::String => json.skip_string()?,
         Peek::Array | Peek::Object => skip_nested(json, next, depth.deeper()?)?,
         _ => json.known_skip(next)?,
     }
     Ok(())
 }
 
-fn skip_nested(json: &mut Jiter<'_>, start: Peek, depth: Depth<'_>) -> Result<()> {
+fn skip_nested(json: &mut Cursor<'_>, start: Peek, depth: Depth<'_>) -> Result<()> {
     if start == Peek::Array {
         let mut item = json.known_array()?;
         while let Some(next) = item {
@@ -93,9 +94,9 @@ pub(super) fn each_object(
     runs: &[Run],
     limits: &Limits,
     scratch: &mut Buffer,
-    mut read: impl FnMut(&mut Jiter<'_>, Depth<'_>) -> Result<()>,
+    mut read: impl FnMut(&mut Cursor<'_>, Depth<'_>) -> Result<()>,
 ) -> Partial<usize> {
-    let (mut tape, depth) = (Vec::new(), Depth(0, limits));
+    let depth = Depth(0, limits);
     let Partial { good, fault } = Run::each_group(runs, usize::MAX - 1, scratch, |group| {
         // Also for what is stepped over, so that a line is bad whatever is selected.
         let is_text = simdutf8::basic::from_utf8(group.bytes).is_ok();
@@ -111,11 +112,11 @@ pub(super) fn each_object(
                 let start = text[..text.len().min(24)].escape_ascii();
                 return Err(Error::corrupt(format!("this is no JSON object (it starts \"{start}\")")));
             }
-            let mut json = json::parser(text, std::mem::take(&mut tape));
+            let mut json = Cursor::new(text);
             let outcome = read(&mut json, depth.deeper()?).and_then(|()| Ok(json.finish()?));
-            tape = json.into_tape();
-            outcome.map_err(|fault| {
-                if fault.kind() == ErrorKind::Schema { damage(text, depth, fault) } else { fault }
+            outcome.map_err(|fault| match fault.kind() {
+                ErrorKind::Schema | ErrorKind::Corrupt => damage(text, depth, fault),
+                _ => fault,
             })
         };
         match (0..group.len()).find_map(|row| Some((row, one(row).err()?))) {
@@ -128,7 +129,7 @@ pub(super) fn each_object(
 
 /// A line that is not JSON is damaged, whatever its start seemed to hold.
 fn damage(text: &[u8], depth: Depth<'_>, misfit: Error) -> Error {
-    let mut json = json::parser(text, Vec::new());
+    let mut json = Cursor::judging(text);
     let checked = json.peek().map_err(Error::from).and_then(|next| skip(&mut json, next, depth));
     checked.and_then(|()| Ok(json.finish()?)).err().unwrap_or(misfit)
 }

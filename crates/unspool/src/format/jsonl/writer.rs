@@ -117,7 +117,7 @@ fn push_string(out: &mut Vec<u8>, mut bytes: &[u8], content: Content<'_>) -> Res
         }
         _ => {
             // Text that merely claims to be JSON must not spoil the line.
-            let mut json = crate::column::json::parser(trim_start(bytes), Vec::new());
+            let mut json = crate::column::json::parser(trim_start(bytes));
             json.next_skip().and_then(|()| json.finish())?;
             // JSON has line breaks only as white space.
             let on_one_line = |&byte: &u8| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte };

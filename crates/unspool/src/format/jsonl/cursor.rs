@@ -1,0 +1,133 @@
+//! The parser, with our own reading of string values.
+//!
+//! jiter checks the UTF-8 of each string again without vectors, and branches on each digit of an escape. With
+//! that, prose and `json.dumps` of other scripts read more slowly than in Polars (`jsonl-text` and `jsonl-escaped`
+//! in the benchmark). It still words the fault in a string that we refuse.
+
+use std::ops::{Deref, DerefMut};
+
+use jiter::Jiter;
+use memchr::memchr2;
+
+use crate::column::json;
+use crate::error::{Error, Result};
+
+/// The value of each hexadecimal digit. Any other byte has all bits set.
+const DIGITS: [i8; 256] = {
+    let (mut all, mut byte) = ([-1; 256], 0);
+    while byte < 128u8 {
+        if let Some(value) = (byte as char).to_digit(16) {
+            all[byte as usize] = value as i8;
+        }
+        byte += 1;
+    }
+    all
+};
+
+/// A place in one record, whose UTF-8 has been checked.
+pub(super) struct Cursor<'a> {
+    text: &'a [u8],
+    /// Of the text from `start` on.
+    json: Jiter<'a>,
+    start: usize,
+    /// Whether jiter steps over strings too, so that its faults have the right place.
+    is_judging: bool,
+}
+
+impl<'a> Cursor<'a> {
+    pub fn new(text: &'a [u8]) -> Self {
+        Self { text, json: json::parser(text), start: 0, is_judging: false }
+    }
+
+    pub fn judging(text: &'a [u8]) -> Self {
+        Self { is_judging: true, ..Self::new(text) }
+    }
+
+    #[inline]
+    pub fn position(&self) -> usize {
+        self.start + self.json.current_index()
+    }
+
+    pub fn since(&self, position: usize) -> &'a [u8] {
+        &self.text[position..self.position()]
+    }
+
+    /// Hands over the text of the string whose quote is at `position`, in parts, and goes on after it.
+    #[inline]
+    pub fn read_string(&mut self, position: usize, take: impl FnMut(&[u8])) -> Result<()> {
+        let rest = unescape(&self.text[position + 1..], take);
+        let rest = rest.ok_or_else(|| Error::corrupt("this is not JSON: it has a bad string"))?;
+        (self.json, self.start) = (json::parser(rest), self.text.len() - rest.len());
+        Ok(())
+    }
+
+    #[inline]
+    pub fn skip_string(&mut self) -> Result<()> {
+        match self.is_judging {
+            true => Ok(self.json.known_bytes().map(drop)?),
+            false => self.read_string(self.position(), |_| {}),
+        }
+    }
+}
+
+impl<'a> Deref for Cursor<'a> {
+    type Target = Jiter<'a>;
+
+    fn deref(&self) -> &Jiter<'a> {
+        &self.json
+    }
+}
+
+impl DerefMut for Cursor<'_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.json
+    }
+}
+
+/// Gives what follows the closing quote.
+#[inline]
+fn unescape(mut rest: &[u8], mut take: impl FnMut(&[u8])) -> Option<&[u8]> {
+    loop {
+        let plain;
+        (plain, rest) = rest.split_at(memchr2(b'"', b'\\', rest)?);
+        if plain.iter().fold(u8::MAX, |least, &byte| least.min(byte)) < b' ' {
+            return None;
+        }
+        take(plain);
+        rest = match rest {
+            [b'"', after @ ..] => return Some(after),
+            [_, b'u', ..] => unescape_codes(rest, &mut take)?,
+            [_, letter, after @ ..] => {
+                take(&[b"\n\"\\/\t\r\x08\x0c"[b"n\"\\/trbf".iter().position(|it| it == letter)?]]);
+                after
+            }
+            _ => return None,
+        };
+    }
+}
+
+/// Takes some `\uXXXX` from the start, with any spaces between them.
+fn unescape_codes<'a>(mut rest: &'a [u8], take: &mut impl FnMut(&[u8])) -> Option<&'a [u8]> {
+    let unit = |digits: [&u8; 4]| {
+        digits.iter().fold(0, |sum, &&digit| (sum << 4) | i32::from(DIGITS[usize::from(digit)])) as u32
+    };
+    let (mut text, mut len) = ([0; 128], 0);
+    while let Some(room) = text.get_mut(len..len + 4) {
+        let code;
+        (code, rest) = match rest {
+            [b'\\', b'u', a, b, c, d, after @ ..] => match (unit([a, b, c, d]), after) {
+                (high @ 0xd800..0xdc00, [b'\\', b'u', a, b, c, d, after @ ..]) => {
+                    let low = Some(unit([a, b, c, d])).filter(|low| (0xdc00..0xe000).contains(low))?;
+                    (0x10000 + ((high & 0x3ff) << 10) + (low & 0x3ff), after)
+                }
+                alone => alone,
+            },
+            [b'\\', b'u', ..] => return None,
+            [b' ', after @ ..] => (b' '.into(), after),
+            _ => break,
+        };
+        len += char::from_u32(code)?.encode_utf8(room).len();
+    }
+    take(&text[..len]);
+    Some(rest)
+}
