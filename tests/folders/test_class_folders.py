@@ -1,7 +1,6 @@
 """Folders of images or audio that are labelled by their sub-folders."""
 
 import gzip
-import json
 import io
 import json
 import os
