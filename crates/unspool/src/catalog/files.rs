@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::Catalog;
 use crate::error::{Error, Result};
 use crate::format::{self, JsonLines, MediaFiles};
+use crate::io::impostor::{impostor, is_stand_in};
 use crate::io::{
     Client, Compression, Input, JsonName, Medium, Reading, Seekable, Source, Trail, Version, unread,
 };
@@ -190,7 +191,7 @@ impl Files {
     fn detect(&self, index: usize, input: Input) -> Result<(Input, Option<&dyn Format>)> {
         let source = &self.sources[index];
         let input = match self.format.content(input, source).map_err(|error| error.in_file(&source.path))? {
-            Ok(content) if !format::is_stand_in(content.head()) => return Ok((content, Some(&*self.format))),
+            Ok(content) if !is_stand_in(content.head()) => return Ok((content, Some(&*self.format))),
             Ok(input) | Err(input) => input,
         };
         let found = detect(input, source, self.is_known.then_some(&*self.format));
@@ -239,7 +240,7 @@ fn by_name(sources: &[Source]) -> Option<&'static dyn Format> {
     let is_telling = |source: &Source| {
         let Ok(input) = source.open(Reading::Sample) else { return true };
         let head = input.head();
-        format::impostor(head).is_some() || unread(&source.path, head).is_some() || format::is_data(input)
+        impostor(head).is_some() || unread(&source.path, head).is_some() || format::is_data(input)
     };
     first()
         .find_map(|source| claimant(source, Claim::Sure))

@@ -2,6 +2,7 @@
 
 use super::FORMATS;
 use crate::error::{Error, Result};
+use crate::io::impostor::{TEXT, impostor, is_failed_download};
 use crate::io::sink::UNFINISHED;
 use crate::io::{Compression, HEAD, Input};
 use crate::record::Format;
@@ -9,9 +10,6 @@ use crate::text::is_text;
 
 /// What a file is not, if none of the formats knows it.
 pub(crate) const UNSUPPORTED: &str = "a dataset in a supported format";
-const TEXT: &str = "text";
-const LFS_POINTER: &str = "a Git LFS pointer";
-const HTML_PAGE: &str = "an HTML page";
 /// Bytes by which a file with a strange start is judged.
 const SAMPLE: usize = 1 << 20;
 
@@ -68,15 +66,8 @@ pub(crate) fn is_damaged_text(input: Input) -> bool {
     };
     (count < SAMPLE && input.end().is_err())
         || sample.windows(4).any(|it| it == [0; 4])
-        || impostor(&sample[..count.min(HEAD)])
-            .is_some_and(|(what, _)| matches!(what, LFS_POINTER | HTML_PAGE))
+        || is_failed_download(&sample[..count.min(HEAD)])
         || 2 * lines().filter(is_record).count() >= lines().count().max(1)
-}
-
-/// Whether a file only stands in the place of data, in whatever format that is.
-pub(crate) fn is_stand_in(head: &[u8]) -> bool {
-    head.starts_with(UNFINISHED)
-        || impostor(head).is_some_and(|(what, _)| matches!(what, LFS_POINTER | HTML_PAGE))
 }
 
 fn recognised(head: &[u8]) -> bool {
@@ -90,28 +81,4 @@ pub(crate) fn unwrap(input: Input) -> Result<Input> {
         Some(compression) => input.decompressed(compression),
         None => Ok(input),
     }
-}
-
-/// What people have under a data file's name instead, and what to do about it.
-pub(crate) fn impostor(head: &[u8]) -> Option<(&'static str, &'static str)> {
-    const FAILED_DOWNLOAD: &str =
-        "A download probably saved an error page: check its address and your access";
-    let text =
-        head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(head).trim_ascii_start().to_ascii_lowercase();
-    Some(match head {
-        _ if text.starts_with(b"version https://git-lfs") => {
-            (LFS_POINTER, "Fetch the data with `git lfs pull`")
-        }
-        [b'P', b'K', 3, 4, ..] => ("a zip archive", "Unzip it first"),
-        _ if head.starts_with(UNFINISHED) => {
-            ("what a write left when it was stopped", "Write the dataset again")
-        }
-        _ if text.starts_with(b"<!doctype html") || text.starts_with(b"<html") => {
-            (HTML_PAGE, FAILED_DOWNLOAD)
-        }
-        [0xff, 0xfe, _, 0, ..] | [0xfe, 0xff, 0, ..] => ("UTF-16 text", "Save it as UTF-8"),
-        _ if !is_text(head) => return None,
-        _ if text.starts_with(b"<") => ("an HTML or XML page", FAILED_DOWNLOAD),
-        _ => (TEXT, "Check that it is the right file"),
-    })
 }

@@ -18,7 +18,7 @@ mod webdataset;
 
 use std::sync::Arc;
 
-pub(crate) use detect::{UNSUPPORTED, detect, impostor, is_damaged_text, is_data, is_stand_in, unwrap};
+pub(crate) use detect::{UNSUPPORTED, detect, is_damaged_text, is_data, unwrap};
 // For the manifests of folders that are about one format.
 pub(crate) use files::{Cells, FileTable, MediaFiles};
 pub(crate) use {arrayrecord::ArrayRecord, jsonl::JsonLines, parquet::PARQUET, tfrecord::TfRecord};

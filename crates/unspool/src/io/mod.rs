@@ -4,6 +4,7 @@ pub(crate) mod braces;
 mod companion;
 mod compression;
 mod contents;
+pub(crate) mod impostor;
 mod inflate;
 mod input;
 mod listing;

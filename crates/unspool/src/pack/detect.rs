@@ -7,6 +7,7 @@ use super::{PackFormat, safetensors, sharded};
 use crate::codec::npy;
 use crate::error::{Error, Result};
 use crate::format::{self, FORMATS};
+use crate::io::impostor::impostor;
 use crate::io::{Input, Reading, Source, Storage, tar};
 
 /// Bytes of unrelated tar members to look past: few where a dataset is expected, many where a pack is.
@@ -59,7 +60,7 @@ pub(super) fn container(source: &Source) -> Result<Container> {
             dataset?;
             input.end()?;
             let unknown = if head.is_empty() { "an empty file" } else { "unknown data" };
-            let (what, remedy) = format::impostor(head)
+            let (what, remedy) = impostor(head)
                 .unwrap_or((unknown, "Check that it is the right file, and that its start is not damaged"));
             let start = head[..head.len().min(24)].escape_ascii();
             Err(Error::format(format!("this is {what}, not a pack (it starts \"{start}\")")).remedy(remedy))

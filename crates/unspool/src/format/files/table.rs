@@ -12,7 +12,7 @@ use arrow_schema::SchemaRef;
 use crate::buffer::Buffer;
 use crate::column::{Column, Data, row_span};
 use crate::error::{Error, ErrorKind, Partial, Result};
-use crate::format::{impostor, is_stand_in};
+use crate::io::impostor::{impostor, is_failed_download};
 use crate::io::{Client, Medium, ReadAt, Seekable, is_url};
 use crate::limits::Limits;
 use crate::payload::arrow::{Decoded, Fields};
@@ -132,7 +132,7 @@ fn check_content(name: &[u8], content: &[u8]) -> Result<()> {
         return Ok(());
     }
     let head = &content[..content.len().min(STAND_IN_HEAD)];
-    match impostor(head).filter(|_| is_stand_in(head)) {
+    match impostor(head).filter(|_| is_failed_download(head)) {
         _ if head.is_empty() => Err(Error::damaged("this file is empty")),
         Some((what, remedy)) => Err(Error::corrupt(format!("this is {what}")).remedy(remedy)),
         None => Ok(()),
