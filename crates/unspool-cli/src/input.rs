@@ -183,8 +183,8 @@ impl Input {
         })
     }
 
-    pub fn filtered(&self, dataset: &Dataset) -> Result<Dataset> {
-        Ok(if self.filters() { dataset.filter_words(&self.conditions)? } else { dataset.clone() })
+    pub fn filtered(&self, dataset: &Dataset) -> unspool::Result<Dataset> {
+        if self.filters() { dataset.filter_words(&self.conditions) } else { Ok(dataset.clone()) }
     }
 
     /// For a command that is about whole files.

@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use std::path::Path;
 
 use clap::Args;
-use unspool::Infer;
+use unspool::{Infer, Options};
 use unspool_view::{Settings, Tokens, Viewer};
 
 use crate::failure::{Failure, Result, warn};
@@ -57,7 +57,7 @@ impl View {
         Ok(viewer.serve(&listener, &self.host, &tokens)?)
     }
 
-    fn viewer(&self) -> Result<Viewer> {
+    fn viewer(&self) -> Result<Viewer<'_>> {
         let input = &self.input;
         if let Some(path) = input.pack()? {
             return Ok(Viewer::of_pack(input.open_pack(path)?, path));
@@ -65,15 +65,26 @@ impl View {
         // Only then is a pipe kept, to be read by position.
         let all = input.infers_all() || input.sources.iter().any(|source| source == Path::new("-"));
         let options = Viewer::options(input.options()?);
-        let opened =
-            options.clone().infer(if all { Infer::All } else { Infer::Sample }).open_all(&input.sources)?;
-        opened.warnings().iter().for_each(warn);
-        let settings = Settings {
-            options,
-            is_filtered: input.filters() || opened.is_part(),
-            threads: input.threads(),
-            limit: input.limit() as u64,
+        let open = move |split: Option<&str>| {
+            let options = split.into_iter().fold(options.clone(), Options::split);
+            let opened = options
+                .clone()
+                .infer(if all { Infer::All } else { Infer::Sample })
+                .open_all(&input.sources)?;
+            opened.warnings().iter().for_each(warn);
+            let settings = Settings {
+                options,
+                is_filtered: input.filters() || opened.is_part(),
+                threads: input.threads(),
+                limit: input.limit() as u64,
+            };
+            unspool::Result::Ok((input.filtered(&opened)?, settings))
         };
-        Ok(Viewer::of_dataset(input.filtered(&opened)?, settings))
+        Ok(match open(None) {
+            Err(error) if !error.splits().is_empty() => {
+                Viewer::of_splits(error.splits().to_vec(), move |split| open(Some(split)))?
+            }
+            opened => opened.map(|(dataset, settings)| Viewer::of_dataset(dataset, settings))?,
+        })
     }
 }

@@ -138,6 +138,10 @@ impl Dataset {
         self.0.next_pass()
     }
 
+    fn aside(&self) -> Self {
+        Self(self.0.aside())
+    }
+
     fn seeded(&self, seed: u64) -> Self {
         Self(self.0.seeded(seed))
     }

@@ -76,6 +76,10 @@ impl Recipe {
         self.0.next_pass()
     }
 
+    fn aside(&self) -> Self {
+        Self(self.0.aside())
+    }
+
     fn seeded(&self, seed: u64) -> Self {
         Self(self.0.seeded(seed))
     }

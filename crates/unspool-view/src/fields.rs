@@ -1,23 +1,29 @@
 //! What each field holds over many records: a histogram or the most frequent values, and how often it is missing.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Mutex;
 
 use serde_json::{Value as Json, json};
 use unspool::internal::Number;
-use unspool::{DType, Field, Value};
+use unspool::{Array, DType, Field, Value};
+use unspool_audio::{AudioFormat, Header};
 
-use crate::cell::{each_leaf, shortened, text_of};
-use crate::histogram::{Histogram, each_number, is_float};
+use crate::cell::each_leaf;
+use crate::conditions::searched_as;
+use crate::declared::is_image;
+use crate::histogram::Histogram;
 use crate::http::{Answer, Request};
 use crate::job::{Progress, lock};
-use crate::search::can_search;
+use crate::numbers::is_float;
 use crate::source::{Selection, Source};
+use crate::text::{shortened, text_of};
 
 /// Different values that are counted for a field. Beyond them, the rarer half is forgotten.
 const COUNTED: usize = 2048;
 const LONGEST_TEXT: usize = 200;
 const LISTED: usize = 8;
+/// Below this, the lengths of texts say little.
+const SHORT_TEXT: usize = 40;
 /// With more different numbers than this, a histogram says more than a list.
 const FEW: usize = 12;
 
@@ -25,8 +31,9 @@ pub struct FieldStatistics {
     field: Field,
     missing: u64,
     numbers: Histogram,
-    /// Of each value in bytes, for what is neither a number nor a short text.
-    sizes: Histogram,
+    /// By their units.
+    lengths: BTreeMap<&'static str, Histogram>,
+    longest: usize,
     counts: HashMap<Vec<u8>, u64>,
     total: u64,
     forgot: bool,
@@ -35,42 +42,66 @@ pub struct FieldStatistics {
 
 impl FieldStatistics {
     fn new(field: &Field) -> Self {
-        let (numbers, sizes) = (Histogram::new(!is_float(field.dtype())), Histogram::new(true));
-        let (field, counts) = (field.clone(), HashMap::new());
-        Self { field, missing: 0, numbers, sizes, counts, total: 0, forgot: false, has_long: false }
+        let (field, numbers) = (field.clone(), Histogram::new(!is_float(field.dtype())));
+        let (missing, lengths, longest, counts, total, forgot, has_long) = Default::default();
+        Self { field, missing, numbers, lengths, longest, counts, total, forgot, has_long }
+    }
+
+    fn see_length(&mut self, unit: &'static str, length: f64) {
+        self.lengths.entry(unit).or_insert_with(|| Histogram::new(unit != "seconds")).add(length);
     }
 
     fn see(&mut self, value: Value<'_>) {
-        if value == Value::Missing {
-            self.missing += 1;
+        let varies =
+            self.field.shape().first() == Some(&None) && (self.field.has_steps() || !is_image(&self.field));
+        let len = match &value {
+            Value::Missing => return self.missing += 1,
+            Value::Array(array) => array.shape().first().copied(),
+            Value::List(items) => Some(items.len()),
+            Value::Sparse(sparse) => Some(sparse.steps().len()),
+            _ => None,
+        };
+        match (len.filter(|_| varies), self.field.has_steps(), self.field.rate()) {
+            (Some(len), true, _) => self.see_length("steps", len as f64),
+            (Some(len), _, Some(rate)) => self.see_length("seconds", len as f64 / f64::from(rate)),
+            (Some(len), ..) => self.see_length("items", len as f64),
+            _ => {}
         }
         each_leaf(value, &mut |leaf| match leaf {
-            Value::Sparse(sparse) => self.see(Value::Array(sparse.joined().1)),
-            Value::Array(array) => {
-                let dtype = array.dtype();
-                each_number(dtype, array.bytes(), |number| self.numbers.add(number));
-                if !is_float(dtype) && can_search(&self.field) {
-                    for number in (0..).map_while(|at| dtype.number(array.bytes(), at)) {
-                        match number {
-                            _ if self.counts.len() > FEW && self.field.class_names().is_none() => break,
-                            Number::Int(number) => self.count(&number.to_le_bytes()),
-                            Number::Float(_) => {}
-                        }
-                    }
+            Value::Sparse(sparse) => self.see_numbers(&sparse.joined().1),
+            Value::Array(array) => self.see_numbers(&array),
+            leaf if let Some(text) = text_of(&leaf) => self.see_text(text),
+            Value::Bytes(bytes) | Value::Document(_, bytes) => {
+                self.has_long = true;
+                match AudioFormat::of(bytes).and_then(|_| Header::read(bytes).ok()) {
+                    Some(header) => self.see_length("seconds", header.seconds()),
+                    None => self.see_length("bytes", bytes.len() as f64),
                 }
             }
-            Value::Str(text) => self.see_bytes(text.as_bytes(), true),
-            Value::Bytes(bytes) => self.see_bytes(bytes, text_of(&leaf).is_some()),
-            Value::Document(_, bytes) => self.see_bytes(bytes, false),
             _ => {}
         });
     }
 
-    fn see_bytes(&mut self, bytes: &[u8], is_text: bool) {
-        self.sizes.add(bytes.len() as f64);
-        self.has_long |= !is_text || bytes.len() > LONGEST_TEXT;
+    fn see_numbers(&mut self, array: &Array<'_>) {
+        let dtype = array.dtype();
+        self.numbers.add_all(dtype, array.bytes());
+        if !is_float(dtype) && searched_as(&self.field).is_some() {
+            for number in (0..).map_while(|at| dtype.number(array.bytes(), at)) {
+                match number {
+                    _ if self.counts.len() > FEW && self.field.class_names().is_none() => break,
+                    Number::Int(number) => self.count(&number.to_le_bytes()),
+                    Number::Float(_) => {}
+                }
+            }
+        }
+    }
+
+    fn see_text(&mut self, text: &str) {
+        let length = text.chars().count();
+        self.see_length("characters", length as f64);
+        (self.longest, self.has_long) = (self.longest.max(length), self.has_long || length > LONGEST_TEXT);
         if !self.has_long {
-            self.count(bytes);
+            self.count(text.as_bytes());
         }
     }
 
@@ -93,9 +124,12 @@ impl FieldStatistics {
         let mut json = json!({"name": self.field.name(), "missing": self.missing});
         let is_text = matches!(self.field.dtype(), DType::Bytes | DType::Str);
         let is_listed = is_text || self.counts.len() <= FEW || self.field.class_names().is_some();
-        if self.has_long {
-            json["sizes"] = self.sizes.json();
-        } else if is_listed && !self.counts.is_empty() {
+        let telling = self
+            .lengths
+            .iter()
+            .filter(|it| *it.0 != "characters" || self.has_long || self.longest > SHORT_TEXT);
+        json["lengths"] = telling.map(|(unit, lengths)| json!([unit, lengths.json()])).collect();
+        if is_listed && !self.has_long && !self.counts.is_empty() {
             let mut top: Vec<_> = self.counts.iter().collect();
             top.sort_by(|a, b| b.1.cmp(a.1).then(a.0.cmp(b.0)));
             let entry = |(key, count): &(&Vec<u8>, &u64)| match <[u8; 16]>::try_from(&key[..]) {
@@ -135,8 +169,7 @@ pub fn statistics(source: &Source, request: &Request) -> Answer {
             let mut progress = lock(progress);
             let rows = (batch.len() as u64).min(limit - progress.passed);
             for (statistics, column) in progress.found.iter_mut().zip(batch.columns()) {
-                let is_one_image =
-                    statistics.field.encoding() == Some("image") && !statistics.field.has_steps();
+                let is_one_image = is_image(&statistics.field) && !statistics.field.has_steps();
                 (0..rows as usize).for_each(|row| match column.value(row) {
                     Value::List(items) if is_one_image && items.len() == 0 => statistics.see(Value::Missing),
                     value => statistics.see(value),

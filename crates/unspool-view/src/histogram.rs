@@ -1,41 +1,14 @@
 //! The range and the histogram of any amount of numbers, exactly, in one pass.
 
-use half::f16;
 use serde_json::{Value as Json, json};
 use unspool::DType;
+use unspool::internal::Number;
+
+use crate::numbers::each_number;
 
 const BINS: usize = 48;
-
-/// Shows `visit` each element of a real dtype. The bytes need not be aligned.
-pub fn each_number(dtype: DType, bytes: &[u8], mut visit: impl FnMut(f64)) {
-    macro_rules! each {
-        ($type:ty, $widen:expr) => {
-            bytes.as_chunks().0.iter().for_each(|&it| visit($widen(<$type>::from_ne_bytes(it))))
-        };
-    }
-    match dtype {
-        DType::Bool | DType::UInt8 => each!(u8, f64::from),
-        DType::UInt16 => each!(u16, f64::from),
-        DType::UInt32 => each!(u32, f64::from),
-        DType::UInt64 => each!(u64, |it| it as f64),
-        DType::Int8 => each!(i8, f64::from),
-        DType::Int16 => each!(i16, f64::from),
-        DType::Int32 => each!(i32, f64::from),
-        DType::Int64 => each!(i64, |it| it as f64),
-        DType::Float16 => each!(f16, f16::to_f64),
-        DType::Float32 => each!(f32, f64::from),
-        DType::Float64 => each!(f64, std::convert::identity),
-        _ => {}
-    }
-}
-
-pub fn is_float(dtype: DType) -> bool {
-    matches!(dtype, DType::Float16 | DType::Float32 | DType::Float64)
-}
-
-pub fn is_real(dtype: DType) -> bool {
-    dtype.size() > 0 && dtype.complex_part().is_none()
-}
+/// Integers beyond this, such as timestamps, are counted from the first of them, which keeps their last digits.
+const LARGE: u128 = 1 << 39;
 
 /// Bins are a power of two wide, so that they merge without error when the range grows.
 pub struct Histogram {
@@ -48,13 +21,32 @@ pub struct Histogram {
     sum: f64,
     not_finite: u64,
     of_integers: bool,
+    /// What was taken from each number.
+    origin: i128,
+    /// Of integers of 64 bits, which floats would round.
+    ends: Option<[i128; 2]>,
 }
 
 impl Histogram {
     pub fn new(of_integers: bool) -> Self {
         let width = if of_integers { 1.0 } else { f64::MIN_POSITIVE };
         let (min, max) = (f64::INFINITY, f64::NEG_INFINITY);
-        Self { counts: [0; BINS], width, first: 0.0, min, max, sum: 0.0, not_finite: 0, of_integers }
+        let (first, sum, not_finite, origin, ends) = Default::default();
+        Self { counts: [0; BINS], width, first, min, max, sum, not_finite, of_integers, origin, ends }
+    }
+
+    pub fn add_all(&mut self, dtype: DType, bytes: &[u8]) {
+        if !matches!(dtype, DType::Int64 | DType::UInt64) {
+            return each_number(dtype, bytes, |number| self.add(number));
+        }
+        for number in (0..).map_while(|at| dtype.number(bytes, at)) {
+            let Number::Int(number) = number else { continue };
+            if self.ends.is_none() && number.unsigned_abs() > LARGE {
+                self.origin = number;
+            }
+            self.ends = Some(self.ends.map_or([number; 2], |[min, max]| [min.min(number), max.max(number)]));
+            self.add((number - self.origin) as f64);
+        }
     }
 
     #[inline]
@@ -86,22 +78,25 @@ impl Histogram {
         (self.width, self.first) = (width, first);
     }
 
-    /// Null if it has seen nothing.
+    /// Null if it has seen nothing. Bins start from `origin`. That and the `ends` of integers are text, to stay exact.
     pub fn json(&self) -> Json {
         let count: u64 = self.counts.iter().sum();
         let used = self.counts.iter().rposition(|&count| count > 0).map_or(0, |last| last + 1);
         if count + self.not_finite == 0 {
             return Json::Null;
         }
+        let (origin, ends) =
+            (self.origin as f64, self.ends.unwrap_or([self.min, self.max].map(|it| it as i128)));
         json!({
             "counts": self.counts[..used],
             "start": self.first * self.width,
             "width": self.width,
-            "min": self.min,
-            "max": self.max,
-            "mean": self.sum / count as f64,
+            "min": origin + self.min,
+            "max": origin + self.max,
+            "mean": origin + self.sum / count as f64,
             "not_finite": self.not_finite,
-            "integers": self.of_integers,
+            "origin": self.origin.to_string(),
+            "ends": self.of_integers.then(|| ends.map(|it| it.to_string())),
         })
     }
 }

@@ -5,38 +5,57 @@
 mod assets;
 mod audio;
 mod cell;
+mod chat;
+mod colours;
+mod conditions;
+mod declared;
+mod episode;
 mod fields;
+mod figure;
+mod heat;
 mod histogram;
 mod http;
 mod job;
+mod lines;
+mod look;
 mod marks;
+mod members;
+mod names;
+mod numbers;
 mod pack;
-mod paint;
+mod pictures;
+mod pixels;
 mod record;
 mod search;
 mod source;
+mod splits;
+mod text;
 mod tiles;
 mod tokens;
+mod values;
 
 use std::io;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 
+use serde_json::json;
 use unspool::internal::Pack;
 use unspool::{Dataset, OnError, Options};
 
 use http::{Answer, Problem, Request};
 use source::Source;
+use splits::Splits;
 pub use tokens::Tokens;
 
 /// Work in flight for each scan. Several run at once, and none has a hungry consumer.
 const MEMORY: usize = 32 << 20;
 
 /// A dataset or a pack, ready to be served.
-pub struct Viewer(Data);
+pub struct Viewer<'a>(Data<'a>);
 
-enum Data {
+enum Data<'a> {
     Dataset(Box<Source>),
+    Splits(Splits<'a>),
     Pack(Box<Pack<'static>>, PathBuf),
 }
 
@@ -52,7 +71,7 @@ pub struct Settings {
     pub limit: u64,
 }
 
-impl Viewer {
+impl<'a> Viewer<'a> {
     /// Makes `options` fit for viewing: damage is shown and stops nothing, and scans take little memory.
     pub fn options(options: Options) -> Options {
         options.on_error(OnError::Skip).memory(MEMORY)
@@ -61,6 +80,16 @@ impl Viewer {
     /// Starts to index the dataset, and waits for that only if it is small.
     pub fn of_dataset(dataset: Dataset, settings: Settings) -> Self {
         Self(Data::Dataset(Box::new(Source::new(dataset, settings))))
+    }
+
+    /// Opens the first of at least one split now, and each other one when it is chosen.
+    pub fn of_splits(
+        names: Vec<String>,
+        open: impl Fn(&str) -> unspool::Result<(Dataset, Settings)> + Sync + 'a,
+    ) -> unspool::Result<Self> {
+        let splits = Splits::new(names, Box::new(open));
+        splits.source(0)?;
+        Ok(Self(Data::Splits(splits)))
     }
 
     /// `path` gives the page its title.
@@ -83,6 +112,9 @@ impl Viewer {
 
     fn answer(&self, request: &Request) -> Answer {
         let source = match &self.0 {
+            Data::Splits(splits) if request.path() == "/api/splits" => return Ok(json!(splits.names).into()),
+            _ if request.path() == "/api/splits" => return Ok(json!([]).into()),
+            Data::Splits(splits) => splits.chosen(request)?,
             Data::Pack(pack, path) => return pack::route(pack, path, request),
             Data::Dataset(source) => source,
         };
@@ -90,6 +122,7 @@ impl Viewer {
             "/api/about" => source.about(),
             "/api/tiles" => tiles::page(source, request),
             "/api/search" => search::progress(source, request),
+            "/api/members" => members::list(source),
             "/api/fields" => fields::statistics(source, request),
             _ => record::route(source, request),
         };

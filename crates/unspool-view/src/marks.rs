@@ -1,18 +1,21 @@
-//! Boxes, keypoints and touches, found by the conventions of the schema.
+//! Boxes, keypoints and touches, found by the conventions of the schema, and those that it declares.
 //!
 //! They go to the page as fractions of the picture, as stored: what is wrong in the data must look wrong.
 
 use std::collections::HashMap;
 
 use serde_json::{Value as Json, json};
-use unspool::Value;
 use unspool::internal::{BoxFormat, Conventions, Coordinates, SIDES, VISIBILITY, counted};
+use unspool::{Dataset, Field, Value};
 
 use crate::cell::{Cell, each_leaf};
-use crate::histogram::each_number;
+use crate::declared::{Declared, is_marks, is_mask, lies_on};
+use crate::figure::Figure;
+use crate::numbers::each_number;
 use crate::source::LoadedRecord;
 
 const MOST_MARKS: usize = 5000;
+const MOST_LAYERS: usize = 64;
 /// Rounding puts a coordinate this far outside the picture.
 const SLACK: f64 = 0.001;
 /// A touch and a lift this close are a tap.
@@ -21,8 +24,47 @@ const TAP: f64 = 0.04;
 /// What a mere `bbox` is taken for. A picture shows whether that is right.
 const USUAL_FORMAT: &str = "REL_YXYX";
 
-/// Whether the marks may need this field.
-pub fn needs(conventions: &Conventions, name: &str) -> bool {
+/// The picture that marks are for.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub field: &'a Field,
+    /// Width and height.
+    pub size: [f64; 2],
+    pub frame: usize,
+    /// Whether marks by convention are meant for it.
+    pub is_main: bool,
+}
+
+/// The width and the height of a figure, if it is a picture.
+pub fn size(figure: &Json) -> Option<[f64; 2]> {
+    Some([figure["width"].as_f64()?, figure["height"].as_f64()?])
+}
+
+/// Whether each frame of a film may have its own.
+pub fn move_with_frames(dataset: &Dataset) -> bool {
+    let is_declared = |field: &Field| is_marks(field) || (is_mask(field) && Declared::of(field).moves());
+    dataset.schema().fields().iter().any(|field| field.has_steps() && is_declared(field))
+}
+
+/// The fields that the marks on this one may need. Declared boxes always are, since they drop rows of others.
+pub fn needed<'a>(dataset: &'a Dataset, cover: Option<&Field>) -> Vec<&'a str> {
+    let fields = dataset.schema().fields();
+    let declared: Vec<Declared> = fields.iter().filter(|it| is_marks(it)).map(Declared::of).collect();
+    let is_needed = |field: &&Field| {
+        let name = field.name();
+        is_marks(field)
+            || declared.iter().any(|it| it.along().any(|along| along == name) || names_classes(name))
+            || cover
+                .is_some_and(|cover| is_by_convention(dataset.conventions(), name) || lies_on(field, cover))
+    };
+    fields.iter().filter(is_needed).map(Field::name).collect()
+}
+
+fn names_classes(name: &str) -> bool {
+    ["label", "labels", "classes", "category", "categories"].iter().any(|it| name.ends_with(it))
+}
+
+fn is_by_convention(conventions: &Conventions, name: &str) -> bool {
     let is_label = |(parent, last): (&str, &str)| {
         ["label", "type"].contains(&last) && (parent == "objects" || conventions.has_boxes_under(parent))
     };
@@ -37,63 +79,62 @@ struct Marks<'a> {
     cells: HashMap<&'a str, Cell<'a>>,
     boxes: Vec<Json>,
     points: Vec<Json>,
+    layers: Vec<Json>,
     notes: Vec<String>,
     warnings: Vec<String>,
     reversed: usize,
     outside: usize,
 }
 
-/// Null if the record has none. `facts` has the picture's width and height, if there is one.
-pub fn find(record: &LoadedRecord, conventions: &Conventions, facts: &Json) -> Json {
-    let cells = record
-        .cells()
-        .filter(|cell| needs(conventions, cell.field.name()))
-        .map(|cell| (cell.field.name(), cell));
-    let (boxes, points, notes, warnings) = Default::default();
-    let mut marks = Marks { cells: cells.collect(), boxes, points, notes, warnings, reversed: 0, outside: 0 };
-    let size = ["width", "height"]
-        .map(|side| facts[side].as_f64().or(marks.numbers(&format!("image/{side}")).pop()));
-    // Those that are declared as boxes or keypoints are no longer as stored.
-    for name in record
-        .cells()
-        .map(|it| it.field)
-        .filter(|it| !matches!(it.encoding(), Some("boxes" | "keypoints")))
-        .map(|it| it.name())
-    {
-        match conventions.of(name) {
-            Some(Coordinates::Side { prefix, is_relative: true }) if name.ends_with(SIDES[0]) => {
-                marks.corners(prefix)
-            }
-            Some(Coordinates::Axis(prefix)) if name.ends_with('x') => marks.keypoints(prefix),
-            Some(Coordinates::Boxes(Some(format)))
-                if let Some(prefix) =
-                    name.strip_suffix("positions").filter(|_| conventions.tfds_format(name).is_none()) =>
-            {
-                marks.rows(name, format, size, (prefix, &["text", "ui_types"]));
-            }
-            Some(Coordinates::Boxes(_)) => {
-                marks.tfds_boxes(name, conventions.tfds_format(name).unwrap_or(USUAL_FORMAT), size)
+/// Null if the record has none.
+pub fn find(record: &LoadedRecord, dataset: &Dataset, target: Option<Target<'_>>) -> Json {
+    let cells = record.cells().map(|cell| (cell.field.name(), cell)).collect();
+    let (boxes, points, layers, notes, warnings) = Default::default();
+    let mut marks = Marks { cells, boxes, points, layers, notes, warnings, reversed: 0, outside: 0 };
+    let stated = ["width", "height"].map(|side| marks.numbers(&format!("image/{side}")).pop());
+    let (size, is_main) = target.map_or((stated, true), |it| (it.size.map(Some), it.is_main));
+    for cell in record.cells() {
+        match target {
+            Some(target) if is_marks(cell.field) => marks.declared(&cell, dataset, target),
+            _ if is_main && !is_marks(cell.field) => {
+                marks.by_convention(cell.field.name(), dataset.conventions(), size)
             }
             _ => {}
         }
+        target.inspect(|target| marks.layers(&cell, *target));
     }
-    let touch = marks.touch();
+    let touch = if is_main { marks.touch() } else { Json::Null };
     for (count, what) in
         [(marks.reversed, "with a minimum above its maximum"), (marks.outside, "outside the picture")]
     {
         marks.warnings.extend((count > 0).then(|| format!("{} {what}", counted(count, "mark"))));
     }
-    let Marks { mut boxes, mut points, mut notes, warnings, .. } = marks;
-    if boxes.is_empty() && points.is_empty() && touch.is_null() && warnings.is_empty() {
+    let Marks { mut boxes, mut points, mut layers, mut notes, warnings, .. } = marks;
+    if [&boxes, &points, &layers].iter().all(|it| it.is_empty())
+        && touch.is_null()
+        && warnings.len() + notes.len() == 0
+    {
         return Json::Null;
     }
-    notes.extend(
-        (boxes.len().max(points.len()) > MOST_MARKS)
-            .then(|| format!("Only the first {MOST_MARKS} are drawn")),
-    );
-    boxes.truncate(MOST_MARKS);
-    points.truncate(MOST_MARKS);
-    json!({"boxes": boxes, "points": points, "touch": touch, "notes": notes, "warnings": warnings, "size": size})
+    for (list, most, what) in [
+        (&mut boxes, MOST_MARKS, "boxes"),
+        (&mut points, MOST_MARKS, "points"),
+        (&mut layers, MOST_LAYERS, "masks"),
+    ] {
+        notes.extend((list.len() > most).then(|| format!("Only the first {most} {what} are drawn")));
+        list.truncate(most);
+    }
+    json!({"boxes": boxes, "points": points, "layers": layers, "touch": touch, "notes": notes, "warnings": warnings, "size": size})
+}
+
+fn numbers_of(value: Value<'_>) -> Vec<f64> {
+    let mut numbers = Vec::new();
+    each_leaf(value, &mut |leaf| {
+        if let Value::Array(array) = leaf {
+            each_number(array.dtype(), array.bytes(), |number| numbers.push(number));
+        }
+    });
+    numbers
 }
 
 fn is_inside(fractions: &[f64]) -> bool {
@@ -107,13 +148,87 @@ fn rounded(fraction: f64) -> f64 {
 
 impl Marks<'_> {
     fn numbers(&self, name: &str) -> Vec<f64> {
-        let mut numbers = Vec::new();
-        each_leaf(self.cells.get(name).map_or(Value::Missing, |cell| cell.value.clone()), &mut |leaf| {
-            if let Value::Array(array) = leaf {
-                each_number(array.dtype(), array.bytes(), |number| numbers.push(number));
+        let stored = self.cells.get(name).filter(|cell| !is_marks(cell.field));
+        stored.map(|cell| numbers_of(cell.value.clone())).unwrap_or_default()
+    }
+
+    fn by_convention(&mut self, name: &str, conventions: &Conventions, size: [Option<f64>; 2]) {
+        match conventions.of(name) {
+            Some(Coordinates::Side { prefix, is_relative: true }) if name.ends_with(SIDES[0]) => {
+                self.corners(prefix)
             }
+            Some(Coordinates::Axis(prefix)) if name.ends_with('x') => self.keypoints(prefix),
+            Some(Coordinates::Boxes(Some(format)))
+                if let Some(prefix) =
+                    name.strip_suffix("positions").filter(|_| conventions.tfds_format(name).is_none()) =>
+            {
+                self.rows(name, format, size, (prefix, &["text", "ui_types"]));
+            }
+            Some(Coordinates::Boxes(_)) => {
+                self.tfds_boxes(name, conventions.tfds_format(name).unwrap_or(USUAL_FORMAT), size)
+            }
+            _ => {}
+        }
+    }
+
+    /// Boxes or keypoints that the engine has moved into the pixels of their image.
+    fn declared(&mut self, cell: &Cell<'_>, dataset: &Dataset, target: Target<'_>) {
+        let (declared, name) = (Declared::of(cell.field), cell.field.name());
+        let [width, height] =
+            match (declared.like().and_then(|it| dataset.schema().field(it)), declared.is_relative()) {
+                (Some(like), _) if like.name() == target.field.name() => target.size,
+                (Some(like), _) if lies_on(target.field, like) => {
+                    Declared::of(like).size().unwrap_or(target.size)
+                }
+                (None, Some(true)) if target.is_main && !Declared::of(target.field).moves() => [1.0; 2],
+                (None, Some(false)) if target.is_main && !Declared::of(target.field).moves() => target.size,
+                _ => return,
+            };
+        let numbers = numbers_of(cell.at_step(target.frame).value);
+        if cell.field.encoding() == Some("keypoints") {
+            for &[x, y, visibility] in numbers.as_chunks().0 {
+                self.push_point([x / width, y / height], visibility, String::new());
+            }
+            return;
+        }
+        let rows = numbers.as_chunks().0;
+        let named = dataset.schema().fields().iter().map(Field::name).filter(|it| names_classes(it));
+        let candidates = named.chain(declared.along()).filter_map(|name| self.cells.get(name));
+        let lists = candidates.filter(|it| {
+            !is_marks(it.field) && it.field.shape().len() == 1 + usize::from(it.field.has_steps())
         });
-        numbers
+        let labels = lists.map(|it| it.at_step(target.frame).texts()).find(|list| list.len() == rows.len());
+        let mut empty = 0;
+        for (at, &[left, top, right, bottom]) in rows.iter().enumerate() {
+            if declared.like().is_some() && (left == right || top == bottom) {
+                empty += 1;
+            } else {
+                let label = labels.as_ref().map(|it| it[at].clone()).unwrap_or_default();
+                self.push_box([left / width, top / height, right / width, bottom / height], label);
+            }
+        }
+        self.notes.extend((empty > 0).then(|| format!("{name} has {empty} with no area in this picture")));
+    }
+
+    /// The masks that lie on the picture, each as its field and its item.
+    fn layers(&mut self, cell: &Cell<'_>, target: Target<'_>) {
+        let name = cell.field.name();
+        let is_by_convention = name.ends_with("object/mask")
+            && target.is_main
+            && !is_mask(target.field)
+            && !Declared::of(target.field).moves();
+        if !is_by_convention && !lies_on(cell.field, target.field) {
+            return;
+        }
+        let items = match cell.figure() {
+            Some(Figure::Picture) => 0..1,
+            Some(Figure::Frames(count)) if target.field.has_steps() => {
+                target.frame..count.min(target.frame + 1)
+            }
+            Some(Figure::Frames(count)) => 0..count,
+            _ => 0..0,
+        };
+        self.layers.extend(items.map(|item| json!({"field": name, "item": item})));
     }
 
     /// For each of `count` objects, the first text that one of these fields has.
@@ -161,11 +276,14 @@ impl Marks<'_> {
         let ([x, y], count) = self.parallel(prefix, ["x", "y"]);
         let visibility = VISIBILITY.map(|name| self.numbers(&format!("{prefix}{name}"))).concat();
         for (at, label) in self.labels(prefix, &["text"], count).into_iter().enumerate() {
-            let (place, visibility) = ([x[at], y[at]], visibility.get(at).copied().unwrap_or(2.0));
-            if visibility != 0.0 && !place.iter().any(|it| it.is_nan()) {
-                self.outside += usize::from(!is_inside(&place));
-                self.points.push(json!([rounded(place[0]), rounded(place[1]), visibility == 1.0, label]));
-            }
+            self.push_point([x[at], y[at]], visibility.get(at).copied().unwrap_or(2.0), label);
+        }
+    }
+
+    fn push_point(&mut self, place: [f64; 2], visibility: f64, label: String) {
+        if visibility != 0.0 && !place.iter().any(|it| it.is_nan()) {
+            self.outside += usize::from(!is_inside(&place));
+            self.points.push(json!([rounded(place[0]), rounded(place[1]), visibility == 1.0, label]));
         }
     }
 
@@ -190,10 +308,12 @@ impl Marks<'_> {
     }
 
     /// Other actions than a touch have -1 here.
-    fn touch(&self) -> Json {
-        let place = |name| <[f64; 2]>::try_from(self.numbers(name)).ok().filter(|it| is_inside(it));
+    fn touch(&mut self) -> Json {
+        let is_place = |place: &[f64; 2]| *place != [-1.0; 2] && place.iter().all(|it| it.is_finite());
+        let place = |name| <[f64; 2]>::try_from(self.numbers(name)).ok().filter(is_place);
         let Some([y, x]) = place("results/yx_touch") else { return Json::Null };
         let lift = place("results/yx_lift").filter(|lift| (lift[0] - y).hypot(lift[1] - x) > TAP);
+        self.outside += usize::from(![[y, x]].iter().chain(&lift).all(|it| is_inside(it)));
         json!({"from": [x, y], "to": lift.map(|[y, x]| [x, y])})
     }
 

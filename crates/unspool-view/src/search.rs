@@ -1,25 +1,21 @@
-//! Finding records by the values of their fields. Unlike a filter, it looks into lists, and shows what it has so far.
+//! Finding records by the values of their fields. Unlike a filter, it shows what it has so far.
 
 use std::sync::Mutex;
 
 use serde_json::json;
-use unspool::internal::{Number, document_json};
-use unspool::{DType, Document, Field, Value};
 
-use crate::cell::each_leaf;
-use crate::histogram::{is_float, is_real};
-use crate::http::{Answer, Problem, Request};
+use crate::conditions::{Conditions, asked};
+use crate::http::{Answer, Request};
 use crate::job::{Job, Progress, lock};
 use crate::source::{Selection, Source};
-
-/// Records between two reports.
-const STRIDE: usize = 256;
 
 /// A bit for each position.
 #[derive(Default)]
 pub struct Matches {
     flags: Vec<u64>,
     count: u64,
+    /// The records that were read, which the damaged ones are not.
+    searched: u64,
 }
 
 impl Matches {
@@ -28,6 +24,13 @@ impl Matches {
         self.flags.resize(self.flags.len().max(word + 1), 0);
         self.flags[word] |= 1 << (position % 64);
         self.count += 1;
+    }
+
+    /// The number of matches before a position.
+    fn before(&self, position: u64) -> u64 {
+        let word = (position / 64) as usize;
+        let part = self.flags.get(word).map(|flags| flags & ((1 << (position % 64)) - 1));
+        self.flags.iter().take(word).chain(&part).map(|flags| u64::from(flags.count_ones())).sum()
     }
 
     /// The positions of the matches with these ascending numbers.
@@ -45,103 +48,24 @@ impl Matches {
     }
 }
 
-pub fn can_search(field: &Field) -> bool {
-    field.shape().len() <= 1
-        && field.encoding() != Some("npz")
-        && (is_real(field.dtype()) || matches!(field.dtype(), DType::Bytes | DType::Str))
-}
-
-/// The values that one field may have.
-struct Condition {
-    name: String,
-    texts: Vec<String>,
-    numbers: Vec<Number>,
-}
-
-impl Condition {
-    fn allow(&mut self, field: &Field, text: &str) -> Answer<()> {
-        let dtype = field.dtype();
-        if !is_real(dtype) {
-            self.texts.push(text.to_owned());
-            return Ok(());
-        }
-        let class = field.class_names().and_then(|names| names.iter().position(|name| name == text));
-        let number = match (text.trim().to_lowercase().as_str(), dtype) {
-            (word @ ("true" | "false"), _) if !is_float(dtype) && class.is_none() => {
-                Some(Number::Int((word == "true").into()))
-            }
-            (text, DType::Float16) => {
-                text.parse().ok().map(|it| Number::Float(half::f16::from_f32(it).into()))
-            }
-            (text, DType::Float32) => text.parse::<f32>().ok().map(|it| Number::Float(it.into())),
-            (text, DType::Float64) => text.parse().ok().map(Number::Float),
-            (text, _) => class.map(|at| at as i128).or(text.parse().ok()).map(Number::Int),
-        };
-        let wrong = || Problem::bad(format!("{:?} holds {dtype}, and {text:?} is none", field.name()));
-        self.numbers.push(number.ok_or_else(wrong)?);
-        Ok(())
-    }
-
-    fn is_in(&self, value: Value<'_>) -> bool {
-        let is_nan = |number: &Number| matches!(number, Number::Float(it) if it.is_nan());
-        let is_wanted =
-            |number: Number| self.numbers.iter().any(|it| *it == number || (is_nan(it) && is_nan(&number)));
-        let mut found = false;
-        each_leaf(value, &mut |leaf| {
-            found |= match leaf {
-                Value::Str(text) => self.texts.iter().any(|it| it == text),
-                Value::Bytes(bytes) => self.texts.iter().any(|it| it.as_bytes() == bytes),
-                Value::Array(array) => {
-                    (0..).map_while(|at| array.dtype().number(array.bytes(), at)).any(is_wanted)
-                }
-                Value::Document(document @ (Document::Json | Document::MessagePack), bytes) => {
-                    let line = document_json(document, bytes);
-                    self.texts.iter().any(|it| line.contains(it))
-                }
-                _ => false,
-            }
-        });
-        found
-    }
-}
-
-/// The address has a `field` and an `is` for each condition.
-fn conditions(source: &Source, request: &Request) -> Answer<Vec<Condition>> {
-    let mut all: Vec<Condition> = Vec::new();
-    for (name, text) in request.all("field").zip(request.all("is")) {
-        let field = source.dataset().schema().field(name).filter(|field| can_search(field));
-        let field =
-            field.ok_or_else(|| Problem::bad(format!("there is no field {name:?} of values or lists")))?;
-        let at = all.iter().position(|wanted| wanted.name == name).unwrap_or_else(|| {
-            all.push(Condition { name: name.to_owned(), texts: Vec::new(), numbers: Vec::new() });
-            all.len() - 1
-        });
-        all[at].allow(field, text)?;
-    }
-    Ok(all)
-}
-
 fn job(source: &Source, request: &Request) -> Answer<Job<Matches>> {
-    let key = request.all("field").chain(request.all("is")).map(str::to_owned).collect();
+    let key = asked(request).flatten().map(str::to_owned).collect();
     source.searches.get(key, || {
         let (index, limit) = (source.index()?.clone(), source.limit);
-        let wanted = conditions(source, request)?;
-        let names: Vec<&str> = wanted.iter().map(|wanted| &*wanted.name).collect();
-        let mut records = Selection::new(index.dataset(), &names)?.dataset.records();
+        let conditions = Conditions::new(index.dataset(), request)?;
+        let names: Vec<&str> = conditions.names.iter().map(String::as_str).collect();
+        let mut batches = Selection::new(index.dataset(), &names)?.dataset.chunks();
         let step = move |progress: &Mutex<Progress<Matches>>| {
-            for _ in 0..STRIDE {
-                let Some(record) = records.next().transpose()? else { return Ok(false) };
-                let Some(position) = record.place().and_then(|(file, at)| index.position(file, at)) else {
-                    continue;
-                };
+            let Some(batch) = batches.next().transpose()? else { return Ok(false) };
+            let passing = conditions.passing(batch.columns(), batch.len());
+            let mut progress = lock(progress);
+            for ((file, record), passes) in batch.places().zip(passing) {
+                let Some(position) = index.position(file, record) else { continue };
                 if position >= limit {
                     return Ok(false);
                 }
-                let is_match =
-                    wanted.iter().zip(record.iter()).all(|(wanted, (_, value))| wanted.is_in(value));
-                let mut progress = lock(progress);
-                progress.passed = position + 1;
-                if is_match {
+                (progress.passed, progress.found.searched) = (position + 1, progress.found.searched + 1);
+                if passes {
                     progress.found.add(position);
                 }
             }
@@ -151,20 +75,26 @@ fn job(source: &Source, request: &Request) -> Answer<Job<Matches>> {
     })
 }
 
+/// With `near`, it also gives the matches on each side of that position, and how many come before it.
 pub fn progress(source: &Source, request: &Request) -> Answer {
     let job = job(source, request)?;
-    let progress = lock(&job);
-    let done = progress.outcome.clone().transpose()?.is_some();
-    Ok(json!({"count": progress.found.count, "passed": progress.passed, "done": done}).into())
+    let Progress { found, passed, outcome } = &*lock(&job);
+    let done = outcome.clone().transpose()?.is_some();
+    let unread = source.count().filter(|_| done).unwrap_or(*passed).saturating_sub(found.searched);
+    let mut json = json!({"count": found.count, "passed": passed, "done": done, "unread": unread});
+    if let Some(position) = request.optional::<u64>("near")? {
+        let (before, nth) = (found.before(position), |nth: u64| found.select(&[nth]).pop());
+        json["before"] = before.into();
+        json["previous"] = before.checked_sub(1).and_then(nth).into();
+        json["next"] = nth(found.before(position.saturating_add(1))).into();
+    }
+    Ok(json.into())
 }
 
-/// The positions that these numbers stand for, as far as they are found, and the fields that are searched.
-pub fn positions(source: &Source, request: &Request, wanted: Vec<u64>) -> Answer<(Vec<u64>, Vec<String>)> {
-    let names: Vec<String> = request.all("field").map(str::to_owned).collect();
-    if names.is_empty() {
-        return Ok((wanted, names));
+/// The positions that these numbers stand for, as far as they are found.
+pub fn positions(source: &Source, request: &Request, wanted: Vec<u64>) -> Answer<Vec<u64>> {
+    if asked(request).next().is_none() {
+        return Ok(wanted);
     }
-    let job = job(source, request)?;
-    let positions = lock(&job).found.select(&wanted);
-    Ok((positions, names))
+    Ok(lock(&*job(source, request)?).found.select(&wanted))
 }

@@ -1,5 +1,6 @@
 //! The opened dataset. Its first records are read as a stream until the index is there, and then any by position.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -7,14 +8,17 @@ use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value as Json, json};
 use unspool::internal::{Deferred, VALID};
-use unspool::{Dataset, Error, Field, Indexed, Options, Record, Value};
+use unspool::{Dataset, Error, Field, Fields, Indexed, Options, Record, Schema, Value};
 
 use crate::cell::Cell;
+use crate::conditions::searched_as;
+use crate::declared::is_image;
 use crate::fields::FieldStatistics;
 use crate::http::{Answer, Problem};
 use crate::job::{Jobs, lock};
+use crate::look::Look;
 use crate::search::Matches;
 use crate::{Settings, tiles};
 
@@ -56,12 +60,8 @@ pub struct Selection {
 
 impl Selection {
     pub fn new(whole: &Dataset, names: &[&str]) -> Answer<Arc<Self>> {
-        let field = |name: &&str| {
-            let unknown = || Problem::absent(format!("there is no field named {name:?}"));
-            whole.schema().field(name).cloned().ok_or_else(unknown)
-        };
-        let fields = names.iter().map(field).collect::<Answer<Vec<_>>>()?;
-        let (dataset, deferred) = whole.deferring(names, |_, field| field.encoding() == Some("image"))?;
+        let fields = names.iter().map(|name| whole.any_field(name)).collect::<Result<Vec<_>, _>>()?;
+        let (dataset, deferred) = whole.deferring(names, |_, field| is_image(field))?;
         Ok(Arc::new(Self { dataset, fields: fields.into_iter().zip(deferred).collect() }))
     }
 
@@ -79,9 +79,20 @@ pub struct LoadedRecord {
     record: Record,
     /// Of the fields that had to be left out.
     pub faults: Vec<Error>,
+    /// By field, since finding one may take all its frames.
+    looks: Mutex<HashMap<String, Arc<Look>>>,
 }
 
 impl LoadedRecord {
+    fn new(position: u64, selection: &Arc<Selection>, record: Record) -> Self {
+        Self { position, selection: selection.clone(), record, faults: Vec::new(), looks: Mutex::default() }
+    }
+
+    /// The look of a picture, which `find` is asked for once.
+    pub fn look(&self, cell: &Cell<'_>, find: impl FnOnce() -> Look) -> Arc<Look> {
+        lock(&self.looks).entry(cell.field.name().to_owned()).or_insert_with(|| Arc::new(find())).clone()
+    }
+
     pub fn cells(&self) -> impl Iterator<Item = Cell<'_>> {
         self.selection.cells(&self.record)
     }
@@ -167,15 +178,6 @@ impl Source {
         let shared = |folder: &&Path| files.iter().all(|file| file.starts_with(folder));
         let name = files.first().and_then(|file| file.ancestors().find(shared)).and_then(Path::file_name);
         let faults = dataset.skipped();
-        let describe = |field: &Field| {
-            json!({
-                "name": field.name(),
-                "dtype": field.dtype().to_string(),
-                "shape": field.shape_text(),
-                "encoding": field.encoding(),
-                "searchable": crate::search::can_search(field),
-            })
-        };
         Ok(json!({
             "name": name.map_or(format!("{} files", files.len()).into(), |name| name.to_string_lossy()),
             "format": dataset.format(),
@@ -212,8 +214,7 @@ impl Source {
         let selection = Selection::new(index.dataset(), names)?;
         let index = index.with_fields_of(&selection.dataset)?;
         let one = |&position: &u64| {
-            let loaded =
-                |record| LoadedRecord { position, selection: selection.clone(), record, faults: Vec::new() };
+            let loaded = |record| LoadedRecord::new(position, &selection, record);
             visit(position, sound_record(&index, position).map(loaded))
         };
         // Neighbours stay together, so that a decompressor can go on from one to the next.
@@ -237,8 +238,9 @@ impl Source {
         visit: impl Fn(u64, Result<LoadedRecord, Error>) -> T,
     ) -> Option<Vec<T>> {
         let end = Some(positions.last().map_or(0, |last| last + 1)).filter(|&end| end <= EARLY)?;
+        // Each request draws the same crops, so that boxes fit the picture that is asked for after them.
         let (mut records, mut losses, mut seen, mut next) =
-            (selection.dataset.records(), Vec::new(), Vec::new(), 0);
+            (selection.dataset.aside().records(), Vec::new(), Vec::new(), 0);
         let wanted = |range: Range<u64>| positions.iter().copied().filter(move |at| range.contains(at));
         while next < end {
             let record = records.next().transpose().ok()?;
@@ -253,9 +255,7 @@ impl Source {
                 seen.push(visit(lost, Err(losses.iter().find(|loss| loss.record() == Some(lost))?.clone())));
             }
             if positions.contains(&position) {
-                let loaded =
-                    LoadedRecord { position, selection: selection.clone(), record, faults: Vec::new() };
-                seen.push(visit(position, Ok(loaded)));
+                seen.push(visit(position, Ok(LoadedRecord::new(position, selection, record))));
             }
             next = position + 1;
         }
@@ -294,12 +294,30 @@ impl Source {
 
     /// One field of one record, with no inferred encoding undone.
     pub fn undecoded(&self, name: &str, position: u64) -> Answer<LoadedRecord> {
+        let unknown = || Problem::absent(format!("there is no field named {name:?}"));
+        self.dataset().schema().field(name).ok_or_else(unknown)?;
         let selection = Selection::new(&self.options.clone().decode(false).reopen(self.dataset())?, &[name])?;
         let absent = || Problem::absent(format!("there is no record {position}"));
         let index = self.index()?.with_fields_of(&selection.dataset)?;
         self.count().filter(|&count| position < count).ok_or_else(absent)?;
-        Ok(LoadedRecord { position, record: sound_record(&index, position)?, selection, faults: Vec::new() })
+        Ok(LoadedRecord::new(position, &selection, sound_record(&index, position)?))
     }
+
+    /// The fields under a stored name, such as the members of its documents.
+    pub fn under(&self, name: &str) -> Answer<Schema> {
+        let options = self.options.clone().fields(Fields::new().select(&format!("{name}/*")));
+        Ok(options.reopen(self.dataset())?.schema().clone())
+    }
+}
+
+pub fn describe(field: &Field) -> Json {
+    json!({
+        "name": field.name(),
+        "dtype": field.dtype().to_string(),
+        "shape": field.shape_text(),
+        "encoding": field.encoding(),
+        "searched_as": searched_as(field),
+    })
 }
 
 /// The record itself or its fault, never the one that stands in for it.

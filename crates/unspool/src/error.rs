@@ -50,6 +50,7 @@ struct Details {
     /// The records that it makes unreadable, if it lies in what several share.
     costs: Option<Range<u64>>,
     earlier: Earlier,
+    splits: Vec<String>,
 }
 
 /// What a fault means for the records of its file that were delivered before it.
@@ -81,6 +82,7 @@ impl Error {
             outgrew_allowance: false,
             costs: None,
             earlier: Earlier::Sound,
+            splits: Vec::new(),
         }))
     }
 
@@ -123,6 +125,17 @@ impl Error {
     #[doc(hidden)]
     pub fn outgrew_allowance(&self) -> bool {
         self.0.outgrew_allowance
+    }
+
+    pub(crate) fn offering(mut self, splits: &[&str]) -> Self {
+        self.0.splits = splits.iter().map(|&name| name.to_owned()).collect();
+        self
+    }
+
+    /// The splits to choose from, if none was chosen.
+    #[doc(hidden)]
+    pub fn splits(&self) -> &[String] {
+        &self.0.splits
     }
 
     /// Says what to do, unless a lower layer already did.

@@ -122,7 +122,7 @@ pub mod internal {
     pub use crate::codec::{AudioFormat, ImageFormat, document_json, encode_npy, npz_arrays, wav_file};
     pub use crate::column::{Data, Gatherer, NOTE, imported_names};
     pub use crate::dataset::{Saved, Serialized};
-    pub use crate::decode::{Comparison, Deferred, Filter, Operator, Scalar, Values};
+    pub use crate::decode::{Comparison, Deferred, Filter, ItemTest, Operator, Scalar, Values};
     pub use crate::display::{
         LEAST_ROOM, element_text, number_json, number_text, preview, reads_as_text, size_text, write_json,
         write_json_object,

@@ -5,7 +5,7 @@ import { fields } from "./fields.js";
 import { grid } from "./grid.js";
 import { packTabs } from "./pack.js";
 import { record } from "./record.js";
-import { about, ask, go, link, param, sleep, visit, whole } from "./state.js";
+import { about, ask, go, keepScroll, link, param, sleep, visit, whole } from "./state.js";
 
 const byId = (id) => document.getElementById(id);
 let [tabs, view, work] = [[], null, new AbortController()];
@@ -31,6 +31,26 @@ function drawTitle() {
   else if (about.faults) report(`${counted(about.faults, "fault")} so far; unspool verify lists all. ${about.first_faults.join(" · ")}`);
 }
 
+/** Scrolls to where the user was, or to the top. Called again as a view grows, it goes on unless the user has moved. */
+function arrival() {
+  const wanted = history.state?.scroll ?? 0;
+  let reached = null;
+  return () => {
+    if (reached != null && reached !== scrollY) return;
+    scrollTo(0, wanted);
+    reached = scrollY;
+  };
+}
+
+/** Another split is other data, so the page starts anew. */
+function offerSplits(names) {
+  const chosen = param("split") ?? names[0];
+  const options = names.map((name) => h("option", { value: name, selected: name === chosen }, name));
+  const select = Object.assign(put(byId("split"), options), { hidden: names.length === 0 });
+  select.onchange = () => location.assign(link({ split: select.value, at: null, record: null, sample: null, show: null }));
+  if (param("split")) byId("home").search = new URLSearchParams({ split: chosen });
+}
+
 async function show() {
   work.abort();
   const { signal } = (work = new AbortController());
@@ -47,7 +67,9 @@ async function show() {
   document.body.classList.toggle("bare", !marks);
   document.querySelectorAll(".marks-switch").forEach((it) => (it.ariaPressed = marks));
   try {
-    await view.show(signal, isNew);
+    const arrive = arrival();
+    await view.show(signal, isNew, arrive);
+    if (isNew) arrive();
   } catch (error) {
     if (!signal.aborted) report(error.message);
   }
@@ -79,13 +101,20 @@ addEventListener("keydown", (event) => {
 
 addEventListener("click", (event) => {
   if (event.target === byId("keys")) byId("keys").close();
-  const address = event.target.closest("a[href]:not([download])")?.href;
+  const address = event.target.closest("a[href]")?.href;
   if (address && !(event.ctrlKey || event.metaKey || event.shiftKey)) event.preventDefault(), visit(address);
 });
 
+let scrolling = null;
+addEventListener("scroll", () => (clearTimeout(scrolling), (scrolling = setTimeout(keepScroll, 300))));
+addEventListener("beforeunload", keepScroll);
+addEventListener("unhandledrejection", (event) => (event.preventDefault(), report(event.reason.message)));
+
+history.scrollRestoration = "manual";
 document.documentElement.style.colorScheme = localStorage.theme ?? "";
 put(byId("tools"), button("keys", "Keys", KEYS["?"]), button("theme", "Light or dark", switchTheme));
 try {
+  ask("splits").then(offerSplits);
   Object.assign(about, await ask("about"));
   tabs = about.tensors ? packTabs() : [["records", "Records", grid], ["fields", "Fields", fields]];
   addEventListener("popstate", show);
@@ -98,7 +127,7 @@ try {
     Object.assign(about, await ask("about"));
     drawTitle();
     // All records may have more fields than the sample did.
-    if (before !== JSON.stringify(about.fields)) show();
+    if (before !== JSON.stringify(about.fields)) visit(location.href);
     else view.refresh?.();
   }
 } catch (error) {

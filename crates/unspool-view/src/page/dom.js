@@ -73,11 +73,16 @@ export function size(bytes) {
   return power ? `${(bytes / 1000 ** power).toFixed(1)} ${" kMGTP"[power]}B` : counted(bytes, "byte");
 }
 
-export function short(number) {
+/** With the digits that tell numbers within `span` of each other apart. With no span it has all. */
+export function precise(number, span) {
   if (number == null) return "NaN";
+  if (Number.isSafeInteger(number)) return String(number);
   const reach = Math.abs(number);
-  if (Number.isInteger(number) && reach < 1e9) return String(number);
-  return reach >= 1e6 || reach < 1e-3 ? number.toExponential(2) : String(Number(number.toPrecision(4)));
+  const isExact = (digits) => [Number, Math.fround].some((read) => read(number.toPrecision(digits)) === number);
+  const most = span > 0 ? Math.max(4, Math.ceil(Math.log10(reach / span)) + 3) : 17;
+  let digits = 1;
+  while (digits < Math.min(most, 17) && !isExact(digits)) digits++;
+  return reach >= 10 ** Math.max(digits, 6) || reach < 1e-4 ? number.toExponential(digits - 1) : String(Number(number.toPrecision(digits)));
 }
 
 /** Never rounds a few to none, or most to all. */
@@ -98,13 +103,12 @@ export function indented(json) {
   });
 }
 
-/** Calls `show` once the element comes into view. */
-export function whenSeen(element, show) {
+/** Calls `show` once any of the elements comes into view. */
+export function whenSeen(elements, show) {
   const watcher = new IntersectionObserver((entries) => {
     if (!entries.some((entry) => entry.isIntersecting)) return;
     watcher.disconnect();
     show();
   });
-  watcher.observe(element);
-  return element;
+  elements.forEach((element) => watcher.observe(element));
 }

@@ -1,6 +1,6 @@
 // The schema, with what each field holds over many records.
 
-import { counted, fault, fieldName, fieldType, grouped, h, percent, put, size } from "./dom.js";
+import { counted, fault, fieldName, fieldType, grouped, h, percent, put } from "./dom.js";
 import { histogram } from "./plots.js";
 import { about, ask, go, link, param, sleep } from "./state.js";
 
@@ -13,7 +13,7 @@ function frequent(field, { top, total, distinct }) {
     return h("div", h("p.examples", top.slice(0, 3).map(([text]) => text).join(", "), ", …"), h("p.under", all));
   }
   const row = ([text, count]) => {
-    const href = field.searchable && link({ tab: null, field: field.name, is: text, at: null, sample: null, all: null });
+    const href = field.searched_as && link({ tab: null, field: field.name, op: "==", is: text, at: null, sample: null, all: null });
     const attributes = { href, title: href && "Show these records", style: { "--share": count / most } };
     return h("a", attributes, h("span", text || '""'), h("span.count", grouped(count)));
   };
@@ -22,9 +22,9 @@ function frequent(field, { top, total, distinct }) {
 }
 
 function distribution(field, seen) {
-  if (seen?.top) return frequent(field, seen);
-  if (seen?.sizes) return [histogram(seen.sizes, size), h("p.under", "Stored size of each value")];
-  return seen?.numbers ? histogram(seen.numbers) : h("p.faint", "no values");
+  const values = seen?.top ? frequent(field, seen) : seen?.numbers && histogram(seen.numbers);
+  const lengths = (seen?.lengths ?? []).map(([unit, counts]) => h("div.lengths", histogram(counts, unit)));
+  return values || lengths.length > 0 ? [values, lengths] : h("p.faint", "no values");
 }
 
 function draw({ records, done, error, fields }) {
@@ -36,7 +36,7 @@ function draw({ records, done, error, fields }) {
       "div.row",
       { "data-name": field.name },
       h("header", fieldName(field.name), fieldType(field)),
-      h(missing ? "div.missing.some" : "div.missing", percent(missing), h("span.narrow", " missing")),
+      h(missing ? "div.missing.some" : "div.missing", percent(missing), h("span.narrow", " missing"), missing > 0 && h("p.count", `${grouped(seen.missing)} of ${grouped(records)}`)),
       h("div.distribution", distribution(field, seen)),
     );
   };
@@ -53,11 +53,11 @@ function draw({ records, done, error, fields }) {
 
 export const fields = {
   element,
-  async show(signal, isNew) {
-    if (isNew) scrollTo(0, 0);
+  async show(signal, isNew, arrive) {
     for (let done = false; !done; await sleep(done ? 0 : 500)) {
       const answer = await ask("fields", { all: Boolean(param("all")) }, signal);
       draw(answer);
+      if (isNew) arrive();
       done = answer.done;
     }
   },

@@ -1,11 +1,14 @@
 // The grid of records, with its pager, sample and filter.
 
 import { button, counted, empty, fault, grouped, h, icon, put } from "./dom.js";
-import { blank, heat, picture, player } from "./figures.js";
-import { linePlot } from "./plots.js";
+import { blank, conversation, picture, player } from "./figures.js";
+import { chips, filter, setOptions } from "./filter.js";
+import { heat, linePlot } from "./plots.js";
 import { about, api, ask, conditions, go, link, param, sleep, whole } from "./state.js";
 
 const PAGE = 24;
+/** A text with more characters than this does not fit beside its name. */
+const LONG = 60;
 
 /** The positions on the page, and how many there are to page through, if that is known. */
 let shown = [];
@@ -20,7 +23,6 @@ const isFiltered = () => conditions().field.length > 0;
 const lastStart = () => Math.max(0, Math.ceil(total / PAGE) - 1) * PAGE;
 const goTo = (at) => go({ at: at > 0 ? at : null, sample: null });
 const sample = () => go({ sample: Math.floor(Math.random() * 1e6), at: null });
-const setConditions = (changes) => go({ ...changes, at: null, sample: null });
 
 function turn(pages) {
   if (isSample()) return sample();
@@ -45,14 +47,6 @@ function jumpTo(event) {
   goTo(Math.min(Number(digits), (total ?? 1e15) - 1));
 }
 
-function addCondition(event) {
-  event.preventDefault();
-  const { field, is } = conditions();
-  setConditions({ field: [...field, filterField.value], is: [...is, filterValue.value] });
-  filterValue.value = "";
-  filterValue.blur();
-}
-
 const position = h("input.position", { "aria-label": "Position", inputmode: "numeric", autocomplete: "off" });
 position.onfocus = () => position.select();
 position.oninput = () => position.setCustomValidity("");
@@ -63,21 +57,12 @@ const slider = h("input.slider", { type: "range", min: 0, step: PAGE, "aria-labe
 slider.oninput = () => (position.value = grouped(slider.valueAsNumber));
 slider.onchange = () => goTo(slider.valueAsNumber);
 const random = button("random", "Random", sample, true);
-const cover = h("select.cover", { "aria-label": "Field to show", onchange: () => go({ show: cover.value }) });
+const cover = h("select.cover", { "aria-label": "Field to show", onchange: () => go({ show: cover.value === about.covers[0] ? null : cover.value }) });
 const marks = marksButton();
-const filterField = h("select", { "aria-label": "Field to filter by" });
-const filterValue = h("input", { "aria-label": "Value to filter by", placeholder: "value", autocomplete: "off" });
-const filter = h("form.filter", { onsubmit: addCondition }, icon("filter"), filterField, "=", filterValue);
-const chips = h("div.chips");
+const applied = h("div.chips");
 const tiles = h("div.tiles");
 const pager = h("form.pager", { onsubmit: jumpTo }, previous, next, position, extent);
-const element = h("section", h("div.toolbar", pager, slider, filter, cover, random, marks), chips, tiles);
-
-function setOptions(select, names, label = (name) => name) {
-  const chosen = select.value;
-  if (String([...select.options].map((it) => it.value)) === String(names)) return;
-  put(select, names.map((name) => h("option", { value: name, selected: name === chosen }, label(name))));
-}
+const element = h("section", h("div.toolbar", pager, slider, filter.element, cover, random, marks), applied, tiles);
 
 function drawToolbar() {
   const known = total ?? (isFiltered() ? null : about.estimate);
@@ -96,26 +81,16 @@ function drawToolbar() {
   setOptions(cover, [...about.covers, ""], (name) => name || "values only");
   cover.value = param("show") ?? about.covers[0] ?? "";
   cover.hidden = about.covers.length === 0;
-  setOptions(filterField, about.fields.filter((field) => field.searchable).map((field) => field.name));
-  filter.hidden = filterField.options.length === 0;
+  filter.draw();
 }
 
-function drawChips(status) {
-  const { field, is } = conditions();
-  const without = (list, nth) => list.filter((_, at) => at !== nth);
-  const chip = (name, nth) => {
-    const remove = () => setConditions({ field: without(field, nth), is: without(is, nth) });
-    return h("span.chip", h("span", `${name} = `, h("b", is[nth] || '""')), button("close", "Remove this filter", remove));
-  };
-  put(chips, field.map(chip), field.length > 0 && h("span.status", { role: "status" }, status));
-}
+const drawChips = (...status) => put(applied, chips(), isFiltered() && h("span.status", { role: "status" }, status));
 
-function figure({ figure, marks, position, error }, field) {
+function figure({ figure, marks, position, error, cover }) {
   if (error) return h("div.figure.damaged", fault(error));
   if (!figure) return null;
-  const warnings = marks?.warnings.length > 0 && h("span.badge.warning", { title: marks.warnings.join("\n") }, icon("warning"));
   const draw = {
-    picture: () => [picture(figure, marks), warnings],
+    picture: () => picture(figure, marks),
     frames: () => [
       picture(figure, marks),
       h("div.later", figure.later.map(({ src }) => h("img", { src, alt: "" }))),
@@ -123,19 +98,21 @@ function figure({ figure, marks, position, error }, field) {
     ],
     heat: () => [heat(figure.src), h("span.badge", `${counted(figure.steps, "step")} × ${grouped(figure.dim)}`)],
     lines: () => linePlot(figure.plot),
-    audio: () => player(api("audio", { at: position, field }), figure.plot, "none"),
-    text: () => (marks ? [blank(marks), warnings] : h("p.faint", figure.text === '""' ? "empty" : figure.text)),
+    audio: () => player(api("audio", { at: position, field: cover }), figure, "none"),
+    text: () => (marks ? blank(marks) : h("p.faint", figure.text === '""' ? "empty" : figure.text)),
   };
   return h(`div.figure.of-${figure.kind}`, draw[figure.kind]());
 }
 
-function tile(record, field) {
+/** `long` has the fields that are shown as paragraphs. */
+function tile(record, long) {
   const line = ([name, text]) =>
-    h("div", h("dt", { title: name }, h("bdi", name)), text == null ? h("dd.faint", "missing") : h("dd", text));
-  const label = `Record ${record.position}`;
-  const open = h("a.open", { href: link({ record: record.position }), "aria-label": label }, grouped(record.position));
-  const attributes = { "data-position": record.position };
-  return h("article.tile", attributes, figure(record, field), h("div.caption", open, h("dl", record.lines.map(line))));
+    h(long.has(name) ? "div.long" : "div", h("dt", { title: name }, h("bdi", name)), text == null ? h("dd.faint", "missing") : h("dd", { dir: "auto" }, text));
+  const open = h("a.open", { "aria-label": `Record ${record.position}`, href: link({ record: record.position }) }, grouped(record.position));
+  const title = record.marks?.warnings.join("\n");
+  const warning = title && h("a.badge.warning", { title, href: open.href, tabindex: -1 }, icon("warning"));
+  const caption = h("div.caption", open, record.chat && conversation(record.chat), h("dl", record.lines.map(line)));
+  return h("article.tile", { "data-position": record.position }, figure(record), caption, warning || null);
 }
 
 /** The same for a seed, so that an address shows the same sample again. */
@@ -149,48 +126,67 @@ function drawn(seed, count) {
   return [...picked];
 }
 
+const pageAt = (at) => Array.from({ length: PAGE }, (_, nth) => at + nth);
+const askTiles = (nth, show, ...rest) => ask("tiles", { nth: nth.join(","), show, ...conditions() }, ...rest);
+
 async function load(nth, signal, waiting) {
-  const query = { nth: nth.join(","), show: param("show"), ...conditions() };
-  const page = await ask("tiles", query, signal, waiting);
-  shown = page.tiles.map((record) => record.position);
-  put(tiles, page.tiles.map((record) => tile(record, page.cover)));
-  marks.hidden = !page.tiles.some((record) => record.marks);
+  const page = (await askTiles(nth, param("show"), signal, waiting)).tiles;
+  const longLines = ({ lines, texts }) => lines.filter(([name, text]) => texts?.includes(name) && text.length > LONG);
+  const long = new Set(page.flatMap(longLines).map(([name]) => name));
+  shown = page.map((record) => record.position);
+  put(tiles, page.map((record) => tile(record, long)));
+  tiles.classList.toggle("reading", long.size > 0 || page.some((record) => record.chat));
+  marks.hidden = !page.some((record) => record.marks);
   tiles.ariaBusy = false;
 }
 
 function restoreFocus() {
+  for (const open of tiles.querySelectorAll("a")) open.href = link({ record: open.closest(".tile").dataset.position });
   const links = [...tiles.querySelectorAll("a.open")];
-  for (const [at, open] of links.entries()) open.href = link({ record: shown[at] });
   if (focusOn) links.at(focusOn.nth ?? Math.max(0, shown.indexOf(focusOn.position)))?.focus();
   focusOn = null;
 }
 
-async function fill(signal) {
-  const waiting = () => put(tiles, empty("Waiting for the index", "These records can be read once it is built."));
-  const page = () => Array.from({ length: PAGE }, (_, nth) => start() + nth);
-  total = isFiltered() ? null : about.count;
-  drawChips("Searching…");
-  drawToolbar();
-  for (let found = -1; isFiltered(); await sleep(250)) {
-    const { count, passed, done } = await ask("search", conditions(), signal, waiting);
+const waiting = () => put(tiles, empty("Waiting for the index", "These records can be read once it is built."));
+
+/** Shows the matches as they come. Gives whether the page has all of its own. */
+async function search(signal, arrive) {
+  for (let loaded = 0; ; await sleep(250)) {
+    const { count, passed, done, unread } = await ask("search", conditions(), signal, waiting);
     const matches = counted(count, "match", "matches");
-    drawChips(done ? matches : [h("progress", { value: passed, max: about.count }), `${matches} so far`]);
+    const lost = unread > 0 && h("span.bad", `${counted(unread, "damaged record")} not searched`);
+    drawChips(done ? matches : [h("progress", { value: passed, max: about.count }), `${matches} so far`], lost);
     total = count;
     drawToolbar();
-    if (done) break;
-    if (!isSample() && count > found && found < start() + PAGE) await load(page(), signal);
-    found = count;
+    const due = isSample() ? 0 : Math.min(Math.max(count - start(), 0), PAGE);
+    if (due > loaded) await load(pageAt(start()), signal), arrive();
+    else if (loaded === 0) put(tiles).ariaBusy = false;
+    loaded = due;
+    if (done) return loaded > 0;
   }
-  for (; isSample() && total == null; total = about.count) {
+}
+
+async function waitForTotal(signal) {
+  for (total ??= about.count; total == null; total = about.count) {
     if (about.error) throw new Error(about.error);
     waiting();
     await sleep(100);
     signal.throwIfAborted();
   }
-  await load(isSample() ? drawn(whole("sample"), total) : page(), signal, waiting);
+}
+
+async function fill(signal, arrive) {
+  total = isFiltered() ? null : about.count;
+  drawChips("Searching…");
+  drawToolbar();
+  if (isFiltered() && (await search(signal, arrive))) return;
+  if (isSample()) await waitForTotal(signal);
+  await load(isSample() ? drawn(whole("sample"), total) : pageAt(start()), signal, waiting);
   if (shown.length > 0) return;
-  if (total > 0) put(tiles, empty("No records here", `The last one is number ${grouped(total - 1)}.`));
-  else put(tiles, isFiltered() ? empty("No record matches", "A value must be equal, in case too.") : empty("No records"));
+  // An estimate of their number may have led beyond the last record.
+  await waitForTotal(signal);
+  if (total > 0 && start() >= total) go({ at: total - 1 || null }, true);
+  else put(tiles, empty(isFiltered() ? "No record matches" : "No records"));
 }
 
 function moveFocus(step) {
@@ -204,42 +200,52 @@ function moveFocus(step) {
 
 const columns = () => getComputedStyle(tiles).gridTemplateColumns.split(" ").length;
 
-/** The record before or after this one in the grid's order, with the page that it is on. */
+/** What the search says of a position, once it has found what `isKnown` asks. */
+async function searchNear(near, isKnown) {
+  for (; ; await sleep(100)) {
+    const found = await ask("search", { near, ...conditions() });
+    if (found.done || isKnown(found)) return found;
+  }
+}
+
+/** The record before or after this one in the grid's order. */
 export async function neighbour(position, step) {
-  if (!isFiltered() && !isSample()) {
-    const record = position + step;
-    const at = Math.max(0, start() + Math.floor((record - start()) / PAGE) * PAGE) || null;
-    return record >= 0 && record < (about.count ?? Infinity) ? { record, at } : null;
+  if (isSample()) {
+    const count = isFiltered() ? (await searchNear(position, () => false)).count : about.count;
+    const page = (await askTiles(drawn(whole("sample"), count ?? 0), "")).tiles.map((record) => record.position);
+    return step > 0 ? page.find((it) => it > position) : page.findLast((it) => it < position);
   }
-  const page = async (at) => {
-    const count = isFiltered() ? (await ask("search", conditions())).count : about.count;
-    const nth = isSample() ? drawn(whole("sample"), count) : Array.from({ length: PAGE }, (_, nth) => at + nth);
-    const answer = await ask("tiles", { nth: nth.join(","), show: "", ...conditions() });
-    return answer.tiles.map((record) => record.position);
-  };
-  for (const at of isSample() ? [0] : [start(), Math.max(0, start() + step * PAGE)]) {
-    const beyond = (await page(at)).filter((it) => Math.sign(it - position) === step);
-    if (beyond.length > 0) return { record: beyond.at(step > 0 ? 0 : -1), at: at || null };
+  if (isFiltered()) {
+    const found = await searchNear(position, ({ next, passed }) => (step > 0 ? next != null : passed >= position));
+    return step > 0 ? found.next : found.previous;
   }
-  return null;
+  return position + step >= 0 && position + step < (about.count ?? Infinity) ? position + step : null;
+}
+
+/** Leaves a record for the page that has it. */
+export async function returnFrom(position) {
+  focusOn = { position };
+  if (isSample()) return go({ record: null });
+  const nth = isFiltered() ? await searchNear(position, ({ passed }) => passed >= position).then(({ before }) => before, start) : position;
+  go({ record: null, at: Math.max(0, start() + Math.floor((nth - start()) / PAGE) * PAGE) || null });
 }
 
 export const grid = {
   element,
-  leftRecord: (position) => (focusOn = { position }),
-  async show(signal) {
+  async show(signal, isNew, arrive) {
     const key = JSON.stringify([link({ record: null, marks: null, tab: null }), about.fields]);
     if (key !== shownKey) {
       [shownKey, tiles.ariaBusy] = [null, true];
       // Fading draws the old page anew, which is not worth it for a quick answer.
       const fading = setTimeout(() => tiles.classList.add("slow"), 200);
       try {
-        await fill(signal);
+        await fill(signal, arrive);
+        signal.throwIfAborted();
         shownKey = key;
-        scrollTo(0, 0);
+        arrive();
       } catch (error) {
         signal.throwIfAborted();
-        drawChips("");
+        drawChips();
         put(tiles, fault(error.message)).ariaBusy = false;
       } finally {
         clearTimeout(fading);
@@ -247,7 +253,9 @@ export const grid = {
       }
     }
     this.refresh();
+    if (isNew) arrive();
     restoreFocus();
+    filter.findMembers();
   },
   refresh() {
     if (!isFiltered()) total = about.count;
@@ -262,6 +270,6 @@ export const grid = {
     n: () => turn(1),
     g: () => position.focus(),
     r: sample,
-    "/": () => filterValue.focus(),
+    "/": () => filter.focus(),
   },
 };

@@ -1,6 +1,6 @@
 // A pack: the tree of its tensors, its documents and its word lists.
 
-import { counted, empty, fault, grouped, h, icon, indented, put, short, size, whenSeen } from "./dom.js";
+import { counted, empty, fault, grouped, h, icon, indented, precise, put, size, whenSeen } from "./dom.js";
 import { histogram } from "./plots.js";
 import { about, ask, go, param, whole } from "./state.js";
 
@@ -33,10 +33,11 @@ function treeOf(tensors) {
 function tensorRow(label, tensor, depth) {
   const cell = h("div.distribution");
   const show = (seen) =>
-    put(cell, seen ? [histogram(seen), seen.mean != null && h("span.mean", `mean ${short(seen.mean)}`)] : h("span.faint", "no numbers to show"));
+    put(cell, seen ? [histogram(seen), seen.mean != null && h("span.mean", `mean ${precise(seen.mean, seen.max - seen.min)}`)] : h("span.faint", "no numbers to show"));
   const name = h("header", { title: tensor.name }, h("span.name", label), h("span.type", `${tensor.dtype} ${tensor.shape}`));
   const row = h("div.row", { "data-name": tensor.name, style: { "--depth": depth } }, name, h("span.size", size(tensor.size)), cell);
-  return whenSeen(row, () => statistics(tensor.nth).then(show, (error) => put(cell, fault(error.message))));
+  whenSeen([row], () => statistics(tensor.nth).then(show, (error) => put(cell, fault(error.message))));
+  return row;
 }
 
 function branches(node, depth, open) {
@@ -87,7 +88,7 @@ function wordsView() {
   const load = async (from, signal) => {
     const { count, words } = await ask("words", { nth: choice.value, text: param("find"), from }, signal);
     if (from === 0) put(list);
-    list.append(...words.map(([id, word]) => h("li", h("span", { title: word }, word), h("span.count", String(id)))));
+    list.append(...words.map(([id, word]) => h("li", h("span", word), h("span.count", String(id)))));
     status.textContent = param("find") ? counted(count, "match", "matches") : counted(count, "word");
     more.hidden = list.children.length >= count;
     more.onclick = () => ((more.hidden = true), load(list.children.length, signal));

@@ -12,7 +12,7 @@ export function whole(name) {
 
 export function conditions() {
   const query = new URLSearchParams(location.search);
-  return { field: query.getAll("field"), is: query.getAll("is") };
+  return { field: query.getAll("field"), op: query.getAll("op"), is: query.getAll("is") };
 }
 
 function changed(query, changes) {
@@ -25,11 +25,16 @@ function changed(query, changes) {
 
 /** The address with these changes. Null takes a name out. */
 export const link = (changes) => `/${changed(new URLSearchParams(location.search), changes)}`;
-export const api = (path, query = {}) => `/api/${path}${changed(new URLSearchParams(), query)}`;
+export const api = (path, query = {}) => `/api/${path}${changed(new URLSearchParams(), { split: param("split"), ...query })}`;
+
+/** In the history, so that a reload and the way back find the place again. */
+export const keepScroll = () => history.replaceState({ scroll: scrollY }, "");
 
 export function visit(address, replace = false) {
   const isSame = new URL(address, location).href === location.href;
-  history[replace || isSame ? "replaceState" : "pushState"](null, "", address);
+  keepScroll();
+  if (replace || isSame) history.replaceState(history.state, "", address);
+  else history.pushState(null, "", address);
   dispatchEvent(new Event("popstate"));
 }
 
@@ -37,17 +42,23 @@ export const go = (changes, replace) => visit(link(changes), replace);
 export const sleep = (milliseconds) => new Promise((wake) => setTimeout(wake, milliseconds));
 
 /** Asks again for as long as the answer needs the index, and tells `onWait` so. */
-export async function ask(path, query, signal, onWait) {
+export async function request(path, query, signal, onWait) {
   for (;;) {
     const response = await fetch(api(path, query), { signal }).catch(() => {
       signal?.throwIfAborted();
       throw new Error("unspool view is not running any more. Start it again, and use the address that it prints");
     });
-    const answer = await response.json();
+    if (response.status === 200) return response;
+    const { error } = await response.json();
     signal?.throwIfAborted();
-    if (response.status === 200) return answer;
-    if (response.status !== 202) throw new Error(answer.error);
+    if (response.status !== 202) throw new Error(error);
     onWait?.();
     await sleep(200);
   }
+}
+
+export async function ask(path, query, signal, onWait) {
+  const answer = await (await request(path, query, signal, onWait)).json();
+  signal?.throwIfAborted();
+  return answer;
 }

@@ -34,6 +34,12 @@ impl Batch {
         Self { schema: schema.clone(), len, columns, places: Vec::new() }
     }
 
+    /// The file, by its number, and the record in it of each row, if they are known.
+    #[doc(hidden)]
+    pub fn places(&self) -> impl Iterator<Item = (usize, u64)> {
+        self.places.iter().map(|(file, record, _)| (file.index, *record))
+    }
+
     /// The number of records.
     pub fn len(&self) -> usize {
         self.len

@@ -26,8 +26,9 @@ pub(super) fn choose<'a>(names: &[&'a str], asked: Option<&str>) -> Result<&'a s
             None => format!("there is no split {asked:?}"),
         },
     };
-    let names = quoted(names.iter().copied());
+    let (offered, names) = (if asked.is_none() { names } else { &[] }, quoted(names.iter().copied()));
     Err(Error::argument(cause)
+        .offering(offered)
         .remedy(format!("Choose one of {names} with split= (--split), or {ALL_SPLITS:?} for all of them")))
 }
 

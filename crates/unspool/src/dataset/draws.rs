@@ -44,6 +44,12 @@ impl Dataset {
         if self.plan.is_random() { self.draws.next_pass() } else { 0 }
     }
 
+    /// With counts of its own, so that it reads as in a first pass and changes no later one.
+    #[doc(hidden)]
+    pub fn aside(&self) -> Self {
+        Self { draws: Draws::starting_with(self.draws.seed), ..self.clone() }
+    }
+
     /// With other random choices, unless `seed` is 0.
     #[doc(hidden)]
     pub fn seeded(&self, seed: u64) -> Self {

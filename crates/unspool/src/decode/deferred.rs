@@ -5,7 +5,7 @@ use crate::codec::{self, AudioFormat, Context, ImageFormat, Orientation};
 use crate::column::{Column, Value};
 use crate::error::{Error, Result};
 use crate::limits::Limits;
-use crate::schema::{Audio, Encoding, Field};
+use crate::schema::{Audio, Channels, DType, Dim, Encoding, Field};
 
 /// Decodes the stored values of one field.
 pub struct Deferred {
@@ -19,6 +19,15 @@ impl Deferred {
         let guess =
             codec::sniff(bytes, &limits).filter(|guess| matches!(guess.encoding, Encoding::Image(_)))?;
         Some(Self { encoding: guess.encoding, field: Field::of_guess(guess), limits })
+    }
+
+    /// What gives the indices of this image in place of its colours, if it has a palette and is read as stored.
+    pub fn indices(&self, stored: &[u8]) -> Option<Self> {
+        let image = self.field.image().filter(|_| !self.transforms() && codec::has_palette(stored))?;
+        let image = image.channels(Channels::Indices);
+        let (encoding, dims) = (Encoding::Image(image), image.dims(Dim::Any));
+        let plain = Field::plain(&self.field.name, DType::UInt8, &[]);
+        Some(Self { field: Field { encoding: Some(encoding), dims, ..plain }, encoding, limits: self.limits })
     }
 
     pub(crate) fn of_audio(bytes: &[u8], name: &str, limits: Limits) -> Option<Self> {

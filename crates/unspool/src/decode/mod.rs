@@ -11,7 +11,7 @@ mod plan;
 mod views;
 
 pub use deferred::Deferred;
-pub use filter::{Comparison, Filter, Operator, Scalar, Values};
+pub use filter::{Comparison, Filter, ItemTest, Operator, Scalar, Values};
 pub(crate) use filter::{Condition, check_key};
 pub(crate) use late::Late;
 pub(crate) use origins::storage;

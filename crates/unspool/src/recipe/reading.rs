@@ -48,6 +48,13 @@ impl Recipe {
         seeded
     }
 
+    #[must_use]
+    pub fn aside(&self) -> Self {
+        let mut aside = self.clone();
+        aside.datasets[0] = self.datasets[0].aside();
+        aside
+    }
+
     pub fn next_pass(&self) -> u64 {
         if self.datasets.iter().any(|it| it.plan.is_random()) {
             self.datasets[0].draws.next_pass()

@@ -2,6 +2,7 @@
 
 mod comparison;
 mod extremes;
+mod items;
 mod predicate;
 mod set;
 mod values;
@@ -10,6 +11,7 @@ mod words;
 use std::sync::Arc;
 
 pub use comparison::{Comparison, Operator};
+pub use items::ItemTest;
 use predicate::Predicate;
 use serde_json::Value as Json;
 pub use values::{Scalar, Values};

@@ -82,7 +82,7 @@ fn split(word: &str) -> Result<(&str, Operator, &str)> {
     Ok((name.trim(), operator, if name.ends_with(' ') { text.trim_start() } else { text }))
 }
 
-fn scalar_of_text<'a>(text: &'a str, field: &Field) -> Scalar<'a> {
+pub(super) fn scalar_of_text<'a>(text: &'a str, field: &Field) -> Scalar<'a> {
     let string = Scalar::String(text.as_bytes());
     let is_class = || field.class_names().is_some_and(|names| names.iter().any(|name| name == text));
     match text.trim() {
