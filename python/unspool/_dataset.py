@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from unspool import _native
+from unspool import _native, _notebook
 from unspool._batches import DatasetBatches
 from unspool._declarations import Declaration
 from unspool._errors import Error
@@ -223,10 +223,23 @@ class Dataset:
             self._seeded.next_pass(),
         )
 
-    def __repr__(self) -> str:
+    @property
+    def _title(self) -> str:
         files = self.files
         where = repr(files[0]) if len(files) == 1 else f"{len(files)} files"
-        return f"<unspool.Dataset: {self.format}, {where}>\n{self.schema}"
+        return f"unspool.Dataset: {self.format}, {where}"
+
+    @property
+    def _is_pipe(self) -> bool:
+        return self._native.serialize() is None
+
+    def __repr__(self) -> str:
+        return f"<{self._title}>\n{self.schema}"
+
+    def _repr_html_(self) -> str:
+        # Showing it must neither use up a pipe nor change the random crops of later passes.
+        records = None if self._is_pipe else self._native.aside().records()
+        return _notebook.table(self.schema, self._title, records)
 
 
 def open(

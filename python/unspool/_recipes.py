@@ -34,6 +34,10 @@ class Recipe(Dataset):
         lists = [*(source.skipped for source in self._sources), self._native.skipped()]
         return list({str(loss): loss for losses in lists for loss in losses}.values())
 
+    @property
+    def _is_pipe(self) -> bool:
+        return False
+
     def _filtered(self, conditions: tuple[_native.Filter, ...]) -> Dataset:
         return _apply([self], "filter", *conditions)[0]
 

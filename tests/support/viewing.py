@@ -16,12 +16,15 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import tars
 from helpers import COMMAND, ROOT, TIMEOUT, example
 from pictures import encode
 from servers import program
 
 SAMPLES = ROOT / "samples"
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+BOX = (0.1, 0.3, 0.45, 0.8)
+SCRIPT = "<script>document.title='run'</script><img src=x onerror=\"document.title='run'\">"
 GREY = encode(np.full((100, 200, 3), 60, "uint8"), "PNG")
 
 
@@ -84,7 +87,14 @@ def serve():
         server.stop()
 
 
-@pytest.fixture(scope="module")
+def expect(locator):
+    """Playwright's, imported late so that the quick tests of a file need no Playwright."""
+    from playwright.sync_api import expect
+
+    return expect(locator)
+
+
+@pytest.fixture(scope="session")
 def browser():
     from playwright.sync_api import expect, sync_playwright
 
@@ -107,6 +117,7 @@ def look(browser, serve):
         def look(*arguments, address=""):
             servers.append(serve(*arguments))
             page.goto(servers[-1].printed + address.replace("?", "&", 1))
+            page.server = servers[-1]
             return page
 
         page.on("pageerror", faults.append)
@@ -148,3 +159,69 @@ def boxed(*boxes, image=GREY, **more):
     features = {f"image/object/bbox/{side}": list(values) for side, values in sides}
     named = {f"image/{name.replace('__', '/')}": value for name, value in more.items()}
     return example({"image/encoded": image} | features | named)
+
+
+def ids(tiles):
+    return [(tile["position"], dict(tile["lines"]).get("id")) for tile in tiles]
+
+
+def positions(page):
+    return page.locator(".tile").evaluate_all("all => all.map(it => Number(it.dataset.position))")
+
+
+def starts_at(page, position):
+    expect(page.locator(".tile").first).to_have_attribute("data-position", str(position))
+
+
+def marked(frame):
+    """Left, top, right and bottom of what is not the grey picture, in fractions of the frame."""
+    pixels = screenshot(frame)
+    height, width, _ = pixels.shape
+    assert width / height == pytest.approx(2, abs=0.03)
+    # The frame's own edge may lie between two pixels.
+    rows, columns = np.nonzero(abs(pixels[2:-2, 2:-2] - 60).max(axis=2) > 60)
+    if not len(rows):
+        return None
+    edges = [columns.min() + 2, rows.min() + 2, columns.max() + 3, rows.max() + 3]
+    return np.array(edges), np.array([width, height, width, height])
+
+
+def assert_box_at(frame, box):
+    edges, sides = marked(frame)
+    # The line is two pixels wide, on the edge.
+    assert edges == pytest.approx(np.array(box) * sides + [-1, -1, 1, 1], abs=2)
+
+
+def sample(folder, **members):
+    """A shard with one sample. An array becomes `NAME.npy`, and any other name is an extension."""
+    files = [
+        (f"a.{name}.npy", tars.npy(value))
+        if isinstance(value, np.ndarray)
+        else (f"a.{name}", value)
+        for name, value in members.items()
+    ]
+    return tars.shard(folder, files)
+
+
+def lines_of(records):
+    """JSON Lines."""
+    return "".join(json.dumps(record) + "\n" for record in records).encode()
+
+
+def row(page, name):
+    """A field of the open record, or of the schema."""
+    return page.locator(f"[data-name='{name}']")
+
+
+def point_at(page, locator, x, y=0.5):
+    """Move the mouse to a place in an element, given as fractions of it."""
+    locator.scroll_into_view_if_needed()
+    box = locator.bounding_box()
+    page.mouse.move(box["x"] + x * box["width"], box["y"] + y * box["height"])
+
+
+def hold(page, pattern):
+    """Keep the requests that match from the server, and give the list of them."""
+    held = []
+    page.route(pattern, lambda route: held.append(route))
+    return held

@@ -65,7 +65,7 @@ impl View {
         // Only then is a pipe kept, to be read by position.
         let all = input.infers_all() || input.sources.iter().any(|source| source == Path::new("-"));
         let options = Viewer::options(input.options()?);
-        let open = move |split: Option<&str>| {
+        let open = move |split: Option<&str>| -> unspool::Result<_> {
             let options = split.into_iter().fold(options.clone(), Options::split);
             let opened = options
                 .clone()
@@ -78,7 +78,7 @@ impl View {
                 threads: input.threads(),
                 limit: input.limit() as u64,
             };
-            unspool::Result::Ok((input.filtered(&opened)?, settings))
+            Ok((input.filtered(&opened)?, settings))
         };
         Ok(match open(None) {
             Err(error) if !error.splits().is_empty() => {
