@@ -61,4 +61,4 @@ def test_showing_changes_no_random_crop(form):
 
 def test_showing_does_not_use_up_a_pipe():
     code = "import unspool; ds = unspool.open('-'); ds._repr_html_(); print(len(list(ds)))"
-    assert run_python(code, stdin=frames(numbered(0, 9))).strip() == "9"
+    assert run_python(code, stdin=frames(numbered(0, 9))) == ["9"]

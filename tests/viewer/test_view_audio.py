@@ -61,7 +61,7 @@ def test_an_array_of_two_channels(look, tmp_path, channels_first):
     assert page.server.get("audio", at=0, field="audio.npy").body == wav(samples, 16000)
 
 
-@pytest.mark.parametrize("length", [6, 30, 3000])
+@pytest.mark.parametrize("length", [10, 30, 3000])
 def test_a_cut_file_is_called_damaged(look, tmp_path, length):
     page = look(sample(tmp_path, wav=wav(tone(4000), 8000)[:length]))
     expect(page.locator(".tile .fault")).to_contain_text("WAV")

@@ -99,10 +99,19 @@ def test_the_crop_with_its_moved_boxes_points_and_mask(look, write, options):
     assert edges(stage) == pytest.approx(boxes, abs=0.005)
     stage.locator(".box, svg").evaluate_all("all => all.forEach(it => it.remove())")
     with_mask = screenshot(stage)
-    page.get_by_role("button", name="Boxes").click()
+    page.get_by_role("button", name="Boxes", exact=True).click()
     is_tinted = abs(screenshot(stage) - with_mask).max(axis=2) > 10
     rows, columns = (((np.arange(n) + 0.5) * is_tinted.shape[1] / 64).astype(int) for n in (48, 64))
     assert np.array_equal(is_tinted[np.ix_(rows, columns)], record["target"][..., 0] == 7)
+
+
+def test_rows_of_dropped_boxes_are_gone_everywhere_and_a_download_is_as_stored(serve, write):
+    path = write([scene(0)])
+    server = serve(*declare(path, fields_of()))
+    for show in ["image", ""]:
+        assert dict(server.tiles([0], show=show)[0]["lines"])["names"] == '["thing"]'
+    [stored] = unspool.open(path, decode=False)
+    assert server.get("stored", at=0, field="image").body == stored["image/encoded"]
 
 
 def test_before_the_index_a_record_has_one_crop(serve, write, endless):

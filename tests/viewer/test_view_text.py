@@ -24,7 +24,7 @@ def turns(place):
 def test_a_long_document_reads_as_text(look, write):
     page = look(write(lines_of([{"id": 1, "text": STORY}, {"id": 2, "text": "Short."}]), "a.jsonl"))
     expect(page.locator(".long dd")).to_have_text(
-        [re.compile(r"^Paragraph 0 .* Paragraph 9 ", re.S), "Short."]
+        [f"{STORY[:480]}…", "Short."]
     )
     page.get_by_role("link", name="Record 0").click()
     expect(row(page, "text").locator(".value")).to_have_text(f"{len(STORY):,} characters")

@@ -143,7 +143,9 @@ fn describe_cell(record: &LoadedRecord, cell: &Cell<'_>) -> Json {
         Ok(figure) => json["figure"] = figure,
         Err(problem) => json["error"] = problem.message().into(),
     }
-    if let Some([width, height]) = marks::size(&json["figure"]).filter(|_| cell.is_stored_image()) {
+    if let Some([width, height]) =
+        marks::size(&json["figure"]).filter(|_| cell.is_stored_image() && json["figure"]["kind"] == "picture")
+    {
         json["shape"] = cell.shape().replacen("None, None", &format!("{height}, {width}"), 1).into();
     }
     json

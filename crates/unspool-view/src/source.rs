@@ -10,11 +10,11 @@ use std::time::Duration;
 
 use serde_json::{Value as Json, json};
 use unspool::internal::{Deferred, VALID};
-use unspool::{Dataset, Error, Field, Fields, Indexed, Options, Record, Schema, Value};
+use unspool::{Dataset, Declaration, Error, Field, Fields, Indexed, Options, Record, Schema, Value};
 
 use crate::cell::Cell;
 use crate::conditions::searched_as;
-use crate::declared::is_image;
+use crate::declared::{Declared, is_image};
 use crate::fields::FieldStatistics;
 use crate::http::{Answer, Problem};
 use crate::job::{Jobs, lock};
@@ -292,11 +292,15 @@ impl Source {
         Ok(last.insert(Arc::new(self.one(fields.iter().map(Field::name).collect(), position)?)).clone())
     }
 
-    /// One field of one record, with no inferred encoding undone.
+    /// One field of one record, with no inferred encoding undone, and no crop made.
     pub fn undecoded(&self, name: &str, position: u64) -> Answer<LoadedRecord> {
         let unknown = || Problem::absent(format!("there is no field named {name:?}"));
-        self.dataset().schema().field(name).ok_or_else(unknown)?;
-        let selection = Selection::new(&self.options.clone().decode(false).reopen(self.dataset())?, &[name])?;
+        let field = self.dataset().schema().field(name).ok_or_else(unknown)?;
+        let mut options = self.options.clone().decode(false);
+        if Declared::of(field).moves() || field.rate().is_some() {
+            options = options.fields(Fields::new().declare(name, Declaration::stored(field.source())));
+        }
+        let selection = Selection::new(&options.reopen(self.dataset())?, &[name])?;
         let absent = || Problem::absent(format!("there is no record {position}"));
         let index = self.index()?.with_fields_of(&selection.dataset)?;
         self.count().filter(|&count| position < count).ok_or_else(absent)?;

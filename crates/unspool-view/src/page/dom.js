@@ -95,7 +95,8 @@ export function percent(share) {
 export function indented(json) {
   let depth = 0;
   const line = () => `\n${"  ".repeat(Math.max(depth, 0))}`;
-  return json.replace(/"(?:[^"\\]|\\.)*"|\[[^[\]{}"]*\]|\{\}|[[\]{}]|[,:] ?/g, (token) => {
+  return json.replace(/"(?:[^"\\]|\\.)*"|\[[^[\]{}"]*\]|\{\}|[[{]| ?[\]}]| ?[,:] ?/g, (spaced) => {
+    const token = spaced.trim();
     if (token === "{" || token === "[") return (depth++, token + line());
     if (token === "}" || token === "]") return (depth--, line() + token);
     if (token[0] === ",") return `,${line()}`;

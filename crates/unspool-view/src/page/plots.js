@@ -50,7 +50,7 @@ function pointed(event, element) {
 
 /** An area with its axes. `rest` shows a step, which is that of the frame while the pointer is elsewhere. */
 function chart(area, steps, [top, bottom], readout, rest) {
-  const across = h("div.across", h("span", "0"), h("span", "step"), h("span", grouped(steps - 1)));
+  const across = h("div.across", h("span", "0"), h("span", "step"), h("span", steps > 1 && grouped(steps - 1)));
   const element = h("div.chart", area, h("div.axis", h("span", top), h("span", bottom)), across, readout);
   let frame = null;
   area.onpointerleave = () => frame != null && rest(frame);

@@ -8,6 +8,9 @@ import { fullLinePlot, heatMap } from "./plots.js";
 import { about, api, ask, go, link, param, request, whole } from "./state.js";
 import { prose, values } from "./values.js";
 
+/** The longest side that the server sends. */
+const MOST_SIDE = 4096;
+
 const element = h("section.record");
 const current = () => whole("record");
 let shownKey = null;
@@ -73,10 +76,10 @@ function valueOf(at, field) {
 
 function fieldRow(at, field, isStaged) {
   const [head, trouble] = [h("header", fieldName(field.name), fieldType(field)), h("div.trouble", { role: "alert" })];
-  const value = h("div.value", valueOf(at, field), field.error && fault(field.error));
+  const value = h("div.value", valueOf(at, field));
   const figure = field.figure && !isStaged && h("div.shown", figureOf(at, field));
   const save = (field.summary != null || field.error) && download(at, field.name, `Download ${field.name} as stored`, trouble);
-  return h("div.field", { "data-name": field.name }, head, value, save, trouble, figure);
+  return h("div.field", { "data-name": field.name }, head, value, save, field.error && fault(field.error), trouble, figure);
 }
 
 const notes = (marks) => marks?.notes.map((note) => h("span", note));
@@ -97,7 +100,12 @@ function stage({ position: at, episode }, field) {
   if (figure.kind === "frames") screen.onpointerdown = screen.onclick = () => (isInFilm = true);
   const steps = h("div.episode");
   if (episode != null) showEpisode(steps, at, field).catch((error) => put(steps, fault(error.message)));
-  const caption = h("span", fieldName(name), ` ${figure.width} × ${figure.height}`, figure.bands && `, the first of ${figure.bands} bands`);
+  const size = h("span", ` ${figure.width} × ${figure.height}`);
+  // Frames may differ in size. One that had to shrink does not tell its own.
+  view.querySelector("img").addEventListener("load", ({ target: { naturalWidth: width, naturalHeight: height } }) => {
+    if (figure.count && Math.max(width, height) <= MOST_SIDE / 2) put(size, ` ${width} × ${height}`);
+  });
+  const caption = h("span", fieldName(name), size, figure.bands && `, the first of ${figure.bands} bands`);
   const under = h("div.under", caption, figure.marks.length === 1 && notes(marks), legend(figure));
   const warnings = new Set(figure.marks.flatMap((marks) => marks?.warnings ?? []));
   return h("div.stage", screen, under, [...warnings].slice(0, 4).map(fault), steps);
