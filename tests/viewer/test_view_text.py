@@ -23,9 +23,7 @@ def turns(place):
 
 def test_a_long_document_reads_as_text(look, write):
     page = look(write(lines_of([{"id": 1, "text": STORY}, {"id": 2, "text": "Short."}]), "a.jsonl"))
-    expect(page.locator(".long dd")).to_have_text(
-        [f"{STORY[:480]}…", "Short."]
-    )
+    expect(page.locator(".long dd")).to_have_text([f"{STORY[:480]}…", "Short."])
     page.get_by_role("link", name="Record 0").click()
     expect(row(page, "text").locator(".value")).to_have_text(f"{len(STORY):,} characters")
     page.get_by_role("button", name="More").click()

@@ -137,6 +137,7 @@ impl<'a> Cell<'a> {
     }
 }
 
+/// With alpha, 255 is no brightness.
 fn is_black(pixels: &Pixels<'_>) -> bool {
-    is_dark(pixels) && (pixels.channels % 2 == 0 || !pixels.array.bytes().contains(&255))
+    is_dark(pixels) && (pixels.channels.is_multiple_of(2) || !pixels.array.bytes().contains(&255))
 }
