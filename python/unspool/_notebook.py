@@ -19,7 +19,7 @@ RECORDS = 5
 _FIELDS = 200
 _ROOM = 200
 _ELEMENTS = 8
-_CELL = "text-align: left; vertical-align: top; white-space: pre-wrap; overflow-wrap: break-word"
+_CELL = "text-align: left; vertical-align: top; white-space: pre-wrap; padding-right: 1em"
 
 
 def _array(array: np.ndarray[Any, Any]) -> str:
@@ -32,7 +32,8 @@ def _array(array: np.ndarray[Any, Any]) -> str:
 class _Short(reprlib.Repr):
     def __init__(self) -> None:
         super().__init__()
-        self.maxstring, self.maxother, self.maxdict = _ROOM, _ROOM, _ELEMENTS
+        # It drops the middle of a text, which then lies beyond what is shown.
+        self.maxstring, self.maxother, self.maxdict = 3 * _ROOM, _ROOM, _ELEMENTS
 
     def repr_instance(self, x: Any, level: int) -> str:
         if isinstance(x, np.ndarray) and x.ndim:

@@ -1,7 +1,5 @@
 """Documents and conversations in the viewer."""
 
-import re
-
 import pytest
 
 from viewing import (
