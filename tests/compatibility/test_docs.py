@@ -31,7 +31,7 @@ def marked(page):
 def test_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch):
     (tmp_path / "samples").symlink_to(ROOT / "samples")
     monkeypatch.chdir(tmp_path)
-    if page == "frameworks.md":
+    if page in ("frameworks.md", "tutorial.md"):
         # PyTorch can clash with TensorFlow in one process.
         monkeypatch.setenv("HF_HUB_OFFLINE", "1")
         assert run_python("\n".join([*EXAMPLES[page], "print('done')"]))[-1] == "done"
