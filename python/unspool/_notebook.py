@@ -57,8 +57,12 @@ def _text(field: Field, value: Any) -> str:
 
 
 def _row(tag: str, cells: Iterable[object]) -> str:
-    inner = "".join(f'<{tag} style="{_CELL}">{html.escape(str(it))}</{tag}>' for it in cells)
-    return f"<tr>{inner}</tr>"
+    def cell(text: str) -> str:
+        # In a narrow window the table scrolls, and no text becomes a word to a line.
+        style = f"{_CELL}; min-width: {min(len(text), 20)}ch"
+        return f'<{tag} style="{style}">{html.escape(text)}</{tag}>'
+
+    return f"<tr>{''.join(cell(str(it)) for it in cells)}</tr>"
 
 
 def table(schema: Schema, title: str = "", records: Iterator[dict[str, Any]] | None = None) -> str:
