@@ -28,6 +28,8 @@ const LARGE_FILE: u64 = 64 << 20;
 const LARGE_FRAME: u64 = 256 << 20;
 /// unless all files together have no more than these.
 const HELD_WHOLE: u64 = 1 << 30;
+/// A full shuffle touches all files in its first batches. It would start late if more bytes had to be checked whole.
+const CHECKED_AT_ONCE: u64 = 1 << 30;
 
 /// The dataset that the files were opened as.
 pub(crate) trait Planner: Send + Sync {
@@ -71,7 +73,8 @@ impl IndexedFiles {
             row_size: plan.row_size(),
             growth: plan.growth(),
             prefers_blocks: (is_remote && !reader.files.format.links_files())
-                || filled().any(|index| !index.is_direct()),
+                || filled().any(|index| !index.is_direct())
+                || total(|index| if index.is_checked_whole() { index.extent } else { 0 }) > CHECKED_AT_ONCE,
             rereads: filled().any(|index| index.is_sequential() && index.extent > LARGE_FILE),
             is_remote,
             sources: 1,
@@ -161,8 +164,13 @@ impl RecordSource for IndexedFiles {
         for file in 0..self.numbering.ranges.len() {
             let index = self.reader.index(file);
             let splits = self.reader.files.format.splits_units() && !index.is_sequential();
-            let at_frames = cutting.at_frames && index.has_frames();
-            let chunks = |index: &Index| if at_frames { index.frames() } else { index.chunks(cutting.size) };
+            let at_frames = cutting.at_frames && (index.has_frames() || index.is_checked_whole());
+            // As one block, it is checked as it is loaded, and read only once.
+            let is_one = index.is_checked_whole() && (at_frames || index.extent <= LARGE_FRAME);
+            let chunks = |index: &Index| match at_frames && index.has_frames() {
+                true => index.frames(),
+                false => index.chunks(if is_one { u64::MAX } else { cutting.size }),
+            };
             for chunk in self.reader.ask(file, chunks)? {
                 let splits =
                     splits || (at_frames && chunk.size > LARGE_FRAME && self.costs.extent > HELD_WHOLE);

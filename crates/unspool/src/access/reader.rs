@@ -306,6 +306,8 @@ impl RecordReader {
                 checked.map_err(|fault| opened.locate(fault, record, pair[0]))?;
             }
         }
+        let index = self.index(file);
+        let is_all = index.is_checked_whole() && bounds.len() as u64 > index.records;
         let mut read = || {
             let mut bytes = Buffer::default();
             if opened.compression.is_some() || cursor.is_some() {
@@ -313,7 +315,11 @@ impl RecordReader {
                 bytes.grow_to(size as usize);
                 let input = cursor.insert(input);
                 if input.fill(bytes.append(size as usize)) < size as usize {
-                    return input.end().and(Err(Stamp::changed()));
+                    let listed = index.is_checked_whole().then(|| input.check_end(index.extent));
+                    return input.end().and(listed.unwrap_or(Ok(()))).and(Err(Stamp::changed()));
+                }
+                if is_all && opened.compression.is_some() {
+                    input.check_end(index.extent)?;
                 }
             } else if reader == Reader::Other || self.leaves(size, bounds.len() as u64 - 1) {
                 return self.data(file).map(Bytes::InFile);
@@ -324,6 +330,9 @@ impl RecordReader {
             Ok(Bytes::Loaded(bytes))
         };
         let bytes = read().map_err(|fault: Error| opened.locate(fault, first_record, start))?;
+        let loaded =
+            if let (Bytes::Loaded(bytes), true) = (&bytes, is_all) { Some(&bytes[..]) } else { None };
+        index.check_whole(loaded).map_err(|fault| fault.in_file(&opened.path))?;
         let block = Block {
             file: opened.clone(),
             first_record,
@@ -332,7 +341,7 @@ impl RecordReader {
             density: 1.0,
             layout: RecordLayout::Plain,
         };
-        let index = crate::index::IndexOf { index: self.index(file), files: &self.files, file };
+        let index = crate::index::IndexOf { index, files: &self.files, file };
         Ok(self.files.format.lay_out(block, &self.files.limits, &index))
     }
 

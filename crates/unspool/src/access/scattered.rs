@@ -19,7 +19,7 @@ impl RecordReader {
         let (mut bounds, mut origins) = (vec![0], Vec::with_capacity(places.len()));
         for &(file, record) in places {
             let index = self.index(file);
-            let own = (index.is_direct() && !index.is_lost(record))
+            let own = (index.is_direct() && !index.is_lost(record) && index.check_whole(None).is_ok())
                 .then(|| self.bounds(file, record..record + 1).ok())??;
             self.files.limits.check_record(own[1] - own[0]).ok()?;
             bounds.push(bounds[origins.len()] + own[1] - own[0]);

@@ -1,10 +1,12 @@
 //! The index of a file with a [`RecordTable`]. Its pages are read from that table when they are first needed.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
-use super::{Budget, Builder, Index, Indexer, MOST_COUNT, Stamp, page};
-use crate::error::Result;
+use super::{Budget, Builder, Frames, Index, Indexer, MOST_COUNT, Stamp, page};
+use crate::error::{ErrorKind, Result};
 use crate::hash;
 use crate::io::Trail;
 use crate::record::RecordTable;
@@ -12,9 +14,7 @@ use crate::scan::OnError;
 
 /// Pages that are read together where that costs a round trip, or decompressing.
 const FAR_PAGES: u64 = 64;
-/// Files are checked against a checksum of their whole if the dataset has at most these bytes. A larger one
-/// would have to be read before a shuffle could start.
-const MOST_CHECKED: u64 = 256 << 20;
+const PAUSE: Duration = Duration::from_micros(500);
 
 type Pages = Box<[Box<[u8]>]>;
 
@@ -23,6 +23,53 @@ pub(super) struct Listed {
     stretches: Vec<OnceLock<Pages>>,
     /// In a stretch.
     pages: u64,
+    whole: Option<WholeCheck>,
+}
+
+/// The check of a whole file, which is made once, before the first of its records is given out.
+#[derive(Default)]
+struct WholeCheck {
+    outcome: OnceLock<Result<()>>,
+    /// The process in which a thread is at it. A lock could not be waited for after a `fork`.
+    checker: AtomicU32,
+}
+
+/// Lets another thread try, also after a panic.
+struct Checking<'a>(&'a AtomicU32);
+
+impl Drop for Checking<'_> {
+    fn drop(&mut self) {
+        self.0.store(0, SeqCst);
+    }
+}
+
+impl Index {
+    /// Whether no record is given out before all of the file has been read.
+    pub fn is_checked_whole(&self) -> bool {
+        self.listed.as_ref().is_some_and(|it| it.whole.is_some())
+    }
+
+    /// For each read of such a file. `loaded` has the bytes of all records, if that read was of all.
+    pub fn check_whole(&self, loaded: Option<&[u8]>) -> Result<()> {
+        let Some(Listed { table, whole: Some(whole), .. }) = &self.listed else { return Ok(()) };
+        loop {
+            if let Some(outcome) = whole.outcome.get() {
+                return outcome.clone();
+            }
+            if whole.checker.swap(std::process::id(), SeqCst) == std::process::id() {
+                std::thread::sleep(PAUSE);
+                continue;
+            }
+            let _checking = Checking(&whole.checker);
+            if whole.outcome.get().is_none() {
+                let outcome = match table.check(loaded) {
+                    Err(fault) if fault.kind() != ErrorKind::Corrupt => return Err(fault),
+                    outcome => outcome.map_err(|fault| fault.costing(0..self.records)),
+                };
+                let _is_the_first = whole.outcome.set(outcome);
+            }
+        }
+    }
 }
 
 impl Indexer {
@@ -42,10 +89,7 @@ impl Indexer {
                 table.bounds(start..records.min(start + step)).into_result()?;
             }
         }
-        let mut sizes = self.files.sources.iter().filter_map(|it| it.size);
-        if self.checks || sizes.try_fold(MOST_CHECKED, u64::checked_sub).is_some() {
-            table.check()?;
-        }
+        let whole = table.is_checked_whole().then(WholeCheck::default);
         let pages = if source.is_remote() || compression.is_some() { FAR_PAGES } else { 4 };
         let stretches = (0..records.div_ceil(pages * page::RECORDS)).map(|_| OnceLock::new()).collect();
         let empty = Builder::new(stamp, self.files.format_id(), compression, Trail::default());
@@ -55,7 +99,8 @@ impl Indexer {
             extent,
             fingerprint: hash::seed(&[empty.fingerprint, records, extent]),
             survey: None,
-            listed: Some(Listed { table, stretches, pages }),
+            frames: empty.frames.map(|frames| Frames { largest: extent, ..frames }),
+            listed: Some(Listed { table, stretches, pages, whole }),
             ..empty
         }))
     }

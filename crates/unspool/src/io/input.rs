@@ -9,7 +9,7 @@ use super::compression::{Compression, Decompressor};
 use super::inflate::{Checkpoint, Inflater, Trail};
 use super::unmarked::Unmarked;
 use crate::buffer::Buffer;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// Enough to tell every format apart.
 pub(crate) const HEAD: usize = 512;
@@ -21,6 +21,18 @@ enum Reader {
     Inflated(Box<Inflater>),
     Compressed(Box<Decompressor>),
     Unmarked(Box<Unmarked>),
+}
+
+impl Reader {
+    /// For the compressions that have no checkpoints. `stored` is at the start of a frame.
+    fn of_frames(stored: Input, compression: Compression, trail: Option<Trail>) -> Result<Self> {
+        Ok(match compression {
+            Compression::Brotli | Compression::Snappy => {
+                Self::Unmarked(Box::new(Unmarked::new(stored, compression)?))
+            }
+            _ => Self::Compressed(Box::new(Decompressor::new(stored, compression, trail)?)),
+        })
+    }
 }
 
 /// Bytes in order. A fault is held back until all bytes before it have been delivered.
@@ -61,11 +73,7 @@ impl Input {
     pub fn leaving(file: Seekable, compression: Compression, trail: Trail) -> Result<Self> {
         Ok(Self::new(match compression.has_checkpoints() {
             true => Reader::Inflated(Box::new(Inflater::leaving(file, compression, trail))),
-            false => Reader::Compressed(Box::new(Decompressor::new(
-                Self::starting_at(file, 0),
-                compression,
-                Some(trail),
-            )?)),
+            false => Reader::of_frames(Self::starting_at(file, 0), compression, Some(trail))?,
         }))
     }
 
@@ -80,7 +88,7 @@ impl Input {
             Reader::Inflated(Box::new(Inflater::resuming(file, compression, checkpoint, sums)?))
         } else {
             let stored = Self::starting_at(file, checkpoint.map_or(0, |it| it.bit / 8));
-            Reader::Compressed(Box::new(Decompressor::new(stored, compression, None)?))
+            Reader::of_frames(stored, compression, None)?
         };
         Ok(Self { reader, read: checkpoint.map_or(0, |it| it.offset), ahead: Vec::new(), end: None })
     }
@@ -94,10 +102,7 @@ impl Input {
             Compression::Gzip | Compression::Zlib => {
                 Reader::Inflated(Box::new(Inflater::new(self, compression)))
             }
-            Compression::Brotli | Compression::Snappy => {
-                Reader::Unmarked(Box::new(Unmarked::new(self, compression)?))
-            }
-            _ => Reader::Compressed(Box::new(Decompressor::new(self, compression, None)?)),
+            _ => Reader::of_frames(self, compression, None)?,
         }))
     }
 
@@ -211,6 +216,15 @@ impl Input {
     /// The fault that ended the input early, if one did.
     pub fn end(&self) -> Result<()> {
         self.end.clone().unwrap_or(Ok(()))
+    }
+
+    /// That it ends here, after `size` bytes. Only then has a compressed stream shown its checksum.
+    pub fn check_end(&mut self, size: u64) -> Result<()> {
+        let is_whole = self.fill(&mut [0]) == 0 && self.position() == size;
+        self.end()?;
+        let other =
+            || Error::damaged(format!("the file does not have the {size} bytes that are listed for it"));
+        is_whole.then_some(()).ok_or_else(other)
     }
 
     fn read_some(&mut self, out: &mut [u8]) -> Result<usize> {

@@ -34,8 +34,13 @@ pub(crate) trait RecordTable: Send + Sync {
         ""
     }
 
-    /// Reads the whole file, if a checksum of all of it is known.
-    fn check(&self) -> Result<()> {
+    /// Whether damage to any record shows only once the whole file is read, as by a hash of all of it.
+    fn is_checked_whole(&self) -> bool {
+        false
+    }
+
+    /// Does that check. `loaded` spares it reading the records, if it has all of them.
+    fn check(&self, _loaded: Option<&[u8]>) -> Result<()> {
         Ok(())
     }
 }

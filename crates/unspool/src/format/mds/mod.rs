@@ -14,8 +14,8 @@ use crate::error::Result;
 use crate::io::{Compression, Input, Source};
 use crate::limits::Limits;
 use crate::record::{
-    Block, Claim, FieldStorage, FileIndex, Format, FormatOptions, Framer, OpenFile, ParseRequest, Parser,
-    RecordTable, RunByRun, Surveyor, refusing,
+    Claim, FieldStorage, Format, FormatOptions, Framer, OpenFile, ParseRequest, Parser, RecordTable,
+    RunByRun, Surveyor, refusing,
 };
 
 pub(crate) struct Mds;
@@ -96,10 +96,6 @@ impl Format for Mds {
 
     fn has_tables(&self) -> bool {
         true
-    }
-
-    fn lay_out(&self, block: Block, _: &Limits, _: &dyn FileIndex) -> Block {
-        shard::checked(block)
     }
 
     fn has_plain_records(&self) -> bool {

@@ -8,10 +8,7 @@ use super::hashes;
 use crate::error::{Error, Partial, Result};
 use crate::io::{Compression, Input, Pinned, Reading, Source};
 use crate::limits::{Limits, check_size};
-use crate::record::{
-    BLOCK_SIZE, Block, Bytes, FileDigest, Framer, OpenFile, RecordDetails, RecordLayout, RecordTable,
-    TableFramer, sound_bounds,
-};
+use crate::record::{BLOCK_SIZE, FileDigest, Framer, OpenFile, RecordTable, TableFramer, sound_bounds};
 
 const MOST_JSON: u64 = 16 << 20;
 const JSON_START: &[u8] = b"{\"column_encodings\":";
@@ -88,15 +85,12 @@ fn read(input: &mut Input, size: u64) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn open(source: &Source, compression: Option<Compression>, reading: Reading) -> Result<Input> {
-    let input = compression.into_iter().try_fold(source.open(reading)?, Input::decompressed)?;
-    input.end().map(|()| input)
-}
-
 /// Those of a shard that was reached by its index.
 pub(super) fn columns(file: &OpenFile) -> Result<&Columns> {
     file.header(|source| {
-        let mut input = open(source, file.compression, Reading::Sample)?;
+        let mut input =
+            file.compression.into_iter().try_fold(source.open(Reading::Sample)?, Input::decompressed)?;
+        input.end()?;
         let json = json_range(input.head())?;
         let Some(data) = input.seekable().filter(|data| json.end <= data.size) else {
             input.skip(json.start);
@@ -202,43 +196,34 @@ impl RecordTable for Offsets {
         if let Place::File(_, compression) = self.place { compression } else { None }
     }
 
-    fn check(&self) -> Result<()> {
+    /// A compressed stream may end with a checksum of its own.
+    fn is_checked_whole(&self) -> bool {
+        let Place::File(file, compression) = &self.place else { return false };
+        compression.is_some() || Entry::of(&file.source).digest().is_some()
+    }
+
+    fn check(&self, loaded: Option<&[u8]>) -> Result<()> {
         let Place::File(file, compression) = &self.place else { return Ok(()) };
-        let Some(mut digest) = Entry::of(&file.source).digest() else { return Ok(()) };
-        let (mut input, mut bytes) = (open(&file.source, *compression, Reading::Whole)?, vec![0; BLOCK_SIZE]);
-        while let count @ 1.. = input.fill(&mut bytes)
-            && input.position() <= self.extent
-        {
-            digest.update(&bytes[..count]);
-        }
-        input.end().and_then(|()| digest.finish())
-    }
-}
-
-/// A fault of all the records of a block.
-struct Tainted(Error);
-
-impl RecordDetails for Tainted {
-    fn first_fault(&self, rows: Range<usize>) -> Option<(usize, Error)> {
-        (!rows.is_empty()).then(|| (0, self.0.clone()))
-    }
-}
-
-/// A shuffle loads compressed shards whole, so their hashes can be checked before any record is used.
-pub(super) fn checked(block: Block) -> Block {
-    let records = block.bounds.len() as u64 - 1;
-    let check = || {
-        let (source, Bytes::Loaded(bytes)) = (block.file.source()?, &block.bytes) else { return Ok(()) };
-        let entry = Entry::of(source);
-        let Some(mut digest) = (entry.samples() == Some(records)).then(|| entry.digest()).flatten() else {
+        let mut digest = Entry::of(&file.source).digest();
+        if digest.is_none() && loaded.is_some() {
             return Ok(());
+        }
+        let mut update = |bytes: &[u8]| digest.iter_mut().for_each(|digest| digest.update(bytes));
+        let (mut left, data) = (self.extent - loaded.map_or(0, <[u8]>::len) as u64, file.open()?);
+        let mut input = match (compression, loaded) {
+            (None, _) => Input::starting_at(data.up_to(left), 0),
+            (Some(it), Some(_)) => Input::of_seekable(data.with_horizon(left)).decompressed(*it)?,
+            (Some(it), None) => Input::of_seekable(data).decompressed(*it)?,
         };
-        digest.update(&read(&mut open(source, block.file.compression, Reading::Sample)?, block.bounds[0])?);
-        digest.update(bytes);
-        digest.finish().map_err(|fault| fault.costing(0..records))
-    };
-    match (block.first_record == 0).then(check) {
-        Some(Err(fault)) => Block { layout: RecordLayout::Detailed(Arc::new(Tainted(fault))), ..block },
-        _ => block,
+        let mut bytes = vec![0; BLOCK_SIZE];
+        while let count @ 1.. = input.fill(&mut bytes[..left.min(BLOCK_SIZE as u64) as usize]) {
+            update(&bytes[..count]);
+            left -= count as u64;
+        }
+        match loaded {
+            Some(records) => input.end().map(|()| update(records))?,
+            None => input.check_end(self.extent)?,
+        }
+        digest.map_or(Ok(()), |digest| digest.finish())
     }
 }

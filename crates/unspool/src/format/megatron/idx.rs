@@ -24,7 +24,7 @@ pub(super) struct Idx {
     sequences: u64,
     /// `None` if no document was ever ended, so that each sequence is one.
     documents: Option<u64>,
-    /// The size of the `.bin`. The last bounds check it.
+    /// Where the last sequence ends.
     extent: u64,
 }
 
@@ -39,12 +39,12 @@ impl Idx {
             let path = with_ending(&data.path, Megatron::DATA, Megatron::INDEX);
             return Err(error.remedy("Put it beside the .bin, under the same name").in_file(&path));
         };
-        let ((pinned, file), extent) = (source.pin()?, data.open_seekable()?.0.size);
+        let (pinned, file) = source.pin()?;
         let path = pinned.source.path.clone();
-        Self::parse(pinned, &file, extent).map_err(|fault| fault.in_file(&path))
+        Self::parse(pinned, &file).map_err(|fault| fault.in_file(&path))
     }
 
-    fn parse(pinned: Pinned, file: &Seekable, extent: u64) -> Result<Self> {
+    fn parse(pinned: Pinned, file: &Seekable) -> Result<Self> {
         let mut head = vec![0; HEADER.min(file.size) as usize];
         file.read_at(&mut head, 0)?;
         if head.starts_with(OLD_MAGIC) {
@@ -76,6 +76,12 @@ impl Idx {
             )));
         }
         let documents = counts[1].checked_sub(1).filter(|&documents| documents > 0);
+        let end = |last: u64| -> Result<u64> {
+            let length = file.numbers_at::<4>(HEADER + 4 * last, 1)?[0];
+            let start = file.numbers_at::<8>(HEADER + 4 * counts[0] + 8 * last, 1)?[0];
+            Ok(start.saturating_add(length * dtype.size() as u64))
+        };
+        let extent = counts[0].checked_sub(1).map_or(Ok(0), end)?;
         Ok(Self { file: pinned, dtype, sequences: counts[0], documents, extent })
     }
 
