@@ -25,6 +25,7 @@ sys.path.append(str(ROOT / "tests" / "support"))
 import cntk_files  # noqa: E402
 import packs as pack_files  # noqa: E402
 import tars  # noqa: E402
+import token_files  # noqa: E402
 from helpers import COMMAND, field, floats, group, ints, strings, tag, varint  # noqa: E402
 from helpers import example as message  # noqa: E402
 
@@ -119,6 +120,44 @@ def ctf() -> Seeds:
     yield from modes(cntk_files.ctf(cntk_files.sequences(0, 3)))
     yield from modes("\ufeff|a 1e3 -.5 |# note |#\r\n\n|a nan inf\t|b 3:1\n".encode())
     yield from modes((ROOT / "samples" / "sentences.ctf").read_bytes())
+
+
+def mds() -> Seeds:
+    pixels = struct.pack("<3I", 2, 1, 1) + b"L\1\2"
+    values = {
+        "int": bytes(8),
+        "str": "кот".encode(),
+        "json": b'{"a": [1, NaN]}',
+        "str_int": b"-12",
+        "str_float": b"1e-3",
+        "ndarray": b"\x11\x08\1\2" + bytes(4),
+        "ndarray:uint8": b"\4\2ab",
+        "ndarray:int16:1,2": bytes(4),
+        "pil": pixels,
+        "list[pil]": struct.pack("<3I", 0, 1, len(pixels)) + pixels,
+        "jpeg_array": struct.pack("<3I", 2, 1, 2) + b"abc",
+    }
+    for encoding, value in values.items():
+        shard = token_files.mds_shard({"a": "bytes", "x": encoding}, [(b"a", value)] * 3)
+        offsets = [20, *struct.unpack_from("<4I", shard, 4)]
+        yield from modes(join(shard[a:b] for a, b in itertools.pairwise(offsets)), [0, 1])
+        yield b"\x80" + shard
+
+
+def megatron() -> Seeds:
+    docs = [[1, 2, 3], [], [4]]
+    for dtype in "uint16", "int32":
+        pair = join([token_files.flat(docs, dtype), token_files.megatron_index(docs, dtype)])
+        yield from [pair, pair + bytes(len(docs))]
+
+
+def tokens() -> Seeds:
+    docs = [[1, 2, 3, 0], [4, 0]]
+    bare, ends = token_files.flat(docs, "uint16"), struct.pack("<2Q", 4, 6)
+    yield from modes(bare, [1, 2, 5, 9])
+    stated = [token_files.llm_c(docs), token_files.llm_c(docs, "uint32"), tars.npy(np.arange(5))]
+    for content in [*stated, join([bare, ends]), join([bare, ends, b"gpt2|2\n6\n6 T"])]:
+        yield from modes(content, [0, 4, 8])
 
 
 def tar() -> Seeds:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from bench.containers import audio, folders, jsonl
+from bench.containers import audio, folders, jsonl, tokens
 from bench.report import Figure
 from bench.turns import Part, figures
 
-PARTS: dict[str, Part] = {**jsonl.PARTS, **folders.PARTS, **audio.PARTS}
+PARTS: dict[str, Part] = {**jsonl.PARTS, **folders.PARTS, **audio.PARTS, **tokens.PARTS}
 
 
 def measure(args: Namespace) -> list[Figure]:

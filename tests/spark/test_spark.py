@@ -18,6 +18,7 @@ from helpers import ROOT, SAMPLE, TIMEOUT, read, read_ids
 from media_folders import classes
 from servers import program
 from stand_ins import error
+from token_files import flat, mds_folder, tokens
 from unspool import _spark_types
 from unspool.spark import register
 
@@ -86,6 +87,23 @@ def test_splits_of_a_folder(spark, tmp_path):
     with pytest.raises(Exception, match="several splits"):
         load(spark, tmp_path)
     assert [row.id for row in load(spark, tmp_path, split="test").collect()] == [1]
+
+
+def test_token_files_and_their_options(spark, tmp_path):
+    docs = [[n + 1] * (1 + n % 3) + [0] for n in range(40)]
+    options = {"options.dtype": "uint16", "options.separator": 0}
+    (tmp_path / "bare.bin").write_bytes(flat(docs, "uint16"))
+    frame = load(spark, tmp_path / "bare.bin", **options)
+    assert [row.tokens for row in frame.collect()] == docs
+    save(frame, tmp_path / "pairs", format="megatron")
+    frame = load(spark, tmp_path / "pairs", partitions=2)
+    assert frame.rdd.getNumPartitions() == 2
+    assert [row.tokens for row in frame.collect()] == docs
+    save(frame, tmp_path / "pairs", mode="append", format="megatron")
+    assert tokens(unspool.open(tmp_path / "pairs")) == docs * 2
+    save(frame.limit(1), tmp_path / "pairs", format="megatron")
+    assert sorted(os.listdir(tmp_path / "pairs")) == ["part-00000.bin", "part-00000.idx"]
+    assert [row.id for row in load(spark, mds_folder(tmp_path / "mds")).collect()] == [*range(50)]
 
 
 def test_the_folder_of_a_streaming_query(spark, tmp_path):

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import tars
 import unspool
 from helpers import COMPRESS, example, frames
+from token_files import mds_shard
 
 
 def filler(number, size):
@@ -81,13 +82,18 @@ def jsonl(numbers, size):
     return b"".join(b'{"id": %d, "text": "%s"}\n' % (n, filler(n, size)) for n in numbers)
 
 
+def mds(numbers, size):
+    rows = [(n.to_bytes(8, "little"), filler(n, size)) for n in numbers]
+    return mds_shard({"id": "int", "text": "bytes"}, rows)
+
+
 def feather(numbers, size):
     return arrow(numbers, size, pa.ipc.new_file, "lz4")
 
 
 BUILD = {
     build.__name__: build
-    for build in [tfrecord, tar, scattered_tar, ctf, cbf, parquet, arrow, feather, jsonl]
+    for build in [tfrecord, tar, scattered_tar, ctf, cbf, parquet, arrow, feather, jsonl, mds]
 }
 BUILD |= {"arrayrecord": arrayrecord, "grouped_arrayrecord": grouped_arrayrecord}
 LAYOUTS = [

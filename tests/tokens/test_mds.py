@@ -1,13 +1,17 @@
 """MDS folders: the ways to name them, their indexes, and damage."""
 
+import hashlib
 import json
 import pickle
+from pathlib import Path
 
+import imagecodecs
 import pytest
 
 import unspool
 from command import places, report, run, verify
 from helpers import read_ids
+from layouts import numbers
 from token_files import by_position, mds_folder, mds_shard, shuffled, text_of
 
 IDS = list(range(50))
@@ -80,6 +84,73 @@ def test_a_changed_value_is_found_by_the_hash(tmp_path, compression):
     with pytest.raises(unspool.CorruptError, match="sha1"):
         list(unspool.open(shard))
     assert [it[0] for it in places(verify(tmp_path))] == [shard.name]
+
+
+def change_a_letter(shard):
+    data = shard.read_bytes()
+    at = data.rindex(b"text")
+    shard.write_bytes(data[:at] + b"n" + data[at + 1 :])
+
+
+@pytest.mark.parametrize("shuffle", ["full", "block", False])
+def test_a_loader_gives_no_record_of_a_changed_shard(tmp_path, shuffle):
+    change_a_letter(mds_folder(tmp_path, (300, 200, 100)) / "shard.00001.mds")
+    given, sound = [], [*range(300), *range(500, 600)]
+    with pytest.raises(unspool.CorruptError, match=r"shard\.00001.*sha1"):
+        for batch in unspool.Loader(unspool.open(tmp_path, split="all[:99%]"), 8, shuffle=shuffle):
+            given += batch["id"].tolist()
+    assert set(given) <= set(sound)
+    with pytest.warns(match="sha1"):
+        dataset = unspool.open(tmp_path, on_error="skip")
+        batches = list(unspool.Loader(dataset, 8, shuffle=shuffle))
+    assert sorted(numbers(batches)) == sound
+    assert any("records 0 to 199 are left out" in str(fault) for fault in dataset.skipped)
+
+
+@pytest.mark.filterwarnings("ignore:.*poorly mixed")
+def test_a_shuffle_of_a_large_dataset_starts_at_once_and_checks_what_it_loads(tmp_path):
+    def bytes_read():
+        return int(Path("/proc/self/io").read_text().split()[1])
+
+    data = mds_shard({"text": "bytes"}, [(b"text" * 1000,)] * 1000)
+    raw = {"bytes": len(data), "hashes": {"sha1": hashlib.sha1(data).hexdigest()}}
+    entry, names = {"format": "mds", "version": 2, "samples": 1000}, range(500)
+    shards = [entry | {"raw_data": raw | {"basename": f"{n}.mds"}} for n in names]
+    (tmp_path / "index.json").write_text(json.dumps({"version": 2, "shards": shards}))
+    (first := tmp_path / "0.mds").write_bytes(data)
+    for n in names[1:]:
+        (tmp_path / f"{n}.mds").hardlink_to(first)
+    dataset, before = unspool.open(tmp_path, threads=2), bytes_read()
+    assert len(next(iter(unspool.Loader(dataset, 256, lanes=1)))["text"]) == 256
+    assert bytes_read() - before < len(data) * len(names) / 10
+    change_a_letter(first)
+    declared = unspool.open(tmp_path, {"text": unspool.tensor(dtype="bytes", shape=())})
+    for options in {"lanes": 1}, {"shuffle": "full"}:
+        with pytest.raises(unspool.CorruptError, match="sha1"):
+            next(iter(unspool.Loader(declared, 2, **options)))
+
+
+def test_the_checksum_of_a_compressed_shard_counts_without_hashes(tmp_path):
+    mds_folder(tmp_path, (30, 20), "zstd", hashed=False)
+    shard, plain = max(tmp_path.glob("shard*")), mds_folder(tmp_path / ".plain")
+    packed = imagecodecs.zstd_encode((plain / shard.stem).read_bytes())
+    # The flag for a checksum, and a wrong one.
+    shard.write_bytes(packed[:4] + bytes([packed[4] | 4]) + packed[5:] + bytes(4))
+    for read in list, lambda it: it.indexed()[35], lambda it: shuffled(it, "id"):
+        with pytest.raises(unspool.CorruptError, match="checksum"):
+            read(unspool.open(tmp_path))
+
+
+def test_shards_that_were_not_downloaded_are_named(tmp_path):
+    mds_folder(tmp_path / "0", compression="zstd")
+    for shard in mds_folder(tmp_path / "1").glob("shard*"):
+        shard.unlink()
+    with pytest.raises(FileNotFoundError, match=r"1/shard\.00000"):
+        unspool.open(tmp_path)
+    for shard in (tmp_path / "0").glob("shard*"):
+        shard.write_text("version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(unspool.FormatError, match="git lfs pull"):
+        unspool.open(tmp_path / "0")
 
 
 def test_every_cut_and_every_flip_is_an_error(tmp_path):

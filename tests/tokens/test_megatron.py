@@ -48,6 +48,24 @@ def test_packing_equals_that_of_the_same_documents_in_another_format(tmp_path, c
     assert rows(megatron(tmp_path / "a", docs)) == rows(tmp_path / "a.parquet")
 
 
+def test_one_pair_is_cut_into_partitions(tmp_path):
+    docs = documents(900)
+    parts = pickle.loads(pickle.dumps(unspool.open(megatron(tmp_path / "a", docs)).partitions(3)))
+    assert len(parts) == 3
+    assert [doc for part in parts for doc in tokens(part)] == docs
+
+
+def test_a_mix_of_packed_pairs_resumes(tmp_path):
+    pairs = [megatron(tmp_path / str(n), [[n] * 10] * 400) for n in (1, 2)]
+    rows = [unspool.open(it).pack_sequences("tokens", 20, cut=True) for it in pairs]
+    loader, resumed = (unspool.Loader(unspool.mix(rows, [3, 1]), 8) for _ in range(2))
+    first = next(iter(loader))["tokens"]
+    resumed.load_state_dict(loader.state_dict())
+    rest = np.concatenate([batch["tokens"] for batch in loader])
+    np.testing.assert_array_equal(np.concatenate([batch["tokens"] for batch in resumed]), rest)
+    assert np.bincount(np.concatenate([first, rest]).ravel()).tolist() == [0, 6000, 2000]
+
+
 def test_written_shards_come_in_pairs(tmp_path):
     rows = [{"ids": doc} for doc in DOCS]
     unspool.write(tmp_path / "out" / "%d.idx", rows, shard_records=20)

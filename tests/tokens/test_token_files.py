@@ -1,15 +1,17 @@
 """llm.c, datatrove and bare files, and the options that they take."""
 
 import gzip
+import json
 import pickle
 
 import numpy as np
 import pytest
 
 import unspool
-from command import cat, run
+from command import cat, report, run, verify
 from helpers import SAMPLE
 from token_files import by_position, datatrove, documents, flat, llm_c, shuffled, tokens
+from viewing import serve  # noqa: F401
 
 DOCS = [[*doc, 0] for doc in documents(9000)]
 ALL = [token for doc in DOCS for token in doc]
@@ -51,6 +53,16 @@ def test_the_dtype_of_a_bare_file_is_never_guessed(write, name, dtype):
             unspool.open(path, **options)
 
 
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [("a.bin", bytes(2048)), ("a.bin", b"PAR1"), ("a.npy", b"\x1f\x8b\x08\0"), ("a.u16", b"")],
+)
+def test_a_dtype_is_enough_to_open_bare_tokens(write, name, start):
+    path = write(start + flat(DOCS[:9], "uint16"), name)
+    expected = np.fromfile(path, "uint16").tolist()
+    assert tokens(unspool.open(path, options={"dtype": "uint16"})) == [expected]
+
+
 def test_a_folder_of_bare_files_leaves_its_other_files_out(write, tmp_path):
     write(flat(DOCS, "uint16"), "train.bin")
     write(flat([[1, 2]], "uint16"), "val.bin")
@@ -88,6 +100,19 @@ def test_options_from_the_command_and_a_pipe():
 def test_wrong_options(write, options, cause):
     with pytest.raises(ValueError, match=cause):
         bare(write(flat(DOCS, "uint16"), "a.bin"), **options)
+
+
+def test_every_command_takes_options(write, tmp_path, serve):  # noqa: F811
+    path = write(flat(DOCS[:30], "uint16"), "a.bin")
+    arguments = [path, "--option", "dtype=uint16", "--option", "separator=0"]
+    assert report(*arguments)["format"] == "tokens"
+    assert verify(*arguments, status=0)["records"] == 30
+    assert "30 records" in "".join(run("index", *arguments))
+    run("convert", *arguments, tmp_path / "b.idx")
+    assert tokens(unspool.open(tmp_path / "b")) == DOCS[:30]
+    assert str(DOCS[7][0]) in json.dumps(serve(*arguments).tiles([7]))
+    # The saved index is of other options.
+    assert len(bare(path, dtype="uint16", separator=DOCS[3][0]).indexed()) == 2
 
 
 def test_a_format_without_options_refuses_them():

@@ -63,7 +63,13 @@ impl Files {
         for (source, shard) in sources.iter_mut().zip(&catalog.shards) {
             (source.records, source.entry) = (shard.records, shard.entry.clone());
         }
-        let claimed = named.or_else(|| claimant(sources.first()?, Claim::Sure));
+        let takes =
+            |format: &dyn Format| format.option_keys().iter().any(|&key| format_options.contains_key(key));
+        let by_options = format::FORMATS.iter().copied().find(|&format| takes(format));
+        // Its option and its name together outweigh a likeness, since bare tokens can spell anything.
+        let claimed = named.or_else(|| claimant(sources.first()?, Claim::Sure)).or_else(|| {
+            by_options.filter(|format| sources.first().is_some_and(|it| format.claims(it) != Claim::None))
+        });
         sources.first().filter(|_| claimed.is_none()).map(pack::refuse).transpose()?;
         let detect = |source: &Source| {
             // An empty archive and a file that was never filled in start alike, so they only count last.
@@ -82,7 +88,7 @@ impl Files {
             .or_else(|| Some(seen().find(|(_, is_sure)| *is_sure).or_else(|| seen().next())?.0));
         Ok(Self {
             sources,
-            format: format::configured(found.unwrap_or(format::FORMATS[0]), format_options)?,
+            format: format::configured(found.or(by_options).unwrap_or(format::FORMATS[0]), format_options)?,
             format_options: format_options.clone(),
             is_known: found.is_some(),
             is_named: named.is_some(),
@@ -190,9 +196,14 @@ impl Files {
     /// A pack among the files is refused as one, though a tar would pass for samples.
     fn detect(&self, index: usize, input: Input) -> Result<(Input, Option<&dyn Format>)> {
         let source = &self.sources[index];
-        let input = match self.format.content(input, source).map_err(|error| error.in_file(&source.path))? {
-            Ok(content) if !is_stand_in(content.head()) => return Ok((content, Some(&*self.format))),
-            Ok(input) | Err(input) => input,
+        let content = if is_stand_in(input.head()) {
+            Ok(Err(input))
+        } else {
+            self.format.content(input, source)
+        };
+        let input = match content.map_err(|error| error.in_file(&source.path))? {
+            Ok(content) => return Ok((content, Some(&*self.format))),
+            Err(input) => input,
         };
         let found = detect(input, source, self.is_known.then_some(&*self.format));
         if found.as_ref().map_or(true, |(input, _)| !self.is_named && pack::may_start(input.head())) {

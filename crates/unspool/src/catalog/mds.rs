@@ -114,9 +114,10 @@ impl Manifest for MdsIndex {
         let (mut indexes, mut is_any): (HashMap<PathBuf, Vec<Listed>>, _) = (HashMap::new(), false);
         let parents: HashSet<&Path> =
             folder.shards.iter().filter(|it| is_shard(it)).flat_map(|it| it.path.ancestors()).collect();
-        for home in homes.into_iter().filter(|home| parents.contains(home.as_path())) {
+        // An index with none of its shards shows that data is missing.
+        for home in homes.into_iter().filter(|_| !parents.is_empty()) {
             if !home.ancestors().any(|it| indexes.contains_key(it))
-                && let Some(all) = listed(&home, request.client, true)?
+                && let Some(all) = listed(&home, request.client, parents.contains(home.as_path()))?
             {
                 is_any = indexes.insert(home, all).is_none();
             }
@@ -136,6 +137,10 @@ impl Manifest for MdsIndex {
                 );
                 folder.passed_over.push(shard.path);
             }
+            let mut absent: Vec<Shard> =
+                indexes.into_values().flatten().map(|it| it.chosen(|_| false)).collect();
+            absent.sort_by(|one, next| one.path.cmp(&next.path));
+            kept.append(&mut absent);
             let paths: HashSet<&PathBuf> = kept.iter().map(|it| &it.path).collect();
             folder.passed_over.retain(|path| !paths.contains(path));
             folder.shards = kept;

@@ -24,13 +24,15 @@ type Unit = (usize, u64, u64);
 impl Dataset {
     /// At most `count` datasets of like size that have each record once, in order.
     ///
-    /// They are whole files, unless all files have a saved index.
+    /// They are whole files, unless all files have a saved index, or are few and list their records.
     pub fn partitions(&self, count: usize) -> Result<Vec<Self>> {
         if count == 0 {
             return Err(Error::argument("there is at least one partition"));
         }
         let whole = self.refreshed()?;
-        let indexes = whole.indexer().at_hand();
+        // Many files share out well as they are, which spares opening each.
+        let is_few = self.files.sources.len() < count.saturating_mul(4);
+        let indexes = whole.indexer().at_hand().or_else(|| is_few.then(|| whole.indexer().of_tables())?);
         let units = whole.units(indexes.as_deref(), count)?;
         let (mut starts, mut next, mut left) =
             (vec![(0, 0)], 0, units.iter().map(|unit| unit.2).sum::<u64>());
@@ -63,7 +65,10 @@ impl Dataset {
         let mut units = Vec::new();
         for (file, index) in indexes.iter().enumerate() {
             let whole = || vec![Chunk { records: 0..index.records, size: index.extent }];
-            let chunks = index.chunks(size).filter(|_| !index.is_sequential()).unwrap_or_else(whole);
+            let chunks = index
+                .chunks(size)
+                .filter(|_| !index.is_sequential() && !index.is_checked_whole())
+                .unwrap_or_else(whole);
             let own = self.records_of(file, index)?;
             let chunks =
                 chunks.iter().filter(|it| it.records.start.max(own.start) < it.records.end.min(own.end));

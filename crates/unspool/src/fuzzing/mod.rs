@@ -19,6 +19,7 @@ mod parquet;
 mod patterns;
 mod tar;
 mod tfrecord;
+mod tokens;
 
 use std::io::Cursor;
 use std::sync::{Arc, LazyLock};
@@ -38,6 +39,7 @@ pub use parquet::parquet;
 pub use patterns::patterns;
 pub use tar::tar;
 pub use tfrecord::{example, frames};
+pub use tokens::{mds, megatron, tokens};
 
 use crate::buffer::{Buffer, Recycling};
 use crate::io::{Input, Seekable};

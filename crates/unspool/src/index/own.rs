@@ -34,6 +34,13 @@ impl Indexer {
         })
     }
 
+    /// `None` unless every file has a sound table.
+    pub fn of_tables(&self) -> Option<Vec<Arc<Index>>> {
+        let files: Vec<usize> =
+            self.files.format.has_tables().then(|| (0..self.files.sources.len()).collect())?;
+        self.ready(&files).map(|index| index.ok()?).collect()
+    }
+
     pub(super) fn has_own(&self) -> bool {
         self.files.format.own_index().is_some() || self.files.format.has_tables()
     }

@@ -115,7 +115,9 @@ impl Rows {
     }
 
     fn read_each(&self, positions: impl Iterator<Item = u64>, salt: u64, read: Read<'_>) -> Result<Found> {
-        read(&positions.map(|position| Lookup::new(self.sampler.at(position), salt)).collect::<Vec<_>>())
+        let mut positions: Vec<u64> = positions.collect();
+        self.sampler.at_each(&mut positions);
+        read(&positions.into_iter().map(|position| Lookup::new(position, salt)).collect::<Vec<_>>())
     }
 }
 

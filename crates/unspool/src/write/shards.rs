@@ -99,7 +99,8 @@ pub(super) fn writable(file_name: &str, named: Option<&str>) -> Result<&'static 
             let mut known = WRITABLE.map(|it| it.format.name()).to_vec();
             known.dedup();
             let known = known.join(", ");
-            Error::argument(format!("{name:?} is not a format")).remedy(format!("Use one of: {known}"))
+            Error::argument(format!("{name:?} is not a format that can be written"))
+                .remedy(format!("Use one of: {known}"))
         }),
         None => told.ok_or_else(|| {
             let [others @ .., last] = WRITABLE.map(|it| it.extensions[0]);
