@@ -56,7 +56,9 @@ def our_mds(path: str) -> np.ndarray:
 def data_loader(dataset: Any, workers: int, **options: Any) -> Any:
     from torch.utils.data import DataLoader
 
-    return DataLoader(dataset, BATCH, num_workers=workers, persistent_workers=workers > 0, **options)
+    return DataLoader(
+        dataset, BATCH, num_workers=workers, persistent_workers=workers > 0, **options
+    )
 
 
 @cache

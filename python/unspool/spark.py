@@ -255,8 +255,8 @@ class _Writer(datasource.DataSourceArrowWriter):
             _native.discard(self._target, self._staging, self._native())
 
     def _native(self) -> dict[str, object]:
-        storage = self._settings["storage"]
-        return _writer._settings(None, None, None, None, self._overwrite, None, storage)
+        format, storage = self._settings.get("format"), self._settings["storage"]
+        return _writer._settings(None, format, None, None, self._overwrite, None, storage)
 
 
 def _keyed(stream: pa.RecordBatchReader, partition: int) -> pa.RecordBatchReader:

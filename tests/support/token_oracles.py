@@ -1,4 +1,4 @@
-"""The reference libraries of MDS, Megatron and datatrove, without the parts that need their pins."""
+"""The reference libraries of MDS, Megatron and datatrove, without what needs their pins."""
 
 import importlib
 import importlib.util

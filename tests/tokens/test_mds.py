@@ -3,6 +3,7 @@
 import hashlib
 import json
 import pickle
+import struct
 from pathlib import Path
 
 import imagecodecs
@@ -12,7 +13,7 @@ import unspool
 from command import places, report, run, verify
 from helpers import read_ids
 from layouts import numbers
-from token_files import by_position, mds_folder, mds_shard, shuffled, text_of
+from token_files import by_position, mds_folder, mds_shard, shuffled, text_of, tokens
 
 IDS = list(range(50))
 
@@ -59,6 +60,12 @@ def test_shards_may_differ_in_their_columns(tmp_path):
     indexed = unspool.open(tmp_path).indexed()
     assert [indexed[n] for n in (3, 30)] == [{"a": "a", "b": "b"}, {"a": None, "b": "c"}]
     assert sorted(shuffled(unspool.open(tmp_path, ["b"]), "b")) == ["b"] * 20 + ["c"] * 20
+
+
+def test_tokens_in_bytes_are_declared(tmp_path):
+    (tmp_path / "a.mds").write_bytes(mds_shard({"tokens": "bytes"}, [(struct.pack("<2q", 7, 9),)]))
+    declared = {"tokens": unspool.raw(dtype="int64", shape=(None,))}
+    assert tokens(unspool.open(tmp_path, declared)) == [[7, 9]]
 
 
 def test_recipes_and_commands(tmp_path):

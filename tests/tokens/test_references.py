@@ -71,7 +71,7 @@ def test_images_and_lists_of_them(tmp_path):
 
     rows = [
         dict.fromkeys(["png", "pil"], picture(n))
-        | dict.fromkeys(["pngs", "pils"], [picture(k) for k in range(1 + n % 3)])
+        | {name: [picture(k) for k in range(1 + n % 3)] for name in ("pngs", "pils")}
         | {"jpeg": jpeg(n), "jpegs": [bytearray(jpeg(k)) for k in range(2)]}
         for n in range(6)
     ]

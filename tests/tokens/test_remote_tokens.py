@@ -14,7 +14,9 @@ def server(request, s3, web):
 
 
 def opened(server, name, **options):
-    dataset = unspool.open(f"{server.base}/{name}", storage=getattr(server, "storage", None), **options)
+    dataset = unspool.open(
+        f"{server.base}/{name}", storage=getattr(server, "storage", None), **options
+    )
     server.sent = 0
     return dataset
 
@@ -42,7 +44,9 @@ def test_a_shuffle_of_tokens_takes_no_pass(server, folder, name, options):
 
 @pytest.mark.parametrize("hashed", [False, True])
 def test_a_shuffle_of_mds_fetches_each_shard_once(server, folder, hashed):
-    size = sum(it.stat().st_size for it in mds_folder(folder, [30_000] * 3, hashed=hashed).iterdir())
+    size = sum(
+        it.stat().st_size for it in mds_folder(folder, [30_000] * 3, hashed=hashed).iterdir()
+    )
     dataset = opened(server, "")
     assert len(dataset.indexed()) == 90_000 and server.sent < size / 10
     batches = unspool.Loader(dataset, 4096, last="keep")

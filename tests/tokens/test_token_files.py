@@ -108,7 +108,7 @@ def test_every_command_takes_options(write, tmp_path, serve):  # noqa: F811
     assert report(*arguments)["format"] == "tokens"
     assert verify(*arguments, status=0)["records"] == 30
     assert "30 records" in "".join(run("index", *arguments))
-    run("convert", *arguments, tmp_path / "b.idx")
+    run("convert", path, tmp_path / "b.idx", *arguments[1:])
     assert tokens(unspool.open(tmp_path / "b")) == DOCS[:30]
     assert str(DOCS[7][0]) in json.dumps(serve(*arguments).tiles([7]))
     # The saved index is of other options.

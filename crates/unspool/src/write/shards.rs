@@ -59,23 +59,27 @@ impl Destination {
         }
         let is_usual = target.is_sharded() && options.shard_records.is_none();
         let shard_size = options.shard_size.unwrap_or(if is_usual { SHARD_SIZE } else { u64::MAX });
-        let (target, companions) = match (format.start)().paired_endings() {
-            Some([own, other]) => {
-                let prefix = with_ending(&with_ending(&target.path, other, ""), own, "");
-                let ending_in = |ending| Target::new(&with_ending(&prefix, "", ending));
-                (ending_in(own)?, Some(ending_in(other)?))
-            }
-            None => (target, None),
-        };
+        let (target, companions) = paired(target, format)?;
         Ok(Self {
             target,
-            companions,
+            companions: companions.map(|it| it.0),
             format,
             compression,
             shard_size,
             shard_records: options.shard_records.unwrap_or(u64::MAX),
         })
     }
+}
+
+/// For the files that go with the shards, with the ending of a shard and their own.
+type Companions = Option<(Target, [&'static str; 2])>;
+
+/// A format of pairs takes the name of either file, or their prefix.
+pub(super) fn paired(target: Target, format: &Writable) -> Result<(Target, Companions)> {
+    let Some([own, other]) = (format.start)().paired_endings() else { return Ok((target, None)) };
+    let prefix = with_ending(&with_ending(&target.path, other, ""), own, "");
+    let ending_in = |ending| Target::new(&with_ending(&prefix, "", ending));
+    Ok((ending_in(own)?, Some((ending_in(other)?, [own, other]))))
 }
 
 /// As in `train.tfrecord-00000-of-00008.gz`.

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use super::WriteOptions;
-use super::shards::writable;
+use super::shards::{paired, writable};
 use crate::error::{Error, Result};
 use crate::io::sink::{self, Target};
+use crate::io::with_ending;
 
 impl WriteOptions {
     /// The usual extension of the format that a file of this name gets, and whether its records have keys.
@@ -19,25 +20,32 @@ impl WriteOptions {
     /// `overwrite` they follow those that are there. With it, `is_folder` replaces Spark's part files too.
     pub fn publish(&self, target: &Path, files: &[PathBuf], is_folder: bool) -> Result<()> {
         let publish = || {
-            let (mut target, client) = (Target::new(target)?, self.client()?);
+            let (target, client) = (Target::new(target)?, self.client()?);
             if files.is_empty() || !target.is_sharded() {
                 return Err(Error::argument("publishing needs files, and a name with %d"));
             }
             let format = writable(&target.name(0).to_lowercase(), self.format.as_deref());
-            if let Some(format) = format.ok().filter(|it| (it.start)().paired_endings().is_some()) {
-                return Err(Error::argument(format!(
-                    "{} is not written from many processes",
-                    format.format.name()
-                ))
-                .remedy("Write Parquet, and then use `unspool convert`"));
-            }
+            let (mut target, companions) = match format {
+                Ok(format) => paired(target, format)?,
+                Err(_) => (target, None),
+            };
             target.replaces_parts = is_folder && self.overwrite;
-            if !self.overwrite {
-                target = sink::following(&target, files.len(), &client)?;
+            let placed = |target: Target| match self.overwrite {
+                true => Ok(target),
+                false => sink::following(&target, files.len(), &client),
+            };
+            let mut sets = vec![(placed(target)?, files.to_vec())];
+            if let Some((target, [own, other])) = companions {
+                sets.push((
+                    placed(target)?,
+                    files.iter().map(|file| with_ending(file, own, other)).collect(),
+                ));
             }
-            let mut store = sink::open(&target, self.overwrite, Vec::new(), client)?;
-            files.iter().try_for_each(|file| store.adopt(file))?;
-            store.publish(&mut || Ok(())).map(drop)
+            sets.into_iter().try_for_each(|(target, files)| {
+                let mut store = sink::open(&target, self.overwrite, Vec::new(), client.clone())?;
+                files.iter().try_for_each(|file| store.adopt(file))?;
+                store.publish(&mut || Ok(())).map(drop)
+            })
         };
         publish().map_err(|error| error.or_in_file(target))
     }
