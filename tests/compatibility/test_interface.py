@@ -74,6 +74,8 @@ def test_nothing_outside_its_folder_goes_by_the_name_of_a_format():
         code = code_of(file).replace('setdefault("format", "parquet")', "")
         # A key of a report, or a noun after a number.
         code = re.sub(r'"files":|field\("files"', "", code)
+        # The field that two formats share.
+        code = code.replace('FIELD: &str = "tokens"', "")
         for folder, (kind, name) in known.items():
             # That one is also the ending of sidecars.
             if folder not in file.parents and name != "jsonl":

@@ -99,12 +99,12 @@ def test_token_files_and_their_options(spark, tmp_path):
     frame = load(spark, tmp_path / "pairs", partitions=2)
     assert frame.rdd.getNumPartitions() == 2
     assert [row.tokens for row in frame.collect()] == docs
+    save(frame, tmp_path / "named" / "%d.bin", format="megatron")
+    assert tokens(unspool.open(tmp_path / "named")) == docs
     save(frame, tmp_path / "pairs", mode="append", format="megatron")
     assert tokens(unspool.open(tmp_path / "pairs")) == docs * 2
     save(frame.limit(1), tmp_path / "pairs", format="megatron")
     assert sorted(os.listdir(tmp_path / "pairs")) == ["part-00000.bin", "part-00000.idx"]
-    save(frame, tmp_path / "named" / "%d.bin", format="megatron")
-    assert tokens(unspool.open(tmp_path / "named")) == docs
     assert [row.id for row in load(spark, mds_folder(tmp_path / "mds")).collect()] == [*range(50)]
 
 

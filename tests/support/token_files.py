@@ -1,4 +1,4 @@
-"""MDS shards and files of tokens, built without their libraries so that they can be damaged quickly."""
+"""MDS shards and files of tokens, built without their libraries, to be damaged quickly."""
 
 import hashlib
 import json
