@@ -47,7 +47,7 @@ fn what_cannot_be_written_is_refused() {
         ("a.txt", bounded(None, None), "does not tell the format"),
         ("a.parquet.gz", bounded(None, None), "not written as .gz"),
         ("a.tar.zlib", bounded(None, None), "not written as .zlib"),
-        ("a.tfrecord.zst", bounded(None, None), "not written as .zst"),
+        ("a.tfrecord.xz", bounded(None, None), "not written as .xz"),
         ("%d.tar", bounded(Some(0), None), "cannot be empty"),
         ("%d.tar", bounded(None, Some(0)), "cannot be empty"),
         ("a.tar", bounded(Some(9), None), "is one file"),
