@@ -1,7 +1,7 @@
 """Shuffled epochs of MDS and Megatron. `python -m bench.containers.tokens DIR NAME` writes data.
 
-Peers keep their dataset and workers from one epoch to the next. unspool opens the files anew for
-each, and so checks the hashes of MDS each time, which the reference does not do for local shards.
+Readers keep their dataset and workers from one epoch to the next. Only unspool opens MDS anew for
+each, and so checks its hashes each time, which the reference does not do for local shards.
 """
 
 from __future__ import annotations
@@ -80,9 +80,14 @@ def numbers(tokens: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return lengths << 16 | tokens[np.cumsum(lengths) - 1]
 
 
-def our_megatron(path: str) -> np.ndarray:
+@cache
+def our_loader(path: str) -> Any:
     dataset = unspool.open(path, {"tokens": unspool.tensor(dtype="int64")})
-    batches = (it["tokens"] for it in unspool.Loader(dataset, BATCH, last="keep"))
+    return unspool.Loader(dataset, BATCH, last="keep")
+
+
+def our_megatron(path: str) -> np.ndarray:
+    batches = (it["tokens"] for it in our_loader(path))
     return np.concatenate([numbers(it.values, it.lengths) for it in batches])
 
 

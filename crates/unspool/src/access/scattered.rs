@@ -4,9 +4,6 @@ use super::RecordReader;
 use crate::buffer::Buffer;
 use crate::record::{Block, Bytes, GATHERED_BELOW, RecordLayout, Run};
 
-/// Reads of one file that are worth opening it again.
-const UNSHARED_FROM: usize = 64;
-
 impl RecordReader {
     /// The records by file and number, in this order. `None` if many are neighbours, which are better read together, or
     /// if anything is unusual: [`fetch`](Self::fetch) then finds out what.
@@ -35,7 +32,6 @@ impl RecordReader {
         for of_one_file in order.chunk_by(|&one, &next| places[one].0 == places[next].0) {
             let file = places[of_one_file[0]].0;
             let data = self.data(file).ok()?;
-            let data = if of_one_file.len() >= UNSHARED_FROM { data.unshared() } else { data };
             for &nth in of_one_file {
                 data.read_at(&mut room[bounds[nth] as usize..bounds[nth + 1] as usize], origins[nth].2)
                     .ok()?;

@@ -3,7 +3,6 @@
 //! Records that are left in their files keep those open, and a batch can span thousands.
 
 use std::fs::{self, File, Metadata};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -38,15 +37,6 @@ pub(super) fn open(path: &Path) -> Result<(Seekable, Metadata)> {
 
 fn identity(metadata: &Metadata) -> Identity {
     (metadata.dev(), metadata.ino(), metadata.created().ok())
-}
-
-impl Seekable {
-    /// The same file, for many small reads of one thread. Threads that share an open file contend for its count of uses.
-    pub fn unshared(self) -> Self {
-        let again = |held: Arc<Held>| open(Path::new(&format!("/proc/self/fd/{}", held.0.as_raw_fd()))).ok();
-        let own = self.store::<Held>().and_then(again).and_then(|it| it.0.store::<Held>());
-        own.map_or(self.clone(), |own| Self::new(own, self.size))
-    }
 }
 
 struct Held(File);

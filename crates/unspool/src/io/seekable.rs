@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -34,10 +35,9 @@ pub(crate) trait ReadAt: Any + Send + Sync {
 impl ReadAt for File {
     fn read_some(&self, out: &mut [u8], offset: u64) -> Result<usize> {
         loop {
-            // libc's makes each call a point of cancellation, which is a twentieth of a small read.
-            match rustix::io::pread(self, &mut *out, offset) {
-                Err(rustix::io::Errno::INTR) => {}
-                outcome => return Ok(outcome.map_err(io::Error::from)?),
+            match self.read_at(out, offset) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                outcome => return Ok(outcome?),
             }
         }
     }
