@@ -196,11 +196,8 @@ impl Files {
     /// A pack among the files is refused as one, though a tar would pass for samples.
     fn detect(&self, index: usize, input: Input) -> Result<(Input, Option<&dyn Format>)> {
         let source = &self.sources[index];
-        let content = if is_stand_in(input.head()) {
-            Ok(Err(input))
-        } else {
-            self.format.content(input, source)
-        };
+        let content =
+            if is_stand_in(input.head()) { Ok(Err(input)) } else { self.format.content(input, source) };
         let input = match content.map_err(|error| error.in_file(&source.path))? {
             Ok(content) => return Ok((content, Some(&*self.format))),
             Err(input) => input,
