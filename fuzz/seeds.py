@@ -22,12 +22,13 @@ from PIL import Image
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.append(str(ROOT / "tests" / "support"))
 
+import array_records  # noqa: E402
 import cntk_files  # noqa: E402
 import packs as pack_files  # noqa: E402
 import tars  # noqa: E402
 import token_files  # noqa: E402
 from helpers import COMMAND, field, floats, group, ints, strings, tag, varint  # noqa: E402
-from helpers import example as message  # noqa: E402
+from helpers import example as record_of  # noqa: E402
 
 Seeds = Iterator[bytes]
 join = b"\n~~\n".join
@@ -75,14 +76,45 @@ def example() -> Seeds:
     pixels = {"image/height": 2, "image/width": 1, "image/channels": 3, "image/encoded": b"abcdef"}
     unpacked = field(1, field(1, field(1, b"u") + field(2, field(3, tag(1, 0) + varint(7)))))
     for payloads in [
-        [message(record(n)) for n in range(4)],
-        [message({"id": n}, {"s": [[1, 2], [n]], "id": [b"a"], "x": [0.5]}) for n in range(3)],
-        [message({"long" * 10: ints(*(7**k for k in range(22)), *range(120, 160))})] * 2,
-        [message({"t": tensor(1, [2], 4, bytes(8))}, {"s": [tensor(9, [1], 10, b"\5")]})] * 2,
-        [message(pixels)] * 2,
-        [message({"a": 1}) + group(5, tag(1, 5) + bytes(4)) + unpacked, b"", b"other"],
+        [record_of(record(n)) for n in range(4)],
+        [record_of({"id": n}, {"s": [[1, 2], [n]], "id": [b"a"], "x": [0.5]}) for n in range(3)],
+        [record_of({"long" * 10: ints(*(7**k for k in range(22)), *range(120, 160))})] * 2,
+        [record_of({"t": tensor(1, [2], 4, bytes(8))}, {"s": [tensor(9, [1], 10, b"\5")]})] * 2,
+        [record_of(pixels)] * 2,
+        [record_of({"a": 1}) + group(5, tag(1, 5) + bytes(4)) + unpacked, b"", b"other"],
     ]:
         yield from modes(join(payloads))
+
+
+def message() -> Seeds:
+    def number(key: int, value: int) -> bytes:
+        return tag(key, 0) + varint(value)
+
+    inner = number(1, 5) + field(2, b"word")
+    entry = field(3, field(1, b"key") + field(2, inner))
+    for payloads in [
+        [field(1, inner + field(3, number(7, 1))) + field(2, inner), b"", field(1, inner) * 2],
+        [b"".join(field(2, number(1, n) + field(2, b"ab")) for n in range(9))] * 2,
+        [b"".join(field(12, tag(1, 1) + bytes([n] * 8) + number(3, n % 2)) for n in range(9))] * 2,
+        [entry * 2 + field(4, number(1, 2) + number(2, 3)), field(4, number(2, 2))],
+        [field(5, inner) + field(6, b"data"), number(7, 3) + field(200, b"name") + number(99, 1)],
+        [field(8, varint(300) * 3) + field(9, bytes(8)) + number(10, 1), group(11, tag(1, 1) + bytes(8))],
+    ]:
+        yield from modes(join(payloads))
+
+
+def arrayrecord() -> Seeds:
+    payloads = [record_of({"id": n, "t": b"ab" * n}) for n in range(4)]
+    ways = itertools.product([1, 2], ["uncompressed", "zstd", "brotli", "snappy"], ["false", "true"])
+    for number, (size, codec, transpose) in enumerate(ways):
+        data = array_records.content(payloads, f"group_size:{size},{codec},transpose:{transpose}")
+        chunks, at = [], 64
+        while len(chunks) * size < len(payloads):
+            stored, _, kind, decoded = struct.unpack_from("<8xQQB7xQ", data, at)
+            chunks.append(bytes([kind, size, decoded]) + data[at + 40 : at + 40 + stored])
+            at += 40 + stored
+        for damage in [b"", b"\x70\x01"]:
+            yield from modes(join([damage, *chunks]), [number % 7])
 
 
 def tensor_proto() -> Seeds:

@@ -4,11 +4,18 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from bench.containers import audio, folders, jsonl, tokens
+from bench.containers import arrayrecord, audio, folders, jsonl, messages, tokens
 from bench.report import Figure
 from bench.turns import Part, figures
 
-PARTS: dict[str, Part] = {**jsonl.PARTS, **folders.PARTS, **audio.PARTS, **tokens.PARTS}
+PARTS: dict[str, Part] = {
+    **jsonl.PARTS,
+    **arrayrecord.PARTS,
+    **messages.PARTS,
+    **folders.PARTS,
+    **audio.PARTS,
+    **tokens.PARTS,
+}
 
 
 def measure(args: Namespace) -> list[Figure]:

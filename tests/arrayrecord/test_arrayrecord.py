@@ -3,9 +3,11 @@
 import gzip
 import hashlib
 import json
+import os
 import pickle
 import random
 
+import numpy as np
 import pytest
 from array_record.python.array_record_data_source import ArrayRecordDataSource
 
@@ -82,6 +84,8 @@ def test_shuffles_many_blocks(options, tmp_path):
     for shuffle in ("full", "block"):
         found = numbers(unspool.Loader(dataset, 100, shuffle=shuffle))
         assert found != sorted(found) == list(range(2000))
+    parts = [numbers(part.batches(64)) for part in dataset.partitions(3)]
+    assert len(parts) > 1 and [it for part in parts for it in part] == list(range(2000))
     assert numbers(pickle.loads(pickle.dumps(dataset)).batches(64)) == list(range(2000))
 
 
@@ -134,35 +138,28 @@ def test_convert_keeps_examples_and_the_size_of_shards(tmp_path):
     assert report(tmp_path / "a.arrayrecord")["format"] == "arrayrecord"
     noise = [{"x": random.Random(n).randbytes(5000)} for n in range(300)]
     files = unspool.write(tmp_path / "b" / "%d.array_record", noise, shard_size=600_000)
-    assert all(file.stat().st_size <= 600_000 for file in files) and len(files) < 10
+    assert all(os.path.getsize(file) <= 600_000 for file in files) and len(files) < 10
     assert read(files) == noise
 
 
 def test_tfds_folder(tmp_path):
-    import numpy as np
-    from tensorflow_datasets import builder_from_directory, features
-    from tensorflow_datasets.dataset_builders import store_as_tfds_dataset
+    import tfds_oracle
 
+    features = tfds_oracle.features
     rows = [{"id": n, "x": np.full((2, 3), n, "int16"), "label": n % 2} for n in range(7)]
-    described = {
+    spec = {
         "id": np.int32,
         "x": features.Tensor(shape=(2, 3), dtype=np.int16),
         "label": features.ClassLabel(names=["no", "yes"]),
     }
-    builder = store_as_tfds_dataset(
-        "toy",
-        "1.0.0",
-        features.FeaturesDict(described),
-        {"train": enumerate(rows), "test": enumerate(rows[:2])},
-        data_dir=tmp_path,
-        file_format="array_record",
-    )
-    source = builder_from_directory(builder.data_dir).as_data_source("train")
-    expected = [plain(source[n]) for n in range(7)]
-    dataset = unspool.open(builder.data_dir, split="train")
-    assert list(map(plain, dataset)) == expected
-    assert dataset.schema["label"].class_names == ("no", "yes")
-    assert read(f"{builder.data_dir}/toy-train.array_record-*") == expected
+    expected = tfds_oracle.write(tmp_path, spec, rows, kind="array_record", save=save)
+    # A folder can hold shards of both formats.
+    unspool.write(tmp_path / "toy-train.tfrecord-00000-of-00001", [{"id": 99}], format="tfrecord")
+    dataset = unspool.open(tmp_path, split="train")
+    assert dataset.format == "arrayrecord" and list(map(plain, dataset)) == expected
+    assert list(dataset.schema["label"].class_names) == ["no", "yes"]
+    assert read(tmp_path, split="train[2:5]") == expected[2:5]
+    assert read(tmp_path / "toy-train.array_record-*") == expected
 
 
 def test_shuffle_of_a_bucket_starts_without_a_pass(s3, folder):

@@ -1,16 +1,19 @@
 """Records of any protobuf type against the protobuf library."""
 
+import contextlib
 import random
+import struct
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 import unspool
 from array_records import save
 from helpers import field, group, plain, read, read_until_error, run_capped, tag, unbatch, varint
-from messages import comparable, fill, leaf, message_class, nested, protoc
+from messages import comparable, fill, is_map, leaf, message_class, nested, protoc
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*does not declare")
 
@@ -98,6 +101,53 @@ def test_values_from_a_source_file_and_a_descriptor_set(kind, write, tmp_path):
     assert [it["record"] for it in read(path, ["record", "count"], options=options)] == payloads
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_long_lists_of_like_messages(kind, seed, write, tmp_path):
+    """Runs of items with one layout are read column by column."""
+    one = "optional" if kind[0].DESCRIPTOR.fields_by_name.get("part") else ""
+    singles = (f"{one} {name} one_{name} = {n};" for n, name in enumerate(SCALARS, 5))
+    (proto := tmp_path / "list.proto").write_text(f"""
+        syntax = "{"proto2" if one else "proto3"}";
+        enum Kind {{ A = 0; B = 1; C = 4; }}
+        message Inner {{ {one} float y = 1; repeated Inner none = 2; }}
+        message Item {{
+            oneof choice {{ double a = 1; bool b = 2; Inner inner = 3; }}
+            optional float maybe = 4;
+            {" ".join(singles)}
+            repeated float many = 30;
+        }}
+        message List {{ repeated Item items = 1; {one} int32 id = 2; repeated Item more = 17; }}
+    """)
+    cls, rng = message_class(protoc(proto), "List"), random.Random(seed)
+    contents = {
+        0: lambda: varint(rng.choice([0, 1, 2, 4]), 1 + (rng.random() < 0.02)),
+        1: lambda: struct.pack("<d", rng.random()),
+        5: lambda: struct.pack("<f", rng.random()),
+        2: lambda: b"\5\x0d" + struct.pack("<f", rng.choice([0, 2])),
+    }
+    wires = [1, 0, 2, 5, 1, 5, 0, 0, 0, 0, 0, 0, 5, 1, 5, 1, 0, 2, 2, 0]
+    known = [*enumerate(wires, 1), (30, 5), (99, 0), (5, 5)]
+
+    def run():
+        layout, number = sorted(rng.sample(known, rng.randrange(12))), rng.choice([1, 17])
+        if rng.random() < 0.2:
+            layout += layout[:2]
+        for _ in range(rng.choice([1, 4, 5, 40])):
+            # Another field of the same size, which only its tag tells.
+            own = [(n + (rng.random() < 0.02), wire) for n, wire in layout]
+            yield field(number, b"".join(tag(n, wire) + contents[wire]() for n, wire in own))
+
+    def is_sound(item):
+        with contextlib.suppress(DecodeError):
+            return "nan" not in str(cls.FromString(item))
+
+    payloads = [b"".join(it for _ in range(6) for it in run() if is_sound(it)) for _ in range(20)]
+    options = {"message": "List", "proto": proto}
+    flat = check(write(payloads), payloads, cls, options)
+    for name in ["items/a", "items/b", "more/one_bool", "items/inner/y"]:
+        assert read(write(payloads), [name], options=options) == [{name: it[name]} for it in flat]
+
+
 def test_joined_messages_merge(kind, write):
     cls, options, _ = kind
     parts = serialized(cls, 150, seed=1)
@@ -126,6 +176,17 @@ def test_unusual_encodings(kind, write):
     check(write(payloads), payloads, cls, options)
 
 
+def drops_entry(message):
+    """Python's parser drops a map's entry that has an unknown field. Those of C++ and Java keep it."""
+    maps = {it.number for it in message.DESCRIPTOR.fields if is_map(it)}
+    inner = []
+    for kind, value in message.ListFields():
+        inner += value.values() if is_map(kind) else value if kind.is_repeated else [value]
+    return any(it.field_number in maps for it in UnknownFieldSet(message)) or any(
+        drops_entry(it) for it in inner if isinstance(it, Message)
+    )
+
+
 def test_flipped_messages_are_read_or_refused_as_the_library_does(kind, write):
     cls, options, _ = kind
     rng, sound, broken = random.Random(2), [], []
@@ -143,7 +204,7 @@ def test_flipped_messages_are_read_or_refused_as_the_library_does(kind, write):
     )
     for record in map(plain, dataset):
         ours, theirs = comparable(record, cls), nested(cls.FromString(record["record"]))
-        assert ours == theirs or "nan" in str(theirs)
+        assert ours == theirs or "nan" in str(theirs) or drops_entry(cls.FromString(record["record"]))
     assert all("UTF-8" in str(fault) for fault in dataset.skipped) and len(dataset.skipped) < 30
     # What stays serialized is not looked into.
     for record in read(write(broken), roots, options=options, on_error="skip", decode=False):
@@ -183,12 +244,13 @@ def test_declarations_filters_and_the_loader(kind, write):
     )
     fields = {
         "id": "one_int32",
-        "x": unspool.tensor("tracks/states/x", dtype="float32", shape=(2, 3)),
+        "x": unspool.steps(unspool.tensor("tracks/states/x", dtype="float32", shape=(3,))),
     }
     dataset = unspool.open(path, fields, options=options).filter({"one_Kind": "B"})
     (batch,) = unspool.Loader(dataset, 10)
     assert sorted(batch["id"]) == list(range(1, 20, 2))
-    assert batch["x"].dtype == "float32" and (batch["x"][:, 1, 2] == batch["id"] + 2).all()
+    x, _ = batch["x"].pad()
+    assert (x.dtype, x.shape) == ("float32", (10, 2, 3)) and (x[:, 1, 2] == batch["id"] + 2).all()
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,18 @@
 """Finding a message's definition, and keeping to it."""
 
+# ruff: noqa: F811
+
 import json
 import pickle
 
 import pytest
 
 import unspool
+from array_records import save
 from command import cat, report, run
 from helpers import CHECK, field, plain, read, tag, varint
 from messages import protoc
+from viewing import serve  # noqa: F401
 
 POINT = 'syntax = "proto3";\npackage geo;\nmessage Point { int32 x = 1; }\n'
 PAYLOADS = [tag(1, 0) + varint(n) for n in (2, 4)]
@@ -47,7 +51,16 @@ def test_imports(point, write, tmp_path):
         POINT.encode("utf-8-sig"),
         POINT.replace("\n", "\r\n").encode(),
         f"// é\n{POINT}".encode("latin1"),
+        f"/*\nedition = 2 {'{' * 200} */ {POINT}".encode(),
+        (
+            POINT
+            + "".join(
+                f'message M{n} {{ reserved "a"; int32 b = 1 [json_name = "\\"{{//"]; }}\n'
+                for n in range(200)
+            )
+        ).encode(),
     ],
+    ids=["bom", "crlf", "latin1", "comment", "strings"],
 )
 def test_source_as_editors_save_it(text, write):
     assert (
@@ -62,9 +75,10 @@ def test_source_as_editors_save_it(text, write):
         ("a.proto", POINT.encode("utf-16"), "UTF-16"),
         ("a.proto", POINT.replace("= 1", "").encode(), r"a\.proto:3:"),
         ("a.proto", POINT.replace('syntax = "proto3"', 'edition = "2023"').encode(), "editions"),
-        ("a.proto", b"message A {" * 100_000, "nesting"),
+        ("a.proto", b"/* // */ " + b"message A {" * 100_000, "nesting"),
         ("a.txt", POINT.encode(), "no descriptor set"),
     ],
+    ids=["utf16", "syntax", "editions", "deep", "other"],
 )
 def test_bad_definition(name, text, message, write):
     proto = write(text, name)
@@ -93,6 +107,12 @@ def test_wrong_options(point, write):
         unspool.open(path, options=point | {"proto": "absent.proto"})
     with pytest.warns(UserWarning, match="1 of 3 records have fields that the message does not"):
         unspool.open(write([*PAYLOADS, field(1, b"other")]), options=point)
+
+
+@pytest.mark.parametrize("fields", [None, {"x": unspool.tensor(dtype="int32", shape=())}])
+def test_records_of_another_type_are_refused(fields, point, write):
+    with pytest.raises(unspool.SchemaError, match=r'2 of 2 records .* another type.*"message"'):
+        unspool.open(write([field(1, b"text")] * 2), fields, options=point)
 
 
 def test_pickle_needs_no_proto_file(point, write):
@@ -126,9 +146,15 @@ def test_commands(point, write, tmp_path):
     assert cat(path, *flags) == XS and report(path, *flags)["records"] == 2
     for name in ("a.parquet", "a.tfrecord", "a.array_record", "a.tar"):
         run("convert", path, tmp_path / name, *flags)
-        assert [record["x"] for record in read(tmp_path / name)] == [2, 4]
+        assert [record.get("x") or record["x.cls"] for record in read(tmp_path / name)] == [2, 4]
     run("verify", path, *flags)
-    assert "malformed" in "".join(run("verify", write([b"\x08"]), *flags, status=1))
+    assert "malformed" in "".join(run("verify", "--deep", write([b"\x08"]), *flags, status=1))
+
+
+def test_viewer(point, serve, tmp_path):
+    flags = [it for key, value in point.items() for it in ("--option", f"{key}={value}")]
+    server = serve(save(tmp_path / "data", PAYLOADS, "group_size:2"), *flags)
+    assert [dict(tile["lines"])["x"] for tile in server.tiles([1, 0])] == ["4", "2"]
 
 
 NUCLEUS = b"""

@@ -108,6 +108,16 @@ def test_token_files_and_their_options(spark, tmp_path):
     assert [row.id for row in load(spark, mds_folder(tmp_path / "mds")).collect()] == [*range(50)]
 
 
+def test_protobuf_messages_in_arrayrecord(spark, tmp_path):
+    text = 'syntax = "proto3"; message P { int32 x = 1; } message Line { repeated P points = 1; }'
+    (proto := tmp_path / "line.proto").write_text(text)
+    records = [{"record": bytes([10, 2, 8, n, 10, 0])} for n in (3, 5)]
+    unspool.write(tmp_path / "in/%d.array_record", records, shard_records=1)
+    frame = load(spark, tmp_path / "in", **{"options.message": "Line", "options.proto": str(proto)})
+    save(frame, tmp_path / "out/%d.array_record")
+    assert read(tmp_path / "out") == [{"points/x": [3, 0]}, {"points/x": [5, 0]}]
+
+
 def test_the_folder_of_a_streaming_query(spark, tmp_path):
     unspool.write(tmp_path / "in/a.parquet", [{"id": 1}, {"id": 2}])
     stream = spark.readStream.schema("id long").parquet(str(tmp_path / "in")).writeStream

@@ -21,7 +21,7 @@ gcs_utils._is_gcs_disabled = True
 TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 
 
-def write_shards(folder, splits, template=TEMPLATE, **info):
+def write_shards(folder, splits, template=TEMPLATE, kind="tfrecord", save=oracle.write, **info):
     """Write `dataset_info.json`, and each split's shards from their lists of payloads."""
     folder.mkdir(parents=True, exist_ok=True)
     listed = []
@@ -31,25 +31,25 @@ def write_shards(folder, splits, template=TEMPLATE, **info):
             name = (template or TEMPLATE).format(
                 DATASET="toy",
                 SPLIT=split,
-                FILEFORMAT="tfrecord",
+                FILEFORMAT=kind,
                 SHARD_X_OF_Y=f"{index}-of-{count}",
                 SHARD_INDEX=index,
                 NUM_SHARDS=count,
             )
-            oracle.write(folder / name, payloads)
+            save(folder / name, payloads)
         entry = {"name": split, "shardLengths": [str(len(payloads)) for payloads in shards]}
         listed.append(entry | ({"filepathTemplate": template} if template else {}))
-    members = {"name": "toy", "version": "1.0.0", "fileFormat": "tfrecord", "splits": listed} | info
+    members = {"name": "toy", "version": "1.0.0", "fileFormat": kind, "splits": listed} | info
     kept = {name: value for name, value in members.items() if value is not None}
     (folder / "dataset_info.json").write_text(json.dumps(kept))
     return folder
 
 
-def write(folder, spec, examples):
+def write(folder, spec, examples, **container):
     """Write a folder with one shard, and return what TFDS reads from it, by flat name."""
     top = features.FeaturesDict(spec)
     payloads = [top.serialize_example(example) for example in examples]
-    write_shards(folder, {"train": [payloads]})
+    write_shards(folder, {"train": [payloads]}, **container)
     top.save_config(str(folder))
     return [flat(top.deserialize_example(payload)) for payload in payloads]
 

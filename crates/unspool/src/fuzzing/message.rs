@@ -11,6 +11,7 @@ const PROTO: &str = r#"
     syntax = "proto2";
     enum Kind { A = 1; B = 3; }
     message Inner { optional sint32 n = 1 [default = 7]; repeated string words = 2; optional Outer again = 3; }
+    message Point { optional double x = 1; optional float y = 2; oneof state { bool is_on = 3; Kind kind = 4; } }
     message Outer {
         optional Inner one = 1;
         repeated Inner many = 2;
@@ -21,6 +22,7 @@ const PROTO: &str = r#"
         repeated float weights = 9;
         repeated bool flags = 10;
         repeated group Part = 11 { optional double x = 1; }
+        repeated Point points = 12;
         optional string name = 200 [default = "none"];
     }
 "#;

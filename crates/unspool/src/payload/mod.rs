@@ -10,6 +10,7 @@ pub(crate) mod streams;
 pub(crate) mod tokens;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use self::example::{ExampleParser, ExampleSurveyor};
 use self::message::{Message, MessageParser, MessageSurveyor};
@@ -57,6 +58,23 @@ impl Payload {
 
     pub fn holds_examples(&self) -> bool {
         matches!(self, Self::Examples)
+    }
+}
+
+/// A field's bytes of values for each stored byte in the last piece, as `f32` bits. It sizes the next buffer.
+#[derive(Default)]
+struct Yield(AtomicU32);
+
+impl Yield {
+    /// No allowance covers that buffer, and compressed records can have grown by any factor.
+    const MOST: f32 = 32.0;
+
+    fn expected(&self, stored: usize) -> usize {
+        (f32::from_bits(self.0.load(Ordering::Relaxed)) * stored as f32) as usize
+    }
+
+    fn note(&self, values: usize, stored: usize) {
+        self.0.store((values as f32 / stored.max(1) as f32).min(Self::MOST).to_bits(), Ordering::Relaxed);
     }
 }
 

@@ -46,6 +46,7 @@ pub(crate) struct Resolver<'a> {
 impl Resolver<'_> {
     /// The schema, and warnings about declared names that no record had.
     pub fn schema(&self, fields: Option<&Fields>) -> Result<(Schema, Vec<String>)> {
+        self.survey.check_stated_type()?;
         let fields = &*match fields {
             Some(fields) => self.expanded(fields)?,
             None => Cow::Owned(self.stored_names().iter().fold(Fields::new(), |all, name| all.select(name))),

@@ -10,6 +10,7 @@ use super::arrow_types;
 use super::content::ContentSurvey;
 use super::saved::SavedSurvey;
 use super::{DType, Declaration, Dim, Encoding, Field, JsonType, StoredField};
+use crate::error::{Error, Result};
 
 /// Where in a record a stored field lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -249,6 +250,18 @@ impl Survey {
     /// Whether a record's own bytes can be read as a field.
     pub fn has_payloads(&self) -> bool {
         self.whole.present > 0 || (!self.folds_case && !self.has_streams())
+    }
+
+    /// Refuses records that are of another type than the one that was stated, since they would read as its defaults.
+    pub fn check_stated_type(&self) -> Result<()> {
+        if self.arrow.is_none() || 2 * self.opaque <= self.records {
+            return Ok(());
+        }
+        let (opaque, records) = (self.opaque, self.records);
+        Err(Error::schema(format!(
+            "{opaque} of {records} records have fields of another type than the message declares"
+        ))
+        .remedy("Check the options \"message\" and \"proto\""))
     }
 
     /// A warning about records that seem to be of another type than the one that was stated.

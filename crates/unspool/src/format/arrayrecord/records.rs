@@ -1,7 +1,7 @@
 //! Decoding the records of runs, on the threads that parse them.
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::ArrayRecord;
 use super::chunk::{Decoded, check_size};
@@ -16,7 +16,10 @@ use crate::record::{GROUP_SIZE, Group, RecordDetails, Run};
 
 /// Decoded bytes from which the scan is asked for their memory.
 const ASKED_FROM: u64 = 64 << 10;
+/// A chunk that is this many times larger than its bounds tell is not kept with its block.
+const KEPT_UP_TO: u64 = 8;
 
+type Outcome = Arc<Result<Decoded>>;
 type Visit<'a> = &'a mut dyn FnMut(Group<'_>) -> Partial<usize>;
 
 /// Adds bounds for the records of a chunk, which share its bytes evenly. `bounds` is empty, or ends at its start.
@@ -31,12 +34,14 @@ pub(super) fn push_bounds(bounds: &mut Vec<u64>, chunk: Range<u64>, records: u64
 pub(super) struct Groups {
     stored: Buffer,
     chunks: Vec<Chunk>,
+    /// The last that was too large to keep, by its offset.
+    recent: Mutex<Option<(u64, Outcome)>>,
 }
 
 struct Chunk {
     header: Header,
     rows: Range<usize>,
-    decoded: OnceLock<Result<Decoded>>,
+    decoded: OnceLock<Outcome>,
 }
 
 impl Groups {
@@ -48,7 +53,7 @@ impl Groups {
             end += header.records as usize;
             Chunk { header, rows: start..end, decoded: OnceLock::new() }
         };
-        Self { stored, chunks: headers.into_iter().map(chunk).collect() }
+        Self { stored, chunks: headers.into_iter().map(chunk).collect(), recent: Mutex::default() }
     }
 
     fn chunk(&self, row: usize) -> Option<&Chunk> {
@@ -56,26 +61,36 @@ impl Groups {
     }
 
     /// A fault is remembered too, since skipping asks for each lost record.
-    fn decoded<'a>(&self, chunk: &'a Chunk, run: &Run, limits: &Limits) -> Result<&'a Decoded> {
+    fn decoded(&self, chunk: &Chunk, run: &Run, limits: &Limits) -> Result<Outcome> {
         let Chunk { header, rows, decoded } = chunk;
-        if decoded.get().is_none() {
-            check_size(header, limits)?;
-            let counted = run.block.bounds.get(rows.end).map_or(0, |end| end - run.block.bounds[rows.start]);
-            allowance::take(header.decoded.saturating_sub(counted) as usize)?;
+        let recent = || self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+        let last = || recent().clone().filter(|it| it.0 == header.offset).map(|it| it.1);
+        if let Some(known) = decoded.get().cloned().or_else(last) {
+            return Ok(known);
         }
+        check_size(header, limits)?;
+        let counted = run.block.bounds.get(rows.end).map_or(0, |end| end - run.block.bounds[rows.start]);
+        allowance::take(header.decoded.saturating_sub(counted) as usize)?;
         let stored = &self.stored[(header.offset - self.chunks[0].header.offset) as usize..];
-        decoded.get_or_init(|| Decoded::of(header, stored, limits)).as_ref().map_err(Clone::clone)
+        let decode = || Arc::new(Decoded::of(header, stored, limits));
+        if header.decoded / KEPT_UP_TO <= counted {
+            return Ok(decoded.get_or_init(decode).clone());
+        }
+        let outcome = decode();
+        *recent() = Some((header.offset, outcome.clone()));
+        Ok(outcome)
     }
 
     fn each_group(&self, run: &Run, most: usize, limits: &Limits, visit: Visit<'_>) -> Partial<usize> {
         let mut row = run.rows.start;
         while let Some(chunk) = self.chunk(row).filter(|_| row < run.rows.end) {
             let (good, first) = (row - run.rows.start, run.block.first_record);
-            let decoded = match self.decoded(chunk, run, limits) {
+            let outcome = self.decoded(chunk, run, limits);
+            let decoded = match outcome.as_deref().and_then(Result::as_ref) {
                 Ok(decoded) => decoded,
                 Err(fault) => {
                     let lost = first + chunk.rows.start as u64..first + chunk.rows.end as u64;
-                    return Partial { good, fault: Some(fault.costing(lost)) };
+                    return Partial { good, fault: Some(fault.clone().costing(lost)) };
                 }
             };
             let end = run.rows.end.min(chunk.rows.end).min(row.saturating_add(most));

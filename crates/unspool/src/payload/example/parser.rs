@@ -4,14 +4,13 @@
 //! fills one column at a time, in a loop whose branches repeat and so are predicted.
 
 use std::marker::PhantomData;
-use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::builder::{Builder, Span};
 use super::keys::{Key, Keys};
 use super::message;
 use crate::buffer::Buffer;
 use crate::error::{Error, ErrorKind, Partial, Result};
-use crate::payload::FrameReader;
+use crate::payload::{FrameReader, Yield};
 use crate::record::{Group, ParseRequest, Parser, Run, Table};
 use crate::schema::FieldPlace;
 
@@ -27,8 +26,8 @@ pub(crate) struct ExampleParser<F> {
     slot_count: usize,
     /// For each want, unless it is the payload itself.
     slots: Vec<Option<usize>>,
-    /// For each want, bytes of values per byte of records in the last batch, as `f32` bits.
-    yields: Vec<AtomicU32>,
+    /// For each want.
+    yields: Vec<Yield>,
     frames: PhantomData<F>,
 }
 
@@ -57,7 +56,7 @@ impl<F: FrameReader> ExampleParser<F> {
                 other.insert(key, MISPLACED);
             }
         }
-        let yields = slots.iter().map(|_| AtomicU32::new(0)).collect();
+        let yields = slots.iter().map(|_| Yield::default()).collect();
         Self { request, keys, slot_count, slots, yields, frames: PhantomData }
     }
 
@@ -141,14 +140,14 @@ impl<F: FrameReader> Parser for ExampleParser<F> {
     fn parse(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Table> {
         let most = (GROUP_SLOTS / self.slot_count.max(8)).max(8);
         let rows: usize = runs.iter().map(Run::len).sum();
-        let size = runs.iter().map(Run::size).sum::<usize>() as f32;
-        let start = |(want, yielded): (_, &AtomicU32)| {
-            let expected = f32::from_bits(yielded.load(Ordering::Relaxed)) * size;
+        let size = runs.iter().map(Run::size).sum();
+        let start = |(want, yielded): (_, &Yield)| {
+            let expected = yielded.expected(size);
             Builder::new(
                 want,
                 &self.request.limits,
                 rows,
-                (expected * 1.06) as usize + 32 * rows.min(most) + 64,
+                expected + expected / 16 + 32 * rows.min(most) + 64,
             )
         };
         let mut builders: Vec<Builder<'_>> = self.request.wants.iter().zip(&self.yields).map(start).collect();
@@ -157,8 +156,8 @@ impl<F: FrameReader> Parser for ExampleParser<F> {
             self.read_group(&group, &mut builders)
         })
         .map(|len| {
-            let finish = |(builder, yielded): (Builder<'_>, &AtomicU32)| {
-                yielded.store((builder.size() as f32 / size.max(1.0)).to_bits(), Ordering::Relaxed);
+            let finish = |(builder, yielded): (Builder<'_>, &Yield)| {
+                yielded.note(builder.size(), size);
                 builder.finish(len)
             };
             Table { len, columns: builders.into_iter().zip(&self.yields).map(finish).collect() }

@@ -4,6 +4,7 @@
 //! always the last. Earlier slots are filled in only then. So absent fields cost nothing here, and reading a second
 //! occurrence into the same slot merges the two as protobuf does.
 
+use super::alike::Items;
 use super::layout::{Content, Count, Encoding, Member, Scalar};
 use crate::allowance;
 use crate::buffer::Buffer;
@@ -21,6 +22,8 @@ const ASKED_EVERY: usize = 256 << 10;
 pub(super) struct Node<'a> {
     pub member: &'a Member,
     pub is_wanted: bool,
+    /// Whether it is a wanted list of messages, among which runs of like ones are looked for.
+    has_runs: bool,
     /// The number of its first leaf among all.
     pub leaf: usize,
     /// For a repeated field: the first item of each slot so far.
@@ -53,7 +56,7 @@ pub(super) struct Messages<'a> {
 
 /// What goes with a builder from record to record.
 pub(super) struct Tally<'a> {
-    limits: &'a Limits,
+    pub limits: &'a Limits,
     /// Fields that the type does not declare, or with another wire type.
     pub unknown: u64,
     /// Bytes of slots and of numbers: in all, before this record, and as far as they were asked for.
@@ -105,12 +108,22 @@ impl<'a> Messages<'a> {
         read.inspect_err(|_| self.truncate(slot))
     }
 
+    /// Shows the values of each wanted leaf, with its number.
+    pub fn each_leaf(&mut self, visit: &mut impl FnMut(usize, &mut Buffer)) {
+        for node in self.nodes.iter_mut().filter(|it| it.is_wanted) {
+            match &mut node.values {
+                Values::Numbers(_, values) | Values::Strings(_, values, _) => visit(node.leaf, values),
+                Values::Messages(messages) => messages.each_leaf(visit),
+            }
+        }
+    }
+
     fn truncate(&mut self, slots: usize) {
         self.nodes.iter_mut().filter(|it| it.is_wanted).for_each(|node| node.truncate(slots));
     }
 
     #[inline(always)]
-    fn place(&self, number: u64) -> Option<usize> {
+    pub fn place(&self, number: u64) -> Option<usize> {
         match self.direct.get(number as usize) {
             Some(&place) => usize::from(place).checked_sub(1),
             None => self.nodes.binary_search_by_key(&number, |it| it.member.number.into()).ok(),
@@ -119,17 +132,27 @@ impl<'a> Messages<'a> {
 
     fn read(&mut self, slot: usize, mut message: &[u8], tally: &mut Tally<'_>) -> Result<()> {
         while !message.is_empty() {
+            let bytes = message;
             let (number, wire, is_group) = take_field(&mut message, tally.limits)?;
             let Some(place) = self.place(number) else {
                 tally.unknown += 1;
                 continue;
             };
             let node = &mut self.nodes[place];
+            if let (true, Wire::Delimited(content), false) = (node.has_runs, wire, is_group) {
+                let stride = bytes.len() - message.len();
+                let items = Items { bytes, stride, head: stride - content.len() };
+                if items.may_be_alike()
+                    && let Some(size) = node.push_alike(slot, items, tally)?
+                {
+                    message = &bytes[size..];
+                    continue;
+                }
+            }
             let is_known = is_group == node.member.is_group
-                && match node.member.count {
-                    _ if !node.is_wanted => node.member.oneof.is_none() || accepts(node.member, wire),
-                    Count::One => node.set(slot, wire, tally)?,
-                    _ => node.push(slot, wire, tally)?,
+                && match node.is_wanted {
+                    true => node.add(slot, wire, tally)?,
+                    false => node.member.oneof.is_none() || accepts(node.member, wire),
                 };
             if !is_known {
                 tally.unknown += 1;
@@ -148,7 +171,7 @@ impl<'a> Messages<'a> {
 
 /// The next field of a message that has one. A group comes as its content, and is marked.
 #[inline(always)]
-fn take_field<'a>(message: &mut &'a [u8], limits: &Limits) -> Result<(u64, Wire<'a>, bool)> {
+pub(super) fn take_field<'a>(message: &mut &'a [u8], limits: &Limits) -> Result<(u64, Wire<'a>, bool)> {
     let start = *message;
     let usual = varint::read(start).filter(|&(tag, _)| (8..=u32::MAX.into()).contains(&tag)).and_then(
         |(tag, tail)| {
@@ -259,7 +282,10 @@ impl<'a> Node<'a> {
         let can_be_missing =
             member.count == Count::One && !in_entry && (is_message || member.oneof.is_some());
         let (is_wanted, present) = (wanted[first..*leaf].contains(&true), can_be_missing.then(Vec::new));
-        Self { member, is_wanted, leaf: first, starts: Vec::new(), present, len: 0, values }
+        let has_runs = is_wanted
+            && (member.count == Count::Repeated && !member.is_group)
+            && matches!(values, Values::Messages(_));
+        Self { member, is_wanted, has_runs, leaf: first, starts: Vec::new(), present, len: 0, values }
     }
 
     fn width(&self) -> usize {
@@ -306,6 +332,32 @@ impl<'a> Node<'a> {
             Values::Messages(_) => {}
         }
         self.len += count;
+    }
+
+    /// False if it counts as unknown.
+    #[inline(always)]
+    pub fn add(&mut self, slot: usize, wire: Wire<'_>, tally: &mut Tally<'_>) -> Result<bool> {
+        if self.member.count == Count::One {
+            self.set(slot, wire, tally)
+        } else {
+            self.push(slot, wire, tally)
+        }
+    }
+
+    /// Adds the items that are like the first, and gives their bytes.
+    #[inline(never)]
+    fn push_alike(&mut self, slot: usize, items: Items<'_>, tally: &mut Tally<'_>) -> Result<Option<usize>> {
+        let Values::Messages(messages) = &mut self.values else { return Ok(None) };
+        let Some(items) = messages.alike(items, tally.limits).filter(|it| it.bytes.len() > it.stride) else {
+            return Ok(None);
+        };
+        if self.starts.len() <= slot {
+            self.starts.resize(slot + 1, self.len as i64);
+        }
+        let (first, count) = (self.len, items.len());
+        tally.spend(messages.width * count)?;
+        self.len += count;
+        messages.read_alike(first, items, tally).map(|()| Some(items.bytes.len()))
     }
 
     /// For a single field. False if it counts as unknown.

@@ -109,19 +109,39 @@ fn source(path: &Path) -> Result<String> {
     }
     // As for protoc, comments may be in any encoding.
     let text = String::from_utf8_lossy(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes));
+    let code = without_comments_and_strings(&text);
     let mut depth = 0u64;
-    for line in text.lines().map(|line| line.split("//").next().unwrap_or_default()) {
-        if depth == 0
-            && line.trim_start().strip_prefix("edition").is_some_and(|it| it.trim_start().starts_with('='))
-        {
-            return Err(editions("the file"));
-        }
-        for byte in line.bytes() {
-            depth = (depth + u64::from(byte == b'{')).saturating_sub(u64::from(byte == b'}'));
-            check_size(depth, MOST_DEPTH, "levels of nesting")?;
-        }
+    for byte in code.bytes() {
+        depth = (depth + u64::from(b"{[<".contains(&byte))).saturating_sub(b"}]>".contains(&byte).into());
+        check_size(depth, MOST_DEPTH, "levels of nesting")?;
+    }
+    if code.trim_start().starts_with("edition") {
+        return Err(editions("the file"));
     }
     Ok(text.into_owned())
+}
+
+fn without_comments_and_strings(mut text: &str) -> String {
+    let mut code = String::new();
+    while let Some((before, rest)) = text.find(['/', '"', '\'']).map(|at| text.split_at(at)) {
+        code.push_str(before);
+        let past = |end: &str| rest[2..].split_once(end).map_or("", |(_, after)| after);
+        text = match *rest.as_bytes() {
+            [b'/', b'/', ..] => past("\n"),
+            [b'/', b'*', ..] => past("*/"),
+            [quote @ (b'"' | b'\''), ref inner @ ..] => {
+                let mut is_escaped = false;
+                let ends = |&byte: &u8| {
+                    let was_escaped = is_escaped;
+                    is_escaped = !was_escaped && byte == b'\\';
+                    byte == b'\n' || (byte == quote && !was_escaped)
+                };
+                inner.iter().position(ends).map_or("", |end| &rest[end + 2..])
+            }
+            _ => &rest[1..],
+        };
+    }
+    code + text
 }
 
 impl FileResolver for Sources {

@@ -1,5 +1,6 @@
 //! Payloads of any protobuf type, by its descriptor: a field for each leaf, nested as in Arrow.
 
+mod alike;
 mod builder;
 mod columns;
 mod descriptors;

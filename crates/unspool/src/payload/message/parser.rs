@@ -12,7 +12,7 @@ use crate::buffer::Buffer;
 use crate::column::{Column, pack};
 use crate::error::{Error, ErrorKind, Partial, Result};
 use crate::limits::Limits;
-use crate::payload::FrameReader;
+use crate::payload::{FrameReader, Yield};
 use crate::record::{ParseRequest, Parser, Run, Table, WantedField};
 use crate::schema::arrow_types::WHOLE;
 use crate::schema::{DType, FieldPlace, StoredField};
@@ -33,6 +33,7 @@ pub(crate) struct MessageParser<F> {
     wants: Vec<(WantedField, StoredField, Source)>,
     /// For each leaf.
     wanted: Vec<bool>,
+    yields: Vec<Yield>,
     limits: Limits,
     frames: PhantomData<F>,
 }
@@ -62,7 +63,8 @@ impl<F> MessageParser<F> {
             (want, layout, source)
         };
         let wants = request.wants.into_iter().map(resolve).collect();
-        Self { message, wants, wanted, limits: request.limits, frames: PhantomData }
+        let yields = wanted.iter().map(|_| Yield::default()).collect();
+        Self { message, wants, wanted, yields, limits: request.limits, frames: PhantomData }
     }
 
     /// The rows of a nested field before any whose text is not UTF-8.
@@ -119,6 +121,8 @@ impl<F> MessageParser<F> {
 impl<F: FrameReader> Parser for MessageParser<F> {
     fn parse(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Table> {
         let mut root = Messages::new(&self.message.members, false, &self.wanted, &mut 0);
+        let stored = runs.iter().map(Run::size).sum();
+        root.each_leaf(&mut |leaf, values| values.grow_to(self.yields[leaf].expected(stored) / 4 * 5));
         let (mut tally, mut slot) = (Tally::new(&self.limits), 0);
         let (mut bytes, mut ends) = (Buffer::default(), vec![0]);
         let has_fields = self.wanted.contains(&true);
@@ -145,6 +149,7 @@ impl<F: FrameReader> Parser for MessageParser<F> {
                 let fault = (0..group.len()).find_map(|row| Some((row, push(group.record(row)).err()?)));
                 Partial { good: fault.as_ref().map_or(group.len(), |it| it.0), fault: fault.map(|it| it.1) }
             });
+        root.each_leaf(&mut |leaf, values| self.yields[leaf].note(values.len(), stored));
         let read = self.columns(root.finish(len, &[]), &Column::strings(false, bytes, ends), len);
         let mut columns = Vec::new();
         for ((want, ..), read) in self.wants.iter().zip(read) {

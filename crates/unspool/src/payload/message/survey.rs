@@ -4,13 +4,15 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::Message;
-use super::builder::{Messages, Tally};
+use super::builder::{Messages, Tally, take_field};
 use super::columns::Tree;
+use super::layout::{Content, Count, Encoding};
 use crate::buffer::Buffer;
 use crate::codec::sniff;
 use crate::error::{ErrorKind, Partial};
 use crate::limits::Limits;
 use crate::payload::FrameReader;
+use crate::protobuf::Wire;
 use crate::record::{Group, Run, Surveyor};
 use crate::schema::{DType, FieldPlace, FieldSurvey, Survey};
 
@@ -35,7 +37,9 @@ impl<F: FrameReader> MessageSurveyor<F> {
         let (mut tally, mut slots, mut outcome) = (Tally::new(limits), 0, Partial::whole(group.len()));
         for row in 0..group.len() {
             tally.unknown = 0;
-            match F::payload(group.record(row)).map(|payload| root.push_record(slots, payload, &mut tally)) {
+            let payload = F::payload(group.record(row));
+            survey.opaque += u64::from(payload.as_ref().is_ok_and(|it| root.contradicts(it, limits)));
+            match payload.map(|payload| root.push_record(slots, payload, &mut tally)) {
                 Ok(Ok(())) => {
                     slots += 1;
                     survey.maybe_opaque += u64::from(tally.unknown > 0);
@@ -59,6 +63,32 @@ impl<F: FrameReader> MessageSurveyor<F> {
             }
         }
         outcome
+    }
+}
+
+impl Messages<'_> {
+    /// Whether a declared field has another wire type, which no later version of a message would cause.
+    fn contradicts(&self, mut message: &[u8], limits: &Limits) -> bool {
+        while !message.is_empty()
+            && let Ok((number, wire, _)) = take_field(&mut message, limits)
+        {
+            let Some(member) = self.place(number).map(|place| self.nodes[place].member) else { continue };
+            let encoding = match &member.content {
+                Content::Scalar(scalar) => scalar.encoding,
+                Content::Message(_) => Encoding::Serialized,
+            };
+            let fits = match encoding {
+                Encoding::Bytes | Encoding::Serialized => matches!(wire, Wire::Delimited(_)),
+                _ if matches!(wire, Wire::Delimited(_)) => member.count == Count::Repeated,
+                Encoding::Fixed32 => matches!(wire, Wire::Fixed32(_)),
+                Encoding::Fixed64 => matches!(wire, Wire::Fixed64(_)),
+                _ => matches!(wire, Wire::Varint(_)),
+            };
+            if !fits {
+                return true;
+            }
+        }
+        false
     }
 }
 
