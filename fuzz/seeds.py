@@ -98,14 +98,19 @@ def message() -> Seeds:
         [b"".join(field(12, tag(1, 1) + bytes([n] * 8) + number(3, n % 2)) for n in range(9))] * 2,
         [entry * 2 + field(4, number(1, 2) + number(2, 3)), field(4, number(2, 2))],
         [field(5, inner) + field(6, b"data"), number(7, 3) + field(200, b"name") + number(99, 1)],
-        [field(8, varint(300) * 3) + field(9, bytes(8)) + number(10, 1), group(11, tag(1, 1) + bytes(8))],
+        [
+            field(8, varint(300) * 3) + field(9, bytes(8)) + number(10, 1),
+            group(11, tag(1, 1) + bytes(8)),
+        ],
     ]:
         yield from modes(join(payloads))
 
 
 def arrayrecord() -> Seeds:
     payloads = [record_of({"id": n, "t": b"ab" * n}) for n in range(4)]
-    ways = itertools.product([1, 2], ["uncompressed", "zstd", "brotli", "snappy"], ["false", "true"])
+    ways = itertools.product(
+        [1, 2], ["uncompressed", "zstd", "brotli", "snappy"], ["false", "true"]
+    )
     for number, (size, codec, transpose) in enumerate(ways):
         data = array_records.content(payloads, f"group_size:{size},{codec},transpose:{transpose}")
         chunks, at = [], 64

@@ -6,7 +6,7 @@ import multiprocessing
 import os
 import tempfile
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 from pathlib import Path
@@ -43,7 +43,6 @@ def feature_rows() -> Iterator[Row]:
         yield row | {f"c{k}": b"%08x" % (it % 2**32) for k, it in enumerate(names)}
 
 
-ROWS = {"text": text_rows, "features": feature_rows}
 LISTS = {bytes: "bytes_list", float: "float_list", int: "int64_list"}
 
 
@@ -54,11 +53,11 @@ def example_class() -> Any:
     return Example
 
 
-def save(path: Path, rows: Iterator[Row] | list[Row]) -> None:
+def save(path: Path, rows: Iterable[Row], options: str = "group_size:1") -> None:
     """With the library's defaults, as TFDS writes: zstd, and a chunk for each record."""
     from array_record.python.array_record_module import ArrayRecordWriter
 
-    writer = ArrayRecordWriter(str(path), "group_size:1")
+    writer = ArrayRecordWriter(str(path), options)
     for row in rows:
         example = example_class()()
         for name, value in row.items():
@@ -224,12 +223,15 @@ def writing(name: str, args: Namespace) -> Iterator[Figure]:
     yield from against(f"Writing ArrayRecord from Arrow, {name}", found.pop("ours"), found, 1)
 
 
+WRITERS: dict[str, Callable[[Path], None]] = {
+    "features": lambda folder: save(folder / FILE, feature_rows()),
+    "text": lambda folder: save(folder / FILE, text_rows()),
+    "uncompressed": lambda folder: save(folder / FILE, text_rows(), "group_size:1,uncompressed"),
+}
 PARTS: dict[str, Part] = {
-    **{f"arrayrecord-{name}": partial(shuffle, name) for name in ROWS},
-    **{f"arrayrecord-write-{name}": partial(writing, name) for name in ROWS},
+    **{f"arrayrecord-{name}": partial(shuffle, name) for name in WRITERS},
+    **{f"arrayrecord-write-{name}": partial(writing, name) for name in ("features", "text")},
 }
 
 if __name__ == "__main__":
-    environments.write_folder(
-        {name: lambda folder, rows=rows: save(folder / FILE, rows()) for name, rows in ROWS.items()}
-    )
+    environments.write_folder(WRITERS)

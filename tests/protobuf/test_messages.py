@@ -204,7 +204,9 @@ def test_flipped_messages_are_read_or_refused_as_the_library_does(kind, write):
     )
     for record in map(plain, dataset):
         ours, theirs = comparable(record, cls), nested(cls.FromString(record["record"]))
-        assert ours == theirs or "nan" in str(theirs) or drops_entry(cls.FromString(record["record"]))
+        assert (
+            ours == theirs or "nan" in str(theirs) or drops_entry(cls.FromString(record["record"]))
+        )
     assert all("UTF-8" in str(fault) for fault in dataset.skipped) and len(dataset.skipped) < 30
     # What stays serialized is not looked into.
     for record in read(write(broken), roots, options=options, on_error="skip", decode=False):
