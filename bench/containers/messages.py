@@ -81,7 +81,8 @@ def write(folder: Path) -> None:
 
 
 def shards(folder: str) -> list[str]:
-    return sorted(map(str, Path(folder).glob("*.tfrecord")))
+    """Each several times, or a pass would be over before its threads are warm."""
+    return sorted(map(str, Path(folder).glob("*.tfrecord"))) * 8
 
 
 @cache

@@ -104,7 +104,7 @@ def test_records_that_inflate_stay_within_memory(size, tmp_path):
         import unspool
         fields = {"record": unspool.tensor(dtype="bytes", shape=())}
         records = unspool.open(sys.argv[1], fields, threads=2, memory="64MB")
-        batches = unspool.Loader(records, 1)
-        print([sum(len(it["record"]) for it in records), sum(len(it["record"][0]) for it in batches)])
+        shuffled = sum(len(batch["record"][0]) for batch in unspool.Loader(records, 1))
+        print([sum(len(record["record"]) for record in records), shuffled])
     """
     assert run_capped(code, path) == [2 * 999 + 120 * (4 << 20)] * 2

@@ -29,7 +29,10 @@ def source(syntax):
         optional float speed = 11 [default = 1.5];
         optional string unit = 12 [default = "m/s"];
         optional Kind late = 13 [default = C];
-        repeated group Part = 14 { optional int32 n = 1; optional group Sub = 2 { repeated int32 m = 1; } }
+        repeated group Part = 14 {
+            optional int32 n = 1;
+            optional group Sub = 2 { repeated int32 m = 1; }
+        }
     """
     return f"""
         syntax = "{syntax}";
@@ -177,7 +180,7 @@ def test_unusual_encodings(kind, write):
 
 
 def drops_entry(message):
-    """Python's parser drops a map's entry that has an unknown field. Those of C++ and Java keep it."""
+    """Python's parser drops a map's entry that has an unknown field. We keep it."""
     maps = {it.number for it in message.DESCRIPTOR.fields if is_map(it)}
     inner = []
     for kind, value in message.ListFields():

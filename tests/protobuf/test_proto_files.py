@@ -160,7 +160,12 @@ def test_viewer(point, serve, tmp_path):
 NUCLEUS = b"""
     syntax = "proto3";
     package nucleus.genomics.v1;
-    message FastqRecord { string id = 1; string description = 2; string sequence = 3; string quality = 4; }
+    message FastqRecord {
+        string id = 1;
+        string description = 2;
+        string sequence = 3;
+        string quality = 4;
+    }
     message Variant {
         repeated string names = 3;
         string reference_bases = 6;

@@ -172,34 +172,46 @@ impl<'a> Messages<'a> {
 /// The next field of a message that has one. A group comes as its content, and is marked.
 #[inline(always)]
 pub(super) fn take_field<'a>(message: &mut &'a [u8], limits: &Limits) -> Result<(u64, Wire<'a>, bool)> {
-    let start = *message;
-    let usual = varint::read(start).filter(|&(tag, _)| (8..=u32::MAX.into()).contains(&tag)).and_then(
-        |(tag, tail)| {
-            let (wire, rest) = match tag & 7 {
-                0 => varint::read(tail).map(|(value, rest)| (Wire::Varint(value), rest)),
-                1 => tail.split_at_checked(8).map(|(value, rest)| (Wire::Fixed64(value), rest)),
-                2 => delimited(tail).map(|(content, rest)| (Wire::Delimited(content), rest)),
-                5 => tail.split_at_checked(4).map(|(value, rest)| (Wire::Fixed32(value), rest)),
-                _ => None,
-            }?;
-            *message = rest;
-            Some((tag >> 3, wire, false))
-        },
-    );
-    usual.map_or_else(|| take_group(message, limits), Ok)
+    if let Some((number, wire, rest)) = usual_field(message) {
+        *message = rest;
+        return Ok((number, wire, false));
+    }
+    let (number, content, rest) = group(message, limits)?;
+    *message = rest;
+    Ok((number, Wire::Delimited(content), true))
 }
 
-/// Or says what is wrong with the field.
+/// With the bytes after it. It has no closures, which the compiler left as calls.
+#[inline(always)]
+fn usual_field(message: &[u8]) -> Option<(u64, Wire<'_>, &[u8])> {
+    let (tag @ 8..=0xffff_ffff, tail) = varint::read(message)? else { return None };
+    let (wire, rest) = match tag & 7 {
+        0 => {
+            let (value, rest) = varint::read(tail)?;
+            (Wire::Varint(value), rest)
+        }
+        1 => (Wire::Fixed64(tail.get(..8)?), &tail[8..]),
+        2 => {
+            let (content, rest) = delimited(tail)?;
+            (Wire::Delimited(content), rest)
+        }
+        5 => (Wire::Fixed32(tail.get(..4)?), &tail[4..]),
+        _ => return None,
+    };
+    Some((tag >> 3, wire, rest))
+}
+
+/// Its number, its content and the bytes after it. Or says what is wrong with the field.
 #[cold]
-fn take_group<'a>(message: &mut &'a [u8], limits: &Limits) -> Result<(u64, Wire<'a>, bool)> {
-    let start = *message;
-    let (number, _) = next_field(message, limits)?.ok_or_else(|| malformed("a field is missing"))?;
-    let inner = varint::read(&start[..start.len() - message.len()]).map_or(&[][..], |(_, rest)| rest);
+fn group<'a>(message: &'a [u8], limits: &Limits) -> Result<(u64, &'a [u8], &'a [u8])> {
+    let mut after = message;
+    let (number, _) = next_field(&mut after, limits)?.ok_or_else(|| malformed("a field is missing"))?;
+    let inner = varint::read(&message[..message.len() - after.len()]).map_or(&[][..], |(_, rest)| rest);
     let mut rest = inner;
     while varint::read(rest).is_some_and(|(tag, _)| tag & 7 != 4) {
         next_field(&mut rest, limits)?;
     }
-    Ok((number, Wire::Delimited(&inner[..inner.len() - rest.len()]), true))
+    Ok((number, &inner[..inner.len() - rest.len()], after))
 }
 
 /// The bits of a number in its dtype, unless the field counts as unknown.
