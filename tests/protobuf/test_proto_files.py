@@ -154,7 +154,7 @@ def test_commands(point, write, tmp_path):
 def test_viewer(point, serve, tmp_path):
     flags = [it for key, value in point.items() for it in ("--option", f"{key}={value}")]
     server = serve(save(tmp_path / "data", PAYLOADS, "group_size:2"), *flags)
-    assert [dict(tile["lines"])["x"] for tile in server.tiles([1, 0])] == ["4", "2"]
+    assert [dict(tile["lines"])["x"] for tile in server.tiles([0, 1])] == ["2", "4"]
 
 
 NUCLEUS = b"""
