@@ -84,7 +84,9 @@ def test_shuffles_many_blocks(options, tmp_path):
     for shuffle in ("full", "block"):
         found = numbers(unspool.Loader(dataset, 100, shuffle=shuffle))
         assert found != sorted(found) == list(range(2000))
-    parts = [numbers(part.batches(64)) for part in dataset.partitions(3)]
+    parts = [
+        numbers(part.batches(64)) for part in pickle.loads(pickle.dumps(dataset.partitions(3)))
+    ]
     assert len(parts) > 1 and [it for part in parts for it in part] == list(range(2000))
     assert numbers(pickle.loads(pickle.dumps(dataset)).batches(64)) == list(range(2000))
 

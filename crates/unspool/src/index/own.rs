@@ -34,10 +34,9 @@ impl Indexer {
         })
     }
 
-    /// `None` unless every file has a sound table.
+    /// `None` unless every file has a sound table or index of its own.
     pub fn of_tables(&self) -> Option<Vec<Arc<Index>>> {
-        let files: Vec<usize> =
-            self.files.format.has_tables().then(|| (0..self.files.sources.len()).collect())?;
+        let files: Vec<usize> = self.has_own().then(|| (0..self.files.sources.len()).collect())?;
         self.ready(&files).map(|index| index.ok()?).collect()
     }
 
