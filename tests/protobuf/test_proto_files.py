@@ -100,6 +100,7 @@ def test_wrong_options(point, write):
         (point | {"message": "Point"}, 'Did you mean "geo.Point"'),
         ({"proto": point["proto"]}, '"message" is missing.*"geo.Point"'),
         ({"message": "geo.Point"}, '"proto" is missing'),
+        (point | {"proto": write(b"", "empty.proto")}, "defines no messages"),
     ]:
         with pytest.raises(ValueError, match=message):
             unspool.open(path, options=options)

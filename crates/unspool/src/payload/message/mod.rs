@@ -73,6 +73,10 @@ fn unknown(name: Option<&str>, pool: &DescriptorPool) -> Error {
     let files: Vec<_> = pool.files().collect();
     let all: Vec<String> =
         files.iter().rev().flat_map(|file| file.messages()).map(|it| it.full_name().to_owned()).collect();
+    if all.is_empty() {
+        return Error::argument("the proto file defines no messages")
+            .remedy("Give the file that defines the records' type");
+    }
     let all = || all.iter().map(String::as_str);
     let Some(name) = name else {
         return Error::argument("the option \"message\" is missing")
