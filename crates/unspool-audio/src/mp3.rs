@@ -1,8 +1,13 @@
 //! MPEG layer III: packets that each state their size, of which the first may only describe the others.
 
+use std::ops::Range;
+
+use nanomp3_core::{DecodeError, MAX_SAMPLES_PER_FRAME};
+
 use crate::AudioFormat::Mp3;
 use crate::format::after_tags;
-use crate::packets::{Packet, Packets};
+use crate::packets::{Decoder, Packet, Packets};
+use crate::planes::Planes;
 use crate::{Clip, Header, Result, array};
 
 /// The frames by which every decoder lags.
@@ -84,8 +89,11 @@ pub(crate) fn open(bytes: &[u8]) -> Result<Clip<'_>> {
         rest = after_tags(rest);
         let at = packets.frames();
         let Some(header) = PacketHeader::read(rest) else {
-            // Without a count, zeros could be what is left of lost packets.
-            let is_padding = || stated.is_some() && rest.iter().all(|&it| it == 0);
+            // Without a count, anything could be what is left of lost packets.
+            let is_padding = || {
+                let has_packets = || (0..rest.len()).any(|at| recognise(&rest[at..]));
+                stated.is_some() && (rest.iter().all(|&it| it == 0) || stated == Some(at) && !has_packets())
+            };
             if rest.is_empty() || rest.starts_with(b"LYRICSBEGIN") || is_padding() {
                 break;
             }
@@ -123,4 +131,31 @@ pub(crate) fn primers(before: &[Packet<'_>]) -> usize {
         was_short
     };
     before.len().min(2) + before.iter().rev().skip(2).take_while(is_needed).count()
+}
+
+pub(crate) struct Mp3Decoder {
+    decoder: nanomp3_core::Decoder,
+    samples: [f32; MAX_SAMPLES_PER_FRAME],
+    has_started: bool,
+}
+
+impl Mp3Decoder {
+    pub fn new() -> Self {
+        Self { decoder: nanomp3_core::Decoder::new(), samples: [0.0; _], has_started: false }
+    }
+}
+
+impl Decoder for Mp3Decoder {
+    fn decode(&mut self, packet: &[u8], kept: Range<usize>, out: &mut Planes) -> Result<usize> {
+        let flawed = || Mp3.damaged("a packet cannot be decoded");
+        let PacketHeader { channels, frames, .. } = PacketHeader::read(packet).ok_or_else(flawed)?;
+        match self.decoder.decode(packet, &mut self.samples) {
+            (size, Ok(_)) if size == packet.len() => self.has_started = true,
+            // A crop, or a file that was copied out of a longer one, lacks the data of its first packets. They are silent.
+            (_, Err(DecodeError::ReservoirUnavailable(_))) if !self.has_started => {}
+            _ => return Err(flawed()),
+        }
+        out.push_interleaved(&self.samples[kept.start * channels..kept.end * channels], channels, |it| it);
+        Ok(frames as usize)
+    }
 }

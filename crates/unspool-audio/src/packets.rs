@@ -3,17 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use symphonia_bundle_flac::FlacDecoder;
-use symphonia_bundle_mp3::MpaDecoder;
-use symphonia_core::audio::GenericAudioBufferRef;
-use symphonia_core::codecs::audio::well_known::{CODEC_ID_FLAC, CODEC_ID_MP3};
-use symphonia_core::codecs::audio::{AudioCodecParameters, AudioDecoder, AudioDecoderOptions};
-use symphonia_core::errors::Error;
-use symphonia_core::packet::PacketRef;
-use symphonia_core::units::{Duration, Timestamp};
-
 use crate::planes::Planes;
-use crate::{AudioFormat, Body, Clip, Fault, Header, Result, mp3, opus, vorbis};
+use crate::{AudioFormat, Body, Clip, Header, Result, flac, mp3, opus, vorbis};
 
 pub(crate) struct Packet<'a> {
     pub data: Cow<'a, [u8]>,
@@ -60,7 +51,14 @@ impl<'a> Packets<'a> {
         Ok(Clip { header, body: Body::Packets(Self { delay, ..self }) })
     }
 
-    pub fn decode(&self, header: Header, frames: Range<u64>, out: &mut Planes) -> Result<()> {
+    /// Adds the frames to `out`, which `sink` gets after each packet.
+    pub fn decode(
+        &self,
+        header: Header,
+        frames: Range<u64>,
+        out: &mut Planes,
+        mut sink: impl FnMut(&mut Planes),
+    ) -> Result<()> {
         let wanted = frames.start + self.delay..frames.end + self.delay;
         let first = self.list.partition_point(|it| it.end <= wanted.start);
         // A lossy packet leans on those before it.
@@ -83,63 +81,20 @@ impl<'a> Packets<'a> {
             if decoder.decode(data, within(wanted.start)..within(wanted.end), out)? as u64 != end - start {
                 return Err(self.format.damaged("a packet has another length than it states"));
             }
+            sink(out);
             start = *end;
         }
         Ok(())
     }
 
     fn decoder(&self, header: Header) -> Result<Box<dyn Decoder>> {
-        let (format, options, mut parameters) =
-            (self.format, &AudioDecoderOptions::default(), AudioCodecParameters::new());
-        let refused = |error| fault(format, error);
-        let decoder: Box<dyn AudioDecoder> = match format {
-            AudioFormat::Opus => return Ok(Box::new(opus::OpusDecoder::new(&self.setup)?)),
-            AudioFormat::Vorbis => return Ok(Box::new(vorbis::VorbisDecoder::new(&self.setup)?)),
-            AudioFormat::Mp3 => {
-                Box::new(MpaDecoder::try_new(parameters.for_codec(CODEC_ID_MP3), options).map_err(refused)?)
-            }
+        Ok(match self.format {
+            AudioFormat::Mp3 => Box::new(mp3::Mp3Decoder::new()),
+            AudioFormat::Opus => Box::new(opus::OpusDecoder::new(&self.setup)?),
+            AudioFormat::Vorbis => Box::new(vorbis::VorbisDecoder::new(&self.setup)?),
             AudioFormat::Flac | AudioFormat::Wav => {
-                parameters.for_codec(CODEC_ID_FLAC).with_extra_data(self.setup[..].into());
-                Box::new(FlacDecoder::try_new(&parameters, options).map_err(refused)?)
+                Box::new(flac::FlacDecoder::new(&self.setup, header.channels)?)
             }
-        };
-        Ok(Box::new(Symphonia { decoder, format, channels: header.channels }))
-    }
-}
-
-fn fault(format: AudioFormat, error: Error) -> Fault {
-    match error {
-        Error::Unsupported(what) => format.unsupported(format!("a rare feature ({what})")),
-        Error::DecodeError(cause) => format.damaged(cause.split_once(": ").map_or(cause, |it| it.1)),
-        _ => format.damaged("a packet ends too early"),
-    }
-}
-
-struct Symphonia {
-    decoder: Box<dyn AudioDecoder>,
-    format: AudioFormat,
-    channels: usize,
-}
-
-impl Decoder for Symphonia {
-    fn decode(&mut self, packet: &[u8], kept: Range<usize>, out: &mut Planes) -> Result<usize> {
-        let (format, channels) = (self.format, self.channels);
-        let packet = PacketRef::new(0, Timestamp::ZERO, Duration::ZERO, packet);
-        let decoded = self.decoder.decode_ref(&packet).map_err(|error| fault(format, error))?;
-        if decoded.num_planes() != channels {
-            return Err(format.damaged("a packet has other channels than it states"));
-        }
-        let frames = decoded.frames();
-        match decoded {
-            _ if frames < kept.end => {}
-            GenericAudioBufferRef::F32(buffer) => {
-                out.push(channels, |nth| buffer[nth][kept.clone()].iter().copied())
-            }
-            GenericAudioBufferRef::S32(buffer) => out.push(channels, |nth| {
-                buffer[nth][kept.clone()].iter().map(|&it| it as f32 / 2_147_483_648.0)
-            }),
-            _ => unreachable!("these decoders give no other type"),
-        }
-        Ok(frames)
+        })
     }
 }

@@ -15,6 +15,15 @@ impl Planes {
         })
     }
 
+    pub fn frames(&self) -> usize {
+        self.0[0].len()
+    }
+
+    /// Adds silence.
+    pub fn pad_to(&mut self, frames: usize) {
+        self.0.iter_mut().for_each(|plane| plane.resize(frames, 0.0));
+    }
+
     /// Adds the same frames of every channel.
     pub fn push<I: Iterator<Item = f32>>(&mut self, channels: usize, samples_of: impl Fn(usize) -> I) {
         match &mut self.0[..] {
@@ -32,13 +41,11 @@ impl Planes {
 
     pub fn push_interleaved<T: Copy>(&mut self, samples: &[T], channels: usize, convert: impl Fn(T) -> f32) {
         let convert = &convert;
-        // In stretches that stay in the cache, and with the usual strides known to the compiler.
-        for part in samples.chunks(2048 * channels) {
-            match channels {
-                1 => self.push(1, |_| part.iter().map(|&it| convert(it))),
-                2 => self.push(2, |nth| part.as_chunks::<2>().0.iter().map(move |it| convert(it[nth & 1]))),
-                _ => self.push(channels, |nth| part.chunks_exact(channels).map(move |it| convert(it[nth]))),
-            }
+        // With the usual strides known to the compiler.
+        match channels {
+            1 => self.push(1, |_| samples.iter().map(|&it| convert(it))),
+            2 => self.push(2, |nth| samples.as_chunks::<2>().0.iter().map(move |it| convert(it[nth & 1]))),
+            _ => self.push(channels, |nth| samples.chunks_exact(channels).map(move |it| convert(it[nth]))),
         }
     }
 }

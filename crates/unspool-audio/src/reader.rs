@@ -1,13 +1,17 @@
 //! From a clip to the frames that are asked for: decode, mix, resample, interleave.
+//!
+//! Samples go on a few at a time, so they stay in the cache and a long clip takes no memory of its own.
 
 use std::ops::Range;
 
 use crate::planes::Planes;
-use crate::resample::{Chunks, Resampler};
+use crate::resample::{Blocks, Resampler};
 use crate::{Body, Clip, Header, Result};
 
-/// Making one takes longer than a short clip does, and few datasets have more rates.
+/// Making one takes as long as a short clip does, and few datasets have more rates.
 const KEPT_RESAMPLERS: usize = 4;
+/// Of one packet, in any of the formats.
+const MOST_PACKET_FRAMES: u64 = 1 << 16;
 
 /// A part of a clip, in some form.
 #[derive(Clone, Debug)]
@@ -20,21 +24,32 @@ pub struct Request {
     pub frames: Range<u64>,
 }
 
+struct Needs {
+    /// If it is resampled.
+    blocks: Option<Blocks>,
+    /// The first frame that comes out, which may be before those that are asked for.
+    start: u64,
+    /// The frames of it that go in before the stored ones.
+    silence: usize,
+    stored: Range<u64>,
+    planes: usize,
+}
+
 impl Request {
-    /// How it is resampled, if it is, the stored frames that it needs, and their planes.
-    fn needs(&self, header: Header) -> Result<(Option<Chunks>, Range<u64>, usize)> {
-        let chunks = (self.rate != header.rate).then(|| Chunks::new(header.rate, self.rate)).transpose()?;
-        let Range { start, end } = chunks.map_or(self.frames.clone(), |it| it.reads(&self.frames));
-        Ok((chunks, start.min(header.frames)..end.min(header.frames), self.channels.min(header.channels)))
+    fn needs(&self, header: Header) -> Result<Needs> {
+        let blocks = (self.rate != header.rate).then(|| Blocks::new(header.rate, self.rate)).transpose()?;
+        let (start, silence, stored) =
+            blocks.map_or((self.frames.start, 0, self.frames.clone()), |it| it.reads(&self.frames));
+        let stored = stored.start.min(header.frames)..stored.end.min(header.frames);
+        Ok(Needs { blocks, start, silence, stored, planes: self.channels.min(header.channels) })
     }
 
-    /// The bytes of the samples before they are resampled, and about those of all else that reading takes.
+    /// The bytes of all samples before they are resampled, and about those that reading takes at a time.
     pub fn working_sizes(&self, header: Header) -> Result<[u64; 2]> {
-        let (chunks, stored, planes) = self.needs(header)?;
-        Ok([
-            (stored.end - stored.start).saturating_mul(4 * planes as u64),
-            chunks.map_or(0, |it| it.working_size()),
-        ])
+        let Needs { blocks, stored, planes, .. } = self.needs(header)?;
+        let (frames, frame_size) = (stored.end - stored.start, 4 * planes as u64);
+        let held = frames.min(MOST_PACKET_FRAMES) + blocks.map_or(0, |it| it.window().0 as u64);
+        Ok([frames.saturating_mul(frame_size), held * frame_size + blocks.map_or(0, |it| it.working_size())])
     }
 }
 
@@ -52,35 +67,63 @@ impl Reader {
         if request.frames.is_empty() {
             return Ok(());
         }
-        let (chunks, stored, count) = request.needs(clip.header)?;
-        self.planes.reset(count, (stored.end - stored.start) as usize)?;
+        let Needs { blocks, start, silence, stored, planes: count } = request.needs(clip.header)?;
+        let (planes, window) = (&mut self.planes, blocks.map_or(0, |it| it.window().0));
+        planes.reset(count, window)?;
+        planes.pad_to(silence);
+        let resampler = blocks.map(|blocks| resampler(&mut self.resamplers, blocks));
+        let mut output = Output { request, resampler, next: start, out };
+        let sink = |planes: &mut Planes| output.take(planes);
         match &clip.body {
-            Body::Pcm(pcm) => pcm.decode(clip.header.channels, stored, &mut self.planes),
-            Body::Packets(packets) => packets.decode(clip.header, stored, &mut self.planes)?,
+            Body::Pcm(pcm) => pcm.decode(clip.header.channels, stored, planes, sink),
+            Body::Packets(packets) => packets.decode(clip.header, stored, planes, sink)?,
         }
-        let mut resampler = chunks.map(|chunks| resampler(&mut self.resamplers, chunks));
-        let channels = request.channels;
-        for (nth, plane) in self.planes.0.iter().enumerate() {
-            let mut put = |at: usize, samples: &[f32]| {
-                let frames = &mut out[at * channels..][..samples.len() * channels];
-                if channels == 1 {
-                    return frames.copy_from_slice(samples);
-                }
-                for (frame, &sample) in frames.chunks_exact_mut(channels).zip(samples) {
-                    if count == 1 { frame.fill(sample) } else { frame[nth] = sample }
-                }
-            };
-            match &mut resampler {
-                Some(resampler) => resampler.run(plane, &request.frames, put),
-                None => put(0, plane),
-            }
+        while output.resampler.is_some() && output.next < request.frames.end {
+            planes.pad_to(window);
+            output.take(planes);
         }
         Ok(())
     }
 }
 
-fn resampler(kept: &mut Vec<Resampler>, chunks: Chunks) -> &mut Resampler {
-    let known = kept.iter().position(|it| it.chunks == chunks).map(|at| kept.remove(at));
+fn resampler(kept: &mut Vec<Resampler>, blocks: Blocks) -> &mut Resampler {
+    let known = kept.iter().position(|it| it.blocks == blocks).map(|at| kept.remove(at));
     kept.drain(..kept.len().saturating_sub(KEPT_RESAMPLERS - 1));
-    kept.push_mut(known.unwrap_or_else(|| Resampler::new(chunks)))
+    kept.push_mut(known.unwrap_or_else(|| Resampler::new(blocks)))
+}
+
+struct Output<'a> {
+    request: &'a Request,
+    resampler: Option<&'a mut Resampler>,
+    /// The frame that comes out next.
+    next: u64,
+    out: &'a mut [f32],
+}
+
+impl Output<'_> {
+    /// Removes from `planes` what can be finished.
+    fn take(&mut self, planes: &mut Planes) {
+        let (count, held, mut used) = (planes.0.len(), planes.frames(), 0);
+        let (window, step) = self.resampler.as_ref().map_or((held.max(1), held), |it| it.blocks.window());
+        let (Range { start, end }, channels) = (self.request.frames.clone(), self.request.channels);
+        while held - used >= window {
+            let first = self.next;
+            for (nth, plane) in planes.0.iter().enumerate() {
+                let samples = self.resampler.as_mut().map_or(&plane[..], |it| it.step(&plane[used..]));
+                self.next = first + samples.len() as u64;
+                let within = |frame: u64| (frame.clamp(first, self.next) - first) as usize;
+                let samples = &samples[within(start)..within(end)];
+                let frames = &mut self.out[(first.clamp(start, end) - start) as usize * channels..];
+                if channels == 1 {
+                    frames[..samples.len()].copy_from_slice(samples);
+                    continue;
+                }
+                for (frame, &sample) in frames.chunks_exact_mut(channels).zip(samples) {
+                    if count == 1 { frame.fill(sample) } else { frame[nth] = sample }
+                }
+            }
+            used += step;
+        }
+        planes.0.iter_mut().for_each(|plane| drop(plane.drain(..used)));
+    }
 }

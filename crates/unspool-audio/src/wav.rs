@@ -97,9 +97,23 @@ fn description(format: &[u8]) -> Option<(u16, usize, u32, u16)> {
 }
 
 impl Pcm<'_> {
-    pub fn decode(&self, channels: usize, frames: Range<u64>, out: &mut Planes) {
+    /// Adds the frames to `out`, which `sink` gets after every few.
+    pub fn decode(
+        &self,
+        channels: usize,
+        frames: Range<u64>,
+        out: &mut Planes,
+        mut sink: impl FnMut(&mut Planes),
+    ) {
         let block = channels * self.width;
-        let data = &self.data[frames.start as usize * block..frames.end as usize * block];
+        for part in self.data[frames.start as usize * block..frames.end as usize * block].chunks(2048 * block)
+        {
+            self.push(part, channels, out);
+            sink(out);
+        }
+    }
+
+    fn push(&self, data: &[u8], channels: usize, out: &mut Planes) {
         let full = |sample: i32| sample as f32 / 2_147_483_648.0;
         let short = |sample: i16| f32::from(sample) / 32768.0;
         match (self.kind, self.width) {
