@@ -1,4 +1,4 @@
-"""Write what `crates/unspool/benches/kernels.rs` reads: `python -m bench.kernel_inputs DIR`."""
+"""Write what `crates/*/benches/kernels.rs` read: `python -m bench.kernel_inputs DIR`."""
 
 from __future__ import annotations
 
@@ -10,11 +10,20 @@ import numpy as np
 
 from bench import generate, wallpapers
 from bench.photos import photos
+from samples.make_speech import encoded, voice
 
 # 7 to 14 MB of each, which is more than a branch predictor can learn.
 COUNTS = {"tabular": 10_000, "tokens": 2_000, "negative": 500, "detection": 150, "episodes": 8}
 SCREENS = 8
 JPEGS = [("small", wallpapers.small_jpeg, 180), ("large", wallpapers.large_jpeg, 9)]
+MP3S = [("mono-64k", 48_000, [120], 0.88), ("stereo-192k", 44_100, [120, 200], 0.44)]
+
+
+def write_speech(folder: Path, rng: np.random.Generator) -> None:
+    for name, rate, pitches, level in MP3S:
+        samples = np.stack([voice(rng, 60, rate, pitch) for pitch in pitches], 1)
+        file = encoded(samples, rate, "mp3", bitrate_mode="CONSTANT", compression_level=level)
+        (folder / f"{name}.mp3").write_bytes(file)
 
 
 def main() -> None:
@@ -32,6 +41,7 @@ def main() -> None:
     for name, count in COUNTS.items():
         records = generate.RECORDS[name](rng, 0, count)
         generate.write_without_index(unfinished / f"{name}.tfrecord.gz", records, gzip=True)
+    write_speech(unfinished, rng)
     unfinished.rename(folder)
 
 

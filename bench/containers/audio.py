@@ -53,7 +53,9 @@ def ours(shards: list[str], ending: str) -> np.ndarray:
     import unspool
 
     dataset = unspool.open(shards, {"key": "__key__", "audio": unspool.audio(ending, rate=RATE)})
-    return np.concatenate([numbers(it["key"], it["audio"].lengths) for it in dataset.batches(BATCH)])
+    return np.concatenate(
+        [numbers(it["key"], it["audio"].lengths) for it in dataset.batches(BATCH)]
+    )
 
 
 def decode(file: bytes) -> np.ndarray:
@@ -67,7 +69,9 @@ def decode(file: bytes) -> np.ndarray:
 def decode_shard(shard: str) -> np.ndarray:
     with tarfile.open(shard, "r:") as archive:
         files = ((it.name, archive.extractfile(it).read()) for it in archive)
-        return numbers(*zip(*((name.split(".")[0], len(decode(it))) for name, it in files), strict=True))
+        return numbers(
+            *zip(*((name.split(".")[0], len(decode(it))) for name, it in files), strict=True)
+        )
 
 
 @cache
@@ -99,7 +103,9 @@ def pipeline(ending: str, *shards: str) -> Any:
 
 
 def webdataset_workers(shards: list[str], ending: str) -> np.ndarray:
-    return np.concatenate([numbers(keys, lengths) for _, keys, lengths in pipeline(ending, *shards)])
+    return np.concatenate(
+        [numbers(keys, lengths) for _, keys, lengths in pipeline(ending, *shards)]
+    )
 
 
 def speech(name: str, args: Namespace) -> Iterator[Figure]:

@@ -6,7 +6,19 @@ import struct
 import pytest
 
 import unspool
-from clips import KINDS, clip, decoded, encoded, opened, pages, patched_page, sound, stating
+from clips import (
+    CONSTANT,
+    KINDS,
+    clip,
+    decoded,
+    encoded,
+    mp3_packets,
+    opened,
+    pages,
+    patched_page,
+    sound,
+    stating,
+)
 
 CROP = {"seconds": 0.1, "fit": "crop"}
 
@@ -61,6 +73,15 @@ def test_lost_parts_are_noticed(tmp_path):
     files += [stating(flac[:second] + flac[third:], frames) for frames in (0, 16_000)]
     files += [stating(flac, 15_999), mp3[:1000] + mp3[1100:], mp3[:1000] + bytes(len(mp3) - 1000)]
     assert_all_skipped(tmp_path, "wav", files)
+
+
+@pytest.mark.parametrize("options", [{}, CROP], ids=["whole", "crop"])
+def test_mp3_with_no_count_shows_a_lost_packet_whose_data_is_missed(tmp_path, options):
+    _, *parts = mp3_packets(clip("mp3", 50_000, 44_100, **CONSTANT))
+    reaches = [it[4] << 1 | it[5] >> 7 for it in parts]
+    lost = [at for at in range(9, len(parts) - 1) if reaches[at + 1] > reaches[at] + 2]
+    files = [b"".join(parts[:at] + parts[at + 1 :]) for at in lost]
+    assert_all_skipped(tmp_path, "wav", files, **options)
 
 
 @pytest.mark.parametrize("kind", ["wav", "flac", "mp3"])
@@ -132,6 +153,8 @@ def test_absurd_rate_is_refused(tmp_path):
         (encoded(sound(99), 8000, "AIFF", "PCM_16"), "AIFF"),
         (encoded(sound(99), 8000, "NIST", "PCM_16"), "SPHERE"),
         (encoded(sound(99), 8000, "WAV", "IMA_ADPCM"), "encoding 0x11"),
+        (b"\xff\xfd\x90\x04" + bytes(999), "MP2"),
+        (b"\xff\xfb\x00\x04" + bytes(999), "free bit rate"),
         (clip("opus") + clip("opus", 99), "several streams"),
     ],
 )

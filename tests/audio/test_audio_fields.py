@@ -108,9 +108,10 @@ def test_random_crop_is_a_part_of_the_whole(tmp_path, kind, stored, rate, channe
 
 def test_crop_decodes_little_more_than_it_uses(tmp_path):
     file = bytearray(clip("mp3", 80_000))
-    # Side information that no decoder accepts, which only decoding notices.
+    # Far more values than the packet has bits for, which only decoding notices.
     packet = file.index(b"\xff\xf3", len(file) - 600)
-    file[packet + 4 : packet + 13] = b"\xff" * 9
+    file[packet + 6 : packet + 8] = [file[packet + 6] & 0xF8 | 4, 0x80]
+    file[packet + 10 : packet + 12] = b"\xff\xff"
     with pytest.raises(unspool.CorruptError, match="MP3 file is damaged"):
         decoded(tmp_path, bytes(file))
     expected = decoded(tmp_path, clip("mp3", 80_000))[:64_000]
@@ -228,7 +229,7 @@ def test_audio_that_datasets_saved(tmp_path):
 def test_lazy_audio_of_tfds(tmp_path):
     from tfds_oracle import features, write_shards
 
-    lazy = features.Audio(file_format="flac", sample_rate=16_000, lazy_decode=True)
+    lazy = features.Audio(file_format="flac", sample_rate=16_000, dtype=np.int16, lazy_decode=True)
     top = features.FeaturesDict({"speech": lazy, "samples": features.Audio()})
     (tmp_path / "a.flac").write_bytes(clip("flac"))
     payload = top.serialize_example({"speech": tmp_path / "a.flac", "samples": [1, 2]})

@@ -9,12 +9,14 @@ import pytest
 
 import unspool
 from clips import (
+    CONSTANT,
     KINDS,
     TOLERANCE,
     assert_close,
     clip,
     decoded,
     encoded,
+    mp3_packets,
     opened,
     opus_of,
     packets,
@@ -102,7 +104,8 @@ def test_floats_are_not_clipped(tmp_path):
 def test_tags_change_nothing(tmp_path, kind):
     file = clip(kind)
     tagged = [ID3V2 + file, ID3V2 + bytes(40) + ID3V2 + file + ID3V1]
-    for variant in tagged + [file + APE + ID3V1, file + bytes(99)] * (kind != "flac"):
+    tagged += [file + APE, file + APE + ID3V1, file + bytes(99)]
+    for variant in tagged + [file + b"left by a tagger"] * (kind != "flac"):
         assert_as_soundfile(tmp_path, variant, TOLERANCE[kind], file)
 
 
@@ -128,6 +131,32 @@ def test_mp3_of_variable_rate_with_no_summary_is_whole(tmp_path):
     # Nothing says what the encoder and the decoder added.
     assert len(found) % 1152 == 0
     assert_close(found[576 + 529 :][:50_000], expected, TOLERANCE["mp3"])
+
+
+@pytest.mark.parametrize(
+    "rate", [8000, 11_025, 12_000, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000]
+)
+def test_mp3_has_other_bands_at_each_rate(tmp_path, rate):
+    """Loud clicks take short blocks and the largest values, and like channels become mid and side."""
+    samples = sound(9000, 2) @ [[1, 0.9], [0, 0.1]]
+    samples[1000::2100] = [0.9, 0.8]
+    for mode, level in [("CONSTANT", 0), ("VARIABLE", 0), ("VARIABLE", 0.6)]:
+        file = encoded(samples, rate, *KINDS["mp3"], bitrate_mode=mode, compression_level=level)
+        assert_as_soundfile(tmp_path, file, TOLERANCE["mp3"])
+
+
+def test_mp3_with_intensity_stereo(tmp_path):
+    """LAME never writes it, so the headers are changed to claim it."""
+    first, *rest = mp3_packets(clip("mp3", 9000, 44_100, 2, **CONSTANT))
+    file = first + b"".join(it[:3] + bytes([it[3] & 0xF | 0x50]) + it[4:] for it in rest)
+    assert_as_soundfile(tmp_path, file, TOLERANCE["mp3"])
+
+
+def test_mp3_copied_out_of_a_longer_one_starts_with_silence(tmp_path):
+    parts = mp3_packets(clip("mp3", 30_000, 44_100, **CONSTANT))
+    whole, later = (decoded(tmp_path, b"".join(parts[first:])) for first in (1, 9))
+    assert len(later) == len(whole) - 8 * 1152 and not later[:1152].any()
+    assert_close(later[4 * 1152 :], whole[12 * 1152 :], 0)
 
 
 def test_joined_mp3_files_are_both_there(tmp_path):

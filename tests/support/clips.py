@@ -19,6 +19,7 @@ KINDS = {
 }
 # The most that a sample may differ from soundfile's.
 TOLERANCE = {"wav": 0, "flac": 0, "mp3": 1e-5, "ogg": 1e-5, "opus": 1e-4}
+CONSTANT = {"bitrate_mode": "CONSTANT", "compression_level": 0.67}
 
 
 def sound(frames, channels=1):
@@ -61,6 +62,16 @@ def decoded(folder, file, **options):
 def assert_close(found, expected, tolerance):
     assert (found.dtype, found.shape) == ("float32", expected.shape)
     assert np.abs(found - expected).max(initial=0) <= tolerance
+
+
+def mp3_packets(file):
+    """Of a file of 44.1 kHz."""
+    found, bit_rates = [], [0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320]
+    while file:
+        size = 144_000 * bit_rates[file[2] >> 4] // 44_100 + (file[2] >> 1 & 1)
+        found.append(file[:size])
+        file = file[size:]
+    return found
 
 
 def pages(file):

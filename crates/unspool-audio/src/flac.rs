@@ -4,20 +4,13 @@ use std::ops::Range;
 
 use crc_fast::{CrcAlgorithm, Digest};
 use memchr::memmem::{self, Finder};
-use symphonia_core::audio::GenericAudioBufferRef;
 use symphonia_core::checksum::Crc8Ccitt;
-use symphonia_core::codecs::audio::well_known::CODEC_ID_FLAC;
-use symphonia_core::codecs::audio::{AudioCodecParameters, AudioDecoder, AudioDecoderOptions};
-use symphonia_core::errors::Error;
 use symphonia_core::io::Monitor;
-use symphonia_core::packet::PacketRef;
-use symphonia_core::units::{Duration, Timestamp};
 
 use crate::AudioFormat::Flac;
 use crate::format::{ID3V1_SIZE, after_tags};
-use crate::packets::{Decoder, Packets};
-use crate::planes::Planes;
-use crate::{Clip, Fault, Header, Result, array};
+use crate::packets::Packets;
+use crate::{Clip, Header, Result, array};
 
 /// Where the first piece of metadata lies, which describes the stream.
 const STREAM_INFO: Range<usize> = 8..42;
@@ -131,44 +124,5 @@ impl Block {
         let tags = [memmem::find(rest, b"APETAGEX"), id3].into_iter().flatten();
         let tags = tags.filter(|&at| at > 0 && after_tags(&rest[at..]).is_empty());
         tags.chain([rest.len()]).find(holds).filter(|_| !has_stray).map(|end| (end, true))
-    }
-}
-
-pub(crate) struct FlacDecoder {
-    decoder: symphonia_bundle_flac::FlacDecoder,
-    channels: usize,
-}
-
-impl FlacDecoder {
-    pub fn new(stream_info: &[u8], channels: usize) -> Result<Self> {
-        let mut parameters = AudioCodecParameters::new();
-        parameters.for_codec(CODEC_ID_FLAC).with_extra_data(stream_info.into());
-        let decoder =
-            symphonia_bundle_flac::FlacDecoder::try_new(&parameters, &AudioDecoderOptions::default());
-        Ok(Self { decoder: decoder.map_err(fault)?, channels })
-    }
-}
-
-impl Decoder for FlacDecoder {
-    fn decode(&mut self, packet: &[u8], kept: Range<usize>, out: &mut Planes) -> Result<usize> {
-        let packet = PacketRef::new(0, Timestamp::ZERO, Duration::ZERO, packet);
-        let GenericAudioBufferRef::S32(buffer) = self.decoder.decode_ref(&packet).map_err(fault)? else {
-            unreachable!("this decoder gives no other type")
-        };
-        let frames = buffer[0].len();
-        if frames >= kept.end {
-            out.push(self.channels, |nth| {
-                buffer[nth][kept.clone()].iter().map(|&it| it as f32 / 2_147_483_648.0)
-            });
-        }
-        Ok(frames)
-    }
-}
-
-fn fault(error: Error) -> Fault {
-    match error {
-        Error::Unsupported(what) => Flac.unsupported(format!("a rare feature ({what})")),
-        Error::DecodeError(cause) => Flac.damaged(cause.split_once(": ").map_or(cause, |it| it.1)),
-        _ => Flac.damaged("a block ends too early"),
     }
 }

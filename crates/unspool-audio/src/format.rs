@@ -75,6 +75,8 @@ pub(crate) fn unknown(bytes: &[u8]) -> Fault {
     let kind = match after_tags(bytes) {
         [_, _, _, _, b'f', b't', b'y', b'p', ..] => "MP4 or M4A",
         [0xff, 0xf0 | 0xf1 | 0xf8 | 0xf9, ..] => "AAC",
+        [0xff, 0xe4 | 0xe5 | 0xf4..=0xf7 | 0xfc..=0xfe, ..] => "MP1 or MP2",
+        [0xff, 0xe2 | 0xe3 | 0xf2 | 0xf3 | 0xfa | 0xfb, ..0x10, ..] => "MP3 with a free bit rate",
         [0x1a, 0x45, 0xdf, 0xa3, ..] => "WebM or Matroska",
         [b'F', b'O', b'R', b'M', ..] => "AIFF",
         [b'N', b'I', b'S', b'T', b'_', ..] => "NIST SPHERE",

@@ -1,10 +1,12 @@
 //! Audio files as samples: WAV, FLAC, MP3, Ogg Vorbis and Ogg Opus. It serves unspool alone, and may change in any release.
 //!
-//! Libraries decode the packets, but this crate finds them. Their own readers are made for playback, and pass over
+//! Libraries decode most packets, but this crate finds them. Their own readers are made for playback, and pass over
 //! damage or stop early without a word. Here a [`Clip`] has its exact length before anything is decoded, or is an error.
 
 mod flac;
 mod format;
+#[doc(hidden)]
+pub mod kernels;
 mod mp3;
 mod ogg;
 mod opus;
@@ -12,6 +14,7 @@ mod packets;
 mod planes;
 mod reader;
 mod resample;
+mod symphonia;
 mod vorbis;
 mod wav;
 

@@ -3,8 +3,11 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use fearless_simd::Level;
+
 use crate::planes::Planes;
-use crate::{AudioFormat, Body, Clip, Header, Result, flac, mp3, opus, vorbis};
+use crate::symphonia::Symphonia;
+use crate::{AudioFormat, Body, Clip, Header, Result, mp3, opus, vorbis};
 
 pub(crate) struct Packet<'a> {
     pub data: Cow<'a, [u8]>,
@@ -54,6 +57,7 @@ impl<'a> Packets<'a> {
     /// Adds the frames to `out`, which `sink` gets after each packet.
     pub fn decode(
         &self,
+        mut decoder: Box<dyn Decoder>,
         header: Header,
         frames: Range<u64>,
         out: &mut Planes,
@@ -68,7 +72,6 @@ impl<'a> Packets<'a> {
             AudioFormat::Vorbis => first.min(1),
             AudioFormat::Flac | AudioFormat::Wav => 0,
         };
-        let mut decoder = self.decoder(header)?;
         for primer in &self.list[first - primers..first] {
             decoder.decode(&primer.data, 0..0, out)?;
         }
@@ -87,14 +90,12 @@ impl<'a> Packets<'a> {
         Ok(())
     }
 
-    fn decoder(&self, header: Header) -> Result<Box<dyn Decoder>> {
+    pub fn decoder(&self, header: Header) -> Result<Box<dyn Decoder>> {
         Ok(match self.format {
-            AudioFormat::Mp3 => Box::new(mp3::Mp3Decoder::new()),
+            AudioFormat::Mp3 if mp3::are_usual(&self.list)? => Box::new(mp3::Mp3Decoder::new(Level::new())),
             AudioFormat::Opus => Box::new(opus::OpusDecoder::new(&self.setup)?),
             AudioFormat::Vorbis => Box::new(vorbis::VorbisDecoder::new(&self.setup)?),
-            AudioFormat::Flac | AudioFormat::Wav => {
-                Box::new(flac::FlacDecoder::new(&self.setup, header.channels)?)
-            }
+            format => Box::new(Symphonia::new(format, &self.setup, header.channels)?),
         })
     }
 }

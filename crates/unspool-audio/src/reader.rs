@@ -76,7 +76,9 @@ impl Reader {
         let sink = |planes: &mut Planes| output.take(planes);
         match &clip.body {
             Body::Pcm(pcm) => pcm.decode(clip.header.channels, stored, planes, sink),
-            Body::Packets(packets) => packets.decode(clip.header, stored, planes, sink)?,
+            Body::Packets(packets) => {
+                packets.decode(packets.decoder(clip.header)?, clip.header, stored, planes, sink)?
+            }
         }
         while output.resampler.is_some() && output.next < request.frames.end {
             planes.pad_to(window);

@@ -1,13 +1,17 @@
 //! MPEG layer III: packets that each state their size, of which the first may only describe the others.
 
-use std::ops::Range;
+mod decoder;
+mod side;
+mod spectrum;
+mod synthesis;
+mod tables;
 
-use nanomp3_core::{DecodeError, MAX_SAMPLES_PER_FRAME};
+pub(crate) use decoder::Mp3Decoder;
+use side::Side;
 
 use crate::AudioFormat::Mp3;
 use crate::format::after_tags;
-use crate::packets::{Decoder, Packet, Packets};
-use crate::planes::Planes;
+use crate::packets::{Packet, Packets};
 use crate::{Clip, Header, Result, array};
 
 /// The frames by which every decoder lags.
@@ -29,6 +33,9 @@ struct PacketHeader {
     size: usize,
     /// Where the side information ends, but for a checksum.
     side_end: usize,
+    checksum_size: usize,
+    has_mid_side: bool,
+    has_intensity: bool,
 }
 
 impl PacketHeader {
@@ -46,7 +53,17 @@ impl PacketHeader {
         let frames = 1152 >> later;
         let size = frames * 125 * bit_rate / rate as usize + usize::from(rates >> 1 & 1);
         let side_end = 4 + [[17, 32], [9, 17]][later][channels - 1];
-        Some(Self { rate, channels, frames: frames as u64, size, side_end })
+        let [has_mid_side, has_intensity] = [0x20, 0x10].map(|bit| mode >> 6 == 1 && mode & bit != 0);
+        let (frames, checksum_size) = (frames as u64, if kind & 1 == 0 { 2 } else { 0 });
+        Some(Self { rate, channels, frames, size, side_end, checksum_size, has_mid_side, has_intensity })
+    }
+
+    fn is_first_version(self) -> bool {
+        self.frames == 1152
+    }
+
+    fn data_start(self) -> usize {
+        self.side_end + self.checksum_size
     }
 }
 
@@ -127,35 +144,26 @@ pub(crate) fn primers(before: &[Packet<'_>]) -> usize {
     let mut held = 0;
     let is_needed = |packet: &&Packet<'_>| {
         let was_short = held < RESERVOIR;
-        held += PacketHeader::read(&packet.data).map_or(0, |it| it.size.saturating_sub(it.side_end + 2));
+        held += PacketHeader::read(&packet.data).map_or(0, |it| it.size.saturating_sub(it.data_start()));
         was_short
     };
     before.len().min(2) + before.iter().rev().skip(2).take_while(is_needed).count()
 }
 
-pub(crate) struct Mp3Decoder {
-    decoder: nanomp3_core::Decoder,
-    samples: [f32; MAX_SAMPLES_PER_FRAME],
-    has_started: bool,
-}
-
-impl Mp3Decoder {
-    pub fn new() -> Self {
-        Self { decoder: nanomp3_core::Decoder::new(), samples: [0.0; _], has_started: false }
+/// Whether our own decoder takes them all. With no checksums, this is also where lost packets show: the data of each
+/// must lie between that of the one before and its own end.
+pub(crate) fn are_usual(packets: &[Packet<'_>]) -> Result<bool> {
+    let (mut are_usual, mut unused, mut at) = (true, RESERVOIR, 0);
+    for Packet { data, end } in packets {
+        let flawed = || Mp3.damaged(format!("the packet at frame {at} does not fit its data"));
+        let header = PacketHeader::read(data).ok_or_else(flawed)?;
+        let side = Side::read(data, header).ok_or_else(flawed)?;
+        let bits: usize = side.granules().iter().map(|it| it.bits).sum();
+        let reach = Some(if bits == 0 { unused } else { side.reach }).filter(|&it| it <= unused);
+        let left = || (reach? + data.len()).checked_sub(header.data_start() + bits / 8);
+        unused = left().ok_or_else(flawed)?;
+        are_usual &= !side.is_rare(header);
+        at = *end;
     }
-}
-
-impl Decoder for Mp3Decoder {
-    fn decode(&mut self, packet: &[u8], kept: Range<usize>, out: &mut Planes) -> Result<usize> {
-        let flawed = || Mp3.damaged("a packet cannot be decoded");
-        let PacketHeader { channels, frames, .. } = PacketHeader::read(packet).ok_or_else(flawed)?;
-        match self.decoder.decode(packet, &mut self.samples) {
-            (size, Ok(_)) if size == packet.len() => self.has_started = true,
-            // A crop, or a file that was copied out of a longer one, lacks the data of its first packets. They are silent.
-            (_, Err(DecodeError::ReservoirUnavailable(_))) if !self.has_started => {}
-            _ => return Err(flawed()),
-        }
-        out.push_interleaved(&self.samples[kept.start * channels..kept.end * channels], channels, |it| it);
-        Ok(frames as usize)
-    }
+    Ok(are_usual)
 }
