@@ -10,7 +10,18 @@ import pytest
 
 import tars
 import unspool
-from clips import KINDS, TOLERANCE, assert_close, clip, decoded, encoded, opened, reference
+from clips import (
+    CONSTANT,
+    KINDS,
+    TOLERANCE,
+    assert_close,
+    clip,
+    decoded,
+    encoded,
+    mp3_packets,
+    opened,
+    reference,
+)
 from helpers import MIB, example
 from unspool import audio, duration
 
@@ -107,15 +118,25 @@ def test_random_crop_is_a_part_of_the_whole(tmp_path, kind, stored, rate, channe
 
 
 def test_crop_decodes_little_more_than_it_uses(tmp_path):
-    file = bytearray(clip("mp3", 80_000))
-    # Far more values than the packet has bits for, which only decoding notices.
-    packet = file.index(b"\xff\xf3", len(file) - 600)
-    file[packet + 6 : packet + 8] = [file[packet + 6] & 0xF8 | 4, 0x80]
-    file[packet + 10 : packet + 12] = b"\xff\xff"
+    parts = mp3_packets(clip("mp3", 80_000, 44_100, **CONSTANT))
+    expected = decoded(tmp_path, b"".join(parts))[:66_150]
+    # One bit for all values of a granule, which only decoding notices.
+    side = int.from_bytes(parts[-6][4:8], "big") & ~(0xFFF << 2) | 1 << 2
+    parts[-6] = parts[-6][:4] + side.to_bytes(4, "big") + parts[-6][8:]
     with pytest.raises(unspool.CorruptError, match="MP3 file is damaged"):
-        decoded(tmp_path, bytes(file))
-    expected = decoded(tmp_path, clip("mp3", 80_000))[:64_000]
-    assert_close(decoded(tmp_path, bytes(file), seconds=4, fit="crop"), expected, 0)
+        decoded(tmp_path, b"".join(parts))
+    assert_close(decoded(tmp_path, b"".join(parts), seconds=1.5, fit="crop"), expected, 0)
+
+
+def test_folder_of_mixed_codecs(tmp_path):
+    for kind in KINDS:
+        (tmp_path / f"a.{kind}").write_bytes(clip(kind))
+    dataset = unspool.open(tmp_path, {"audio": audio("audio"), "seconds": duration("audio")})
+    for kind, record in zip(sorted(KINDS), dataset.filter([("seconds", "==", 1)]), strict=True):
+        assert_close(record["audio"], reference(clip(kind))[:, 0], TOLERANCE[kind])
+    (tmp_path / "b.flac").write_bytes(clip("flac")[:-99])
+    with pytest.raises(unspool.CorruptError, match=r"b\.flac.*is cut"):
+        list(unspool.open(tmp_path, {"audio": audio()}))
 
 
 def test_crops_are_drawn_for_each_epoch_and_resume(tmp_path):

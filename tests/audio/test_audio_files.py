@@ -146,10 +146,11 @@ def test_mp3_has_other_bands_at_each_rate(tmp_path, rate):
 
 
 def test_mp3_with_intensity_stereo(tmp_path):
-    """LAME never writes it, so the headers are changed to claim it."""
-    first, *rest = mp3_packets(clip("mp3", 9000, 44_100, 2, **CONSTANT))
+    """LAME never writes it, so the headers are changed. Scale factors of 0 then mean all right."""
+    left = encoded(sound(9000) * [1, 0], 44_100, *KINDS["mp3"], **CONSTANT)
+    first, *rest = mp3_packets(left)
     file = first + b"".join(it[:3] + bytes([it[3] & 0xF | 0x50]) + it[4:] for it in rest)
-    assert_as_soundfile(tmp_path, file, TOLERANCE["mp3"])
+    assert_close(decoded(tmp_path, file, channels=2), reference(left)[:, ::-1], TOLERANCE["mp3"])
 
 
 def test_mp3_copied_out_of_a_longer_one_starts_with_silence(tmp_path):

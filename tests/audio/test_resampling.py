@@ -23,19 +23,19 @@ def resampled(folder, signals, stored, rate):
 
 @pytest.mark.parametrize(("stored", "rate"), PAIRS)
 def test_tones_agree_with_soxr_and_have_no_delay(tmp_path, stored, rate):
-    pitches = np.array([0.01, 0.1, 0.5, 0.8, 0.89]) * min(stored, rate) / 2
+    pitches = np.array([0.01, 0.1, 0.5, 0.8, 0.91]) * min(stored, rate) / 2
     tones = [faded(it, stored) for it in pitches]
     for pitch, found in zip(pitches, resampled(tmp_path, tones, stored, rate), strict=True):
         assert_close(found, faded(pitch, rate), 2e-5)
         # soxr lets its passband fall by 0.01 dB.
-        assert_close(found, soxr.resample(faded(pitch, stored), stored, rate), 5e-4)
+        assert_close(found, soxr.resample(faded(pitch, stored), stored, rate), 6e-4)
 
 
 @pytest.mark.parametrize(("stored", "rate"), DOWN)
-def test_what_lies_above_the_new_nyquist_rate_is_80_db_down(tmp_path, stored, rate):
+def test_what_lies_above_the_new_nyquist_rate_is_100_db_down(tmp_path, stored, rate):
     pitches = [rate / 2 + 1, rate * 0.502, *np.linspace(rate * 0.51, stored * 0.499, 12)]
     tones = [faded(it, stored) for it in pitches]
-    assert max(np.abs(it).max() for it in resampled(tmp_path, tones, stored, rate)) < 0.5 * 1e-4
+    assert max(np.abs(it).max() for it in resampled(tmp_path, tones, stored, rate)) < 0.5 * 1e-5
 
 
 def test_a_higher_rate_has_no_images(tmp_path):

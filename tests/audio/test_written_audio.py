@@ -73,9 +73,23 @@ def test_tar_members_get_their_true_ending(tmp_path, write, kind):
     assert read(back) == read(path)
 
 
-def test_clips_of_several_formats_get_no_ending(tmp_path):
-    (shard,) = unspool.write(tmp_path / "a.tar", [{"audio": clip(it)} for it in ("flac", "mp3")])
-    assert names(shard) == ["audio", "audio"]
+@pytest.mark.parametrize("name", ["Speech", "flac"])
+@pytest.mark.parametrize("leading", [1, 3000])
+def test_clips_of_several_formats_each_get_their_own_ending(tmp_path, write, name, leading):
+    kinds = ["flac"] * leading + [*KINDS]
+    path = write([example({name: clip(kind, 100)}) for kind in kinds])
+    run("convert", path, shard := tmp_path / "a.tar")
+    assert names(shard) == [it if it == name else f"{name.lower()}.{it}" for it in kinds]
+    run("convert", shard, copy := tmp_path / "b.tar")
+    assert names(copy) == names(shard)
+    run("convert", copy, back := tmp_path / "back.tfrecord")
+    assert read(back) == read(path)
+
+
+def test_ending_of_a_clip_is_never_another_field(tmp_path):
+    rows = [{"a": clip(kind), "a.mp3": clip("mp3")} for kind in ("flac", "mp3")]
+    with pytest.raises(unspool.SchemaError, match=r'both be the member "a\.mp3"'):
+        unspool.write(tmp_path / "a.tar", rows)
 
 
 @pytest.mark.parametrize("ending", ["parquet", "tfrecord", "tar"])

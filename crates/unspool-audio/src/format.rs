@@ -47,9 +47,9 @@ impl AudioFormat {
         }
     }
 
-    /// Whether files of any of the formats have this ending.
-    pub fn is_extension(extension: &str) -> bool {
-        Self::ALL.iter().any(|it| it.extensions().contains(&extension))
+    /// The first whose files have this ending.
+    pub fn of_extension(extension: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|it| it.extensions().contains(&extension))
     }
 
     /// As people write it.

@@ -24,7 +24,7 @@ impl FileType<'_> {
             Value::Str(text) => text.as_bytes(),
             _ => return self.encode(value, record).map(Cow::Owned),
         };
-        if AudioFormat::is_extension(self.extension)
+        if AudioFormat::of_extension(self.extension).is_some()
             && let Some(file) = self.audio(stored, record)?
         {
             return Ok(file);

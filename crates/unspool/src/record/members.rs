@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use crate::codec::AudioFormat;
 use crate::schema::{Dim, Encoding, StoredField};
 
 /// The name that a record's members share.
@@ -18,6 +19,20 @@ pub(crate) struct MemberField {
     pub field: StoredField,
 }
 
+impl MemberField {
+    /// What its extension starts with.
+    pub fn stem_of(field: &StoredField) -> String {
+        field.name.to_lowercase().replace(|c: char| matches!(c, '/' | '\\') || c.is_control(), "_")
+    }
+
+    /// For a field that is named as audio files of one format: the extension of those of another.
+    pub fn extension_for(&self, format: AudioFormat) -> Option<String> {
+        let ending = self.extension.rsplit('.').next()?;
+        (AudioFormat::of_extension(ending).is_some() && !format.extensions().contains(&ending))
+            .then(|| format!("{}.{}", Self::stem_of(&self.field), format.extensions()[0]))
+    }
+}
+
 /// What our writer says of the members of a shard.
 pub(crate) struct MemberNote {
     /// Whether the keys are only the records' numbers.
@@ -32,6 +47,19 @@ impl MemberNote {
     pub fn new(members: impl Iterator<Item = MemberField>, is_numbered: bool) -> Self {
         let members = members.map(|member| (member.extension.clone(), member)).collect();
         Self { is_numbered, members, disputed: HashSet::new() }
+    }
+
+    pub fn member(&self, extension: &str) -> Option<&MemberField> {
+        self.members.get(extension).or_else(|| self.main_of(extension))
+    }
+
+    /// The one whose audio files of another format got this extension.
+    pub fn main_of(&self, extension: &str) -> Option<&MemberField> {
+        if self.members.contains_key(extension) || self.disputed.contains(extension) {
+            return None;
+        }
+        let format = AudioFormat::of_extension(extension.rsplit('.').next()?)?;
+        self.members.values().find(|it| it.extension_for(format).as_deref() == Some(extension))
     }
 
     /// What both agree on.

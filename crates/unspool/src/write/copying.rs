@@ -76,8 +76,13 @@ impl Copying {
                 // Rows are dropped from the values, so their stored form is of no use.
                 _ if dataset.schema().is_along(field) => copies.push(chooser.decoded(field)),
                 (Some(uses), _) => copies.push(chooser.choose(field, uses.into_iter().any(wants_values))),
-                (_, Some(note)) if let Some(member) = note.members.get(&field.source) => {
-                    copies.push(restored(field, member))
+                (_, Some(note)) if let Some(member) = note.member(&field.source) => {
+                    let is_same =
+                        |it: &Copy| it.usage == Use::Restore(None) && it.written.name == member.field.name;
+                    match copies.iter().position(is_same) {
+                        Some(at) => copies[at].read = chooser.either(&copies[at].read, field)?,
+                        None => copies.push(restored(field, member)),
+                    }
                 }
                 (_, Some(note))
                     if dataset.plan.query.all
@@ -338,6 +343,12 @@ impl Chooser<'_> {
         Resolver { described, decode: false, ..resolver }
             .field(name, &Declaration::stored(format!("{prefix}{source}")))
             .ok()
+    }
+
+    /// One field again, for the members that its audio files of several formats became.
+    fn either(&self, first: &Field, other: &Field) -> Result<Field> {
+        let resolver = self.dataset.options.resolver(&self.dataset.files, self.sample);
+        resolver.field(&first.name, &Declaration::stored(format!("{};{}", first.source, other.source)))
     }
 
     /// What TFDS stores for a field that its metadata puts together, or widens.

@@ -19,7 +19,7 @@ const COMMENT: &str = "unspool ";
 
 /// An ending is added unless the name's own tells readers what the values are.
 pub(super) fn member_for(field: &StoredField, sample: &Column) -> MemberField {
-    let name = field.name.to_lowercase().replace(|c: char| matches!(c, '/' | '\\') || c.is_control(), "_");
+    let name = MemberField::stem_of(field);
     let told = named(&name).map(|guess| guess.encoding).filter(|_| packing(&name).is_none());
     let is_array = match &sample.data {
         Data::List { items, .. } => matches!(items.data, Data::Dense { .. }) && !items.any_missing(),
@@ -48,10 +48,10 @@ fn ending_of_strings(name: &str, field: &StoredField, sample: &Column) -> Option
         .next()
         .and_then(ImageFormat::of)
         .filter(|_| filled().all(|it| ImageFormat::of(it).is_some()));
-    // Clips of several formats have no one true ending.
+    // Clips of other formats than the first get their own endings as they are written.
     let audio = filled().next().and_then(AudioFormat::of);
     let endings =
-        audio.filter(|_| filled().all(|it| AudioFormat::of(it) == audio)).map(AudioFormat::extensions);
+        audio.filter(|_| filled().all(|it| AudioFormat::of(it).is_some())).map(AudioFormat::extensions);
     let is_text = field.dtype == DType::Str;
     let fits = match (packing(name), named(name).map(|guess| guess.encoding)) {
         _ if field.is_member => true,
@@ -144,7 +144,11 @@ pub(super) fn originals(members: &[MemberField], kept: &MemberNote) -> Vec<Membe
         },
         _ => member.clone(),
     };
-    members.iter().filter(|it| it.extension != PLACEHOLDER).map(original).collect()
+    members
+        .iter()
+        .filter(|it| it.extension != PLACEHOLDER && kept.main_of(&it.extension).is_none())
+        .map(original)
+        .collect()
 }
 
 /// The note of a shard that we wrote.

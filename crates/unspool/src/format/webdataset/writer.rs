@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::members::split;
 use super::naming::{member_for, note, originals};
-use crate::codec::encode;
+use crate::codec::{AudioFormat, encode};
 use crate::column::{Column, Value};
 use crate::error::{Error, Result};
 use crate::io::Compression;
@@ -54,8 +54,7 @@ impl Writing for Shards {
             let chosen = self.chosen.entry((field.name.clone(), field.dtype, field.rank()));
             let member = chosen.or_insert_with(|| member_for(field, column));
             if let Some(other) = taken.insert(member.extension.clone(), &field.name) {
-                let cause = format!("this and {other:?} would both be the member {:?}", member.extension);
-                return Err(Error::schema(cause).remedy("Rename one of them").in_field(&field.name));
+                return Err(same_member(&field.name, other, &member.extension));
             }
             member_fields.push(member.clone());
         }
@@ -140,7 +139,9 @@ fn members(
         let start = out.len();
         for ((member, column), values) in member_fields.iter().zip(&columns).zip(&mut values) {
             if let Some(data) = values.next().filter(|_| !column.is_missing(row)) {
-                push_file(&mut out, &name(&member.extension), data);
+                let own = own_extension(member, data, member_fields)
+                    .map_err(|it| it.in_record(first + row as u64))?;
+                push_file(&mut out, &name(own.as_ref().unwrap_or(&member.extension)), data);
             }
         }
         if out.len() == start {
@@ -150,6 +151,21 @@ fn members(
     // Python's `tarfile` refuses a header that no member follows.
     let header = if len == 0 { Arc::default() } else { header };
     Ok(Piece { bytes: out, overhead: 0, notes: Box::new(Notes { header, first, keys }) })
+}
+
+/// That of an audio file which the extension of its field would misdescribe.
+fn own_extension(member: &MemberField, data: &[u8], all: &[MemberField]) -> Result<Option<String>> {
+    let format = AudioFormat::of(data).filter(|_| !member.field.is_member);
+    let own = format.and_then(|format| member.extension_for(format));
+    match all.iter().find(|other| own.as_ref() == Some(&other.extension)) {
+        Some(other) => Err(same_member(&member.field.name, &other.field.name, &other.extension)),
+        None => Ok(own),
+    }
+}
+
+fn same_member(field: &str, other: &str, extension: &str) -> Error {
+    let cause = format!("this and {other:?} would both be the member {extension:?}");
+    Error::schema(cause).remedy("Rename one of them").in_field(field)
 }
 
 fn push_file(out: &mut Vec<u8>, name: &[u8], data: &[u8]) {
