@@ -16,14 +16,23 @@ from samples.make_speech import encoded, voice
 COUNTS = {"tabular": 10_000, "tokens": 2_000, "negative": 500, "detection": 150, "episodes": 8}
 SCREENS = 8
 JPEGS = [("small", wallpapers.small_jpeg, 180), ("large", wallpapers.large_jpeg, 9)]
-MP3S = [("mono-64k", 48_000, [120], 0.88), ("stereo-192k", 44_100, [120, 200], 0.44)]
+SPEECH = [
+    ("mono.flac", 48_000, [120], {}),
+    ("stereo.flac", 44_100, [120, 200], {"compression_level": 1}),
+    ("mono-64k.mp3", 48_000, [120], {"bitrate_mode": "CONSTANT", "compression_level": 0.88}),
+    (
+        "stereo-192k.mp3",
+        44_100,
+        [120, 200],
+        {"bitrate_mode": "CONSTANT", "compression_level": 0.44},
+    ),
+]
 
 
 def write_speech(folder: Path, rng: np.random.Generator) -> None:
-    for name, rate, pitches, level in MP3S:
+    for name, rate, pitches, options in SPEECH:
         samples = np.stack([voice(rng, 60, rate, pitch) for pitch in pitches], 1)
-        file = encoded(samples, rate, "mp3", bitrate_mode="CONSTANT", compression_level=level)
-        (folder / f"{name}.mp3").write_bytes(file)
+        (folder / name).write_bytes(encoded(samples, rate, name.split(".")[1], **options))
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-//! Our MP3 decoder and our resampler against the libraries that could replace them.
+//! Our decoders of FLAC and MP3 and our resampler against the libraries that could replace them.
 //!
 //! `bench/run --kernels` writes the inputs, and runs this with their folder.
 #![allow(clippy::unwrap_used)]
@@ -11,6 +11,12 @@ use std::time::Instant;
 use fearless_simd::Level;
 use rubato::audioadapter_buffers::direct::SequentialSlice;
 use rubato::{Fft, FixedSync, Resampler, WindowFunction};
+use symphonia_bundle_flac::FlacDecoder;
+use symphonia_bundle_mp3::MpaDecoder;
+use symphonia_core::codecs::audio::well_known::{CODEC_ID_FLAC, CODEC_ID_MP3};
+use symphonia_core::codecs::audio::{AudioCodecParameters, AudioDecoder};
+use symphonia_core::packet::PacketRef;
+use symphonia_core::units::{Duration, Timestamp};
 use unspool_audio::{Clip, Reader, Request, encode_wav, kernels};
 
 const ROUNDS: usize = 11;
@@ -19,9 +25,9 @@ fn main() {
     let Some(folder) = std::env::args_os().nth(1).map(PathBuf::from).filter(|it| it.is_dir()) else {
         return eprintln!("This needs inputs: run `bench/run --kernels`");
     };
-    println!("\n| MP3 | Vectors | Ours, times real time | Symphonia | Ratio |\n|---|---|--:|--:|--:|");
-    for name in ["mono-64k", "stereo-192k"] {
-        mp3(&folder, name);
+    println!("\n| Decoding | Vectors | Ours, times real time | Symphonia | Ratio |\n|---|---|--:|--:|--:|");
+    for name in ["mono.flac", "stereo.flac", "mono-64k.mp3", "stereo-192k.mp3"] {
+        decoding(&folder, name);
     }
     println!("\n| To 16 kHz from | Ours, times real time | rubato | Ratio |\n|---|--:|--:|--:|");
     // rubato's chunks are about the shortest whose filter is as flat as ours.
@@ -54,21 +60,38 @@ fn levels() -> Vec<(&'static str, Level)> {
     levels
 }
 
-fn mp3(folder: &Path, name: &str) {
-    let file = fs::read(folder.join(format!("{name}.mp3"))).unwrap();
+fn decoding(folder: &Path, name: &str) {
+    let file = fs::read(folder.join(name)).unwrap();
     let clip = Clip::open(&file).unwrap();
+    let (setup, packets, delay) = kernels::packets(&clip).unwrap();
+    let theirs = |take: &mut dyn FnMut(&[f32])| {
+        let (mut parameters, options, mut planes) =
+            (AudioCodecParameters::new(), Default::default(), Vec::new());
+        let mut decoder: Box<dyn AudioDecoder> = if setup.is_empty() {
+            Box::new(MpaDecoder::try_new(parameters.for_codec(CODEC_ID_MP3), &options).unwrap())
+        } else {
+            parameters.for_codec(CODEC_ID_FLAC).with_extra_data(setup.into());
+            Box::new(FlacDecoder::try_new(&parameters, &options).unwrap())
+        };
+        for packet in &packets {
+            let packet = PacketRef::new(0, Timestamp::ZERO, Duration::ZERO, packet);
+            decoder.decode_ref(&packet).unwrap().copy_to_vecs_planar::<f32>(&mut planes);
+            take(&planes[0]);
+        }
+    };
     let samples = |level| {
         let mut all = Vec::new();
-        kernels::mp3(&clip, level, &mut |it| all.extend_from_slice(it)).unwrap();
+        kernels::decode(&clip, level, &mut |it| all.extend_from_slice(it)).unwrap();
         all
     };
-    let (ours, theirs) = (samples(Some(Level::new())), samples(None));
-    assert!(ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| (a - b).abs() < 1e-5));
-    let run = |level| kernels::mp3(&clip, level, &mut |it| _ = black_box(it)).unwrap();
+    let (found, mut expected) = (samples(Level::new()), Vec::new());
+    theirs(&mut |it| expected.extend_from_slice(it));
+    assert!(found.iter().zip(&expected[delay as usize..]).all(|(a, b)| (a - b).abs() < 1e-5));
     for (vectors, level) in levels() {
-        assert!(samples(Some(level)) == ours);
+        assert!(samples(level) == found);
+        let mut ours = || kernels::decode(&clip, level, &mut |it| _ = black_box(it)).unwrap();
         let label = format!("`{name}` | {vectors}");
-        compare(&label, clip.header().seconds(), [&mut || run(Some(level)), &mut || run(None)]);
+        compare(&label, clip.header().seconds(), [&mut ours, &mut || theirs(&mut |it| _ = black_box(it))]);
     }
 }
 

@@ -1,22 +1,22 @@
-//! The private decoders that `benches/kernels.rs` measures.
+//! What `benches/kernels.rs` needs to set our decoders against a library's.
 
 use fearless_simd::Level;
 
-use crate::mp3::Mp3Decoder;
-use crate::packets::Decoder;
 use crate::planes::Planes;
-use crate::symphonia::Symphonia;
-use crate::{AudioFormat, Body, Clip, Result};
+use crate::{Body, Clip, Result};
 
-/// Gives `take` the mean of the channels of each packet: from our decoder with these vectors, or else from Symphonia's.
-pub fn mp3(clip: &Clip<'_>, level: Option<Level>, take: &mut dyn FnMut(&[f32])) -> Result<()> {
+/// What a decoder is made from, the packets, and the decoded frames before the clip's first.
+pub fn packets<'a>(clip: &'a Clip<'_>) -> Option<(&'a [u8], Vec<&'a [u8]>, u64)> {
+    let Body::Packets(packets) = &clip.body else { return None };
+    Some((&packets.setup, packets.list.iter().map(|it| &it.data[..]).collect(), packets.delay))
+}
+
+/// Decodes all channels with these vectors, and gives `take` the first channel of each packet.
+pub fn decode(clip: &Clip<'_>, level: Level, take: &mut dyn FnMut(&[f32])) -> Result<()> {
     let Body::Packets(packets) = &clip.body else { return Ok(()) };
-    let decoder: Box<dyn Decoder> = match level {
-        Some(level) => Box::new(Mp3Decoder::new(level)),
-        None => Box::new(Symphonia::new(AudioFormat::Mp3, &[], clip.header.channels)?),
-    };
-    packets.decode(decoder, clip.header, 0..clip.header.frames, &mut Planes(vec![Vec::new()]), |planes| {
+    let mut planes = Planes(vec![Vec::new(); clip.header.channels]);
+    packets.decode(level, clip.header, 0..clip.header.frames, &mut planes, |planes| {
         take(&planes.0[0]);
-        planes.0[0].clear();
+        planes.pad_to(0);
     })
 }

@@ -1,8 +1,9 @@
 //! Audio files as samples: WAV, FLAC, MP3, Ogg Vorbis and Ogg Opus. It serves unspool alone, and may change in any release.
 //!
-//! Libraries decode most packets, but this crate finds them. Their own readers are made for playback, and pass over
+//! This crate finds the packets, also where a library decodes them. Their own readers are made for playback, and pass over
 //! damage or stop early without a word. Here a [`Clip`] has its exact length before anything is decoded, or is an error.
 
+mod bits;
 mod flac;
 mod format;
 #[doc(hidden)]
@@ -14,7 +15,6 @@ mod packets;
 mod planes;
 mod reader;
 mod resample;
-mod symphonia;
 mod vorbis;
 mod wav;
 

@@ -6,8 +6,7 @@ use std::ops::Range;
 use fearless_simd::Level;
 
 use crate::planes::Planes;
-use crate::symphonia::Symphonia;
-use crate::{AudioFormat, Body, Clip, Header, Result, mp3, opus, vorbis};
+use crate::{AudioFormat, Body, Clip, Header, Result, flac, mp3, opus, vorbis};
 
 pub(crate) struct Packet<'a> {
     pub data: Cow<'a, [u8]>,
@@ -18,10 +17,10 @@ pub(crate) struct Packet<'a> {
 pub(crate) struct Packets<'a> {
     format: AudioFormat,
     /// What the decoder is made from.
-    setup: Cow<'a, [u8]>,
-    list: Vec<Packet<'a>>,
+    pub setup: Cow<'a, [u8]>,
+    pub list: Vec<Packet<'a>>,
     /// The decoded frames that come before the clip's first.
-    delay: u64,
+    pub delay: u64,
 }
 
 pub(crate) trait Decoder {
@@ -57,7 +56,7 @@ impl<'a> Packets<'a> {
     /// Adds the frames to `out`, which `sink` gets after each packet.
     pub fn decode(
         &self,
-        mut decoder: Box<dyn Decoder>,
+        level: Level,
         header: Header,
         frames: Range<u64>,
         out: &mut Planes,
@@ -72,6 +71,7 @@ impl<'a> Packets<'a> {
             AudioFormat::Vorbis => first.min(1),
             AudioFormat::Flac | AudioFormat::Wav => 0,
         };
+        let mut decoder = self.decoder(level)?;
         for primer in &self.list[first - primers..first] {
             decoder.decode(&primer.data, 0..0, out)?;
         }
@@ -90,12 +90,13 @@ impl<'a> Packets<'a> {
         Ok(())
     }
 
-    pub fn decoder(&self, header: Header) -> Result<Box<dyn Decoder>> {
+    fn decoder(&self, level: Level) -> Result<Box<dyn Decoder>> {
         Ok(match self.format {
-            AudioFormat::Mp3 if mp3::are_usual(&self.list)? => Box::new(mp3::Mp3Decoder::new(Level::new())),
+            AudioFormat::Mp3 if mp3::are_usual(&self.list)? => Box::new(mp3::Mp3Decoder::new(level)),
+            AudioFormat::Mp3 => Box::new(mp3::RareDecoder::new()),
             AudioFormat::Opus => Box::new(opus::OpusDecoder::new(&self.setup)?),
             AudioFormat::Vorbis => Box::new(vorbis::VorbisDecoder::new(&self.setup)?),
-            format => Box::new(Symphonia::new(format, &self.setup, header.channels)?),
+            AudioFormat::Flac | AudioFormat::Wav => Box::new(flac::FlacDecoder::new(level, &self.setup)),
         })
     }
 }

@@ -25,6 +25,7 @@ impl Planes {
     }
 
     /// Adds the same frames of every channel.
+    #[inline(always)]
     pub fn push<I: Iterator<Item = f32>>(&mut self, channels: usize, samples_of: impl Fn(usize) -> I) {
         match &mut self.0[..] {
             [mean] if channels > 1 => {

@@ -4,6 +4,8 @@
 
 use std::ops::Range;
 
+use fearless_simd::Level;
+
 use crate::planes::Planes;
 use crate::resample::{Blocks, Resampler};
 use crate::{Body, Clip, Header, Result};
@@ -76,9 +78,7 @@ impl Reader {
         let sink = |planes: &mut Planes| output.take(planes);
         match &clip.body {
             Body::Pcm(pcm) => pcm.decode(clip.header.channels, stored, planes, sink),
-            Body::Packets(packets) => {
-                packets.decode(packets.decoder(clip.header)?, clip.header, stored, planes, sink)?
-            }
+            Body::Packets(packets) => packets.decode(Level::new(), clip.header, stored, planes, sink)?,
         }
         while output.resampler.is_some() && output.next < request.frames.end {
             planes.pad_to(window);

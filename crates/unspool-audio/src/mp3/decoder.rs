@@ -5,13 +5,14 @@ use std::ops::Range;
 use fearless_simd::{Level, Simd, dispatch};
 use once_cell::race::OnceBox;
 
-use super::side::{BANDS, Bits, SHORT, Side};
+use super::side::{BANDS, SHORT, Side};
 use super::spectrum::{Codes, Layout};
 use super::synthesis::{Aligned, Channel, Filters};
 use super::tables::RATES;
 use super::{PacketHeader, RESERVOIR};
 use crate::AudioFormat::Mp3;
 use crate::Result;
+use crate::bits::Stream;
 use crate::packets::Decoder;
 use crate::planes::Planes;
 
@@ -61,7 +62,7 @@ impl Mp3Decoder {
             let (mut spectra, mut subbands) = (Aligned([[[0.0; 32]; 18]; 2]), 0);
             for ((granule, spectrum), factors) in granules.iter().zip(&mut spectra.0).zip(&mut factors) {
                 let Some(at) = start.filter(|_| granule.bits > 0) else { continue };
-                let (mut bits, end) = (Bits { bytes: &self.data, at }, at + granule.bits);
+                let (mut bits, end) = (Stream::new(&self.data, at), at + granule.bits);
                 let (gains, layout) = (
                     granule.gains(&mut bits, header, factors),
                     &layouts[usize::from(granule.window == SHORT)],

@@ -1,12 +1,14 @@
 //! MPEG layer III: packets that each state their size, of which the first may only describe the others.
 
 mod decoder;
+mod rare;
 mod side;
 mod spectrum;
 mod synthesis;
 mod tables;
 
 pub(crate) use decoder::Mp3Decoder;
+pub(crate) use rare::RareDecoder;
 use side::Side;
 
 use crate::AudioFormat::Mp3;

@@ -1,41 +1,11 @@
 //! The side information of a packet, and the scale factors that start the data of each granule.
 
 use super::PacketHeader;
-
-/// Reads from the top of each byte. Zeros follow the last.
-#[derive(Clone, Copy)]
-pub(super) struct Bits<'a> {
-    pub bytes: &'a [u8],
-    pub at: usize,
-}
-
-impl Bits<'_> {
-    /// At least the next 57, at the top.
-    #[inline(always)]
-    pub fn peek(&self) -> u64 {
-        word(self.bytes, self.at / 8) << (self.at % 8)
-    }
-
-    #[inline(always)]
-    fn read(&mut self, count: usize) -> usize {
-        let value = self.peek() >> 1 >> (63 - count);
-        self.at += count;
-        value as usize
-    }
-
-    fn flag(&mut self) -> bool {
-        self.read(1) == 1
-    }
-}
+use crate::bits::Stream;
 
 #[inline(always)]
-pub(super) fn word(bytes: &[u8], at: usize) -> u64 {
-    #[cold]
-    fn last(rest: &[u8]) -> u64 {
-        rest.iter().zip((0..8).rev()).fold(0, |word, (&byte, place)| word | u64::from(byte) << (8 * place))
-    }
-    let rest = bytes.get(at..).unwrap_or_default();
-    rest.first_chunk().map_or_else(|| last(rest), |&it| u64::from_be_bytes(it))
+fn read(bits: &mut Stream<'_>, count: usize) -> usize {
+    bits.read(count as u32) as usize
 }
 
 /// The window of three short blocks. The others are long: the plain one, and those before and after short blocks.
@@ -76,12 +46,12 @@ pub(super) struct Side {
 impl Side {
     pub fn read(packet: &[u8], header: PacketHeader) -> Option<Self> {
         let (channels, is_first_version) = (header.channels, header.is_first_version());
-        let bits = &mut Bits { bytes: packet, at: 8 * (4 + header.checksum_size) };
-        let reach = bits.read(if is_first_version { 9 } else { 8 });
+        let bits = &mut Stream::new(packet, 8 * (4 + header.checksum_size));
+        let reach = read(bits, if is_first_version { 9 } else { 8 });
         let mut side = Self { reach, count: header.frames as usize / 576 * channels, ..Self::default() };
-        bits.at += if is_first_version { 7 - 2 * channels } else { channels };
+        let _private = read(bits, if is_first_version { 7 - 2 * channels } else { channels });
         for second in &mut side.granules[channels..side.count] {
-            second.shared = bits.read(4);
+            second.shared = read(bits, 4);
         }
         side.granules[..side.count].iter_mut().try_for_each(|it| it.read(bits, is_first_version))?;
         Some(side)
@@ -101,22 +71,22 @@ impl Side {
 }
 
 impl Granule {
-    fn read(&mut self, bits: &mut Bits<'_>, is_first_version: bool) -> Option<()> {
-        (self.bits, self.paired, self.gain) = (bits.read(12), 2 * bits.read(9), bits.read(8) as i32);
-        self.compression = bits.read(if is_first_version { 4 } else { 9 });
-        let is_switched = bits.flag();
+    fn read(&mut self, bits: &mut Stream<'_>, is_first_version: bool) -> Option<()> {
+        (self.bits, self.paired, self.gain) = (read(bits, 12), 2 * read(bits, 9), read(bits, 8) as i32);
+        self.compression = read(bits, if is_first_version { 4 } else { 9 });
+        let is_switched = bits.read(1) == 1;
         if is_switched {
-            (self.window, self.is_mixed) = (bits.read(2), bits.flag());
-            self.tables = [bits.read(5), bits.read(5), 0];
-            self.window_gains = [bits.read(3) as i32, bits.read(3) as i32, bits.read(3) as i32];
+            (self.window, self.is_mixed) = (read(bits, 2), bits.read(1) == 1);
+            self.tables = [read(bits, 5), read(bits, 5), 0];
+            self.window_gains = [read(bits, 3) as i32, read(bits, 3) as i32, read(bits, 3) as i32];
             self.regions = [if self.window == SHORT { 9 } else { 8 }, usize::MAX];
         } else {
-            self.tables = [bits.read(5), bits.read(5), bits.read(5)];
-            let first = bits.read(4) + 1;
-            self.regions = [first, first + bits.read(3) + 1];
+            self.tables = [read(bits, 5), read(bits, 5), read(bits, 5)];
+            let first = read(bits, 4) + 1;
+            self.regions = [first, first + read(bits, 3) + 1];
         }
-        self.has_emphasis = if is_first_version { bits.flag() } else { self.compression >= 500 };
-        (self.is_coarse, self.quadruple_table) = (bits.flag(), bits.read(1));
+        self.has_emphasis = if is_first_version { bits.read(1) == 1 } else { self.compression >= 500 };
+        (self.is_coarse, self.quadruple_table) = (bits.read(1) == 1, read(bits, 1));
         (self.paired <= 576 && is_switched == (self.window != 0)).then_some(())
     }
 
@@ -139,7 +109,7 @@ impl Granule {
     #[inline(always)]
     pub fn gains(
         &self,
-        bits: &mut Bits<'_>,
+        bits: &mut Stream<'_>,
         header: PacketHeader,
         factors: &mut [i32; BANDS],
     ) -> [f32; BANDS] {
@@ -153,7 +123,7 @@ impl Granule {
             let group;
             (group, rest) = rest.split_at_mut(count);
             if self.window == SHORT || self.shared << nth & 8 == 0 {
-                group.fill_with(|| bits.read(size) as i32);
+                group.fill_with(|| read(bits, size) as i32);
             }
         }
         rest.fill(0);

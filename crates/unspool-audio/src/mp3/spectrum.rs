@@ -2,9 +2,10 @@
 
 use std::iter::repeat_n;
 
-use super::side::{BANDS, Bits, Granule, SHORT, word};
+use super::side::{BANDS, Granule, SHORT};
 use super::synthesis::Spectrum;
 use super::tables::{CHOICES, LONG_BANDS, PAIRS, QUADRUPLES, SHORT_BANDS};
+use crate::bits::Stream;
 
 /// What one look-up decodes. Longer codes are rare, and take a second.
 const FIRST_BITS: u32 = 10;
@@ -69,7 +70,7 @@ impl Codes {
     #[inline(always)]
     pub fn decode(
         &self,
-        bits: Bits<'_>,
+        mut stream: Stream<'_>,
         end: usize,
         granule: &Granule,
         layout: &Layout,
@@ -82,7 +83,8 @@ impl Codes {
             out[usize::from(pair.places[0])] = values[0] * gain;
             out[usize::from(pair.places[1])] = values[1] * gain;
         };
-        let (mut stream, mut next) = (Stream::new(bits), 0);
+        let mut next = 0;
+        stream.refill();
         for (table, bands) in granule.tables.into_iter().zip([granule.regions[0], granule.regions[1], BANDS])
         {
             let (table, escape_bits) = CHOICES[table];
@@ -110,6 +112,7 @@ impl Codes {
                     );
                     continue;
                 }
+                // Such a pair takes up to 47 bits.
                 stream.skip(code.length);
                 let mut values = [0.0; 2];
                 for (value, coded) in values.iter_mut().zip(code.values) {
@@ -154,44 +157,6 @@ fn signed(size: f32, has_sign: bool, signs: &mut u64) -> f32 {
     let value = f32::from_bits(size.to_bits() | (*signs >> 32) as u32 & 1 << 31);
     *signs <<= u8::from(has_sign);
     value
-}
-
-/// Like [`Bits`], but with the next ones in a register.
-struct Stream<'a> {
-    bytes: &'a [u8],
-    /// The first byte that is not among the `count` top `bits`.
-    next: usize,
-    bits: u64,
-    count: usize,
-}
-
-impl<'a> Stream<'a> {
-    #[inline(always)]
-    fn new(Bits { bytes, at }: Bits<'a>) -> Self {
-        let mut stream = Self { bytes, next: at / 8, bits: 0, count: 0 };
-        stream.refill();
-        stream.skip(at as u8 % 8);
-        stream
-    }
-
-    /// To at least 56 bits. A pair takes at most 47.
-    #[inline(always)]
-    fn refill(&mut self) {
-        self.bits |= word(self.bytes, self.next) >> self.count;
-        self.next += (63 - self.count) / 8;
-        self.count |= 56;
-    }
-
-    #[inline(always)]
-    fn skip(&mut self, count: u8) {
-        self.bits <<= count;
-        self.count -= usize::from(count);
-    }
-
-    #[inline(always)]
-    fn position(&self) -> usize {
-        8 * self.next - self.count
-    }
 }
 
 /// Two values that follow each other in the stream.

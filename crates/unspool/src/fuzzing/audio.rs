@@ -11,7 +11,7 @@ const MOST_SAMPLES: u64 = 1 << 16;
 /// The first byte chooses where a part starts, and the rest is a file.
 pub fn audio(input: &[u8]) {
     let (mode, file) = with_mode(input);
-    let file = with_page_checksums(file.to_vec());
+    let file = with_block_checksum(with_page_checksums(file.to_vec()));
     let Ok(clip) = Clip::open(&file) else { return };
     let header @ Header { rate, channels, frames } = clip.header();
     assert_eq!(Header::read(&file).unwrap(), header);
@@ -27,6 +27,15 @@ pub fn audio(input: &[u8]) {
     if let (Some(whole), Some(AudioFormat::Wav | AudioFormat::Flac)) = (whole, AudioFormat::of(&file)) {
         assert!(whole.ends_with(&part.unwrap()));
     }
+}
+
+/// Takes all from the first block of a FLAC file for one block.
+fn with_block_checksum(mut file: Vec<u8>) -> Vec<u8> {
+    if let Some(start) = memchr::memmem::find(&file, b"\xff\xf8").filter(|_| file.starts_with(b"fLaC")) {
+        let checksum = crc_fast::checksum(CrcAlgorithm::Crc16Umts, &file[start..]) as u16;
+        file.extend(checksum.to_be_bytes().into_iter().filter(|_| checksum != 0));
+    }
+    file
 }
 
 fn with_page_checksums(mut file: Vec<u8>) -> Vec<u8> {

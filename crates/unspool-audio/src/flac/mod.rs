@@ -1,5 +1,7 @@
 //! FLAC (RFC 9639). A block does not state its size: it ends where its checksum holds and the next one starts.
 
+mod decoder;
+
 use std::ops::Range;
 
 use crc_fast::{CrcAlgorithm, Digest};
@@ -7,6 +9,7 @@ use memchr::memmem::{self, Finder};
 use symphonia_core::checksum::Crc8Ccitt;
 use symphonia_core::io::Monitor;
 
+pub(crate) use self::decoder::FlacDecoder;
 use crate::AudioFormat::Flac;
 use crate::format::{ID3V1_SIZE, after_tags};
 use crate::packets::Packets;
@@ -15,20 +18,25 @@ use crate::{Clip, Header, Result, array};
 /// Where the first piece of metadata lies, which describes the stream.
 const STREAM_INFO: Range<usize> = 8..42;
 
-/// With 0 frames if the writer could not go back to note them, and with the bits of a sample.
-fn stream_info(bytes: &[u8]) -> Option<(Header, u64)> {
+/// With 0 frames if the writer could not go back to note them.
+fn stream_info(bytes: &[u8]) -> Option<Header> {
     let [b'f', b'L', b'a', b'C', 0 | 0x80, 0, 0, 34] = array(bytes, 0)? else { return None };
     let bits = u64::from_be_bytes(array(bytes.get(STREAM_INFO)?, 10)?);
     let (rate, channels) = ((bits >> 44) as u32, (bits >> 41 & 7) as usize + 1);
-    (rate > 0).then_some((Header { rate, channels, frames: bits & ((1 << 36) - 1) }, (bits >> 36 & 31) + 1))
+    (rate > 0).then_some(Header { rate, channels, frames: bits & ((1 << 36) - 1) })
+}
+
+/// The bits of a sample, from the bytes at [`STREAM_INFO`].
+fn depth_of(stream_info: &[u8]) -> u32 {
+    u32::from((stream_info[12] & 1) << 4 | stream_info[13] >> 4) + 1
 }
 
 pub(crate) fn claimed(bytes: &[u8]) -> Option<Header> {
-    stream_info(bytes).map(|it| it.0).filter(|it| it.frames > 0)
+    stream_info(bytes).filter(|it| it.frames > 0)
 }
 
 pub(crate) fn open(bytes: &[u8]) -> Result<Clip<'_>> {
-    let (header, bits) = stream_info(bytes).ok_or_else(|| Flac.damaged("it does not describe its stream"))?;
+    let header = stream_info(bytes).ok_or_else(|| Flac.damaged("it does not describe its stream"))?;
     let mut rest = after_metadata(bytes).ok_or_else(|| Flac.cut("it ends within its metadata"))?;
     let mut packets = Packets::new(Flac, &bytes[STREAM_INFO]);
     let sync = Finder::new(rest.get(..2).unwrap_or_default());
@@ -36,9 +44,6 @@ pub(crate) fn open(bytes: &[u8]) -> Result<Clip<'_>> {
         let at = packets.frames();
         let flawed = || Flac.damaged(format!("the block at frame {at} is cut, or fails its checksum"));
         let block = Block::read(rest).filter(|it| it.channels == header.channels).ok_or_else(flawed)?;
-        if block.is_coupled && bits == 32 {
-            return Err(Flac.unsupported("coupled channels of 32 bits"));
-        }
         let (size, is_last) = block.size(rest, &sync).ok_or_else(flawed)?;
         packets.push(&rest[..size], block.frames);
         rest = if is_last { &[] } else { &rest[size..] };
@@ -61,13 +66,22 @@ fn after_metadata(bytes: &[u8]) -> Option<&[u8]> {
     }
 }
 
+/// What a pair of channels keeps besides their difference.
+#[derive(Clone, Copy, PartialEq)]
+enum Coupling {
+    Left,
+    Right,
+    Mid,
+}
+
 /// The header of what the format calls a frame.
 struct Block {
     /// Its own, or that of its first frame.
     number: u64,
     frames: u64,
     channels: usize,
-    is_coupled: bool,
+    coupling: Option<Coupling>,
+    head_size: usize,
     /// The codes of its rate and bits.
     kind: [u8; 2],
 }
@@ -91,13 +105,16 @@ impl Block {
         at += more + usize::from(sizes & 15 >= 12) + usize::from(sizes & 15 >= 13);
         let mut checksum = Crc8Ccitt::new(0);
         checksum.process_buf_bytes(bytes.get(..=at)?);
-        let is_coupled = layout >> 4 >= 8;
-        let channels = if is_coupled { 2 } else { usize::from(layout >> 4) + 1 };
+        let (channels, coupling) = match usize::from(layout >> 4) {
+            code @ ..8 => (code + 1, None),
+            code => (2, Some(*[Coupling::Left, Coupling::Right, Coupling::Mid].get(code - 8)?)),
+        };
         (checksum.crc() == 0).then_some(Self {
             number,
             frames,
             channels,
-            is_coupled,
+            coupling,
+            head_size: at + 1,
             kind: [sizes & 15, layout & 15],
         })
     }
