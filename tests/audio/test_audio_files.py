@@ -137,7 +137,7 @@ def test_mp3_of_variable_rate_with_no_summary_is_whole(tmp_path):
     "rate", [8000, 11_025, 12_000, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000]
 )
 def test_mp3_has_other_bands_at_each_rate(tmp_path, rate):
-    """Loud clicks take short blocks and the largest values, and like channels become mid and side."""
+    """Loud clicks take short blocks and large values, and like channels become mid and side."""
     samples = sound(9000, 2) @ [[1, 0.9], [0, 0.1]]
     samples[1000::2100] = [0.9, 0.8]
     for mode, level in [("CONSTANT", 0), ("VARIABLE", 0), ("VARIABLE", 0.6)]:

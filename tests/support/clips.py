@@ -1,4 +1,4 @@
-"""Write audio files with soundfile, and take Ogg files apart. Only `opened` and `decoded` use unspool."""
+"""Write audio files with soundfile, and take them apart. `opened` and `decoded` use unspool."""
 
 import functools
 import io

@@ -63,7 +63,7 @@ fn levels() -> Vec<(&'static str, Level)> {
 fn decoding(folder: &Path, name: &str) {
     let file = fs::read(folder.join(name)).unwrap();
     let clip = Clip::open(&file).unwrap();
-    let (setup, packets, delay) = kernels::packets(&clip).unwrap();
+    let kernels::Stream { setup, packets, delay } = kernels::stream(&clip).unwrap();
     let theirs = |take: &mut dyn FnMut(&[f32])| {
         let (mut parameters, options, mut planes) =
             (AudioCodecParameters::new(), Default::default(), Vec::new());

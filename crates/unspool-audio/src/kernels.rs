@@ -5,10 +5,22 @@ use fearless_simd::Level;
 use crate::planes::Planes;
 use crate::{Body, Clip, Result};
 
-/// What a decoder is made from, the packets, and the decoded frames before the clip's first.
-pub fn packets<'a>(clip: &'a Clip<'_>) -> Option<(&'a [u8], Vec<&'a [u8]>, u64)> {
-    let Body::Packets(packets) = &clip.body else { return None };
-    Some((&packets.setup, packets.list.iter().map(|it| &it.data[..]).collect(), packets.delay))
+/// A clip as a decoder gets it.
+pub struct Stream<'a> {
+    pub setup: &'a [u8],
+    pub packets: Vec<&'a [u8]>,
+    /// The decoded frames before the clip's first.
+    pub delay: u64,
+}
+
+/// `None` for WAV.
+pub fn stream<'a>(clip: &'a Clip<'_>) -> Option<Stream<'a>> {
+    let Body::Packets(all) = &clip.body else { return None };
+    Some(Stream {
+        setup: &all.setup,
+        packets: all.list.iter().map(|it| &it.data[..]).collect(),
+        delay: all.delay,
+    })
 }
 
 /// Decodes all channels with these vectors, and gives `take` the first channel of each packet.
