@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -218,6 +219,17 @@ def test_budget_of_seconds_decodes_nothing_beforehand(tmp_path):
     cut = opened(tmp_path, [it[:100] for it in files], {"seconds": duration("x")})
     again = unspool.Loader(cut, budget=2, length_of="seconds")
     assert sum(len(it["seconds"]) for it in again) == 40
+
+
+@pytest.mark.skipif(not Path("/proc/self/io").exists(), reason="only Linux counts what is read")
+def test_duration_reads_only_the_headers_of_flac_and_wav(tmp_path):
+    def bytes_read():
+        return int(Path("/proc/self/io").read_text().split()[1])
+
+    files = [clip(kind, 400_000) for kind in ("wav", "flac")] * 5
+    dataset, before = opened(tmp_path, files, {"seconds": duration("x")}), bytes_read()
+    assert [record["seconds"] for record in dataset] == [25] * 10
+    assert bytes_read() - before < sum(map(len, files)) / 10
 
 
 @pytest.mark.parametrize(("stated", "frames"), [(8000, 8000), (None, 16_000)])

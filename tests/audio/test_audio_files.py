@@ -95,6 +95,12 @@ def test_opus_with_pauses_that_were_not_sent(tmp_path):
     assert_close(found[-3000:], expected[-3000:], 0.02)
 
 
+def test_vorbis_clips_each_use_their_own_codebooks(tmp_path):
+    files = [clip("ogg", 3000, compression_level=level) for level in (0, 0, 0.9, 0)]
+    for file, record in zip(files, opened(tmp_path, files, {"x": unspool.audio()}), strict=True):
+        assert_close(record["x"], reference(file)[:, 0], TOLERANCE["ogg"])
+
+
 def test_floats_are_not_clipped(tmp_path):
     file = encoded(np.array([2.5, -3, 0.25]), 8000, "WAV", "FLOAT")
     assert decoded(tmp_path, file).tolist() == [2.5, -3, 0.25]

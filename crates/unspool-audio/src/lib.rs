@@ -53,6 +53,14 @@ impl Header {
         flac::claimed(format::after_tags(bytes))
     }
 
+    /// From the first bytes of a file of which `unread` more follow, if they tell what [`read`](Self::read) would.
+    pub fn of_start(start: &[u8], unread: usize) -> Option<Self> {
+        match AudioFormat::of(start)? {
+            AudioFormat::Wav => wav::read(format::after_tags(start), unread).ok().map(|it| it.0),
+            _ => Self::claimed(start),
+        }
+    }
+
     /// With the least work that tells, and no decoding.
     pub fn read(bytes: &[u8]) -> Result<Self> {
         Self::claimed(bytes).map_or_else(|| Ok(Clip::open(bytes)?.header), Ok)

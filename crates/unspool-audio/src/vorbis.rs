@@ -1,6 +1,8 @@
 //! Vorbis in Ogg: three headers, then packets of two lengths that overlap by half.
 
+use std::cell::Cell;
 use std::ops::Range;
+use std::rc::Rc;
 
 use lewton::audio::{PreviousWindowRight, read_audio_packet_generic};
 use lewton::header::{IdentHeader, SetupHeader, read_header_ident, read_header_setup};
@@ -126,10 +128,35 @@ fn has_small_codebooks(setup: &[u8]) -> Option<bool> {
     Some(true)
 }
 
-pub(crate) struct VorbisDecoder {
+struct Headers {
+    /// The first and the third, joined.
+    bytes: Vec<u8>,
     identity: IdentHeader,
     setup: SetupHeader,
     blocks: Blocks,
+}
+
+thread_local! {
+    /// Reading them takes longer than a second of sound does, and the clips of a dataset mostly have the same.
+    static LATEST: Cell<Option<Rc<Headers>>> = const { Cell::new(None) };
+}
+
+impl Headers {
+    fn read(bytes: &[u8]) -> Result<Self> {
+        let (identity, setup) = bytes.split_at(IDENTITY_SIZE);
+        let blocks = Blocks::read(identity, setup).ok_or_else(flawed)?;
+        if !has_small_codebooks(setup).ok_or_else(flawed)? {
+            return Err(Vorbis.unsupported("codebooks far larger than any encoder writes"));
+        }
+        let identity = read_header_ident(identity).map_err(|_| flawed())?;
+        let sizes = (identity.blocksize_0, identity.blocksize_1);
+        let setup = read_header_setup(setup, identity.audio_channels, sizes).map_err(|_| flawed())?;
+        Ok(Self { bytes: bytes.to_vec(), identity, setup, blocks })
+    }
+}
+
+pub(crate) struct VorbisDecoder {
+    headers: Rc<Headers>,
     overlap: PreviousWindowRight,
     /// For each channel, the frames past the last packet's middle. The library gives them early, but they count as
     /// those of the next packet.
@@ -139,27 +166,22 @@ pub(crate) struct VorbisDecoder {
 impl VorbisDecoder {
     /// From the first and the third header, joined.
     pub fn new(headers: &[u8]) -> Result<Self> {
-        let (identity, setup) = headers.split_at(IDENTITY_SIZE);
-        let blocks = Blocks::read(identity, setup).ok_or_else(flawed)?;
-        if !has_small_codebooks(setup).ok_or_else(flawed)? {
-            return Err(Vorbis.unsupported("codebooks far larger than any encoder writes"));
-        }
-        let identity = read_header_ident(identity).map_err(|_| flawed())?;
-        let sizes = (identity.blocksize_0, identity.blocksize_1);
-        let setup = read_header_setup(setup, identity.audio_channels, sizes).map_err(|_| flawed())?;
-        let early = vec![Vec::new(); identity.audio_channels.into()];
-        Ok(Self { identity, setup, blocks, overlap: PreviousWindowRight::new(), early })
+        let known = LATEST.take().filter(|it| it.bytes == headers);
+        let headers = known.map_or_else(|| Headers::read(headers).map(Rc::new), Ok)?;
+        LATEST.set(Some(headers.clone()));
+        let early = vec![Vec::new(); headers.identity.audio_channels.into()];
+        Ok(Self { headers, overlap: PreviousWindowRight::new(), early })
     }
 
     fn planes(&mut self, packet: &[u8]) -> Result<Vec<Vec<f32>>> {
-        read_audio_packet_generic(&self.identity, &self.setup, packet, &mut self.overlap)
+        read_audio_packet_generic(&self.headers.identity, &self.headers.setup, packet, &mut self.overlap)
             .map_err(|_| Vorbis.damaged("a packet cannot be decoded"))
     }
 }
 
 impl Decoder for VorbisDecoder {
     fn decode(&mut self, packet: &[u8], kept: Range<usize>, out: &mut Planes) -> Result<usize> {
-        let (is_first, (_, early)) = (self.overlap.is_empty(), self.blocks.of(packet)?);
+        let (is_first, (_, early)) = (self.overlap.is_empty(), self.headers.blocks.of(packet)?);
         // The library gives nothing for a first packet. What lies past its middle is the same after any other.
         if is_first && early > 0 {
             self.planes(packet)?;

@@ -26,6 +26,12 @@ pub(crate) struct Pcm<'a> {
 }
 
 pub(crate) fn open(bytes: &[u8]) -> Result<Clip<'_>> {
+    let (header, pcm) = read(bytes, 0)?;
+    Ok(Clip { header, body: Body::Pcm(pcm) })
+}
+
+/// If `unread` bytes of the file follow these, only the header is of use.
+pub(crate) fn read(bytes: &[u8], unread: usize) -> Result<(Header, Pcm<'_>)> {
     let (mut at, mut format, mut long_size) = (12usize, None, None);
     let size = loop {
         let (name, size) = chunk(bytes, at).ok_or_else(|| Wav.cut("it ends before its samples"))?;
@@ -54,21 +60,22 @@ pub(crate) fn open(bytes: &[u8]) -> Result<Clip<'_>> {
     if format.and_then(|it| array(it, 12)).is_some_and(|it| usize::from(u16::from_le_bytes(it)) > block) {
         return Err(Wav.unsupported("samples that are stored wider than their bits"));
     }
+    let held = rest.len() + unread;
     let stated = match size {
         u32::MAX => long_size,
+        0 if unread > 0 => return Err(Wav.cut("its size is not known")),
         0 if !are_chunks(rest) => None,
-        _ if UNKNOWN_SIZES.contains(&size) && size as usize != rest.len() => None,
+        _ if UNKNOWN_SIZES.contains(&size) && size as usize != held => None,
         _ => Some(size.into()),
     };
-    let data = match stated {
-        Some(size) if size <= rest.len() as u64 => &rest[..size as usize],
-        Some(size) => return Err(Wav.cut(format!("it has {} of {size} bytes of samples", rest.len()))),
+    let size = match stated {
+        Some(size) if size <= held as u64 => size as usize,
+        Some(size) => return Err(Wav.cut(format!("it has {held} of {size} bytes of samples"))),
         // One byte may pad the chunk.
-        None if rest.len() % block > block % 2 => return Err(Wav.cut("it ends within a frame")),
-        None => rest,
+        None if held % block > block % 2 => return Err(Wav.cut("it ends within a frame")),
+        None => held,
     };
-    let header = Header { rate, channels, frames: (data.len() / block) as u64 };
-    Ok(Clip { header, body: Body::Pcm(Pcm { kind, width, data }) })
+    Ok((Header { rate, channels, frames: (size / block) as u64 }, Pcm { kind, width, data: rest }))
 }
 
 fn chunk(bytes: &[u8], at: usize) -> Option<([u8; 4], u32)> {

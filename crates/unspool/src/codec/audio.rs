@@ -18,6 +18,8 @@ const MOST_RESERVED: usize = 256 << 20;
 const SAMPLE_SIZE: usize = size_of::<f32>();
 /// Sets the draw of a crop apart from those of the record's images.
 const DRAW: u64 = 0x0061_7564_696f;
+/// Starts a [`summary`], and no audio file.
+const SUMMARY: &[u8] = b"\0seconds";
 
 fn error(fault: Fault) -> Error {
     match fault {
@@ -34,8 +36,16 @@ pub(crate) fn header(bytes: &[u8]) -> Result<Header> {
     Header::read(bytes).map_err(error)
 }
 
+/// What stands for a file whose duration alone is wanted, if its `start` tells that. `unread` bytes follow it.
+pub(crate) fn summary(start: &[u8], unread: usize) -> Option<Vec<u8>> {
+    Header::of_start(start, unread).map(|it| [SUMMARY, &it.seconds().to_le_bytes()].concat())
+}
+
 pub(super) fn duration(bytes: &[u8], arrays: &mut Arrays<'_>) -> Result<()> {
-    let seconds = header(bytes)?.seconds();
+    let seconds = match bytes.strip_prefix(SUMMARY).and_then(<[u8]>::as_array) {
+        Some(&seconds) => f64::from_le_bytes(seconds),
+        None => header(bytes)?.seconds(),
+    };
     arrays.push(DType::Float64, &[], |out| {
         out.copy_from_slice(&seconds.to_ne_bytes());
         Ok(())

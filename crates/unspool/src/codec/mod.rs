@@ -11,7 +11,7 @@ mod raw;
 mod tensor_proto;
 
 pub use audio::wav_file;
-pub(crate) use audio::{field_of as audio_field, header as audio_header};
+pub(crate) use audio::{field_of as audio_field, header as audio_header, summary as audio_summary};
 pub(crate) use document::{check as check_documents, check_json, for_arrow, is_message};
 pub use document::{document_json, npz_arrays};
 pub(crate) use encode::{encode, lists_of_messages};

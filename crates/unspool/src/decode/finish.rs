@@ -105,6 +105,7 @@ impl Finisher {
             part: match field.encoding {
                 _ if self.apart => ValuePart::Elements,
                 None if field.dtype == DType::Bytes => ValuePart::Stored,
+                Some(Encoding::Duration) => ValuePart::Duration,
                 _ => ValuePart::Content,
             },
             scalar: self.apart

@@ -146,4 +146,6 @@ pub(crate) enum ValuePart {
     /// The two parts of an `.npy` file. Without their headers, the elements are the finished column.
     Header,
     Elements,
+    /// Of an audio file: a summary if its start gives one, or else its content.
+    Duration,
 }

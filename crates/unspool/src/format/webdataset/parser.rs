@@ -2,13 +2,16 @@
 
 use std::collections::HashSet;
 
-use super::members::Member;
+use super::members::{Member, packing};
 use super::sample::Sample;
 use crate::buffer::Buffer;
-use crate::codec::npy;
+use crate::codec::{audio_summary, npy};
 use crate::column::{Column, mark};
 use crate::error::{Error, Partial, Result};
 use crate::record::{Block, KEY_FIELD, ParseRequest, Parser, Run, Table, ValuePart, WantedField};
+
+/// Holds the header of nearly every WAV file.
+const AUDIO_START: usize = 512;
 
 pub(super) struct MemberParser {
     request: ParseRequest,
@@ -37,7 +40,7 @@ impl MemberParser {
         let size = members
             .iter()
             .flatten()
-            .filter(|_| want.part != ValuePart::Header)
+            .filter(|_| !matches!(want.part, ValuePart::Header | ValuePart::Duration))
             .map(|member| member.size())
             .sum();
         let (mut values, mut offsets, mut missing) = (Buffer::with_capacity(size), vec![0], Vec::new());
@@ -81,6 +84,17 @@ impl MemberParser {
         match want.part {
             ValuePart::Stored => member.read(block, 0..usize::MAX, out),
             ValuePart::Content => member.unpack(block, usize::MAX, &self.request.limits, out),
+            ValuePart::Duration => {
+                scratch.truncate(0);
+                if packing(&member.field).is_none() {
+                    member.read(block, 0..AUDIO_START, scratch)?;
+                }
+                match audio_summary(scratch, member.size() - scratch.len()) {
+                    Some(summary) => out.extend(&summary),
+                    None => member.unpack(block, usize::MAX, &self.request.limits, out)?,
+                }
+                Ok(())
+            }
             ValuePart::Header => member.read(block, 0..header_size()?, out),
             ValuePart::Elements => member.read(block, header_size()?..usize::MAX, out),
         }
