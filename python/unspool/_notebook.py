@@ -50,9 +50,15 @@ def _text(field: Field, value: Any) -> str:
     if value is None:
         return "missing"
     text = value if isinstance(value, str) else _Short().repr(value)
-    names = field.class_names
-    if names and isinstance(value, int | np.integer) and 0 <= value < len(names):
-        text = f"{names[value]} ({value})"
+    names = field.class_names or ()
+
+    def named(number: Any) -> str:
+        return f"{names[number]} ({number})" if 0 <= number < len(names) else str(number)
+
+    if names and isinstance(value, int | np.integer):
+        text = named(value)
+    elif names and isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind in "iu":
+        text = f"[{', '.join(map(named, value[:_ROOM]))}]"
     return text if len(text) <= _ROOM else f"{text[:_ROOM]}…"
 
 

@@ -62,3 +62,9 @@ def test_showing_changes_no_random_crop(form):
 def test_showing_does_not_use_up_a_pipe():
     code = "import unspool; ds = unspool.open('-'); ds._repr_html_(); print(len(list(ds)))"
     assert run_python(code, stdin=frames(numbered(0, 9))) == ["9"]
+
+
+def test_a_list_of_classes_has_their_names(write):
+    path = write(lines_of([{"tags": [1, 0]}]), "a.jsonl")
+    shown = unspool.open(path, {"tags": {"class_names": ["<cat>", "dog"]}})._repr_html_()
+    assert "[dog (1), &lt;cat&gt; (0)]" in shown

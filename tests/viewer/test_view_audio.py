@@ -42,8 +42,10 @@ def test_play_on_a_tile_plays_and_opens_nothing(look, tmp_path):
         {"json": b'{"sample_rate": 44100}'},
         {"meta.json": b'{"audio": {"sampling_rate": "44100"}}'},
         {"sample_rate": np.array(44100)},
+        {"json": b'{"original_sample_rate": 48000, "sample_rate": 44100}'},
+        {"sample_rate": np.array(44100), "source_sample_rate": np.array(8000)},
     ],
-    ids=["document", "within one", "field"],
+    ids=["document", "within one", "field", "former member", "former field"],
 )
 def test_samples_play_at_the_rate_of_their_record(look, tmp_path, members):
     page = look(sample(tmp_path, audio=tone(88200)[:, 0], **members))

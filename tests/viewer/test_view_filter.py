@@ -165,3 +165,42 @@ def test_damaged_records_are_counted_beside_the_matches(look, write):
     data[offset_of(payloads, 4) + 14] ^= 1
     page = look(write(bytes(data)), address="?field=id&is=4")
     expect(page.get_by_role("status")).to_contain_text("1 damaged record not searched")
+
+
+@pytest.mark.parametrize("container", ["jsonl", "tfrecord"])
+def test_every_text_is_found_by_what_its_record_shows(serve, write, container):
+    texts = ["", json.dumps({"city": "Zürich"}, separators=(",", ":")), "[1,\n 2]", "plain"]
+    lists = [["a b", "ü"], ["ü", "a b"], ["a", "b", 'say "c"'], ["x"]]
+    records = [{"text": text, "tags": tags} for text, tags in zip(texts, lists, strict=True)]
+    stored = [
+        example({"text": it["text"].encode(), "tags": [tag.encode() for tag in it["tags"]]})
+        for it in records
+    ]
+    server = serve(write(lines_of(records), "a.jsonl") if container == "jsonl" else write(stored))
+    for number in range(4):
+        for field in server.json("record", at=number)["fields"]:
+            name, shown = field["name"], field["summary"]
+            assert found(server, name, "=", shown) == [number], shown
+            assert number not in found(server, name, "!=", shown)
+            assert shown == '""' or found(server, name, "contains", shown) == [number], shown
+    assert found(server, "tags", "contains", ",") == []
+
+
+def test_what_cannot_be_seen_need_not_be_typed(serve, write):
+    texts = ["\ufeffred fox", "red\u200b fox", "soft\xadly", "Straße in İzmir"]
+    server = serve(write(lines_of({"text": it} for it in texts), "a.jsonl"))
+    assert found(server, "text", "=", "red fox") == [0, 1]
+    assert found(server, "text", "contains", "softly") == [2]
+    assert found(server, "text", "contains", "STRASSE in izmir") == [3]
+
+
+def test_stray_white_space_can_be_found(look, write):
+    page = look(write(lines_of({"label": it} for it in ["cat", "cat ", "cat"]), "a.jsonl"))
+    add(page, "label", "!=", "cat")
+    expect(page.get_by_text("No record matches")).to_be_visible()
+    expect(page.get_by_text("ignoring white space")).to_be_visible()
+    for operator, wanted in [("is not exactly", ["1"]), ("is exactly", ["0", "2"])]:
+        page.get_by_role("button", name="Remove this filter").click()
+        add(page, "label", operator, "cat")
+        expect(page.locator(".tile .open")).to_have_text(wanted)
+        expect(page.get_by_text("ignoring white space")).to_have_count(0)

@@ -80,7 +80,7 @@ def test_odd_boxes_are_drawn_as_stored_and_named(serve, write):
     assert [box["edges"] for box in odd["boxes"]] == [[0.5, 0.2, 0.25, 0.4], [10, 20, 50, 60]]
     assert odd["warnings"] == [
         "1 mark with a minimum above its maximum",
-        "1 mark outside the picture",
+        "1 mark outside the image",
     ]
     assert "differ in length" in uneven["warnings"][0]
 
@@ -130,8 +130,8 @@ def touched(look, write, touch, lift):
 
 def test_a_swipe_that_leaves_the_screen_is_drawn_and_flagged(look, write):
     page = touched(look, write, [0.5, 0.5], [0.5, 1.3])
-    page.get_by_title("1 mark outside the picture").click()
-    expect(page.locator(".stage .fault")).to_have_text("1 mark outside the picture")
+    page.get_by_title("1 mark outside the image").click()
+    expect(page.locator(".stage .fault")).to_have_text("1 mark outside the image")
     edges, sides = marked(page.locator(".stage .frame"))
     assert edges[2] >= sides[2] - 3 and edges[0] == pytest.approx(sides[0] / 2, abs=30)
 
@@ -139,7 +139,7 @@ def test_a_swipe_that_leaves_the_screen_is_drawn_and_flagged(look, write):
 def test_a_tap_beyond_the_screen_is_drawn_at_its_edge_and_flagged(look, write):
     page = touched(look, write, [0.25, -0.4], [0.25, -0.4])
     page.get_by_role("link", name="Record 0").click()
-    expect(page.locator(".stage .fault")).to_have_text("1 mark outside the picture")
+    expect(page.locator(".stage .fault")).to_have_text("1 mark outside the image")
     edges, sides = marked(page.locator(".stage .frame"))
     assert edges[0] <= 3 and (edges[1] + edges[3]) / 2 == pytest.approx(sides[1] / 4, abs=2)
 

@@ -11,7 +11,7 @@ import tars
 import unspool
 from helpers import example
 from pictures import draw, encode, jpeg
-from viewing import BOX, GREY, SAMPLES, boxed, expect, sample, screenshot
+from viewing import BOX, GREY, SAMPLES, boxed, expect, hold, row, sample, screenshot
 
 LOW, MIDDLE, HIGH = [0x44, 0x01, 0x54], [0x21, 0x91, 0x8C], [0xFD, 0xE7, 0x25]
 IDS = np.repeat(np.arange(4, dtype="uint8"), 64).reshape(16, 16)
@@ -152,3 +152,44 @@ def test_the_first_of_many_bands(look, tmp_path):
     page = look(sample(tmp_path, tif=file.getvalue()), address="?record=0")
     expect(page.locator(".stage .under")).to_contain_text("the first of 13 bands")
     assert page.server.picture(at=0, field="tif")[5, [0, -1], :3].tolist() == [LOW, HIGH]
+
+
+@pytest.fixture
+def depth_episodes(write):
+    def step(episode, level):
+        depth = encode(np.full((16, 16, 1), level, "uint16"), "PNG")
+        return example({"episode_id": episode, "depth": depth, "image": GREY})
+
+    return write([step(0, 50), step(1, 1000), step(1, 2000), step(1, 3000), step(2, 9000)])
+
+
+def test_the_records_of_an_episode_share_one_scale(look, depth_episodes):
+    page = look(depth_episodes, address="?record=2")
+    expect(row(page, "depth").locator(".legend span")).to_have_text(["1000", "3000"])
+    assert screenshot(row(page, "depth").locator(".frame"))[50, 50].tolist() == MIDDLE
+    row(page, "depth").locator(".screen").click()
+    for number, colour in enumerate([LOW, MIDDLE, HIGH], 1):
+        still = page.get_by_role("link", name=f"Record {number}")
+        still.click()
+        expect(page.get_by_role("heading", name=f"Record {number}")).to_be_visible()
+        expect(page.locator(".stage .legend span")).to_have_text(["1000", "3000"])
+        assert screenshot(page.locator(".stage .screen .frame"))[50, 50].tolist() == colour
+        expect(still.locator("img")).to_be_visible()
+        assert screenshot(still)[20, 36].tolist() == colour
+
+
+def test_a_record_does_not_wait_long_for_the_scale_of_its_episode(look, depth_episodes):
+    page = look(depth_episodes)
+    held = hold(page, "**/api/scale*")
+    page.get_by_role("link", name="Record 2").click()
+    legend = row(page, "depth").locator(".legend span")
+    expect(legend).to_have_text(["2000", "2000"])
+    while not held:
+        page.wait_for_timeout(20)
+    held[0].continue_()
+    expect(legend).to_have_text(["1000", "3000"])
+
+
+def test_upright_depth_maps_between_0_and_1_have_their_frames_first(serve, tmp_path):
+    [tile] = serve(sample(tmp_path, depth=np.random.default_rng(0).random((20, 16, 12)))).tiles([0])
+    assert [tile["figure"][it] for it in ["count", "height", "width"]] == [20, 16, 12]

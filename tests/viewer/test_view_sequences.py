@@ -8,7 +8,7 @@ import pytest
 import unspool
 from helpers import example, frames, offset_of
 from pictures import draw, encode
-from viewing import SAMPLES, expect, point_at, row, sample, screenshot
+from viewing import SAMPLES, expect, hold, point_at, row, sample, screenshot
 
 
 def test_episode_of_records_is_a_filmstrip(look):
@@ -144,3 +144,17 @@ def test_a_long_episode_has_its_true_bounds(look, write):
     expect(last.locator("img")).to_be_visible()
     page.keyboard.press("ArrowRight")
     expect(page.locator(".episode .under")).to_contain_text("Episode c, records 203 to 207")
+
+
+def test_an_episode_beyond_one_request_has_its_true_bounds(look, write):
+    still = encode(draw(8, 8), "PNG")
+    steps = [example({"episode_id": it, "image": still}) for it in range(3)]
+    page = look(write(steps[:1] * 2 + steps[1:2] * 11_500 + steps[2:]), address="?record=5800")
+    caption = ["Episode 1, records 2 to 11,501", "11,500 steps"]
+    expect(page.locator(".episode .under span")).to_have_text(caption)
+    expect(page.locator(".still")).to_have_count(1001)
+    held = hold(page, "**/api/episode*")
+    page.get_by_role("link", name="Record 6300").click()
+    expect(page.locator(".still").last).to_have_text("6,800")
+    expect(page.locator(".episode .under span")).to_have_text(caption)
+    assert not held

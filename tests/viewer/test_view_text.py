@@ -1,5 +1,7 @@
 """Documents and conversations in the viewer."""
 
+import json
+
 import pytest
 
 from viewing import (
@@ -62,3 +64,19 @@ def test_a_message_without_text_keeps_its_place(look, write):
     chat = [{"role": "user", "content": "1+1"}, call, {"role": "tool", "content": "2"}]
     page = look(write(lines_of([{"messages": chat}]), "a.jsonl"), address="?record=0")
     expect(page.locator(".message p")).to_have_text(["1+1", 'tool_calls/name: ["add"]', "2"])
+
+
+def test_a_text_does_not_hide_the_call_of_a_tool(look, tmp_path):
+    chat = [{"role": "assistant", "content": "One moment.", "tool_calls": [{"name": "add"}]}]
+    page = look(sample(tmp_path, json=lines_of([chat])))
+    expect(page.locator(".message p")).to_have_text('One moment. tool_calls: [{"name":"add"}]')
+
+
+@pytest.mark.parametrize(
+    "document",
+    [[{"from": "A", "to": "B", "value": 3}], [{"role": "tool", "content": "", "id": 2**70 + 1}]],
+    ids=["edges of a graph", "a number that parsing rounds"],
+)
+def test_what_a_conversation_would_falsify_stays_json(serve, tmp_path, document):
+    [tile] = serve(sample(tmp_path, json=lines_of([document]))).tiles([0])
+    assert json.loads(dict(tile["lines"])["json"]) == document

@@ -18,6 +18,7 @@ const FILES: &[(&str, &str)] = files![
     "labels.js",
     "filter.js",
     "film.js",
+    "episode.js",
     "values.js",
     "plots.js",
     "grid.js",

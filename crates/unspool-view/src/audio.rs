@@ -83,7 +83,7 @@ impl<'a> Samples<'a> {
 }
 
 fn rate_in(document: &Json) -> Option<f64> {
-    let members = || document.as_object().into_iter().flatten();
+    let members = || document.as_object().into_iter().flatten().filter(|member| !names::former(member.0));
     let number = |value: &Json| value.as_f64().or_else(|| value.as_str()?.parse().ok());
     let own = members().filter(|member| names::rate(member.0)).find_map(|member| number(member.1));
     own.or_else(|| members().find_map(|member| rate_in(member.1)))
@@ -98,7 +98,8 @@ fn rate(record: &LoadedRecord, clip: &Cell<'_>) -> Option<u32> {
             false => rate_in(&serde_json::from_str(&json_of(&cell.value)?).ok()?)?,
         };
         let shared = name.bytes().zip(clip.field.name().bytes()).take_while(|(a, b)| a == b).count();
-        (1e3..=1e6).contains(&rate).then_some(((shared, names::rate(name)), rate as u32))
+        let is_of_clip = !names::former(name) || names::former(clip.field.name());
+        (is_of_clip && (1e3..=1e6).contains(&rate)).then_some(((shared, names::rate(name)), rate as u32))
     };
     clip.field.rate().or_else(|| Some(record.cells().filter_map(stated).max_by_key(|it| it.0)?.1))
 }

@@ -1,5 +1,7 @@
 //! One value of one record.
 
+use std::cell::OnceCell;
+
 use unspool::internal::{
     Deferred, ImageFormat, Number, counted, element_text, preview, shape_text, size_text,
 };
@@ -16,6 +18,8 @@ pub struct Cell<'a> {
     pub deferred: Option<&'a Deferred>,
     pub record: &'a Record,
     pub dataset: &'a Dataset,
+    /// Telling takes all values, and each frame asks.
+    pub frames_last: OnceCell<bool>,
 }
 
 /// The items of a list of any depth, or the value itself.
@@ -35,7 +39,11 @@ impl<'a> Cell<'a> {
         dataset: &'a Dataset,
     ) -> Self {
         let value = deferred.and_then(|it| it.stored(value.clone(), record).ok()).unwrap_or(value);
-        Self { field, value, deferred, record, dataset }
+        Self { field, value, deferred, record, dataset, frames_last: OnceCell::new() }
+    }
+
+    fn with(&self, value: Value<'a>) -> Self {
+        Self { value, frames_last: OnceCell::new(), ..*self }
     }
 
     pub fn is_stored_image(&self) -> bool {
@@ -49,7 +57,7 @@ impl<'a> Cell<'a> {
             Value::List(items) if self.field.has_steps() => items.clone().nth(step),
             value => Some(value.clone()),
         };
-        Self { value: value.unwrap_or(Value::Missing), ..self.clone() }
+        self.with(value.unwrap_or(Value::Missing))
     }
 
     /// The name of the class that a number stands for.
@@ -78,7 +86,7 @@ impl<'a> Cell<'a> {
             value => matches!(value, Value::List(_)),
         };
         self.field.class_names().filter(|_| is_list)?;
-        let names = Self { value: value.clone(), ..self.clone() }.texts();
+        let names = self.with(value.clone()).texts();
         let (all, count) = (names.join(", "), counted(names.len(), "value"));
         Some(match shortened(&all, room) {
             start if start == all => format!("[{all}]"),

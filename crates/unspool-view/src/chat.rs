@@ -22,7 +22,9 @@ pub fn prefix<'a>(schema: &Schema, name: &'a str) -> Option<&'a str> {
 
 /// The first `most` messages with `room` characters of each, if the value is a conversation.
 pub fn conversation(record: &LoadedRecord, cell: &Cell<'_>, most: usize, room: usize) -> Option<Json> {
-    let messages = of_lists(record, cell).or_else(|| of_document(&cell.value)).filter(|it| !it.is_empty())?;
+    let messages = of_lists(record, cell)
+        .or_else(|| of_document(&cell.value))
+        .filter(|it| !it.is_empty() && it.iter().all(is_exact))?;
     let shown = messages.iter().take(most).map(|message| {
         json!([role(message).map(|it| shortened(it, 80)), shortened(&content(message), room)])
     });
@@ -33,22 +35,29 @@ fn role(message: &Json) -> Option<&str> {
     ROLES.iter().find_map(|key| message[key].as_str())
 }
 
-/// A message with no text, such as the call of a tool, shows what else it has.
+/// Its text, and then what else it has, such as the call of a tool.
 fn content(message: &Json) -> String {
     let part =
         |part: &Json| part.as_str().or(part["text"].as_str()).map_or_else(|| part.to_string(), str::to_owned);
-    match CONTENTS.iter().map(|key| &message[key]).find(|it| !it.is_null() && *it != "") {
-        Some(Json::Array(parts)) => {
-            parts.iter().filter(|it| !it.is_null()).map(part).collect::<Vec<_>>().join("\n")
-        }
-        Some(whole) => part(whole),
-        None => {
-            let is_other = |(key, value): &(&String, &Json)| {
-                !ROLES.contains(&&***key) && !value.is_null() && *value != ""
-            };
-            let others = message.as_object().into_iter().flatten().filter(is_other);
-            others.map(|(key, value)| format!("{key}: {value}")).collect::<Vec<_>>().join("\n")
-        }
+    let has_any = |value: &&Json| !value.is_null() && **value != "" && **value != json!([]);
+    let key = CONTENTS.into_iter().find(|&key| has_any(&&message[key]));
+    let mut lines: Vec<String> = match key.map(|key| &message[key]) {
+        Some(Json::Array(parts)) => parts.iter().filter(|it| !it.is_null()).map(part).collect(),
+        whole => whole.map(part).into_iter().collect(),
+    };
+    let is_shown =
+        |name: &str| ROLES.contains(&name) || Some(name) == key || (key.is_some() && name == "content/type");
+    let others = message.as_object().into_iter().flatten().filter(|it| !is_shown(it.0) && has_any(&it.1));
+    lines.extend(others.map(|(key, value)| format!("{key}: {value}")));
+    lines.join("\n")
+}
+
+/// Whether parsing has kept its numbers. An integer of more than 64 bits becomes a float.
+fn is_exact(json: &Json) -> bool {
+    match json {
+        Json::Array(items) => items.iter().all(is_exact),
+        Json::Object(members) => members.values().all(is_exact),
+        _ => !json.is_f64() || json.as_f64().is_some_and(|it| it.abs() < i64::MAX as f64),
     }
 }
 
@@ -76,7 +85,7 @@ fn of_document(value: &Value<'_>) -> Option<Vec<Json>> {
     let members = document.as_object().into_iter().flat_map(|it| it.values());
     let is_chat = |list: &&Vec<Json>| {
         list.iter().all(|it| role(it).is_some())
-            && list.iter().any(|it| CONTENTS.iter().any(|key| !it[key].is_null()))
+            && list.iter().any(|it| CONTENTS.iter().any(|key| it[key].is_string() || it[key].is_array()))
     };
     [&document].into_iter().chain(members).filter_map(Json::as_array).find(is_chat).cloned()
 }

@@ -6,7 +6,7 @@ use unspool::{Column, DType, Dataset, Field, Value};
 use crate::cell::each_leaf;
 use crate::http::{Answer, Problem, Request};
 use crate::numbers::is_real;
-use crate::text::{Part, look_equal, text_of};
+use crate::typed::Typed;
 
 /// What a field is searched as, if it can be.
 pub fn searched_as(field: &Field) -> Option<&'static str> {
@@ -20,32 +20,35 @@ pub fn searched_as(field: &Field) -> Option<&'static str> {
 
 enum Test {
     Engine(ItemTest),
-    Contains(Part),
+    Contains(Typed),
     /// Nobody can type the newline that a caption ends in.
     Looks {
-        like: String,
+        like: Typed,
         is_negated: bool,
     },
 }
 
 impl Test {
-    /// `==` is exact for text too.
+    /// `==` and `!==` are exact for text too.
     fn new(field: &Field, operator: &str, text: &str) -> Answer<Self> {
         let refused = |why: &str| Err(Problem::bad(format!("{:?} {why}", field.name())));
         Ok(match (searched_as(field), operator) {
             (None, _) => return refused("has no single values or lists to search"),
             (Some("number"), "contains") => return refused("holds numbers, and no text"),
-            (_, "contains") | (Some("document"), "=") => Self::Contains(Part::new(text)),
+            (_, "contains") | (Some("document"), "=") => Self::Contains(Typed::new(text)),
             (Some("document"), _) => return refused("holds documents. Compare one of their members"),
-            (Some("text"), "=" | "!=") => Self::Looks { like: text.to_owned(), is_negated: operator == "!=" },
-            _ => Self::Engine(ItemTest::new(field, operator.parse()?, text)?),
+            (Some("text"), "=" | "!=") => {
+                Self::Looks { like: Typed::new(text), is_negated: operator == "!=" }
+            }
+            _ => Self::Engine(ItemTest::new(field, operator.replace("!==", "!=").parse()?, text)?),
         })
     }
 
     fn passes(&self, column: &Column) -> Vec<bool> {
         let any_item = |is_wanted: &dyn Fn(&Value<'_>) -> bool, is_negated: bool| {
             let passes = |value: Value<'_>| {
-                let (is_there, mut found) = (value != Value::Missing, false);
+                let (is_there, mut found) =
+                    (value != Value::Missing, matches!(value, Value::List(_)) && is_wanted(&value));
                 each_leaf(value, &mut |leaf| found = found || is_wanted(&leaf));
                 is_there && found != is_negated
             };
@@ -54,9 +57,7 @@ impl Test {
         match self {
             Self::Engine(test) => test.passes(column),
             Self::Contains(part) => any_item(&|item| part.is_in(item), false),
-            Self::Looks { like, is_negated } => {
-                any_item(&|item| text_of(item).is_some_and(|it| look_equal(it, like)), *is_negated)
-            }
+            Self::Looks { like, is_negated } => any_item(&|item| like.is(item), *is_negated),
         }
     }
 }

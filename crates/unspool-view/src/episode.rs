@@ -1,16 +1,22 @@
 //! The neighbours of a record that have its `episode_id`.
 
+use std::sync::Mutex;
+
 use serde_json::json;
 use unspool::Value;
 
-use crate::http::Answer;
+use crate::http::{Answer, Problem, Request};
+use crate::job::lock;
+use crate::look::Survey;
 use crate::source::{LoadedRecord, Source};
 
 const FIELD: &str = "episode_id";
-/// Steps each way that an episode is followed. All records of a dataset may have one id.
+/// Steps each way that one request follows an episode. All records of a dataset may have one id.
 const REACH: u64 = 5000;
 /// The first stretches are short, since each step may be a screenshot to decompress.
 const STRETCHES: (u64, u64) = (8, 512);
+/// The steps that a colour scale is fitted to.
+const SURVEYED: u64 = 64;
 
 pub fn id(record: &LoadedRecord) -> Option<String> {
     let cell = record.cell(FIELD).filter(|it| it.field.shape().is_empty() && it.value != Value::Missing)?;
@@ -25,7 +31,8 @@ pub fn id(record: &LoadedRecord) -> Option<String> {
 /// The farthest step in one direction, and whether that is the episode's end. A damaged record does not end it.
 fn end(source: &Source, position: u64, own: &str, is_forward: bool) -> Answer<(u64, bool)> {
     let (mut end, mut done, mut stretch) = (position, 0, STRETCHES.0);
-    while done < REACH {
+    // The next request goes on from `end`, so that must have moved.
+    while done < REACH || end == position {
         let at = |distance: u64| {
             if is_forward { position.checked_add(distance) } else { position.checked_sub(distance) }
         };
@@ -48,8 +55,28 @@ fn end(source: &Source, position: u64, own: &str, is_forward: bool) -> Answer<(u
     Ok((end, false))
 }
 
-pub fn bounds(source: &Source, position: u64) -> Answer {
+/// Each end is a position and whether the episode stops there. With `forward` or its negation, only that one is sought.
+pub fn bounds(source: &Source, request: &Request) -> Answer {
+    let (position, only) = (request.get("at")?, request.optional::<bool>("forward")?);
     let own = id(&source.one(vec![FIELD], position)?).unwrap_or_default();
-    let [before, after] = [end(source, position, &own, false)?, end(source, position, &own, true)?];
-    Ok(json!({"id": own, "first": before.0, "last": after.0, "is_whole": before.1 && after.1}).into())
+    let sought = |way: bool| (only != Some(!way)).then(|| end(source, position, &own, way)).transpose();
+    Ok(json!({"ends": [sought(false)?, sought(true)?]}).into())
+}
+
+/// The range of one colour scale for a field in the records from `first` to `last`, if it is drawn with one.
+pub fn scale(source: &Source, request: &Request) -> Answer {
+    let (name, first): (String, u64) = (request.get("field")?, request.get("first")?);
+    let span = request.get::<u64>("last")?.saturating_sub(first);
+    let field = source.dataset().schema().field(&name);
+    let field = field.ok_or_else(|| Problem::absent(format!("there is no field named {name:?}")))?;
+    let gaps = span.min(SURVEYED - 1);
+    let step = |nth: u64| first + (u128::from(nth) * u128::from(span) / u128::from(gaps.max(1))) as u64;
+    let positions: Vec<u64> = (0..=gaps).map(step).collect();
+    let survey = Mutex::new(Survey::new(field, positions.len()));
+    source.each(&[&name], &positions, |_, record| {
+        let frame = record.as_ref().ok()?.cell(&name)?.frame(0).ok()?;
+        Some(lock(&survey).see(&frame))
+    })?;
+    let survey = survey.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner);
+    Ok(survey.look().legend()["range"].take().into())
 }

@@ -96,7 +96,9 @@ impl Cell<'_> {
         self.is_stack(array)
             && side >= LEAST_SIDE
             && (2..side).contains(&count)
-            && matches!(range_of(array), (0.0.., ..=1.0))
+            && !names::depth(self.field.name())
+            && (array.dtype() == DType::Bool
+                || *self.frames_last.get_or_init(|| matches!(range_of(array), (0.0.., ..=1.0))))
     }
 
     fn is_picture(&self, value: &Value<'_>) -> bool {

@@ -32,6 +32,7 @@ mod splits;
 mod text;
 mod tiles;
 mod tokens;
+mod typed;
 mod values;
 
 use std::io;

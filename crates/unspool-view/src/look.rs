@@ -7,6 +7,7 @@ use unspool::{DType, Field};
 
 use crate::colours::instance_colour;
 use crate::declared::{Declared, is_mask};
+use crate::http::{Answer, Request};
 use crate::names;
 use crate::numbers::is_float;
 use crate::pictures::Frame;
@@ -32,6 +33,12 @@ pub enum Look {
 }
 
 impl Look {
+    /// The colour scale that a request names by its two ends, as for all records of an episode.
+    pub fn asked(request: &Request) -> Answer<Option<Self>> {
+        let range = request.optional("low")?.zip(request.optional("high")?);
+        Ok(range.map(|range| Self::Scale { range, extremes: range }))
+    }
+
     pub fn legend(&self) -> Json {
         match self {
             Self::Scale { range, extremes } => json!({"range": range, "extremes": extremes}),

@@ -105,7 +105,7 @@ pub fn find(record: &LoadedRecord, dataset: &Dataset, target: Option<Target<'_>>
     }
     let touch = if is_main { marks.touch() } else { Json::Null };
     for (count, what) in
-        [(marks.reversed, "with a minimum above its maximum"), (marks.outside, "outside the picture")]
+        [(marks.reversed, "with a minimum above its maximum"), (marks.outside, "outside the image")]
     {
         marks.warnings.extend((count > 0).then(|| format!("{} {what}", counted(count, "mark"))));
     }
@@ -207,7 +207,7 @@ impl Marks<'_> {
                 self.push_box([left / width, top / height, right / width, bottom / height], label);
             }
         }
-        self.notes.extend((empty > 0).then(|| format!("{name} has {empty} with no area in this picture")));
+        self.notes.extend((empty > 0).then(|| format!("{name} has {empty} with no area in this image")));
     }
 
     /// The masks that lie on the picture, each as its field and its item.

@@ -37,6 +37,11 @@ pub fn rate(name: &str) -> bool {
     last == "sr" || ["sample_rate", "sampling_rate", "samplerate"].iter().any(|it| last.ends_with(it))
 }
 
+/// Whether it tells of the data before it was converted, as `original_sample_rate` does.
+pub fn former(name: &str) -> bool {
+    has_word_starting(name, &["orig", "source", "src", "native"])
+}
+
 pub fn depth(name: &str) -> bool {
     let name = name.to_lowercase();
     name.contains("depth") || name.contains("disparity")

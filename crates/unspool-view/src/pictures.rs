@@ -67,7 +67,7 @@ impl Frame<'_> {
 }
 
 fn none() -> Problem {
-    Problem::absent("there is no picture here")
+    Problem::absent("there is no image here")
 }
 
 impl<'a> Cell<'a> {

@@ -19,7 +19,7 @@ impl Picture {
         let (format, kind) =
             if lossy { (ImageFormat::Jpeg, "image/jpeg") } else { (ImageFormat::Png, "image/png") };
         let array =
-            Array::of_bytes(shape.to_vec(), pixels).ok_or_else(|| Problem::bad("this is no picture"))?;
+            Array::of_bytes(shape.to_vec(), pixels).ok_or_else(|| Problem::bad("this is no image"))?;
         Ok(Self { kind, bytes: format.encode(&array)? })
     }
 }

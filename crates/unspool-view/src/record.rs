@@ -9,6 +9,7 @@ use crate::declared::is_image;
 use crate::figure::Figure;
 use crate::heat::HeatMap;
 use crate::http::{Answer, Problem, Reply, Request};
+use crate::look::Look;
 use crate::marks::Target;
 use crate::source::{LoadedRecord, Source};
 use crate::text::{json_of, text_of};
@@ -26,7 +27,8 @@ const MESSAGE_ROOM: usize = 32 << 10;
 pub fn route(source: &Source, request: &Request) -> Answer {
     match request.path() {
         "/api/record" => describe(source, request),
-        "/api/episode" => episode::bounds(source, request.get("at")?),
+        "/api/episode" => episode::bounds(source, request),
+        "/api/scale" => episode::scale(source, request),
         "/api/stored" => stored(source, request),
         "/api/values" | "/api/picture" | "/api/audio" | "/api/readout" => {
             let (record, name) = (source.whole(request.get("at")?)?, request.get::<String>("field")?);
@@ -55,7 +57,10 @@ fn of_cell(record: &LoadedRecord, cell: &Cell<'_>, request: &Request) -> Answer 
         ("/api/picture", Some(Figure::HeatMap), _) => heat()?.paint()?,
         ("/api/picture", ..) => {
             let frame = cell.frame(request.optional("item")?.unwrap_or(0))?;
-            frame.paint(&record.look(cell, || cell.whole_look()), side)?
+            match Look::asked(request)? {
+                Some(look) => frame.paint(&look, side)?,
+                None => frame.paint(&record.look(cell, || cell.whole_look()), side)?,
+            }
         }
         _ => return Err(Problem::absent("this value has no such figure")),
     };

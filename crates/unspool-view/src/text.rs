@@ -1,8 +1,5 @@
-//! Text and JSON as the page shows them, and as a search compares them.
+//! Text and JSON as the page shows them.
 
-use std::borrow::Cow;
-
-use icu_normalizer::ComposingNormalizerBorrowed;
 use serde_json::Value as Json;
 use unspool::internal::{document_json, reads_as_text};
 use unspool::{Document, Value};
@@ -31,7 +28,7 @@ pub fn json_of(value: &Value<'_>) -> Option<String> {
 }
 
 /// With each string put through `write`. Parsing all of it would round large numbers.
-fn with_strings(json: &str, write: impl Fn(String) -> String) -> String {
+pub fn with_strings(json: &str, write: impl Fn(String) -> String) -> String {
     let (mut out, mut rest) = (String::with_capacity(json.len()), json);
     while let Some(start) = rest.find('"') {
         let mut is_escaped = false;
@@ -52,51 +49,4 @@ fn with_strings(json: &str, write: impl Fn(String) -> String) -> String {
 /// JSON with `ü` in place of `\u00fc`.
 pub fn readable(json: &str) -> String {
     with_strings(json, |string| Json::from(string).to_string())
-}
-
-fn composed(text: &str) -> Cow<'_, str> {
-    if text.is_ascii() { text.into() } else { ComposingNormalizerBorrowed::new_nfc().normalize(text) }
-}
-
-/// Whether a page shows them alike.
-pub fn look_equal(one: &str, other: &str) -> bool {
-    composed(one).split_whitespace().eq(composed(other).split_whitespace())
-}
-
-/// Without case, and without the white space that is only layout, in prose or in JSON.
-fn folded(text: &str) -> String {
-    const SIGNS: [char; 6] = ['{', '}', '[', ']', ',', ':'];
-    let mut out = String::with_capacity(text.len());
-    // A sigma's lower case depends on whether the word goes on.
-    for word in composed(text).to_lowercase().replace('ς', "σ").split_whitespace() {
-        if !(out.is_empty() || out.ends_with(SIGNS) || word.starts_with(SIGNS)) {
-            out.push(' ');
-        }
-        out += word;
-    }
-    out
-}
-
-/// A part of a text that is searched for.
-pub struct Part(String);
-
-impl Part {
-    pub fn new(text: &str) -> Self {
-        Self(folded(text))
-    }
-
-    /// As the value is stored, or in any way that the page shows it.
-    pub fn is_in(&self, value: &Value<'_>) -> bool {
-        let has = |text: &str| folded(text).contains(&self.0);
-        let text = match *value {
-            Value::Str(text) => Cow::from(text),
-            Value::Bytes(bytes) => String::from_utf8_lossy(bytes),
-            _ => match json_of(value) {
-                Some(json) => json.into(),
-                None => return false,
-            },
-        };
-        let has_unescaped = |json: String| has(&readable(&json)) || has(&with_strings(&json, |it| it));
-        has(&text) || (text.contains('\\') && json_of(value).is_some_and(has_unescaped))
-    }
 }

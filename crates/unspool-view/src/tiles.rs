@@ -11,6 +11,7 @@ use crate::declared::{is_image, is_marks, is_mask};
 use crate::figure::Figure;
 use crate::heat::HeatMap;
 use crate::http::{Answer, Problem, Request};
+use crate::look::Look;
 use crate::marks::Target;
 use crate::numbers::{is_float, is_real};
 use crate::pixels::Picture;
@@ -137,8 +138,9 @@ pub fn page(source: &Source, request: &Request) -> Answer {
     let (covers, searched) = (cover(dataset, request), asked(request).map(|it| it[0]).collect::<Vec<_>>());
     let captions = captions(dataset, covers.first().map(|it| it.name()), &searched);
     let names = read_for(dataset, &covers, &captions);
+    let look = Look::asked(request)?;
     let tiles = source.each(&names, &positions, |position, record| match record {
-        Ok(record) => tile(&record, dataset, &covers, &captions, side),
+        Ok(record) => tile(&record, dataset, &covers, &captions, side, look.as_ref()),
         Err(fault) => json!({"position": position, "lines": [], "error": fault.to_string()}),
     })?;
     Ok(json!({"tiles": tiles}).into())
@@ -161,7 +163,14 @@ fn read_for<'a>(dataset: &'a Dataset, covers: &[&'a Field], captions: &[&'a str]
     fields.iter().filter(is_read).map(Field::name).chain(members).collect()
 }
 
-fn tile(record: &LoadedRecord, dataset: &Dataset, covers: &[&Field], captions: &[&str], side: usize) -> Json {
+fn tile(
+    record: &LoadedRecord,
+    dataset: &Dataset,
+    covers: &[&Field],
+    captions: &[&str],
+    side: usize,
+    look: Option<&Look>,
+) -> Json {
     let (mut tile, mut lines, mut texts) = (json!({"position": record.position}), Vec::new(), Vec::new());
     for cell in captions.iter().filter_map(|name| record.cell(name)) {
         let name = cell.field.name();
@@ -183,7 +192,7 @@ fn tile(record: &LoadedRecord, dataset: &Dataset, covers: &[&Field], captions: &
         return tile;
     };
     tile["cover"] = cell.field.name().into();
-    match figure(record, &cell, side) {
+    match figure(record, &cell, side, look) {
         Ok(figure) => tile["figure"] = figure,
         Err(problem) => tile["error"] = problem.message().into(),
     }
@@ -193,7 +202,7 @@ fn tile(record: &LoadedRecord, dataset: &Dataset, covers: &[&Field], captions: &
     for layer in marks.get_mut("layers").and_then(Json::as_array_mut).into_iter().flatten() {
         let mask = layer["field"].as_str().and_then(|name| record.cell(name));
         let painted =
-            mask.zip(layer["item"].as_u64()).map(|(mask, item)| frames(&mask, &[item as usize], side));
+            mask.zip(layer["item"].as_u64()).map(|(mask, item)| frames(&mask, &[item as usize], side, None));
         layer["src"] = painted.and_then(Result::ok).map(|mut it| it[0]["src"].take()).into();
     }
     tile["marks"] = marks;
@@ -206,29 +215,29 @@ fn with_picture(mut facts: Json, picture: Picture) -> Json {
     facts
 }
 
-/// With one look. Those after the first are small.
-fn frames(cell: &Cell<'_>, items: &[usize], side: usize) -> Answer<Vec<Json>> {
+/// With one look, which is their own unless one is given. Those after the first are small.
+fn frames(cell: &Cell<'_>, items: &[usize], side: usize, look: Option<&Look>) -> Answer<Vec<Json>> {
     let frames = items.iter().map(|&item| cell.frame(item)).collect::<Answer<Vec<_>>>()?;
-    let (look, sides) =
+    let (own, sides) =
         (cell.look(frames.len(), frames.iter()), [side].into_iter().chain(std::iter::repeat(FRAME_SIDE)));
     frames
         .iter()
         .zip(sides)
-        .map(|(frame, side)| Ok(with_picture(frame.facts()?, frame.paint(&look, side)?)))
+        .map(|(frame, side)| Ok(with_picture(frame.facts()?, frame.paint(look.unwrap_or(&own), side)?)))
         .collect()
 }
 
-fn figure(record: &LoadedRecord, cell: &Cell<'_>, side: usize) -> Answer<Json> {
+fn figure(record: &LoadedRecord, cell: &Cell<'_>, side: usize, look: Option<&Look>) -> Answer<Json> {
     Ok(match (cell.figure(), &cell.value) {
         (Some(Figure::Picture), _) => {
-            let mut picture = frames(cell, &[0], side)?.remove(0);
+            let mut picture = frames(cell, &[0], side, look)?.remove(0);
             picture["kind"] = "picture".into();
             picture
         }
         (Some(Figure::Frames(count)), _) => {
             let shown = FRAMES.min(count - 1);
             let items: Vec<usize> = (0..=shown).map(|nth| nth * (count - 1) / shown.max(1)).collect();
-            let mut later = frames(cell, &items, side)?;
+            let mut later = frames(cell, &items, side, look)?;
             let mut first = later.remove(0);
             (first["kind"], first["later"], first["count"]) = ("frames".into(), later.into(), count.into());
             first

@@ -1,20 +1,17 @@
-// Filmstrips: of the frames of a value, and of the records of an episode.
+// The frames of one value, as a filmstrip and as a film.
 
-import { button, counted, fault, grouped, h, icon, put, whenSeen } from "./dom.js";
-import { picture } from "./figures.js";
-import { api, ask, link } from "./state.js";
+import { button, fault, grouped, h, icon, put } from "./dom.js";
+import { api } from "./state.js";
 
 const FRAMES_PER_SECOND = 8;
 const MOST_THUMBNAILS = 240;
-/** The records of an episode that are fetched together. */
-const STRETCH = 16;
 
 /** Other cameras and the plots follow the frame that is shown. */
 export function showStep(item, steps) {
   for (const it of document.querySelectorAll(".film, .filmstrip, .chart")) it.showStep?.(item, steps);
 }
 
-function mark(strip, chosen) {
+export function mark(strip, chosen) {
   strip.querySelector("[aria-current]")?.removeAttribute("aria-current");
   chosen.ariaCurrent = true;
   strip.scrollLeft = chosen.offsetLeft - (strip.clientWidth - chosen.clientWidth) / 2;
@@ -72,43 +69,4 @@ export function film(at, field, view, marksOf) {
   };
   element.step = (by) => showStep(Math.min(Math.max(slider.valueAsNumber + by, 0), count - 1), count);
   return element;
-}
-
-/** The last one, since stepping through an episode should not fetch it again. */
-let episode = null;
-
-async function fillStills(stills, show) {
-  const { tiles } = await ask("tiles", { nth: stills.map((it) => it.dataset.position).join(","), show, side: 160 });
-  for (const [nth, { figure, marks }] of tiles.entries()) {
-    const touch = marks?.touch && { touch: marks.touch };
-    if (figure?.src) stills[nth].style.setProperty("--ratio", figure.width / figure.height);
-    stills[nth].prepend(figure?.src ? picture(figure, touch) : icon("warning"));
-  }
-}
-
-async function findEpisode(at, field) {
-  const { id, first, last, is_whole } = await ask("episode", { at });
-  const still = (_, nth) => {
-    const attributes = { "data-position": first + nth, "aria-label": `Record ${first + nth}` };
-    return h("a.still", attributes, h("span", grouped(first + nth)));
-  };
-  const stills = Array.from({ length: last - first + 1 }, still);
-  for (let start = 0; start < stills.length; start += STRETCH) {
-    const stretch = stills.slice(start, start + STRETCH);
-    whenSeen(stretch, () => fillStills(stretch, field.name));
-  }
-  const extent = `${is_whole ? "" : "at least "}records ${grouped(first)} to ${grouped(last)}`;
-  const caption = h("p.under", h("span", `Episode ${id}, ${extent}`), is_whole && h("span", counted(stills.length, "step")));
-  const strip = h("div.filmstrip", { style: { "--ratio": field.figure.width / field.figure.height } }, stills);
-  return { first, last, is_whole, name: field.name, caption, strip };
-}
-
-/** The steps of the episode, where each is a record. */
-export async function showEpisode(holder, at, field) {
-  const isKnown = episode?.is_whole && episode.name === field.name && episode.first <= at && at <= episode.last;
-  const { first, last, caption, strip } = (episode = await (isKnown ? episode : findEpisode(at, field)));
-  if (first === last || !holder.isConnected) return;
-  for (const still of strip.children) still.href = link({ record: still.dataset.position });
-  put(holder, caption, strip);
-  mark(strip, strip.children[at - first]);
 }

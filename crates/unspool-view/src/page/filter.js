@@ -3,16 +3,18 @@
 import { button, h, icon, put } from "./dom.js";
 import { about, ask, conditions, go } from "./state.js";
 
-const SIGNS = { "==": "=", "!=": "≠", "<=": "≤", ">=": "≥" };
+const SIGNS = { "==": "=", "!=": "≠", "!==": "≠", "<=": "≤", ">=": "≥" };
+const EXACT = { "==": "is exactly", "!==": "is not exactly" };
 const COMPARISONS = ["=", "!=", "<", "<=", ">", ">="];
 /** By what a field is searched as. The first is the usual one. */
-const OPERATORS = { number: COMPARISONS, text: ["contains", ...COMPARISONS], document: ["contains"] };
+const OPERATORS = { number: COMPARISONS, text: ["contains", ...COMPARISONS, ...Object.keys(EXACT)], document: ["contains"] };
 
 /** Those of documents. Finding them reads records, so it waits until the first page is there. */
 let members = null;
 
 const sign = (operator) => SIGNS[operator] ?? operator;
 const searchable = () => [...about.fields, ...(members ?? [])].filter((field) => field.searched_as);
+const searchedAs = (name) => searchable().find((field) => field.name === name)?.searched_as;
 
 function setConditions(list) {
   const [field, op, is] = [0, 1, 2].map((part) => list.map((condition) => condition[part]));
@@ -38,8 +40,8 @@ export function setOptions(select, names, label = (name) => name) {
 }
 
 function offerOperators() {
-  const operators = OPERATORS[searchable().find(({ name }) => name === field.value)?.searched_as] ?? [];
-  if (operators.length !== operator.options.length) setOptions(put(operator), operators, sign);
+  const operators = OPERATORS[searchedAs(field.value)] ?? [];
+  if (operators.length !== operator.options.length) setOptions(put(operator), operators, (it) => EXACT[it] ?? sign(it));
 }
 
 const field = h("select", { "aria-label": "Field to filter by", onchange: offerOperators });
@@ -77,5 +79,6 @@ export function chips() {
     button("close", "Remove this filter", () => setConditions(all.filter((other) => other !== condition))),
   ];
   const chip = (group, nth) => [nth > 0 && h("span.faint", "and"), h("span.chip", h("span", `${group[0][0]} ${sign(group[0][1])} `), group.map(one))];
-  return groups.map(chip);
+  const isLoose = all.some(([name, operator]) => ["=", "!="].includes(operator) && searchedAs(name) === "text");
+  return [groups.map(chip), isLoose && h("span.status", "ignoring white space")];
 }

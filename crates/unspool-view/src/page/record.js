@@ -1,15 +1,18 @@
 // One record in full: its main figure on a stage, beside every field.
 
 import { button, counted, empty, fault, fieldName, fieldType, grouped, h, put } from "./dom.js";
+import { shareScales, showEpisode } from "./episode.js";
 import { blank, conversation, legend, picture, player } from "./figures.js";
-import { film, filmstrip, showEpisode, showStep } from "./film.js";
+import { film, filmstrip, showStep } from "./film.js";
 import { marksButton, neighbour, returnFrom } from "./grid.js";
 import { fullLinePlot, heatMap } from "./plots.js";
-import { about, api, ask, go, link, param, request, whole } from "./state.js";
+import { about, api, ask, go, link, param, request, sleep, whole } from "./state.js";
 import { prose, values } from "./values.js";
 
 /** The longest side that the server sends. */
 const MOST_SIDE = 4096;
+/** The milliseconds that a record waits for the colour scales of its episode, before it is drawn with its own. */
+const PATIENCE = 400;
 
 const element = h("section.record");
 const current = () => whole("record");
@@ -48,7 +51,7 @@ function download(at, field, label, trouble) {
 
 function figureOf(at, field) {
   const { figure, name } = field;
-  const source = (more) => api("picture", { at, field: name, ...more });
+  const source = (more) => api("picture", { at, field: name, ...figure.scale, ...more });
   const read = (place) => ask("readout", { at, field: name, ...place });
   const stage = () => go({ show: name }, true);
   const draw = {
@@ -86,20 +89,20 @@ const notes = (marks) => marks?.notes.map((note) => h("span", note));
 
 /** Where the picture would be, if there are only its marks or its fault. */
 function emptyStage({ marks }, damaged) {
-  const caption = damaged ? [fieldName(damaged.name), "is damaged"] : "These marks have no picture";
+  const caption = damaged ? [fieldName(damaged.name), "is damaged"] : "These marks have no image";
   const under = h("div.under", h("span", caption), notes(marks));
   return h("div.stage", damaged && fault(damaged.error), marks && h("div.screen", blank(marks)), under, marks?.warnings.map(fault));
 }
 
-function stage({ position: at, episode }, field) {
-  const { figure, name } = field;
+function stage(record, field) {
+  const [at, { figure, name }] = [record.position, field];
   for (const layer of figure.marks.flatMap((marks) => marks?.layers ?? [])) layer.src = api("picture", { at, ...layer });
   const [marks, marksOf] = [figure.marks[0], (item) => figure.marks[Math.min(item, figure.marks.length - 1)]];
-  const view = picture({ ...figure, src: api("picture", { at, field: name, item: 0 }), alt: name }, marks);
+  const view = picture({ ...figure, src: api("picture", { at, field: name, item: 0, ...figure.scale }), alt: name }, marks);
   const screen = figure.kind === "frames" ? film(at, field, view, marksOf) : h("div.screen", view);
   if (figure.kind === "frames") screen.onpointerdown = screen.onclick = () => (isInFilm = true);
   const steps = h("div.episode");
-  if (episode != null) showEpisode(steps, at, field).catch((error) => put(steps, fault(error.message)));
+  if (record.episode != null) showEpisode(steps, record, field).catch((error) => put(steps, fault(error.message)));
   const size = h("span", ` ${figure.width} × ${figure.height}`);
   // Frames may differ in size. One that had to shrink does not tell its own.
   view.querySelector("img").addEventListener("load", ({ target: { naturalWidth: width, naturalHeight: height } }) => {
@@ -149,7 +152,14 @@ export const record = {
     const waiting = () => put(element, empty("Waiting for the index", "This record can be read once it is built."));
     [shownKey, isInFilm, element.ariaBusy] = [null, false, true];
     try {
-      draw(await ask("record", { at: current() }, signal, waiting));
+      const record = await ask("record", { at: current() }, signal, waiting);
+      // The episode's strip says what went wrong.
+      const sharing = shareScales(record).catch(() => {});
+      const isLate = await Promise.race([sharing, sleep(PATIENCE).then(() => true)]);
+      signal.throwIfAborted();
+      draw(record);
+      const drawn = element.firstChild;
+      if (isLate) sharing.then(() => element.contains(drawn) && draw(record));
       shownKey = key;
     } catch (error) {
       signal.throwIfAborted();
