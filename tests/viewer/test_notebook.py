@@ -66,5 +66,7 @@ def test_showing_does_not_use_up_a_pipe():
 
 def test_a_list_of_classes_has_their_names(write):
     path = write(lines_of([{"tags": [1, 0]}]), "a.jsonl")
-    shown = unspool.open(path, {"tags": {"class_names": ["<cat>", "dog"]}})._repr_html_()
+    shown = unspool.open(
+        path, {"tags": unspool.Declaration({"class_names": ["<cat>", "dog"]})}
+    )._repr_html_()
     assert "[dog (1), &lt;cat&gt; (0)]" in shown

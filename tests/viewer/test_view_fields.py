@@ -77,3 +77,8 @@ def test_a_count_leads_to_just_so_many_records(look, write):
     )
     page.locator(".frequent a", has_text="2").click()
     expect(page.locator(".tile .open")).to_have_text(["0", "2"])
+
+
+def test_a_frequent_value_keeps_to_one_line(look, write):
+    page = look(write([example({"text": b"one\r\ntwo\n"})] * 2), address="?tab=fields")
+    expect(page.locator(".frequent span")).to_have_text(["one↵two↵", "2"])

@@ -116,7 +116,7 @@ def test_a_cut_file_is_announced(look, tmp_path):
     (tmp_path / "0.tfrecord").write_bytes((SAMPLES / "reviews.tfrecord").read_bytes()[:-3])
     (tmp_path / "1.tfrecord").write_text("<html>Not found</html>")
     alert = look(tmp_path).locator("#alert")
-    expect(alert).to_contain_text("2 faults")
+    expect(alert).to_contain_text("2 errors")
     expect(alert).to_contain_text("0.tfrecord")
 
 

@@ -132,6 +132,8 @@ def test_three_masks_are_three_frames(look, tmp_path, dtype, axis):
     masks = [it == IDS for it in (1, 2, 3)]
     page = look(sample(tmp_path, masks=np.stack(masks, axis).astype(dtype)))
     expect(page.locator(".tile .badge")).to_have_text("3 frames")
+    page.get_by_role("link", name="Record 0").click()
+    expect(page.locator(".stage .legend span")).to_have_text(["1"])
     for item, mask in enumerate(masks):
         assert np.array_equal(
             page.server.picture(at=0, field="masks.npy", item=item)[..., 3] > 0, mask

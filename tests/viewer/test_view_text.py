@@ -66,10 +66,13 @@ def test_a_message_without_text_keeps_its_place(look, write):
     expect(page.locator(".message p")).to_have_text(["1+1", 'tool_calls/name: ["add"]', "2"])
 
 
-def test_a_text_does_not_hide_the_call_of_a_tool(look, tmp_path):
-    chat = [{"role": "assistant", "content": "One moment.", "tool_calls": [{"name": "add"}]}]
-    page = look(sample(tmp_path, json=lines_of([chat])))
-    expect(page.locator(".message p")).to_have_text('One moment. tool_calls: [{"name":"add"}]')
+@pytest.mark.parametrize("container", ["jsonl", "tar"])
+def test_a_message_shows_its_text_and_the_call_of_a_tool(look, write, tmp_path, container):
+    chat = [{"role": "assistant", "content": "One moment.", "tool_calls": [{"x": 2.5}]}]
+    text = lines_of([{"messages": chat}])
+    page = look(write(text, "a.jsonl") if container == "jsonl" else sample(tmp_path, json=text))
+    call = "tool_calls/x: [2.5]" if container == "jsonl" else 'tool_calls: [{"x":2.5}]'
+    expect(page.locator(".tile .message p")).to_have_text(f"One moment. {call}")
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,7 @@ const CAPTIONS: [&[&str]; 2] = [
 
 /// The fields that make a figure, the likeliest first.
 pub fn covers(dataset: &Dataset) -> Vec<&Field> {
+    let chat = listed_chat(dataset).map(|it| it.1);
     let rank = |field: &Field| {
         let (name, shape, dtype) = (field.name().to_lowercase(), field.shape(), field.dtype());
         let is_large = |dims: &[Option<usize>]| dims.iter().all(|dim| dim.is_none_or(|dim| dim >= 8));
@@ -45,6 +46,8 @@ pub fn covers(dataset: &Dataset) -> Vec<&Field> {
             || (is_real(dtype) && shape.len() >= 3 && shape.windows(2).any(is_large))
             || (is_real(dtype) && shape.len() == 2 && is_large(&shape) && is_derived && !field.has_steps());
         Some(match () {
+            // Such as the numbers in the call of a tool.
+            () if !is_image(field) && chat.is_some_and(|it| field.name().starts_with(it)) => return None,
             () if has_pixels && !is_marks(field) => {
                 2 * u8::from(is_derived) + u8::from(name.contains("wrist"))
             }

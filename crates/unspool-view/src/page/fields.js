@@ -5,17 +5,18 @@ import { histogram } from "./plots.js";
 import { about, ask, go, link, param, sleep } from "./state.js";
 
 const element = h("section.schema");
+const oneLine = (text) => text.replace(/\r?\n/g, "↵") || '""';
 
 function frequent(field, { top, total, distinct }) {
   const most = top[0][1];
   if (most === 1 && total > 1) {
     const all = distinct ? `${grouped(distinct)} values, all different` : "Thousands of different values";
-    return h("div", h("p.examples", top.slice(0, 3).map(([text]) => text).join(", "), ", …"), h("p.under", all));
+    return h("div", h("p.examples", top.slice(0, 3).map(([text]) => oneLine(text)).join(", "), ", …"), h("p.under", all));
   }
   const row = ([text, count]) => {
     const href = field.searched_as && link({ tab: null, field: field.name, op: "==", is: text, at: null, sample: null, all: null });
     const attributes = { href, title: href && "Show these records", style: { "--share": count / most } };
-    return h("a", attributes, h("span", text || '""'), h("span.count", grouped(count)));
+    return h("a", attributes, h("span", oneLine(text)), h("span.count", grouped(count)));
   };
   const rest = distinct == null ? "Of thousands of different values, so counts may be too low" : `and ${grouped(distinct - top.length)} more`;
   return h("div.frequent", top.map(row), distinct !== top.length && h("p.under", rest));

@@ -76,7 +76,8 @@ export function legend({ legend }) {
   const { range, extremes, instances, count } = legend;
   if (range) return scale(range, extremes);
   const entry = ([id, colour]) => h("span", h("i.swatch", { style: { background: `rgb(${colour})` } }), id);
-  return h("div.legend", h("span", counted(count, "instance")), instances.map(entry), count > instances.length && "…");
+  // A stack of zeros and ones has an object in each frame, so one colour is not one instance.
+  return h("div.legend", count !== 1 && h("span", counted(count, "instance")), instances.map(entry), count > instances.length && "…");
 }
 
 export function player(src, { plot, seconds, rate, channels, is_rate_assumed }, preload) {
