@@ -8,6 +8,7 @@ mod cell;
 mod chat;
 mod colours;
 mod conditions;
+mod covers;
 mod declared;
 mod episode;
 mod fields;

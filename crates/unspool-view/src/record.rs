@@ -5,6 +5,7 @@ use unspool::internal::{ImageFormat, encode_npy, write_json};
 use unspool::{Dataset, Value};
 
 use crate::cell::Cell;
+use crate::covers::covers;
 use crate::declared::is_image;
 use crate::figure::Figure;
 use crate::heat::HeatMap;
@@ -13,7 +14,7 @@ use crate::look::Look;
 use crate::marks::Target;
 use crate::source::{LoadedRecord, Source};
 use crate::text::{json_of, text_of};
-use crate::{audio, chat, episode, lines, marks, tiles, values};
+use crate::{audio, chat, episode, lines, marks, values};
 
 const FULL_SIDE: usize = 4096;
 /// No more than the pixels that a heat map is high on the page.
@@ -99,7 +100,7 @@ fn describe(source: &Source, request: &Request) -> Answer {
 /// Gives each picture its marks, or a list of those of its frames. Returns the marks that there are without one.
 fn add_marks(record: &LoadedRecord, dataset: &Dataset, fields: &mut [Json]) -> Json {
     let size_of = |name: &str| marks::size(&fields.iter().find(|it| it["name"] == name)?["figure"]);
-    let main = tiles::covers(dataset).iter().find_map(|field| size_of(field.name()));
+    let main = covers(dataset).iter().find_map(|field| size_of(field.name()));
     let by_frame = marks::move_with_frames(dataset);
     for (cell, field) in record.cells().zip(fields) {
         let figure = &mut field["figure"];

@@ -12,15 +12,16 @@ use serde_json::{Value as Json, json};
 use unspool::internal::{Deferred, VALID};
 use unspool::{Dataset, Declaration, Error, Field, Fields, Indexed, Options, Record, Schema, Value};
 
+use crate::Settings;
 use crate::cell::Cell;
 use crate::conditions::searched_as;
+use crate::covers::covers;
 use crate::declared::{Declared, is_image};
 use crate::fields::FieldStatistics;
 use crate::http::{Answer, Problem};
 use crate::job::{Jobs, lock};
 use crate::look::Look;
 use crate::search::Matches;
-use crate::{Settings, tiles};
 
 /// Positions that are worth a scan from the start.
 const EARLY: u64 = 480;
@@ -191,7 +192,7 @@ impl Source {
             "faults": faults.len(),
             "first_faults": faults.iter().take(3).map(Error::to_string).collect::<Vec<_>>(),
             "fields": dataset.schema().fields().iter().map(describe).collect::<Vec<_>>(),
-            "covers": tiles::covers(dataset).into_iter().map(Field::name).collect::<Vec<_>>(),
+            "covers": covers(dataset).into_iter().map(Field::name).collect::<Vec<_>>(),
         })
         .into())
     }
