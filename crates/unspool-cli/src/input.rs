@@ -50,7 +50,8 @@ pub struct Input {
     /// The records that the schema is inferred from
     #[arg(long, value_name = "RECORDS", default_value = "sample")]
     infer: InferFrom,
-    /// Require this format instead of telling it from content
+    /// Require a format instead of telling it from content: tfrecord, arrayrecord, webdataset, parquet, arrow, jsonl,
+    /// mds, megatron, tokens, files, cbf, ctf, or that of a pack
     #[arg(long)]
     format: Option<String>,
     /// What the files do not say, as in dtype=uint16 or message=pkg.Frame

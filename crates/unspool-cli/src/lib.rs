@@ -29,6 +29,9 @@ use clap::{CommandFactory, Parser, Subcommand};
 use failure::Failure;
 
 /// Read machine-learning data containers in place.
+///
+/// Datasets: TFRecord, ArrayRecord, WebDataset, Parquet, Arrow, JSON Lines, MDS, Megatron and other token files,
+/// folders of images or audio, and CNTK's CBF and CTF. Packs: safetensors (sharded too), .npz, .npy, navec and slovnet.
 #[derive(Parser)]
 #[command(name = "unspool", bin_name = "unspool", version)]
 struct Arguments {
