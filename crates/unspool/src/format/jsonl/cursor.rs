@@ -106,28 +106,33 @@ fn unescape(mut rest: &[u8], mut take: impl FnMut(&[u8])) -> Option<&[u8]> {
     }
 }
 
-/// Takes some `\uXXXX` from the start, with any spaces between them.
+/// Takes some `\uXXXX` from the start, each with a space that follows it.
 fn unescape_codes<'a>(mut rest: &'a [u8], take: &mut impl FnMut(&[u8])) -> Option<&'a [u8]> {
     let unit = |digits: [&u8; 4]| {
-        digits.iter().fold(0, |sum, &&digit| (sum << 4) | i32::from(DIGITS[usize::from(digit)])) as u32
+        let [a, b, c, d] = digits.map(|&digit| i32::from(DIGITS[usize::from(digit)]));
+        ((a << 12) | (b << 8) | (c << 4) | d) as u32
     };
-    let (mut text, mut len) = ([0; 128], 0);
-    while let Some(room) = text.get_mut(len..len + 4) {
-        let code;
-        (code, rest) = match rest {
-            [b'\\', b'u', a, b, c, d, after @ ..] => match (unit([a, b, c, d]), after) {
-                (high @ 0xd800..0xdc00, [b'\\', b'u', a, b, c, d, after @ ..]) => {
-                    let low = Some(unit([a, b, c, d])).filter(|low| (0xdc00..0xe000).contains(low))?;
-                    (0x10000 + ((high & 0x3ff) << 10) + (low & 0x3ff), after)
-                }
-                alone => alone,
-            },
-            [b'\\', b'u', ..] => return None,
-            [b' ', after @ ..] => (b' '.into(), after),
-            _ => break,
+    let (mut text, mut len) = ([0; 256], 0);
+    while let (Some(room), [b'\\', b'u', a, b, c, d, after @ ..]) = (text.get_mut(len..len + 5), rest) {
+        let width;
+        (width, rest) = match (unit([a, b, c, d]), after) {
+            // An arm for each usual width, which is then encoded without a test.
+            (code @ 0x80..0x800, _) => (char::from_u32(code)?.encode_utf8(room).len(), after),
+            (code @ 0x800..0xd800, _) => (char::from_u32(code)?.encode_utf8(room).len(), after),
+            (high @ 0xd800..0xdc00, [b'\\', b'u', a, b, c, d, after @ ..]) => {
+                let low = Some(unit([a, b, c, d])).filter(|low| (0xdc00..0xe000).contains(low))?;
+                (
+                    char::from_u32(0x10000 + ((high & 0x3ff) << 10) + (low & 0x3ff))?.encode_utf8(room).len(),
+                    after,
+                )
+            }
+            (code, _) => (char::from_u32(code)?.encode_utf8(room).len(), after),
         };
-        len += char::from_u32(code)?.encode_utf8(room).len();
+        // Without a branch, since a processor cannot predict where words end.
+        let space = usize::from(rest.first() == Some(&b' '));
+        room[width] = b' ';
+        (len, rest) = (len + width + space, &rest[space..]);
     }
     take(&text[..len]);
-    Some(rest)
+    (len > 0).then_some(rest)
 }
