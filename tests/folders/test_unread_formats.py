@@ -1,6 +1,7 @@
 """Formats that are not read are called by name, with the way in."""
 
 import gzip
+import re
 
 import pyarrow as pa
 import pyarrow.csv
@@ -9,6 +10,7 @@ import pytest
 
 import unspool
 from command import run
+from helpers import ROOT
 from media_folders import column, fill, picture
 
 MP4 = b"\0\0\0\x18ftypisom" + bytes(100)
@@ -50,3 +52,12 @@ def test_lerobot_gives_its_frames_and_says_that_video_is_not_read(tmp_path):
 def test_a_lone_picture_leads_to_its_folder(tmp_path):
     with pytest.raises(unspool.FormatError, match=r"an image file.*Open its folder"):
         unspool.open(fill(tmp_path, {"1.png": picture(0)}) / "1.png")
+
+
+def test_the_manual_and_the_help_list_every_format(tmp_path):
+    with pytest.raises(ValueError, match="Use one of") as caught:
+        unspool.open(fill(tmp_path, {"data": "x"}), format="other")
+    names = set(str(caught.value).partition("Use one of: ")[2].split(", "))
+    table = (ROOT / "docs/formats.md").read_text()
+    assert set(re.findall(r'^\| `"(\w+)"` \|', table, re.M)) == names
+    assert names <= set(re.findall(r"\w+", run("cat", "--help")[0]))
