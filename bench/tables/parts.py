@@ -43,6 +43,8 @@ def table(name: str, args: Namespace) -> Iterator[Figure]:
     what = f"Time of a shuffled epoch of {name}, against that scan"
     value = f"{ratio:.2f}x ({described(shuffled)})"
     yield Figure(what, value, f"{bar:g}x at most", ratio <= bar) if bar else Figure(what, value)
+    whole = in_turns({}, {"`sample`": run(readers.polars_shuffled, size=size)}, args.runs)
+    yield from against(f"Shuffled epoch of {name} against Polars", shuffled, whole, 1)
 
 
 def position(args: Namespace) -> Iterator[Figure]:

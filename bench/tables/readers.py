@@ -9,13 +9,19 @@ import numpy as np
 
 import unspool
 
+MOST_ROWS = 1 << 24
 PICKED = 200
 """Rows that are read by position."""
 
 
 def ids(batches: Iterable[Any]) -> np.ndarray:
-    # Copied, so that no batch stays in memory.
-    return np.concatenate([np.array(batch["id"]) for batch in batches])
+    # Copied, so that no batch stays in memory, and to one place, so that small batches cost no more.
+    found, end = np.empty(MOST_ROWS, "int64"), 0
+    for batch in batches:
+        own = np.asarray(batch["id"])
+        found[end : end + len(own)] = own
+        end += len(own)
+    return found[:end]
 
 
 def arrow(path: str) -> np.ndarray:
@@ -42,6 +48,12 @@ def polars_streaming(path: str) -> np.ndarray:
     import polars
 
     return ids(polars.scan_parquet(path).collect_batches())
+
+
+def polars_shuffled(path: str, size: int) -> np.ndarray:
+    import polars
+
+    return ids(polars.read_parquet(path).sample(fraction=1, shuffle=True, seed=0).iter_slices(size))
 
 
 def positions(rows: int) -> list[int]:

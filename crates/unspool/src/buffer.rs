@@ -19,6 +19,8 @@ const HUGE_PAGE: usize = 2 << 20;
 const MOST_IDLE: usize = 256 << 20;
 /// Idle bytes that a miss always leaves in the pool.
 const SPARED: usize = 8 << 20;
+/// Idle bytes between scans, so that the next file, epoch or read by position starts on mapped pages.
+const KEPT: usize = 64 << 20;
 
 /// Growable bytes, aligned for every dtype.
 ///
@@ -230,7 +232,7 @@ impl Pool {
 
 static POOL: Mutex<Pool> = Mutex::new(Pool { idle: VecDeque::new(), bytes: 0 });
 static SCANS: AtomicUsize = AtomicUsize::new(0);
-/// Mapped bytes outside the pool, and the most of them since the pool was last emptied.
+/// Mapped bytes outside the pool, and the most of them since the last scan ended.
 static IN_USE: AtomicUsize = AtomicUsize::new(0);
 static MOST_IN_USE: AtomicUsize = AtomicUsize::new(0);
 
@@ -279,16 +281,16 @@ fn take_pages(bytes: usize) -> Option<MmapMut> {
 
 fn give_back(pages: MmapMut) {
     IN_USE.fetch_sub(pages.len(), Ordering::Relaxed);
+    let most = if SCANS.load(Ordering::Relaxed) > 0 { MOST_IDLE } else { KEPT };
     if let Some(mut pool) = pool()
-        && SCANS.load(Ordering::Relaxed) > 0
-        && pool.bytes + pages.len() <= MOST_IDLE
+        && pool.bytes + pages.len() <= most
     {
         pool.bytes += pages.len();
         pool.idle.push_back(pages);
     }
 }
 
-/// Buffers are recycled while one of these lives. The last to go empties the pool.
+/// Buffers are recycled while one of these lives. The last to go shrinks the pool.
 pub(crate) struct Recycling(());
 
 impl Recycling {
@@ -301,8 +303,8 @@ impl Recycling {
 impl Drop for Recycling {
     fn drop(&mut self) {
         if SCANS.fetch_sub(1, Ordering::Relaxed) == 1 {
-            MOST_IN_USE.store(0, Ordering::Relaxed);
-            let _unmapped_outside_the_lock = pool().map(|mut pool| pool.shrink_to(0));
+            MOST_IN_USE.fetch_min(KEPT, Ordering::Relaxed);
+            let _unmapped_outside_the_lock = pool().map(|mut pool| pool.shrink_to(KEPT));
         }
     }
 }

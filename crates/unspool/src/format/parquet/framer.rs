@@ -12,7 +12,8 @@ use crate::limits::Limits;
 use crate::record::{Block, Bytes, Framed, Framer, OpenFile, Reader, RecordLayout};
 
 const BLOCK_SIZE: u64 = 2 << 20;
-const MOST_BLOCK_ROWS: u64 = 16 << 10;
+/// Most writers end a page of numbers after these, so such a block shares no page with the next.
+const PAGE_ROWS: u64 = 20_000;
 
 pub(super) struct Groups {
     input: Option<Input>,
@@ -91,7 +92,8 @@ impl Framer for Groups {
             Err(fault) => return Framed { block: None, end: Some(Err(fault.in_file(&self.file.path))) },
         };
         let (left, row_size) = (group.first_record + group.len as u64 - self.next_record, group.row_size);
-        let count = left.min((BLOCK_SIZE / row_size).clamp(1, MOST_BLOCK_ROWS));
+        let fitting = (BLOCK_SIZE / row_size).max(1);
+        let count = left.min(if 2 * fitting >= PAGE_ROWS { PAGE_ROWS } else { fitting });
         let is_last = self.next_record + count == group.footer.records();
         // A row is not one range of the file, so the bounds only add up sizes.
         let block = Block {

@@ -20,7 +20,13 @@ type Rows<'a> = (&'a RowGroup, Range<usize>);
 const SCATTERED_BELOW: usize = 4;
 
 pub(super) fn gather(runs: &[Run], places: &[(usize, usize)]) -> Vec<Partial<Option<Column>>> {
-    let runs: Vec<Rows<'_>> = runs.iter().map(RowGroup::of).filter(|(_, rows)| !rows.is_empty()).collect();
+    let mut runs: Vec<Rows<'_>> =
+        runs.iter().map(RowGroup::of).filter(|(_, rows)| !rows.is_empty()).collect();
+    runs.dedup_by(|next, run| {
+        let follows = std::ptr::eq(next.0, run.0) && next.1.start == run.1.end;
+        run.1.end = if follows { next.1.end } else { run.1.end };
+        follows
+    });
     let mut roots: Vec<usize> = places.iter().map(|place| place.0).collect();
     roots.sort_unstable();
     roots.dedup();
@@ -46,6 +52,11 @@ pub(super) fn gather(runs: &[Run], places: &[(usize, usize)]) -> Vec<Partial<Opt
     let mut column = |&(root, nth): &(usize, usize)| {
         if let Ok(at) = unpacked.binary_search_by_key(&root, |it| it.0)
             && let Some(column) = unpacked[at].1.take()
+        {
+            return Partial::whole(Some(column));
+        }
+        if let [(group, rows)] = &runs[..]
+            && let Some(column) = group.paged(root).and_then(|it| it.column(group, rows))
         {
             return Partial::whole(Some(column));
         }

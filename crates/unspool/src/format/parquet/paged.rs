@@ -1,7 +1,7 @@
 //! A chunk of single numbers in a scan, of which each thread decodes just the pages that it needs.
 //!
 //! Their headers say which rows they have, so no thread waits for those before it, as it does with a cursor. And a page
-//! is copied on while it is still in the cache of the core that decoded it.
+//! that only one batch needs is decoded straight into that.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -14,10 +14,14 @@ use super::footer::decoded_size;
 use super::groups::RowGroup;
 use super::page::{PageReader, StoredPage};
 use super::part::Part;
+use crate::buffer::Buffer;
+use crate::column::Column;
 use crate::error::{Partial, Result};
+use crate::schema::DType;
 
 pub(super) struct Paged {
     root: usize,
+    dtype: DType,
     walk: Mutex<Walk>,
     /// For the rows from the first page on that has no sound header of a known kind.
     rest: OnceLock<Cursor>,
@@ -45,13 +49,14 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Paged {
     pub fn new(group: &RowGroup, root: usize) -> Option<Self> {
-        let layout = group.footer.layout(root).filter(|it| it.is_single_number())?;
+        let layout = group.footer.layout(root)?;
+        let dtype = layout.single_numbers()?;
         let chunks = group.footer.chunks(group.index, root);
         group.limits.check_record(decoded_size(chunks).checked_div(group.len as u64)?).ok()?;
         let file = ChunkFile::new(group.file.clone(), group.limits, chunks);
         let walk =
             Walk { reader: PageReader::new(file, chunks.first()?, layout)?, pages: VecDeque::new(), end: 0 };
-        Some(Self { root, walk: Mutex::new(walk), rest: OnceLock::new() })
+        Some(Self { root, dtype, walk: Mutex::new(walk), rest: OnceLock::new() })
     }
 
     /// The pages that have some of these rows.
@@ -67,16 +72,37 @@ impl Paged {
         pages.take_while(|page| page.rows.start < rows.end).cloned().collect()
     }
 
-    /// Decodes what these rows need, unless that means waiting for another thread.
+    /// Decodes the pages that these rows share with others, unless that means waiting for another thread.
     pub fn try_decode(&self, group: &RowGroup, rows: &Range<usize>) -> bool {
         let mut is_done = true;
-        for page in self.pages(group, rows).iter().filter(|page| page.decoded.get().is_none()) {
+        for page in
+            self.pages(group, rows).iter().filter(|page| !page.lies_in(rows) && page.decoded.get().is_none())
+        {
             match page.is_claimed.swap(true, Relaxed) {
                 true => is_done = false,
                 false => drop(page.decoded(group, self.root)),
             }
         }
         is_done && self.rest.get().is_none_or(|rest| rest.advance(group, rows.end, false))
+    }
+
+    /// `None` leaves them to [`find`](Self::find), which says what is wrong.
+    pub fn column(&self, group: &RowGroup, rows: &Range<usize>) -> Option<Column> {
+        let values = Buffer::try_with_capacity(rows.len() * self.dtype.size())?;
+        let mut column = Column::scalars(self.dtype, values);
+        for page in self.pages(group, rows) {
+            let (start, end) = (rows.start + column.len(), page.rows.end.min(rows.end));
+            page.rows.contains(&start).then_some(())?;
+            let own = page.lies_in(rows).then(|| lock(&page.stored).take()).flatten();
+            if let Some(own) = own {
+                own.append_to(&mut column)?;
+                continue;
+            }
+            let [part] = &page.decoded(group, self.root).good[..] else { return None };
+            (part.rows == page.rows).then_some(())?;
+            column.append(&part.fields[0].column, start - part.rows.start..end - part.rows.start);
+        }
+        (column.len() == rows.len()).then_some(column)
     }
 
     /// Adds these rows to `parts`, or those before a fault.
@@ -129,6 +155,10 @@ impl Walk {
 }
 
 impl Shared {
+    fn lies_in(&self, rows: &Range<usize>) -> bool {
+        rows.start <= self.rows.start && self.rows.end <= rows.end
+    }
+
     /// A page that is refused goes to a cursor, which has the library judge it.
     fn decoded(&self, group: &RowGroup, root: usize) -> &Partial<Vec<Arc<Part>>> {
         self.decoded.get_or_init(|| {

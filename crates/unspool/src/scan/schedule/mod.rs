@@ -282,7 +282,8 @@ impl<I: Feed, T> Schedule<I, T> {
             return None;
         }
         let Some(batch) = self.pacing.batch_size else {
-            return fills(small).then(|| self.fitting(usize::MAX, small));
+            return fills(small)
+                .then(|| self.fitting(self.in_whole_runs(self.fitting(usize::MAX, small).0), small));
         };
         let to_boundary = self.rows_to_boundary(batch);
         if self.ready_rows < to_boundary {
@@ -291,6 +292,12 @@ impl<I: Feed, T> Schedule<I, T> {
         let further =
             (self.fitting(usize::MAX, small).0.saturating_sub(to_boundary) / batch).min(MOST_PARTS - 1);
         Some(self.fitting(to_boundary + further * batch, large))
+    }
+
+    /// Rounds down to the end of a run, if there is one, since a format may decode a block's records together.
+    fn in_whole_runs(&self, rows: usize) -> usize {
+        let ends = self.ready.iter().scan(0, |end, run| Some(*end + run.len()).inspect(|it| *end = *it));
+        ends.take_while(|&end| end <= rows).last().filter(|&end| 2 * end > rows).unwrap_or(rows)
     }
 
     fn rows_to_boundary(&self, batch: usize) -> usize {

@@ -92,8 +92,9 @@ impl Layout {
         is_known.then_some(Self { stored, dtype, nesting, shape })
     }
 
-    pub fn is_single_number(&self) -> bool {
-        self.nesting.empty.is_none() && !matches!(self.stored, Stored::Strings { .. })
+    /// Their dtype, if its rows are single numbers.
+    pub fn single_numbers(&self) -> Option<DType> {
+        (self.nesting.empty.is_none() && !matches!(self.stored, Stored::Strings { .. })).then_some(self.dtype)
     }
 }
 
@@ -172,6 +173,31 @@ impl StoredPage {
         contained(decode).unwrap_or(Ok(None))
     }
 
+    /// Adds its rows to a column of single numbers. After `None`, that column is of no use.
+    pub fn append_to(mut self, column: &mut Column) -> Option<()> {
+        let (header, Layout { stored, nesting, .. }) = (self.header, self.layout.clone());
+        (self.rows()? == header.values).then_some(())?;
+        let dictionary = self.dictionary.take();
+        let append = || {
+            let dictionary = match header.encoding {
+                Encoding::Plain => None,
+                _ => Some(dictionary.as_ref()?.values().ok()??),
+            };
+            let bytes = self.content().ok()??;
+            let (levels, start) = levels(&bytes, &header, nesting)?;
+            let Data::Dense { values, .. } = &mut column.data else { return None };
+            stored.append(&bytes[start..], dictionary, levels.present, values)?;
+            stored.spread(values, &levels);
+            if !levels.missing.is_empty() {
+                column.missing.resize(column.len, false);
+                column.missing.extend(levels.missing);
+            }
+            column.len += levels.items;
+            Some(())
+        };
+        contained(append)?
+    }
+
     /// Checked and decompressed.
     fn content(self) -> Result<Option<Buffer>> {
         let Header { len, stored_size, size, checksum, kind, .. } = self.header;
@@ -205,9 +231,7 @@ impl StoredPage {
             let out = page.append(count);
             let is_whole = match codec {
                 _ if count == 0 => true,
-                Codec::Snappy if has_strings => snappy::decompress(compressed, out).is_some(),
-                // The elements of numbers follow a pattern, so a decoder that branches guesses right.
-                Codec::Snappy => snap::raw::Decoder::new().decompress(compressed, out) == Ok(count),
+                Codec::Snappy => snappy::decompress(compressed, out, has_strings).is_some(),
                 _ => zstd::bulk::decompress_to_buffer(compressed, out).is_ok_and(|filled| filled == count),
             };
             is_whole.then_some(page)
@@ -234,26 +258,12 @@ impl Page {
         end: u64,
     ) -> Option<Self> {
         let Layout { stored, dtype, nesting, shape } = layout;
-        let mut rest = &bytes[..];
-        let (repetitions, definitions) = match header.kind {
-            Kind::V1 { has_rle_repetitions, has_rle_definitions } => (
-                if nesting.empty.is_some() {
-                    counted(&mut rest).filter(|_| has_rle_repetitions)?
-                } else {
-                    &[]
-                },
-                if nesting.present > 0 { counted(&mut rest).filter(|_| has_rle_definitions)? } else { &[] },
-            ),
-            Kind::V2 { repetition_bytes, definition_bytes, .. } => {
-                (rest.split_off(..repetition_bytes)?, rest.split_off(..definition_bytes)?)
-            }
-            Kind::Dictionary => return None,
-        };
-        let levels = Levels::decode(nesting, repetitions, definitions, header.values)?;
-        let start = bytes.len() - rest.len();
+        let (levels, start) = levels(&bytes, header, nesting)?;
         let Values { mut numbers, strings } = match header.encoding {
             Encoding::Plain => stored.plain(bytes, start, levels.present, levels.items, false)?,
-            Encoding::Dictionary => stored.looked_up(rest, dictionary?, levels.present, levels.items)?,
+            Encoding::Dictionary => {
+                stored.looked_up(&bytes[start..], dictionary?, levels.present, levels.items)?
+            }
             Encoding::Other => return None,
         };
         stored.spread(&mut numbers, &levels);
@@ -304,6 +314,22 @@ impl Page {
         };
         Some(Part { rows: first..first + len, fields: vec![Numbered { column, strings }] })
     }
+}
+
+/// Those of a page, and where its values start.
+fn levels(bytes: &[u8], header: &Header, nesting: Nesting) -> Option<(Levels, usize)> {
+    let mut rest = bytes;
+    let (repetitions, definitions) = match header.kind {
+        Kind::V1 { has_rle_repetitions, has_rle_definitions } => (
+            if nesting.empty.is_some() { counted(&mut rest).filter(|_| has_rle_repetitions)? } else { &[] },
+            if nesting.present > 0 { counted(&mut rest).filter(|_| has_rle_definitions)? } else { &[] },
+        ),
+        Kind::V2 { repetition_bytes, definition_bytes, .. } => {
+            (rest.split_off(..repetition_bytes)?, rest.split_off(..definition_bytes)?)
+        }
+        Kind::Dictionary => return None,
+    };
+    Some((Levels::decode(nesting, repetitions, definitions, header.values)?, bytes.len() - rest.len()))
 }
 
 /// Bytes that follow their length.

@@ -62,6 +62,8 @@ impl PageReader {
             self.dictionary = first.filter(|it| it.header.kind == Kind::Dictionary).map(dictionary);
         }
         self.left.start = page.end();
+        // A writer that has given up its dictionary does not come back to it.
+        self.dictionary.take_if(|_| page.header.encoding == Encoding::Plain);
         page.dictionary.clone_from(&self.dictionary);
         Ok(Some(page).filter(|page| page.header.kind != Kind::Dictionary))
     }

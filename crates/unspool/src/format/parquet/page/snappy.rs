@@ -2,6 +2,7 @@
 //!
 //! In text these alternate every few bytes and at random, so a decoder that branches on which comes next spends most
 //! of its time on wrong guesses. This one moves a fixed number of bytes for either, from a place that it selects.
+//! A 64-bit number is mostly a literal of its low bytes and a copy of the rest, which are joined in a register.
 
 use std::hint::select_unpredictable;
 
@@ -9,6 +10,7 @@ use crate::protobuf::varint;
 
 /// The bytes that are moved for a short element, whatever its length.
 const MOVED: usize = 32;
+const LONGEST_COPY: usize = 64;
 
 /// What a tag says of a short element.
 #[derive(Clone, Copy)]
@@ -40,10 +42,11 @@ static SHORT: [Short; 256] = {
 };
 
 /// `None` unless it fills `out` exactly.
-pub(super) fn decompress(input: &[u8], out: &mut [u8]) -> Option<()> {
+pub(super) fn decompress(input: &[u8], out: &mut [u8], has_strings: bool) -> Option<()> {
     let (len, input) = varint::read(input)?;
     (len == out.len() as u64).then_some(())?;
     let (mut read, mut filled) = (0, 0);
+    let short_elements = if has_strings { of_strings } else { of_numbers };
     while read < input.len() {
         (read, filled) = short_elements(input, read, out, filled);
         (read, filled) = element(input, read, out, filled)?;
@@ -53,7 +56,7 @@ pub(super) fn decompress(input: &[u8], out: &mut [u8]) -> Option<()> {
 
 /// Goes on up to another element, or to near an end. Some input is always left.
 #[inline(never)]
-fn short_elements(input: &[u8], mut read: usize, out: &mut [u8], mut filled: usize) -> (usize, usize) {
+fn of_strings(input: &[u8], mut read: usize, out: &mut [u8], mut filled: usize) -> (usize, usize) {
     let (Some(last_read), Some(last_filled)) =
         (input.len().checked_sub(MOVED + 2), out.len().checked_sub(MOVED))
     else {
@@ -74,6 +77,71 @@ fn short_elements(input: &[u8], mut read: usize, out: &mut [u8], mut filled: usi
         out[filled..][..MOVED].copy_from_slice(&bytes);
         read += select_unpredictable(is_literal, tag / 4 + 2, (tag & 3) + 1);
         filled += usize::from(short.len);
+    }
+    (read, filled)
+}
+
+/// Likewise. A word that is stored whole can be loaded at once, where one stored in parts must reach the cache first.
+#[inline(never)]
+fn of_numbers(input: &[u8], mut read: usize, out: &mut [u8], mut filled: usize) -> (usize, usize) {
+    let (Some(last_read), Some(last_filled)) =
+        (input.len().checked_sub(MOVED + 2), out.len().checked_sub(LONGEST_COPY))
+    else {
+        return (read, filled);
+    };
+    let word =
+        |bytes: &[u8], at: usize| u64::from_le_bytes(bytes[at..].first_chunk().copied().unwrap_or_default());
+    let offset = |element: u64| {
+        let short = SHORT[usize::from(element as u8)];
+        usize::from((element >> 8) as u16 & short.mask | short.high)
+    };
+    let (mut last_tags, mut repeats) = (0, 0);
+    while read <= last_read && filled <= last_filled {
+        let mut first = word(input, read);
+        let tag = usize::from(first as u8);
+        if tag & 0xf3 == 0 {
+            let (literal, copy) = (tag / 4 + 1, (first >> 16).wrapping_shr(2 * first as u32));
+            // Only a short copy has a length and an offset.
+            let (len, offset) = (literal + usize::from(SHORT[usize::from(copy as u8)].len), offset(copy));
+            if len <= 8 && (8..=filled).contains(&offset) {
+                let (size, low) = (literal + 2 + (copy & 3) as usize, !(u64::MAX << (8 * literal)));
+                let mask = u64::MAX >> (64 - 8 * size) & !(low << 8);
+                let tags = first & mask;
+                (last_tags, repeats) = (tags, (repeats + 1) * usize::from(tags == last_tags));
+                loop {
+                    let joined = word(out, filled - offset) & !low | first >> 8 & low;
+                    out[filled..][..8].copy_from_slice(&joined.to_le_bytes());
+                    (read, filled) = (read + size, filled + len);
+                    // Ids and times repeat their tags, and then no load need wait for the one before.
+                    if repeats < 4 || read > last_read || filled > last_filled {
+                        break;
+                    }
+                    first = word(input, read);
+                    if first & mask != tags {
+                        break;
+                    }
+                }
+                continue;
+            }
+        }
+        let (len, offset) = match tag & 3 {
+            0 if tag / 4 < MOVED => {
+                out[filled..][..MOVED].copy_from_slice(&input[read + 1..][..MOVED]);
+                (read, filled) = (read + tag / 4 + 2, filled + tag / 4 + 1);
+                continue;
+            }
+            1 => (tag / 4 % 8 + 4, offset(first)),
+            2 => (tag / 4 + 1, usize::from((first >> 8) as u16)),
+            _ => break,
+        };
+        if !(len.min(8)..=filled).contains(&offset) {
+            break;
+        }
+        for at in (filled..filled + len).step_by(8) {
+            let earlier = word(out, at - offset);
+            out[at..][..8].copy_from_slice(&earlier.to_le_bytes());
+        }
+        (read, filled) = (read + (tag & 3) + 1, filled + len);
     }
     (read, filled)
 }
@@ -114,9 +182,14 @@ mod tests {
     #[test]
     fn agrees_with_the_library_on_sound_and_damaged_input() {
         let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..400 {
+        for round in 0..800 {
             let (mut plain, size) = (vec![0u8], random.usize(..5000));
             while plain.len() < size {
+                if round % 4 < 2 && random.u8(..) > 8 {
+                    let number = [random.u64(..) >> 44, random.u64(..) >> 56, plain.len() as u64 + 70_000];
+                    plain.extend(number[round % 3].to_le_bytes());
+                    continue;
+                }
                 let most = [4, 12, 100][random.usize(..3)];
                 let (len, offset) =
                     (random.usize(1..most), random.usize(1..=plain.len()) >> random.u32(..12) | 1);
@@ -128,7 +201,7 @@ mod tests {
             let mut stored = snap::raw::Encoder::new().compress_vec(&plain).unwrap();
             for _ in 0..6 {
                 let mut out = vec![0; plain.len()];
-                let ours = decompress(&stored, &mut out).map(|()| out);
+                let ours = decompress(&stored, &mut out, round % 2 == 0).map(|()| out);
                 let is_sized = snap::raw::decompress_len(&stored).is_ok_and(|len| len == plain.len());
                 assert_eq!(
                     ours,

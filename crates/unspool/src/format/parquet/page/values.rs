@@ -39,6 +39,42 @@ impl Stored {
         }
     }
 
+    /// Adds `count` numbers that are stored as they are, or by their places in a `dictionary`.
+    pub fn append(
+        self,
+        bytes: &[u8],
+        dictionary: Option<&Values>,
+        count: usize,
+        out: &mut Buffer,
+    ) -> Option<()> {
+        let Some(Values { numbers: table, .. }) = dictionary else {
+            match self {
+                Self::Bits if bytes.len() == count.div_ceil(8) => {
+                    (0..)
+                        .zip(out.append::<u8>(count))
+                        .for_each(|(at, out)| *out = bytes[at / 8] >> (at % 8) & 1);
+                }
+                Self::Numbers { size, kept } if bytes.len() == count * size => match kept {
+                    1 => narrow::<1>(bytes, out.append(count)),
+                    2 => narrow::<2>(bytes, out.append(2 * count)),
+                    _ => out.extend(bytes),
+                },
+                _ => return None,
+            }
+            return Some(());
+        };
+        // The indices follow a byte that gives their width.
+        let Some((&width, bytes)) = bytes.split_first().filter(|_| count > 0) else {
+            return (count == 0).then_some(());
+        };
+        match self.size() {
+            1 => look_up::<u8>(bytes, width.into(), table, out.append(count)),
+            2 => look_up::<u16>(bytes, width.into(), table.typed(), out.append(count)),
+            4 => look_up::<u32>(bytes, width.into(), table.typed(), out.append(count)),
+            _ => look_up::<u64>(bytes, width.into(), table.typed(), out.append(count)),
+        }
+    }
+
     /// `count` values, which must fill `page` from `start` on. There is room for `room` of them.
     pub fn plain(
         self,
@@ -49,52 +85,34 @@ impl Stored {
         is_shared: bool,
     ) -> Option<Values> {
         let bytes = page.get(start..)?;
-        let fits = match self {
-            Self::Bits => bytes.len() == count.div_ceil(8),
-            Self::Numbers { size, .. } => bytes.len() == count * size,
-            Self::Strings { .. } => bytes.len() >= count * 4,
-        };
-        fits.then_some(())?;
-        let mut numbers = Buffer::try_with_capacity(room * self.size())?;
-        match self {
-            Self::Bits => {
-                (0..)
-                    .zip(numbers.append::<u8>(count))
-                    .for_each(|(at, out)| *out = bytes[at / 8] >> (at % 8) & 1);
-            }
-            Self::Numbers { size, kept } if size == kept => numbers.extend(bytes),
-            Self::Numbers { kept: 1, .. } => narrow::<1>(bytes, numbers.append(count)),
-            Self::Numbers { .. } => narrow::<2>(bytes, numbers.append(2 * count)),
-            Self::Strings { text } => {
-                numbers.append::<u32>(count).iter_mut().zip(1..).for_each(|(out, number)| *out = number);
-                let spans = spans(&page, start, count)?;
-                let strings = Strings { store: Store::Page(page, spans), text, is_shared };
-                return Some(Values { numbers, strings: Some(Arc::new(strings)) });
-            }
+        if start == 0 && self == (Self::Numbers { size: self.size(), kept: self.size() }) {
+            return (bytes.len() == count * self.size()).then_some(Values { numbers: page, strings: None });
         }
-        Some(Values { numbers, strings: None })
+        // No more is allocated than the page can fill.
+        (count <= 8 * bytes.len()).then_some(())?;
+        let mut numbers = Buffer::try_with_capacity(room * self.size())?;
+        let Self::Strings { text } = self else {
+            return self.append(bytes, None, count, &mut numbers).map(|()| Values { numbers, strings: None });
+        };
+        numbers.append::<u32>(count).iter_mut().zip(1..).for_each(|(out, number)| *out = number);
+        let spans = spans(&page, start, count)?;
+        let strings = Strings { store: Store::Page(page, spans), text, is_shared };
+        Some(Values { numbers, strings: Some(Arc::new(strings)) })
     }
 
-    /// The same for indices, after a byte that gives their width.
+    /// The same for indices.
     pub fn looked_up(self, bytes: &[u8], dictionary: &Values, count: usize, room: usize) -> Option<Values> {
         let mut numbers = Buffer::try_with_capacity(room * self.size())?;
-        if count > 0 {
-            let (&width, bytes) = bytes.split_first()?;
-            let (width, table) = (width.into(), &dictionary.numbers);
-            match self.size() {
-                1 => look_up::<u8>(bytes, width, table, numbers.append(count)),
-                2 => look_up::<u16>(bytes, width, table.typed(), numbers.append(count)),
-                4 => look_up::<u32>(bytes, width, table.typed(), numbers.append(count)),
-                _ => look_up::<u64>(bytes, width, table.typed(), numbers.append(count)),
-            }?;
-        }
+        self.append(bytes, Some(dictionary), count, &mut numbers)?;
         Some(Values { numbers, strings: dictionary.strings.clone() })
     }
 
-    /// Moves the values to their places among the missing ones, which become zeros.
+    /// Moves the last values to their places among the missing ones, which become zeros.
     pub fn spread(self, numbers: &mut Buffer, levels: &Levels) {
         if levels.present < levels.items {
+            let start = numbers.len() - levels.present * self.size();
             numbers.append::<u8>((levels.items - levels.present) * self.size());
+            let numbers = &mut numbers[start..];
             match self.size() {
                 1 => spread::<u8>(numbers, levels),
                 2 => spread::<u16>(numbers, levels),
