@@ -15,14 +15,14 @@ from ctypes.util import find_library
 from dataclasses import asdict
 from pathlib import Path
 
-from bench import environments, memory, remote, report, runner, training, view, workloads
+from bench import environments, everyday, memory, remote, report, runner, training, view, workloads
 from bench.containers import parts as containers
 from bench.jobs import JOBS, Job
 from bench.readers import PEERS, READERS, Reader
 from bench.recipes import parts
 from bench.tables import parts as tables
 
-SUITES = {"recipes": parts, "tables": tables, "containers": containers}
+SUITES = {"recipes": parts, "tables": tables, "containers": containers, "everyday": everyday}
 
 
 def positive(text: str) -> int:

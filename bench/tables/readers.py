@@ -15,7 +15,7 @@ PICKED = 200
 
 
 def ids(batches: Iterable[Any]) -> np.ndarray:
-    # Copied, so that no batch stays in memory, and to one place, so that small batches cost no more.
+    # Copied, so that no batch stays in memory, to one place, so that small ones cost no more.
     found, end = np.empty(MOST_ROWS, "int64"), 0
     for batch in batches:
         own = np.asarray(batch["id"])

@@ -9,6 +9,7 @@ from typing import Any, SupportsIndex, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from unspool._native import pad_rows
 from unspool._sparse import Sparse, regather
 
 Integers = NDArray[np.int64]
@@ -49,7 +50,7 @@ class Ragged:
     @property
     def lengths(self) -> Integers:
         """The differences of `offsets`; 0 for a missing item."""
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     @property
     def missing(self) -> Flags:
@@ -175,6 +176,12 @@ class Ragged:
                     "Cut it with truncate=True"
                 )
             shape[0] = length
+        if (
+            self.shapes is None
+            and type(self.values) is np.ndarray
+            and not self.values.dtype.hasobject
+        ):
+            return _padded_rows(self.values, self.offsets, shape[0], value)
         mask = np.ones((len(self), *shape), bool)
         for axis, places in enumerate(np.indices(shape, sparse=True)):
             mask &= places < sizes[:, axis].reshape(-1, *[1] * len(shape))
@@ -198,11 +205,23 @@ class Ragged:
         leaf = self
         while isinstance(leaf.values, Ragged):
             leaf = leaf.values
-        dtype = (
-            leaf._string.__name__.replace("loads", "json") if leaf._string else leaf.values.dtype
-        )
+        dtype = leaf._string.__name__ if leaf._string else leaf.values.dtype
         lengths = np.array2string(self.lengths, separator=", ", threshold=8)
         return f"<Ragged: {len(self)} items of {dtype}, lengths {lengths}>"
+
+
+def _padded_rows(
+    values: NDArray[Any], offsets: Integers, length: int, value: Any
+) -> tuple[NDArray[Any], Flags]:
+    mask = np.zeros((len(offsets) - 1, length), bool)
+    shape = mask.shape + values.shape[1:]
+    if type(value) is int and value == 0:
+        padded = np.zeros(shape, values.dtype)
+    else:
+        padded = np.full(shape, _fitted(value, values.dtype))
+    offsets = np.ascontiguousarray(offsets, np.int64)
+    pad_rows(values.ravel().view(np.uint8), offsets, padded.ravel().view(np.uint8), mask.ravel())
+    return padded, mask
 
 
 def _fitted(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:

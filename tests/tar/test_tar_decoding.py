@@ -54,6 +54,12 @@ def test_any_json(tmp_path, values, escaped):
     assert repr(decoded(tmp_path, "json", *stored)[1]) == repr(values)
 
 
+def test_json_at_the_edges_is_what_python_reads(tmp_path):
+    stored = [b"-0", b"-0.0", b"1E400", b"[NaN, -Infinity]", b"9" * 30, b'"\\ud83d\\ude00"']
+    stored += [b'{"a": 1, "b": 2, "a": 3}', b"[" * 120 + b"]" * 120, b"-9223372036854775808"]
+    assert repr(decoded(tmp_path, "json", *stored)[1]) == repr(list(map(json.loads, stored)))
+
+
 @given(st.lists(documents(st.integers(-(2**63), 2**64 - 1)), min_size=1, max_size=3))
 def test_any_messagepack(tmp_path, values):
     assert repr(decoded(tmp_path, "mp", *map(msgpack.packb, values))[1]) == repr(values)

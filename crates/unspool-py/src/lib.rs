@@ -11,6 +11,7 @@ mod indexed;
 mod iterators;
 mod loader;
 mod pack;
+mod pad;
 mod recipe;
 mod signals;
 mod values;
@@ -30,13 +31,15 @@ mod _native {
     use crate::dataset::{Dataset, deserialize, open, reopen};
 
     #[pymodule_export]
-    use crate::documents::{msgpack, npz};
+    use crate::documents::{json, msgpack, npz};
     #[pymodule_export]
     use crate::filter::Filter;
     #[pymodule_export]
     use crate::indexed::Indexed;
     #[pymodule_export]
     use crate::loader::{Loader, Loop};
+    #[pymodule_export]
+    use crate::pad::pad_rows;
 
     #[pymodule_export]
     use crate::pack::{StoredTensor, open_pack, save_pack};

@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyList, PyString};
 use unspool::internal::Data;
-use unspool::{Column, DType, Value};
+use unspool::{Column, DType, Document, Value};
 
 use crate::{arrays, documents};
 
@@ -13,6 +13,7 @@ pub fn value<'py>(py: Python<'py>, value: Value<'_>) -> PyResult<Bound<'py, PyAn
     Ok(match value {
         Value::Bytes(bytes) => PyBytes::new(py, bytes).into_any(),
         Value::Str(text) => PyString::new(py, text).into_any(),
+        Value::Document(Document::Json, text) => documents::json(py, text)?,
         Value::Document(document, bytes) => {
             documents::reader(py, document)?.call1((PyBytes::new(py, bytes),))?
         }

@@ -1,4 +1,6 @@
-//! JSON values on their way into columns.
+//! JSON values on their way into columns, and text on its way out.
+
+use std::io::{self, Write};
 
 use jiter::{
     Jiter, JiterError, JiterErrorType, JiterResult, JsonErrorType, JsonValue, NumberAny, NumberInt, Peek,
@@ -14,6 +16,27 @@ use crate::schema::{DType, Number};
 #[inline]
 pub(crate) fn parser(text: &[u8]) -> Jiter<'_> {
     Jiter::new(text).with_allow_inf_nan()
+}
+
+/// The same bytes as `serde_json` writes, which looks at each by itself.
+pub(crate) fn write_text(out: &mut impl Write, text: &str) -> io::Result<()> {
+    let is_escaped = |byte: &u8| (*byte < b' ') | (*byte == b'"') | (*byte == b'\\');
+    let mut rest = text.as_bytes();
+    out.write_all(b"\"")?;
+    loop {
+        // Unlike a search, this vectorises.
+        let is_plain = |chunk: &&[u8; 32]| !chunk.iter().fold(false, |any, byte| any | is_escaped(byte));
+        let skipped = 32 * rest.as_chunks().0.iter().take_while(is_plain).count();
+        let Some(at) = rest[skipped..].iter().position(is_escaped).map(|at| skipped + at) else { break };
+        out.write_all(&rest[..at])?;
+        match b"\n\"\\\t\r\x08\x0c".iter().position(|&it| it == rest[at]) {
+            Some(nth) => out.write_all(&[b'\\', b"n\"\\trbf"[nth]])?,
+            None => write!(out, "\\u{:04x}", rest[at])?,
+        }
+        rest = &rest[at + 1..];
+    }
+    out.write_all(rest)?;
+    out.write_all(b"\"")
 }
 
 /// Steps over a value, and gives it as it is written.
@@ -173,9 +196,25 @@ pub(crate) fn as_messages(documents: &Column) -> Partial<Column> {
             Error::schema(format!("the document cannot join those of another format: {}", error.error_type))
         })?;
         packed.clear();
-        rmpv::encode::write_value_ref(&mut packed, &message(&value)).map_err(std::io::Error::from)?;
+        rmpv::encode::write_value_ref(&mut packed, &message(&value)).map_err(io::Error::from)?;
         out.extend(&packed);
         Ok(())
     });
     messages.map(|column| Column { document: Some(Document::MessagePack), ..column })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn text_is_escaped_as_the_library_does() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..500 {
+            let rarity = random.u8(1..80);
+            let letter = |_| if random.u8(..rarity) == 0 { random.char('\0'..='\u{100}') } else { 'a' };
+            let (text, mut out): (String, _) =
+                ((0..usize::from(rarity) * 3).map(letter).collect(), Vec::new());
+            super::write_text(&mut out, &text).expect("a vector takes all");
+            assert_eq!(Some(out), serde_json::to_vec(&text).ok());
+        }
+    }
 }

@@ -7,6 +7,7 @@ use base64::prelude::BASE64_STANDARD;
 
 use super::number_text;
 use crate::codec::{document_json, npz_arrays};
+use crate::column::json::write_text;
 use crate::column::{Array, Document, Value};
 use crate::limits::Limits;
 use crate::schema::{DType, Number, non_finite_name};
@@ -37,10 +38,6 @@ fn write_each<W: Write, T>(
         write(out, item)?;
     }
     out.write_all(&brackets[1..])
-}
-
-fn write_text(out: &mut impl Write, text: &str) -> io::Result<()> {
-    Ok(serde_json::to_writer(out, text)?)
 }
 
 /// On one line. Bytes that are not UTF-8 become `{"base64": ...}`.

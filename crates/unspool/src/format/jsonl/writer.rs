@@ -7,6 +7,7 @@ use rmpv::ValueRef;
 use serde::Serialize;
 
 use super::record::trim_start;
+use crate::column::json::write_text;
 use crate::column::{Array, Value, is_json};
 use crate::error::{Error, Result};
 use crate::io::Compression;
@@ -93,7 +94,7 @@ fn push(out: &mut Vec<u8>, value: impl Serialize) -> Result<()> {
 
 fn push_value(out: &mut Vec<u8>, value: Value<'_>, content: Content<'_>) -> Result<()> {
     match value {
-        Value::Str(text) if matches!(content, Content::Text) => push(out, text),
+        Value::Str(text) if matches!(content, Content::Text) => Ok(write_text(out, text)?),
         Value::Str(text) => push_string(out, text.as_bytes(), content),
         Value::Bytes(bytes) | Value::Document(_, bytes) => push_string(out, bytes, content),
         Value::Array(array) => push_array(out, &array, array.shape(), &mut 0),
@@ -110,7 +111,7 @@ fn no_bytes() -> Error {
 
 fn push_string(out: &mut Vec<u8>, mut bytes: &[u8], content: Content<'_>) -> Result<()> {
     match content {
-        Content::Text => push(out, str::from_utf8(bytes).map_err(|_| no_bytes())?),
+        Content::Text => Ok(write_text(out, str::from_utf8(bytes).map_err(|_| no_bytes())?)?),
         Content::Packed(arrow) if arrow.is_none() || !is_json(bytes) => {
             let value = rmpv::decode::read_value_ref(&mut bytes);
             push_packed(out, &value.map_err(|error| Error::corrupt(error.to_string()))?, arrow)
