@@ -10,6 +10,7 @@ import numpy as np
 
 from bench import generate, wallpapers
 from bench.photos import photos
+from bench.tables.data import documents
 from samples.make_speech import encoded, voice
 
 # 7 to 14 MB of each, which is more than a branch predictor can learn.
@@ -35,6 +36,17 @@ def write_speech(folder: Path, rng: np.random.Generator) -> None:
         (folder / name).write_bytes(encoded(samples, rate, name.split(".")[1], **options))
 
 
+def pages(rng: np.random.Generator, count: int = 1_000_000) -> dict[str, bytes]:
+    """What Parquet's pages hold before Snappy."""
+    return {
+        "text": "".join(documents(2_000, 530)["text"].to_pylist()).encode(),
+        "ids": np.arange(count).tobytes(),
+        "times": (1_700_000_000_000_000 + rng.integers(0, 5_000, count).cumsum()).tobytes(),
+        "counts": rng.integers(0, 1 << 18, count).tobytes(),
+        "prices": (1000 * rng.random(count)).round(2).tobytes(),
+    }
+
+
 def main() -> None:
     folder, rng = Path(sys.argv[1]), np.random.default_rng(0)
     unfinished = folder.with_name(f".{folder.name}.partial")
@@ -51,6 +63,8 @@ def main() -> None:
         records = generate.RECORDS[name](rng, 0, count)
         generate.write_without_index(unfinished / f"{name}.tfrecord.gz", records, gzip=True)
     write_speech(unfinished, rng)
+    for kind, content in pages(rng).items():
+        (unfinished / f"{kind}.pages").write_bytes(content)
     unfinished.rename(folder)
 
 

@@ -21,6 +21,8 @@ use unspool::{Array, Fields, Options, Value, kernels};
 const ROUNDS: usize = 11;
 /// Bytes that are inflated at a time.
 const CHUNK: usize = 1 << 20;
+/// Of 20,000 numbers.
+const PAGE: usize = 160_000;
 
 fn main() {
     let Some(folder) = std::env::args_os().nth(1).map(PathBuf::from).filter(|it| it.is_dir()) else {
@@ -39,6 +41,10 @@ fn main() {
     );
     for kind in ["small", "large"] {
         jpegs(&folder, kind);
+    }
+    println!("\n| Snappy pages | Ours, MB/s | snap | Ratio |\n|---|--:|--:|--:|");
+    for kind in ["text", "ids", "times", "counts", "prices"] {
+        snappy(&folder, kind);
     }
     println!("\n| Varints | Ours, million/s | A plain loop | Ratio |\n|---|--:|--:|--:|");
     let lists =
@@ -87,6 +93,23 @@ fn inflating(folder: &Path, name: &str) {
     let mut run_ours = || ours(&mut our_chunk, &mut |bytes| _ = black_box(bytes));
     let mut run_theirs = || theirs(&mut their_chunk, &mut |bytes| _ = black_box(bytes));
     print_pair(&format!("`{name}`"), found.len(), best_of_turns([&mut run_ours, &mut run_theirs]));
+}
+
+fn snappy(folder: &Path, kind: &str) {
+    let plain = fs::read(folder.join(format!("{kind}.pages"))).unwrap();
+    let pages = || plain.chunks_exact(PAGE);
+    let stored: Vec<_> = pages().map(|page| snap::raw::Encoder::new().compress_vec(page).unwrap()).collect();
+    let ours = |page: &[u8], out: &mut [u8]| kernels::decompress_snappy(page, out, kind == "text").unwrap();
+    let (mut out, mut theirs) = (vec![0; PAGE], vec![0; PAGE]);
+    for (page, expected) in stored.iter().zip(pages()) {
+        ours(page, &mut out);
+        assert!(out == expected);
+    }
+    let mut run_ours = || stored.iter().for_each(|page| ours(page, black_box(&mut out)));
+    let mut run_theirs = || {
+        stored.iter().for_each(|page| _ = black_box(snap::raw::Decoder::new().decompress(page, &mut theirs)))
+    };
+    print_pair(kind, stored.len() * PAGE, best_of_turns([&mut run_ours, &mut run_theirs]));
 }
 
 #[derive(PartialEq)]

@@ -5,6 +5,7 @@ use std::io::Read;
 use crate::buffer::Buffer;
 pub use crate::codec::image_kernels::{jpeg_decoders, resizers};
 use crate::error::Result;
+pub use crate::format::parquet::decompress_snappy;
 use crate::io::{Compression, Input};
 use crate::protobuf::varint;
 

@@ -8,6 +8,7 @@ use super::cursor::Parts;
 use super::fetch::holding;
 use super::groups::{Access, RowGroup};
 use super::packed::Packed;
+use super::page::Scratch;
 use super::part::join;
 use crate::column::Column;
 use crate::error::Partial;
@@ -48,7 +49,7 @@ pub(super) fn gather(runs: &[Run], places: &[(usize, usize)]) -> Vec<Partial<Opt
         runs.iter().map(|(group, rows)| Some((group.packed.get()?, rows.clone()))).collect();
     let unpacked = Packed::columns(&packed.unwrap_or_default());
     let mut unpacked: Vec<_> = unpacked.into_iter().map(|(root, column)| (root, Some(column))).collect();
-    let (mut found, mut parts, mut fault) = (None, Parts::new(), None);
+    let (mut found, mut parts, mut fault, mut scratch) = (None, Parts::new(), None, Scratch::default());
     let mut column = |&(root, nth): &(usize, usize)| {
         if let Ok(at) = unpacked.binary_search_by_key(&root, |it| it.0)
             && let Some(column) = unpacked[at].1.take()
@@ -56,7 +57,7 @@ pub(super) fn gather(runs: &[Run], places: &[(usize, usize)]) -> Vec<Partial<Opt
             return Partial::whole(Some(column));
         }
         if let [(group, rows)] = &runs[..]
-            && let Some(column) = group.paged(root).and_then(|it| it.column(group, rows))
+            && let Some(column) = group.paged(root).and_then(|it| it.column(group, rows, &mut scratch))
         {
             return Partial::whole(Some(column));
         }

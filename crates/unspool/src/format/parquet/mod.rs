@@ -24,6 +24,7 @@ use std::sync::Arc;
 
 #[cfg(feature = "fuzzing")]
 pub(crate) use compare::each_column;
+pub use page::snappy::decompress as decompress_snappy;
 pub(super) use writer::WRITABLE;
 
 use self::footers::Footers;

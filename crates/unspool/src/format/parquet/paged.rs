@@ -12,7 +12,7 @@ use super::cursor::{Cursor, Parts};
 use super::fetch::ChunkFile;
 use super::footer::decoded_size;
 use super::groups::RowGroup;
-use super::page::{PageReader, StoredPage};
+use super::page::{PageReader, Scratch, StoredPage};
 use super::part::Part;
 use crate::buffer::Buffer;
 use crate::column::Column;
@@ -87,7 +87,7 @@ impl Paged {
     }
 
     /// `None` leaves them to [`find`](Self::find), which says what is wrong.
-    pub fn column(&self, group: &RowGroup, rows: &Range<usize>) -> Option<Column> {
+    pub fn column(&self, group: &RowGroup, rows: &Range<usize>, scratch: &mut Scratch) -> Option<Column> {
         let values = Buffer::try_with_capacity(rows.len() * self.dtype.size())?;
         let mut column = Column::scalars(self.dtype, values);
         for page in self.pages(group, rows) {
@@ -95,7 +95,7 @@ impl Paged {
             page.rows.contains(&start).then_some(())?;
             let own = page.lies_in(rows).then(|| lock(&page.stored).take()).flatten();
             if let Some(own) = own {
-                own.append_to(&mut column)?;
+                own.append_to(&mut column, scratch)?;
                 continue;
             }
             let [part] = &page.decoded(group, self.root).good[..] else { return None };

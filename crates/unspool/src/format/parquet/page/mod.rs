@@ -8,7 +8,7 @@ mod header;
 mod hybrid;
 mod levels;
 mod reader;
-mod snappy;
+pub(crate) mod snappy;
 mod values;
 
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -174,7 +174,7 @@ impl StoredPage {
     }
 
     /// Adds its rows to a column of single numbers. After `None`, that column is of no use.
-    pub fn append_to(mut self, column: &mut Column) -> Option<()> {
+    pub fn append_to(mut self, column: &mut Column, scratch: &mut Scratch) -> Option<()> {
         let (header, Layout { stored, nesting, .. }) = (self.header, self.layout.clone());
         (self.rows()? == header.values).then_some(())?;
         let dictionary = self.dictionary.take();
@@ -183,8 +183,8 @@ impl StoredPage {
                 Encoding::Plain => None,
                 _ => Some(dictionary.as_ref()?.values().ok()??),
             };
-            let bytes = self.content().ok()??;
-            let (levels, start) = levels(&bytes, &header, nesting)?;
+            let bytes = self.content_in(scratch)?;
+            let (levels, start) = levels(bytes, &header, nesting)?;
             let Data::Dense { values, .. } = &mut column.data else { return None };
             stored.append(&bytes[start..], dictionary, levels.present, values)?;
             stored.spread(values, &levels);
@@ -199,19 +199,35 @@ impl StoredPage {
     }
 
     /// Checked and decompressed.
-    fn content(self) -> Result<Option<Buffer>> {
-        let Header { len, stored_size, size, checksum, kind, .. } = self.header;
-        let has_strings = matches!(self.layout.stored, Stored::Strings { .. });
-        let stored = match self.body {
-            Body::Loaded(bytes) => bytes,
-            Body::InFile(file) => {
-                let mut bytes = Buffer::default();
-                file.read_at(bytes.try_reserve(stored_size)?.append(stored_size), self.offset + len as u64)?;
-                bytes
+    fn content(mut self) -> Result<Option<Buffer>> {
+        let (mut stored, mut page) = (Buffer::default(), Buffer::default());
+        Ok(match self.read(&mut stored)? {
+            Some((_, Codec::None)) => Some(stored),
+            Some((levels, codec)) => self.decompress(&stored, levels, codec, &mut page).map(|()| page),
+            None => None,
+        })
+    }
+
+    /// The same for a short while.
+    fn content_in(mut self, Scratch { stored, page }: &mut Scratch) -> Option<&[u8]> {
+        match self.read(stored).ok()?? {
+            (_, Codec::None) => Some(stored),
+            (0, Codec::Snappy) if let Some(joined) = snappy::join_literals(stored, self.header.size) => {
+                Some(&stored[joined])
             }
-        };
-        if checksum.is_some_and(|it| it != crc32fast::hash(&stored)) {
-            return Ok(None);
+            (levels, codec) => self.decompress(stored, levels, codec, page).map(|()| &page[..]),
+        }
+    }
+
+    /// Gives the bytes at its start that are not compressed, and the codec of the rest.
+    fn read(&mut self, stored: &mut Buffer) -> Result<Option<(usize, Codec)>> {
+        let Header { len, stored_size, size, checksum, kind, .. } = self.header;
+        match &mut self.body {
+            Body::Loaded(bytes) => std::mem::swap(stored, bytes),
+            Body::InFile(file) => {
+                stored.truncate(0);
+                file.read_at(stored.try_reserve(stored_size)?.append(stored_size), self.offset + len as u64)?;
+            }
         }
         let (levels, codec) = match kind {
             Kind::V2 { is_compressed: false, .. } => (0, Codec::None),
@@ -220,24 +236,30 @@ impl StoredPage {
             }
             _ => (0, self.codec),
         };
-        if matches!(codec, Codec::None) {
-            return Ok((stored_size == size).then_some(stored));
-        }
-        let decompress = || {
-            let ((levels, compressed), mut page) =
-                (stored.split_at_checked(levels)?, Buffer::try_with_capacity(size)?);
-            let count = size.checked_sub(levels.len())?;
-            page.extend(levels);
-            let out = page.append(count);
-            let is_whole = match codec {
-                _ if count == 0 => true,
-                Codec::Snappy => snappy::decompress(compressed, out, has_strings).is_some(),
-                _ => zstd::bulk::decompress_to_buffer(compressed, out).is_ok_and(|filled| filled == count),
-            };
-            is_whole.then_some(page)
-        };
-        Ok(decompress())
+        let is_sound = checksum.is_none_or(|it| it == crc32fast::hash(stored))
+            && (stored_size == size || !matches!(codec, Codec::None));
+        Ok(is_sound.then_some((levels, codec)))
     }
+
+    fn decompress(&self, stored: &[u8], levels: usize, codec: Codec, page: &mut Buffer) -> Option<()> {
+        let (levels, compressed) = stored.split_at_checked(levels)?;
+        let count = self.header.size.checked_sub(levels.len())?;
+        page.truncate(0);
+        page.try_reserve(self.header.size).ok()?.extend(levels);
+        let (out, has_strings) = (page.append(count), matches!(self.layout.stored, Stored::Strings { .. }));
+        match codec {
+            _ if count == 0 => Some(()),
+            Codec::Snappy => snappy::decompress(compressed, out, has_strings),
+            _ => (zstd::bulk::decompress_to_buffer(compressed, out).ok()? == count).then_some(()),
+        }
+    }
+}
+
+/// What one page after another passes through, so that it stays in the cache.
+#[derive(Default)]
+pub(super) struct Scratch {
+    stored: Buffer,
+    page: Buffer,
 }
 
 /// A decoded page. Its first and its last list may be only parts of rows.

@@ -5,6 +5,7 @@
 //! A 64-bit number is mostly a literal of its low bytes and a copy of the rest, which are joined in a register.
 
 use std::hint::select_unpredictable;
+use std::ops::Range;
 
 use crate::protobuf::varint;
 
@@ -42,7 +43,7 @@ static SHORT: [Short; 256] = {
 };
 
 /// `None` unless it fills `out` exactly.
-pub(super) fn decompress(input: &[u8], out: &mut [u8], has_strings: bool) -> Option<()> {
+pub fn decompress(input: &[u8], out: &mut [u8], has_strings: bool) -> Option<()> {
     let (len, input) = varint::read(input)?;
     (len == out.len() as u64).then_some(())?;
     let (mut read, mut filled) = (0, 0);
@@ -52,6 +53,34 @@ pub(super) fn decompress(input: &[u8], out: &mut [u8], has_strings: bool) -> Opt
         (read, filled) = element(input, read, out, filled)?;
     }
     (filled == out.len()).then_some(())
+}
+
+/// Random numbers are stored as a few long literals. Moves those together, if they are all of its `len` bytes.
+pub(super) fn join_literals(input: &mut [u8], len: usize) -> Option<Range<usize>> {
+    let (_, mut rest) = varint::read(input).filter(|it| it.0 == len as u64 && it.1.len() > len)?;
+    let mut literals = Vec::new();
+    while let Some((&tag, after)) = rest.split_first() {
+        let (bytes, count) = literal(tag.into(), after).filter(|_| tag & 3 == 0)?;
+        rest = after[bytes..].get(count..)?;
+        literals.push((input.len() - rest.len() - count, count));
+    }
+    let (start, mut end) = literals.first().map(|it| (it.0, it.0 + it.1))?;
+    (literals.iter().map(|it| it.1).sum::<usize>() == len).then_some(())?;
+    for &(at, count) in &literals[1..] {
+        input.copy_within(at..at + count, end);
+        end += count;
+    }
+    Some(start..end)
+}
+
+fn number(bytes: &[u8], size: usize) -> Option<usize> {
+    Some(bytes.get(..size)?.iter().rfold(0, |all, &it| all << 8 | usize::from(it)))
+}
+
+/// The bytes after its tag that give its length, and that length.
+fn literal(tag: usize, rest: &[u8]) -> Option<(usize, usize)> {
+    let bytes = (tag / 4).saturating_sub(59);
+    Some((bytes, if bytes == 0 { tag / 4 } else { number(rest, bytes)? }.checked_add(1)?))
 }
 
 /// Goes on up to another element, or to near an end. Some input is always left.
@@ -150,12 +179,10 @@ fn of_numbers(input: &[u8], mut read: usize, out: &mut [u8], mut filled: usize) 
 fn element(input: &[u8], read: usize, out: &mut [u8], filled: usize) -> Option<(usize, usize)> {
     let (&tag, rest) = input.get(read..)?.split_first()?;
     let tag = usize::from(tag);
-    let number =
-        |bytes: usize| Some(rest.get(..bytes)?.iter().rfold(0, |all, &it| all << 8 | usize::from(it)));
+    let number = |bytes| number(rest, bytes);
     let (bytes, len, offset) = match tag & 3 {
         0 => {
-            let bytes = (tag / 4).saturating_sub(59);
-            let len = if bytes == 0 { tag / 4 } else { number(bytes)? }.checked_add(1)?;
+            let (bytes, len) = literal(tag, rest)?;
             out[filled..].get_mut(..len)?.copy_from_slice(rest[bytes..].get(..len)?);
             return Some((read + 1 + bytes + len, filled + len));
         }
@@ -178,6 +205,17 @@ fn element(input: &[u8], read: usize, out: &mut [u8], filled: usize) -> Option<(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_literals_are_joined() {
+        let mut plain = vec![0; 200_000];
+        fastrand::Rng::with_seed(1).fill(&mut plain);
+        let mut stored = snap::raw::Encoder::new().compress_vec(&plain).unwrap();
+        assert_eq!(join_literals(&mut stored, plain.len() - 1), None);
+        let joined = join_literals(&mut stored, plain.len()).unwrap();
+        assert_eq!(stored[joined], plain);
+        assert_eq!(join_literals(&mut [6, 4, 7, 8, 14, 2, 0, 0], 6), None);
+    }
 
     #[test]
     fn agrees_with_the_library_on_sound_and_damaged_input() {
