@@ -82,7 +82,8 @@ def test_a_shuffled_remote_epoch_fetches_the_file_about_once(rows, group, option
         loader = unspool.Loader(unspool.open(f"{server.url}/a.parquet"), 1000)
         assert sorted(np.concatenate([batch["id"] for batch in loader])) == list(range(rows))
         assert server.sent <= 1.2 * path.stat().st_size
-        assert len(server.requests) <= 700
+        # A row group that is split has 420 pages and no page index, so each header is asked for.
+        assert len(server.requests) <= (700 if group else 900)
 
 
 def large_group(kind):
