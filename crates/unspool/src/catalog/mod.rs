@@ -326,6 +326,7 @@ impl Catalog {
             let shard = |path| discovered.get(&path).cloned().unwrap_or_else(|| Shard::new(path));
             let mut shards: Vec<Shard> = files.into_iter().map(shard).collect();
             let Some(path) = name else {
+                media::refuse_named(&shards, request)?;
                 MANIFESTS.iter().try_for_each(|it| it.refine_named(&mut shards, request))?;
                 self.shards.extend(shards);
                 continue;

@@ -37,8 +37,8 @@ pub(crate) fn unread(path: &Path, head: &[u8]) -> Option<Error> {
     if let Some(medium) = Medium::of(&name) {
         let error = Error::format(format!("this is an {} file, not a dataset", medium.name()));
         return Some(error.remedy(
-            "Open its folder or a glob. If other data lies there too, choose with format= (--format), \
-             such as \"files\" or \"jsonl\"",
+            "Open its folder or a glob instead of naming files. If that has other data too, choose with \
+             format= (--format), such as \"files\" or \"jsonl\"",
         ));
     }
     let extension =

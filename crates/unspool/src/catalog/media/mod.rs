@@ -116,6 +116,16 @@ pub(super) fn claim(name: &Path, contents: &Contents<'_>, request: &Request<'_>)
     shards(&maker, &entries, &tables, request.split).map(Some)
 }
 
+/// Labels and keys come from a whole folder, so two lists of its files could number the classes differently.
+pub(super) fn refuse_named(named: &[Shard], request: &Request<'_>) -> Result<()> {
+    let Some(first) = named.first().filter(|_| request.format == Some(MediaFiles.name())) else {
+        return Ok(());
+    };
+    Err(Error::format("format=\"files\" reads a folder or a glob, not files that are named one by one")
+        .remedy("Open their folder or a glob. To read only some, filter on the field __key__")
+        .in_file(&first.path))
+}
+
 /// Whether only a data file is named so.
 fn is_shard(name: &str) -> bool {
     let extension = name.trim_end_matches(".gz").trim_end_matches(".zst").rsplit('.').next();
