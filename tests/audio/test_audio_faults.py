@@ -75,6 +75,37 @@ def test_lost_parts_are_noticed(tmp_path):
     assert_all_skipped(tmp_path, "wav", files)
 
 
+@pytest.mark.parametrize("rate", [16_000, 11_000, 12_345, 100_010])
+def test_flac_whose_header_has_another_rate_than_its_blocks(tmp_path, rate):
+    """Each of the rates is coded in its own way."""
+    file = clip("flac", 500, rate)
+    assert len(decoded(tmp_path, file)) == 500
+    with pytest.raises(unspool.CorruptError, match=f"has {rate} Hz at frame 0 but states"):
+        decoded(tmp_path, file[:18] + bytes([file[18] ^ 0x40]) + file[19:])
+
+
+def test_wav_that_states_too_few_samples(tmp_path):
+    def stating_size(size, after=b""):
+        body = clip("wav")[8:40] + size.to_bytes(4, "little") + clip("wav")[44:] + after
+        return b"RIFF" + len(body).to_bytes(4, "little") + body
+
+    with pytest.raises(unspool.CorruptError, match="has 32000 bytes of samples but states 16000"):
+        decoded(tmp_path, stating_size(16_000))
+    # As careless writers and taggers leave them.
+    chunk, junk = b"LIST\0\1\0\0" + b"\xff" * 256, b"\xff" * 300
+    sound = [stating_size(32_000, it) for it in (chunk, b"\0" + chunk, bytes(300))]
+    for file in [*sound, clip("wav") + junk]:
+        assert len(decoded(tmp_path, file)) == 16_000
+    assert len(decoded(tmp_path, stating_size(32_000 - 44))) == 16_000 - 22
+
+
+def test_mp3_that_states_more_padding_than_it_has_frames(tmp_path):
+    file = clip("mp3", 600)
+    at = file.index(b"LAME") + 21
+    with pytest.raises(unspool.CorruptError, match="more delay and padding than it has frames"):
+        decoded(tmp_path, file[:at] + b"\xff" * 3 + file[at + 3 :])
+
+
 @pytest.mark.parametrize("options", [{}, CROP], ids=["whole", "crop"])
 def test_mp3_with_no_count_shows_a_lost_packet_whose_data_is_missed(tmp_path, options):
     _, *parts = mp3_packets(clip("mp3", 50_000, 44_100, **CONSTANT))

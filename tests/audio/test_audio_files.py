@@ -61,6 +61,11 @@ def test_flac_equals_soundfile(tmp_path, subtype, rate, channels):
         assert_as_soundfile(tmp_path, file)
 
 
+@pytest.mark.parametrize("khz", [8, 22.05, 24, 32, 48, 88.2, 96, 176.4, 192])
+def test_flac_has_a_code_for_each_usual_rate(tmp_path, khz):
+    assert_as_soundfile(tmp_path, clip("flac", 100, round(1000 * khz)))
+
+
 @pytest.mark.parametrize("kind", ["mp3", "ogg", "opus"])
 @pytest.mark.parametrize("rate", [8000, 16_000, 24_000, 48_000])
 @pytest.mark.parametrize("channels", [1, 2])

@@ -49,17 +49,6 @@ fn compare(label: &str, seconds: f64, mut contenders: [&mut dyn FnMut(); 2]) {
     println!("| {label} | {:.0} | {:.0} | {:.2}x |", best[0], best[1], best[0] / best[1]);
 }
 
-/// Those that this processor has.
-fn levels() -> Vec<(&'static str, Level)> {
-    let mut levels = vec![("128 bits", Level::baseline())];
-    #[cfg(target_arch = "x86_64")]
-    {
-        levels.extend(Level::new().as_avx2().map(|it| ("AVX2", Level::Avx2(it))));
-        levels.extend(Level::new().as_avx512().map(|it| ("AVX-512", Level::Avx512(it))));
-    }
-    levels
-}
-
 fn decoding(folder: &Path, name: &str) {
     let file = fs::read(folder.join(name)).unwrap();
     let clip = Clip::open(&file).unwrap();
@@ -87,7 +76,7 @@ fn decoding(folder: &Path, name: &str) {
     let (found, mut expected) = (samples(Level::new()), Vec::new());
     theirs(&mut |it| expected.extend_from_slice(it));
     assert!(found.iter().zip(&expected[delay as usize..]).all(|(a, b)| (a - b).abs() < 1e-5));
-    for (vectors, level) in levels() {
+    for (vectors, level) in kernels::levels() {
         assert!(samples(level) == found);
         let mut ours = || kernels::decode(&clip, level, &mut |it| _ = black_box(it)).unwrap();
         let label = format!("`{name}` | {vectors}");

@@ -63,7 +63,7 @@ impl Header {
 
     /// With the least work that tells, and no decoding.
     pub fn read(bytes: &[u8]) -> Result<Self> {
-        Self::claimed(bytes).map_or_else(|| Ok(Clip::open(bytes)?.header), Ok)
+        Self::of_start(bytes, 0).map_or_else(|| Ok(Clip::open(bytes)?.header), Ok)
     }
 
     /// The duration.

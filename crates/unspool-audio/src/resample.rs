@@ -20,7 +20,7 @@ const BETA: f64 = 12.27;
 const CUTOFF: f64 = 0.959;
 /// At the lower rate. A longer block overlaps less, but leaves the cache, and makes a crop decode more.
 const LEAST_BLOCK: u64 = 1024;
-/// At the higher rate. Any two rates from 1 to 262 kHz stay below it.
+/// At the higher rate. Any two rates from 2 to 262 kHz stay below it.
 const MOST_BLOCK: u64 = 1 << 20;
 
 /// The frames that a clip has at another rate: the nearest whole number, with halves rounded up.

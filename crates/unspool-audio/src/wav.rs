@@ -5,6 +5,7 @@ use std::ops::{Range, RangeInclusive};
 use audio_codec_algorithms::{decode_alaw, decode_ulaw};
 
 use crate::AudioFormat::Wav;
+use crate::format::after_tags;
 use crate::planes::Planes;
 use crate::{Body, Clip, Header, Result, array};
 
@@ -27,6 +28,14 @@ pub(crate) struct Pcm<'a> {
 
 pub(crate) fn open(bytes: &[u8]) -> Result<Clip<'_>> {
     let (header, pcm) = read(bytes, 0)?;
+    // What lies outside the outermost chunk was added later, and is not the writer's.
+    let outside = chunk(bytes, 0).map_or(0, |(_, size)| (bytes.len() - 8).saturating_sub(size as usize));
+    let size = header.frames as usize * header.channels * pcm.width;
+    if let Some(after) =
+        pcm.data.get(size..pcm.data.len().saturating_sub(outside)).filter(|it| are_samples(it))
+    {
+        return Err(Wav.damaged(format!("it has {} bytes of samples but states {size}", size + after.len())));
+    }
     Ok(Clip { header, body: Body::Pcm(pcm) })
 }
 
@@ -86,11 +95,24 @@ fn padded(size: u32) -> usize {
     (size as usize).saturating_add(size as usize % 2)
 }
 
+/// Whether what follows the stated samples can only be more of them. Some writers are off by about a header's size,
+/// or pad wrongly.
+fn are_samples(bytes: &[u8]) -> bool {
+    const SLACK: usize = 128;
+    let bytes = after_tags(bytes);
+    let is_chunk =
+        |at| chunk(bytes, at).is_some_and(|(name, size)| is_name(name) && size as usize <= bytes.len());
+    bytes.len() > SLACK && bytes.iter().any(|&it| it != 0) && !(0..SLACK).any(is_chunk)
+}
+
+fn is_name(name: [u8; 4]) -> bool {
+    name.iter().all(|it| (b' '..=b'z').contains(it))
+}
+
 /// Whether only chunks follow, so that a size of 0 is true.
 fn are_chunks(bytes: &[u8]) -> bool {
     let mut at = 0usize;
-    while let Some((_, size)) = chunk(bytes, at).filter(|it| it.0.iter().all(|it| (b' '..=b'z').contains(it)))
-    {
+    while let Some((_, size)) = chunk(bytes, at).filter(|it| is_name(it.0)) {
         at = (at + 8).saturating_add(padded(size));
     }
     at == bytes.len() || (at > 0 && at - 1 == bytes.len())

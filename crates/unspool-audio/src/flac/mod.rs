@@ -17,6 +17,9 @@ use crate::{Clip, Header, Result, array};
 
 /// Where the first piece of metadata lies, which describes the stream.
 const STREAM_INFO: Range<usize> = 8..42;
+/// Those that a block can name by a code, from 1.
+const RATES: [u32; 11] =
+    [88_200, 176_400, 192_000, 8000, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000, 96_000];
 
 /// With 0 frames if the writer could not go back to note them.
 fn stream_info(bytes: &[u8]) -> Option<Header> {
@@ -45,6 +48,11 @@ pub(crate) fn open(bytes: &[u8]) -> Result<Clip<'_>> {
         let flawed = || Flac.damaged(format!("the block at frame {at} is cut, or fails its checksum"));
         let block = Block::read(rest).filter(|it| it.channels == header.channels).ok_or_else(flawed)?;
         let (size, is_last) = block.size(rest, &sync).ok_or_else(flawed)?;
+        // The stream's description has no checksum, and a wrong rate would change the pitch and the length.
+        if let Some(rate) = block.rate.filter(|&it| it != header.rate) {
+            let stated = header.rate;
+            return Err(Flac.damaged(format!("it has {rate} Hz at frame {at} but states {stated} Hz")));
+        }
         packets.push(&rest[..size], block.frames);
         rest = if is_last { &[] } else { &rest[size..] };
     }
@@ -79,6 +87,8 @@ struct Block {
     /// Its own, or that of its first frame.
     number: u64,
     frames: u64,
+    /// Unless it leaves that to the stream.
+    rate: Option<u32>,
     channels: usize,
     coupling: Option<Coupling>,
     head_size: usize,
@@ -102,7 +112,16 @@ impl Block {
             7 => (u64::from(u16::from_be_bytes(array(bytes, at)?)) + 1, 2),
             code => (1 << code, 0),
         };
-        at += more + usize::from(sizes & 15 >= 12) + usize::from(sizes & 15 >= 13);
+        at += more;
+        let (rate, more) = match usize::from(sizes & 15) {
+            0 => (None, 0),
+            12 => (Some(1000 * u32::from(*bytes.get(at)?)), 1),
+            code @ (13 | 14) => {
+                (Some([1, 10][code - 13] * u32::from(u16::from_be_bytes(array(bytes, at)?))), 2)
+            }
+            code => (Some(*RATES.get(code - 1)?), 0),
+        };
+        at += more;
         let mut checksum = Crc8Ccitt::new(0);
         checksum.process_buf_bytes(bytes.get(..=at)?);
         let (channels, coupling) = match usize::from(layout >> 4) {
@@ -112,6 +131,7 @@ impl Block {
         (checksum.crc() == 0).then_some(Self {
             number,
             frames,
+            rate,
             channels,
             coupling,
             head_size: at + 1,

@@ -136,8 +136,10 @@ pub(crate) fn open(bytes: &[u8]) -> Result<Clip<'_>> {
         Some(stated) if stated < held => (delay + DECODER_DELAY, held),
         Some(_) => (delay + DECODER_DELAY, held.saturating_sub(padding.saturating_sub(DECODER_DELAY))),
     };
-    let header = Header { rate: first.rate, channels: first.channels, frames: end.saturating_sub(start) };
-    packets.into_clip(header, start)
+    let frames = end
+        .checked_sub(start)
+        .ok_or_else(|| Mp3.damaged("it states more delay and padding than it has frames"))?;
+    packets.into_clip(Header { rate: first.rate, channels: first.channels, frames }, start)
 }
 
 /// How many of these must be decoded for the next to come out as it does after all: two that fill the filters, and

@@ -202,3 +202,29 @@ fn multiply<S: Simd, const N: usize>(simd: S, left: &[[f32; N]; 18], right: &[Ro
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use fearless_simd::{Level, dispatch};
+
+    use super::*;
+
+    #[test]
+    fn every_width_synthesizes_each_window_as_plain_code_does() {
+        let filters = Filters::new();
+        let samples = |level: Level| {
+            let mut channel = Channel::SILENT;
+            [(0, 32), (1, 5), (SHORT, 17), (SHORT, 32), (3, 15), (0, 0)].map(|(window, subbands)| {
+                let value = |line, at| if at < subbands { ((line * 32 + at) as f32).powi(2).sin() } else { 0.0 };
+                let (spectrum, mut out) = (&mut from_fn(|line| from_fn(|at| value(line, at))), [[0.0; 32]; 18]);
+                dispatch!(level, simd => channel.synthesize(simd, &filters, spectrum, subbands, window, &mut out));
+                out
+            })
+        };
+        let plain = samples(Level::fallback());
+        assert!(plain.iter().all(|it| it.as_flattened().iter().any(|&it| it > 0.1)));
+        for (vectors, level) in crate::kernels::levels() {
+            assert!(samples(level) == plain, "{vectors}");
+        }
+    }
+}
