@@ -61,3 +61,13 @@ def test_the_manual_and_the_help_list_every_format(tmp_path):
     table = (ROOT / "docs/formats.md").read_text()
     assert set(re.findall(r'^\| `"(\w+)"` \|', table, re.M)) == names
     assert names <= set(re.findall(r"\w+", run("cat", "--help")[0]))
+
+
+@pytest.mark.parametrize("names", [["1.png"], ["1.png", "2.png"], ["1.wav", "2.wav"]])
+def test_a_list_of_files_is_refused_with_a_way_in(tmp_path, names):
+    fill(tmp_path, {name: picture(0) for name in [*names, f"3.{names[0][2:]}"]})
+    with pytest.raises(unspool.FormatError, match=r"not files that are named one by one.*__key__"):
+        unspool.open([tmp_path / name for name in names], format="files")
+    keys = [name[0] for name in names]
+    chosen = unspool.open(tmp_path, ["__key__"], format="files").filter({"__key__": set(keys)})
+    assert column(chosen, "__key__") == keys

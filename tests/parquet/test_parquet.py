@@ -275,7 +275,7 @@ def test_a_dictionary_at_offset_zero_is_none(parquet):
     path = parquet({"x": [1, 2, 3]}, use_dictionary=False, write_statistics=False)
     data = path.read_bytes()
     size = int.from_bytes(data[-8:-4], "little")
-    # In Thrift: field 9, the first page at offset 4, and the tag of field 13. Field 11 goes between.
+    # In Thrift: field 9 (a first page at offset 4) and the tag of field 13. Field 11 goes between.
     footer = data[-8 - size : -8].replace(b"\x26\x08\x49", b"\x26\x08\x26\x00\x29")
     path.write_bytes(data[: -8 - size] + footer + len(footer).to_bytes(4, "little") + b"PAR1")
     assert pq.read_metadata(path).row_group(0).column(0).dictionary_page_offset == 0
