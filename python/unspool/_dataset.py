@@ -61,7 +61,7 @@ class Dataset:
 
     @property
     def skipped(self) -> list[Error]:
-        """What `on_error="skip"` has passed over so far, in file order and each once."""
+        """What `on_error="skip"` has skipped so far, in file order and each once."""
         return self._native.skipped()
 
     @property
@@ -137,7 +137,7 @@ class Dataset:
         return _recipes.join(self, other, on, how)
 
     def resample(self, weights: Iterable[float], length: int | None = None) -> Dataset:
-        """Records drawn anew in each epoch, each as often as its weight asks.
+        """Records drawn again in each epoch, each as often as its weight asks.
 
         An epoch has `length` records: by default as many as there are.
         """
@@ -196,7 +196,7 @@ class Dataset:
         """The records by position. A file with no saved index is read once to build one.
 
         Args:
-            seed: Pins each record's random crop and flip. By default every read draws anew.
+            seed: Pins each record's random crop and flip. By default every read draws new ones.
         """
         return Indexed(self, seed)
 
@@ -269,7 +269,7 @@ def open(
         decode: With False, inference leaves stored bytes as bytes. Declarations always apply.
         infer: The records that the schema is inferred from. A sample is all of a dataset of up
             to 64 MiB.
-        on_error: With "skip", a damaged record is passed over with a warning, and listed in
+        on_error: With "skip", a damaged record is skipped with a warning, and listed in
             `Dataset.skipped`.
         format: Require this format.
         options: What the files do not say, such as {"dtype": "uint16"} for bare tokens.
@@ -285,7 +285,7 @@ def open(
     Raises:
         FileNotFoundError: A file is missing, or a pattern matches nothing.
         unspool.Error: A field does not exist, or not even the first record can be read. Later
-            faults are raised by iteration, after all good records.
+            errors are raised by iteration, after all good records.
     """
     if infer not in ("sample", "all"):
         raise ValueError(f'infer is "sample" or "all", not {infer!r}')

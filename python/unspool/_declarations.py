@@ -200,7 +200,7 @@ def boxes(
         like: The output name of the image. None keeps the stored coordinates.
         order: That of the stored numbers, where no convention or metadata gives it.
         relative: Whether they are fractions of the image and not pixels, likewise.
-        along: Output fields with a row for each box. A box with nothing left in the picture is
+        along: Output fields with a row for each box. A box with nothing left in the image is
             dropped together with those rows. Without any it stays, empty.
     """
     names = [along] if isinstance(along, str) else list(along)
@@ -217,7 +217,7 @@ def keypoints(
 ) -> Declaration:
     """Points that follow an image, as float32 rows of x, y and the visibility.
 
-    The visibility is 0 for a point that left the picture, and 2 where none is stored.
+    The visibility is 0 for a point that left the image, and 2 where none is stored.
 
     Args:
         source: A stored field of two or three columns, or the prefix of x, y and v or visibility.

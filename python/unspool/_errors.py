@@ -4,7 +4,7 @@ from __future__ import annotations
 
 
 class Error(Exception):
-    """A fault in the data, with its place where that is known.
+    """An error in the data, with its place where that is known.
 
     Attributes:
         path: The file.
@@ -31,7 +31,7 @@ class Error(Exception):
 
 
 class CorruptError(Error):
-    """The data is damaged or cut short."""
+    """The data is damaged or truncated."""
 
     __module__ = "unspool"
 

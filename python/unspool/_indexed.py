@@ -35,7 +35,7 @@ class Indexed:
         self._source = dataset
         self._seed = None if seed is None else check_seed(seed)
         if size := dataset._native.unindexed_remote_size():
-            message = f"indexing remote data is a full download, once: {size / 1e6:,.1f} MB"
+            message = f"indexing remote data downloads up to {size / 1e6:,.1f} MB, once"
             warnings.warn(message, stacklevel=3)
         with Progress() as progress:
             processes = int(os.environ.get("LOCAL_WORLD_SIZE") or 1)
@@ -50,7 +50,7 @@ class Indexed:
 
     @property
     def skipped(self) -> list[Error]:
-        """What `on_error="skip"` has passed over so far, in file order and each once."""
+        """What `on_error="skip"` has skipped so far, in file order and each once."""
         return self._source.skipped
 
     def __len__(self) -> int:

@@ -271,7 +271,7 @@ def _ahead(items: Iterator[Any]) -> Iterator[Any]:
             if os.getpid() != process:
                 raise ValueError(
                     "this loop was started before a fork, and its threads stayed behind. Iterate "
-                    "over the loader anew in this process"
+                    "over the loader again in this process"
                 )
     finally:
         if os.getpid() == process:

@@ -119,7 +119,7 @@ def open_pack(source: Path, *, storage: Storage | None = None) -> Pack:
     Raises:
         FileNotFoundError: The file is missing.
         unspool.FormatError: It is a dataset, which `unspool.open` reads, or no pack at all.
-        unspool.CorruptError: It is damaged or cut short.
+        unspool.CorruptError: It is damaged or truncated.
     """
     format, tensors, documents, vocabs, others = _native.open_pack(
         os.fsdecode(source), _storage(storage)

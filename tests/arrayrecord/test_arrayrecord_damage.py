@@ -43,9 +43,9 @@ def test_every_cut_is_found(size, write):
     for at in [*range(8, end + 50), BLOCK, BLOCK + 200, len(data) - 1]:
         replace(path, data[:at])
         records, error = read_until_error(path, threads=1)
-        assert "cut short" in str(error) and ids(records) == list(range(error.record)), at
+        assert "truncated" in str(error) and ids(records) == list(range(error.record)), at
     assert len(records) == 9
-    with pytest.raises(unspool.CorruptError, match="cut short"):
+    with pytest.raises(unspool.CorruptError, match="truncated"):
         unspool.open(path).indexed()
     assert unspool.open(path, on_error="skip").indexed()[8]["id"] == 8
 

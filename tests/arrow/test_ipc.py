@@ -188,7 +188,7 @@ def test_a_stream_that_is_cut_anywhere_is_an_error(write):
     data = stored(numbered(6), rows=2)
     for end in range(8, len(data), 4):
         records, error = read_until_error(path := write(data[:end], "a"))
-        assert isinstance(error, unspool.CorruptError) and "cut short" in str(error), end
+        assert isinstance(error, unspool.CorruptError) and "truncated" in str(error), end
         assert ids(records) == list(range(error.record)) and str(error.path) == str(path)
     assert (error.record, error.offset) == (6, len(data) - 8)
     assert ids(read(path, on_error="skip")) == list(range(6))

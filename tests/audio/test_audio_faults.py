@@ -134,7 +134,7 @@ def test_any_damage_gives_a_clip_or_a_loss(tmp_path, kind, capfd):
 
 @pytest.mark.parametrize("kind", ["wav", "mp3", "ogg", "opus"])
 def test_duration_notices_a_cut_where_it_looks_at_the_end(tmp_path, kind):
-    with pytest.raises(unspool.CorruptError, match="cut short"):
+    with pytest.raises(unspool.CorruptError, match="truncated"):
         list(opened(tmp_path, [clip(kind)[:-100]], {"x": unspool.duration()}))
 
 

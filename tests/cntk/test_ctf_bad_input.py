@@ -122,7 +122,7 @@ def test_integer_that_float32_lacks_is_an_error(write, tmp_path, value, on_error
         load(path, on_error=on_error)
     with pytest.raises(unspool.SchemaError, match="float64"):
         unspool.write(tmp_path / "a.cbf", unspool.open(path, on_error=on_error))
-    assert "no faults" in run("verify", "--deep", path)[0]
+    assert "no errors" in run("verify", "--deep", path)[0]
 
 
 @pytest.mark.parametrize(

@@ -113,4 +113,4 @@ def test_zeros_in_text_cost_the_sequences_on_both_sides(write, line, fields):
 @pytest.mark.parametrize("end", [b"|b", b"|b 1", b"|b 1 -", b"|c 3:", b"|c 3"])
 def test_text_that_is_cut_in_a_stream_that_is_not_wanted(write, end):
     _, error = read_until_error(write(b"|a 0 |b 1 2 |c 3:1\n|a 1 " + end), ["a"])
-    assert "cut short" in str(error)
+    assert "truncated" in str(error)

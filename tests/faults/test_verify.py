@@ -29,7 +29,7 @@ def test_every_format(tmp_path, layout):
     size = sum(path.stat().st_size for path in paths)
     expected = {"files": 4, "size": size, "records": few + 40, "faults": []}
     assert verify(tmp_path, status=0) == expected
-    assert run("verify", "--deep", tmp_path)[0].startswith(f"no faults: {few + 40} records in 4")
+    assert run("verify", "--deep", tmp_path)[0].startswith(f"no errors: {few + 40} records in 4")
     stored = paths[2].read_bytes()
     paths[2].write_bytes(stored[: len(stored) // 2 | 1] + (b"x:\n" if layout == "ctf" else b""))
     report = verify(tmp_path)
@@ -60,7 +60,7 @@ def test_a_line_for_each_fault_in_order(write, tmp_path):
     assert printed.splitlines()[2].startswith(
         f"{tmp_path}/1, record 7, offset {at[7]}: the checksum"
     )
-    assert "4 faults in 3 files" in summary
+    assert "4 errors in 3 files" in summary
 
 
 def test_deep_decodes(write):
@@ -187,4 +187,4 @@ def test_all_before_the_cut_of_a_gzip_file_is_kept(write):
         inflated = len(zlib.decompressobj(31).decompress(stored[:cut]))
         records, (loss,) = skipping(write(stored[:cut]))
         assert ids(records) == list(range((whole <= inflated).sum()))
-        assert "cut short" in str(loss)
+        assert "truncated" in str(loss)

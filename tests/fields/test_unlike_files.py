@@ -31,7 +31,7 @@ def test_a_damaged_text_shard_keeps_its_split(tmp_path):
 def test_other_text_with_the_datas_ending_is_named(tmp_path):
     (tmp_path / "train.txt").write_text("|x 1\n|x 2\n")
     (tmp_path / "test.txt").write_text("cat\ndog\n")
-    with pytest.warns(match=r"passed over 1 file.*test\.txt"):
+    with pytest.warns(match=r"ignored 1 file.*test\.txt"):
         assert len(read(tmp_path)) == 2
     assert "test.txt" in run("verify", tmp_path)[1]
 

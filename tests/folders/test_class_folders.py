@@ -120,7 +120,7 @@ def test_folders_with_other_classes_do_not_mix(tmp_path):
         list(unspool.open(folders))
 
 
-@pytest.mark.filterwarnings("ignore:passed over")
+@pytest.mark.filterwarnings("ignore:ignored")
 @pytest.mark.parametrize(
     ("name", "content"),
     [("data-0", frames([example({"id": 7})])), ("train.txt", "|id 7\n")],
@@ -146,7 +146,7 @@ def test_json_with_a_logo_is_json(name, tmp_path):
 )
 def test_pictures_with_annotations_are_pictures(name, content, tmp_path):
     fill(classes(tmp_path, 2, 3), {name: content})
-    with pytest.warns(UserWarning, match=f"passed over.*{name}"):
+    with pytest.warns(UserWarning, match=f"ignored.*{name}"):
         assert unspool.open(tmp_path).count() == 6
 
 

@@ -340,7 +340,7 @@ def test_lines_are_counted_through_blocks_and_verify_lists_each(write):
         (b'"a text"\n"another"\n', "no objects"),
         (b"[[1, 2], [3, 4]]", "no objects"),
         ('{"a": 1}\n'.encode("utf-16"), "UTF-16"),
-        (gzip.compress(lines(CHAT))[:-20], "cut short"),
+        (gzip.compress(lines(CHAT))[:-20], "truncated"),
     ],
 )
 def test_other_files_get_their_cause(data, cause, write):

@@ -104,7 +104,7 @@ def with_leaf(**changes):
         (with_leaf(array=5), r'"arrays/5.bin" is missing'),
         (SLOVNET | {"model.json": b"{"}, r"model.json.*not JSON"),
         (SLOVNET | {"vocabs/tag.gz": gzip.compress(b"\xff")}, "not UTF-8"),
-        (SLOVNET | {"vocabs/tag.gz": SLOVNET["vocabs/tag.gz"][:-3]}, r"tag.gz.*cut short"),
+        (SLOVNET | {"vocabs/tag.gz": SLOVNET["vocabs/tag.gz"][:-3]}, r"tag.gz.*truncated"),
         (navec_members(words="a\nb\x85c\nd"), "4 words, 3 counts and 3 vectors"),
         (navec_members(sizes=(3, 7, 3, 3)), "7 dimensions cannot be cut into 3"),
         (navec_members(sizes=(3, 6, 0, 3)), "into 0 pieces"),

@@ -190,7 +190,7 @@ def test_packed_floats_are_only_passed_on(code, size, write, tmp_path):
     [
         ({"data_offsets": [2, 6]}, "two tensors share"),
         ({"data_offsets": [6, 8], "shape": [2]}, "no tensor has"),
-        ({"data_offsets": [4, 1 << 60]}, "cut short"),
+        ({"data_offsets": [4, 1 << 60]}, "truncated"),
         ({"data_offsets": [8, 4]}, "as its data_offsets"),
         ({"shape": [5]}, "takes 5 bytes"),
         ({"shape": [0, 1 << 62, 1 << 62]}, "has the shape"),

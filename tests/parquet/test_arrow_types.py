@@ -178,6 +178,25 @@ def test_shard_of_empty_lists_has_the_type_of_the_others(item, step):
         assert [it["x/role"] for it in read(paths)] == [it and ["user"] for it in expected]
 
 
+@pytest.mark.parametrize(("blank", "text"), [([], ["a"]), (None, "a")])
+def test_text_beyond_a_sample_of_nulls_is_not_bytes(blank, text):
+    filler = np.random.default_rng(0).bytes(1 << 20)
+    paths = [
+        stored({"x": [text if n == 37 else blank], "filler": [filler]}, f"{n:02}.parquet")
+        for n in range(80)
+    ]
+    with pytest.raises(unspool.SchemaError, match='infer="all"'):
+        read(paths, ["x"])
+    assert list(unspool.open(paths, ["x"], infer="all"))[37] == {"x": text}
+
+
+def test_wide_deltas_of_duckdb_are_not_called_damage():
+    rows = "select (3000000000 + i)::uinteger x from range(3000) t(i)"
+    duckdb.sql(f"copy ({rows}) to 'a.parquet' (parquet_version v2)")
+    with pytest.raises(unspool.FormatError, match="without PARQUET_VERSION v2"):
+        read("a.parquet")
+
+
 def test_sum_of_duckdb_is_a_number():
     query = "select sum(i) n from range(4) t(i)"
     assert written(duckdb.sql(query))["n"].to_pylist() == [6]

@@ -133,7 +133,7 @@ def test_processes_that_start_together_share_one_pass(path, cache):
 @pytest.mark.parametrize(
     "harm",
     [lambda it: b"", lambda it: it[:-5], lambda it: flipped(it, -20)],
-    ids=["emptied", "cut short", "directory"],
+    ids=["emptied", "truncated", "directory"],
 )
 def test_a_damaged_pass_is_made_anew(path, cache, name, harm):
     before = records_of(PASSES[name](unspool.open(path)))

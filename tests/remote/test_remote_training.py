@@ -47,7 +47,7 @@ def test_the_loader_shuffles_and_resumes_over_s3(ending, s3, folder):
 def test_indexing_says_that_it_downloads_and_does_so_once(s3, folder):
     for n in range(2):
         write_records(folder / f"{n}.tfrecord", range(100 * n, 100 * n + 100), 20_000)
-    with pytest.warns(UserWarning, match=r"full download.* 4\.0 MB"):
+    with pytest.warns(UserWarning, match=r"downloads up to 4\.0 MB"):
         unspool.open(f"{s3.base}/*.tfrecord", storage=s3.storage).indexed()
     s3.reset()
     with warnings.catch_warnings():
@@ -57,7 +57,7 @@ def test_indexing_says_that_it_downloads_and_does_so_once(s3, folder):
     assert s3.sent < 100_000
     write_records(folder / "1.tfrecord", range(5))
     out, err = run("index", s3.base, *flags(s3.storage))
-    assert "105 records" in out and "full download" in err and "beside" not in err
+    assert "105 records" in out and "downloads up to" in err and "beside" not in err
 
 
 def test_partitions_of_one_file_fetch_their_own_ranges(web, folder):

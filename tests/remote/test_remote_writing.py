@@ -202,7 +202,7 @@ def test_the_command_converts_between_stores(s3, web, folder):
     run("convert", SAMPLE, f"{s3.base}/a.tfrecord", *flags(s3.storage))
     run("convert", f"{web.base}/a.tfrecord", f"{s3.base}/b.parquet", *flags(s3.storage))
     assert read(folder / "b.parquet") == read(SAMPLE)
-    assert "no faults" in run("verify", f"{s3.base}/*.parquet", *flags(s3.storage))[0]
+    assert "no errors" in run("verify", f"{s3.base}/*.parquet", *flags(s3.storage))[0]
     for target in (f"{web.base}/c.tar", "hf://datasets/me/data/c.tar"):
         assert "only s3://" in run("convert", SAMPLE, target, status=2)[1]
     assert "local" in run("extract", SAMPLE, "--field", "text", "--to", s3.base, status=2)[1]
@@ -225,7 +225,7 @@ def test_packs(ending, s3, nginx, folder):
     assert np.array_equal(unspool.open_pack(streamed).tensors["large"], tensors["large"])
     assert "s3cr3t" not in run("inspect", streamed + "?key=s3cr3t")[0]
     assert "large" in run("inspect", url, *flags(s3.storage))[0]
-    assert "no faults" in run("verify", url, *flags(s3.storage))[0]
+    assert "no errors" in run("verify", url, *flags(s3.storage))[0]
 
 
 def test_no_upload_can_fail_after_old_shards_were_touched(s3, folder):

@@ -15,7 +15,7 @@ def test_datasets(tmp_path):
     assert files == [str(folder / f"0000{n}.tfrecord") for n in range(2)]
     for source in (url, f"{url}/*", url + "/0000{0,1}.tfrecord", f"file://localhost{folder}"):
         assert (unspool.open(source).files, read_ids(source)) == (files, [0, 1, 2])
-    assert "no faults" in run("verify", url)[0]
+    assert "no errors" in run("verify", url)[0]
     run("convert", url, f"{tmp_path.as_uri()}/%d.parquet")
     assert read_ids(tmp_path / "0.parquet") == [0, 1, 2]
     run("extract", url, "--field", "text", "--to", tmp_path.as_uri() + "/out/{id}.txt")

@@ -322,7 +322,7 @@ def test_a_large_table_that_is_passed_over_is_named(place, name):
     parquet(folder / "a.parquet", range(100))
     (folder / "deep").mkdir()
     (folder / name).write_text('{"id": 1}\n' * 500)
-    with pytest.warns(match=f"passed over 1 file.*5.0 kB.*{name}"):
+    with pytest.warns(match=f"ignored 1 file.*5.0 kB.*{name}"):
         assert unspool.open(base, storage=storage).count() == 100
     out, err = run("verify", base, *flags(storage))
     assert name in err and "warning" in out

@@ -281,7 +281,7 @@ def test_mistakes_are_named(spark, tmp_path):
         load(spark, SAMPLE, feilds="text")
     shutil.copy(SAMPLE, path := tmp_path / "cut.tfrecord")
     os.truncate(path, path.stat().st_size - 3)
-    with pytest.raises(Exception, match="cut short"):
+    with pytest.raises(Exception, match="truncated"):
         load(spark, path).count()
 
 

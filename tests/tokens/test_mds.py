@@ -176,9 +176,9 @@ def test_a_cut_without_hashes_is_located_and_can_be_skipped(tmp_path):
     shard.write_bytes(shard.read_bytes()[:-3])
     for source in tmp_path, shard:
         for read in list, by_position:
-            with pytest.raises(unspool.CorruptError, match=r"record 29.*cut short"):
+            with pytest.raises(unspool.CorruptError, match=r"record 29.*truncated"):
                 read(unspool.open(source))
-    with pytest.warns(match="cut short"):
+    with pytest.warns(match="truncated"):
         assert read_ids(tmp_path, on_error="skip") == IDS[:29] + IDS[30:]
 
 

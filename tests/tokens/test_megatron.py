@@ -116,14 +116,14 @@ def test_damage_deep_in_the_index_is_located_by_a_shuffle(tmp_path):
 def test_a_bin_of_the_wrong_size(tmp_path):
     prefix, path = megatron(tmp_path / "a", DOCS), tmp_path / "a.bin"
     data = path.read_bytes()
-    for damaged, cause in (data[:-2], r"record 49.*cut short"), (data + b"xx", "goes on after"):
+    for damaged, cause in (data[:-2], r"record 49.*truncated"), (data + b"xx", "goes on after"):
         path.write_bytes(damaged)
         for read in list, by_position:
             with pytest.raises(unspool.CorruptError, match=cause):
                 read(unspool.open(prefix))
     path.write_bytes(data[:-2])
     assert places(verify(prefix)) == [("a.bin", 49, "corrupt")]
-    with pytest.warns(match="cut short"):
+    with pytest.warns(match="truncated"):
         assert tokens(by_position(unspool.open(prefix, on_error="skip"))) == DOCS[:49]
 
 

@@ -62,7 +62,7 @@ impl AudioFormat {
     }
 
     pub(crate) fn cut(self, cause: impl Display) -> Fault {
-        Fault::Damaged(format!("the {} file is cut short: {cause}", self.name()))
+        Fault::Damaged(format!("the {} file is truncated: {cause}", self.name()))
     }
 
     pub(crate) fn unsupported(self, what: impl Display) -> Fault {

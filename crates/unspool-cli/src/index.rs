@@ -34,7 +34,7 @@ impl Index {
             .fields(Fields::new())
             .open_all(&self.input.sources)?;
         if let size @ 1.. = dataset.unindexed_remote_size() {
-            warn(format!("indexing remote data is a full download: {}", ByteSize(size).display().si()));
+            warn(format!("indexing remote data downloads up to {}", ByteSize(size).display().si()));
         }
         let (bar, beside) =
             (bytes_bar(dataset.stored_size()), self.input.cache_dir.is_none() && !dataset.is_remote());

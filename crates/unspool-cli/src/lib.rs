@@ -51,7 +51,7 @@ enum Command {
     Extract(extract::Extract),
     /// Write a dataset or a pack in another format, or in other shards
     Convert(convert::Convert),
-    /// Check every file, and list all faults
+    /// Check every file, and list all errors
     Verify(verify::Verify),
     /// Build the indexes ahead of time, beside the data
     Index(index::Index),

@@ -74,7 +74,7 @@ impl Verify {
             };
             writeln!(
                 out,
-                "no faults: {records}{}, {}{warned}",
+                "no errors: {records}{}, {}{warned}",
                 count_of(*files as u64, "file"),
                 ByteSize(*size).display().si()
             )
@@ -97,7 +97,7 @@ impl Verify {
         };
         Err(Failure::Target(format!(
             "{} in {}; {} good{advice}",
-            count_of(faults.len() as u64, "fault"),
+            count_of(faults.len() as u64, "error"),
             count_of(faulty as u64, "file"),
             count_of(*records, "record") + if *records == 1 { " is" } else { " are" },
         )))

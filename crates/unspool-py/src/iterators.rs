@@ -108,7 +108,7 @@ impl Iterator {
             Ok(cursor) => cursor,
             Err(TryLockError::WouldBlock) if self.process != std::process::id() => {
                 return Err(PyValueError::new_err(
-                    "another thread was using this iterator during a fork. Iterate anew in this process",
+                    "another thread was using this iterator during a fork. Iterate again in this process",
                 ));
             }
             failed => {

@@ -13,7 +13,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// The data is damaged or cut short.
+    /// The data is damaged or truncated.
     Corrupt,
     /// A record or a declaration disagrees with the schema.
     Schema,

@@ -59,7 +59,7 @@ fn lerobot(folder: &mut Folder) {
     if count > 0 && count < folder.shards.len() {
         folder.pass_over(is_video);
         folder.warnings.push(format!(
-            "passed over {} of LeRobot's video, which unspool does not read, so the records lack those cameras. {VIDEO_REMEDY}",
+            "ignored {} of LeRobot's video, which unspool does not read, so the records lack those cameras. {VIDEO_REMEDY}",
             counted(count, "file"),
         ));
     }

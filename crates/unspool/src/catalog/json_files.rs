@@ -63,8 +63,7 @@ impl Manifest for JsonFiles {
             data.extend(named(JsonName::Any).filter(is_data).cloned());
         } else if let Some(other) = named(JsonName::Any).take(MOST_SNIFFED).find(has_records) {
             let other = public_name(other);
-            warning =
-                Some(format!("passed over {other:?} beside JSON Lines. If it is data too, name the files"));
+            warning = Some(format!("ignored {other:?} beside JSON Lines. If it is data too, name the files"));
         }
         if data.is_empty() {
             return Ok(());
@@ -74,7 +73,7 @@ impl Manifest for JsonFiles {
             data.iter().filter(|it| data.contains(&it.with_extension(""))).cloned().collect();
         if let Some(first) = copies.first() {
             folder.warnings.push(format!(
-                "passed over {} with an unpacked copy here, such as {:?}. To read both, name the files",
+                "ignored {} with an unpacked copy here, such as {:?}. To read both, name the files",
                 counted(copies.len(), "compressed file"),
                 public_name(first),
             ));

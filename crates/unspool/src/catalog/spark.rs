@@ -25,7 +25,7 @@ impl Manifest for CommitLogs {
         databricks(folder);
         if let uncommitted @ [first, ..] = &folder.passed_over[known..] {
             folder.warnings.push(format!(
-                "passed over {} that Spark has not committed, such as {:?}. A glob such as **/*.parquet reads every file",
+                "ignored {} that Spark has not committed, such as {:?}. A glob such as **/*.parquet reads every file",
                 counted(uncommitted.len(), "file"),
                 public_name(first),
             ));

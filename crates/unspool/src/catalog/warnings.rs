@@ -51,7 +51,7 @@ impl Manifest for LargeSidecars {
             large.sort_by_key(|it| std::cmp::Reverse(it.0));
             let names: Vec<PathBuf> = large.iter().take(MOST_NAMED).map(|it| public_name(it.1)).collect();
             folder.warnings.push(format!(
-                "passed over {} beside the data, with {} of the {} here: {}{}. Name what to read with a glob, or choose JSON with format=\"jsonl\" and pictures with format=\"files\"",
+                "ignored {} beside the data, with {} of the {} here: {}{}. Name what to read with a glob, or choose JSON with format=\"jsonl\" and images with format=\"files\"",
                 counted(large.len(), "file"),
                 ByteSize(skipped).display().si(),
                 ByteSize(all).display().si(),
@@ -104,7 +104,7 @@ impl Catalog {
         let alike: Vec<_> = self.passed_over.iter().filter(is_alike).collect();
         let first = public_name(alike.first()?);
         Some(format!(
-            "passed over {} with the data's ending but another start, such as {first:?}. Name the files to read or to leave out any",
+            "ignored {} with the data's ending but another start, such as {first:?}. Name the files to read or to leave out any",
             counted(alike.len(), "file"),
         ))
     }

@@ -84,6 +84,7 @@ impl Options {
             wants: vec![WantedField::documents(name, name)],
             stated: vec![None],
             members: HashMap::new(),
+            untyped: HashSet::new(),
             all: false,
             twins: HashSet::from([name.clone()]),
             streams: HashMap::new(),

@@ -79,11 +79,17 @@ impl Plan {
         let twins: HashSet<String> = wants.iter().map(|want| &want.name).filter(is_twin).cloned().collect();
         let stated =
             wants.iter().map(|want| survey.get(&want.name, want.place)?.stored_field.clone()).collect();
+        let untyped = wants
+            .iter()
+            .filter(|want| survey.get(&want.name, want.place).is_some_and(|it| it.is_untyped))
+            .map(|want| want.name.clone())
+            .collect();
         let partitions = files.catalog.partition_fields(&mut wants, survey);
         let request = ParseRequest {
             members: survey.members(wants.iter().map(|want| want.name.as_str())),
             wants,
             stated,
+            untyped,
             all: query.all && !survey.is_opaque(),
             twins,
             streams: survey.streams(),
@@ -207,7 +213,7 @@ impl Plan {
             return fault;
         };
         let guessed = field.guessed_dtype || field.guessed_shape;
-        let skip = "Pass over such records with on_error=\"skip\" (--on-error skip), \
+        let skip = "Skip such records with on_error=\"skip\" (--on-error skip), \
                     or read the field with dtype=\"bytes\"";
         match (fault.kind(), field.encoding) {
             _ if field.derived.is_some() => fault,

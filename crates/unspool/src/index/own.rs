@@ -77,7 +77,7 @@ impl Indexer {
             }
             if access == RandomAccess::Bytes && end > data.size {
                 return Err(Error::damaged(format!(
-                    "the file is cut short: it lists records up to byte {end}"
+                    "the file is truncated: it lists records up to byte {end}"
                 )));
             }
             builder.add(records, bounds, access, &[])?;

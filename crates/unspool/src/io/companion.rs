@@ -74,7 +74,7 @@ impl Seekable {
     /// `count` unsigned little-endian numbers of `N` bytes.
     pub fn numbers_at<const N: usize>(&self, offset: u64, count: u64) -> Result<Vec<u64>> {
         if count.saturating_mul(N as u64) > self.size.saturating_sub(offset) {
-            return Err(Error::damaged(format!("the file is cut short: it has {} bytes", self.size)));
+            return Err(Error::damaged(format!("the file is truncated: it has {} bytes", self.size)));
         }
         let mut bytes = vec![0; N * count as usize];
         self.read_at(&mut bytes, offset)?;

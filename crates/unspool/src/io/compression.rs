@@ -213,7 +213,7 @@ impl Decompressor {
                 Ok(false) if step.consumed == 0 && step.produced == 0 => {
                     self.input.end()?;
                     return Err(Error::damaged(format!(
-                        "the {name} stream is cut short after {at} stored bytes"
+                        "the {name} stream is truncated after {at} stored bytes"
                     )));
                 }
                 Ok(ended) => self.between_members = ended,

@@ -249,7 +249,7 @@ impl Walker {
                 0 if start.is_none() => return Ok(None),
                 _ => {
                     return Err(Error::damaged(format!(
-                        "the file is cut short: it ends {count} bytes into the tar header at offset {at}"
+                        "the file is truncated: it ends {count} bytes into the tar header at offset {at}"
                     )));
                 }
             }
@@ -417,7 +417,7 @@ impl Walker {
     }
 
     fn cut(&self) -> Error {
-        Error::damaged(format!("the file is cut short: it ends inside the member {}", shown(&self.last.0)))
+        Error::damaged(format!("the file is truncated: it ends inside the member {}", shown(&self.last.0)))
     }
 
     fn fill(&mut self, out: &mut [u8]) -> Result<usize> {

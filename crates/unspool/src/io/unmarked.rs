@@ -29,7 +29,7 @@ impl Read for Stored {
 }
 
 fn damaged(compression: Compression, cause: impl std::fmt::Display) -> Error {
-    Error::damaged(format!("the {} stream is damaged or cut short ({cause})", compression.name()))
+    Error::damaged(format!("the {} stream is damaged or truncated ({cause})", compression.name()))
 }
 
 impl Unmarked {

@@ -94,7 +94,7 @@ impl Loader {
                 stored.budget.length_of
             );
             return Err(
-                Error::argument(cause).remedy("Open it as before, or start the epoch anew with set_epoch")
+                Error::argument(cause).remedy("Open it as before, or restart the epoch with set_epoch")
             );
         }
         self.paused = None;
@@ -171,14 +171,14 @@ impl State {
             if let Some(differences) = reader.steps.differences(state["recipe"].as_str().unwrap_or_default())
             {
                 let error = Error::argument(format!("the state is of another recipe: {differences}"));
-                return Err(error.remedy("Make the same recipe, or start the epoch anew with set_epoch"));
+                return Err(error.remedy("Make the same recipe, or restart the epoch with set_epoch"));
             }
             let cause = format!(
                 "the state is of other data (fingerprint {stored}, not {fingerprint}): the files, their order or the \
                  filter differ"
             );
             return Err(
-                Error::argument(cause).remedy("Open the same data, or start the epoch anew with set_epoch")
+                Error::argument(cause).remedy("Open the same data, or restart the epoch with set_epoch")
             );
         }
         check_alike(state, options)?;

@@ -146,7 +146,7 @@ pub(super) fn read(file: &PackFile) -> Result<Pack<'static>> {
     }
     if end >= file.size() {
         // Nothing else shows that a word list is gone.
-        return Err(Error::damaged("the file is cut short: the tar archive has no end mark"));
+        return Err(Error::damaged("the file is truncated: the tar archive has no end mark"));
     }
     let read_own = match () {
         () if ranges.contains_key(slovnet::MODEL) => slovnet::read,

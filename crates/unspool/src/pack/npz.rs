@@ -44,7 +44,7 @@ impl Member {
 
 fn fault(error: impl Into<ZipError>) -> Error {
     let damaged = |cause: &dyn std::fmt::Display| {
-        Error::damaged(format!("the zip archive is damaged or cut short ({cause})"))
+        Error::damaged(format!("the zip archive is damaged or truncated ({cause})"))
     };
     match error.into() {
         ZipError::Io(error) => error.downcast::<Error>().unwrap_or_else(|error| damaged(&error)),

@@ -41,7 +41,7 @@ pub(super) fn read(file: &PackFile) -> Result<Pack<'static>> {
     file.read_at(&mut size, 0)?;
     let start = u64::from_le_bytes(size).saturating_add(8);
     let Some(room) = file.size().checked_sub(start) else {
-        return Err(Error::damaged(format!("the file is cut short: its header would end at offset {start}")));
+        return Err(Error::damaged(format!("the file is truncated: its header would end at offset {start}")));
     };
     check_size(start - 8, MOST_HEADER, "bytes in a safetensors header")?;
     let header: Map<String, Json> = serde_json::from_slice(&file.read(8..start)?)
@@ -79,7 +79,7 @@ fn describe(entry: &Json, room: u64) -> Result<(Kind, Vec<usize>, Range<u64>)> {
         .ok_or_else(|| Error::format(format!("the dtype {code:?} is not supported")))?;
     match numbers("data_offsets")?[..] {
         [_, end] if end as u64 > room => Err(Error::damaged(format!(
-            "the file is cut short: the tensor ends {} bytes past it",
+            "the file is truncated: the tensor ends {} bytes past it",
             end as u64 - room
         ))),
         [start, end] if start <= end => Ok((kind, numbers("shape")?, start as u64..end as u64)),

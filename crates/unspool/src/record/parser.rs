@@ -34,6 +34,8 @@ pub(crate) struct ParseRequest {
     pub stated: Vec<Option<Box<StoredField>>>,
     /// The same for the members of the structs that are wanted whole, by name.
     pub members: HashMap<String, StoredField>,
+    /// Wanted names of which the sampled files have only nulls, so that their dtype is a placeholder.
+    pub untyped: HashSet<String>,
     /// Whether all fields were asked for, so that another one must not be passed over.
     pub all: bool,
     /// Wanted names that inference also saw in the other place, as a separate field.

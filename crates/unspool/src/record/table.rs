@@ -196,7 +196,7 @@ impl Framer for TableFramer {
 }
 
 fn cut(present: u64, size: u64) -> Error {
-    Error::damaged(format!("the file is cut short: it ends {present} bytes into a record of {size}"))
+    Error::damaged(format!("the file is truncated: it ends {present} bytes into a record of {size}"))
 }
 
 /// For a file whose header is at fault.

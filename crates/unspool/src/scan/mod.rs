@@ -82,7 +82,9 @@ impl<W: Work> Scan<W> {
                 self.ended = true;
                 let error =
                     Error::argument("this iterator was started before a fork, and its threads stayed behind");
-                return Poll::Ready(Some(Err(error.remedy("Iterate over the dataset anew in this process"))));
+                return Poll::Ready(Some(
+                    Err(error.remedy("Iterate over the dataset again in this process")),
+                ));
             }
             let mut schedule = self.shared.lock();
             let done = loop {

@@ -134,7 +134,7 @@ impl WriteOptions {
         // An empty result must not replace what an earlier run saved.
         if pipeline.taken == 0 && limit > 0 && !skipped.list().is_empty() {
             let nothing = Error::new(ErrorKind::Corrupt, "skipping the damage left no record to write");
-            return Err(nothing.remedy("See the faults with `unspool verify`").in_file(target));
+            return Err(nothing.remedy("List the errors with `unspool verify`").in_file(target));
         }
         pipeline.finish(watch)
     }

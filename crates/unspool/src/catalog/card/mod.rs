@@ -25,7 +25,7 @@ impl Manifest for DatasetCard {
         let Some(header) = header(&String::from_utf8_lossy(&text)) else { return Ok(()) };
         let header = yaml::parse(&header).map_err(|cause| {
             Error::format(format!("the header of the dataset card cannot be read: {cause}"))
-                .remedy("Mend it, or name the files with a glob")
+                .remedy("Fix it, or name the files with a glob")
                 .in_file(&card)
         })?;
         let paths = folder.relative_paths();
@@ -40,7 +40,7 @@ impl Manifest for DatasetCard {
         let listed = flags(paths.len(), configs.iter().flat_map(|config| &config.files));
         if let Some(first) = listed.iter().position(|it| !it) {
             folder.warnings.push(format!(
-                "passed over {} that no config in README.md names, such as {:?}. split={ALL_SPLITS:?} (--split all) reads every file",
+                "ignored {} that no config in README.md names, such as {:?}. split={ALL_SPLITS:?} (--split all) reads every file",
                 counted(listed.iter().filter(|it| !**it).count(), "data file"),
                 public_name(&folder.shards[first].path),
             ));

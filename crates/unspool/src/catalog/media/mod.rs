@@ -230,7 +230,7 @@ fn shards(maker: &Maker<'_>, entries: &[Entry], tables: &[Table], split: Option<
     let others: Vec<_> = others.into_iter().filter(is_other).filter(may_label).collect();
     if !others.is_empty() && tables.is_empty() {
         claimed.warnings.push(format!(
-            "passed over {}, such as {}. Labels are read from a metadata.csv, .jsonl or .parquet with a column file_name. \
+            "ignored {}, such as {}. Labels are read from a metadata.csv, .jsonl or .parquet with a column file_name. \
              To read JSON instead, give format=\"jsonl\"",
             counted(others.len(), "CSV or JSON file"),
             some(&others),

@@ -59,7 +59,12 @@ impl Maker<'_> {
         let (size, channels, dtype) = match (&shape[..], dtype.filter(|_| !bytes.is_empty())) {
             (&[height, width], Some(dtype)) => ([height, width], 1, dtype),
             (&[height, width, channels], Some(dtype)) => ([height, width], channels, dtype),
-            _ => return Err(Error::schema(format!("the shape {} is no picture", shape_text(&shape)))),
+            _ => {
+                return Err(Error::schema(format!(
+                    "the shape {} is not that of an image",
+                    shape_text(&shape)
+                )));
+            }
         };
         // Nothing says that a second or fourth band is alpha, except asking for it.
         let mut samples = Samples { dtype, channels, has_alpha: false };

@@ -55,7 +55,7 @@ fn columns<'a, C: Cursor<'a>>(
         starts.fill(None);
         let is_missing = documents.is_missing(row) || (document.is_empty() && wants[0].member.may_be_empty);
         let found = if is_missing { Ok(()) } else { find(C::new(document), wants, &mut starts, depth) };
-        let skip = "Pass over such records with on_error=\"skip\" (--on-error skip)";
+        let skip = "Skip such records with on_error=\"skip\" (--on-error skip)";
         let mut found =
             found.map_err(|it| if it.kind() == ErrorKind::Corrupt { it.remedy(skip) } else { it });
         let failed = builders.iter_mut().zip(&starts).any(|(builder, start)| {

@@ -92,6 +92,20 @@ pub(super) fn scalar_of_text<'a>(text: &'a str, field: &Field) -> Scalar<'a> {
         "null" | "None" => Scalar::Missing,
         "true" | "True" => Scalar::Number(Number::Int(1)),
         "false" | "False" => Scalar::Number(Number::Int(0)),
-        word => word.parse().map_or(string, |float| Scalar::Number(Number::Float(float))),
+        word => match word.parse() {
+            Ok(float) if field.dtype.is_float() || !is_rounded(word, float) => {
+                Scalar::Number(Number::Float(float))
+            }
+            _ => string,
+        },
     }
+}
+
+/// Whether parsing may have moved a number past a 64-bit integer, so that it would select other records.
+fn is_rounded(word: &str, float: f64) -> bool {
+    let digits = |text: &str| {
+        let mantissa = text.split(['e', 'E']).next().unwrap_or(text);
+        mantissa.replace(['+', '-', '.'], "").trim_matches('0').to_owned()
+    };
+    float.fract() == 0.0 && float.abs() <= u64::MAX as f64 && digits(word) != digits(&format!("{float:.0}"))
 }

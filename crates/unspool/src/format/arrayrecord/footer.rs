@@ -101,7 +101,7 @@ pub(super) fn is_ending(header: &Header, stored: &[u8]) -> bool {
 }
 
 pub(super) fn absent(size: u64) -> Error {
-    Error::corrupt(format!("the file is cut short or its last block is damaged: it ends at byte {size} with no footer"))
+    Error::corrupt(format!("the file is truncated or its last block is damaged: it ends at byte {size} with no footer"))
         .remedy("Copy, download or write it again. A plain Riegeli file has no footer, and reads with on_error=\"skip\" (--on-error skip)")
 }
 

@@ -104,7 +104,7 @@ impl Walk {
         match self.end {
             End::Footer(_) => footer::misplaced(),
             _ => Error::damaged(format!(
-                "the file is cut short: it ends at byte {}, within a chunk",
+                "the file is truncated: it ends at byte {}, within a chunk",
                 self.data.size
             )),
         }

@@ -188,7 +188,7 @@ fn footer(file: &Seekable, limits: &Limits) -> Result<(Arc<FileSchema>, Arc<[u64
     }
     if !trailer.ends_with(MAGIC) {
         return Err(Error::damaged(
-            "the file is cut short, or other bytes follow it: it does not end in a footer",
+            "the file is truncated, or other bytes follow it: it does not end in a footer",
         ));
     }
     let size = u64::from(bytemuck::pod_read_unaligned::<u32>(&trailer[..4]));

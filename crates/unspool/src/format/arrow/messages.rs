@@ -81,7 +81,7 @@ pub(super) struct Messages {
 }
 
 fn cut_short(what: &str) -> Error {
-    Error::damaged(format!("the stream is cut short: {what}"))
+    Error::damaged(format!("the stream is truncated: {what}"))
 }
 
 fn joined() -> Error {

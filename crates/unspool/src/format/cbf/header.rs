@@ -59,7 +59,7 @@ impl Header {
         }
         let cut = || {
             Error::damaged(
-                "the file is cut short, or other bytes follow it: its last 8 bytes do not point to a header",
+                "the file is truncated, or other bytes follow it: its last 8 bytes do not point to a header",
             )
         };
         let end = file.size.checked_sub(TRAILER).filter(|&end| end >= PREFIX + 16).ok_or_else(cut)?;

@@ -129,7 +129,7 @@ pub(super) fn check_name(name: &[u8]) -> Result<&str> {
 
 pub(super) fn malformed(cause: impl Into<String>) -> Error {
     Error::corrupt(cause)
-        .remedy("Mend the line, or pass over its sequence with on_error=\"skip\" (--on-error skip)")
+        .remedy("Fix the line, or skip its sequence with on_error=\"skip\" (--on-error skip)")
 }
 
 pub(super) fn shown(text: &[u8]) -> String {

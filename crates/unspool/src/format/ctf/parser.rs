@@ -92,7 +92,7 @@ fn is_cut(values: &[u8], stream: Option<&Stream>) -> bool {
 }
 
 fn cut() -> Error {
-    Error::corrupt("the file is cut short: it ends inside a sample")
+    Error::corrupt("the file is truncated: it ends inside a sample")
         .remedy("If the sample is meant to be short, end its line with a newline")
 }
 

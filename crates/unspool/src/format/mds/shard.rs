@@ -19,7 +19,7 @@ fn word(bytes: &[u8], nth: usize) -> Option<u64> {
 
 /// Where the JSON lies, by the first two words.
 fn json_range(head: &[u8]) -> Result<Range<u64>> {
-    let cut = || Error::damaged(format!("the file is cut short: it has {} bytes", head.len()));
+    let cut = || Error::damaged(format!("the file is truncated: it has {} bytes", head.len()));
     let (count, end) = word(head, 0).zip(word(head, 1)).ok_or_else(cut)?;
     let size = end.checked_sub(8 + 4 * count).filter(|&size| size >= JSON_START.len() as u64);
     let size = size.ok_or_else(|| Error::damaged("its first bytes are not those of an MDS shard"))?;
@@ -79,7 +79,7 @@ fn read(input: &mut Input, size: u64) -> Result<Vec<u8>> {
     while let (start, left @ 1..) = (bytes.len(), size - bytes.len() as u64) {
         bytes.resize(start + left.min(start.max(BLOCK_SIZE) as u64) as usize, 0);
         if start + input.fill(&mut bytes[start..]) < bytes.len() {
-            return input.end().and(Err(Error::damaged("the file is cut short: it ends within its header")));
+            return input.end().and(Err(Error::damaged("the file is truncated: it ends within its header")));
         }
     }
     Ok(bytes)

@@ -121,6 +121,15 @@ impl ChunkFile {
             Some(fault) => fault.clone(),
             None if cause.ends_with(&io::ErrorKind::OutOfMemory.to_string()) => Error::out_of_memory(what),
             None if cause.contains("NYI") => Error::format(format!("{what} is not supported: {cause}")),
+            None if ["first value too large", "'min_delta' too large"]
+                .iter()
+                .any(|it| cause.contains(it)) =>
+            {
+                Error::format(format!(
+                    "{what} has deltas that are wider than its integers, as DuckDB can write them"
+                ))
+                .remedy("Write it without PARQUET_VERSION v2, or cast the column to BIGINT")
+            }
             None => Error::damaged(format!("{what} cannot be read: {cause}")),
         })
     }

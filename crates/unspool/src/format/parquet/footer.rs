@@ -47,7 +47,7 @@ impl Footer {
             b"PARE" => return Err(Error::format("the Parquet file is encrypted, which is not supported")),
             _ => {
                 return Err(Error::damaged(
-                    "the file is cut short, or other bytes follow it: it does not end in a footer",
+                    "the file is truncated, or other bytes follow it: it does not end in a footer",
                 ));
             }
         }

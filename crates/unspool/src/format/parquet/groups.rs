@@ -224,10 +224,15 @@ impl Columnar for RowGroup {
     }
 
     fn missing(&self, root: usize, rows: &Range<usize>) -> Option<u64> {
-        let chunk = self.footer.chunks(self.index, root).first()?;
+        let chunks = self.footer.chunks(self.index, root);
+        let chunk = chunks.first()?;
         let column = chunk.column_descr();
         let all = match &self.footer.fields.roots[root] {
-            root if root.fields.len() > 1 => return None,
+            // Each member has its own count.
+            root if root.fields.len() > 1 => chunks
+                .iter()
+                .all(|it| it.statistics().and_then(|it| it.null_count_opt()) == Some(0))
+                .then_some(0)?,
             root if !root.arrow.is_nullable() => 0,
             _ if (column.max_def_level(), column.max_rep_level()) == (1, 0) => {
                 chunk.statistics()?.null_count_opt()?

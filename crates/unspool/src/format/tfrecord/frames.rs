@@ -241,9 +241,9 @@ impl Framer for Frames {
 fn cut(present: u64, length: Option<u64>) -> Error {
     Error::damaged(match length {
         Some(length) => {
-            format!("the file is cut short: it ends {present} bytes into a record of length {length}")
+            format!("the file is truncated: it ends {present} bytes into a record of length {length}")
         }
-        None => format!("the file is cut short: it ends {present} bytes into the header of a record"),
+        None => format!("the file is truncated: it ends {present} bytes into the header of a record"),
     })
 }
 

@@ -68,7 +68,7 @@ impl Layout {
             return Err(Error::damaged("it states more tokens than a file can have"));
         }
         if input.skip(layout.start) < layout.start {
-            return input.end().and(Err(Error::damaged("the file is cut short: it ends within its header")));
+            return input.end().and(Err(Error::damaged("the file is truncated: it ends within its header")));
         }
         Ok(layout)
     }
@@ -89,7 +89,7 @@ impl Layout {
     }
 
     fn of_llm_c(head: &[u8]) -> Result<Self> {
-        let damaged = || Error::damaged("its llm.c header is damaged or cut short");
+        let damaged = || Error::damaged("its llm.c header is damaged or truncated");
         let [magic, version, tokens] = llm_c_header(head).ok_or_else(damaged)?;
         let unknown = || Error::format(format!("this version of llm.c's files, {version}, is not supported"));
         let &(.., dtype) = LLM_C.iter().find(|it| (it.0, it.1) == (magic, version)).ok_or_else(unknown)?;
@@ -112,7 +112,7 @@ impl Layout {
         if let Some((ends, file)) = &ends {
             let damaged = |cause: String| Err(Error::damaged(cause).in_file(&ends.source.path));
             if file.size % 8 != 0 {
-                return damaged(format!("the index is cut short: it has {} bytes", file.size));
+                return damaged(format!("the index is truncated: it has {} bytes", file.size));
             }
             let last =
                 file.size.checked_sub(8).map_or(Ok(0), |at| file.numbers_at::<8>(at, 1).map(|it| it[0]))?;

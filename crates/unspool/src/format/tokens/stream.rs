@@ -93,7 +93,7 @@ impl Stream {
             ))),
             _ if !size.is_multiple_of(width) => {
                 Err(Error::corrupt(format!("the file ends within a token of {dtype}"))
-                    .remedy("Check the option dtype, and that the file is not cut short"))
+                    .remedy("Check the option dtype, and that the file is not truncated"))
             }
             _ => Ok(()),
         }

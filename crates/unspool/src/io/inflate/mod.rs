@@ -199,7 +199,7 @@ impl Inflater {
             )),
             (Fault::Cut, _) => {
                 let size = self.bits.before;
-                Error::damaged(format!("the {name} stream is cut short after {size} stored bytes"))
+                Error::damaged(format!("the {name} stream is truncated after {size} stored bytes"))
             }
             (Fault::Damaged(cause), _) => {
                 Error::damaged(format!("the {name} stream is damaged near stored byte {at} ({cause})"))

@@ -133,7 +133,7 @@ impl<T: Send + Sync + 'static> Task<T> {
     pub fn wait(&self) -> Result<&T> {
         if self.outcome.get().is_none() && self.process != std::process::id() {
             return Err(
-                Error::argument("this was started before a fork").remedy("Start it anew in this process")
+                Error::argument("this was started before a fork").remedy("Start it again in this process")
             );
         }
         while self.outcome.get().is_none()

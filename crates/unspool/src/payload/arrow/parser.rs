@@ -122,7 +122,9 @@ impl<C: Columnar> ColumnParser<C> {
         let (dtype, shape, limits) = (stored.dtype(), stored.shape(), &self.request.limits);
         let is_reshaped =
             |it: &StoredField| it.rank() != shape.len() || (it.is_sparse && it.shape() != shape);
-        let is_other = (want.guessed && dtype.common(want.dtype) != Some(want.dtype))
+        let is_held = dtype == want.dtype
+            || (dtype.common(want.dtype) == Some(want.dtype) && !self.request.untyped.contains(&want.name));
+        let is_other = (want.guessed && !is_held)
             || (want.guessed_shape && want.finished.as_ref().is_some_and(is_reshaped));
         let is_small = limits.check_value(stored.size() as u64).is_ok();
         if is_small && !is_other {

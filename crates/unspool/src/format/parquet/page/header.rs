@@ -46,7 +46,7 @@ pub(super) enum Encoding {
 type Integers = [Option<i64>; 9];
 
 impl Header {
-    /// `None` if it is cut short, damaged or of an unknown kind.
+    /// `None` if it is truncated, damaged or of an unknown kind.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let (mut rest, mut inner) = (bytes, [Integers::default(); 9]);
         let outer = read_struct(&mut rest, &mut inner, 0)?;

@@ -132,7 +132,7 @@ impl Samples {
             // The walk went past damage up to the end, and that has been blamed.
             Ending::Unmarked if self.ends_in_gap => return Ok(()),
             Ending::Unmarked => {
-                let fault = Error::corrupt("the archive has no end mark, so it seems cut short").remedy(
+                let fault = Error::corrupt("the archive has no end mark, so it seems truncated").remedy(
                     "Copy, download or write the file again. If only the mark is missing, append 1024 zero bytes",
                 );
                 (fault, true)
