@@ -12,9 +12,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
-import numpy as np
-
-from unspool import _native, _notebook
+from unspool import _native
 from unspool._batches import DatasetBatches
 from unspool._declarations import Declaration
 from unspool._errors import Error
@@ -237,9 +235,11 @@ class Dataset:
         return f"<{self._title}>\n{self.schema}"
 
     def _repr_html_(self) -> str:
+        from unspool._notebook import table
+
         # Showing it must neither use up a pipe nor change the random crops of later passes.
         records = None if self._is_pipe else self._native.aside().records()
-        return _notebook.table(self.schema, self._title, records)
+        return table(self.schema, self._title, records)
 
 
 def open(
@@ -340,8 +340,10 @@ def _options(options: Mapping[str, object] | None) -> dict[str, str]:
     def text(value: object) -> str:
         if isinstance(value, bytes | os.PathLike):
             return os.fsdecode(value)
-        if isinstance(value, type) and issubclass(value, np.generic):
-            return str(np.dtype(value).name)
+        if isinstance(value, type):
+            import numpy as np
+
+            return str(np.dtype(value).name if issubclass(value, np.generic) else value)
         return str(value)
 
     given = dict(options or {}).items()

@@ -76,7 +76,7 @@ def table(schema: Schema, title: str = "", records: Iterator[dict[str, Any]] | N
     shown: list[dict[str, Any]] = []
     notes = [f"and {len(schema) - _FIELDS:,} more fields"] if len(schema) > _FIELDS else []
     try:
-        # One by one, so that those before a fault stay.
+        # One by one, so that those before an error stay.
         for record in itertools.islice(records or (), RECORDS):
             shown.append(record)
     except (Error, OSError) as error:

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from unspool import _native, _notebook
+from unspool import _native
 from unspool._declarations import Declaration
 
 
@@ -83,7 +83,9 @@ class Schema(Mapping[str, Field]):
         return self._table
 
     def _repr_html_(self) -> str:
-        return _notebook.table(self)
+        from unspool._notebook import table
+
+        return table(self)
 
 
 def schema_of(native: _native.Dataset | _native.Recipe) -> Schema:

@@ -52,12 +52,13 @@ def test_file_after_a_cut_one_is_read(write):
     assert (found, loss.path) == (ITEMS, str(files[0]))
 
 
-@pytest.mark.parametrize("options", [{}, {"format": "cbf"}], ids=str)
-def test_layout_from_before_cntk_2(write, options):
+@pytest.mark.parametrize(("name", "format"), [("old.cbf", None), ("old.bin", "cbf")])
+def test_layout_from_before_cntk_2(write, name, format):
+    """It has no magic number, so a `.bin` that starts like it may as well be bare tokens."""
     header = struct.pack("<qqi", 1, 1, 1) + struct.pack("<i8siii", 8, b"features", 0, 0, 2)
     table = struct.pack("<qii", 0, 1, 1)
     with pytest.raises(unspool.FormatError, match=r"before CNTK 2\.0"):
-        load(write(header + table + struct.pack("<2f", 1, 2), "old.bin"), **options)
+        load(write(header + table + struct.pack("<2f", 1, 2), name), format=format)
 
 
 @pytest.mark.parametrize("version", [0, 2])

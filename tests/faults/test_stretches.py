@@ -49,7 +49,8 @@ def test_reading_raises_for_every_loss(write, tmp_path, layout, kind):
     data, rng = sound(layout), random.Random(f"{layout} {kind}")
     first = "cls" if "tar" in layout else "id"
     whole = read(write(data, "sound"))
-    paths = [write(damaged(data, kind, rng, layout == "ctf"), f"bad/{n:03}") for n in range(40)]
+    is_text = layout in ("ctf", "jsonl")
+    paths = [write(damaged(data, kind, rng, is_text), f"bad/{n:03}") for n in range(40)]
     faulty = {fault["path"] for fault in verify("--deep", tmp_path / "sound", *paths)["faults"]}
     assert str(tmp_path / "sound") not in faulty
     for path in paths:
@@ -75,7 +76,7 @@ def test_reading_raises_for_every_loss(write, tmp_path, layout, kind):
 
 def shows_losses(layout, kind):
     """A cut between two records of these leaves a sound file."""
-    return kind != "cut" or layout not in ("tfrecord", "ctf")
+    return kind != "cut" or layout not in ("tfrecord", "ctf", "jsonl")
 
 
 @pytest.mark.slow

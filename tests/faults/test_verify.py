@@ -31,7 +31,9 @@ def test_every_format(tmp_path, layout):
     assert verify(tmp_path, status=0) == expected
     assert run("verify", "--deep", tmp_path)[0].startswith(f"no errors: {few + 40} records in 4")
     stored = paths[2].read_bytes()
-    paths[2].write_bytes(stored[: len(stored) // 2 | 1] + (b"x:\n" if layout == "ctf" else b""))
+    # Most of a small ArrayRecord is padding.
+    cut = 301 if "arrayrecord" in layout else len(stored) // 2 | 1
+    paths[2].write_bytes(stored[:cut] + (b"x:\n" if layout == "ctf" else b""))
     report = verify(tmp_path)
     assert {fault["path"] for fault in report["faults"]} == {str(paths[2])}
     assert few <= report["records"] < few + 40

@@ -110,8 +110,20 @@ def test_the_blocks_of_a_remote_row_group_share_what_they_fetch(kind, tmp_path):
         return server.sent / path.stat().st_size
 
     with serving(path) as server:
-        assert fetched() <= 1.05 < 1.2 < fetched(storage={"cache_size": "0"})
+        assert fetched() <= 1.05
+        # The blocks of plain lists share only the pages at their ends.
+        assert (fetched(storage={"cache_size": "0"}) > 1.2) == (kind != "lists")
     assert sum(it.stat().st_size for it in (tmp_path / "cache").rglob("*")) < MIB
+
+
+@pytest.mark.filterwarnings("ignore:indexing remote data")
+def test_remote_chats_are_indexed_by_their_footer(tmp_path):
+    rng = np.random.default_rng(0)
+    chats = [[{"role": "user", "content": rng.bytes(500).hex()}] for _ in range(8000)]
+    pq.write_table(pa.table({"messages": chats}), path := tmp_path / "a.parquet", 1000)
+    with serving(path) as server:
+        assert len(unspool.open(f"{server.url}/a.parquet").indexed()) == 8000
+        assert server.sent < 0.1 * path.stat().st_size
 
 
 def test_a_remote_row_is_found_by_the_page_index(tmp_path):

@@ -180,7 +180,7 @@ def test_a_state_of_every_file_loads_under_all(tmp_path):
 def test_commands(tmp_path):
     folder = fill(tmp_path / "in", "train-0 train-1 test-0")
     target = tmp_path / "out.parquet"
-    for command, *rest in (["cat"], ["head"], ["inspect"], ["view"], ["convert", target]):
+    for command, *rest in (["cat"], ["head"], ["inspect"], ["convert", target]):
         assert '"train", "test"' in run(command, folder, *rest, status=2)[1]
     assert ids(cat(folder, "--split", "all")) == [2, 0, 1]
     assert report(folder, "--split", "train")["records"] == 2

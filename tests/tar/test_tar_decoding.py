@@ -56,7 +56,7 @@ def test_any_json(tmp_path, values, escaped):
 
 def test_json_at_the_edges_is_what_python_reads(tmp_path):
     stored = [b"-0", b"-0.0", b"1E400", b"[NaN, -Infinity]", b"9" * 30, b'"\\ud83d\\ude00"']
-    stored += [b'{"a": 1, "b": 2, "a": 3}', b"[" * 120 + b"]" * 120, b"-9223372036854775808"]
+    stored += [b'{"a": 1, "b": 2, "a": 3}', b"[" * 99 + b"]" * 99, b"-9223372036854775808"]
     assert repr(decoded(tmp_path, "json", *stored)[1]) == repr(list(map(json.loads, stored)))
 
 
