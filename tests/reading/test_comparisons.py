@@ -323,7 +323,7 @@ def test_where_never_rounds_a_bound_for_integers(parquet):
     for bound, expected in [("1.7e18", [1, 2]), ("1700000000000000001", [2]), ("1e30", [])]:
         assert ids(cat(path, "--where", f"ns>{bound}")) == expected
     for bound in "1700000000000000001.5", "1.700000000000000001e18":
-        assert "is not int64" in run("cat", path, "--where", f"ns>{bound}", status=1)[1]
+        assert "is not int64" in run("cat", path, "--where", f"ns>{bound}", status=2)[1]
 
 
 def test_where_names_a_class_and_converts(parquet, tmp_path):
