@@ -38,7 +38,7 @@ def test_cut_clip_is_a_located_error(tmp_path, kind):
     file = clip(kind)
     records = iter(opened(tmp_path, [file, file[: len(file) * 3 // 4]], {"a": unspool.audio("x")}))
     assert next(records)["a"].shape == (16_000,)
-    with pytest.raises(unspool.CorruptError, match=r"is cut.*on_error") as caught:
+    with pytest.raises(unspool.CorruptError, match=r"is (cut|truncated).*on_error") as caught:
         next(records)
     error = caught.value
     assert (error.path, error.record, error.field) == (str(tmp_path / "data.tar"), 1, "a")

@@ -129,7 +129,7 @@ fn of_numbers(input: &[u8], mut read: usize, out: &mut [u8], mut filled: usize) 
         let mut first = word(input, read);
         let tag = usize::from(first as u8);
         if tag & 0xf3 == 0 {
-            let (literal, copy) = (tag / 4 + 1, (first >> 16).wrapping_shr(2 * first as u32));
+            let (literal, copy) = (tag / 4 + 1, first >> (16 + 2 * tag));
             // Only a short copy has a length and an offset.
             let (len, offset) = (literal + usize::from(SHORT[usize::from(copy as u8)].len), offset(copy));
             if len <= 8 && (8..=filled).contains(&offset) {
