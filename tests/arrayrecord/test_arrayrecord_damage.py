@@ -21,6 +21,7 @@ def small(size):
     return data, len(data[:BLOCK].rstrip(b"\0")) - 25
 
 
+@pytest.mark.slow
 @BOTH
 def test_every_flip_is_found_and_costs_one_chunk(size, write):
     data, end = small(size)

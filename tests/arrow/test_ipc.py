@@ -62,6 +62,7 @@ def ids(records):
     return [int(record["id"]) for record in records]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("compression", [None, "lz4", "zstd"])
 @pytest.mark.parametrize("rows", [37, None])
@@ -244,6 +245,7 @@ def test_a_bad_value_costs_only_its_row_and_its_field(write):
     assert len(read(path, ["id"])) == 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("compression", [None, "lz4"])
 def test_changed_bytes_give_records_or_an_error(write, capfd, form, compression):

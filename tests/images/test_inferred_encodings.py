@@ -85,6 +85,7 @@ def after_the_sample(write, data):
     return write(column(*[jpeg(1, 1) + bytes(1 << 20)] * 70, data))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RICHER)
 def test_richer_image_beyond_the_sample_is_not_flattened(write, name):
     pixels, save = RICHER[name]

@@ -98,6 +98,7 @@ PICTURES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
 @pytest.mark.parametrize("fit", ["stretch", "random_crop"])
 @pytest.mark.parametrize("kind", PICTURES)

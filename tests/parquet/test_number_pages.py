@@ -62,6 +62,7 @@ def assert_batches(batches, table):
     assert done == len(table)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(24))
 def test_every_way_of_reading_gives_what_was_written(seed, tmp_path):
     rng, path = np.random.default_rng(seed), tmp_path / "a.parquet"

@@ -35,6 +35,7 @@ def numbers(path, rows, columns, group, **options):
     return path
 
 
+@pytest.mark.slow
 @on_linux
 @both_ways
 @pytest.mark.parametrize(
@@ -47,6 +48,7 @@ def test_many_row_groups_or_columns(rows, columns, group, way, tmp_path):
     assert growth < (256 if columns > 1000 else 80) * MIB
 
 
+@pytest.mark.slow
 @on_linux
 @both_ways
 @pytest.mark.parametrize("column", ["{0}", "[{0}]", "{{'text': {0}, 'n': 1}}"])
@@ -95,6 +97,7 @@ def large_group(kind):
     return {"x": lists if kind == "lists" else pa.StructArray.from_arrays([lists], ["y"])}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:indexing remote data")
 @pytest.mark.parametrize("kind", ["wide", "lists", "structs"])
 def test_the_blocks_of_a_remote_row_group_share_what_they_fetch(kind, tmp_path):
@@ -139,6 +142,7 @@ def test_a_remote_row_is_found_by_the_page_index(tmp_path):
         assert len(server.requests) <= 4
 
 
+@pytest.mark.slow
 @on_linux
 def test_a_rank_of_a_packing_reads_about_its_share(tmp_path):
     """Lanes end within row groups, so that neighbouring parts of one are loaded in turn."""

@@ -23,6 +23,7 @@ VALUES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", VALUES)
 def test_the_same_records_pass(kind, tmp_path):
     chance, pool = random.Random(kind), [*VALUES[kind], None]

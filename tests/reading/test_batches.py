@@ -198,6 +198,7 @@ def mixed(tmp_path_factory):
     return folder, records
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("threads", [1, 2, 7])
 @pytest.mark.parametrize("memory", [1, 3000, "100KB", None])
 def test_division_of_work_never_changes_the_records(mixed, threads, memory):

@@ -27,7 +27,9 @@ def records(dataset):
     return [plain(record) for record in dataset]
 
 
-@pytest.mark.parametrize("route", ["plain", "gzip", "http"])
+@pytest.mark.parametrize(
+    "route", ["plain", "gzip", pytest.param("http", marks=pytest.mark.needs_program)]
+)
 def test_every_route_gives_whole_episodes(route, folder, request):
     names, fields, by = store(folder, "steps", zipped=route == "gzip")
     base = request.getfixturevalue("web").base if route == "http" else folder
@@ -44,6 +46,7 @@ def test_a_run_crosses_files_and_ends_with_its_key(write):
     assert [len(it["n"]) for it in unspool.open(paths, ["n"]).episodes("s")] == [2, 3, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("zipped", [False, True])
 def test_episodes_are_selected_and_then_cut(zipped, tmp_path):
     dataset, offsets = (

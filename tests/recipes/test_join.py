@@ -41,7 +41,9 @@ def side(folder, write, request):
     return side
 
 
-KINDS = pytest.mark.parametrize("kind", ["plain", "gzip", "parquet", "http"])
+KINDS = pytest.mark.parametrize(
+    "kind", ["plain", "gzip", "parquet", pytest.param("http", marks=pytest.mark.needs_program)]
+)
 
 
 @KINDS
@@ -162,7 +164,9 @@ def test_episodes_get_an_instruction_before_or_after_windows(zipped, side, tmp_p
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
-@pytest.mark.parametrize("kind", ["gzip", "parquet", "http"])
+@pytest.mark.parametrize(
+    "kind", ["gzip", "parquet", pytest.param("http", marks=pytest.mark.needs_program)]
+)
 def test_a_shuffled_epoch_does_not_read_the_right_side_again(kind, side, web):
     random = np.random.default_rng(0)
     right = side([{"n": n, "blob": random.bytes(1000)} for n in range(1000)], kind)

@@ -51,7 +51,9 @@ def records(dataset):
     return [plain(record) for record in dataset]
 
 
-@pytest.mark.parametrize("route", ["plain", "gzip", "http"])
+@pytest.mark.parametrize(
+    "route", ["plain", "gzip", pytest.param("http", marks=pytest.mark.needs_program)]
+)
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_every_route_gives_the_slices_of_episodes(layout, route, folder, request):
     names, fields, by = store(folder, layout, zipped=route == "gzip" and layout != "parquet")

@@ -8,6 +8,7 @@ import unspool
 from media_folders import classes, column, fill, labels
 
 
+@pytest.mark.needs_program
 @pytest.mark.parametrize("server", ["s3", "hub"])
 def test_a_folder_gives_the_same_records_and_order(server, folder, request):
     server = request.getfixturevalue(server)

@@ -50,6 +50,7 @@ def in_frames(data, size, compress=ZSTD):
     return b"".join(compress(data[at : at + size]) for at in range(0, len(data), size))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("files", "frame"), [(1, None), (3, None), (1, MIB), (1, 3 * MIB + 12345), (1, 64 << 10)]
 )
