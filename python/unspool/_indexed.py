@@ -5,13 +5,11 @@ from __future__ import annotations
 import functools
 import operator
 import os
-import sys
-import time
 import warnings
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
-from unspool import _native
+from unspool import _native, _progress
 from unspool._batches import VALID
 from unspool._errors import Error
 from unspool._frameworks import worker_seed
@@ -37,10 +35,11 @@ class Indexed:
         if size := dataset._native.unindexed_remote_size():
             message = f"indexing remote data downloads up to {size / 1e6:,.1f} MB, once"
             warnings.warn(message, stacklevel=3)
-        with Progress() as progress:
+        with _progress.showing(_progress.indexing) as progress:
             processes = int(os.environ.get("LOCAL_WORLD_SIZE") or 1)
             self._native = dataset._native.indexed(processes, self._seed, progress)
         self._reported: set[str] = set()
+        self._known: dict[int, int] = {}
         self._report()
 
     @functools.cached_property
@@ -85,7 +84,7 @@ class Indexed:
         return positions
 
     def _report(self) -> None:
-        for loss in map(str, self.skipped):
+        for loss in map(str, self._source._skipped_after(self._known)):
             if loss not in self._reported:
                 self._reported.add(loss)
                 warnings.warn(f"skipped {loss}", stacklevel=3)
@@ -109,33 +108,3 @@ def _unpickle(dataset: Dataset, fingerprint: str, seed: int | None) -> Indexed:
     if indexed._native.fingerprint() != fingerprint:
         raise Error("the data has changed since it was indexed. Open the dataset again")
     return indexed
-
-
-class Progress:
-    """One line on a terminal, once indexing has taken a second."""
-
-    def __init__(self) -> None:
-        self._due = time.monotonic() + 1
-        self._shown = False
-
-    def __enter__(self) -> Progress:
-        return self
-
-    def __call__(self, done: int, size: int) -> None:
-        if time.monotonic() >= self._due and sys.stderr is not None and sys.stderr.isatty():
-            self._due, self._shown = time.monotonic() + 0.2, True
-            print(f"\runspool: {self._line(done, size)}", end="", file=sys.stderr, flush=True)
-
-    def _line(self, done: int, size: int) -> str:
-        return f"indexing, {done / 1e9:,.2f} of {size / 1e9:,.2f} GB"
-
-    def __exit__(self, *_: object) -> None:
-        if self._shown:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
-
-
-class RecordProgress(Progress):
-    """Of a pass."""
-
-    def _line(self, done: int, size: int) -> str:
-        return f"reading, {done:,} of {size:,} records"

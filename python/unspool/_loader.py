@@ -13,10 +13,10 @@ import warnings
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from unspool import _frameworks, _native
+from unspool import _frameworks, _native, _progress
 from unspool._batches import Batches, only_valid
 from unspool._dataset import Dataset
-from unspool._indexed import Indexed, RecordProgress
+from unspool._indexed import Indexed
 from unspool._ranks import Ranks
 
 if TYPE_CHECKING:
@@ -111,7 +111,7 @@ class Loader:
         }
         _native.Loader.check(arguments, self._ranks())
         self._data = dataset if isinstance(dataset, Indexed) else dataset.indexed()
-        with RecordProgress() as progress:
+        with _progress.showing(_progress.reading) as progress:
             self._native = _native.Loader(self._data._native, arguments, progress)
         if budget is not None:
             self._data._report()
@@ -233,7 +233,7 @@ class Loader:
 
 def _unpickle(kind: type[Loader], members: dict[str, Any]) -> Loader:
     loader = kind.__new__(kind)
-    with RecordProgress() as progress:
+    with _progress.showing(_progress.reading) as progress:
         native = _native.Loader.deserialize(members["_data"]._native, members["_native"], progress)
     vars(loader).update(members, _native=native)
     return loader

@@ -7,11 +7,11 @@ import operator
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from unspool import _native
+from unspool import _native, _progress
 from unspool._dataset import Dataset, _positive
 from unspool._declarations import to_json
 from unspool._errors import Error
-from unspool._indexed import Progress, RecordProgress, check_seed
+from unspool._indexed import check_seed
 
 Names = str | Iterable[str]
 # The operations of the engine that make a pass.
@@ -29,9 +29,8 @@ class Recipe(Dataset):
     ) -> None:
         self._native, self._sources, self._call, self._part = native, sources, call, part
 
-    @property
-    def skipped(self) -> list[Error]:
-        lists = [*(source.skipped for source in self._sources), self._native.skipped()]
+    def _skipped_after(self, known: dict[int, int]) -> list[Error]:
+        lists = [*(it._skipped_after(known) for it in self._sources), super()._skipped_after(known)]
         return list({str(loss): loss for losses in lists for loss in losses}.values())
 
     @property
@@ -69,7 +68,7 @@ def _apply(sources: Sequence[Dataset], name: str, *arguments: Any) -> list[Recip
     read = list(sources)
     if name == "take_range" and not isinstance(read[0], Recipe):
         # The first records of a large dataset need no index of the rest.
-        with Progress() as progress:
+        with _progress.showing(_progress.indexing) as progress:
             read[0] = Dataset(read[0]._native.head(arguments[1], progress), {})
     indexed = [source.indexed() for source in read]
     first, *others = (_native.Recipe(it._native) for it in indexed)
@@ -77,7 +76,7 @@ def _apply(sources: Sequence[Dataset], name: str, *arguments: Any) -> list[Recip
         names, *rest = arguments
         made: Any = _native.Recipe.mix(list(zip(names, [first, *others], strict=True)), *rest)
     elif name in _PASSES:
-        with RecordProgress() as progress:
+        with _progress.showing(_progress.reading) as progress:
             made = getattr(first, name)(progress, *arguments, *others)
     else:
         made = getattr(first, name)(*arguments)

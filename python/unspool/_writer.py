@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Protocol
 
-from unspool import _native
+from unspool import _native, _progress
 from unspool._batches import Batches, records
 from unspool._dataset import (
     Dataset,
@@ -23,6 +24,8 @@ from unspool._recipes import Recipe
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+    Progress = Callable[[int], None]
 
 
 class ArrowStream(Protocol):
@@ -119,6 +122,7 @@ def write(
         FileExistsError: The target exists, and `overwrite` is not set.
         unspool.SchemaError: The format cannot hold a value exactly.
     """
+    name = os.fsdecode(target)
     options: dict[str, Any] = {
         "format": format,
         "shard_size": shard_size,
@@ -127,43 +131,56 @@ def write(
         "threads": threads,
         "storage": storage,
     }
-    name, settings = os.fsdecode(target), _settings(fields, **options)
+    settings = _settings(fields, **options)
     if isinstance(data, Batches) and data.whole is not None:
         data = data.whole
-    if isinstance(data, Loader):
-        epoch = data._native.whole_epoch(data._ranks())
-        if data._transform is None:
-            written = _native.write_recipe(
-                name, _native.Recipe(data._data._native), epoch, settings
+    with _progress.showing(_progress.writing) as show:
+        # Elsewhere, the engine need not wait for Python's lock.
+        progress = show if _progress.on_terminal() else None
+        if isinstance(data, Loader):
+            epoch = data._native.whole_epoch(data._ranks())
+            if data._transform is None:
+                recipe = _native.Recipe(data._data._native)
+                written = _native.write_recipe(name, recipe, epoch, settings, progress)
+            else:
+                batches = Batches(data._prepared(epoch, to_write=True))
+                written = _write_each(Writer(target, fields, **options), batches, progress)
+            data._native.end(epoch)
+            return written
+        if isinstance(data, Recipe):
+            return _native.write_recipe(name, data._native, None, settings, progress)
+        if isinstance(data, Dataset):
+            return _write_dataset(name, data, settings, progress)
+        if hasattr(data, "__arrow_c_stream__"):
+            return _native.write_arrow(name, data.__arrow_c_stream__(), settings, progress)
+        if isinstance(data, Mapping | str | bytes | os.PathLike):
+            raise TypeError(
+                "data is a dataset, an Arrow stream, or an iterable with a dict per record"
             )
-        else:
-            written = _write_each(
-                Writer(target, fields, **options), Batches(data._prepared(epoch, to_write=True))
-            )
-        data._native.end(epoch)
-        return written
-    if isinstance(data, Recipe):
-        return _native.write_recipe(name, data._native, None, settings)
-    if isinstance(data, Dataset):
-        may_retry = not data._settings["infer_all"] and data._native.serialize() is not None
-        files = _native.write_dataset(name, data._native, settings, may_retry)
-        if files is None:
-            again = {**data._settings, "infer_all": True}
-            whole = Dataset(_native.reopen(data._native, again), again)._filtered(data._conditions)
-            files = _native.write_dataset(name, whole._native, settings, False)
-        return files or []
-    if hasattr(data, "__arrow_c_stream__"):
-        return _native.write_arrow(name, data.__arrow_c_stream__(), settings)
-    if isinstance(data, Mapping | str | bytes | os.PathLike):
-        raise TypeError("data is a dataset, an Arrow stream, or an iterable with a dict per record")
-    return _write_each(Writer(target, fields, **options), data)
+        return _write_each(Writer(target, fields, **options), data, progress)
 
 
-def _write_each(writer: Writer, data: Iterable[Mapping[str, Any]]) -> list[str]:
+def _write_dataset(
+    name: str, data: Dataset, settings: dict[str, object], progress: Progress | None
+) -> list[str]:
+    may_retry = not data._settings["infer_all"] and data._native.serialize() is not None
+    files = _native.write_dataset(name, data._native, settings, may_retry, progress)
+    if files is None:
+        again = {**data._settings, "infer_all": True}
+        whole = Dataset(_native.reopen(data._native, again), again)._filtered(data._conditions)
+        files = _native.write_dataset(name, whole._native, settings, False, progress)
+    return files or []
+
+
+def _write_each(
+    writer: Writer, data: Iterable[Mapping[str, Any]], progress: Progress | None
+) -> list[str]:
     with writer:
-        add = writer.write_batch if isinstance(data, Batches) else writer.write
-        for item in data:
-            add(item)
+        each = chain.from_iterable(map(records, data)) if isinstance(data, Batches) else data
+        for done, record in enumerate(each, 1):
+            writer.write(record)
+            if progress:
+                progress(done)
     return writer.files
 
 

@@ -9,7 +9,9 @@ import unicodedata
 
 import numpy as np
 import pytest
+from PIL import Image
 
+import unspool
 from command import cat, json_lines, report, run
 from helpers import (
     COMMAND,
@@ -77,6 +79,23 @@ def test_inspect_all_gives_exact_ranges(write):
     statistics = report(path, "--all")["statistics"]
     assert (statistics["i"]["min"], statistics["i"]["max"]) == (INT64_MIN, INT64_MAX)
     assert (statistics["f"]["min"], statistics["f"]["max"]) == (-0.5, 2.5)
+
+
+def test_inspect_all_gives_the_spread_of_lengths_and_class_names(tmp_path):
+    lengths = np.random.default_rng(0).integers(0, 300, 777)
+    for number, name in enumerate(["cat", "dog"]):
+        (folder := tmp_path / "pets" / name).mkdir(parents=True)
+        Image.new("L", (3, 2 + number)).save(folder / "a.png")
+    records = [{"id": 1, "tokens": [7] * n, "text": "é" * n} for n in lengths] + [{"id": 2}]
+    (path,) = unspool.write(tmp_path / "a.parquet", records)
+
+    spread = np.percentile(lengths, [0, 50, 90, 99, 100], method="inverted_cdf").tolist()
+    expected = dict(zip(["min", "median", "p90", "p99", "max"], spread, strict=True))
+    found = {name: it.get("lengths") for name, it in report(path, "--all")["statistics"].items()}
+    assert found == {"id": None, "tokens": expected, "text": expected}
+    lines = run("inspect", "--all", path)[0].splitlines()
+    assert ["tokens", *map(str, spread)] in map(str.split, lines)
+    assert "cat, dog" in run("inspect", "--all", tmp_path / "pets")[0]
 
 
 def test_inspect_marks_estimates(large):

@@ -107,8 +107,9 @@ def test_a_pass_under_other_limits_finds_its_own_damage(write):
 def test_a_pass_that_is_killed_leaves_no_file_with_content(path, cache):
     code = """
         import signal
-        from unspool._indexed import RecordProgress
-        RecordProgress.__call__ = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+        from unspool import _progress
+        _progress.DELAY, _progress.on_terminal = 0, lambda: True
+        _progress.reading = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
         unspool.open(sys.argv[1]).pack_sequences("tokens", 8, cut=True)
     """
     assert subprocess.run(python_command(code, path), timeout=TIMEOUT).returncode == -9

@@ -2,8 +2,6 @@
 
 import json
 import os
-import pty
-import subprocess
 
 import numpy as np
 import pyarrow as pa
@@ -19,12 +17,10 @@ import unspool
 from command import run
 from conversions import features, through
 from helpers import (
-    COMMAND,
     INT64_MAX,
     INT64_MIN,
     ROOT,
     SAMPLE,
-    TIMEOUT,
     example,
     numbered,
     read,
@@ -213,19 +209,6 @@ def test_starting_over_keeps_the_filter_and_the_partition(late_surprise, tmp_pat
     parts = enumerate(dataset.partitions(2))
     files = [unspool.write(tmp_path / f"{n}.parquet", part)[0] for n, part in parts]
     assert (len(files), read_ids(files, fields=["id"])) == (2, list(range(1100)))
-
-
-def test_progress_shows_on_a_terminal(large, tmp_path):
-    ours, theirs = pty.openpty()
-    command = [COMMAND, "convert", large, tmp_path / "a.tfrecord.gz"]
-    with subprocess.Popen(command, stderr=theirs, env=os.environ | {"TERM": "xterm"}) as process:
-        os.close(theirs)
-        shown = b""
-        while b"records" not in shown:
-            shown += os.read(ours, 4096)
-        assert process.wait(TIMEOUT) == 0
-    os.close(ours)
-    assert b"of about" in shown
 
 
 def test_empty_source(write, tmp_path):

@@ -4,9 +4,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use serde_json::{Value as Json, json};
-use unspool::internal::{Epoch, Loader, Ranks, WriteOptions, convert_pack, parse_size};
-use unspool::{Dataset, Indexed};
+use unspool::internal::{convert_pack, parse_size};
+use unspool::{Dataset, Last, Loader, LoaderOptions, WriteOptions};
 
 use crate::failure::{Failure, Result, warn, warn_of};
 use crate::input::Input;
@@ -51,16 +50,7 @@ impl Convert {
         if let Some(source) = self.input.pack()? {
             return self.pack(source, &interrupts, out);
         }
-        let options = WriteOptions {
-            format: self.to_format,
-            fields: None,
-            text: self.text.iter().map(|name| name.trim().to_owned()).collect(),
-            shard_size: self.shard_size.as_deref().map(parse_size).transpose()?,
-            shard_records: self.shard_records,
-            overwrite: self.force,
-            threads: Some(self.input.threads()),
-            storage: self.input.storage()?,
-        };
+        let options = self.options()?;
         let (written, skipped) = self.input.with_dataset(false, |dataset| {
             let shuffled = self.shuffle.map(|seed| shuffled(dataset, seed)).transpose()?;
             let (bar, limit) = (self.input.progress(dataset)?, self.input.limit() as u64);
@@ -73,10 +63,8 @@ impl Convert {
                     interrupts.may_go_on()
                 };
                 let written = match shuffled {
-                    Some((indexed, epoch)) => {
-                        options.recipe(&self.target, &indexed.into(), Some(epoch), limit, watch)
-                    }
-                    None => options.dataset(&self.target, dataset, limit, watch),
+                    Some(mut loader) => options.epoch_watching(&self.target, &mut loader, limit, watch),
+                    None => options.dataset_watching(&self.target, dataset, limit, watch),
                 };
                 bar.finish_and_clear();
                 written
@@ -93,6 +81,16 @@ impl Convert {
             write!(out, ", {} skipped", count_of(skipped, "damaged place"))?;
         }
         Ok(writeln!(out)?)
+    }
+
+    fn options(&self) -> Result<WriteOptions> {
+        let shard_size = self.shard_size.as_deref().map(parse_size).transpose()?;
+        let mut options = WriteOptions::new().overwrite(self.force).threads(self.input.threads());
+        options = self.to_format.iter().fold(options, WriteOptions::format);
+        options = self.text.iter().map(|name| name.trim()).fold(options, WriteOptions::text);
+        options = shard_size.into_iter().fold(options, WriteOptions::shard_size);
+        options = self.shard_records.into_iter().fold(options, WriteOptions::shard_records);
+        Ok(self.input.storage_pairs()?.into_iter().fold(options, |it, (key, value)| it.storage(key, value)))
     }
 
     fn pack(&self, source: &Path, interrupts: &Interrupts, out: &mut impl Write) -> Result {
@@ -112,8 +110,7 @@ impl Convert {
     }
 }
 
-/// The first epoch of a loader with this seed.
-fn shuffled(dataset: &Dataset, seed: u64) -> Result<(Indexed, Epoch)> {
+fn shuffled(dataset: &Dataset, seed: u64) -> Result<Loader> {
     let bar = bytes_bar(dataset.stored_size());
     let watch = &mut |done| {
         bar.set_position(done);
@@ -121,11 +118,10 @@ fn shuffled(dataset: &Dataset, seed: u64) -> Result<(Indexed, Epoch)> {
     };
     let indexed = dataset.indexed_watching(watch)?;
     let batch_size = BATCH_BYTES.saturating_mul(indexed.len()) / dataset.stored_size().max(1);
-    let arguments = json!({"batch_size": batch_size.clamp(1, BATCH_RECORDS), "shuffle": true, "seed": seed});
-    let mut loader = Loader::new(indexed.batch_reader(), &arguments, watch)?;
-    let whole = loader.whole_epoch(Ranks::new(&Json::Null, &Json::Null)?)?;
+    let options = LoaderOptions::new().batch_size(batch_size.clamp(1, BATCH_RECORDS) as usize).seed(seed);
+    let mut loader = options.last(Last::Keep).open(&indexed.into())?;
     drop(bar);
     warn_of(dataset.skipped());
-    loader.warnings(&whole)?.iter().for_each(warn);
-    Ok((indexed, whole.epoch()))
+    loader.batches()?.warnings().iter().for_each(warn);
+    Ok(loader)
 }

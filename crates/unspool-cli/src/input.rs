@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use clap::{Arg, Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
-use unspool::internal::{Pack, PackFormat, Storage, is_pack, parse_size, public_name};
-use unspool::{Dataset, Fields, Infer, Limits, OnError, Options, Record};
+use unspool::internal::{Storage, is_pack, parse_size, public_name};
+use unspool::{Dataset, Fields, Infer, Limits, OnError, Options, Pack, PackFormat, Record};
 
 use crate::failure::{Failure, Result, warn, warn_of};
 
@@ -185,7 +185,7 @@ impl Input {
     }
 
     pub fn filtered(&self, dataset: &Dataset) -> unspool::Result<Dataset> {
-        if self.filters() { dataset.filter_words(&self.conditions) } else { Ok(dataset.clone()) }
+        if self.filters() { dataset.filter_where(&self.conditions) } else { Ok(dataset.clone()) }
     }
 
     /// For a command that is about whole files.
@@ -202,7 +202,7 @@ impl Input {
         Ok(self.storage_pairs()?.into_iter().collect())
     }
 
-    fn storage_pairs(&self) -> Result<Vec<(&str, &str)>> {
+    pub fn storage_pairs(&self) -> Result<Vec<(&str, &str)>> {
         // What was given may be a secret.
         let usage = || Failure::Usage("--storage takes KEY=VALUE".to_owned());
         self.storage.iter().map(|setting| setting.split_once('=').ok_or_else(usage)).collect()

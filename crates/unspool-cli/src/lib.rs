@@ -14,7 +14,6 @@ mod head;
 mod index;
 mod input;
 mod inspect;
-mod inspect_pack;
 mod interrupt;
 mod progress;
 mod terminal;

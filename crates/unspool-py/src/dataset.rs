@@ -120,8 +120,8 @@ impl Dataset {
         self.0.serialize()
     }
 
-    fn skipped(&self, py: Python<'_>) -> Vec<Py<PyBaseException>> {
-        self.0.skipped().into_iter().map(|loss| to_python(loss).into_value(py)).collect()
+    fn skipped(&self, py: Python<'_>, known: usize) -> Vec<Py<PyBaseException>> {
+        self.0.skipped_after(known).into_iter().map(|loss| to_python(loss).into_value(py)).collect()
     }
 
     fn filter(&self, py: Python<'_>, filter: &Filter) -> PyResult<Self> {

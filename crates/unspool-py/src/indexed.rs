@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use unspool::internal::Recipe;
+use unspool::Recipe;
 
 use crate::errors::to_python;
 use crate::iterators::Names;

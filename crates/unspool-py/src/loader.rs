@@ -41,7 +41,7 @@ fn ranks(pair: &Bound<'_, PyAny>) -> PyResult<Ranks> {
 }
 
 #[pyclass(module = "unspool._native")]
-pub struct Loader(internal::Loader);
+pub struct Loader(internal::Cursor);
 
 #[pymethods]
 impl Loader {
@@ -52,14 +52,14 @@ impl Loader {
         progress: Bound<'_, PyAny>,
     ) -> PyResult<Self> {
         with_progress(progress, indexed.inner.len(), |watch| {
-            internal::Loader::new(indexed.inner.batch_reader(), &arguments, watch)
+            internal::Cursor::new(indexed.inner.batch_reader(), &arguments, watch)
         })
         .map(Self)
     }
 
     #[staticmethod]
     fn check(#[pyo3(from_py_with = members)] arguments: Json, pair: &Bound<'_, PyAny>) -> PyResult<()> {
-        internal::Loader::check(&arguments).map_err(to_python).and(ranks(pair)).map(drop)
+        internal::Cursor::check(&arguments).map_err(to_python).and(ranks(pair)).map(drop)
     }
 
     fn serialize(&self) -> String {
@@ -69,7 +69,7 @@ impl Loader {
     #[staticmethod]
     fn deserialize(indexed: &Indexed, own: &str, progress: Bound<'_, PyAny>) -> PyResult<Self> {
         with_progress(progress, indexed.inner.len(), |watch| {
-            internal::Loader::deserialize(indexed.inner.batch_reader(), own, watch)
+            internal::Cursor::deserialize(indexed.inner.batch_reader(), own, watch)
         })
         .map(Self)
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use numpy::{PyReadonlyArray1, PyReadwriteArray1};
 use pyo3::prelude::*;
-use unspool::internal::{Pack, Tensor};
+use unspool::{Pack, Tensor};
 
 use crate::errors::to_python;
 use crate::signals::heeding_signals;
@@ -82,14 +82,11 @@ pub fn save_pack(
             Tensor::of_bytes(name, dtype, shape.clone(), bytes.as_slice()?).map_err(to_python)
         }
     });
-    let pack = Pack {
-        format: parse(content.format)?,
-        tensors: tensors.collect::<PyResult<_>>()?,
-        documents: content.documents,
-        vocabs: content.vocabs,
-        others: content.others.iter().map(|other| other.get().0.clone()).collect(),
-        ..Pack::default()
-    };
+    let mut pack = Pack::default();
+    pack.format = parse(content.format)?;
+    pack.tensors = tensors.collect::<PyResult<_>>()?;
+    (pack.documents, pack.vocabs) = (content.documents, content.vocabs);
+    pack.others = content.others.iter().map(|other| other.get().0.clone()).collect();
     let format = parse(format)?;
     heeding_signals(py, |go_on| pack.save(&path, format, overwrite, &storage.iter().collect(), go_on))?
         .map_err(to_python)

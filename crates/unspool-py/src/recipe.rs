@@ -10,7 +10,9 @@ use numpy::PyReadonlyArray1;
 use pyo3::exceptions::{PyBaseException, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
-use unspool::internal::{self, Offsets, Packing, Taken};
+use serde_json::Value as Json;
+use unspool::Packing;
+use unspool::internal::{Offsets, Taken};
 
 use crate::errors::to_python;
 use crate::filter::Filter;
@@ -19,11 +21,11 @@ use crate::iterators::Iterator;
 use crate::signals::with_progress;
 
 #[pyclass(frozen, module = "unspool._native")]
-pub struct Recipe(pub internal::Recipe);
+pub struct Recipe(pub unspool::Recipe);
 
 type Any<'py> = Bound<'py, PyAny>;
 
-fn made(recipe: unspool::Result<internal::Recipe>) -> PyResult<Recipe> {
+fn made(recipe: unspool::Result<unspool::Recipe>) -> PyResult<Recipe> {
     recipe.map(Recipe).map_err(to_python)
 }
 
@@ -68,8 +70,8 @@ impl Recipe {
         self.0.schema().to_string()
     }
 
-    fn skipped(&self, py: Python<'_>) -> Vec<Py<PyBaseException>> {
-        self.0.skipped().into_iter().map(|loss| to_python(loss).into_value(py)).collect()
+    fn skipped(&self, py: Python<'_>, known: usize) -> Vec<Py<PyBaseException>> {
+        self.0.skipped_after(known).into_iter().map(|loss| to_python(loss).into_value(py)).collect()
     }
 
     fn next_pass(&self) -> u64 {
@@ -125,7 +127,7 @@ impl Recipe {
     }
 
     fn filter(&self, progress: Any<'_>, filter: &Filter) -> PyResult<Self> {
-        with_progress(progress, self.0.len(), |watch| self.0.filter(&filter.0, watch)).map(Self)
+        with_progress(progress, self.0.len(), |watch| self.0.filter_watching(&filter.0, watch)).map(Self)
     }
 
     fn part(&self, start: u64, end: u64) -> PyResult<Self> {
@@ -133,16 +135,16 @@ impl Recipe {
     }
 
     fn take_range(&self, start: u64, end: u64) -> PyResult<Self> {
-        made(self.0.take(Taken::Range(start..end)))
+        made(self.0.take(start..end))
     }
 
     fn take_positions(&self, py: Python<'_>, positions: PyReadonlyArray1<'_, u64>) -> PyResult<Self> {
         let taken = Taken::Positions(positions.as_array().to_vec());
-        made(py.detach(|| self.0.take(taken)))
+        made(py.detach(|| self.0.taking(taken)))
     }
 
     fn take_mask(&self, mask: PyReadonlyArray1<'_, u8>) -> PyResult<Self> {
-        made(self.0.take(Taken::Mask(mask.as_slice()?)))
+        made(self.0.taking(Taken::Mask(mask.as_slice()?)))
     }
 
     fn split(
@@ -152,8 +154,9 @@ impl Recipe {
         seed: u64,
         by: Vec<String>,
     ) -> PyResult<Vec<Self>> {
-        let parts =
-            with_progress(progress, self.0.len(), |watch| self.0.split(&fractions, seed, &by, watch))?;
+        let parts = with_progress(progress, self.0.len(), |watch| {
+            self.0.split_watching(&fractions, seed, &by, watch)
+        })?;
         Ok(parts.into_iter().map(Self).collect())
     }
 
@@ -165,7 +168,8 @@ impl Recipe {
         right: &Self,
     ) -> PyResult<Self> {
         let longer = self.0.len().max(right.0.len());
-        with_progress(progress, longer, |watch| self.0.join(&right.0, &on, keeps_all, watch)).map(Self)
+        with_progress(progress, longer, |watch| self.0.join_watching(&right.0, &on, keeps_all, watch))
+            .map(Self)
     }
 
     fn resample(&self, weights: PyReadonlyArray1<'_, f64>, length: Option<u64>) -> PyResult<Self> {
@@ -173,11 +177,11 @@ impl Recipe {
     }
 
     fn episodes(&self, progress: Any<'_>, by: Vec<String>) -> PyResult<Self> {
-        with_progress(progress, self.0.len(), |watch| self.0.episodes(&by, watch)).map(Self)
+        with_progress(progress, self.0.len(), |watch| self.0.episodes_watching(&by, watch)).map(Self)
     }
 
     fn windows(&self, progress: Any<'_>, offsets: Vec<Offsets>, by: Vec<String>) -> PyResult<Self> {
-        with_progress(progress, self.0.len(), |watch| self.0.windows(&offsets, &by, watch)).map(Self)
+        with_progress(progress, self.0.len(), |watch| self.0.windows_watching(&offsets, &by, watch)).map(Self)
     }
 
     /// `tokens` is JSON: the separators or null, and the pads.
@@ -190,10 +194,12 @@ impl Recipe {
         truncate: bool,
         tokens: &str,
     ) -> PyResult<Self> {
-        let (separator, pad) =
+        let (separators, pads): (Option<Vec<Json>>, Vec<Json>) =
             serde_json::from_str(tokens).map_err(|error| PyValueError::new_err(error.to_string()))?;
-        let packing = Packing { fields, length, cut, truncate, separator, pad };
-        with_progress(progress, self.0.len(), |watch| self.0.pack_sequences(&packing, watch)).map(Self)
+        let packing = Packing::new(fields, length).cut(cut).truncate(truncate).pads(pads);
+        let packing = separators.into_iter().fold(packing, Packing::separators);
+        with_progress(progress, self.0.len(), |watch| self.0.pack_sequences_watching(&packing, watch))
+            .map(Self)
     }
 
     #[staticmethod]
@@ -203,6 +209,6 @@ impl Recipe {
         length: Option<u64>,
     ) -> PyResult<Self> {
         let sources: Vec<_> = sources.into_iter().map(|(name, it)| (name, it.0.clone())).collect();
-        made(internal::Recipe::mix(&sources, weights.as_deref(), length))
+        made(unspool::Recipe::mix_named(&sources, weights.as_deref(), length))
     }
 }

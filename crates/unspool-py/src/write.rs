@@ -4,18 +4,20 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
 
 use pyo3::exceptions::{PyOverflowError, PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
 use pyo3::types::{PyCapsule, PyDict};
-use unspool::Fields;
-use unspool::internal::{Rows, Watch, WriteOptions, Written};
+use unspool::internal::{Rows, Watch};
+use unspool::{Fields, WriteOptions, Written};
 
 use crate::arrow::take_stream;
 use crate::dataset::Dataset;
 use crate::errors::{to_python, warn_of};
 use crate::gather::{Fault, gather};
+use crate::iterators::PATIENCE;
 use crate::loader::Loop;
 use crate::recipe::Recipe;
 use crate::signals::heeding_signals;
@@ -37,29 +39,30 @@ impl Settings {
     fn options(self) -> PyResult<WriteOptions> {
         let Self { fields, format, shard_size, shard_records, overwrite, threads, storage } = self;
         let fields = fields.as_deref().map(Fields::from_json).transpose().map_err(to_python)?;
-        Ok(WriteOptions {
-            format,
-            fields,
-            text: Vec::new(),
-            shard_size,
-            shard_records,
-            overwrite,
-            threads,
-            storage: storage.iter().collect(),
-        })
+        let mut options = WriteOptions::new().overwrite(overwrite);
+        options = format.into_iter().fold(options, WriteOptions::format);
+        options = fields.into_iter().fold(options, WriteOptions::fields);
+        options = shard_size.into_iter().fold(options, WriteOptions::shard_size);
+        options = shard_records.into_iter().fold(options, WriteOptions::shard_records);
+        options = threads.into_iter().fold(options, WriteOptions::threads);
+        Ok(storage.iter().fold(options, |options, (key, value)| options.storage(key, value)))
     }
 }
 
-/// Works without Python's lock, and takes it now and then for signals and warnings.
+/// Works without Python's lock, and takes it now and then for signals, warnings and `progress`.
 fn watched<T: Send>(
     py: Python<'_>,
+    progress: Option<Py<PyAny>>,
     work: impl FnOnce(Watch<'_>) -> unspool::Result<T> + Send,
 ) -> PyResult<unspool::Result<T>> {
-    let mut raised = None;
+    let (mut raised, mut told) = (None, Instant::now());
     let outcome = heeding_signals(py, |go_on| {
-        work(&mut |_, losses| {
+        work(&mut |records, losses| {
             if !losses.is_empty() {
                 raised = Python::attach(|py| warn_of(py, losses)).err();
+            } else if let Some(progress) = progress.as_ref().filter(|_| told.elapsed() >= PATIENCE) {
+                told = Instant::now();
+                raised = Python::attach(|py| progress.call1(py, (records,))).err();
             }
             raised.is_none() && go_on()
         })
@@ -79,9 +82,10 @@ pub fn write_dataset(
     dataset: &Dataset,
     settings: Settings,
     may_retry: bool,
+    progress: Option<Py<PyAny>>,
 ) -> PyResult<Option<Vec<OsString>>> {
     let options = settings.options()?;
-    match watched(py, |watch| options.dataset(&target, &dataset.0, u64::MAX, watch))? {
+    match watched(py, progress, |watch| options.dataset_watching(&target, &dataset.0, u64::MAX, watch))? {
         Err(error) if may_retry && error.outgrew_sample() => Ok(None),
         written => files(written).map(Some),
     }
@@ -94,9 +98,10 @@ pub fn write_recipe(
     recipe: &Recipe,
     current: Option<PyRef<'_, Loop>>,
     settings: Settings,
+    progress: Option<Py<PyAny>>,
 ) -> PyResult<Vec<OsString>> {
     let (options, epoch) = (settings.options()?, current.map(|it| it.0.epoch()));
-    files(watched(py, |watch| options.recipe(&target, &recipe.0, epoch, u64::MAX, watch))?)
+    files(watched(py, progress, |watch| options.recipe_watching(&target, &recipe.0, epoch, u64::MAX, watch))?)
 }
 
 #[pyfunction]
@@ -104,9 +109,10 @@ pub fn write_arrow(
     target: PathBuf,
     capsule: &Bound<'_, PyCapsule>,
     settings: Settings,
+    progress: Option<Py<PyAny>>,
 ) -> PyResult<Vec<OsString>> {
     let (stream, options) = (take_stream(capsule)?, settings.options()?);
-    files(watched(capsule.py(), |watch| options.arrow(&target, stream, watch))?)
+    files(watched(capsule.py(), progress, |watch| options.arrow_watching(&target, stream, watch))?)
 }
 
 /// Names the field, if it is the value that is at fault.
@@ -146,7 +152,7 @@ fn abandon(py: Python<'_>, rows: Option<Rows>) {
 
 #[pyfunction]
 pub fn describe_target(file_name: &str, format: Option<String>) -> Option<(&'static str, bool)> {
-    WriteOptions { format, ..WriteOptions::default() }.describe(file_name)
+    format.into_iter().fold(WriteOptions::new(), WriteOptions::format).describe(file_name)
 }
 
 /// Takes dicts. After any failure it has discarded all, and takes no more.
@@ -179,7 +185,11 @@ impl Writer {
                 _ => {}
             }
         }
-        if rows.end_record() { watched(py, |watch| rows.flush(watch))?.map_err(to_python) } else { Ok(()) }
+        if rows.end_record() {
+            watched(py, None, |watch| rows.flush(watch))?.map_err(to_python)
+        } else {
+            Ok(())
+        }
     }
 
     fn rows(&self, py: Python<'_>) -> std::sync::MutexGuard<'_, Option<Rows>> {
@@ -207,7 +217,7 @@ impl Writer {
         let failed = || PyRuntimeError::new_err("nothing was written, because an earlier call failed");
         let rows = self.rows(py).take().ok_or_else(failed)?;
         py.check_signals()?;
-        files(watched(py, |watch| rows.finish(watch))?)
+        files(watched(py, None, |watch| rows.finish(watch))?)
     }
 
     fn discard(&self, py: Python<'_>) {

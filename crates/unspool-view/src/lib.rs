@@ -41,8 +41,7 @@ use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use unspool::internal::Pack;
-use unspool::{Dataset, OnError, Options};
+use unspool::{Dataset, OnError, Options, Pack};
 
 use http::{Answer, Problem, Request};
 use source::Source;

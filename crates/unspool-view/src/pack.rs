@@ -4,8 +4,8 @@ use std::array::from_fn;
 use std::path::Path;
 
 use serde_json::{Value as Json, json};
-use unspool::internal::{Pack, Tensor, document_json, public_name, shape_text};
-use unspool::{DType, Document};
+use unspool::internal::{document_json, public_name, shape_text};
+use unspool::{DType, Document, Pack, Tensor};
 
 use crate::histogram::Histogram;
 use crate::http::{Answer, Problem, Request};

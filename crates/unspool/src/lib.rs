@@ -33,6 +33,13 @@
 //! # Ok::<(), unspool::Error>(())
 //! ```
 //!
+//! | To | Start with |
+//! |---|---|
+//! | Filter, split, join, window, pack or mix records | [`Recipe`] |
+//! | Train on shuffled, resumable batches | [`Loader`] |
+//! | Write any format | [`WriteOptions`] |
+//! | Open and save model weights | [`Pack`] |
+//!
 //! What this documentation does not show is for the command and the Python package alone, and
 //! may change in any release.
 
@@ -91,6 +98,10 @@ mod loader;
 mod inspect;
 mod write;
 
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust.md")]
+struct Manual;
+
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
@@ -102,11 +113,15 @@ pub use column::{Array, Column, Document, Items, Sparse, Value};
 pub use dataset::{Dataset, Indexed, Infer, Options};
 pub use error::{Error, ErrorKind, Result};
 pub use limits::Limits;
+pub use loader::{Last, Loader, LoaderBatches, LoaderOptions, Shuffling};
+pub use pack::{Pack, PackFormat, PackOptions, Tensor};
+pub use recipe::{Packing, Recipe, WindowOptions};
 pub use scan::OnError;
 pub use schema::{
     Audio, BoxOrder, Boxes, Channels, DType, Declaration, Dim, Element, Field, Fields, Fit, Image,
     Interpolation, Keypoints, Layout, Schema,
 };
+pub use write::{WriteOptions, Written};
 
 /// Opens a file, a folder, a glob, braces, `name@N`, or `-` for standard input, with all its fields.
 ///
@@ -131,10 +146,10 @@ pub mod internal {
     pub use crate::io::sink::write_whole;
     pub use crate::io::{Storage, heeding};
     pub use crate::limits::parse_size;
-    pub use crate::loader::{Epoch, Loader, Loop, Ranks};
-    pub use crate::pack::{Pack, PackFormat, Tensor, check_pack, convert_pack, is_pack, packs_beside};
-    pub use crate::recipe::{Offsets, Packing, Recipe, Taken};
+    pub use crate::loader::{Cursor, Epoch, Loop, Ranks};
+    pub use crate::pack::{check_pack, convert_pack, is_pack, packs_beside};
+    pub use crate::recipe::{Offsets, Taken};
     pub use crate::schema::{BoxFormat, Conventions, Coordinates, NOTE_VERSION, Number, SIDES, VISIBILITY};
     pub use crate::text::{counted, printable, public_name, shape_text, table, without_file_scheme};
-    pub use crate::write::{Rows, Watch, WriteOptions, Written};
+    pub use crate::write::{Rows, Watch};
 }

@@ -2,15 +2,16 @@
 
 use std::fs;
 
-use unspool::ErrorKind;
-use unspool::internal::{Pack, Storage, Tensor, check_pack, convert_pack, is_pack};
+use unspool::internal::{Storage, check_pack, convert_pack, is_pack};
+use unspool::{ErrorKind, Pack, PackOptions, Tensor};
 
 #[test]
 fn a_converted_pack_has_the_same_elements_and_damage_is_found() {
     let folder = tempfile::tempdir().unwrap();
     let [first, second] = ["a.safetensors", "b.npz"].map(|name| folder.path().join(name));
-    let tensors = vec![Tensor::of_bytes("x", "uint16", vec![2, 2], b"elements").unwrap()];
-    Pack { tensors, ..Pack::default() }.save(&first, None, false, &Storage::default(), &|| true).unwrap();
+    let mut pack = Pack::default();
+    pack.tensors.push(Tensor::of_bytes("x", "uint16", vec![2, 2], b"elements").unwrap());
+    PackOptions::new().save(&first, &pack).unwrap();
 
     let storage = Storage::default();
     let convert = || convert_pack((&first, None), (&second, None), false, &storage, &|| true).map(drop);
@@ -39,4 +40,21 @@ fn an_interrupted_save_leaves_nothing() {
         );
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
     }
+}
+
+#[test]
+fn a_tensor_is_read_only_as_its_own_type_and_names_are_unique() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, options) = (folder.path().join("a.npz"), PackOptions::new());
+    assert!(Tensor::from_slice("x", &[2, 2], &[1i16, 2, 3]).is_err());
+    let mut pack = Pack::default();
+    pack.tensors.push(Tensor::from_slice("x", &[3], &[1i16, -2, 3]).unwrap());
+    options.save(&path, &pack).unwrap();
+
+    pack.tensors.push(pack.tensors[0].clone());
+    assert_eq!(options.clone().overwrite(true).save(&path, &pack).unwrap_err().field(), Some("x"));
+
+    let stored = options.open(&path).unwrap();
+    assert_eq!(stored.tensor("x").unwrap().to_vec::<i16>().unwrap(), [1, -2, 3]);
+    assert_eq!(stored.tensor("x").unwrap().to_vec::<u16>().unwrap_err().kind(), ErrorKind::Schema);
 }

@@ -23,10 +23,12 @@ impl Dataset {
         self.filtered_by(|field| Filter::of_json(names, allowed, field))
     }
 
-    /// Keeps the records that meet comparisons such as `score>=0.5`.
-    #[doc(hidden)]
-    pub fn filter_words(&self, words: &[String]) -> Result<Self> {
-        self.filtered_by(|field| Filter::of_words(words, field))
+    /// Keeps the records that meet comparisons such as `score>=0.5`, with one of `= != < <= > >=`.
+    ///
+    /// All must hold, but each `=` on a field allows one more value.
+    pub fn filter_where(&self, comparisons: impl IntoIterator<Item = impl Into<String>>) -> Result<Self> {
+        let words: Vec<String> = comparisons.into_iter().map(Into::into).collect();
+        self.filtered_by(|field| Filter::of_words(&words, field))
     }
 
     /// Keeps the records that pass. The fields need not be in the schema.

@@ -120,6 +120,12 @@ impl Dataset {
         self.skipped.list()
     }
 
+    /// Those of [`skipped`](Self::skipped) that were found after the first `known`.
+    #[doc(hidden)]
+    pub fn skipped_after(&self, known: usize) -> Vec<Error> {
+        self.skipped.list_after(known)
+    }
+
     /// Counts the records. Unless saved indexes tell, it checks every checksum, and parses what a filter needs.
     pub fn count(&self) -> Result<u64> {
         self.indexed_count().map_or_else(|| self.counting()?.map(|batch| Ok(batch?.len() as u64)).sum(), Ok)

@@ -265,11 +265,12 @@ impl Walker {
                 .ok_or_else(|| wrong("an impossible size"))?;
             // Links, folders and devices have no data, whatever their size.
             let size = if (b'1'..=b'6').contains(&kind) { 0 } else { size };
-            self.last = (name.clone(), self.offset + size.next_multiple_of(BLOCK as u64));
+            self.last.0.clone_from(&name);
+            self.last.1 = self.offset + size.next_multiple_of(BLOCK as u64);
             self.read_ahead = if is_extension {
                 self.read_ahead
             } else if size < 4 << 10 {
-                16 << 10
+                (self.read_ahead + BLOCK as u64).clamp(16 << 10, 64 << 10)
             } else {
                 3 * BLOCK as u64
             };

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 use super::options::{EPOCHS, integer};
 use super::progress::EpochPosition;
 use super::walk::Place;
-use super::{Loader, Ranks};
+use super::{Cursor, Ranks};
 use crate::error::{Error, Result};
 
 /// What the framework knows as it starts a loop. The default is that of a loop over a whole epoch.
@@ -25,7 +25,7 @@ struct Count {
     ignores_state: bool,
 }
 
-impl Loader {
+impl Cursor {
     /// Goes to where the framework is, and says which epoch that is. A state that was just loaded wins over `epoch`.
     pub fn follow(&mut self, epoch: &Json, count: &Json, ranks: Ranks) -> Result<u64> {
         let mut epoch = integer("epoch", epoch, EPOCHS)?;

@@ -6,7 +6,7 @@ use super::orders::Orders;
 use super::progress::Left;
 use super::share::{Last, Share};
 use super::walk::{Mark, Place, Walk};
-use super::{Loader, Ranks};
+use super::{Cursor, Ranks};
 use crate::error::{Error, Result};
 
 /// One loop over a loader.
@@ -45,7 +45,7 @@ impl Loop {
     }
 }
 
-impl Loader {
+impl Cursor {
     /// `None` for a loop with nothing left. The consumer takes `read_ahead` batches before it uses those before them.
     pub fn begin(&mut self, ranks: Ranks, read_ahead: u64) -> Result<Option<Loop>> {
         let (left, options) = (self.left(ranks)?, &self.own.options);

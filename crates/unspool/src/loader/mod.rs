@@ -3,10 +3,13 @@
 //! A [`Sampler`](crate::order::Sampler) orders an epoch, a [`Share`] is one rank's part of that, an [`Epoch`] reads it
 //! from a [`RecordSource`](crate::access::RecordSource), and [`EpochPosition`] says where the next loop starts.
 //! With `steps`, that counts loops and their steps instead, and a [`Place`] says where the stream of epochs is.
+//! A [`Cursor`] holds these. Python drives one directly, and Rust programs through a [`Loader`].
 
 mod budget;
+mod builder;
 mod epoch;
 mod framework;
+mod iterator;
 mod loops;
 mod mixing;
 mod options;
@@ -21,8 +24,10 @@ mod warnings;
 use std::sync::Arc;
 
 use budget::{Layout, Lengths, Stretches};
+pub use builder::{LoaderOptions, Shuffling};
 pub use epoch::Epoch;
 use epoch::Shuffle;
+pub use iterator::{Loader, LoaderBatches};
 pub use loops::Loop;
 use mixing::Blocks;
 pub use options::Ranks;
@@ -31,6 +36,7 @@ use orders::Orders;
 use progress::{EpochPosition, Left};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
+pub use share::Last;
 use share::Share;
 use walk::{Place, Walk};
 
@@ -39,7 +45,7 @@ use crate::error::{Error, Result};
 use crate::index::Progress;
 
 /// One rank's position in the epochs of a source. Whoever takes the batches reports each to it.
-pub struct Loader {
+pub struct Cursor {
     reader: BatchReader,
     blocks: Option<Blocks>,
     /// Under a budget.
@@ -63,7 +69,7 @@ struct Own {
     stretch_size: Option<u64>,
 }
 
-impl Loader {
+impl Cursor {
     /// `arguments` has `batch_size`, `shuffle`, `seed`, `last`, `lanes`, `steps`, `budget` and `length_of`.
     pub fn new(reader: &BatchReader, arguments: &Json, watch: Progress<'_>) -> Result<Self> {
         let usual = if reader.source.costs().prefers_blocks { Mode::Block } else { Mode::Full };

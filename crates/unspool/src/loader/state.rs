@@ -6,7 +6,7 @@ use serde_json::{Value as Json, json};
 use super::budget::{BatchNumber, LARGEST_STRETCH};
 use super::options::{Budget, EPOCHS, Mode, Options, RANK_COUNTS, choice, integer};
 use super::walk::Place;
-use super::{Loader, Ranks};
+use super::{Cursor, Ranks};
 use crate::access::{BatchReader, ShuffleMode};
 use crate::error::{Error, Result};
 
@@ -55,7 +55,7 @@ struct Loops {
     step: u64,
 }
 
-impl Loader {
+impl Cursor {
     /// What has been delivered.
     pub fn state(&mut self, ranks: Ranks) -> Result<Json> {
         let (lanes, stretches) = (self.shuffle(ranks)?.mode(), self.stretches(ranks)?);
@@ -156,7 +156,7 @@ fn check_alike(state: &Json, options: &Options) -> Result<()> {
 impl State {
     /// Fails unless it is whole, and of these records and batches.
     fn read(state: &Json, reader: &BatchReader, options: &Options) -> Result<Self> {
-        let not_ours = || Error::argument("this is not the state of an unspool.Loader");
+        let not_ours = || Error::argument("this is not the state of an unspool.Cursor");
         let version = state.get("version").ok_or_else(not_ours)?;
         let Some(version) = version.as_u64().filter(|version| (1..=VERSION).contains(version)) else {
             let cause = format!("the state has version {version}, and this release reads up to {VERSION}");

@@ -5,7 +5,7 @@ use super::mixing::Mixing;
 use super::options::Mode;
 use super::share::Last;
 use super::walk::Walk;
-use super::{Loader, Loop};
+use super::{Cursor, Loop};
 use crate::error::Result;
 
 /// From here on it matters that a rank holds more than by default.
@@ -13,7 +13,7 @@ const MUCH_MEMORY: u64 = 1 << 30;
 /// A step that draws on fewer blocks is poorly mixed.
 const FEW_BLOCKS: u64 = 16;
 
-impl Loader {
+impl Cursor {
     /// For a loop that has just begun.
     pub fn warnings(&mut self, current: &Loop) -> Result<Vec<String>> {
         let (Epoch { shuffle, share, course, .. }, mut warnings) = (current.epoch(), Vec::new());

@@ -7,6 +7,7 @@ mod kind;
 mod navec;
 mod npy;
 mod npz;
+mod options;
 mod safetensors;
 mod save;
 mod sharded;
@@ -21,6 +22,7 @@ use std::str::FromStr;
 
 pub use detect::{is_pack, packs_beside};
 pub(crate) use detect::{may_start, refuse};
+pub use options::PackOptions;
 pub use tensor::Tensor;
 
 use crate::codec::check_json;
@@ -39,6 +41,7 @@ type GoOn<'a> = &'a dyn Fn() -> bool;
 
 /// The formats of packs. Each prints and parses as its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 #[expect(missing_docs, reason = "the names say it all")]
 pub enum PackFormat {
     Slovnet,
@@ -74,14 +77,31 @@ impl FromStr for PackFormat {
     }
 }
 
-/// What a pack holds. Tensors stay in their file until they are read.
-#[derive(Default)]
+/// Named tensors, JSON documents and word lists. Tensors stay in their file until they are read.
+///
+/// ```
+/// # let out = tempfile::tempdir().unwrap();
+/// use unspool::{Pack, PackOptions, Tensor};
+///
+/// let mut pack = Pack::default();
+/// pack.tensors.push(Tensor::from_slice("weight", &[2, 2], &[1.0f32, 0.0, 0.0, 1.0])?);
+/// let path = out.path().join("model.safetensors");
+/// PackOptions::new().save(&path, &pack)?;
+///
+/// let pack = PackOptions::new().open(&path)?;
+/// assert_eq!(pack.tensor("weight").unwrap().to_vec::<f32>()?, [1.0, 0.0, 0.0, 1.0]);
+/// # Ok::<(), unspool::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Pack<'a> {
     /// The format that it was read from.
     pub format: Option<PackFormat>,
     /// The compression of that file as a whole.
+    #[doc(hidden)]
     pub compression: Option<&'static str>,
     /// The size of that file.
+    #[doc(hidden)]
     pub size: Option<u64>,
     /// In stored order, as is the rest.
     pub tensors: Vec<Tensor<'a>>,
@@ -93,8 +113,9 @@ pub struct Pack<'a> {
     pub others: Vec<Tensor<'a>>,
 }
 
-impl Pack<'_> {
+impl<'a> Pack<'a> {
     /// Reads all but the tensors. The format is told from content, and must be `expected` if that is given.
+    #[doc(hidden)]
     pub fn open(path: &Path, expected: Option<PackFormat>, storage: &Storage) -> Result<Pack<'static>> {
         let open = || {
             let client = &client(storage)?;
@@ -124,14 +145,18 @@ impl Pack<'_> {
         {
             return Err(Error::format(format!("this is {found}, not {expected}")));
         }
-        let mut names = HashSet::new();
-        match self.tensors.iter().find(|tensor| !names.insert(&tensor.name)) {
-            Some(twice) => Err(Error::format("two tensors have this name").in_field(&twice.name)),
+        match repeated(self.tensors.iter().map(|tensor| &tensor.name)) {
+            Some(twice) => Err(Error::format("two tensors have this name").in_field(twice)),
             None => Ok(self),
         }
     }
 
-    /// Reads every tensor and other member, and keeps none.
+    /// The tensor of this name.
+    pub fn tensor(&self, name: &str) -> Option<&Tensor<'a>> {
+        self.tensors.iter().find(|tensor| tensor.name == name)
+    }
+
+    /// Reads every tensor and other member, to check all checksums and bounds.
     pub fn check(&self) -> Result<()> {
         self.tensors.iter().chain(&self.others).try_for_each(|tensor| tensor.each_part(&mut |_| Ok(())))
     }
@@ -165,6 +190,11 @@ pub fn convert_pack(
 pub fn check_pack(path: &Path, storage: &Storage) -> Result<Pack<'static>> {
     let pack = Pack::open(path, None, storage)?;
     pack.check().map(|()| pack)
+}
+
+fn repeated<'a>(mut names: impl Iterator<Item = &'a String>) -> Option<&'a String> {
+    let mut seen = HashSet::new();
+    names.find(|name| !seen.insert(*name))
 }
 
 fn client(storage: &Storage) -> Result<Client> {

@@ -9,7 +9,7 @@ use flate2::write::GzEncoder;
 use rustix::io::Errno;
 
 use super::tensor::stopped;
-use super::{GoOn, Pack, PackFormat, blame, json_text, navec, npy, npz, safetensors, slovnet};
+use super::{GoOn, Pack, PackFormat, blame, json_text, navec, npy, npz, repeated, safetensors, slovnet};
 use crate::error::{Error, Result};
 use crate::format::WRITABLE;
 use crate::io::sink::{self, Target, write_whole_by};
@@ -38,6 +38,7 @@ impl Seek for Watched<'_> {
 
 impl Pack<'_> {
     /// Writes the same bytes for the same content. Without `format` the name decides, or else the pack's own.
+    #[doc(hidden)]
     pub fn save(
         &self,
         path: &Path,
@@ -56,6 +57,14 @@ impl Pack<'_> {
             if !overwrite && path.symlink_metadata().is_ok() {
                 let exists = Error::from(io::Error::from(Errno::EXIST));
                 return Err(exists.remedy("Pass overwrite=True (--force) to replace it"));
+            }
+            let twice = repeated(self.tensors.iter().map(|it| &it.name))
+                .or(repeated(self.documents.iter().map(|it| &it.0)))
+                .or(repeated(self.vocabs.iter().map(|it| &it.0)));
+            if let Some(name) = twice {
+                return Err(Error::argument("two members have this name")
+                    .remedy("Rename one")
+                    .in_field(name));
             }
             for (name, text) in &self.documents {
                 json_text(text.as_bytes()).map_err(|error| error.in_field(name))?;

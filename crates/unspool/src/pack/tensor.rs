@@ -1,6 +1,7 @@
 //! A tensor's description, and the way to its elements.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::io::{self, Write};
 use std::ops::Range;
 
@@ -10,6 +11,7 @@ use super::{GoOn, npz};
 use crate::error::{Error, Result};
 use crate::limits::check_dims;
 use crate::schema::DType;
+use crate::schema::Element;
 use crate::text::shape_text;
 
 /// Bytes read at a time: a multiple of every number's size.
@@ -40,8 +42,19 @@ pub(super) enum TensorData<'a> {
     Zip(npz::Member),
 }
 
+impl fmt::Debug for Tensor<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "Tensor({:?}, {})", self.name, self.form())
+    }
+}
+
 impl<'a> Tensor<'a> {
-    /// A tensor over elements in memory. `dtype` is as [`dtype`](Self::dtype) gives it.
+    /// A tensor over numbers in memory, in row-major order.
+    pub fn from_slice<T: Element>(name: &str, shape: &[usize], elements: &'a [T]) -> Result<Self> {
+        Self::of_bytes(name, &T::DTYPE.to_string(), shape.to_vec(), bytemuck::cast_slice(elements))
+    }
+
+    /// A tensor over the bytes of its elements, for a type such as `bfloat16`. `dtype` is as [`dtype`](Self::dtype) gives it.
     pub fn of_bytes(name: &str, dtype: &str, shape: Vec<usize>, elements: &'a [u8]) -> Result<Self> {
         let kind = Kind::named(dtype);
         if let Kind::Unreadable(dtype) = kind {
@@ -128,6 +141,7 @@ impl<'a> Tensor<'a> {
     }
 
     /// Reads the elements into [`size`](Self::size) bytes.
+    #[doc(hidden)]
     pub fn read_into(&self, out: &mut [u8], go_on: GoOn<'_>) -> Result<()> {
         assert_eq!(out.len(), self.size, "room for the elements");
         let read = |out: &mut [u8]| {
@@ -145,12 +159,23 @@ impl<'a> Tensor<'a> {
         Ok(())
     }
 
-    pub(super) fn read(&self) -> Result<Vec<u8>> {
+    /// Reads the elements. Another type than the stored one is an error.
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        if self.kind != Kind::Number(T::DTYPE) {
+            return Err(Error::schema(format!("it is {}, not {}", self.kind, T::DTYPE)).in_field(&self.name));
+        }
+        let mut elements = zeros(self.size / size_of::<T>())?;
+        self.read_into(bytemuck::cast_slice_mut(&mut elements), &|| true).map(|()| elements)
+    }
+
+    /// Reads the bytes of the elements.
+    pub fn read(&self) -> Result<Vec<u8>> {
         let mut elements = zeros(self.size)?;
         self.read_into(&mut elements, &|| true).map(|()| elements)
     }
 
     /// Shows `visit` the elements in order, without holding them all where that can be helped.
+    #[doc(hidden)]
     pub fn each_part(&self, visit: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
         match &self.place {
             TensorData::Memory(elements) => elements.chunks(PART).try_for_each(visit),
@@ -222,11 +247,11 @@ pub(super) fn stopped() -> io::Error {
 }
 
 /// Memory that is not there is an error, and not the end of the process.
-fn zeros(size: usize) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    bytes.try_reserve_exact(size).map_err(io::Error::from)?;
-    bytes.resize(size, 0);
-    Ok(bytes)
+fn zeros<T: bytemuck::Pod>(len: usize) -> Result<Vec<T>> {
+    let mut elements = Vec::new();
+    elements.try_reserve_exact(len).map_err(io::Error::from)?;
+    elements.resize(len, T::zeroed());
+    Ok(elements)
 }
 
 /// From column-major to row-major order, for elements of `size` bytes.

@@ -10,7 +10,8 @@ use crate::index::Progress;
 
 impl Recipe {
     /// The records that pass.
-    pub fn filter(&self, filter: &Filter, watch: Progress<'_>) -> Result<Self> {
+    #[doc(hidden)]
+    pub fn filter_watching(&self, filter: &Filter, watch: Progress<'_>) -> Result<Self> {
         self.check_not_drawn("filter")?;
         let conditions = filter.resolve(&|name| self.source().compared(name))?;
         let fields: Vec<_> = conditions.iter().flat_map(|it| it.fields.clone()).collect();

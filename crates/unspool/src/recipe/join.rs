@@ -30,7 +30,8 @@ const FLAGS: usize = 1;
 
 impl Recipe {
     /// `on` pairs a field of each side. With `keeps_all`, a record that has no partner stays, and lacks those fields.
-    pub fn join(
+    #[doc(hidden)]
+    pub fn join_watching(
         &self,
         right: &Self,
         on: &[(String, String)],

@@ -10,6 +10,7 @@ mod join;
 mod keys;
 mod measured;
 mod mix;
+mod operations;
 mod pack;
 mod reading;
 mod reordered;
@@ -21,9 +22,11 @@ mod staged;
 mod take;
 mod windows;
 
+use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use measured::measured;
+pub use operations::WindowOptions;
 pub use pack::Packing;
 pub use take::Taken;
 pub use windows::Offsets;
@@ -37,7 +40,25 @@ use crate::schema::{Field, Schema};
 /// After these, a position has another record in each epoch, or no one record.
 const DRAWING: [&str; 3] = ["mix", "resample", "pack_sequences"];
 
-/// Indexed datasets, and what was made of them. An operation does its pass at once, unless that is kept.
+/// Indexed datasets, and what was made of them without copying their records.
+///
+/// An operation that must see the records reads them once, and caches what it learns. Select first (filter,
+/// take, split, join, windows), and then draw (mix, resample, pack).
+///
+/// ```
+/// # std::env::set_current_dir("../..").unwrap();
+/// use unspool::{Packing, Recipe};
+///
+/// let reviews = unspool::open("samples/reviews.tfrecord")?.recipe()?;
+/// let (good, bad) = (reviews.filter_where(["rating>=4"])?, reviews.filter_where(["rating<4"])?);
+/// assert_eq!(good.len() + bad.len(), reviews.len());
+///
+/// let packing = Packing::new(["tokens"], 8).separators([0]);
+/// let (good, bad) = (good.pack_sequences(&packing)?, bad.pack_sequences(&packing)?);
+/// let mixed = Recipe::mix([(&good, 0.5), (&bad, 0.5)], Some(1000))?;
+/// assert_eq!(mixed.batches(100)?.count(), 10);
+/// # Ok::<(), unspool::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Recipe {
     pub(crate) access: BatchReader,
@@ -50,6 +71,19 @@ pub struct Recipe {
 impl From<Indexed> for Recipe {
     fn from(Indexed { dataset, access, pinned, .. }: Indexed) -> Self {
         Self { access, datasets: vec![dataset], pinned }
+    }
+}
+
+impl Dataset {
+    /// The [indexed](Self::indexed) records, for the operations of a [`Recipe`] and for a loader.
+    pub fn recipe(&self) -> Result<Recipe> {
+        self.indexed().map(Recipe::from)
+    }
+}
+
+impl fmt::Debug for Recipe {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Recipe").field("len", &self.len()).field("steps", &self.access.steps.0).finish()
     }
 }
 

@@ -8,40 +8,51 @@ use crate::error::{Error, Result};
 use crate::scan::Pacing;
 use crate::schema::Schema;
 
-#[expect(missing_docs, reason = "they are those of a `Dataset` or an `Indexed`")]
 impl Recipe {
+    /// The records in an epoch.
     pub fn len(&self) -> u64 {
         self.source().len()
     }
 
+    /// Whether there are no records.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
+    /// The fields.
     pub fn schema(&self) -> &Schema {
         self.source().schema()
     }
 
+    #[doc(hidden)]
     pub fn batch_reader(&self) -> &BatchReader {
         &self.access
     }
 
     /// Those that it reads, each as often as it was given.
+    #[doc(hidden)]
     pub fn datasets(&self) -> &[Dataset] {
         &self.datasets
     }
 
-    /// What reading it has passed over. What its own pass did is in the list of its source.
+    /// The damage that reading it has skipped. What an operation skipped is in the list of its source.
     pub fn skipped(&self) -> Vec<Error> {
         self.access.skipped.list()
     }
 
+    #[doc(hidden)]
+    pub fn skipped_after(&self, known: usize) -> Vec<Error> {
+        self.access.skipped.list_after(known)
+    }
+
+    /// Pins the random crops and flips of [`batch`](Self::batch), as [`Indexed::with_seed`](crate::Indexed::with_seed) does.
     #[must_use]
     pub fn with_seed(self, seed: u64) -> Self {
         Self { pinned: Some(pinned_salt(seed)), ..self }
     }
 
     #[must_use]
+    #[doc(hidden)]
     pub fn seeded(&self, seed: u64) -> Self {
         let mut seeded = self.clone();
         seeded.datasets[0] = self.datasets[0].seeded(seed);
@@ -49,12 +60,14 @@ impl Recipe {
     }
 
     #[must_use]
+    #[doc(hidden)]
     pub fn aside(&self) -> Self {
         let mut aside = self.clone();
         aside.datasets[0] = self.datasets[0].aside();
         aside
     }
 
+    #[doc(hidden)]
     pub fn next_pass(&self) -> u64 {
         if self.datasets.iter().any(|it| it.plan.is_random()) {
             self.datasets[0].draws.next_pass()
@@ -63,6 +76,12 @@ impl Recipe {
         }
     }
 
+    /// The records at these positions, in this order.
+    pub fn batch(&self, positions: &[u64]) -> Result<Batch> {
+        self.batch_heeding(positions, 0, &|| true)
+    }
+
+    #[doc(hidden)]
     pub fn batch_heeding(&self, positions: &[u64], seed: u64, go_on: &dyn Fn() -> bool) -> Result<Batch> {
         let next = || self.datasets[0].draws.next_reads(positions.len(), seed);
         self.access.batch(Listed::new(positions, self.source(), self.pinned, next)?, positions.len(), go_on)
@@ -72,14 +91,20 @@ impl Recipe {
         self.access.in_order(pacing, cut, self.next_pass())
     }
 
+    #[doc(hidden)]
     pub fn chunks(&self) -> Result<Batches> {
         self.read(self.access.pacing, Cut::AsDelivered)
     }
 
+    /// Reads batches of `size` records, unshuffled. Only the last is shorter.
     pub fn batches(&self, size: usize) -> Result<Batches> {
+        if size == 0 {
+            return Err(Error::argument("a batch has at least one record"));
+        }
         self.read(Pacing { batch_size: Some(size), ..self.access.pacing }, Cut::Every(size))
     }
 
+    /// Reads a batch for each run of records that are equal in these scalar fields.
     pub fn groups(&self, keys: &[&str]) -> Result<Batches> {
         self.read(self.access.pacing, crate::dataset::between(self.schema(), keys)?)
     }

@@ -46,7 +46,7 @@ pub(super) fn check_length(length: u64) -> Result<u64> {
 }
 
 impl Recipe {
-    /// With a weight for each record. An epoch has `length` records: by default as many as there are.
+    /// Draws records in proportion to their weights, one for each. An epoch has `length` records: by default as many as there are.
     pub fn resample(&self, weights: &[f64], length: Option<u64>) -> Result<Self> {
         self.check_not_drawn("resample")?;
         if weights.len() as u64 != self.len() {

@@ -19,7 +19,8 @@ type Parts = Vec<Vec<u64>>;
 
 impl Recipe {
     /// Records with one value of `by` stay together, and so do the windows of an episode.
-    pub fn split(
+    #[doc(hidden)]
+    pub fn split_watching(
         &self,
         fractions: &[f64],
         seed: u64,

@@ -19,12 +19,14 @@ pub enum Taken<'a> {
 
 impl Recipe {
     /// As a partition of a dataset.
+    #[doc(hidden)]
     pub fn part(&self, positions: Range<u64>) -> Result<Self> {
-        self.check_not_drawn("partitions").and_then(|()| self.take(Taken::Range(positions)))
+        self.check_not_drawn("partitions").and_then(|()| self.take(positions))
     }
 
     /// Needs no pass.
-    pub fn take(&self, taken: Taken<'_>) -> Result<Self> {
+    #[doc(hidden)]
+    pub fn taking(&self, taken: Taken<'_>) -> Result<Self> {
         self.check_not_drawn("take")?;
         let len = self.len();
         let counted = |count: usize, it: u64| format!("{count} positions, {:04x}", it as u16);

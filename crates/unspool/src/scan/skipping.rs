@@ -1,6 +1,6 @@
 //! Passing over damage, and keeping account of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::error::{Error, ErrorKind, Result};
@@ -27,7 +27,23 @@ impl OnError {
     }
 }
 
-type Faults = BTreeMap<(u64, usize, u64), Error>;
+type Place = (u64, usize, u64);
+
+#[derive(Default)]
+struct Faults {
+    by_place: BTreeMap<Place, Error>,
+    /// In the order that they were found.
+    found: Vec<Place>,
+}
+
+impl Faults {
+    /// Says whether the place is new.
+    fn insert(&mut self, place: Place, fault: Error) -> bool {
+        let is_new = self.by_place.insert(place, fault).is_none();
+        self.found.extend(is_new.then_some(place));
+        is_new
+    }
+}
 
 /// Faults that were passed over, by source, file and record.
 #[derive(Clone, Default)]
@@ -54,22 +70,28 @@ impl Losses {
     }
 
     pub fn list(&self) -> Vec<Error> {
-        self.with(|losses| losses.values().cloned().collect())
+        self.with(|losses| losses.by_place.values().cloned().collect())
+    }
+
+    /// All but the `known` that were found first, at a cost that does not grow with those.
+    pub fn list_after(&self, known: usize) -> Vec<Error> {
+        self.with(|losses| {
+            let new: BTreeSet<_> = losses.found.iter().skip(known).collect();
+            new.into_iter().map(|place| losses.by_place[place].clone()).collect()
+        })
     }
 
     pub fn of_file(&self, file: usize) -> Vec<Error> {
         self.with(|losses| {
-            losses.range((0, file, 0)..=(0, file, u64::MAX)).map(|(_, loss)| loss.clone()).collect()
+            losses.by_place.range((0, file, 0)..=(0, file, u64::MAX)).map(|(_, loss)| loss.clone()).collect()
         })
     }
 
     /// Moves them to `all`, and gives them.
     pub fn hand_to(&self, all: &Self) -> Vec<Error> {
-        let mut new = self.with(std::mem::take);
+        let mut new = self.with(std::mem::take).by_place;
         if !new.is_empty() {
-            all.with(|all| {
-                new.retain(|place, loss| all.insert(*place, loss.clone()).is_none() || !loss.is_shared())
-            });
+            all.with(|all| new.retain(|place, loss| all.insert(*place, loss.clone()) || !loss.is_shared()));
         }
         new.into_values().collect()
     }

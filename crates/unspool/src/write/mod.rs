@@ -4,6 +4,7 @@ mod arrow;
 mod audio;
 mod copying;
 mod images;
+mod options;
 mod pipeline;
 mod prepare;
 mod rows;
@@ -16,6 +17,7 @@ use std::time::Duration;
 
 use arrow_array::{RecordBatch, RecordBatchReader};
 
+pub use options::WriteOptions;
 pub use rows::Rows;
 
 use self::arrow::Importing;
@@ -23,13 +25,13 @@ use crate::batch::{Batches, Cut};
 use crate::column::{Column, next_slice};
 use crate::dataset::Dataset;
 use crate::error::{Error, ErrorKind, Result};
+use crate::io::Client;
 use crate::io::sink::Target;
-use crate::io::{Client, Storage};
-use crate::loader::Epoch;
+use crate::loader::{Epoch, Loader};
 use crate::recipe::Recipe;
 use crate::record::writing::{Records, Writable};
 use crate::scan::Losses;
-use crate::schema::{Fields, Schema};
+use crate::schema::Schema;
 use copying::Copying;
 use pipeline::Pipeline;
 use prepare::check_names;
@@ -43,28 +45,9 @@ const SLICE_SIZE: usize = 2 << 20;
 /// Hears how many records have been taken in, and what was skipped. It stops the write with `false`.
 pub type Watch<'a> = &'a mut dyn FnMut(u64, Vec<Error>) -> bool;
 
-/// How to write. Nothing is seen at the target until all is written.
-#[derive(Clone, Default)]
-pub struct WriteOptions {
-    /// The format, if the target's name is not to choose it.
-    pub format: Option<String>,
-    /// Declarations, whose sources are the fields of the data.
-    pub fields: Option<Fields>,
-    /// Fields of bytes that become text.
-    pub text: Vec<String>,
-    /// The most bytes in a shard: 256 MB, unless `shard_records` is given.
-    pub shard_size: Option<u64>,
-    /// The most records in a shard.
-    pub shard_records: Option<u64>,
-    /// Whether old shards are replaced.
-    pub overwrite: bool,
-    /// Threads that encode: one for each core by default.
-    pub threads: Option<usize>,
-    /// How a URL is reached.
-    pub storage: Storage,
-}
-
 /// What was written.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Written {
     /// The shards, in order.
     pub files: Vec<PathBuf>,
@@ -73,8 +56,48 @@ pub struct Written {
 }
 
 impl WriteOptions {
+    /// Writes a dataset. Stored bytes, such as JPEGs, are copied where they need no decoding.
+    pub fn write(&self, target: impl AsRef<Path>, dataset: &Dataset) -> Result<Written> {
+        self.dataset_watching(target.as_ref(), dataset, u64::MAX, &mut |_, _| true)
+    }
+
+    /// Writes a recipe, unshuffled.
+    pub fn write_recipe(&self, target: impl AsRef<Path>, recipe: &Recipe) -> Result<Written> {
+        self.recipe_watching(target.as_ref(), recipe, None, u64::MAX, &mut |_, _| true)
+    }
+
+    /// Writes all records of a loader's current epoch in its order, and moves the loader to the next epoch.
+    pub fn write_epoch(&self, target: impl AsRef<Path>, loader: &mut Loader) -> Result<Written> {
+        self.epoch_watching(target.as_ref(), loader, u64::MAX, &mut |_, _| true)
+    }
+
+    /// Writes the rows of Arrow record batches.
+    pub fn write_arrow(&self, target: impl AsRef<Path>, batches: impl RecordBatchReader) -> Result<Written> {
+        self.arrow_watching(target.as_ref(), batches, &mut |_, _| true)
+    }
+
+    /// Writes the first `limit` records of an epoch.
+    #[doc(hidden)]
+    pub fn epoch_watching(
+        &self,
+        target: &Path,
+        loader: &mut Loader,
+        limit: u64,
+        watch: Watch<'_>,
+    ) -> Result<Written> {
+        loader
+            .with_whole_epoch(|recipe, epoch| self.recipe_watching(target, recipe, Some(epoch), limit, watch))
+    }
+
     /// Writes the first `limit` records of a dataset.
-    pub fn dataset(&self, target: &Path, dataset: &Dataset, limit: u64, watch: Watch<'_>) -> Result<Written> {
+    #[doc(hidden)]
+    pub fn dataset_watching(
+        &self,
+        target: &Path,
+        dataset: &Dataset,
+        limit: u64,
+        watch: Watch<'_>,
+    ) -> Result<Written> {
         let read = |format: &Writable| {
             Copying::new(dataset, format, self).map(|(copying, read)| (copying, read.chunks()))
         };
@@ -83,7 +106,8 @@ impl WriteOptions {
 
     /// Writes the first `limit` records of a recipe, without padding and stand-ins: as it is iterated, or else in the
     /// order of a loader's epoch.
-    pub fn recipe(
+    #[doc(hidden)]
+    pub fn recipe_watching(
         &self,
         target: &Path,
         recipe: &Recipe,
@@ -140,7 +164,13 @@ impl WriteOptions {
     }
 
     /// Writes all batches of a stream.
-    pub fn arrow(&self, target: &Path, stream: impl RecordBatchReader, watch: Watch<'_>) -> Result<Written> {
+    #[doc(hidden)]
+    pub fn arrow_watching(
+        &self,
+        target: &Path,
+        stream: impl RecordBatchReader,
+        watch: Watch<'_>,
+    ) -> Result<Written> {
         let mut pipeline = Pipeline::new(Destination::new(Target::new(target)?, self)?, self, Vec::new())?;
         let schema = stream.schema();
         let names: Vec<String> = schema.fields().iter().map(|it| it.name().clone()).collect();
@@ -182,6 +212,7 @@ impl WriteOptions {
     }
 
     /// Starts on records that come one at a time.
+    #[doc(hidden)]
     pub fn rows(&self, target: &Path) -> Result<Rows> {
         Ok(Rows::new(
             Pipeline::new(Destination::new(Target::new(target)?, self)?, self, Vec::new())?,

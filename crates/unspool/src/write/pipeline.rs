@@ -49,6 +49,9 @@ pub(super) struct Pipeline {
 impl Pipeline {
     pub fn new(destination: Destination, options: &WriteOptions, sources: Vec<PathBuf>) -> Result<Self> {
         let (format, path) = (destination.format, destination.target.path.clone());
+        if options.threads == Some(0) {
+            return Err(Error::argument("writing needs at least one thread"));
+        }
         let (jobs, queue) = mpsc::channel();
         let holds_sparse = matches!(format.uniformity, Uniformity::Schema | Uniformity::Streams);
         Ok(Self {

@@ -8,6 +8,7 @@ use crate::error::{Error, Result};
 use crate::io::sink::{self, Target};
 use crate::io::with_ending;
 
+#[doc(hidden)]
 impl WriteOptions {
     /// The usual extension of the format that a file of this name gets, and whether its records have keys.
     /// `None` where writing will refuse the name or the format.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::buffer::Buffer;
 use crate::error::Result;
-use crate::io::{Compression, Input};
+use crate::io::{Compression, Input, Seekable};
 use crate::limits::Limits;
 use crate::record::{Block, Bytes};
 
@@ -56,28 +56,44 @@ pub(super) fn packing(field: &str) -> Option<(&str, Compression)> {
     ))
 }
 
+/// Where members are read from.
+pub(super) enum Stored<'a> {
+    /// From this offset on.
+    Loaded(&'a [u8], u64),
+    InFile(&'a Seekable),
+}
+
+impl<'a> Stored<'a> {
+    pub fn of(block: &'a Block) -> Self {
+        match &block.bytes {
+            Bytes::Loaded(bytes) => Self::Loaded(bytes, 0),
+            Bytes::InFile(file) => Self::InFile(file),
+        }
+    }
+}
+
 impl Member {
     pub fn size(&self) -> usize {
         (self.data.end - self.data.start) as usize
     }
 
     /// Adds as much of `part` to `out` as the member has.
-    pub fn read(&self, block: &Block, part: Range<usize>, out: &mut Buffer) -> Result<()> {
+    pub fn read(&self, from: &Stored<'_>, part: Range<usize>, out: &mut Buffer) -> Result<()> {
         let count = part.end.min(self.size()).saturating_sub(part.start);
         let start = self.data.start + part.start.min(self.size()) as u64;
-        match &block.bytes {
-            Bytes::Loaded(bytes) => out.extend(&bytes[start as usize..][..count]),
-            Bytes::InFile(file) => file.read_at(out.append(count), start)?,
+        match from {
+            Stored::Loaded(bytes, first) => out.extend(&bytes[(start - first) as usize..][..count]),
+            Stored::InFile(file) => file.read_at(out.append(count), start)?,
         }
         Ok(())
     }
 
     /// Adds its content to `out`, and may stop once there are `enough` bytes of that.
-    pub fn unpack(&self, block: &Block, enough: usize, limits: &Limits, out: &mut Buffer) -> Result<()> {
+    pub fn unpack(&self, from: &Stored<'_>, enough: usize, limits: &Limits, out: &mut Buffer) -> Result<()> {
         const STEP: usize = 32 << 10;
-        let Some((_, compression)) = packing(&self.field) else { return self.read(block, 0..enough, out) };
+        let Some((_, compression)) = packing(&self.field) else { return self.read(from, 0..enough, out) };
         let (mut stored, start) = (Buffer::default(), out.len());
-        self.read(block, 0..usize::MAX, &mut stored)?;
+        self.read(from, 0..usize::MAX, &mut stored)?;
         let mut input = Input::of_stream(Box::new(Cursor::new(stored))).decompressed(compression)?;
         while out.len() - start < enough {
             let count = input.fill(out.try_reserve(STEP)?.spare(STEP));

@@ -1,24 +1,28 @@
-//! Members to columns. Only wanted ones are read, each straight into its column.
+//! Members to columns. Only wanted ones are read, each straight into its column, unless they are small.
 
-use std::collections::HashSet;
+use std::iter::zip;
 
-use super::members::{Member, packing};
+use foldhash::HashSet;
+
+use super::members::{Member, Stored, packing};
 use super::sample::Sample;
 use crate::buffer::Buffer;
 use crate::codec::{audio_summary, npy};
 use crate::column::{Column, mark};
 use crate::error::{Error, Partial, Result};
-use crate::record::{Block, KEY_FIELD, ParseRequest, Parser, Run, Table, ValuePart, WantedField};
+use crate::record::{Bytes, KEY_FIELD, ParseRequest, Parser, Run, Table, ValuePart, WantedField};
 
 /// Holds the header of nearly every WAV file.
 const AUDIO_START: usize = 512;
+/// The bytes that cost as much to copy as a system call.
+const CALL_SIZE: u64 = 2 << 10;
 
 pub(super) struct MemberParser {
     request: ParseRequest,
     wanted: HashSet<String>,
 }
 
-type Row<'a> = (&'a Block, &'a Sample);
+type Row<'a> = (&'a Stored<'a>, &'a Sample);
 
 impl MemberParser {
     pub fn new(mut request: ParseRequest) -> Self {
@@ -34,6 +38,23 @@ impl MemberParser {
         }))
     }
 
+    /// The wanted members of a run with one read, and their offset, if they are small and close together.
+    fn load(&self, run: &Run) -> Option<(Buffer, u64)> {
+        let Bytes::InFile(file) = &run.block.bytes else { return None };
+        let (mut start, mut end, mut count) = (u64::MAX, 0, 0);
+        for member in Sample::of_run(run).iter().flat_map(|sample| &sample.members) {
+            if self.wanted.contains(&*member.field) {
+                (start, end, count) = (start.min(member.data.start), end.max(member.data.end), count + 1);
+            }
+        }
+        if file.remote().is_some() || count < 2 || end - start > count * CALL_SIZE {
+            return None;
+        }
+        let mut bytes = Buffer::default();
+        // After an error the members are read one by one, which finds the record that it belongs to.
+        file.read_at(bytes.append((end - start) as usize), start).ok().map(|()| (bytes, start))
+    }
+
     fn column(&self, want: &WantedField, rows: &[Row<'_>], scratch: &mut Buffer) -> Partial<Column> {
         let members: Vec<Option<&Member>> =
             rows.iter().map(|(_, sample)| sample.member(&want.name)).collect();
@@ -44,7 +65,7 @@ impl MemberParser {
             .map(|member| member.size())
             .sum();
         let (mut values, mut offsets, mut missing) = (Buffer::with_capacity(size), vec![0], Vec::new());
-        let outcome = rows.iter().zip(members).try_for_each(|((block, sample), member)| {
+        let outcome = rows.iter().zip(members).try_for_each(|((from, sample), member)| {
             match member {
                 None if want.name != KEY_FIELD => mark(&mut missing, offsets.len() - 1),
                 _ if !want.dtype.is_string() => {
@@ -54,7 +75,7 @@ impl MemberParser {
                     )));
                 }
                 Some(member) if want.name != KEY_FIELD => {
-                    self.read(want, block, member, &mut values, scratch)?
+                    self.read(want, from, member, &mut values, scratch)?
                 }
                 _ => values.extend(sample.key.as_bytes()),
             }
@@ -72,40 +93,46 @@ impl MemberParser {
     fn read(
         &self,
         want: &WantedField,
-        block: &Block,
+        from: &Stored<'_>,
         member: &Member,
         out: &mut Buffer,
         scratch: &mut Buffer,
     ) -> Result<()> {
         let mut header_size = || {
             scratch.truncate(0);
-            member.read(block, 0..npy::PREFIX, scratch).map(|()| npy::header_size(scratch))
+            member.read(from, 0..npy::PREFIX, scratch).map(|()| npy::header_size(scratch))
         };
         match want.part {
-            ValuePart::Stored => member.read(block, 0..usize::MAX, out),
-            ValuePart::Content => member.unpack(block, usize::MAX, &self.request.limits, out),
+            ValuePart::Stored => member.read(from, 0..usize::MAX, out),
+            ValuePart::Content => member.unpack(from, usize::MAX, &self.request.limits, out),
             ValuePart::Duration => {
                 scratch.truncate(0);
                 if packing(&member.field).is_none() {
-                    member.read(block, 0..AUDIO_START, scratch)?;
+                    member.read(from, 0..AUDIO_START, scratch)?;
                 }
                 match audio_summary(scratch, member.size() - scratch.len()) {
                     Some(summary) => out.extend(&summary),
-                    None => member.unpack(block, usize::MAX, &self.request.limits, out)?,
+                    None => member.unpack(from, usize::MAX, &self.request.limits, out)?,
                 }
                 Ok(())
             }
-            ValuePart::Header => member.read(block, 0..header_size()?, out),
-            ValuePart::Elements => member.read(block, header_size()?..usize::MAX, out),
+            ValuePart::Header => member.read(from, 0..header_size()?, out),
+            ValuePart::Elements => member.read(from, header_size()?..usize::MAX, out),
         }
     }
 }
 
 impl Parser for MemberParser {
     fn parse(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Table> {
-        let mut rows: Vec<Row<'_>> = runs
-            .iter()
-            .flat_map(|run| Sample::of_run(run).iter().map(|sample| (&*run.block, sample)))
+        let loaded: Vec<_> = runs.iter().map(|run| self.load(run)).collect();
+        let stored: Vec<_> = zip(runs, &loaded)
+            .map(|(run, loaded)| match loaded {
+                Some((bytes, start)) => Stored::Loaded(bytes, *start),
+                None => Stored::of(&run.block),
+            })
+            .collect();
+        let mut rows: Vec<Row<'_>> = zip(runs, &stored)
+            .flat_map(|(run, from)| Sample::of_run(run).iter().map(move |sample| (from, sample)))
             .collect();
         let mut fault =
             rows.iter().enumerate().find_map(|(row, (_, sample))| Some((row, self.check(sample)?)));

@@ -7,9 +7,11 @@ mod damage;
 mod ends;
 mod indexed;
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashSet, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use self::ends::{Seam, key_number};
 pub(super) use self::indexed::lay_out;
@@ -224,7 +226,8 @@ impl Samples {
         }
         self.numbers.insert(key.to_vec(), self.count());
         key.clone_into(&mut self.last_key);
-        self.found.push_back(Sample { key: name_as_text(key), start, ..Sample::default() });
+        let members = Vec::with_capacity(self.found.back().map_or(0, |last| last.members.len()));
+        self.found.push_back(Sample { key: name_as_text(key), members, start, ..Sample::default() });
     }
 
     fn earlier(&self, name: &[u8]) -> Option<Range<u64>> {
@@ -303,7 +306,7 @@ impl Framer for Samples {
                     self.advance(None);
                 }
                 if self.end.is_some() {
-                    self.numbers = HashMap::new();
+                    self.numbers = HashMap::default();
                 }
                 match self.block_of(file) {
                     Ok(block) => block,

@@ -1,6 +1,6 @@
 //! What members hold, by their extensions and the starts of their content.
 
-use super::members::{Member, packing};
+use super::members::{Member, Stored, packing};
 use super::sample::Sample;
 use crate::buffer::Buffer;
 use crate::codec::{ImageFormat, npy, sniff};
@@ -63,7 +63,7 @@ fn examine(
 ) -> Result<Option<ContentGuess>> {
     let read = |size: usize, head: &mut Buffer| {
         head.truncate(0);
-        member.unpack(block, size, limits, head)
+        member.unpack(&Stored::of(block), size, limits, head)
     };
     if named.encoding == Encoding::Npy {
         read(256, head)?;

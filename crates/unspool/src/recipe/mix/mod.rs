@@ -24,7 +24,12 @@ use crate::schema::{Field, Schema};
 
 impl Recipe {
     /// Each source has a name for messages. Weights default to the sizes, and `length` to their sum.
-    pub fn mix(sources: &[(String, Self)], weights: Option<&[f64]>, length: Option<u64>) -> Result<Self> {
+    #[doc(hidden)]
+    pub fn mix_named(
+        sources: &[(String, Self)],
+        weights: Option<&[f64]>,
+        length: Option<u64>,
+    ) -> Result<Self> {
         let (names, parts): (Vec<String>, Vec<&Self>) =
             sources.iter().map(|it| (it.0.clone(), &it.1)).unzip();
         let sizes: Vec<u64> = parts.iter().map(|part| part.len()).collect();

@@ -1,6 +1,7 @@
 //! Rows of one length from documents of any. One pass finds the lengths, and all else is computed from those.
 
 mod cut;
+mod packing;
 mod rows;
 mod stream;
 mod whole;
@@ -11,6 +12,8 @@ use rows::{Packed, Packer};
 use serde_json::Value as Json;
 
 use super::{Recipe, row_size, schema_of};
+pub use packing::Packing;
+
 use crate::access::{AnySource, Costs};
 use crate::batch::Batch;
 use crate::column::{Data, row_span, scalar_of_json};
@@ -22,22 +25,6 @@ use crate::schema::{DType, Dim, Encoding, Field};
 
 /// Documents whose lengths are asked of the indexes at a time.
 const LISTED_TOGETHER: u64 = 64 << 10;
-
-/// The arguments of [`Recipe::pack_sequences`].
-pub struct Packing {
-    /// Those that are packed, in step.
-    pub fields: Vec<String>,
-    /// Of a row.
-    pub length: u64,
-    /// Whether documents are joined and cut, or kept whole.
-    pub cut: bool,
-    /// Whether a document that is kept whole, and is too long, loses its end.
-    pub truncate: bool,
-    /// For each field, what follows every document.
-    pub separator: Option<Vec<Json>>,
-    /// For each field, what fills a row.
-    pub pad: Vec<Json>,
-}
 
 /// What both kinds of packing have.
 #[derive(Clone)]
@@ -61,7 +48,8 @@ impl Documents {
 
 impl Recipe {
     /// Other fields are left out.
-    pub fn pack_sequences(&self, packing: &Packing, watch: Progress<'_>) -> Result<Self> {
+    #[doc(hidden)]
+    pub fn pack_sequences_watching(&self, packing: &Packing, watch: Progress<'_>) -> Result<Self> {
         self.check_not_drawn("pack_sequences")?;
         let &Packing { length, cut, truncate, .. } = packing;
         if packing.fields.is_empty() || !(1..1 << 31).contains(&length) {
@@ -69,6 +57,9 @@ impl Recipe {
         }
         if cut && truncate {
             return Err(Error::argument("truncate is for cut=False, since cut=True loses no token"));
+        }
+        if packing.separator.iter().chain([&packing.pad]).any(|it| it.len() != packing.fields.len()) {
+            return Err(Error::argument("separators and pads have one value for each packed field"));
         }
         let fields = self.fields(&packing.fields)?;
         let packer = packer(&fields, packing)?;
@@ -186,7 +177,7 @@ fn packer(fields: &[Field], packing: &Packing) -> Result<Packer> {
             return Err(Error::schema(cause).in_field(&field.name));
         };
         let token = |name: &str, values: &[Json]| {
-            let value = values.get(nth).unwrap_or(&Json::Null);
+            let value = &values[nth];
             let bytes = scalar_of_json(value, field.dtype)
                 .and_then(|it| Some(it.values()?.repeat(shape.iter().product())));
             let misfit = Error::argument(format!("the {name} {value} does not fit {}", field.dtype));

@@ -162,7 +162,8 @@ impl Picking {
 
 impl Recipe {
     /// A record for each run of records with one key. Each field gains a first dimension of steps.
-    pub fn episodes(&self, by: &[String], watch: Progress<'_>) -> Result<Self> {
+    #[doc(hidden)]
+    pub fn episodes_watching(&self, by: &[String], watch: Progress<'_>) -> Result<Self> {
         self.check_not_windows("episodes")?;
         let (source, counts) = self.runs(by, watch)?;
         let picking = Picking { by: by.to_vec(), ..self.picking(source, Kind::EpisodesOfRuns, &[]) };
@@ -171,7 +172,8 @@ impl Recipe {
     }
 
     /// A record for each step: of records that are episodes or, with `by`, of runs of records with one key.
-    pub fn windows(&self, offsets: &[Offsets], by: &[String], watch: Progress<'_>) -> Result<Self> {
+    #[doc(hidden)]
+    pub fn windows_watching(&self, offsets: &[Offsets], by: &[String], watch: Progress<'_>) -> Result<Self> {
         self.check_not_windows("windows")?;
         for (name, offsets) in offsets {
             self.schema().named(name)?;

@@ -39,7 +39,7 @@ fn write(
         start += len;
         batch
     });
-    options.arrow(target, RecordBatchIterator::new(batches, table.schema()), watch)
+    options.arrow_watching(target, RecordBatchIterator::new(batches, table.schema()), watch)
 }
 
 /// The bytes and the ids of each shard.

@@ -4,10 +4,8 @@ use std::io::Write;
 use std::path::Path;
 
 use serde_json::{Map, Value as Json, json};
-use unspool::internal::{
-    Pack, Tensor, document_json, preview, printable, public_name, shape_text, size_text, table,
-};
-use unspool::{Document, Value};
+use unspool::internal::{document_json, preview, printable, public_name, shape_text, size_text, table};
+use unspool::{Document, Pack, Tensor, Value};
 
 use crate::failure::Result;
 use crate::input::Input;
