@@ -3,9 +3,12 @@
 //! This crate finds the packets, also where a library decodes them. Their own readers are made for playback, and pass over
 //! damage or stop early without a word. Here a [`Clip`] has its exact length before anything is decoded, or is an error.
 
+#![cfg_attr(not(feature = "decoders"), allow(dead_code, unused_imports))]
+
 mod bits;
 mod flac;
 mod format;
+#[cfg(feature = "decoders")]
 #[doc(hidden)]
 pub mod kernels;
 mod mp3;
@@ -13,13 +16,17 @@ mod ogg;
 mod opus;
 mod packets;
 mod planes;
+#[cfg(feature = "decoders")]
 mod reader;
+#[cfg(feature = "decoders")]
 mod resample;
 mod vorbis;
 mod wav;
 
 pub use format::AudioFormat;
+#[cfg(feature = "decoders")]
 pub use reader::{Reader, Request};
+#[cfg(feature = "decoders")]
 pub use resample::resampled_len;
 pub use wav::encode as encode_wav;
 

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+#[cfg(feature = "decoders")]
 use ruopus::MultistreamDecoder;
 
 use crate::AudioFormat::Opus;
@@ -96,11 +97,13 @@ pub(crate) fn primers(before: &[Packet<'_>], rate: u32) -> usize {
     before.len() - before.partition_point(|it| it.end <= start)
 }
 
+#[cfg(feature = "decoders")]
 pub(crate) struct OpusDecoder {
     decoder: MultistreamDecoder,
     gain: f32,
 }
 
+#[cfg(feature = "decoders")]
 impl OpusDecoder {
     pub fn new(head: &[u8]) -> Result<Self> {
         let Head { rate, gain, streams: [streams, coupled], mapping, .. } = Head::read(head)?;
@@ -109,6 +112,7 @@ impl OpusDecoder {
     }
 }
 
+#[cfg(feature = "decoders")]
 impl Decoder for OpusDecoder {
     fn decode(&mut self, packet: &[u8], kept: Range<usize>, out: &mut Planes) -> Result<usize> {
         let samples = self.decoder.decode_packet(packet).map_err(|error| Opus.damaged(error))?;

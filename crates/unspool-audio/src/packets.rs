@@ -52,7 +52,10 @@ impl<'a> Packets<'a> {
         }
         Ok(Clip { header, body: Body::Packets(Self { delay, ..self }) })
     }
+}
 
+#[cfg(feature = "decoders")]
+impl Packets<'_> {
     /// Adds the frames to `out`, which `sink` gets after each packet.
     pub fn decode(
         &self,

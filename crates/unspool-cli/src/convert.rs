@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use unspool::internal::{convert_pack, parse_size};
-use unspool::{Dataset, Last, Loader, LoaderOptions, WriteOptions};
+use unspool::{Dataset, LastStep, Loader, LoaderOptions, WriteOptions};
 
 use crate::failure::{Failure, Result, warn, warn_of};
 use crate::input::Input;
@@ -119,7 +119,7 @@ fn shuffled(dataset: &Dataset, seed: u64) -> Result<Loader> {
     let indexed = dataset.indexed_watching(watch)?;
     let batch_size = BATCH_BYTES.saturating_mul(indexed.len()) / dataset.stored_size().max(1);
     let options = LoaderOptions::new().batch_size(batch_size.clamp(1, BATCH_RECORDS) as usize).seed(seed);
-    let mut loader = options.last(Last::Keep).open(&indexed.into())?;
+    let mut loader = options.last(LastStep::Keep).open(&indexed.into())?;
     drop(bar);
     warn_of(dataset.skipped());
     loader.batches()?.warnings().iter().for_each(warn);

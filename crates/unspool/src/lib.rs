@@ -43,6 +43,12 @@
 //! What this documentation does not show is for the command and the Python package alone, and
 //! may change in any release.
 
+// What only a missing feature uses is left to the linker.
+#![cfg_attr(
+    not(all(feature = "audio", feature = "images", feature = "parquet", feature = "remote")),
+    allow(dead_code, unused_imports)
+)]
+
 // Each layer uses only those above it.
 mod hash;
 mod panics;
@@ -105,6 +111,7 @@ struct Manual;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
+#[cfg(all(feature = "images", feature = "parquet"))]
 #[doc(hidden)]
 pub mod kernels;
 
@@ -113,7 +120,7 @@ pub use column::{Array, Column, Document, Items, Sparse, Value};
 pub use dataset::{Dataset, Indexed, Infer, Options};
 pub use error::{Error, ErrorKind, Result};
 pub use limits::Limits;
-pub use loader::{Last, Loader, LoaderBatches, LoaderOptions, Shuffling};
+pub use loader::{LastStep, Loader, LoaderBatches, LoaderOptions, Shuffling};
 pub use pack::{Pack, PackFormat, PackOptions, Tensor};
 pub use recipe::{Packing, Recipe, WindowOptions};
 pub use scan::OnError;

@@ -7,7 +7,7 @@ use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, Int64Array, ListArray, RecordBatch, RecordBatchIterator};
 use tempfile::TempDir;
 use unspool::{
-    Batch, ErrorKind, Last, Loader, LoaderBatches, LoaderOptions, Options, Packing, Recipe, Result,
+    Batch, ErrorKind, LastStep, Loader, LoaderBatches, LoaderOptions, Options, Packing, Recipe, Result,
     Shuffling, WindowOptions, WriteOptions,
 };
 
@@ -106,7 +106,7 @@ fn a_mix_keeps_its_proportions() {
 #[test]
 fn ranks_share_each_epoch_and_epochs_differ() {
     let (_folder, records) = steps();
-    let options = LoaderOptions::new().batch_size(8).seed(3).last(Last::Keep);
+    let options = LoaderOptions::new().batch_size(8).seed(3).last(LastStep::Keep);
     let mut loaders = [0, 1].map(|rank| options.clone().rank(rank, 2).open(&records).unwrap());
     let mut epoch =
         || loaders.iter_mut().flat_map(|it| numbers(it.batches().unwrap(), "id")).collect::<Vec<_>>();
@@ -156,7 +156,7 @@ fn an_epoch_is_written_whole_in_its_order() {
     let options = LoaderOptions::new().batch_size(30);
     let (mut loader, target) = (options.open(&records).unwrap(), folder.path().join("shuffled.tfrecord"));
     assert_eq!(WriteOptions::new().write_epoch(&target, &mut loader).unwrap().records, 100);
-    let mut whole = options.last(Last::Keep).open(&records).unwrap();
+    let mut whole = options.last(LastStep::Keep).open(&records).unwrap();
     assert_eq!(all(&open(&folder, "shuffled.tfrecord"), "id"), numbers(whole.batches().unwrap(), "id"));
     assert_eq!(loader.state().unwrap()["epoch"], 1);
 
@@ -173,7 +173,7 @@ fn wrong_arguments_are_errors() {
         loader().batch_size(0).open(&records).map(drop),
         loader().rank(2, 2).open(&records).map(drop),
         loader().budget(f64::NAN, "tokens").open(&records).map(drop),
-        loader().steps(3).last(Last::Pad).open(&records).map(drop),
+        loader().steps(3).last(LastStep::Pad).open(&records).map(drop),
         records.batches(0).map(drop),
         records.take_positions([100]).map(drop),
         records.split(&[], 0, &[]).map(drop),

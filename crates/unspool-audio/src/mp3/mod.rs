@@ -1,6 +1,7 @@
 //! MPEG layer III: packets that each state their size, of which the first may only describe the others.
 
 mod decoder;
+#[cfg(feature = "decoders")]
 mod rare;
 mod side;
 mod spectrum;
@@ -8,6 +9,7 @@ mod synthesis;
 mod tables;
 
 pub(crate) use decoder::Mp3Decoder;
+#[cfg(feature = "decoders")]
 pub(crate) use rare::RareDecoder;
 use side::Side;
 

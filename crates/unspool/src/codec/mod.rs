@@ -4,9 +4,11 @@ mod arrays;
 mod audio;
 mod document;
 mod encode;
+#[cfg_attr(not(feature = "images"), path = "without_images.rs")]
 mod image;
 mod members;
 pub(crate) mod npy;
+mod picture;
 mod raw;
 mod tensor_proto;
 
@@ -15,15 +17,15 @@ pub(crate) use audio::{field_of as audio_field, header as audio_header, summary 
 pub(crate) use document::{check as check_documents, check_json, for_arrow, is_message};
 pub use document::{document_json, npz_arrays};
 pub(crate) use encode::{encode, lists_of_messages};
-pub use image::ImageFormat;
 #[cfg(feature = "fuzzing")]
 pub(crate) use image::compare_jpeg;
+#[cfg(all(feature = "images", feature = "parquet"))]
 pub(crate) use image::kernels as image_kernels;
-pub(crate) use image::{
-    LEAST_IMAGE, Orientation, Placement, View, has_palette, of_arrays as images_of_arrays,
-};
+pub(crate) use image::{has_palette, of_arrays as images_of_arrays};
 pub(crate) use members::{WantedMember, member_columns, survey_members};
 pub use npy::encode_npy;
+pub use picture::ImageFormat;
+pub(crate) use picture::{LEAST_IMAGE, Orientation, Placement, View};
 pub use unspool_audio::AudioFormat;
 
 use crate::column::{Column, Document, Sizes};
@@ -55,7 +57,12 @@ pub(crate) fn decode(
             raw::inflate(&stored, context.limits).then(|bytes| raw::decode(bytes, field, layout, context))
         }
         Encoding::Image(options) => image::decode(&stored, field, options, context),
+        #[cfg(feature = "audio")]
         Encoding::Audio(options) => audio::decode(&stored, field, options, context),
+        #[cfg(not(feature = "audio"))]
+        Encoding::Audio(_) => {
+            arrays::decode_each(&stored, field, context, 0, |_, _| Err(Error::lacks_feature("audio")))
+        }
         Encoding::Duration => arrays::decode_each(&stored, field, context, 0, audio::duration),
         Encoding::Npy => arrays::decode_each(&stored, field, context, stored.size(), npy::decode),
         Encoding::Integer => arrays::decode_each(&stored, field, context, 0, integer),

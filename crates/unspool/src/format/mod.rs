@@ -9,6 +9,7 @@ mod files;
 mod jsonl;
 mod mds;
 mod megatron;
+#[cfg_attr(not(feature = "parquet"), path = "parquet/without.rs")]
 pub(crate) mod parquet;
 mod tfrecord;
 mod tokens;

@@ -10,9 +10,11 @@ mod input;
 mod listing;
 mod local;
 mod pipe;
+#[cfg_attr(not(feature = "remote"), path = "without_remote.rs")]
 mod remote;
 mod seekable;
 pub(crate) mod sink;
+mod storage;
 pub(crate) mod tar;
 mod unmarked;
 mod unread;
@@ -34,9 +36,12 @@ pub(crate) use listing::{
 };
 pub(crate) use local::most_open_files;
 pub(crate) use pipe::Reading;
-pub(crate) use remote::{Client, Folder, Task, View, is_url, run, unheeding};
-pub use remote::{Storage, heeding};
+pub use remote::heeding;
+pub(crate) use remote::{Client, View};
+#[cfg(feature = "remote")]
+use remote::{Folder, Task, run, unheeding};
 pub(crate) use seekable::{ReadAt, Seekable};
+pub use storage::Storage;
 pub(crate) use unread::{VIDEO_REMEDY, unread};
 pub(crate) use version::Version;
 
@@ -172,6 +177,10 @@ impl Source {
     }
 }
 
+pub(crate) fn is_url(path: &Path) -> bool {
+    path.to_str().and_then(crate::text::split_url).is_some()
+}
+
 fn locate(path: &Path, base: &Path, spool: bool) -> Result<(SourceKind, Option<u64>, Option<Version>)> {
     let pipe = if path == Path::new("-") {
         Pipe::new(Box::new(std::io::stdin()), spool)?
@@ -216,5 +225,7 @@ pub(crate) fn cache_folder(chosen: Option<&Path>) -> Option<PathBuf> {
     let users = || {
         Some(variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(usual)))?.join("unspool"))
     };
-    std::path::absolute(chosen.map(Path::to_owned).or_else(|| variable("UNSPOOL_CACHE")).or_else(users)?).ok()
+    let folder = chosen.map(Path::to_owned).or_else(|| variable("UNSPOOL_CACHE")).or_else(users)?;
+    // Such a build only guesses the channels of images, which must not reach others through an index.
+    std::path::absolute(if cfg!(feature = "images") { folder } else { folder.join("without-images") }).ok()
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value as Json, json};
 
-use super::{Cursor, Last, Loader, Ranks};
+use super::{Cursor, Loader, Ranks};
 use crate::error::Result;
 use crate::recipe::Recipe;
 
@@ -19,6 +19,18 @@ pub enum Shuffling {
     Full,
     /// Shuffles blocks of records, and mixes many blocks at a time.
     Block,
+}
+
+/// What a loader does with a last step that is not full.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LastStep {
+    /// Leaves it out.
+    Drop,
+    /// Fills it with repeats, which are false in the column `__valid__`.
+    Pad,
+    /// Gives a short batch.
+    Keep,
 }
 
 /// The arguments of a [`Loader`]. They are checked by [`open`](Self::open).
@@ -61,11 +73,11 @@ impl LoaderOptions {
     }
 
     /// By default `Drop` when shuffling, and otherwise `Keep` for one rank and `Pad` for several.
-    pub fn last(self, last: Last) -> Self {
+    pub fn last(self, last: LastStep) -> Self {
         let value = match last {
-            Last::Drop => "drop",
-            Last::Pad => "pad",
-            Last::Keep => "keep",
+            LastStep::Drop => "drop",
+            LastStep::Pad => "pad",
+            LastStep::Keep => "keep",
         };
         self.with("last", value)
     }

@@ -24,7 +24,7 @@ mod warnings;
 use std::sync::Arc;
 
 use budget::{Layout, Lengths, Stretches};
-pub use builder::{LoaderOptions, Shuffling};
+pub use builder::{LastStep, LoaderOptions, Shuffling};
 pub use epoch::Epoch;
 use epoch::Shuffle;
 pub use iterator::{Loader, LoaderBatches};
@@ -36,7 +36,6 @@ use orders::Orders;
 use progress::{EpochPosition, Left};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
-pub use share::Last;
 use share::Share;
 use walk::{Place, Walk};
 

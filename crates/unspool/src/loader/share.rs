@@ -2,15 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-/// What a loader does with a last step that is not full.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum Last {
-    /// Leaves it out.
+/// What becomes of a last step that is not full.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Last {
     Drop,
-    /// Fills it with repeats, which are false in the column `__valid__`.
     Pad,
-    /// Gives a short batch.
     Keep,
 }
 

@@ -195,6 +195,7 @@ impl WriteOptions {
                     .push(Records { first: pipeline.taken, len, fields: fields.clone(), columns }, watch)?;
                 start += len;
             }
+            go_on(watch, pipeline.taken, Vec::new())?;
         }
         pipeline.finish(watch)
     }

@@ -68,16 +68,6 @@ impl ImageFormat {
             Self::Bmp => bmp::file(pixels.bytes(), [height, width], channels).map_err(|error| refuse(&error)),
         }
     }
-
-    /// The kind of file that loses nothing of `pixels`.
-    pub(crate) fn lossless_for(pixels: &Array<'_>) -> Self {
-        if Self::holds_colours(pixels) { Self::Png } else { Self::Tiff }
-    }
-
-    fn holds_colours(pixels: &Array<'_>) -> bool {
-        matches!(pixels.dtype(), DType::UInt8 | DType::UInt16)
-            && pixels.shape().get(2).is_none_or(|&channels| channels <= 4)
-    }
 }
 
 fn png_file(

@@ -11,9 +11,7 @@ mod header;
 mod jpeg;
 pub(crate) mod kernels;
 mod of_arrays;
-mod orientation;
 mod pixels;
-mod placement;
 mod png;
 mod render;
 mod resize;
@@ -24,16 +22,13 @@ mod webp;
 
 pub(crate) use file::has_palette;
 pub(super) use file::sniff;
-pub use header::ImageFormat;
-pub(crate) use header::LEAST_IMAGE;
 #[cfg(feature = "fuzzing")]
 pub(crate) use jpeg::compare as compare_jpeg;
 pub(crate) use of_arrays::of_arrays;
-pub(crate) use orientation::Orientation;
-pub(crate) use placement::{Placement, View};
 
 use super::Context;
 use super::arrays::{Arrays, decode_each};
+use super::picture::{ImageFormat, Orientation, Placement, placement};
 use crate::allowance;
 use crate::buffer::Buffer;
 use crate::column::Column;

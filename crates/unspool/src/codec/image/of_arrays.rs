@@ -1,6 +1,6 @@
 //! Images from stored arrays of pixels.
 
-use super::orientation::Orientation;
+use super::Orientation;
 use super::pixels::{self, PixelLayout};
 use super::placement::Picture;
 use super::render::{Pixels, Renderer, Samples, emptied};

@@ -36,9 +36,9 @@ pub(super) use listing::add_to_listing;
 pub(crate) use object::Object;
 pub use process::heeding;
 pub(crate) use process::{Task, run, unheeding};
-pub use settings::Storage;
 pub(crate) use view::View;
 
+use super::{Storage, is_url};
 use crate::error::{Error, ErrorKind, Result};
 use bucket::Buckets;
 use cache::Cache;
@@ -57,10 +57,6 @@ const PROBED_TOGETHER: usize = 64;
 const MEMORY: usize = 80 << 20;
 /// Bytes of a file of metadata.
 const MOST_TEXT: u64 = 256 << 20;
-
-pub(crate) fn is_url(path: &Path) -> bool {
-    path.to_str().and_then(crate::text::split_url).is_some()
-}
 
 /// How the URLs of one dataset, pack or target are reached. It does nothing until it is given one.
 #[derive(Clone)]

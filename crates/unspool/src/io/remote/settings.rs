@@ -1,7 +1,6 @@
 //! `storage`, and the environment variables that it overrides.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -9,6 +8,7 @@ use std::time::Duration;
 use super::bucket::{OPTIONS, Profile};
 use super::hub;
 use crate::error::{Error, Result};
+use crate::io::Storage;
 use crate::limits::parse_size;
 use crate::text::{nearest, quoted};
 
@@ -23,34 +23,6 @@ const KEYS: [&str; 8] = [
     "hf_token",
     "hf_endpoint",
 ];
-
-/// Keys and values as the user gave them.
-#[derive(Clone, Default)]
-pub struct Storage(BTreeMap<String, String>);
-
-impl Storage {
-    /// Adds or replaces a value. It is checked when it is used.
-    #[must_use]
-    pub fn with(mut self, key: &str, value: &str) -> Self {
-        self.0.insert(key.trim().to_lowercase(), value.trim().to_owned());
-        self
-    }
-}
-
-impl<K: AsRef<str>, V: AsRef<str>> FromIterator<(K, V)> for Storage {
-    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
-        pairs
-            .into_iter()
-            .fold(Self::default(), |storage, (key, value)| storage.with(key.as_ref(), value.as_ref()))
-    }
-}
-
-/// Values may be secret.
-impl fmt::Debug for Storage {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_set().entries(self.0.keys()).finish()
-    }
-}
 
 pub(super) struct Settings {
     given: Storage,

@@ -1,10 +1,12 @@
 //! Writing files so that a crash leaves none half written.
 
+#[cfg(feature = "remote")]
 mod claim;
 mod compressor;
 mod draft;
 mod local;
 mod parts;
+#[cfg_attr(not(feature = "remote"), path = "without_remote.rs")]
 mod remote;
 mod target;
 mod write_behind;
@@ -18,7 +20,7 @@ pub(crate) use draft::Draft;
 pub(crate) use target::Target;
 
 use crate::error::{Error, Result};
-use crate::io::{Client, Folder, is_url};
+use crate::io::{Client, is_url};
 
 /// Starts every file that is not yet, or no longer, part of a whole dataset.
 pub(crate) const UNFINISHED: &[u8] = b"unspool did not finish writing here.\n";
@@ -45,7 +47,7 @@ pub(crate) fn open(
     client: Client,
 ) -> Result<Box<dyn ShardSink>> {
     if is_url(&target.path) {
-        return Ok(Box::new(remote::Remote::open(target.clone(), overwrite, sources, client)?));
+        return remote::open(target, overwrite, sources, client);
     }
     Ok(Box::new(local::Local::open(target.clone(), overwrite, sources)?))
 }
@@ -53,7 +55,7 @@ pub(crate) fn open(
 /// The target for `count` shards that follow those that exist, in their numbers and in the order of names.
 pub(crate) fn following(target: &Target, count: usize, client: &Client) -> Result<Target> {
     let names: Vec<String> = if is_url(&target.path) {
-        Folder::of(&target.path, client.clone())?.files(false)?
+        remote::files_beside(target, client)?
     } else {
         let entries = fs::read_dir(std::path::absolute(&target.path)?.with_file_name(""))?;
         entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect::<Result<_>>()?
@@ -72,7 +74,7 @@ pub(crate) fn following(target: &Target, count: usize, client: &Client) -> Resul
 /// Removes the folder `name` beside the target, if there is one.
 pub(crate) fn remove_all(target: &Target, name: &str, client: Client) -> Result<()> {
     if is_url(&target.path) {
-        return remote::remove_all(Folder::of(&target.path, client)?, name);
+        return remote::remove_all(target, name, client);
     }
     match fs::remove_dir_all(target.path.with_file_name(name)) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),

@@ -399,7 +399,21 @@ pub(super) async fn delete(folder: &Folder, names: Vec<String>) -> Result<()> {
 }
 
 /// Removes the folder `name` in `folder`, with all that it holds.
-pub(super) fn remove_all(folder: Folder, name: &str) -> Result<()> {
+pub(super) fn open(
+    target: &Target,
+    overwrite: bool,
+    sources: Vec<PathBuf>,
+    client: Client,
+) -> Result<Box<dyn ShardSink>> {
+    Ok(Box::new(Remote::open(target.clone(), overwrite, sources, client)?))
+}
+
+pub(super) fn files_beside(target: &Target, client: &Client) -> Result<Vec<String>> {
+    Folder::of(&target.path, client.clone())?.files(false)
+}
+
+pub(super) fn remove_all(target: &Target, name: &str, client: Client) -> Result<()> {
+    let folder = Folder::of(&target.path, client)?;
     let names = folder.files_in(name)?;
     run(async move { delete(&folder, names).await })
 }

@@ -1,4 +1,4 @@
-use super::super::orientation::Orientation;
+use super::super::Orientation;
 use super::super::placement::Picture;
 use super::*;
 use crate::schema::{Encoding, Fit};

@@ -8,11 +8,11 @@ use super::orientation::Orientation;
 use crate::schema::{Fit, Image, Interpolation};
 
 /// Rows and columns of pixels.
-pub(super) type Rectangle = [Range<usize>; 2];
+pub(in crate::codec) type Rectangle = [Range<usize>; 2];
 
 /// One direction of a placement.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Axis {
+pub(in crate::codec) struct Axis {
     /// The pixels of the image.
     pub len: usize,
     /// Those that a filter may read. It takes a random crop for all there is, as after cutting it out.
@@ -81,7 +81,7 @@ impl Axis {
 }
 
 /// How far a filter reaches from a pixel's centre, in pixels of the coarser grid.
-pub(super) fn support(filter: Interpolation) -> f64 {
+pub(in crate::codec) fn support(filter: Interpolation) -> f64 {
     match filter {
         Interpolation::Nearest => 0.0,
         Interpolation::Bilinear => 1.0,
@@ -91,7 +91,7 @@ pub(super) fn support(filter: Interpolation) -> f64 {
 
 /// What the geometry needs to know of one picture.
 #[derive(Clone, Copy)]
-pub(super) struct Picture {
+pub(in crate::codec) struct Picture {
     /// As stored.
     pub size: [usize; 2],
     pub orientation: Orientation,
@@ -102,15 +102,15 @@ pub(super) struct Picture {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Placement {
     /// Of the upright image.
-    pub(super) axes: [Axis; 2],
-    pub(super) orientation: Orientation,
-    pub(super) filter: Interpolation,
+    pub(in crate::codec) axes: [Axis; 2],
+    pub(in crate::codec) orientation: Orientation,
+    pub(in crate::codec) filter: Interpolation,
     pub flip: bool,
 }
 
 impl Placement {
     /// `seed` is the record's. With a `lead`, the picture shows the same share of itself as that one does.
-    pub(super) fn new(options: &Image, picture: Picture, seed: u64, lead: Option<&Self>) -> Self {
+    pub(in crate::codec) fn new(options: &Image, picture: Picture, seed: u64, lead: Option<&Self>) -> Self {
         let size = picture.orientation.arrange(picture.size);
         let target = options.size.unwrap_or(size);
         let mut random = Random(crate::hash::salted(seed, options.view.into()));
@@ -139,7 +139,7 @@ impl Placement {
     }
 
     /// The rows and columns of the output that are no padding.
-    pub(super) fn filled(&self) -> Rectangle {
+    pub(in crate::codec) fn filled(&self) -> Rectangle {
         let [down, across] = &self.axes;
         let flipped = across.out - across.filled.end..across.out - across.filled.start;
         [down.filled.clone(), if self.flip { flipped } else { across.filled.clone() }]
@@ -152,7 +152,7 @@ impl Placement {
     }
 
     /// The axes of the image as it is stored.
-    pub(super) fn stored_axes(&self) -> [Axis; 2] {
+    pub(in crate::codec) fn stored_axes(&self) -> [Axis; 2] {
         let stored = |axis: usize| {
             if self.orientation.mirrored[axis] { self.axes[axis].mirrored() } else { self.axes[axis].clone() }
         };
@@ -161,7 +161,7 @@ impl Placement {
 
     /// The stored pixels that rendering reads, if they are decoded at 1 / `reduction` of their scale. It
     /// counts in pixels of the full scale, from a multiple of `reduction`.
-    pub(super) fn reads(&self, reduction: usize) -> Rectangle {
+    pub(in crate::codec) fn reads(&self, reduction: usize) -> Rectangle {
         self.stored_axes().map(|axis| {
             let Range { start, end } = axis.reduced(reduction).reads(self.filter);
             start * reduction..axis.len.min(end * reduction)
@@ -169,7 +169,7 @@ impl Placement {
     }
 
     /// The largest reduction that changes the output little: the filter still halves each side after it.
-    pub(super) fn reduction(&self) -> usize {
+    pub(in crate::codec) fn reduction(&self) -> usize {
         let step = self.least_step();
         let fits =
             |&reduction: &usize| self.filter != Interpolation::Nearest && step >= 2.0 * reduction as f64;
@@ -180,7 +180,7 @@ impl Placement {
     ///
     /// The bounds are from the worst of text, sharp shapes and waves in saturated colours. Misplaced edges count less
     /// as the filter widens, but clipped colours do not.
-    pub(super) fn most_loss(&self, reduction: usize) -> u64 {
+    pub(in crate::codec) fn most_loss(&self, reduction: usize) -> u64 {
         let [edges, clipping] = match reduction {
             2 => [100.0, 150.0],
             4 => [240.0, 440.0],
@@ -195,7 +195,7 @@ impl Placement {
     }
 
     /// Whether the output has all stored pixels in their places, but for a flip.
-    pub(super) fn is_whole(&self) -> bool {
+    pub(in crate::codec) fn is_whole(&self) -> bool {
         self.orientation == Orientation::default()
             && self.axes.iter().all(|axis| *axis == Axis::whole(axis.len, axis.len))
     }
