@@ -3,20 +3,21 @@
 //! The libraries end in silence at a cut header or at the first end mark, and cannot step over
 //! data without reading it through one cursor.
 
+mod read_ahead;
 mod zeros;
 
 pub(crate) use zeros::are_usual_end;
 
 use std::ops::Range;
 
-use super::{Input, Seekable};
+use self::read_ahead::ReadAhead;
+use super::Input;
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 
 const BLOCK: usize = 512;
 /// For a long name or pax records.
 const MOST_EXTENSION: u64 = 16 << 20;
-const REMOTE_READ_AHEAD: u64 = 16 << 10;
 /// What `tar` and Python write for an archive with no members.
 const EMPTY_SIZES: [u64; 2] = [1024, 10_240];
 
@@ -181,9 +182,7 @@ pub(crate) struct Walker {
     archive: Option<u64>,
     /// The last member's name, and where its padding ends.
     last: (Vec<u8>, u64),
-    /// Bytes of a seekable file from some offset on, so that small members share a system call.
-    ahead: (u64, Vec<u8>),
-    read_ahead: u64,
+    ahead: ReadAhead,
 }
 
 impl Walker {
@@ -195,8 +194,7 @@ impl Walker {
             gap: None,
             zeros: 0..0,
             last: (Vec::new(), 0),
-            ahead: (0, Vec::new()),
-            read_ahead: 0,
+            ahead: ReadAhead::default(),
         }
     }
 
@@ -267,13 +265,9 @@ impl Walker {
             let size = if (b'1'..=b'6').contains(&kind) { 0 } else { size };
             self.last.0.clone_from(&name);
             self.last.1 = self.offset + size.next_multiple_of(BLOCK as u64);
-            self.read_ahead = if is_extension {
-                self.read_ahead
-            } else if size < 4 << 10 {
-                (self.read_ahead + BLOCK as u64).clamp(16 << 10, 64 << 10)
-            } else {
-                3 * BLOCK as u64
-            };
+            if !is_extension {
+                self.ahead.follow(size);
+            }
             if is_extension {
                 let mut data = Buffer::default();
                 self.read_data(size, &mut data)?;
@@ -422,32 +416,11 @@ impl Walker {
     }
 
     fn fill(&mut self, out: &mut [u8]) -> Result<usize> {
-        let count = match self.input.seekable().cloned() {
-            Some(file) => self.fill_from(&file, out)?,
+        let count = match self.input.seekable() {
+            Some(file) => self.ahead.fill(file, self.offset, out)?,
             None => self.input.fill(out),
         };
         self.offset += count as u64;
         if count < out.len() { self.input.end().map(|()| count) } else { Ok(count) }
-    }
-
-    fn fill_from(&mut self, file: &Seekable, out: &mut [u8]) -> Result<usize> {
-        let left = file.size - self.offset;
-        if let Some(view) = file.remote() {
-            let range = self.offset..self.offset + left.min(out.len() as u64);
-            // The headers of small members, or the end marks, come with one request.
-            if !view.has(range.clone()) {
-                view.hold(range.start..range.end + REMOTE_READ_AHEAD);
-            }
-            let count = (range.end - range.start) as usize;
-            return file.read_at(&mut out[..count], range.start).map(|()| count);
-        }
-        let (count, (start, bytes)) = (left.min(out.len() as u64), &mut self.ahead);
-        if self.offset + count > *start + bytes.len() as u64 {
-            *start = self.offset;
-            bytes.resize(count.max(self.read_ahead).min(left) as usize, 0);
-            file.read_at(bytes, *start)?;
-        }
-        out[..count as usize].copy_from_slice(&bytes[(self.offset - *start) as usize..][..count as usize]);
-        Ok(count as usize)
     }
 }

@@ -20,11 +20,16 @@ pub(super) struct Member {
 /// The key and the extension, unless the member is no part of a sample.
 pub(super) fn split(name: &[u8]) -> Option<(&[u8], &[u8])> {
     let parts = || name.split(|&byte| byte == b'/');
-    let (first, last) = (parts().next()?, parts().next_back()?);
-    let is_metadata = first.len() >= 4 && first.starts_with(b"__") && first.ends_with(b"__");
+    let last = parts().next_back()?;
+    let is_metadata = |first: &[u8]| first.len() >= 4 && first.ends_with(b"__");
+    if (name.starts_with(b"__") && is_metadata(parts().next()?))
+        || (last.len() < name.len() && parts().any(|part| part == b"__MACOSX"))
+    {
+        return None;
+    }
     let dot = last.iter().position(|&byte| byte == b'.').filter(|&dot| dot > 0)?;
     let (key, extension) = name.split_at(name.len() - last.len() + dot);
-    (!is_metadata && !parts().any(|part| part == b"__MACOSX")).then(|| (key, &extension[1..]))
+    Some((key, &extension[1..]))
 }
 
 /// Bytes that are not UTF-8 are escaped, so that different names stay different.

@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::members::Member;
 use crate::error::Error;
 use crate::record::{RecordDetails, RecordLayout, Run};
@@ -10,7 +12,7 @@ use crate::record::{RecordDetails, RecordLayout, Run};
 #[derive(Default)]
 pub(super) struct Sample {
     pub key: String,
-    pub members: Vec<Member>,
+    pub members: SmallVec<[Member; 2]>,
     /// What is wrong with this sample alone.
     pub fault: Option<Error>,
     /// A field that clears it of the fault, since the lost member had that name.

@@ -12,6 +12,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use smallvec::SmallVec;
 
 use self::ends::{Seam, key_number};
 pub(super) use self::indexed::lay_out;
@@ -47,7 +48,7 @@ pub(super) struct Samples {
     /// By extension, so that members share the names.
     fields: HashMap<Vec<u8>, MemberName>,
     /// The number of each key's sample.
-    numbers: HashMap<Vec<u8>, usize>,
+    numbers: HashMap<SmallVec<[u8; 16]>, usize>,
     last_key: Vec<u8>,
     /// The first sample after the last end mark.
     joined_at: usize,
@@ -224,9 +225,9 @@ impl Samples {
         if self.count() == self.joined_at {
             self.first = key_number(key).map(|number| (number, start));
         }
-        self.numbers.insert(key.to_vec(), self.count());
+        self.numbers.insert(SmallVec::from_slice(key), self.count());
         key.clone_into(&mut self.last_key);
-        let members = Vec::with_capacity(self.found.back().map_or(0, |last| last.members.len()));
+        let members = SmallVec::with_capacity(self.found.back().map_or(0, |last| last.members.len()));
         self.found.push_back(Sample { key: name_as_text(key), members, start, ..Sample::default() });
     }
 

@@ -119,7 +119,7 @@ impl Samples {
             // That sample lacks nothing, so the loss gets a record of its own, and the key goes back.
             self.start_sample(key, gap.start);
             self.accuse(key, gap);
-            self.numbers.insert(key.to_vec(), namesake);
+            self.numbers.insert(key.into(), namesake);
         } else {
             self.accuse(key, gap);
             self.doubtful_names.insert((key.to_vec(), lost.clone()));
