@@ -210,6 +210,11 @@ def test_joined_streams_and_files_are_errors(write):
         read(write(file + file, "b"))
 
 
+def test_a_name_that_starts_with_a_zero_byte_is_refused(write):
+    with pytest.raises(unspool.FormatError, match="zero byte"):
+        read(write(stored(pa.table({"\0": [{"a": 1, "b": b"x"}]}))))
+
+
 def test_big_endian_data_and_feather_1_are_refused(write):
     # A message, and its schema with the byte order 1 and no fields.
     message = struct.pack("<I5H2xiIhBx", 16, 10, 12, 8, 10, 4, 12, 16, 4, 1)

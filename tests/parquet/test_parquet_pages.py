@@ -190,3 +190,28 @@ def test_lists_that_go_on_in_the_next_page(item, use_dictionary, tmp_path):
     assert [len(it["x"]) for it in expected] == [1, 18, 2, 2, 2, 1, 1, 1, 11, 1]
     assert read(path) == expected
     assert [plain(unspool.open(path).indexed()[row]) for row in range(10)] == expected
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+@pytest.mark.parametrize(
+    ("encoding", "nth"),
+    [("DELTA_LENGTH_BYTE_ARRAY", 0), ("DELTA_BYTE_ARRAY", 0), ("DELTA_BYTE_ARRAY", 1)],
+)
+def test_no_room_is_made_for_more_lengths_than_values(encoding, nth, version, tmp_path):
+    path, texts = tmp_path / "a.parquet", [["ab", "abcd"], None, ["b" * 9]]
+    options = {"use_dictionary": False, "compression": "none", "data_page_version": version}
+    pq.write_table(pa.table({"x": texts}), path, column_encoding=encoding, **options)
+    assert read(path) == [{"x": it} for it in texts]
+    # The size of a block and its miniblocks, and then the count.
+    parts = path.read_bytes().split(start := b"\x80\x01\x04")
+    parts[nth + 1] = b"\x7f" + parts[nth + 1][1:]
+    path.write_bytes(start.join(parts))
+    with pytest.raises(unspool.CorruptError, match="127 lengths for 4 values"):
+        read(path)
+
+
+def test_no_room_is_made_for_more_entries_than_a_dictionary_has_bytes(tmp_path):
+    pq.write_table(pa.table({"x": [1, 2, 1]}), path := tmp_path / "a.parquet", compression="none")
+    path.write_bytes(path.read_bytes().replace(b"\x4c\x15\x04", b"\x4c\x15\x7e", 1))
+    with pytest.raises(unspool.CorruptError, match="63 values in 16 bytes"):
+        read(path)

@@ -105,7 +105,7 @@ impl ChunkFile {
         }
     }
 
-    fn keep(&self, fault: Error) -> io::Error {
+    pub fn keep(&self, fault: Error) -> io::Error {
         io::Error::other(self.fault.get_or_init(|| fault).clone())
     }
 
@@ -174,10 +174,14 @@ impl Read for Onward {
         let out = &mut out[..count as usize];
         file.read(out, *at).map_err(|fault| file.keep(fault))?;
         // A header starts with two Thrift integers: the page's type and its size.
-        if let ([0x15, _, 0x15, rest @ ..], true) = (&*out, at == start) {
-            let size = varint::read(rest).map_or(0, |(zigzag, _)| zigzag >> 1);
-            file.check_page(size).map_err(|fault| file.keep(fault))?;
-        }
+        let checked = match &*out {
+            _ if at != start || file.largest.is_none() => Ok(()),
+            [0x15, _, 0x15, rest @ ..] => {
+                file.check_page(varint::read(rest).map_or(0, |(zigzag, _)| zigzag >> 1))
+            }
+            _ => Err(Error::damaged("a page does not start with its type and size")),
+        };
+        checked.map_err(|fault| file.keep(fault))?;
         *at += count;
         Ok(count as usize)
     }

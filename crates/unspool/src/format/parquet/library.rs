@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use arrow_schema::FieldRef;
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowSelector};
+use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::basic::Type;
 
+use super::claims::CheckedGroup;
 use super::fetch::ChunkFile;
 use super::footer::{Footer, decoded_size};
 use super::page::mean_entry;
@@ -51,19 +52,18 @@ impl Decoder {
         }
         let batch = DECODED_SIZE.saturating_mul(all) / size.max(1);
         let build = || {
-            let mut builder =
-                ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), footer.metadata.clone());
-            if rows.len() as u64 != all {
-                builder = builder.with_offset(rows.start).with_limit(rows.len());
-            }
-            builder
-                .with_row_groups(vec![group])
-                .with_projection(ProjectionMask::leaves(
-                    footer.metadata.parquet_schema(),
-                    footer.leaves[root].clone(),
-                ))
-                .with_batch_size(batch.clamp(1, MOST_DECODED_ROWS) as usize)
-                .build()
+            let (metadata, leaves) = (&footer.metadata, footer.leaves[root].clone());
+            let mask = ProjectionMask::leaves(metadata.parquet_schema(), leaves);
+            let levels = parquet_to_arrow_field_levels(
+                metadata.parquet_schema(),
+                mask,
+                Some(metadata.schema().fields()),
+            )?;
+            let selection = (rows.len() as u64 != all)
+                .then(|| vec![RowSelector::skip(rows.start), RowSelector::select(rows.len())].into());
+            let pages = CheckedGroup { metadata: metadata.metadata(), group, file: &file };
+            let batch = batch.clamp(1, MOST_DECODED_ROWS).min(all.max(1)) as usize;
+            ParquetRecordBatchReader::try_new_with_row_groups(&levels, &pages, batch, selection)
         };
         let (what, arrow) = (format!("row group {group}"), footer.fields.roots[root].arrow.clone());
         let row_size = (stated / all.max(1)) as usize;

@@ -2,6 +2,7 @@
 
 mod categories;
 mod chunks;
+mod claims;
 #[cfg(feature = "fuzzing")]
 mod compare;
 mod cursor;

@@ -54,6 +54,10 @@ pub(crate) enum Kind {
 
 impl Fields {
     pub fn of(schema: &SchemaRef) -> Result<Self> {
+        if let Some(column) = schema.fields().iter().find(|it| it.name().starts_with(WHOLE)) {
+            let error = Error::format("a column's name starts with a zero byte").in_field(column.name());
+            return Err(error.remedy("Rename it, unless the file is damaged"));
+        }
         let features = hugging_face::features(schema);
         let columns = schema.fields().iter().enumerate();
         let mut roots: Vec<Root> =
