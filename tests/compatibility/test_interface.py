@@ -72,6 +72,8 @@ def test_nothing_outside_its_folder_goes_by_the_name_of_a_format():
         if "fuzzing" in file.parts or file.stem.endswith("tests"):
             continue
         code = code_of(file).replace('setdefault("format", "parquet")', "")
+        # A feature of the crate.
+        code = code.replace('feature = "parquet"', "")
         # A key of a report, or a noun after a number.
         code = re.sub(r'"files":|field\("files"', "", code)
         # The field that two formats share.

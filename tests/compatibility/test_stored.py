@@ -19,7 +19,11 @@ from pictures import png
 RECORDS = plain(stored.RECORDS)
 
 
-@pytest.fixture(params=sorted(os.listdir(ROOT / "tests" / "fixtures")))
+RELEASES = sorted(os.listdir(ROOT / "tests" / "fixtures"))
+since_0_2 = pytest.mark.parametrize("old", RELEASES[1:], indirect=True)
+
+
+@pytest.fixture(params=RELEASES)
 def old(request, tmp_path):
     """A copy of one release's files."""
     folder = shutil.copytree(ROOT / "tests" / "fixtures" / request.param, tmp_path / "old")
@@ -93,6 +97,20 @@ def test_loader_goes_on_with_the_same_records(old, mode, keeps_index):
     assert loader.state_dict()["version"] == saved["state"]["version"]
     assert [number for batch in loader for number in batch["id"].tolist()] == saved["rest"]
     assert next(iter(loader))["id"].tolist() == saved["next"]
+
+
+@since_0_2
+def test_streams_budgets_and_mixes_go_on_with_the_same_batches(old):
+    saved = json.loads((old / "states.json").read_text())
+    for name, loader in stored.later_loaders(old).items():
+        loader.load_state_dict(saved[name]["state"])
+        assert [batch["id"].tolist() for batch in loader] == saved[name]["rest"] != []
+
+
+@since_0_2
+def test_later_formats(old):
+    assert [read(old / name) for name in stored.LATER_FILES] == [stored.ROWS] * 4
+    assert read(old / "records.arrow") == RECORDS
 
 
 @pytest.mark.parametrize("name", orders.DATASETS)

@@ -31,7 +31,7 @@ COUNT = 600
 INDEXED = {"plain.tfrecord": 0, "packed.tfrecord.gz": 8000}
 STATES = {"full": "plain.tfrecord", "block": "packed.tfrecord.gz"}
 # Four shards were replacing three. The writer was killed as soon as this path was there.
-KILLED = {"killed-moving-old": ".*/some-old/1.tfrecord", "killed-moving-new": "3.tfrecord"}
+KILLED = {"killed-moving-old": ".*/*/some-old/1.tfrecord", "killed-moving-new": "3.tfrecord"}
 
 RECORDS = [
     {
@@ -48,6 +48,8 @@ FIELDS = {
     "tokens": unspool.steps(unspool.tensor(dtype="int64", shape=(None,))),
     "depth": unspool.raw(dtype="uint16", shape=(1, 2)),
 }
+ROWS = [{"tokens": [n, 1, 2]} for n in range(3)]
+LATER_FILES = ["rows.arrayrecord", "rows.jsonl", "rows.tfrecord.zst", "rows.idx"]
 SEQUENCES = sequences(0, 3)
 
 WEIGHT = np.float32([[1, 2, 3], [4, 5, 6]])
@@ -74,6 +76,30 @@ def padding(number, size):
 
 def loader(path, **options):
     return unspool.Loader(unspool.open(path, ["id"]), 8, **options)
+
+
+def later_loaders(folder):
+    """Those whose kinds of state came with 0.2."""
+    whole, zipped = (unspool.open(folder / name, ["id"]) for name in INDEXED)
+    part = whole.filter([("id", ">=", 7)]).take(300)
+    return {
+        "steps": unspool.Loader(whole, 8, steps=40, seed=7),
+        "budget": unspool.Loader(whole, budget=4000, length_of="id", seed=7),
+        "mix": unspool.Loader(unspool.mix([part, zipped], [3, 1]), 8, seed=7),
+    }
+
+
+def write_later(folder):
+    saved = {}
+    for name, source in later_loaders(folder).items():
+        batches = iter(source)
+        for _ in range(20):
+            next(batches)
+        saved[name] = {"state": source.state_dict(), "rest": [plain(it["id"]) for it in batches]}
+    (folder / "states.json").write_text(json.dumps(saved) + "\n")
+    for name in LATER_FILES:
+        unspool.write(folder / name, ROWS)
+    unspool.write(folder / "records.arrow", RECORDS, FIELDS)
 
 
 def as_sparse(steps):
@@ -113,6 +139,7 @@ def write(folder):
         unspool.write(folder / f"sequences.{ending}", records)
     for name, content in PACKS.items():
         unspool.Pack(*content).save(folder / name)
+    write_later(folder)
     write_orders(folder)
     write_killed(folder)
     write_turned(folder / "turned.parquet")
