@@ -169,6 +169,13 @@ def test_without_decoding_every_member_is_its_stored_bytes(tmp_path):
     assert read(shard(tmp_path, MEMBERS), decode=False) == [{"__key__": "a"} | STORED]
 
 
+def test_compressed_members_are_copied_to_another_archive_as_they_are(tmp_path):
+    packed = {f"{name}.gz": PACK["gzip"](data) for name, data in STORED.items() if "." not in name}
+    source = shard(tmp_path, [(f"a.{name}", data) for name, data in packed.items()])
+    copy = unspool.write(tmp_path / "copy" / "b.tar", unspool.open(source))
+    assert read(copy, decode=False) == [{"__key__": "a"} | packed]
+
+
 @pytest.mark.parametrize("name", ["cls", "jpg", "json", "mp", "npy", "npz", "txt"])
 def test_one_field_kept_as_bytes(tmp_path, name):
     fields = {name: unspool.tensor(dtype="bytes"), "other": "txt.gz"}

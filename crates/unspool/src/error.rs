@@ -107,7 +107,6 @@ impl Error {
         Self::new(ErrorKind::Argument, cause)
     }
 
-    /// The system has no more to give, which says nothing against the data.
     /// Of a kind that is never skipped as damage.
     #[cfg(not(all(feature = "audio", feature = "images", feature = "parquet", feature = "remote")))]
     pub(crate) fn lacks_feature(name: &str) -> Self {
@@ -115,6 +114,7 @@ impl Error {
             .remedy("Turn it on in Cargo.toml")
     }
 
+    /// The system has no more to give, which says nothing against the data.
     pub(crate) fn out_of_memory(what: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Io, format!("there is not enough memory for {what}"))
             .with_os_code(rustix::io::Errno::NOMEM.raw_os_error())

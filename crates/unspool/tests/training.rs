@@ -7,8 +7,8 @@ use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, Int64Array, ListArray, RecordBatch, RecordBatchIterator};
 use tempfile::TempDir;
 use unspool::{
-    Batch, ErrorKind, LastStep, Loader, LoaderBatches, LoaderOptions, Options, Packing, Recipe, Result,
-    Shuffling, WindowOptions, WriteOptions,
+    Batch, ErrorKind, LastStep, Loader, LoaderBatches, LoaderOptions, OnError, Options, Packing, Recipe,
+    Result, Shuffling, WindowOptions, WriteOptions,
 };
 
 const _: () = {
@@ -71,6 +71,27 @@ fn records_are_selected() {
     let parts = records.split(&[0.5, 0.5], 1, &["episode"]).unwrap();
     assert!(parts.iter().all(|part| part.len() % 10 == 0));
     assert_eq!(sorted(parts.iter().flat_map(|part| all(part, "id")).collect()), all(&records, "id"));
+}
+
+#[test]
+fn the_first_records_of_a_dataset_need_only_its_first_files() {
+    let (folder, _) = steps();
+    let dataset =
+        Options::new().cache_dir(folder.path().join("cache")).open(folder.path().join("steps")).unwrap();
+    let first = dataset.take(38..42).unwrap();
+    assert_eq!(all(&first, "id"), [38, 39, 40, 41]);
+    assert_eq!(first.datasets()[0].files().len(), 2);
+}
+
+#[test]
+fn a_loader_lists_what_earlier_operations_skipped() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a.jsonl");
+    std::fs::write(&path, "{\"id\": 0}\n{\"id\": \n{\"id\": 2}\n").unwrap();
+    let options = Options::new().cache_dir(folder.path().join("cache")).on_error(OnError::Skip);
+    let records = options.open(&path).unwrap().recipe().unwrap().filter_where(["id>=0"]).unwrap();
+    let loader = LoaderOptions::new().open(&records.take(0..1).unwrap()).unwrap();
+    assert_eq!(loader.skipped().iter().map(|it| it.record()).collect::<Vec<_>>(), [Some(1)]);
 }
 
 #[test]
@@ -184,6 +205,8 @@ fn wrong_arguments_are_errors() {
         Recipe::mix([], None).map(drop),
         Recipe::mix([(&records, -1.0)], None).map(drop),
         write(&folder, &replacing().threads(0)).map(drop),
+        write(&folder, &replacing().threads(usize::MAX)).map(drop),
+        unspool::Tensor::of_bytes("x", ">f4", vec![1], &[0; 4]).map(drop),
         write(&folder, &replacing().shard_size(0)).map(drop),
     ];
     for (nth, outcome) in outcomes.into_iter().enumerate() {

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use super::{Cursor, Epoch, Loop, Ranks};
 use crate::batch::{Batch, Batches};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::recipe::Recipe;
 
 /// One rank's batches of each epoch, which can be resumed at any step.
@@ -68,6 +68,11 @@ impl Loader {
     /// A state of other data is an error, and changes nothing.
     pub fn load_state(&mut self, state: &Json) -> Result<()> {
         self.cursor.load_state(state, self.ranks)
+    }
+
+    /// The damage that was skipped so far, as [`Recipe::skipped`] lists it.
+    pub fn skipped(&self) -> Vec<Error> {
+        self.records.skipped()
     }
 
     /// Gives `job` all records of the current epoch, and moves to the next if it succeeds.

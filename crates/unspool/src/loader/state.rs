@@ -156,7 +156,7 @@ fn check_alike(state: &Json, options: &Options) -> Result<()> {
 impl State {
     /// Fails unless it is whole, and of these records and batches.
     fn read(state: &Json, reader: &BatchReader, options: &Options) -> Result<Self> {
-        let not_ours = || Error::argument("this is not the state of an unspool.Cursor");
+        let not_ours = || Error::argument("this is not the state of an unspool.Loader");
         let version = state.get("version").ok_or_else(not_ours)?;
         let Some(version) = version.as_u64().filter(|version| (1..=VERSION).contains(version)) else {
             let cause = format!("the state has version {version}, and this release reads up to {VERSION}");

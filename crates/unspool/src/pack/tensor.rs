@@ -54,9 +54,14 @@ impl<'a> Tensor<'a> {
         Self::of_bytes(name, &T::DTYPE.to_string(), shape.to_vec(), bytemuck::cast_slice(elements))
     }
 
-    /// A tensor over the bytes of its elements, for a type such as `bfloat16`. `dtype` is as [`dtype`](Self::dtype) gives it.
+    /// A tensor over the little-endian bytes of its elements, for a type such as `bfloat16`. `dtype` is as [`dtype`](Self::dtype) gives it.
     pub fn of_bytes(name: &str, dtype: &str, shape: Vec<usize>, elements: &'a [u8]) -> Result<Self> {
         let kind = Kind::named(dtype);
+        if Kind::of_numpy(dtype).1 {
+            return Err(Error::argument(format!("{dtype} is big-endian"))
+                .remedy("Swap the bytes")
+                .in_field(name));
+        }
         if let Kind::Unreadable(dtype) = kind {
             let error = Error::schema(format!("no pack can hold the dtype {dtype}")).in_field(name);
             return Err(error.remedy("Convert it with astype"));

@@ -23,6 +23,7 @@ mod take;
 mod windows;
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 pub(crate) use measured::measured;
@@ -64,13 +65,15 @@ pub struct Recipe {
     pub(crate) access: BatchReader,
     /// With exact schemas. The first counts the passes and reads that random crops are drawn from.
     pub(crate) datasets: Vec<Dataset>,
+    /// What the recipes that it was made of have skipped.
+    earlier_losses: Vec<Losses>,
     /// The salt of all random choices, if they are pinned.
     pinned: Option<u64>,
 }
 
 impl From<Indexed> for Recipe {
     fn from(Indexed { dataset, access, pinned, .. }: Indexed) -> Self {
-        Self { access, datasets: vec![dataset], pinned }
+        Self { access, datasets: vec![dataset], earlier_losses: Vec::new(), pinned }
     }
 }
 
@@ -78,6 +81,11 @@ impl Dataset {
     /// The [indexed](Self::indexed) records, for the operations of a [`Recipe`] and for a loader.
     pub fn recipe(&self) -> Result<Recipe> {
         self.indexed().map(Recipe::from)
+    }
+
+    /// The records in this range, or as many of them as there are. Later files are not indexed.
+    pub fn take(&self, positions: Range<u64>) -> Result<Recipe> {
+        self.head(positions.end, &mut |_| true)?.recipe()?.take(positions)
     }
 }
 
@@ -108,7 +116,13 @@ impl Recipe {
             pacing: if slowest.access.pacing.waiting_threads > 0 { slowest } else { parts[0] }.access.pacing,
             ..parts[0].access.clone()
         };
-        Self { access, datasets: parts.iter().flat_map(|part| part.datasets.clone()).collect(), pinned: None }
+        let datasets = parts.iter().flat_map(|part| part.datasets.clone()).collect();
+        let earlier_losses = parts.iter().flat_map(|part| part.losses().cloned()).collect();
+        Self { access, datasets, earlier_losses, pinned: None }
+    }
+
+    fn losses(&self) -> impl Iterator<Item = &Losses> {
+        self.earlier_losses.iter().chain([&self.access.skipped])
     }
 
     fn then(&self, name: &'static str, arguments: String, source: impl RecordSource) -> Self {

@@ -49,7 +49,8 @@ impl Recipe {
         self.filter_watching(&Filter::of_words(&words, &|name| self.source().compared(name))?, &mut |_| true)
     }
 
-    /// The records in this range, or as many of them as there are.
+    /// The records in this range, or as many of them as there are. For a dataset, [`Dataset::take`](crate::Dataset::take)
+    /// indexes less, and is what Python calls `take`.
     pub fn take(&self, positions: Range<u64>) -> Result<Self> {
         self.taking(Taken::Range(positions))
     }

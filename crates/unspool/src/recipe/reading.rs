@@ -1,11 +1,13 @@
 //! Reading a recipe outside a loader, as a dataset is read: epoch 0, with its sources in stored order.
 
+use std::collections::HashSet;
+
 use super::Recipe;
 use crate::access::{BatchReader, Listed};
 use crate::batch::{Batch, Batches, Cut};
 use crate::dataset::{Dataset, pinned_salt};
 use crate::error::{Error, Result};
-use crate::scan::Pacing;
+use crate::scan::{Losses, Pacing};
 use crate::schema::Schema;
 
 impl Recipe {
@@ -35,9 +37,10 @@ impl Recipe {
         &self.datasets
     }
 
-    /// The damage that reading it has skipped. What an operation skipped is in the list of its source.
+    /// The damage that was skipped so far, each once: by indexing, by the operations, and by reading.
     pub fn skipped(&self) -> Vec<Error> {
-        self.access.skipped.list()
+        let mut seen = HashSet::new();
+        self.losses().flat_map(Losses::list).filter(|loss| seen.insert(loss.to_string())).collect()
     }
 
     #[doc(hidden)]

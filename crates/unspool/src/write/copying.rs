@@ -389,12 +389,13 @@ impl Chooser<'_> {
         let is_turned = self
             .declaration(field)
             .is_some_and(|it| it.as_image().is_some_and(|it| it.upright == Some(true)));
+        let is_packed = storage(field, &|name| self.source.storage(name)) == FieldStorage::Packed;
         let keeps_bytes = match field.encoding {
             _ if field.derived.is_some() || is_turned || field.image().is_some_and(Image::moves) => false,
             _ if wants_values || field.default.as_ref().is_some_and(|it| !it.is_null()) => false,
             _ if self.target.holds_json() && field.image().is_none() => false,
             _ if is_same_member => field.source != KEY_FIELD && field.place != FieldPlace::File,
-            _ if storage(field, &|name| self.source.storage(name)) == FieldStorage::Packed => false,
+            _ if is_packed => false,
             None | Some(Encoding::Sparse) => false,
             // These are how a tar archive holds numbers, and documents stay bytes anyway.
             Some(Encoding::Npy | Encoding::Integer) if is_member => false,
@@ -421,7 +422,8 @@ impl Chooser<'_> {
             && field.image().is_none_or(|it| it.upright.is_none())
             && matches!(field.encoding, Some(Encoding::Image(_) | Encoding::TensorProto));
         let decoded_as = Declaration { source: None, default: None, ..field.declaration() };
-        copy.written.decoded_as = Some(decoded_as).filter(|it| it.encoding.is_some() && !is_evident);
+        copy.written.decoded_as =
+            Some(decoded_as).filter(|it| it.encoding.is_some() && !is_evident && !is_packed);
         copy.written.is_member = is_same_member;
         copy
     }

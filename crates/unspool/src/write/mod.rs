@@ -57,6 +57,8 @@ pub struct Written {
 
 impl WriteOptions {
     /// Writes a dataset. Stored bytes, such as JPEGs, are copied where they need no decoding.
+    ///
+    /// As in reading, a record that does not fit a sampled schema is an error. [`Infer::All`](crate::Infer::All) avoids that.
     pub fn write(&self, target: impl AsRef<Path>, dataset: &Dataset) -> Result<Written> {
         self.dataset_watching(target.as_ref(), dataset, u64::MAX, &mut |_, _| true)
     }

@@ -49,8 +49,8 @@ pub(super) struct Pipeline {
 impl Pipeline {
     pub fn new(destination: Destination, options: &WriteOptions, sources: Vec<PathBuf>) -> Result<Self> {
         let (format, path) = (destination.format, destination.target.path.clone());
-        if options.threads == Some(0) {
-            return Err(Error::argument("writing needs at least one thread"));
+        if options.threads.is_some_and(|threads| !(1..=1024).contains(&threads)) {
+            return Err(Error::argument("threads is from 1 to 1024"));
         }
         let (jobs, queue) = mpsc::channel();
         let holds_sparse = matches!(format.uniformity, Uniformity::Schema | Uniformity::Streams);

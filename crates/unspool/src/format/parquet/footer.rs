@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use arrow_array::new_empty_array;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{
     ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
@@ -27,6 +28,7 @@ pub(super) struct Footer {
     /// For each root, the columns that store it, and how our own decoder reads them if it can.
     pub leaves: Vec<Range<usize>>,
     layouts: Vec<OnceLock<Option<Layout>>>,
+    levels: Vec<OnceLock<FieldLevels>>,
     /// The records before each row group, and in all.
     pub starts: Vec<u64>,
     /// By row group and root. Never waited for, since after a `fork` the lock may belong to no thread.
@@ -84,7 +86,8 @@ impl Footer {
             .row_groups()
             .iter()
             .for_each(|it| starts.push(starts[starts.len() - 1] + it.num_rows() as u64));
-        Ok(Self { metadata, fields, leaves, layouts, starts, pages: Mutex::default() })
+        let levels = vec![OnceLock::new(); layouts.len()];
+        Ok(Self { metadata, fields, leaves, layouts, levels, starts, pages: Mutex::default() })
     }
 
     pub fn groups(&self) -> &[RowGroupMetaData] {
@@ -112,6 +115,17 @@ impl Footer {
             Layout::of(root, empty, self.metadata.parquet_schema(), leaves.start)
         };
         self.layouts[root].get_or_init(find).as_ref()
+    }
+
+    /// How the library reads a root. It is kept, since finding it walks the whole schema.
+    pub fn levels(&self, root: usize) -> Result<&FieldLevels, ParquetError> {
+        if let Some(known) = self.levels[root].get() {
+            return Ok(known);
+        }
+        let (stored, types) = (self.metadata.parquet_schema(), self.metadata.schema().fields());
+        let mask = ProjectionMask::leaves(stored, self.leaves[root].clone());
+        let found = parquet_to_arrow_field_levels(stored, mask, Some(types))?;
+        Ok(self.levels[root].get_or_init(|| found))
     }
 
     /// Where the rows of a root's one chunk lie, if that can be told.

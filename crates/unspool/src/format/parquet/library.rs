@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use arrow_schema::FieldRef;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowSelector};
-use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::basic::Type;
 
 use super::claims::CheckedGroup;
@@ -52,18 +51,11 @@ impl Decoder {
         }
         let batch = DECODED_SIZE.saturating_mul(all) / size.max(1);
         let build = || {
-            let (metadata, leaves) = (&footer.metadata, footer.leaves[root].clone());
-            let mask = ProjectionMask::leaves(metadata.parquet_schema(), leaves);
-            let levels = parquet_to_arrow_field_levels(
-                metadata.parquet_schema(),
-                mask,
-                Some(metadata.schema().fields()),
-            )?;
             let selection = (rows.len() as u64 != all)
                 .then(|| vec![RowSelector::skip(rows.start), RowSelector::select(rows.len())].into());
-            let pages = CheckedGroup { metadata: metadata.metadata(), group, file: &file };
+            let pages = CheckedGroup { metadata: footer.metadata.metadata(), group, file: &file };
             let batch = batch.clamp(1, MOST_DECODED_ROWS).min(all.max(1)) as usize;
-            ParquetRecordBatchReader::try_new_with_row_groups(&levels, &pages, batch, selection)
+            ParquetRecordBatchReader::try_new_with_row_groups(footer.levels(root)?, &pages, batch, selection)
         };
         let (what, arrow) = (format!("row group {group}"), footer.fields.roots[root].arrow.clone());
         let row_size = (stated / all.max(1)) as usize;
