@@ -192,6 +192,21 @@ def test_lists_that_go_on_in_the_next_page(item, use_dictionary, tmp_path):
     assert [plain(unspool.open(path).indexed()[row]) for row in range(10)] == expected
 
 
+@pytest.mark.parametrize("encoding", ["PLAIN", "DELTA_BINARY_PACKED"])
+def test_lists_that_go_on_in_the_next_page_of_version_2(encoding, tmp_path):
+    """The format forbids it, but pyarrow 10 does it. The library decodes the second encoding."""
+    rows = [list(range(4 * row, 4 * row + 4)) for row in range(10)]
+    options = {"use_dictionary": False, "compression": "none", "max_rows_per_page": 2}
+    path, table = tmp_path / "a.parquet", pa.table({"x": rows})
+    pq.write_table(table, path, data_page_version="2.0", column_encoding=encoding, **options)
+    first, second, *later = path.read_bytes().split(b"\3\xee")
+    path.write_bytes(first + b"\3\xee" + b"\3\xbb".join([second, *later]))
+    expected = pq.read_table(path).to_pylist()
+    assert [len(it["x"]) for it in expected] == [4, 6, 4, 4, 4, 4, 4, 4, 4, 2]
+    assert read(path) == expected
+    assert [plain(unspool.open(path).indexed()[row]) for row in range(10)] == expected
+
+
 @pytest.mark.parametrize("version", ["1.0", "2.0"])
 @pytest.mark.parametrize(
     ("encoding", "nth"),

@@ -1,5 +1,5 @@
-//! The pages of one row group, as the library gets them. It makes room for as many values as a page claims,
-//! and aborts if it cannot, so those counts are checked first.
+//! The pages of one row group, as the library gets them, since it believes what they claim. It makes room for as many
+//! values as a page says it has, and aborts if it cannot.
 
 use std::sync::Arc;
 
@@ -164,15 +164,14 @@ impl PageReader for CheckedPages {
         self.pages.supports_deferred_dictionary()
     }
 
+    /// With a count of rows, the library would take a page to start with a row. Old releases of pyarrow break that rule.
     fn peek_next_page(&mut self) -> Result<Option<PageMetadata>> {
-        self.pages.peek_next_page()
+        let has_lists = self.most_levels[0] > 0;
+        let page = self.pages.peek_next_page()?;
+        Ok(page.map(|page| PageMetadata { num_rows: page.num_rows.filter(|_| !has_lists), ..page }))
     }
 
     fn skip_next_page(&mut self) -> Result<()> {
         self.pages.skip_next_page()
-    }
-
-    fn at_record_boundary(&mut self) -> Result<bool> {
-        self.pages.at_record_boundary()
     }
 }

@@ -28,7 +28,6 @@ pub(super) enum Kind {
     },
     /// Its levels come first and are not compressed.
     V2 {
-        rows: usize,
         repetition_bytes: usize,
         definition_bytes: usize,
         is_compressed: bool,
@@ -59,7 +58,6 @@ impl Header {
             (2, [.., own, _]) => (own, Kind::Dictionary, own[2]?),
             (3, [.., own]) => {
                 let kind = Kind::V2 {
-                    rows: count(own[3])?,
                     definition_bytes: count(own[5])?,
                     repetition_bytes: count(own[6])?,
                     is_compressed: own[7] != Some(0),

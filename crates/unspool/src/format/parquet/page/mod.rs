@@ -151,12 +151,9 @@ impl StoredPage {
         self.header.values
     }
 
-    /// If the header says it. Then no row goes on in the next page.
+    /// Unless it has lists, which can go on in the next page. Old releases of pyarrow do that also in pages of version 2.
     pub fn rows(&self) -> Option<usize> {
-        match self.header.kind {
-            Kind::V2 { rows, .. } => Some(rows),
-            _ => self.layout.nesting.empty.is_none().then_some(self.header.values),
-        }
+        self.layout.nesting.empty.is_none().then_some(self.header.values)
     }
 
     /// An error is one of reading the file.
