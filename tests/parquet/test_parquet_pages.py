@@ -201,6 +201,7 @@ def test_lists_that_go_on_in_the_next_page_of_version_2(encoding, tmp_path):
     pq.write_table(table, path, data_page_version="2.0", column_encoding=encoding, **options)
     first, second, *later = path.read_bytes().split(b"\3\xee")
     path.write_bytes(first + b"\3\xee" + b"\3\xbb".join([second, *later]))
+    edit_footer(path, f"version {pa.cpp_version}".encode(), b"version 10.0.1")
     expected = pq.read_table(path).to_pylist()
     assert [len(it["x"]) for it in expected] == [4, 6, 4, 4, 4, 4, 4, 4, 4, 2]
     assert read(path) == expected

@@ -29,7 +29,9 @@ impl RowGroups for CheckedGroup<'_> {
         let (chunk, file) = (self.metadata.row_group(self.group).column(leaf), self.file.clone());
         let pages = SerializedPageReader::new(Arc::new(file.clone()), chunk, self.num_rows(), None)?;
         let most_levels = [chunk.column_descr().max_rep_level(), chunk.column_descr().max_def_level()];
-        Ok(Box::new(OneChunk(Some(CheckedPages { pages, file, most_levels }))))
+        let writer = self.metadata.file_metadata().created_by().unwrap_or_default();
+        let may_split_rows = most_levels[0] > 0 && !keeps_rows_whole(writer);
+        Ok(Box::new(OneChunk(Some(CheckedPages { pages, file, most_levels, may_split_rows }))))
     }
 
     fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
@@ -39,6 +41,15 @@ impl RowGroups for CheckedGroup<'_> {
     fn metadata(&self) -> &ParquetMetaData {
         self.metadata
     }
+}
+
+/// Whether this writer is known to start each page of version 2 with a row, as the format demands.
+fn keeps_rows_whole(writer: &str) -> bool {
+    let since = |name: &str, first: u32| {
+        let version = writer.strip_prefix(name).and_then(|rest| rest.strip_prefix(" version "));
+        version.and_then(|it| it.split('.').next()?.parse::<u32>().ok()).is_some_and(|major| major >= first)
+    };
+    since("parquet-cpp-arrow", 13) || since("parquet-mr", 1)
 }
 
 struct OneChunk(Option<CheckedPages>);
@@ -58,6 +69,7 @@ struct CheckedPages {
     file: ChunkFile,
     /// Of repetition and of definition.
     most_levels: [i16; 2],
+    may_split_rows: bool,
 }
 
 impl CheckedPages {
@@ -164,11 +176,10 @@ impl PageReader for CheckedPages {
         self.pages.supports_deferred_dictionary()
     }
 
-    /// With a count of rows, the library would take a page to start with a row. Old releases of pyarrow break that rule.
+    /// With a count of rows, the library would take a page to start with a row.
     fn peek_next_page(&mut self) -> Result<Option<PageMetadata>> {
-        let has_lists = self.most_levels[0] > 0;
         let page = self.pages.peek_next_page()?;
-        Ok(page.map(|page| PageMetadata { num_rows: page.num_rows.filter(|_| !has_lists), ..page }))
+        Ok(page.map(|page| PageMetadata { num_rows: page.num_rows.filter(|_| !self.may_split_rows), ..page }))
     }
 
     fn skip_next_page(&mut self) -> Result<()> {

@@ -336,7 +336,7 @@ impl Pages {
             }
         };
         let all = group.footer.chunks(group.index, root)[0].num_values().max(1) as u128;
-        let rows = page.rows().unwrap_or((page.values() as u128 * group.len as u128 / all) as usize);
+        let rows = page.stated_rows().unwrap_or((page.values() as u128 * group.len as u128 / all) as usize);
         self.claimed.push_back(Claimed {
             offset: page.offset,
             rows,

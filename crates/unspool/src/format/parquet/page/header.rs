@@ -28,6 +28,8 @@ pub(super) enum Kind {
     },
     /// Its levels come first and are not compressed.
     V2 {
+        /// For plain lists, if it starts with a row. Old releases of pyarrow end such a page anywhere.
+        rows: Option<usize>,
         repetition_bytes: usize,
         definition_bytes: usize,
         is_compressed: bool,
@@ -57,7 +59,10 @@ impl Header {
             }
             (2, [.., own, _]) => (own, Kind::Dictionary, own[2]?),
             (3, [.., own]) => {
+                // In a run and in packed bits alike, the first level is the lowest bit after the count.
+                let first_level = varint::read(rest).and_then(|(_, levels)| Some(levels.first()? & 1));
                 let kind = Kind::V2 {
+                    rows: count(own[3]).filter(|_| first_level == Some(0)),
                     definition_bytes: count(own[5])?,
                     repetition_bytes: count(own[6])?,
                     is_compressed: own[7] != Some(0),

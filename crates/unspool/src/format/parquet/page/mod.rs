@@ -151,9 +151,14 @@ impl StoredPage {
         self.header.values
     }
 
-    /// Unless it has lists, which can go on in the next page. Old releases of pyarrow do that also in pages of version 2.
+    /// Unless it has lists, which can go on in the next page.
     pub fn rows(&self) -> Option<usize> {
         self.layout.nesting.empty.is_none().then_some(self.header.values)
+    }
+
+    /// Those that start in it, if its header tells and it starts with one.
+    pub fn stated_rows(&self) -> Option<usize> {
+        self.rows().or(if let Kind::V2 { rows, .. } = self.header.kind { rows } else { None })
     }
 
     /// An error is one of reading the file.

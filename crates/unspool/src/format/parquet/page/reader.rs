@@ -106,7 +106,7 @@ impl PageReader {
         while !self.left.is_empty() {
             let Some(page) = self.next()? else { return Ok(Vec::new()) };
             let start = PageStart { offset: page.offset, row };
-            let counted = match page.rows() {
+            let counted = match page.stated_rows() {
                 Some(rows) => Some((rows, true)),
                 None if chunk.uncompressed_size() < LARGE_CHUNK => None,
                 None => page.decode()?.map(|page| (page.rows(), page.starts_row())),
