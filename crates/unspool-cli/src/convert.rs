@@ -53,7 +53,7 @@ impl Convert {
         let options = self.options()?;
         let (written, skipped) = self.input.with_dataset(false, |dataset| {
             let shuffled = self.shuffle.map(|seed| shuffled(dataset, seed)).transpose()?;
-            let (bar, limit) = (self.input.progress(dataset)?, self.input.limit() as u64);
+            let (bar, limit) = (self.input.progress(&dataset.summary()?), self.input.limit() as u64);
             let written = interrupts.defer(|| {
                 let watch = &mut |records, losses: Vec<_>| {
                     bar.set_position(records);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Arg, Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
-use unspool::internal::{Storage, is_pack, parse_size, public_name};
+use unspool::internal::{Storage, Summary, is_pack, parse_size, public_name};
 use unspool::{Dataset, Fields, Infer, Limits, OnError, Options, Pack, PackFormat, Record};
 
 use crate::failure::{Failure, Result, warn, warn_of};
@@ -101,15 +101,15 @@ impl Input {
     }
 
     /// A bar that counts records, and shows only on a terminal.
-    pub fn progress(&self, dataset: &Dataset) -> Result<ProgressBar> {
+    pub fn progress(&self, summary: &Summary) -> ProgressBar {
         let style = |template| {
             ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar())
         };
-        Ok(match dataset.summary()?.records.filter(|_| !self.filters()) {
+        match summary.records.filter(|_| !self.filters()) {
             Some(records) => ProgressBar::new(records.min(self.limit() as u64))
                 .with_style(style("{wide_bar} {human_pos} of about {human_len} records, {eta} left")),
             None => ProgressBar::no_length().with_style(style("{spinner} {human_pos} records, {per_sec}")),
-        })
+        }
     }
 
     pub fn format(&self) -> Option<&str> {

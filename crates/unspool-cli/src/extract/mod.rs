@@ -116,7 +116,7 @@ impl Extract {
             names.extend(Some(name).filter(|name| !names.contains(name)));
         }
         let (dataset, deferred) = whole.narrowed(&names)?;
-        let bar = self.input.progress(whole)?;
+        let bar = self.input.progress(&whole.summary()?);
         let extraction = Extraction {
             flags: self,
             template,

@@ -52,7 +52,7 @@ impl Inspect {
         let (mut summary, mut read) = (dataset.summary()?, dataset.clone());
         let (mut fields, mut too_large) = (HashMap::new(), HashMap::new());
         let kept = loop {
-            let bar = if self.all { self.input.progress(dataset)? } else { ProgressBar::hidden() };
+            let bar = if self.all { self.input.progress(&summary) } else { ProgressBar::hidden() };
             let seen = self.see_all(&read, dataset, &mut summary, &mut fields, &bar);
             bar.finish_and_clear();
             match seen {

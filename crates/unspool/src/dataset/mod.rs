@@ -30,6 +30,7 @@ pub(crate) use draws::pinned_salt;
 pub use indexed::{Indexed, Saved};
 pub(crate) use infer::Inference;
 pub use options::{Infer, Options};
+pub(crate) use options::{checked_threads, cores};
 pub(crate) use pass::Pass;
 pub(crate) use selection::Selection;
 pub use serialize::Serialized;

@@ -309,11 +309,7 @@ impl Options {
     }
 
     pub(crate) fn pacing(&self) -> Result<Pacing> {
-        let cores = || std::thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS);
-        let threads = self.threads.unwrap_or_else(|| *self.cores.get_or_init(cores));
-        if !(1..=MOST_THREADS).contains(&threads) {
-            return Err(Error::argument(format!("threads must be from 1 to {MOST_THREADS}")));
-        }
+        let threads = checked_threads(self.threads.unwrap_or_else(|| *self.cores.get_or_init(cores)))?;
         let memory = self.memory.unwrap_or(threads.clamp(2, 32) * MEMORY_PER_THREAD);
         if memory == 0 {
             return Err(Error::argument("memory must be at least 1 byte"));
@@ -329,4 +325,15 @@ impl Options {
             growth: 2.0,
         })
     }
+}
+
+pub(crate) fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS)
+}
+
+pub(crate) fn checked_threads(threads: usize) -> Result<usize> {
+    if !(1..=MOST_THREADS).contains(&threads) {
+        return Err(Error::argument(format!("threads must be from 1 to {MOST_THREADS}")));
+    }
+    Ok(threads)
 }

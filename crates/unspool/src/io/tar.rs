@@ -265,9 +265,6 @@ impl Walker {
             let size = if (b'1'..=b'6').contains(&kind) { 0 } else { size };
             self.last.0.clone_from(&name);
             self.last.1 = self.offset + size.next_multiple_of(BLOCK as u64);
-            if !is_extension {
-                self.ahead.follow(size);
-            }
             if is_extension {
                 let mut data = Buffer::default();
                 self.read_data(size, &mut data)?;
@@ -286,6 +283,7 @@ impl Walker {
                 }
                 continue;
             }
+            self.ahead.follow(size);
             if kind == b'S' || extensions.is_sparse {
                 return Err(Error::format(format!("{} is stored as a sparse file", shown(&name)))
                     .remedy("Make the archive without --sparse"));

@@ -10,8 +10,7 @@ use super::kind::Kind;
 use super::{GoOn, npz};
 use crate::error::{Error, Result};
 use crate::limits::check_dims;
-use crate::schema::DType;
-use crate::schema::Element;
+use crate::schema::{DType, Element};
 use crate::text::shape_text;
 
 /// Bytes read at a time: a multiple of every number's size.

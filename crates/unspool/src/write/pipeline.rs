@@ -13,6 +13,7 @@ use super::prepare::Preparation;
 use super::shards::{Destination, Encoded, Shards};
 use super::{PATIENCE, Watch, WriteOptions, Written, go_on};
 use crate::buffer::Recycling;
+use crate::dataset::{checked_threads, cores};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::writing::{Encode, Records, Uniformity, Writable};
 use crate::schema::StoredField;
@@ -49,9 +50,7 @@ pub(super) struct Pipeline {
 impl Pipeline {
     pub fn new(destination: Destination, options: &WriteOptions, sources: Vec<PathBuf>) -> Result<Self> {
         let (format, path) = (destination.format, destination.target.path.clone());
-        if options.threads.is_some_and(|threads| !(1..=1024).contains(&threads)) {
-            return Err(Error::argument("threads is from 1 to 1024"));
-        }
+        let threads = checked_threads(options.threads.unwrap_or_else(cores))?;
         let (jobs, queue) = mpsc::channel();
         let holds_sparse = matches!(format.uniformity, Uniformity::Schema | Uniformity::Streams);
         Ok(Self {
@@ -70,9 +69,7 @@ impl Pipeline {
             flying: VecDeque::new(),
             jobs,
             queue: Arc::new(Mutex::new(queue)),
-            threads: options
-                .threads
-                .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from)),
+            threads,
             started: 0,
             process: std::process::id(),
             _recycling: Recycling::start(),

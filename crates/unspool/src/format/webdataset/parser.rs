@@ -40,14 +40,17 @@ impl MemberParser {
 
     /// The wanted members of a run with one read, and their offset, if they are small and close together.
     fn load(&self, run: &Run) -> Option<(Buffer, u64)> {
-        let Bytes::InFile(file) = &run.block.bytes else { return None };
+        let file = match &run.block.bytes {
+            Bytes::InFile(file) if file.remote().is_none() => file,
+            _ => return None,
+        };
         let (mut start, mut end, mut count) = (u64::MAX, 0, 0);
         for member in Sample::of_run(run).iter().flat_map(|sample| &sample.members) {
             if self.wanted.contains(&*member.field) {
                 (start, end, count) = (start.min(member.data.start), end.max(member.data.end), count + 1);
             }
         }
-        if file.remote().is_some() || count < 2 || end - start > count * CALL_SIZE {
+        if count < 2 || end - start > count * CALL_SIZE {
             return None;
         }
         let mut bytes = Buffer::default();

@@ -398,7 +398,6 @@ pub(super) async fn delete(folder: &Folder, names: Vec<String>) -> Result<()> {
     stream::iter(names).map(Ok).try_for_each_concurrent(AT_ONCE, delete).await
 }
 
-/// Removes the folder `name` in `folder`, with all that it holds.
 pub(super) fn open(
     target: &Target,
     overwrite: bool,
@@ -412,6 +411,7 @@ pub(super) fn files_beside(target: &Target, client: &Client) -> Result<Vec<Strin
     Folder::of(&target.path, client.clone())?.files(false)
 }
 
+/// Removes the folder `name` beside the target, with all that it holds.
 pub(super) fn remove_all(target: &Target, name: &str, client: Client) -> Result<()> {
     let folder = Folder::of(&target.path, client)?;
     let names = folder.files_in(name)?;

@@ -8,12 +8,11 @@ mod whole;
 
 use std::sync::Arc;
 
+pub use packing::Packing;
 use rows::{Packed, Packer};
 use serde_json::Value as Json;
 
 use super::{Recipe, row_size, schema_of};
-pub use packing::Packing;
-
 use crate::access::{AnySource, Costs};
 use crate::batch::Batch;
 use crate::column::{Data, row_span, scalar_of_json};
