@@ -231,6 +231,14 @@ def test_times_that_parquet_lacks_are_stored_as_by_pyarrow():
     assert written(table).to_pylist() == table.to_pylist()
 
 
+@pytest.mark.parametrize(
+    ("kind", "value"), [(pa.timestamp("s"), 5), (pa.time32("s"), 5), (pa.date64(), 86_400_000)]
+)
+def test_times_in_a_dictionary_stay_times(kind, value):
+    table = pa.table({"at": pa.array([value, None, 0, value], kind).dictionary_encode()})
+    assert written(table).to_pylist() == table.to_pylist()
+
+
 def test_json_and_uuids_have_their_types_in_duckdb():
     def described(path):
         return [it[1] for it in duckdb.execute("describe from read_parquet(?)", [path]).fetchall()]

@@ -84,16 +84,21 @@ fn annotated(node: &TypePtr, leaves: &mut impl Iterator<Item = Option<LogicalTyp
 
 /// Parquet has no seconds and no dates in milliseconds. The library would write them as bare integers.
 pub(super) fn storable(field: &Field) -> Field {
-    map_leaves(field, &mut |leaf| {
-        leaf.clone().with_data_type(match leaf.data_type() {
-            DataType::Timestamp(TimeUnit::Second, zone) => {
-                DataType::Timestamp(TimeUnit::Millisecond, zone.clone())
-            }
-            DataType::Time32(TimeUnit::Second) => DataType::Time32(TimeUnit::Millisecond),
-            DataType::Date64 => DataType::Date32,
-            other => other.clone(),
-        })
-    })
+    map_leaves(field, &mut |leaf| leaf.clone().with_data_type(storable_leaf(leaf.data_type())))
+}
+
+fn storable_leaf(kind: &DataType) -> DataType {
+    match kind {
+        DataType::Timestamp(TimeUnit::Second, zone) => {
+            DataType::Timestamp(TimeUnit::Millisecond, zone.clone())
+        }
+        DataType::Time32(TimeUnit::Second) => DataType::Time32(TimeUnit::Millisecond),
+        DataType::Date64 => DataType::Date32,
+        DataType::Dictionary(keys, values) => {
+            DataType::Dictionary(keys.clone(), Box::new(storable_leaf(values)))
+        }
+        other => other.clone(),
+    }
 }
 
 /// The same values in `kind`, which is what [`storable`] makes of their type.
@@ -119,6 +124,10 @@ pub(super) fn stored(array: ArrayRef, kind: &DataType) -> Result<ArrayRef> {
             let days =
                 |time: i64| i32::try_from(time / DAY).ok().filter(|_| time % DAY == 0).ok_or_else(misfit);
             Arc::new(array.as_primitive::<Date64Type>().try_unary::<_, Date32Type, _>(days)?)
+        }
+        DataType::Dictionary(_, values) => {
+            let dictionary = array.as_any_dictionary();
+            dictionary.with_values(stored(dictionary.values().clone(), &storable_leaf(values))?)
         }
         _ => {
             let data = array.to_data();
