@@ -258,6 +258,12 @@ def test_two_names_for_one_member_are_refused(tmp_path):
         unspool.write(tmp_path / "a.tar", [{"a/b": b"1", "A_b": b"2"}])
 
 
+@pytest.mark.parametrize("record", [{"__key__": "__b"}, {"__key__": "b", "__KEY__": b"1"}])
+def test_a_member_that_readers_would_ignore_is_refused(record, tmp_path):
+    with pytest.raises(unspool.SchemaError):
+        unspool.write(tmp_path / "a.tar", [{"__key__": "a", "cls": 1}, record])
+
+
 def test_a_record_with_no_value_is_still_a_sample(tmp_path):
     [path] = unspool.write(tmp_path / "a.tar", [{"cls": 1}, {}, {"cls": 3}])
     assert [sample.get("cls") for sample in samples(path)] == [1, None, 3]

@@ -53,6 +53,9 @@ impl Writing for Shards {
         for (field, column) in sample.fields.iter().zip(&sample.columns).filter(|it| it.0.name != KEY_FIELD) {
             let chosen = self.chosen.entry((field.name.clone(), field.dtype, field.rank()));
             let member = chosen.or_insert_with(|| member_for(field, column));
+            if member.extension == KEY_FIELD {
+                return Err(same_member(&field.name, KEY_FIELD, KEY_FIELD));
+            }
             if let Some(other) = taken.insert(member.extension.clone(), &field.name) {
                 return Err(same_member(&field.name, other, &member.extension));
             }
@@ -112,6 +115,14 @@ fn key_of(value: Value<'_>) -> Result<Vec<u8>> {
     Ok(key)
 }
 
+fn member_name(key: &[u8], extension: &str) -> Result<Vec<u8>> {
+    let name = [key, b".", extension.as_bytes()].concat();
+    if key.starts_with(b"__") && split(&name).is_none() {
+        return Err(bad_key(key, "would not be read back: readers ignore a member named `__name__`"));
+    }
+    Ok(name)
+}
+
 fn members(
     Records { first, len, fields, mut columns }: Records,
     member_fields: &[MemberField],
@@ -135,17 +146,18 @@ fn members(
     let mut out = Vec::with_capacity(columns.iter().map(|column| column.size() + len * 2 * BLOCK).sum());
     for row in 0..len {
         let key = keys.get(row).cloned().unwrap_or_else(|| format!("{:09}", first + row as u64).into());
-        let name = |extension: &str| [&key, &b"."[..], extension.as_bytes()].concat();
+        let name =
+            |extension: &str| member_name(&key, extension).map_err(|it| it.in_record(first + row as u64));
         let start = out.len();
         for ((member, column), values) in member_fields.iter().zip(&columns).zip(&mut values) {
             if let Some(data) = values.next().filter(|_| !column.is_missing(row)) {
                 let own = own_extension(member, data, member_fields)
                     .map_err(|it| it.in_record(first + row as u64))?;
-                push_file(&mut out, &name(own.as_ref().unwrap_or(&member.extension)), data);
+                push_file(&mut out, &name(own.as_ref().unwrap_or(&member.extension))?, data);
             }
         }
         if out.len() == start {
-            push_file(&mut out, &name(PLACEHOLDER), &[]);
+            push_file(&mut out, &name(PLACEHOLDER)?, &[]);
         }
     }
     // Python's `tarfile` refuses a header that no member follows.
