@@ -128,10 +128,12 @@ def test_tar_through_parquet_keeps_its_samples(tmp_path):
         np.testing.assert_equal(list(unspool.open(back)), list(unspool.open(source)))
 
 
-def test_shards_that_each_count_from_zero_can_be_joined(tmp_path):
+def test_shards_that_each_count_from_zero_are_joined_without_their_keys(tmp_path):
     parts = [unspool.write(tmp_path / f"{n}.tar", [{"cls": n}] * 2)[0] for n in range(2)]
-    run("convert", *parts, tmp_path / "all.tar")
-    assert [sample["cls"] for sample in samples(tmp_path / "all.tar")] == [0, 0, 1, 1]
+    run("convert", *parts, tmp_path / "all.tar", "--select", "cls")
+    for records in samples(tmp_path / "all.tar"), unspool.open(tmp_path / "all.tar"):
+        assert [sample["cls"] for sample in records] == [0, 0, 1, 1]
+    assert "occurs twice" in run("convert", *parts, tmp_path / "keyed.tar", status=1)[1]
 
 
 def test_images_of_mixed_kinds_share_an_ending_and_still_decode(write, tmp_path):

@@ -245,12 +245,18 @@ def test_tar_passes_over_the_note_in_silence(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "keys", [["a.b"], ["../a"], [""], ["a/"], ["a\0"], ["b", "a", "a"], ["a", None]]
+    "keys",
+    [["a.b"], ["../a"], [""], ["a/"], ["a\0"], ["b", "a", "a"], ["a", "b", "a"], ["a", None]],
 )
 def test_a_key_that_would_not_be_read_back_is_refused(keys, tmp_path):
     with pytest.raises(unspool.SchemaError) as caught:
         unspool.write(tmp_path / "a.tar", [{"__key__": key, "cls": 1} for key in keys])
     assert (caught.value.field, caught.value.record) == ("__key__", len(keys) - 1)
+
+
+def test_a_key_may_come_again_in_another_shard(tmp_path):
+    records = [{"__key__": key, "cls": n} for n, key in enumerate("abab")]
+    assert read(unspool.write(tmp_path / "%d.tar", records, shard_records=2)) == records
 
 
 def test_two_names_for_one_member_are_refused(tmp_path):

@@ -1,7 +1,7 @@
 //! Records to tar members, with no time or owner so that the bytes depend on the data alone.
 
 use std::any::Any;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::members::split;
@@ -9,6 +9,7 @@ use super::naming::{member_for, note, originals};
 use crate::codec::{AudioFormat, encode};
 use crate::column::{Column, Value};
 use crate::error::{Error, Result};
+use crate::hash;
 use crate::io::Compression;
 use crate::record::writing::{Encode, Piece, Records, Uniformity, Writable, Writing, notes, whole};
 use crate::record::{KEY_FIELD, MemberField, MemberNote, PLACEHOLDER};
@@ -33,7 +34,8 @@ struct Shards {
     chosen: HashMap<(String, DType, usize), MemberField>,
     kept: Option<MemberNote>,
     has_begun: bool,
-    last_key: Option<Vec<u8>>,
+    /// Hashes of the keys in the current file.
+    keys: HashSet<u128>,
 }
 
 struct Notes {
@@ -73,18 +75,17 @@ impl Writing for Shards {
     fn admit(&mut self, piece: Box<dyn Any + Send>) -> Result<Vec<u8>> {
         let Notes { header, first, keys } = notes(piece);
         for (key, record) in keys.into_iter().zip(first..) {
-            if self.last_key.as_ref() == Some(&key) {
-                return Err(
-                    bad_key(&key, "occurs twice in a row, and readers would join the two").in_record(record)
-                );
+            if !self.keys.insert(hash::wide(&key)) {
+                let cause = "occurs twice in one file, and the two records would be read as one";
+                return Err(bad_key(&key, cause).in_record(record));
             }
-            self.last_key = Some(key);
         }
         Ok(if std::mem::replace(&mut self.has_begun, true) { Vec::new() } else { header.to_vec() })
     }
 
     fn end(&mut self) -> Result<Vec<u8>> {
-        (self.has_begun, self.last_key) = (false, None);
+        self.has_begun = false;
+        self.keys.clear();
         Ok(vec![0; self.end_size()])
     }
 
