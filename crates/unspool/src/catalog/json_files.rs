@@ -39,7 +39,7 @@ impl Manifest for JsonFiles {
         // One that cannot be opened stays in, to be reported.
         let has_records = |path: &&PathBuf| {
             let input = || source(path)?.open(Reading::Sample);
-            input().and_then(format::unwrap).map_or(true, JsonLines::has_records)
+            input().and_then(format::decompress).map_or(true, JsonLines::has_records)
                 || input().map_or(true, format::is_damaged_text)
         };
         let (mut data, mut warning): (HashSet<PathBuf>, _) =

@@ -129,7 +129,7 @@ impl Inference {
     /// The first block alone: enough to confirm the names of fully declared fields.
     pub fn glance(files: &Files, fields: Option<&Fields>) -> Self {
         let block = files.framer(0, Reading::Sample).ok().flatten().and_then(|mut framer| {
-            fields.inspect(|fields| framer.glance_at(&fields.stored_names()));
+            fields.inspect(|fields| framer.preview(&fields.stored_names()));
             framer.next(Reader::Same).block
         });
         let compressions = block.iter().map(|block| block.file.compression).collect();

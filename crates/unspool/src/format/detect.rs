@@ -13,10 +13,10 @@ pub(crate) const UNSUPPORTED: &str = "a dataset in a supported format";
 /// Bytes by which a file with a strange start is judged.
 const SAMPLE: usize = 1 << 20;
 
-/// Unwraps `input` and finds its format. An empty file has none.
+/// Decompresses `input` and finds its format. An empty file has none.
 pub(crate) fn detect(input: Input, expected: Option<&dyn Format>) -> Result<(Input, Option<&dyn Format>)> {
     let candidates = || expected.as_ref().map_or(FORMATS, std::slice::from_ref).iter().copied();
-    let input = unwrap(input)?;
+    let input = decompress(input)?;
     let head = input.head();
     if let Some(format) = candidates().find(|format| format.recognise(head)) {
         return Ok((input, Some(format)));
@@ -42,19 +42,19 @@ pub(crate) fn detect(input: Input, expected: Option<&dyn Format>) -> Result<(Inp
         .unwrap_or(("unknown data", "Check that it is the right file, and that its start is not damaged"));
     let start = head[..head.len().min(24)].escape_ascii();
     let error = Error::format(format!("this is {what}, not {wanted} (it starts \"{start}\")")).remedy(remedy);
-    // The other shards may be a mix of old and new, so this is no damage to pass over.
+    // The other shards may be a mix of old and new, so this is no damage to skip.
     Err(if head.starts_with(UNFINISHED) { error.splitting_earlier() } else { error })
 }
 
 /// Whether the content is surely a dataset's. JSON may as well describe one.
 pub(crate) fn is_data(input: Input) -> bool {
     let is_sure = |head: &[u8]| FORMATS.iter().any(|format| !format.holds_json() && format.recognise(head));
-    unwrap(input).is_ok_and(|input| is_sure(input.head()))
+    decompress(input).is_ok_and(|input| is_sure(input.head()))
 }
 
 /// Whether a file that starts as no dataset does is what became of one in a text format, and no list or note.
 pub(crate) fn is_damaged_text(input: Input) -> bool {
-    let Ok(mut input) = unwrap(input) else { return true };
+    let Ok(mut input) = decompress(input) else { return true };
     let mut bytes = vec![0; SAMPLE];
     let count = input.fill(&mut bytes);
     let sample = &bytes[..count];
@@ -74,7 +74,8 @@ fn recognised(head: &[u8]) -> bool {
     FORMATS.iter().any(|format| format.recognise(head))
 }
 
-pub(crate) fn unwrap(input: Input) -> Result<Input> {
+/// Takes off the compression that its first bytes show, if any.
+pub(crate) fn decompress(input: Input) -> Result<Input> {
     let head = input.head();
     // Text can pass zlib's two-byte test, and a plain file can start with any magic number.
     match Compression::of(head).filter(|_| !recognised(head) && !is_text(head)) {

@@ -19,7 +19,7 @@ mod webdataset;
 
 use std::sync::Arc;
 
-pub(crate) use detect::{UNSUPPORTED, detect, is_damaged_text, is_data, unwrap};
+pub(crate) use detect::{UNSUPPORTED, decompress, detect, is_damaged_text, is_data};
 // For the manifests of folders that are about one format.
 pub(crate) use files::{Cells, FileTable, MediaFiles};
 pub(crate) use {arrayrecord::ArrayRecord, jsonl::JsonLines, parquet::PARQUET, tfrecord::TfRecord};

@@ -235,7 +235,7 @@ impl Work for Indexing {
             let known = last.and_then(|last| last.surveyor.take_if(|surveyor| surveyor.can_go_on()));
             let mut surveyor = known.unwrap_or_else(|| format.surveyor(*limits));
             let outcome = persevere(self.losses.as_ref(), std::slice::from_ref(whole), |runs| {
-                let (run, flaw) = (runs.first()?, runs.first()?.flaw());
+                let (run, flaw) = (runs.first()?, runs.first()?.first_error());
                 let sound = run.clone().split_front(flaw.as_ref().map_or(run.len(), |flaw| flaw.0));
                 let Partial { good: row, fault } = surveyor.see(&sound, scratch);
                 let fault = fault.or(flaw.map(|flaw| flaw.1))?;

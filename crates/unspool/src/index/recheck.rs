@@ -30,12 +30,12 @@ impl IndexOf<'_> {
     fn walk(&self, part: Recheck) -> Result<()> {
         let Some(mut framer) = self.files.framer(self.file, Reading::Whole)? else { return Ok(()) };
         match part {
-            Recheck::Start => framer.glance_at(&HashSet::new()),
+            Recheck::Start => framer.preview(&HashSet::new()),
             Recheck::Whole => framer.expect(&Arc::default()),
         }
         loop {
             let Framed { block, end } = framer.next(Reader::Other);
-            block.and_then(|block| block.first_fault()).map_or(Ok(()), Err)?;
+            block.and_then(|block| block.first_error()).map_or(Ok(()), Err)?;
             if end.is_some() || part == Recheck::Start {
                 return end.unwrap_or(Ok(()));
             }

@@ -39,7 +39,7 @@ impl Container {
 /// The length that a safetensors file starts with can look like the mark of a compression.
 pub(super) fn unwrapped(source: &Source, reading: Reading) -> Result<Input> {
     let input = source.open(reading)?;
-    if Container::of(input.head()).is_some() { Ok(input) } else { format::unwrap(input) }
+    if Container::of(input.head()).is_some() { Ok(input) } else { format::decompress(input) }
 }
 
 /// What a pack is stored in, or what the file is instead.

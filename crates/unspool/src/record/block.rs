@@ -10,7 +10,7 @@ use crate::buffer::Buffer;
 use crate::error::{Error, Partial, Result};
 use crate::io::{Compression, Seekable, Source};
 
-/// Stays in a core's own cache between reading, checking and parsing.
+/// A block of this size stays in a core's own cache between reading, checking and parsing.
 pub(crate) const BLOCK_SIZE: usize = 256 << 10;
 /// A block may run on to the end of a record.
 pub(crate) const GROUP_SIZE: usize = BLOCK_SIZE * 3 / 2;
@@ -75,7 +75,7 @@ pub(crate) struct Block {
     /// Where each record starts and the last one ends, after decompression.
     pub bounds: Vec<u64>,
     pub bytes: Bytes,
-    /// Stored bytes for each of these, as far as the file has been read.
+    /// Stored bytes for each byte between the bounds, as far as the file has been read.
     pub density: f64,
     pub layout: RecordLayout,
 }
@@ -103,7 +103,7 @@ pub(crate) trait RecordDetails: Any + Send + Sync {
     }
 
     /// The first of these records that is damaged, counted from their start.
-    fn first_fault(&self, _rows: Range<usize>) -> Option<(usize, Error)> {
+    fn first_error(&self, _rows: Range<usize>) -> Option<(usize, Error)> {
         None
     }
 
@@ -197,8 +197,8 @@ impl Run {
     }
 
     /// The first record that its framer found damaged.
-    pub fn flaw(&self) -> Option<(usize, Error)> {
-        self.block.any_details()?.first_fault(self.rows.clone())
+    pub fn first_error(&self) -> Option<(usize, Error)> {
+        self.block.any_details()?.first_error(self.rows.clone())
     }
 
     /// The same records in fewer runs, which parse faster.
@@ -304,9 +304,9 @@ impl Run {
 }
 
 impl Block {
-    /// The first that its framer found in a record.
-    pub fn first_fault(&self) -> Option<Error> {
-        Some(self.any_details()?.first_fault(0..self.bounds.len() - 1)?.1)
+    /// The first damage that its framer found in a record.
+    pub fn first_error(&self) -> Option<Error> {
+        Some(self.any_details()?.first_error(0..self.bounds.len() - 1)?.1)
     }
 
     pub fn extremes(&self, field: &str) -> Option<Extremes<'_>> {

@@ -1,4 +1,4 @@
-//! What a file states of a field's values, by which a filter passes over records without reading them.
+//! What a file states of a field's values, by which a filter skips records without reading them.
 
 use crate::schema::DType;
 

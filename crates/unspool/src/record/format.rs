@@ -25,7 +25,7 @@ pub(crate) trait Format: Send + Sync {
         &[]
     }
 
-    /// The one that reads a dataset. The one that is listed need only recognise files and say what it can do.
+    /// The instance that reads one dataset. The instance in `FORMATS` only recognises files and says what it can do.
     fn configure(&self, options: &FormatOptions) -> Result<Arc<dyn Format>>;
 
     /// For options that name other files: ones that say the same by themselves, so that they hold on any machine
@@ -45,8 +45,8 @@ pub(crate) trait Format: Send + Sync {
         Claim::None
     }
 
-    /// A file's bytes after decompression, if its first bytes must not be asked for that or for its format.
-    /// Otherwise it gives `input` back.
+    /// For a format whose first bytes can spell any magic number: `Ok` with the file's bytes after decompression.
+    /// `Err` gives `input` back, and then its first bytes tell its compression and its format.
     fn content(&self, input: Input, _source: &Source) -> Result<Result<Input, Input>> {
         Ok(Err(input))
     }
@@ -72,7 +72,7 @@ pub(crate) trait Format: Send + Sync {
         Ok(None)
     }
 
-    /// Whether most files have one.
+    /// Whether most files have a [`table`](Self::table).
     fn has_tables(&self) -> bool {
         false
     }
@@ -92,7 +92,7 @@ pub(crate) trait Format: Send + Sync {
         RandomAccess::Bytes
     }
 
-    /// Whether that is ever by [`RandomAccess::Bytes`].
+    /// Whether [`random_access`](Self::random_access) is ever [`RandomAccess::Bytes`].
     fn has_ranges(&self) -> bool {
         true
     }
@@ -176,10 +176,10 @@ pub(crate) enum Claim {
 pub(crate) trait FileIndex {
     fn survey(&self) -> Option<Survey>;
 
-    /// Where the last record ends, if the index was built without judging the zeros in the file.
+    /// Where the last record ends, if the index was built without checking the zeros in the file.
     fn unchecked_extent(&self) -> Option<u64>;
 
-    /// Frames the file again, and gives the first fault.
+    /// Frames the file again, and gives the first error.
     fn recheck(&self, part: Recheck) -> Option<Error>;
 }
 

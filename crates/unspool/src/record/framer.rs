@@ -13,7 +13,7 @@ pub(crate) trait Framer: Send {
     /// Whether finding records is slow enough to be worth doing for later files meanwhile.
     fn is_slow(&self) -> bool;
 
-    /// The records that a sample of this file has, whatever their size.
+    /// The fewest records of this file that inference looks at, however large they are.
     fn least_surveyed(&self) -> u64 {
         1
     }
@@ -21,13 +21,13 @@ pub(crate) trait Framer: Send {
     /// Before the first block: the stored fields that will be read. Otherwise all are surveyed.
     fn expect(&mut self, _fields: &Arc<HashSet<String>>) {}
 
-    /// Before the first block, if no other is wanted: it need only show these fields, and may lack some.
-    fn glance_at(&mut self, _fields: &HashSet<String>) {}
+    /// Says that only the first block will be read, for these fields. Its records may then be incomplete.
+    fn preview(&mut self, _fields: &HashSet<String>) {}
 
-    /// Before the first block: passes over as many records before this one as it can.
+    /// Before the first block: skips as many records before this one as it can.
     fn skip_to(&mut self, _record: u64) {}
 
-    /// With that: the last of the index's cuts up to it, as a record and its bound.
+    /// With [`skip_to`](Self::skip_to): the index's last cut at or before that record, as a record and its bound.
     fn follows_cut(&mut self, _record: u64, _bound: u64) {}
 
     /// The scan leaves out the records before this one, where a block has some.
@@ -35,13 +35,13 @@ pub(crate) trait Framer: Send {
         0
     }
 
-    /// Hears that the records from this one on are unlikely to be parsed.
+    /// A hint that the records from this one on are unlikely to be parsed.
     fn will_stop_at(&mut self, _record: u64) {}
 
-    /// Before the first block: hears that records after a damaged one will be parsed too.
+    /// Before the first block: says that records after a damaged one will be parsed too.
     fn will_skip_damage(&mut self) {}
 
-    /// After a fault, moves on to the next good record. Says whether there can be one.
+    /// After an error, moves on to the next good record. Says whether there can be one.
     fn recover(&mut self) -> bool {
         false
     }
@@ -51,7 +51,7 @@ pub(crate) trait Framer: Send {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Reader {
     Same,
-    /// So they are best left in the file.
+    /// Another thread, so the records are best left in the file for it.
     Other,
 }
 
@@ -102,8 +102,8 @@ impl<A: FramerAdapter> Framer for Adapted<A> {
         self.inner.expect(fields);
     }
 
-    fn glance_at(&mut self, fields: &HashSet<String>) {
-        self.inner.glance_at(fields);
+    fn preview(&mut self, fields: &HashSet<String>) {
+        self.inner.preview(fields);
     }
 
     fn skip_to(&mut self, record: u64) {

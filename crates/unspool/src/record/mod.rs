@@ -21,6 +21,6 @@ pub(crate) use format::{
 };
 pub(crate) use framer::{Framed, Framer, FramerAdapter, Reader};
 pub(crate) use members::{KEY_FIELD, MemberField, MemberNote, PLACEHOLDER};
-pub(crate) use parser::{FieldStorage, ParseRequest, Parser, Table, ValuePart, WantedField};
+pub(crate) use parser::{FieldStorage, ParseRequest, Parser, Table, ValuePart, WantedField, unknown_field};
 pub(crate) use surveyor::{RunByRun, Surveyor};
-pub(crate) use table::{FileDigest, RecordTable, TableFramer, refusing, sound_bounds};
+pub(crate) use table::{FileDigest, RecordTable, TableFramer, failing_framer, valid_bounds};

@@ -36,7 +36,7 @@ pub(crate) struct ParseRequest {
     pub members: HashMap<String, StoredField>,
     /// Wanted names of which the sampled files have only nulls, so that their dtype is a placeholder.
     pub untyped: HashSet<String>,
-    /// Whether all fields were asked for, so that another one must not be passed over.
+    /// Whether all fields were asked for, so that another one must not be skipped.
     pub all: bool,
     /// Wanted names that inference also saw in the other place, as a separate field.
     pub twins: HashSet<String>,
@@ -118,13 +118,18 @@ impl WantedField {
         }
     }
 
-    /// That of its column, where values are typed.
+    /// The layout of its column, for [`FieldStorage::Typed`].
     pub fn layout(&self) -> StoredField {
         let dims: &[Dim] = if self.scalar { &[] } else { &[Dim::Any] };
         let flat =
             || StoredField::new(&self.label, self.dtype, usize::from(self.place == FieldPlace::Steps), dims);
         self.finished.clone().unwrap_or_else(flat)
     }
+}
+
+/// For a stored field that inference did not see, when [`ParseRequest::all`] is set.
+pub(crate) fn unknown_field(name: &str) -> Error {
+    Error::schema("the schema has no such field").in_field(name).beyond_sample()
 }
 
 /// How the values of a field lie in their records.

@@ -11,7 +11,7 @@ pub(crate) trait Surveyor: Send {
     /// Gives the number of good records.
     fn see(&mut self, run: &Run, scratch: &mut Buffer) -> Partial<usize>;
 
-    /// How many it has met.
+    /// How many fields it has seen.
     fn fields(&self) -> usize;
 
     /// False once it holds what would only count against a limit in further runs.

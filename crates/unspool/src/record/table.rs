@@ -45,8 +45,8 @@ pub(crate) trait RecordTable: Send + Sync {
     }
 }
 
-/// The bounds before the first for which `fault` gives one. It is asked about each record with its number in `bounds`.
-pub(crate) fn sound_bounds(
+/// Cuts `bounds` at the first record that `fault` rejects. That gets each record's row, start and end.
+pub(crate) fn valid_bounds(
     mut bounds: Vec<u64>,
     fault: impl Fn(usize, u64, u64) -> Option<Error>,
 ) -> Partial<Vec<u64>> {
@@ -93,7 +93,7 @@ impl TableFramer {
         Box::new(Self { input, file, limits, table, digest, record: 0, listed, taken: 0 })
     }
 
-    /// The bounds of the next records, unless the first of them is at fault.
+    /// The bounds of the next records, unless the first of them is invalid.
     fn next_bounds(&mut self, block_size: u64) -> Result<Vec<u64>> {
         while self.taken + 1 >= self.listed.good.len() {
             self.listed.fault.take().map_or(Ok(()), Err)?;
@@ -110,7 +110,7 @@ impl TableFramer {
             false => self.limits.check_record(end - start).err(),
         };
         let count = left.partition_point(|end| end - start <= block_size).max(2);
-        match sound_bounds(left[..count].to_vec(), fault) {
+        match valid_bounds(left[..count].to_vec(), fault) {
             Partial { good, fault: Some(fault) } if good.len() == 1 => Err(fault),
             sound => Ok(sound.good),
         }
@@ -199,14 +199,14 @@ fn cut(present: u64, size: u64) -> Error {
     Error::damaged(format!("the file is truncated: it ends {present} bytes into a record of {size}"))
 }
 
-/// For a file whose header is at fault.
-pub(crate) fn refusing(file: &OpenFile, fault: Error) -> Box<dyn Framer> {
-    Box::new(Refusing(if fault.path().is_some() { fault } else { file.locate(fault, 0, 0) }))
+/// For a file whose header cannot be read.
+pub(crate) fn failing_framer(file: &OpenFile, fault: Error) -> Box<dyn Framer> {
+    Box::new(FailingFramer(if fault.path().is_some() { fault } else { file.locate(fault, 0, 0) }))
 }
 
-struct Refusing(Error);
+struct FailingFramer(Error);
 
-impl Framer for Refusing {
+impl Framer for FailingFramer {
     fn next(&mut self, _: Reader) -> Framed {
         Framed { block: None, end: Some(Err(self.0.clone())) }
     }

@@ -38,7 +38,7 @@ pub(crate) enum Uniformity {
     InnerDims,
     /// The fields and their shapes are stated once.
     Schema,
-    /// So too, and each value is some vectors of one length.
+    /// As `Schema`, and each value is some vectors of one length.
     Streams,
 }
 
@@ -51,7 +51,7 @@ pub(crate) struct Records {
     pub columns: Vec<Column>,
 }
 
-/// The column, or its fault with the place. `first` is the number of its first record.
+/// The column, or its error with the place. `first` is the number of its first record.
 pub(crate) fn whole(column: Partial<Column>, first: u64, name: &str) -> Result<Column> {
     let record = first + column.good.len() as u64;
     column.into_result().map_err(|fault| fault.in_record(record).in_field(name))

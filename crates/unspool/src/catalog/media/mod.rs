@@ -162,7 +162,7 @@ fn has_other_data(root: &Path, entries: &[Entry], client: &Client) -> bool {
             return true;
         }
         let has_records = |it: &&&Entry| {
-            let input = || format::unwrap(source(it)?.open(Reading::Sample).ok()?).ok();
+            let input = || format::decompress(source(it)?.open(Reading::Sample).ok()?).ok();
             !it.name.ends_with(".json") || input().is_some_and(JsonLines::has_records)
         };
         let annotations: u64 = media().map(|it| it.size.min(MOST_ANNOTATION)).sum();

@@ -20,13 +20,13 @@ const LONGEST_VARINT: u64 = 10;
 thread_local!(static CONTEXT: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default());
 
 /// Records one after another.
-pub(super) struct Decoded {
+pub(super) struct DecodedRecords {
     pub bytes: Buffer,
     /// Where each starts, and the last one ends.
     pub bounds: Vec<u64>,
 }
 
-impl Decoded {
+impl DecodedRecords {
     pub fn with_capacity(bytes: usize) -> Self {
         Self { bytes: Buffer::with_capacity(bytes), bounds: vec![0] }
     }

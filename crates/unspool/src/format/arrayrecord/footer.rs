@@ -3,7 +3,7 @@
 //! Both are ordinary chunks, whose records are protobuf messages.
 
 use super::ArrayRecord;
-use super::chunk::{Decoded, check_size};
+use super::chunk::{DecodedRecords, check_size};
 use super::layout::{BLOCK, HEADER, Header, SIMPLE, START, after};
 use super::records::push_bounds;
 use crate::buffer::Buffer;
@@ -31,7 +31,7 @@ pub(super) struct Footer {
     offset: u64,
     pub records: u64,
     /// Its metadata, and then the entries.
-    decoded: Decoded,
+    decoded: DecodedRecords,
 }
 
 /// The first three fields of a message, where they are varints.
@@ -45,7 +45,7 @@ fn numbers(mut message: &[u8]) -> Option<[u64; 3]> {
     Some(numbers)
 }
 
-/// The inverse.
+/// Writes what [`numbers`] reads.
 pub(super) fn push_numbers(out: &mut Vec<u8>, numbers: &[u64]) {
     for (number, &value) in (1..).zip(numbers) {
         out.push(number << 3);
@@ -60,7 +60,7 @@ pub(super) fn header_at(data: &Seekable, offset: u64) -> Result<(Header, Vec<u8>
     Ok((Header::read(&bytes, offset)?, bytes))
 }
 
-/// From the first chunk with records.
+/// [`Header::stretch`] of the first chunk with records.
 pub(super) fn stretch(data: &Seekable) -> Result<Option<u64>> {
     let mut offset = START;
     // Only metadata and padding come before it.
@@ -80,24 +80,24 @@ pub(super) fn is_damage(fault: &Error) -> bool {
     matches!(fault.kind(), Corrupt | Format | Limit)
 }
 
-fn postscript(decoded: &Decoded) -> Option<u64> {
+fn postscript(decoded: &DecodedRecords) -> Option<u64> {
     let [offset, magic, _] = numbers(decoded.records().next()?)?;
     (magic == MAGIC).then_some(offset)
 }
 
 /// The number of records, if these are a footer's.
-fn metadata(decoded: &Decoded) -> Option<u64> {
+fn metadata(decoded: &DecodedRecords) -> Option<u64> {
     let [version, chunks, records] = numbers(sole(decoded.records().next()?, 0x0a)?)?;
     (version == 1 && chunks == decoded.len() as u64 - 1).then_some(records)
 }
 
 /// For a file whose end is lost: whether a chunk that looks like data is its footer or its postscript.
 pub(super) fn is_ending(header: &Header, stored: &[u8]) -> bool {
-    let is_ending = |decoded: Decoded| {
+    let is_ending = |decoded: DecodedRecords| {
         (metadata(&decoded).is_some() && decoded.records().skip(1).all(|it| numbers(it).is_some()))
             || (header.records == COPIES && postscript(&decoded).is_some())
     };
-    header.kind == SIMPLE && Decoded::of(header, stored, &Limits::default()).is_ok_and(is_ending)
+    header.kind == SIMPLE && DecodedRecords::of(header, stored, &Limits::default()).is_ok_and(is_ending)
 }
 
 pub(super) fn absent(size: u64) -> Error {
@@ -112,7 +112,7 @@ pub(super) fn locate(data: &Seekable) -> Result<Option<u64>> {
     }
     let (offset, small) = (data.size - BLOCK, Limits { record_size: FIRST_READ, ..Limits::default() });
     let read = header_at(data, offset).and_then(|(header, bytes)| match header.records {
-        COPIES => Ok(postscript(&Decoded::of(&header, &bytes, &small)?)),
+        COPIES => Ok(postscript(&DecodedRecords::of(&header, &bytes, &small)?)),
         _ => Ok(None),
     });
     match read {
@@ -139,7 +139,7 @@ impl Footer {
             check_size(&header, &Limits::default()).map_err(Error::at_fixed_limit)?;
             let (mut stored, size) = (Buffer::default(), (header.end() - offset) as usize);
             data.read_at(stored.try_reserve(size)?.append(size), offset)?;
-            let decoded = Decoded::of(&header, &stored, &Limits::default())?;
+            let decoded = DecodedRecords::of(&header, &stored, &Limits::default())?;
             Ok(Self { offset, records: metadata(&decoded).ok_or_else(misplaced)?, decoded })
         };
         read().map_err(|fault: Error| match is_damage(&fault) {

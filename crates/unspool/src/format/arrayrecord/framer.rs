@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::chunk::check_size;
 use super::footer::{self, Footer, is_damage};
 use super::layout::{self, BLOCK, HEADER, Header, START, after};
-use super::records::{Groups, push_bounds};
+use super::records::{GroupedChunks, push_bounds};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 use crate::io::{Input, Seekable};
@@ -18,11 +18,11 @@ enum End {
     Footer(u64),
     /// The postscript is lost, so each chunk could be the footer.
     Unknown,
-    /// Who has an index stops in time, and need not wait for the postscript.
+    /// A reader with an index stops before the footer, so the postscript is not read.
     Indexed,
 }
 
-pub(super) struct Chunks {
+pub(super) struct ArrayRecordFramer {
     input: Option<Input>,
     file: Arc<OpenFile>,
     limits: Limits,
@@ -35,6 +35,7 @@ pub(super) struct Chunks {
 struct Walk {
     data: Seekable,
     end: End,
+    /// See [`Header::stretch`].
     stretch: Option<u64>,
     /// Whether only a few blocks are wanted, so that nothing is worth fetching ahead.
     is_brief: bool,
@@ -42,13 +43,13 @@ struct Walk {
     offset: u64,
     /// The bytes at `offset`, if they were read with the block before.
     carry: Vec<u8>,
-    /// The record and the offset to go on with after a fault.
+    /// The record and the offset to go on with after an error.
     resume: Option<(u64, u64)>,
     /// Once a chunk was damaged: the offset and the first record of each, and of the end.
     listed: Option<Vec<(u64, u64)>>,
 }
 
-impl Chunks {
+impl ArrayRecordFramer {
     pub fn new(input: Input, file: Arc<OpenFile>, limits: Limits) -> Self {
         Self { input: Some(input), file, limits, cut: None, is_brief: false, walk: None }
     }
@@ -117,7 +118,8 @@ impl Walk {
         }
         self.read_to(bytes, after(at, HEADER))?;
         let start = (at - self.offset) as usize;
-        let header = Header::read(&bytes[start..], at).map_err(|fault| self.lose(fault, at, record))?;
+        let header =
+            Header::read(&bytes[start..], at).map_err(|fault| self.find_resume_point(fault, at, record))?;
         if header.end() > self.limit() {
             return Err(self.overrun());
         }
@@ -141,7 +143,7 @@ impl Walk {
 
     /// Finds where to go on after a damaged header. Only the footer knows how many records that costs.
     #[cold]
-    fn lose(&mut self, fault: Error, at: u64, record: u64) -> Error {
+    fn find_resume_point(&mut self, fault: Error, at: u64, record: u64) -> Error {
         let data = &self.data;
         let listed = self.listed.get_or_insert_with(|| {
             let list = |footer: Footer| {
@@ -225,14 +227,16 @@ impl Walk {
         }
         let (bytes, layout) = match self.stretch.is_none() && headers.len() + 1 == bounds.len() {
             true => (bytes, RecordLayout::Plain),
-            false => (Buffer::default(), RecordLayout::Detailed(Arc::new(Groups::new(bytes, headers)))),
+            false => {
+                (Buffer::default(), RecordLayout::Detailed(Arc::new(GroupedChunks::new(bytes, headers))))
+            }
         };
         let (file, bytes, density) = (file.clone(), Bytes::Loaded(bytes), 1.0 / stretch as f64);
         Framed { block: Some(Block { file, first_record, bounds, bytes, density, layout }), end }
     }
 }
 
-impl Framer for Chunks {
+impl Framer for ArrayRecordFramer {
     fn next(&mut self, _: Reader) -> Framed {
         if let Some(Err(fault)) = self.input.take().map(|input| self.open(input)) {
             let fault = if is_damage(&fault) {

@@ -60,7 +60,7 @@ impl Format for ArrayRecord {
     }
 
     fn framer(&self, input: Input, file: Arc<OpenFile>, limits: Limits) -> Box<dyn Framer> {
-        Box::new(framer::Chunks::new(input, file, limits))
+        Box::new(framer::ArrayRecordFramer::new(input, file, limits))
     }
 
     fn surveyor(&self, limits: Limits) -> Box<dyn Surveyor> {
@@ -80,7 +80,7 @@ impl Format for ArrayRecord {
     }
 
     fn random_access(&self, run: &Run) -> RandomAccess {
-        match run.block.details::<records::Groups>() {
+        match run.block.details::<records::GroupedChunks>() {
             Some(_) => RandomAccess::Framed { starts_unit: run.rows.start == 0, splits: false },
             None => RandomAccess::Bytes,
         }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::ArrayRecord;
-use super::chunk::{Decoded, check_size};
+use super::chunk::{DecodedRecords, check_size};
 use super::footer::misplaced;
 use super::layout::Header;
 use crate::allowance;
@@ -19,7 +19,7 @@ const ASKED_FROM: u64 = 64 << 10;
 /// A chunk that is this many times larger than its bounds tell is not kept with its block.
 const KEPT_UP_TO: u64 = 8;
 
-type Outcome = Arc<Result<Decoded>>;
+type Outcome = Arc<Result<DecodedRecords>>;
 type Visit<'a> = &'a mut dyn FnMut(Group<'_>) -> Partial<usize>;
 
 /// Adds bounds for the records of a chunk, which share its bytes evenly. `bounds` is empty, or ends at its start.
@@ -31,7 +31,7 @@ pub(super) fn push_bounds(bounds: &mut Vec<u64>, chunk: Range<u64>, records: u64
 }
 
 /// The chunks of a block whose records are in groups.
-pub(super) struct Groups {
+pub(super) struct GroupedChunks {
     stored: Buffer,
     chunks: Vec<Chunk>,
     /// The last that was too large to keep, by its offset.
@@ -44,7 +44,7 @@ struct Chunk {
     decoded: OnceLock<Outcome>,
 }
 
-impl Groups {
+impl GroupedChunks {
     /// `stored` starts with the first of these.
     pub fn new(stored: Buffer, headers: Vec<Header>) -> Self {
         let mut end = 0;
@@ -60,7 +60,7 @@ impl Groups {
         self.chunks.get(self.chunks.partition_point(|chunk| chunk.rows.end <= row))
     }
 
-    /// A fault is remembered too, since skipping asks for each lost record.
+    /// An error is remembered too, since skipping asks for each lost record.
     fn decoded(&self, chunk: &Chunk, run: &Run, limits: &Limits) -> Result<Outcome> {
         let Chunk { header, rows, decoded } = chunk;
         let recent = || self.recent.lock().unwrap_or_else(PoisonError::into_inner);
@@ -72,7 +72,7 @@ impl Groups {
         let counted = run.block.bounds.get(rows.end).map_or(0, |end| end - run.block.bounds[rows.start]);
         allowance::take(header.decoded.saturating_sub(counted) as usize)?;
         let stored = &self.stored[(header.offset - self.chunks[0].header.offset) as usize..];
-        let decode = || Arc::new(Decoded::of(header, stored, limits));
+        let decode = || Arc::new(DecodedRecords::of(header, stored, limits));
         if header.decoded / KEPT_UP_TO <= counted {
             return Ok(decoded.get_or_init(decode).clone());
         }
@@ -112,7 +112,7 @@ impl Groups {
     }
 }
 
-impl RecordDetails for Groups {
+impl RecordDetails for GroupedChunks {
     /// That of its chunk.
     fn offset(&self, row: usize) -> Option<u64> {
         Some(self.chunk(row)?.header.offset)
@@ -125,7 +125,7 @@ fn each_single(
     most: usize,
     limits: &Limits,
     scratch: &mut Buffer,
-    out: &mut Decoded,
+    out: &mut DecodedRecords,
     visit: Visit<'_>,
 ) -> Partial<usize> {
     let mut row = run.rows.start;
@@ -148,7 +148,7 @@ fn each_single(
 }
 
 #[inline]
-fn add_single(stored: &[u8], offset: u64, limits: &Limits, out: &mut Decoded) -> Result<()> {
+fn add_single(stored: &[u8], offset: u64, limits: &Limits, out: &mut DecodedRecords) -> Result<()> {
     let header = Header::read(stored, offset)?;
     if header.records != 1 {
         return Err(misplaced());
@@ -171,10 +171,10 @@ impl FrameReader for ArrayRecord {
     ) -> Partial<usize> {
         let (mut done, mut out) = (0, None);
         for run in runs {
-            let outcome = match run.block.details::<Groups>() {
+            let outcome = match run.block.details::<GroupedChunks>() {
                 Some(groups) => groups.each_group(run, most, limits, &mut visit),
                 None => {
-                    let room = || Decoded::with_capacity((3 * run.size()).min(GROUP_SIZE * 3 / 2));
+                    let room = || DecodedRecords::with_capacity((3 * run.size()).min(GROUP_SIZE * 3 / 2));
                     each_single(run, most, limits, scratch, out.get_or_insert_with(room), &mut visit)
                 }
             };

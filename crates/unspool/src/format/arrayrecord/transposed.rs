@@ -2,7 +2,7 @@
 //!
 //! A state machine says which field comes next. It gives the records backwards, from the last field of the last one.
 
-use super::chunk::{Decoded, malformed, unpack};
+use super::chunk::{DecodedRecords, malformed, unpack};
 use super::layout::Header;
 use crate::buffer::Buffer;
 use crate::error::Result;
@@ -79,7 +79,7 @@ fn numbers(bytes: &mut &[u8], count: usize) -> Option<Vec<usize>> {
 }
 
 /// Adds the records to `out`, which has room for them.
-pub(super) fn decode(header: &Header, compression: u8, data: &[u8], out: &mut Decoded) -> Result<()> {
+pub(super) fn decode(header: &Header, compression: u8, data: &[u8], out: &mut DecodedRecords) -> Result<()> {
     // Far more than any writer needs, in bytes of a part and in steps.
     let steps = 64 * (header.decoded + header.records) + (64 << 10);
     let most = steps.min(2 * (header.decoded + header.records) + (16 << 20));

@@ -18,7 +18,7 @@ pub(in crate::format) static WRITABLE: Writable = Writable {
     uniformity: Uniformity::InnerDims,
     piece_size: 1 << 20,
     value_cost: 16,
-    start: || Box::<File>::default(),
+    start: || Box::<ArrayRecordWriting>::default(),
 };
 
 const LEVEL: i32 = 3;
@@ -117,7 +117,7 @@ impl FrameWriter for Encoder {
 
 /// What has been written of the current file.
 #[derive(Default)]
-struct File {
+struct ArrayRecordWriting {
     size: u64,
     chunks: u64,
     records: u64,
@@ -126,7 +126,7 @@ struct File {
     sizes: Vec<u8>,
 }
 
-impl File {
+impl ArrayRecordWriting {
     fn place(&mut self, unplaced: &Unplaced) -> Vec<u8> {
         let mut out = Vec::with_capacity(layout::after(0, START + unplaced.bytes.len() as u64) as usize);
         if self.size == 0 {
@@ -170,7 +170,7 @@ impl File {
     }
 }
 
-impl Writing for File {
+impl Writing for ArrayRecordWriting {
     fn encoder(&mut self, sample: &Records) -> Result<Encode> {
         ExampleWriting::<Encoder>::default().encoder(sample)
     }
@@ -192,7 +192,7 @@ impl Writing for File {
 /// A file with sound hashes and a footer, around chunks of any type, record count, decoded size and data.
 #[cfg(feature = "fuzzing")]
 pub(crate) fn file_of_chunks<'a>(chunks: impl Iterator<Item = (u8, u64, u64, &'a [u8])>) -> Vec<u8> {
-    let (mut file, mut unplaced) = (File::default(), Unplaced::default());
+    let (mut file, mut unplaced) = (ArrayRecordWriting::default(), Unplaced::default());
     chunks.for_each(|(kind, records, decoded, data)| unplaced.push(kind, records, decoded, data));
     [file.place(&unplaced), file.ending()].concat()
 }

@@ -46,7 +46,7 @@ pub(super) struct Reading {
     body: Mutex<Option<Body>>,
     /// The rows that are not, over all roots.
     left: AtomicUsize,
-    blocks: Mutex<Vec<Weak<Rows>>>,
+    blocks: Mutex<Vec<Weak<BatchRows>>>,
     /// For each root, if it is compressed.
     decompressors: Vec<Mutex<Decompressors>>,
 }
@@ -72,16 +72,16 @@ impl Batch {
     }
 
     /// They are asked for in order.
-    pub fn block(self: &Arc<Self>, rows: Range<usize>) -> Arc<Rows> {
+    pub fn block(self: &Arc<Self>, rows: Range<usize>) -> Arc<BatchRows> {
         let kept = self.schema.fields.roots.iter().filter(|_| self.keeps).map(|_| OnceLock::new()).collect();
-        let block = Arc::new(Rows { batch: self.clone(), rows, kept, fetching: Mutex::default() });
+        let block = Arc::new(BatchRows { batch: self.clone(), rows, kept, fetching: Mutex::default() });
         let mut blocks = lock(&self.reading.blocks);
         blocks.retain(|it| it.strong_count() > 0);
         blocks.push(Arc::downgrade(&block));
         block
     }
 
-    fn blocks(&self) -> Vec<Arc<Rows>> {
+    fn blocks(&self) -> Vec<Arc<BatchRows>> {
         lock(&self.reading.blocks).iter().filter_map(Weak::upgrade).collect()
     }
 
@@ -157,7 +157,7 @@ fn join<'a>(parts: impl Iterator<Item = (&'a Column, Range<usize>)> + Clone) -> 
 }
 
 /// The rows of one block.
-pub(super) struct Rows {
+pub(super) struct BatchRows {
     batch: Arc<Batch>,
     rows: Range<usize>,
     /// For each root, if the batch keeps them.
@@ -165,13 +165,13 @@ pub(super) struct Rows {
     fetching: Mutex<()>,
 }
 
-impl RecordDetails for Rows {
+impl RecordDetails for BatchRows {
     fn offset(&self, _: usize) -> Option<u64> {
         Some(self.batch.offset)
     }
 }
 
-impl Rows {
+impl BatchRows {
     pub fn random_access(run: &Run) -> RandomAccess {
         let (Self { batch, .. }, rows) = Self::of(run);
         let splits = !batch.layout.is_compressed || batch.layout.size > MOST_UNSPLIT;
@@ -272,7 +272,7 @@ impl Rows {
     }
 }
 
-impl Columnar for Rows {
+impl Columnar for BatchRows {
     fn of(run: &Run) -> (&Self, Range<usize>) {
         let Some(block) = run.block.details::<Self>() else { unreachable!("a dataset has one format") };
         (block, block.rows.start + run.rows.start..block.rows.start + run.rows.end)
@@ -322,7 +322,7 @@ impl Columnar for Rows {
         Some(before(rows.end) - before(rows.start))
     }
 
-    /// None, since those of a pipe are gone. So all bytes are looked at.
+    /// No rows, since the first rows of a pipe are gone. The survey then looks at all bytes.
     fn first_rows(&self, root: usize, _: usize) -> Option<Result<Decoded>> {
         let field = &self.fields().roots[root].arrow;
         Some(Decoded::new(field, &new_empty_array(field.data_type()), 0))

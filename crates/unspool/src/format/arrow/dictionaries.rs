@@ -6,7 +6,7 @@ use arrow_array::{Array, ArrayRef, make_array};
 use arrow_schema::{DataType, Field, Schema};
 
 use super::arrays::ArrayReader;
-use super::batch::Rows;
+use super::batch::BatchRows;
 use super::buffers::Decompressors;
 use super::layout::{Layout, children};
 use super::messages::{Kind, MOST_LOADED, Message, Messages};
@@ -52,7 +52,7 @@ impl Encodings {
     }
 }
 
-impl HasCategories for Rows {
+impl HasCategories for BatchRows {
     fn categories(&self, root: usize) -> Option<Vec<String>> {
         self.fields().roots[root].categories.get()?.clone()
     }

@@ -25,7 +25,7 @@ const MOST_SMALL: u64 = 256 << 10;
 /// Keeps the sums of sizes in range, whatever a message claims.
 const MOST_SIZE: u64 = 1 << 44;
 
-pub(super) struct Batches {
+pub(super) struct ArrowFramer {
     input: Option<Input>,
     open: Option<Open>,
     file: Arc<OpenFile>,
@@ -60,7 +60,7 @@ struct Current {
     density: f64,
 }
 
-impl Batches {
+impl ArrowFramer {
     pub fn new(input: Input, file: Arc<OpenFile>, limits: Limits, cache: Arc<Cache>) -> Self {
         Self { input: Some(input), open: None, file, limits, cache, start: None, cut: None, stop: None }
     }
@@ -240,7 +240,7 @@ impl Batches {
     }
 }
 
-impl Framer for Batches {
+impl Framer for ArrowFramer {
     fn next(&mut self, reader: Reader) -> Framed {
         let mut open = match (self.input.take().map(|input| self.open(input)), self.open.take()) {
             (Some(Ok(open)), _) | (None, Some(open)) => open,

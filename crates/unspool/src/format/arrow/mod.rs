@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 pub(super) use writer::{FILE, STREAM};
 
-use self::batch::Rows;
+use self::batch::BatchRows;
 use self::messages::{CONTINUATION, starts_schema};
 use crate::error::Result;
 use crate::io::Input;
@@ -62,15 +62,15 @@ impl Format for Arrow {
     }
 
     fn framer(&self, input: Input, file: Arc<OpenFile>, limits: Limits) -> Box<dyn Framer> {
-        Box::new(framer::Batches::new(input, file, limits, self.cache.clone().unwrap_or_default()))
+        Box::new(framer::ArrowFramer::new(input, file, limits, self.cache.clone().unwrap_or_default()))
     }
 
     fn surveyor(&self, limits: Limits) -> Box<dyn Surveyor> {
-        surveyor::<Rows>(limits)
+        surveyor::<BatchRows>(limits)
     }
 
     fn random_access(&self, run: &Run) -> RandomAccess {
-        Rows::random_access(run)
+        BatchRows::random_access(run)
     }
 
     fn splits_units(&self) -> bool {
@@ -82,7 +82,7 @@ impl Format for Arrow {
     }
 
     fn parser(&self, request: ParseRequest) -> Box<dyn Parser> {
-        Box::new(ColumnParser::<Rows>::new(request))
+        Box::new(ColumnParser::<BatchRows>::new(request))
     }
 
     fn storage(&self, _: &str) -> FieldStorage {

@@ -21,12 +21,12 @@ pub(in crate::format) const FILE: Writable = Writable {
     uniformity: Uniformity::Schema,
     piece_size: 4 << 20,
     value_cost: 8,
-    start: || Box::new(Batches::default()),
+    start: || Box::new(ArrowWriting::default()),
 };
 
 pub(in crate::format) const STREAM: Writable = Writable {
     extensions: &["arrows"],
-    start: || Box::new(Batches { is_stream: true, ..Batches::default() }),
+    start: || Box::new(ArrowWriting { is_stream: true, ..ArrowWriting::default() }),
     ..FILE
 };
 
@@ -36,12 +36,12 @@ const FOOTER_ENTRY: usize = 24;
 /// For the metadata of an array or of a buffer, and padding.
 const ENTRY: usize = 24;
 
-enum Shard {
+enum IpcWriter {
     File(FileWriter<Vec<u8>>, FileDictionaries),
     Stream(StreamWriter<Vec<u8>>),
 }
 
-impl Shard {
+impl IpcWriter {
     fn write(&mut self, batch: RecordBatch) -> Result<Vec<u8>, ArrowError> {
         match self {
             _ if batch.num_rows() == 0 => {}
@@ -63,10 +63,10 @@ impl Shard {
 }
 
 #[derive(Default)]
-struct Batches {
+struct ArrowWriting {
     is_stream: bool,
     schema: Option<SchemaRef>,
-    shard: Option<Shard>,
+    shard: Option<IpcWriter>,
     /// Bytes in a file with no rows, and what the batches of the current one add to its footer.
     bare_size: usize,
     entries: usize,
@@ -76,15 +76,15 @@ fn refused(error: impl std::fmt::Display) -> Error {
     Error::schema(format!("Arrow cannot hold this: {error}"))
 }
 
-impl Batches {
-    fn start(&self) -> Result<Shard, ArrowError> {
+impl ArrowWriting {
+    fn start(&self) -> Result<IpcWriter, ArrowError> {
         let Some(schema) = &self.schema else { unreachable!("an encoder was made") };
         let options = IpcWriteOptions::try_new(8, false, MetadataVersion::V5)?;
         if self.is_stream {
-            StreamWriter::try_new_with_options(Vec::new(), schema, options).map(Shard::Stream)
+            StreamWriter::try_new_with_options(Vec::new(), schema, options).map(IpcWriter::Stream)
         } else {
             let options = options.with_dictionary_handling(DictionaryHandling::Delta);
-            Ok(Shard::File(
+            Ok(IpcWriter::File(
                 FileWriter::try_new_with_options(Vec::new(), schema, options)?,
                 FileDictionaries::default(),
             ))
@@ -92,11 +92,11 @@ impl Batches {
     }
 }
 
-impl Writing for Batches {
+impl Writing for ArrowWriting {
     fn encoder(&mut self, sample: &Records) -> Result<Encode> {
         let chosen = self.schema.take().map_or_else(|| writer::schema(sample, |why| refused(why)), Ok)?;
         let schema = self.schema.insert(chosen).clone();
-        self.bare_size = self.start().and_then(Shard::end).map_err(refused)?.len();
+        self.bare_size = self.start().and_then(IpcWriter::end).map_err(refused)?.len();
         Ok(Arc::new(move |records| {
             let batch = match records.len {
                 0 => RecordBatch::new_empty(schema.clone()),
@@ -110,7 +110,7 @@ impl Writing for Batches {
     fn admit(&mut self, piece: Box<dyn Any + Send>) -> Result<Vec<u8>> {
         let shard = self.shard.take().map_or_else(|| self.start(), Ok).map_err(refused)?;
         let bytes = self.shard.insert(shard).write(notes(piece)).map_err(refused)?;
-        if let Some(Shard::File(_, dictionaries)) = &self.shard {
+        if let Some(IpcWriter::File(_, dictionaries)) = &self.shard {
             self.entries += FOOTER_ENTRY * (1 + dictionaries.len());
         }
         Ok(bytes)
@@ -118,7 +118,7 @@ impl Writing for Batches {
 
     fn end(&mut self) -> Result<Vec<u8>> {
         self.entries = 0;
-        self.shard.take().map_or(Ok(Vec::new()), Shard::end).map_err(refused)
+        self.shard.take().map_or(Ok(Vec::new()), IpcWriter::end).map_err(refused)
     }
 
     fn end_size(&self) -> usize {

@@ -131,7 +131,7 @@ impl Stream {
         let ([kind], length) = (take(bytes)?, count(bytes)?);
         let name = String::from_utf8_lossy(bytes.split_off(..length)?).into_owned();
         let ([element], dim) = (take(bytes)?, count(bytes)?);
-        let flaw = match (kind, element, dim) {
+        let problem = match (kind, element, dim) {
             (2.., ..) => format!("the unknown kind {kind}"),
             (_, 2.., _) => format!("the unknown element type {element}"),
             (.., 0) | (1, _, 0x8000_0000..) => format!("the impossible dimension {dim}"),
@@ -140,6 +140,6 @@ impl Stream {
                 return Some(Ok(Self { name, sparse: kind == 1, dtype, dim }));
             }
         };
-        Some(Err(Error::damaged(format!("the header gives the stream {flaw}")).in_field(&name)))
+        Some(Err(Error::damaged(format!("the header gives the stream {problem}")).in_field(&name)))
     }
 }

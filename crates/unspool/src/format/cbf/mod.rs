@@ -1,6 +1,6 @@
 //! CNTK's binary format: chunks of sequences, and at the end a header that describes them.
 
-mod chunks;
+mod framer;
 mod header;
 mod parser;
 mod writer;
@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 pub(super) use writer::WRITABLE;
 
-use self::chunks::Sequences;
+use self::framer::Sequences;
 use crate::buffer::Buffer;
 use crate::error::{Partial, Result};
 use crate::io::Input;
@@ -41,7 +41,7 @@ impl Format for Cbf {
     }
 
     fn framer(&self, input: Input, file: Arc<OpenFile>, limits: Limits) -> Box<dyn Framer> {
-        Box::new(chunks::Chunks::new(input, file, limits))
+        Box::new(framer::CbfFramer::new(input, file, limits))
     }
 
     fn surveyor(&self, limits: Limits) -> Box<dyn Surveyor> {
@@ -57,7 +57,7 @@ impl Format for Cbf {
     }
 
     fn parser(&self, request: ParseRequest) -> Box<dyn Parser> {
-        Box::new(parser::SequenceParser::new(request))
+        Box::new(parser::CbfParser::new(request))
     }
 
     fn holds_vectors(&self) -> bool {

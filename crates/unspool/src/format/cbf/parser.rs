@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::chunks::StreamSlice;
+use super::framer::StreamSlice;
 use super::header::Stream;
 use super::{sequences, words};
 use crate::buffer::Buffer;
@@ -11,12 +11,12 @@ use crate::error::{Error, Partial, Result};
 use crate::payload::streams::{Steps, table, unexpected};
 use crate::record::{Block, Bytes, ParseRequest, Parser, Run, Table};
 
-pub(super) struct SequenceParser {
+pub(super) struct CbfParser {
     request: ParseRequest,
     wanted: HashSet<String>,
 }
 
-impl Parser for SequenceParser {
+impl Parser for CbfParser {
     fn parse(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Table> {
         let mut columns: Vec<Steps<'_>> = self.request.wants.iter().map(Steps::new).collect();
         columns.iter_mut().for_each(|steps| reserve(steps, runs));
@@ -30,7 +30,7 @@ impl Parser for SequenceParser {
     }
 }
 
-impl SequenceParser {
+impl CbfParser {
     pub fn new(request: ParseRequest) -> Self {
         Self { wanted: request.wants.iter().map(|want| want.name.clone()).collect(), request }
     }

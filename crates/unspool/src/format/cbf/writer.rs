@@ -17,11 +17,11 @@ pub(in crate::format) static WRITABLE: Writable = Writable {
     uniformity: Uniformity::Streams,
     piece_size: 32 << 20,
     value_cost: 8,
-    start: || Box::<Chunks>::default(),
+    start: || Box::<CbfWriting>::default(),
 };
 
 #[derive(Default)]
-struct Chunks {
+struct CbfWriting {
     streams: Arc<[Stream]>,
     /// Of the current file.
     size: u64,
@@ -46,7 +46,7 @@ fn push_count(out: &mut Vec<u8>, count: usize) -> Result<()> {
     Ok(())
 }
 
-impl Writing for Chunks {
+impl Writing for CbfWriting {
     fn encoder(&mut self, sample: &Records) -> Result<Encode> {
         // CNTK opens only files of one precision, so integers take that of the floats.
         let is_wide = sample.fields.iter().any(|field| field.dtype == DType::Float64);

@@ -1,7 +1,7 @@
 //! CNTK's text format: lines of `id |stream values |stream index:value`.
 
+mod framer;
 mod line;
-mod lines;
 mod parser;
 mod survey;
 mod writer;
@@ -69,7 +69,7 @@ impl Format for Ctf {
     }
 
     fn framer(&self, input: Input, file: Arc<OpenFile>, limits: Limits) -> Box<dyn Framer> {
-        Box::new(lines::Lines::new(input, file, limits))
+        Box::new(framer::CtfFramer::new(input, file, limits))
     }
 
     fn surveyor(&self, limits: Limits) -> Box<dyn Surveyor> {
@@ -77,7 +77,7 @@ impl Format for Ctf {
     }
 
     fn parser(&self, request: ParseRequest) -> Box<dyn Parser> {
-        Box::new(parser::TextParser::new(request))
+        Box::new(parser::CtfParser::new(request))
     }
 
     fn holds_vectors(&self) -> bool {

@@ -16,13 +16,13 @@ use crate::schema::{DType, Stream};
 const INEXACT_FLOAT32: f64 = (1u64 << f32::MANTISSA_DIGITS) as f64;
 const INEXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 
-pub(super) struct TextParser {
+pub(super) struct CtfParser {
     request: ParseRequest,
     /// The wants of each name.
     wanted: HashMap<Vec<u8>, Vec<usize>>,
 }
 
-impl TextParser {
+impl CtfParser {
     pub fn new(request: ParseRequest) -> Self {
         let mut wanted: HashMap<_, Vec<_>> = HashMap::new();
         for (index, want) in request.wants.iter().enumerate() {
@@ -61,7 +61,7 @@ impl TextParser {
     }
 }
 
-impl Parser for TextParser {
+impl Parser for CtfParser {
     fn parse(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Table> {
         let mut columns: Vec<Steps<'_>> = self.request.wants.iter().map(Steps::new).collect();
         let mut counts = vec![0; columns.len()];
@@ -116,7 +116,7 @@ fn check_exact(text: &[u8], parsed: f64, want: &WantedField) -> Result<()> {
             if want.sparse { "sparse" } else { "tensor" },
             want.name,
         );
-        // The guess is at fault and not the record, so this is never passed over as damage.
+        // The guess is wrong and not the record, so this is never skipped as damage.
         let error = Error::schema(format!("float32 cannot hold the integer {} exactly", shown(text)));
         return Err(error.remedy(remedy).beyond_sample());
     }

@@ -16,12 +16,12 @@ pub(in crate::format) static WRITABLE: Writable = Writable {
     uniformity: Uniformity::Streams,
     piece_size: 512 << 10,
     value_cost: 16,
-    start: || Box::new(Text),
+    start: || Box::new(CtfWriting),
 };
 
-struct Text;
+struct CtfWriting;
 
-impl Writing for Text {
+impl Writing for CtfWriting {
     fn encoder(&mut self, sample: &Records) -> Result<Encode> {
         let dim = |field: &StoredField| {
             let name = &field.name;

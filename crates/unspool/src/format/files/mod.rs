@@ -17,9 +17,9 @@ use crate::limits::Limits;
 use crate::payload::arrow::ColumnParser;
 use crate::record::{
     BLOCK_SIZE, Block, Bytes, FieldStorage, FileIndex, Format, FormatOptions, Framed, Framer, OpenFile,
-    OwnIndex, ParseRequest, Parser, RandomAccess, Reader, RecordLayout, Surveyor,
+    OwnIndex, ParseRequest, Parser, RandomAccess, Reader, RecordLayout, RunByRun, Surveyor,
 };
-use rows::Rows;
+use rows::FolderRows;
 
 const BLOCK_RECORDS: usize = 4096;
 
@@ -43,15 +43,15 @@ impl Format for MediaFiles {
     }
 
     fn framer(&self, input: Input, file: Arc<OpenFile>, limits: Limits) -> Box<dyn Framer> {
-        Box::new(Listed { data: input.seekable().cloned(), file, limits, next: 0 })
+        Box::new(FolderFramer { data: input.seekable().cloned(), file, limits, next: 0 })
     }
 
     fn surveyor(&self, limits: Limits) -> Box<dyn Surveyor> {
-        survey::surveyor(limits)
+        RunByRun::boxed(survey::survey, limits)
     }
 
     fn parser(&self, request: ParseRequest) -> Box<dyn Parser> {
-        Box::new(ColumnParser::<Rows>::new(request))
+        Box::new(ColumnParser::<FolderRows>::new(request))
     }
 
     fn own_index(&self) -> Option<&dyn OwnIndex> {
@@ -63,7 +63,7 @@ impl Format for MediaFiles {
     }
 
     fn lay_out(&self, block: Block, limits: &Limits, _: &dyn FileIndex) -> Block {
-        Rows::lay_out(block, *limits)
+        FolderRows::lay_out(block, *limits)
     }
 
     fn storage(&self, _: &str) -> FieldStorage {
@@ -82,14 +82,14 @@ impl OwnIndex for MediaFiles {
     }
 }
 
-struct Listed {
+struct FolderFramer {
     data: Option<Seekable>,
     file: Arc<OpenFile>,
     limits: Limits,
     next: usize,
 }
 
-impl Framer for Listed {
+impl Framer for FolderFramer {
     fn next(&mut self, _: Reader) -> Framed {
         let (table, data) = match (table_of(self.data.as_ref()), &self.data) {
             (Ok(table), Some(data)) if self.next < table.len() => (table, data.clone()),
@@ -105,7 +105,7 @@ impl Framer for Listed {
         let (bytes, layout) = (Bytes::InFile(data), RecordLayout::Plain);
         let block = Block { file, first_record, bounds, bytes, density: 1.0, layout };
         let end = (self.next == table.len()).then_some(Ok(()));
-        Framed { block: Some(Rows::lay_out(block, self.limits)), end }
+        Framed { block: Some(FolderRows::lay_out(block, self.limits)), end }
     }
 
     fn is_slow(&self) -> bool {

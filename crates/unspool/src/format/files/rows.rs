@@ -11,13 +11,13 @@ use crate::payload::arrow::{Columnar, Decoded, DecodedRanges, Fields};
 use crate::record::{Block, Bytes, RecordDetails, RecordLayout, Run};
 
 /// The records of a block.
-pub(super) struct Rows {
+pub(super) struct FolderRows {
     pub table: Arc<FileTable>,
     first: usize,
     limits: Limits,
 }
 
-impl Rows {
+impl FolderRows {
     pub fn lay_out(block: Block, limits: Limits) -> Block {
         let table = if let Bytes::InFile(data) = &block.bytes { data.store() } else { None };
         let Some(table) = table else { unreachable!("records that link files are never loaded") };
@@ -52,7 +52,7 @@ fn without_extension(path: &[u8]) -> &[u8] {
     &path[..last.filter(|&at| path[at] == b'.').unwrap_or(path.len())]
 }
 
-impl RecordDetails for Rows {
+impl RecordDetails for FolderRows {
     /// A record starts with its file.
     fn offset(&self, _: usize) -> Option<u64> {
         Some(0)
@@ -63,7 +63,7 @@ impl RecordDetails for Rows {
     }
 }
 
-impl Columnar for Rows {
+impl Columnar for FolderRows {
     fn of(run: &Run) -> (&Self, Range<usize>) {
         let Some(block) = run.block.details::<Self>() else { unreachable!("a dataset has one format") };
         (block, block.first + run.rows.start..block.first + run.rows.end)

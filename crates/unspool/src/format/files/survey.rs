@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_schema::Schema;
 
-use super::rows::Rows;
+use super::rows::FolderRows;
 use super::table::{Cells, FileTable};
 use crate::buffer::Buffer;
 use crate::codec::{has_palette, sniff};
@@ -13,27 +13,23 @@ use crate::error::Partial;
 use crate::io::Medium;
 use crate::limits::Limits;
 use crate::payload::arrow::{self, Columnar};
-use crate::record::{Run, RunByRun, Surveyor};
+use crate::record::Run;
 use crate::schema::{Dim, FieldSurvey, Survey};
 
 const SAMPLE_FILES: usize = 64;
 const SAMPLE_SIZE: u64 = 16 << 20;
 
-pub(super) fn surveyor(limits: Limits) -> Box<dyn Surveyor> {
-    RunByRun::boxed(survey, limits)
-}
-
-impl arrow::HasCategories for Rows {
+impl arrow::HasCategories for FolderRows {
     fn categories(&self, _: usize) -> Option<Vec<String>> {
         None
     }
 }
 
-fn survey(run: &Run, limits: &Limits, scratch: &mut Buffer) -> Partial<Survey> {
-    let table = &Rows::of(run).0.table;
+pub(super) fn survey(run: &Run, limits: &Limits, scratch: &mut Buffer) -> Partial<Survey> {
+    let table = &FolderRows::of(run).0.table;
     let sampled =
         table.sampled.get_or_init(|| (0..table.cells.len()).map(|it| sample(table, it, limits)).collect());
-    arrow::surveyor::<Rows>(*limits).survey(run, scratch).map(|mut survey| {
+    arrow::surveyor::<FolderRows>(*limits).survey(run, scratch).map(|mut survey| {
         let mut stored = Vec::new();
         for ((root, cells), sampled) in table.fields.columns().iter().zip(&table.cells).zip(sampled) {
             if !matches!(cells, Cells::Files(..)) {

@@ -11,11 +11,11 @@ use crate::schema::DType;
 #[derive(Clone, Copy)]
 pub(super) struct Item {
     pub number: u64,
-    /// Those around it.
+    /// The lists around it.
     pub lists: usize,
 }
 
-pub(super) struct Builder {
+pub(super) struct ColumnBuilder {
     dtype: DType,
     is_guessed: bool,
     /// The ends of the lists at each level, and which are missing.
@@ -33,7 +33,7 @@ pub(super) fn repeated() -> Error {
     Error::corrupt("an object has this key twice")
 }
 
-impl Builder {
+impl ColumnBuilder {
     pub fn new(leaf: &Leaf, is_guessed: bool, records: usize) -> Self {
         let mut string_ends = Vec::with_capacity(if leaf.dtype.is_string() { records + 1 } else { 1 });
         string_ends.push(0);
@@ -131,7 +131,7 @@ impl Builder {
         }
     }
 
-    /// Without what a bad record has left after these.
+    /// The first `records` rows, without what a bad record has left after them.
     pub fn finish(self, records: usize) -> Column {
         let values = match self.dtype.is_string() {
             true => Column::strings(self.dtype == DType::Str, self.values, self.string_ends),

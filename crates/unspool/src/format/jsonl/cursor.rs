@@ -2,7 +2,7 @@
 //!
 //! jiter checks the UTF-8 of each string again without vectors, and branches on each digit of an escape. With
 //! that, prose and `json.dumps` of other scripts read more slowly than in Polars (`jsonl-text` and `jsonl-escaped`
-//! in the benchmark). It still words the fault in a string that we refuse.
+//! in the benchmark). It still words the error in a string that we refuse.
 
 use std::ops::{Deref, DerefMut};
 
@@ -25,22 +25,22 @@ const DIGITS: [i8; 256] = {
 };
 
 /// A place in one record, whose UTF-8 has been checked.
-pub(super) struct Cursor<'a> {
+pub(super) struct JsonCursor<'a> {
     text: &'a [u8],
     /// Of the text from `start` on.
     json: Jiter<'a>,
     start: usize,
-    /// Whether jiter steps over strings too, so that its faults have the right place.
-    is_judging: bool,
+    /// Whether jiter steps over strings too, so that its errors have the right place.
+    is_validating: bool,
 }
 
-impl<'a> Cursor<'a> {
+impl<'a> JsonCursor<'a> {
     pub fn new(text: &'a [u8]) -> Self {
-        Self { text, json: json::parser(text), start: 0, is_judging: false }
+        Self { text, json: json::parser(text), start: 0, is_validating: false }
     }
 
-    pub fn judging(text: &'a [u8]) -> Self {
-        Self { is_judging: true, ..Self::new(text) }
+    pub fn validating(text: &'a [u8]) -> Self {
+        Self { is_validating: true, ..Self::new(text) }
     }
 
     #[inline]
@@ -63,14 +63,14 @@ impl<'a> Cursor<'a> {
 
     #[inline]
     pub fn skip_string(&mut self) -> Result<()> {
-        match self.is_judging {
+        match self.is_validating {
             true => Ok(self.json.known_bytes().map(drop)?),
             false => self.read_string(self.position(), |_| {}),
         }
     }
 }
 
-impl<'a> Deref for Cursor<'a> {
+impl<'a> Deref for JsonCursor<'a> {
     type Target = Jiter<'a>;
 
     fn deref(&self) -> &Jiter<'a> {
@@ -78,7 +78,7 @@ impl<'a> Deref for Cursor<'a> {
     }
 }
 
-impl DerefMut for Cursor<'_> {
+impl DerefMut for JsonCursor<'_> {
     fn deref_mut(&mut self) -> &mut Self::Target {
         &mut self.json
     }

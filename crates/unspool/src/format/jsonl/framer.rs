@@ -11,7 +11,7 @@ use crate::io::Input;
 use crate::limits::Limits;
 use crate::record::{BLOCK_SIZE, Block, Bytes, Framed, Framer, OpenFile, Reader, RecordLayout};
 
-pub(super) struct Objects {
+pub(super) struct JsonFramer {
     input: Input,
     file: Arc<OpenFile>,
     limits: Limits,
@@ -52,7 +52,7 @@ impl Search {
         None
     }
 
-    /// After its comma, or before the bracket that closes the array. The parser judges what lies between.
+    /// After its comma, or before the bracket that closes the array. The parser checks what lies between.
     fn item_end(&mut self, bytes: &[u8]) -> Option<usize> {
         while let Some(&byte) = bytes.get(self.at).filter(|_| !self.has_closed) {
             self.at += 1;
@@ -81,7 +81,7 @@ fn is_indented(head: &[u8]) -> bool {
     lines.next() == Some(b"{") && lines.next().is_some_and(|line| line.starts_with(b"\""))
 }
 
-impl Objects {
+impl JsonFramer {
     pub fn new(mut input: Input, file: Arc<OpenFile>, limits: Limits) -> Self {
         let (head, rest) = (input.head(), trim_start(input.head()));
         let (is_array, is_indented) = (rest.starts_with(b"["), is_indented(rest));
@@ -135,7 +135,7 @@ impl Objects {
         Ok(())
     }
 
-    /// After the array.
+    /// Only white space may follow the array.
     fn check_rest(&mut self, read: &[u8]) -> Result<()> {
         self.input.unread(read);
         let mut bytes = vec![0; BLOCK_SIZE];
@@ -151,7 +151,7 @@ impl Objects {
     }
 }
 
-impl Framer for Objects {
+impl Framer for JsonFramer {
     fn next(&mut self, _: Reader) -> Framed {
         let (first_record, first_line) = (self.record, self.line);
         let (mut bytes, mut bounds) = (Buffer::default(), vec![self.offset]);

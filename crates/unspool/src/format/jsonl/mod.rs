@@ -85,7 +85,7 @@ impl Format for JsonLines {
     }
 
     fn framer(&self, input: Input, file: Arc<OpenFile>, limits: Limits) -> Box<dyn Framer> {
-        Box::new(framer::Objects::new(input, file, limits))
+        Box::new(framer::JsonFramer::new(input, file, limits))
     }
 
     fn surveyor(&self, limits: Limits) -> Box<dyn Surveyor> {
@@ -93,6 +93,6 @@ impl Format for JsonLines {
     }
 
     fn parser(&self, request: ParseRequest) -> Box<dyn Parser> {
-        Box::new(parser::ObjectParser::new(request))
+        Box::new(parser::JsonParser::new(request))
     }
 }

@@ -2,8 +2,8 @@
 
 use jiter::Peek;
 
-use super::builder::{Builder, Item, repeated};
-use super::cursor::Cursor;
+use super::builder::{ColumnBuilder, Item, repeated};
+use super::cursor::JsonCursor;
 use super::record::{Depth, each_object, on_its_line, skip};
 use super::routes::{Leaf, Node, routes};
 use crate::buffer::Buffer;
@@ -11,14 +11,14 @@ use crate::column::Column;
 use crate::column::json::{Scalar, unexpected};
 use crate::error::{Error, Partial, Result};
 use crate::limits::Limits;
-use crate::record::{ParseRequest, Parser, Run, Table, WantedField};
+use crate::record::{ParseRequest, Parser, Run, Table, WantedField, unknown_field};
 use crate::schema::StoredField;
 use crate::schema::arrow_types::WHOLE;
 
 /// The share of a piece's bytes that shows how large its columns will be.
 const SHARE_MEASURED: usize = 16;
 
-pub(super) struct ObjectParser {
+pub(super) struct JsonParser {
     wants: Vec<WantedField>,
     /// For each want.
     layouts: Vec<StoredField>,
@@ -27,7 +27,7 @@ pub(super) struct ObjectParser {
     limits: Limits,
 }
 
-impl ObjectParser {
+impl JsonParser {
     pub fn new(request: ParseRequest) -> Self {
         let (nodes, leaves) = routes(&request);
         let layouts = request.wants.iter().map(WantedField::layout).collect();
@@ -42,10 +42,10 @@ impl ObjectParser {
     }
 }
 
-impl Parser for ObjectParser {
+impl Parser for JsonParser {
     fn parse(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Table> {
         let (records, size) = (runs.iter().map(Run::len).sum(), runs.iter().map(Run::size).sum::<usize>());
-        let builder = |(leaf, want): (_, &WantedField)| Builder::new(leaf, want.guessed, records);
+        let builder = |(leaf, want): (_, &WantedField)| ColumnBuilder::new(leaf, want.guessed, records);
         let builders = self.leaves.iter().zip(&self.wants).map(builder).collect();
         let mut walk = Walk { parser: self, builders, visited: vec![0; self.nodes.len()], items: 0 };
         let mut done = 0;
@@ -76,8 +76,8 @@ impl Parser for ObjectParser {
 }
 
 struct Walk<'p> {
-    parser: &'p ObjectParser,
-    builders: Vec<Builder>,
+    parser: &'p JsonParser,
+    builders: Vec<ColumnBuilder>,
     /// For each node, the last item that had it.
     visited: Vec<u64>,
     items: u64,
@@ -91,7 +91,11 @@ impl Walk<'_> {
     }
 
     #[inline]
-    fn each(&mut self, wants: &[usize], mut action: impl FnMut(&mut Builder) -> Result<()>) -> Result<()> {
+    fn each(
+        &mut self,
+        wants: &[usize],
+        mut action: impl FnMut(&mut ColumnBuilder) -> Result<()>,
+    ) -> Result<()> {
         for &want in wants {
             action(&mut self.builders[want]).map_err(|fault| self.blame(fault, want))?;
         }
@@ -103,7 +107,13 @@ impl Walk<'_> {
         fault.in_field(&self.parser.wants[want].label)
     }
 
-    fn members(&mut self, json: &mut Cursor<'_>, node: &Node, item: Item, depth: Depth<'_>) -> Result<()> {
+    fn members(
+        &mut self,
+        json: &mut JsonCursor<'_>,
+        node: &Node,
+        item: Item,
+        depth: Depth<'_>,
+    ) -> Result<()> {
         let (mut key, mut usual) = (json.next_object()?, 0);
         while let Some(name) = key {
             let found = match node.members.get_index(usual) {
@@ -115,9 +125,7 @@ impl Walk<'_> {
                 Some((_, Some(member))) => self.member(json, member, item, depth)?,
                 _ if node.is_closed => {
                     let name = format!("{}{name}", node.path);
-                    let unknown =
-                        || Error::schema("the schema has no such field").in_field(&name).beyond_sample();
-                    json.next_null().map_err(|_| unknown())?;
+                    json.next_null().map_err(|_| unknown_field(&name))?;
                 }
                 _ => {
                     let next = json.peek()?;
@@ -130,7 +138,7 @@ impl Walk<'_> {
     }
 
     #[inline]
-    fn member(&mut self, json: &mut Cursor<'_>, at: usize, item: Item, depth: Depth<'_>) -> Result<()> {
+    fn member(&mut self, json: &mut JsonCursor<'_>, at: usize, item: Item, depth: Depth<'_>) -> Result<()> {
         let (node, next) = (&self.parser.nodes[at], json.peek()?);
         if std::mem::replace(&mut self.visited[at], item.number) == item.number {
             return Err(repeated().in_field(node.path.strip_suffix('/').unwrap_or_default()));
@@ -161,7 +169,7 @@ impl Walk<'_> {
     #[inline]
     fn value(
         &mut self,
-        json: &mut Cursor<'_>,
+        json: &mut JsonCursor<'_>,
         next: Peek,
         node: &Node,
         item: Item,
@@ -189,7 +197,7 @@ impl Walk<'_> {
         }
     }
 
-    fn list(&mut self, json: &mut Cursor<'_>, node: &Node, outer: Item, depth: Depth<'_>) -> Result<()> {
+    fn list(&mut self, json: &mut JsonCursor<'_>, node: &Node, outer: Item, depth: Depth<'_>) -> Result<()> {
         self.each(&node.within, |builder| builder.start_list(outer))?;
         let mut start = json.known_array()?;
         while let Some(next) = start {

@@ -1,10 +1,10 @@
-//! What surveying and parsing share: the one object of each record, and the line of a fault.
+//! What surveying and parsing share: the one object of each record, and the line of an error.
 
 use std::ops::Range;
 
 use jiter::{JiterError, JiterErrorType, JsonErrorType, Peek};
 
-use super::cursor::Cursor;
+use super::cursor::JsonCursor;
 use crate::buffer::Buffer;
 use crate::column::json;
 use crate::error::{Error, ErrorKind, Partial, Result};
@@ -62,7 +62,7 @@ impl Depth<'_> {
 
 /// Steps over a value, within the limit on nesting.
 #[inline]
-pub(super) fn skip(json: &mut Cursor<'_>, next: Peek, depth: Depth<'_>) -> Result<()> {
+pub(super) fn skip(json: &mut JsonCursor<'_>, next: Peek, depth: Depth<'_>) -> Result<()> {
     match next {
         Peek::String => json.skip_string()?,
         Peek::Array | Peek::Object => skip_nested(json, next, depth.deeper()?)?,
@@ -71,7 +71,7 @@ pub(super) fn skip(json: &mut Cursor<'_>, next: Peek, depth: Depth<'_>) -> Resul
     Ok(())
 }
 
-fn skip_nested(json: &mut Cursor<'_>, start: Peek, depth: Depth<'_>) -> Result<()> {
+fn skip_nested(json: &mut JsonCursor<'_>, start: Peek, depth: Depth<'_>) -> Result<()> {
     if start == Peek::Array {
         let mut item = json.known_array()?;
         while let Some(next) = item {
@@ -94,7 +94,7 @@ pub(super) fn each_object(
     runs: &[Run],
     limits: &Limits,
     scratch: &mut Buffer,
-    mut read: impl FnMut(&mut Cursor<'_>, Depth<'_>) -> Result<()>,
+    mut read: impl FnMut(&mut JsonCursor<'_>, Depth<'_>) -> Result<()>,
 ) -> Partial<usize> {
     let depth = Depth(0, limits);
     let Partial { good, fault } = Run::each_group(runs, usize::MAX - 1, scratch, |group| {
@@ -112,7 +112,7 @@ pub(super) fn each_object(
                 let start = text[..text.len().min(24)].escape_ascii();
                 return Err(Error::corrupt(format!("this is no JSON object (it starts \"{start}\")")));
             }
-            let mut json = Cursor::new(text);
+            let mut json = JsonCursor::new(text);
             let outcome = read(&mut json, depth.deeper()?).and_then(|()| Ok(json.finish()?));
             outcome.map_err(|fault| match fault.kind() {
                 ErrorKind::Schema | ErrorKind::Corrupt => damage(text, depth, fault),
@@ -129,12 +129,12 @@ pub(super) fn each_object(
 
 /// A line that is not JSON is damaged, whatever its start seemed to hold.
 fn damage(text: &[u8], depth: Depth<'_>, misfit: Error) -> Error {
-    let mut json = Cursor::judging(text);
+    let mut json = JsonCursor::validating(text);
     let checked = json.peek().map_err(Error::from).and_then(|next| skip(&mut json, next, depth));
     checked.and_then(|()| Ok(json.finish()?)).err().unwrap_or(misfit)
 }
 
-/// For a fault of record `row`. A record that an index found has only its number and offset.
+/// For an error of record `row`. A record that an index found has only its number and offset.
 #[cold]
 pub(super) fn on_its_line(fault: Error, runs: &[Run], row: usize) -> Error {
     let fault = match fault.kind() {

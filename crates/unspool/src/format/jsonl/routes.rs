@@ -23,7 +23,7 @@ pub(super) struct Node {
     pub documents: Vec<usize>,
     /// The former, and all wants of its members.
     pub within: Vec<usize>,
-    /// Whether a member that is not wanted is a fault.
+    /// Whether a member that is not wanted is an error.
     pub is_closed: bool,
 }
 

@@ -2,7 +2,7 @@
 
 use jiter::Peek;
 
-use super::cursor::Cursor;
+use super::cursor::JsonCursor;
 use super::record::{Depth, each_object, skip};
 use crate::buffer::Buffer;
 use crate::column::json::Scalar;
@@ -25,7 +25,7 @@ pub(super) fn survey(run: &Run, limits: &Limits, scratch: &mut Buffer) -> Partia
     Partial { good: Survey::of_json(records as u64, seen), fault }
 }
 
-fn members(json: &mut Cursor<'_>, seen: &mut JsonType, depth: Depth<'_>) -> Result<()> {
+fn members(json: &mut JsonCursor<'_>, seen: &mut JsonType, depth: Depth<'_>) -> Result<()> {
     let (mut key, mut usual) = (json.next_object()?, 0);
     while let Some(name) = key {
         let (member, next) = (seen.member(name, &mut usual), json.peek()?);
@@ -36,7 +36,7 @@ fn members(json: &mut Cursor<'_>, seen: &mut JsonType, depth: Depth<'_>) -> Resu
 }
 
 #[inline]
-fn value(json: &mut Cursor<'_>, next: Peek, seen: &mut JsonType, depth: Depth<'_>) -> Result<()> {
+fn value(json: &mut JsonCursor<'_>, next: Peek, seen: &mut JsonType, depth: Depth<'_>) -> Result<()> {
     match next {
         Peek::Null => json.known_null()?,
         Peek::String => json.skip_string().map(|()| seen.see(ValueKind::Text))?,
@@ -50,7 +50,7 @@ fn value(json: &mut Cursor<'_>, next: Peek, seen: &mut JsonType, depth: Depth<'_
     Ok(())
 }
 
-fn nested(json: &mut Cursor<'_>, start: Peek, seen: &mut JsonType, depth: Depth<'_>) -> Result<()> {
+fn nested(json: &mut JsonCursor<'_>, start: Peek, seen: &mut JsonType, depth: Depth<'_>) -> Result<()> {
     if depth.0 >= JsonType::MOST_DEPTH || seen.is_settled() {
         seen.see(ValueKind::Other);
         return skip(json, start, depth);

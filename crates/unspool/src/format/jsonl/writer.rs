@@ -22,12 +22,12 @@ pub(in crate::format) static WRITABLE: Writable = Writable {
     uniformity: Uniformity::Nothing,
     piece_size: 1 << 20,
     value_cost: 16,
-    start: || Box::new(Lines),
+    start: || Box::new(JsonWriting),
 };
 
-struct Lines;
+struct JsonWriting;
 
-impl Writing for Lines {
+impl Writing for JsonWriting {
     fn encoder(&mut self, _: &Records) -> Result<Encode> {
         Ok(Arc::new(lines))
     }

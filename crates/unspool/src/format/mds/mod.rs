@@ -15,7 +15,7 @@ use crate::io::{Compression, Input, Source};
 use crate::limits::Limits;
 use crate::record::{
     Claim, FieldStorage, Format, FormatOptions, Framer, OpenFile, ParseRequest, Parser, RecordTable,
-    RunByRun, Surveyor, refusing,
+    RunByRun, Surveyor, failing_framer,
 };
 
 pub(crate) struct Mds;
@@ -79,7 +79,7 @@ impl Format for Mds {
     }
 
     fn framer(&self, input: Input, file: Arc<OpenFile>, limits: Limits) -> Box<dyn Framer> {
-        shard::framer(input, file.clone(), limits).unwrap_or_else(|fault| refusing(&file, fault))
+        shard::framer(input, file.clone(), limits).unwrap_or_else(|fault| failing_framer(&file, fault))
     }
 
     fn surveyor(&self, limits: Limits) -> Box<dyn Surveyor> {
@@ -87,7 +87,7 @@ impl Format for Mds {
     }
 
     fn parser(&self, request: ParseRequest) -> Box<dyn Parser> {
-        Box::new(parser::SampleParser { request })
+        Box::new(parser::MdsParser { request })
     }
 
     fn table(&self, source: &Source) -> Result<Option<Arc<dyn RecordTable>>> {

@@ -10,17 +10,17 @@ use crate::column::{Column, Data};
 use crate::error::{Error, Partial, Result};
 use crate::limits::Limits;
 use crate::payload::tokens::append_records;
-use crate::record::{Bytes, ParseRequest, Parser, Run, Table, WantedField};
+use crate::record::{Bytes, ParseRequest, Parser, Run, Table, WantedField, unknown_field};
 use crate::schema::DType;
 
-pub(super) struct SampleParser {
+pub(super) struct MdsParser {
     pub request: ParseRequest,
 }
 
 /// A record's value of one field, unless its shard lacks that.
 type Stored<'a> = Option<(&'a Encoding, &'a [u8])>;
 
-impl SampleParser {
+impl MdsParser {
     /// The number of the column of each want.
     fn numbers(&self, columns: &Columns) -> Result<Vec<Option<usize>>> {
         let numbers: Vec<_> =
@@ -28,9 +28,7 @@ impl SampleParser {
         let mut is_wanted = vec![!self.request.all; columns.names.len()];
         numbers.iter().flatten().for_each(|&nth| is_wanted[nth] = true);
         match is_wanted.iter().position(|it| !it) {
-            Some(nth) => Err(Error::schema("the schema has no such field")
-                .in_field(&columns.names[nth])
-                .beyond_sample()),
+            Some(nth) => Err(unknown_field(&columns.names[nth])),
             None => Ok(numbers),
         }
     }
@@ -45,7 +43,7 @@ impl SampleParser {
     ) -> Result<()> {
         let (mut known, mut current, mut values) = (HashMap::new(), (None, Vec::new()), Vec::new());
         for run in runs {
-            run.flaw().map_or(Ok(()), |flaw| Err(flaw.1))?;
+            run.first_error().map_or(Ok(()), |(_, error)| Err(error))?;
             let bytes = match &run.block.bytes {
                 Bytes::Loaded(bytes) => &bytes[(run.bounds()[0] - run.block.bounds[0]) as usize..],
                 Bytes::InFile(_) => loaded.split_off(..run.size()).unwrap_or_default(),
@@ -68,7 +66,7 @@ impl SampleParser {
     }
 }
 
-impl Parser for SampleParser {
+impl Parser for MdsParser {
     fn parse(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Table> {
         scratch.truncate(0);
         let mut unread =

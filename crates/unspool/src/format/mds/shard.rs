@@ -8,7 +8,7 @@ use super::hashes;
 use crate::error::{Error, Partial, Result};
 use crate::io::{Compression, Input, Pinned, Reading, Source};
 use crate::limits::{Limits, check_size};
-use crate::record::{BLOCK_SIZE, FileDigest, Framer, OpenFile, RecordTable, TableFramer, sound_bounds};
+use crate::record::{BLOCK_SIZE, FileDigest, Framer, OpenFile, RecordTable, TableFramer, valid_bounds};
 
 const MOST_JSON: u64 = 16 << 20;
 const JSON_START: &[u8] = b"{\"column_encodings\":";
@@ -85,7 +85,7 @@ fn read(input: &mut Input, size: u64) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Those of a shard that was reached by its index.
+/// The columns of a shard, which are read here if it was reached by its index and not by the framer.
 pub(super) fn columns(file: &OpenFile) -> Result<&Columns> {
     file.header(|source| {
         let mut input =
@@ -189,7 +189,7 @@ impl RecordTable for Offsets {
             })
         };
         Partial::all_or(self.read(records.start..records.end + 1), Vec::new)
-            .then(|all| sound_bounds(all, fault))
+            .then(|all| valid_bounds(all, fault))
     }
 
     fn compression(&self) -> Option<Compression> {

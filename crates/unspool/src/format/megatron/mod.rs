@@ -14,7 +14,7 @@ use crate::limits::Limits;
 use crate::payload::tokens::{TokenParser, TokenSurveyor};
 use crate::record::{
     Claim, FieldStorage, Format, FormatOptions, Framer, OpenFile, ParseRequest, Parser, RecordTable,
-    Surveyor, TableFramer, refusing,
+    Surveyor, TableFramer, failing_framer,
 };
 use crate::schema::{DType, Survey};
 
@@ -69,7 +69,7 @@ impl Format for Megatron {
                 file.set_header(idx.dtype);
                 TableFramer::boxed(input, file, limits, Arc::new(idx), None)
             }
-            Err(fault) => refusing(&file, fault),
+            Err(fault) => failing_framer(&file, fault),
         }
     }
 

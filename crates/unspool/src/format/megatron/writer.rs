@@ -19,19 +19,19 @@ pub(in crate::format) static WRITABLE: Writable = Writable {
     uniformity: Uniformity::InnerDims,
     piece_size: 1 << 20,
     value_cost: 20,
-    start: || Box::new(Documents { dtype: DType::Int32, lengths: Vec::new() }),
+    start: || Box::new(MegatronWriting { dtype: DType::Int32, lengths: Vec::new() }),
 };
 
 /// Numbers of the index that are encoded at a time.
 const STRETCH: usize = 64 << 10;
 
-struct Documents {
+struct MegatronWriting {
     dtype: DType,
     /// Of those in the current file.
     lengths: Vec<u32>,
 }
 
-impl Writing for Documents {
+impl Writing for MegatronWriting {
     fn encoder(&mut self, sample: &Records) -> Result<Encode> {
         match &sample.fields[..] {
             [] if sample.len == 0 => {}

@@ -13,20 +13,20 @@ use super::footer::{PageStarts, decoded_size};
 use super::groups::{Access, RowGroup};
 use super::library::Decoder;
 use super::page::{Page, PageReader, StoredPage};
-use super::part::Part;
+use super::part::DecodedPart;
 use crate::allowance::unaccounted;
 use crate::error::{Error, Result};
 use crate::io::Seekable;
 
 /// Each with some of its rows, counted from its start.
-pub(super) type Parts = Vec<(Arc<Part>, Range<usize>)>;
+pub(super) type Parts = Vec<(Arc<DecodedPart>, Range<usize>)>;
 
 pub(super) struct Cursor {
     root: usize,
     /// Those that it decodes.
     pub rows: Range<usize>,
     state: Mutex<State>,
-    handed_in: Condvar,
+    page_decoded: Condvar,
     /// The row from which it cannot be decoded, and why.
     ///
     /// No later page is tried: a wrong count in this one's header would shift its values to other rows.
@@ -37,11 +37,11 @@ pub(super) struct Cursor {
 struct State {
     source: Source,
     /// Each with the number of its rows that nobody has taken.
-    kept: VecDeque<(Arc<Part>, usize)>,
+    kept: VecDeque<(Arc<DecodedPart>, usize)>,
     /// Where those end.
     end: usize,
     /// Rows that were decoded anew, since skipping a record asks for its neighbours twice.
-    again: Vec<Arc<Part>>,
+    again: Vec<Arc<DecodedPart>>,
 }
 
 #[derive(Default)]
@@ -87,7 +87,7 @@ pub(super) enum Help {
 impl Cursor {
     pub fn new(root: usize, rows: Range<usize>) -> Self {
         let state = Mutex::new(State { end: rows.start, ..State::default() });
-        Self { root, rows, state, handed_in: Condvar::new(), fault: OnceLock::new() }
+        Self { root, rows, state, page_decoded: Condvar::new(), fault: OnceLock::new() }
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -150,7 +150,7 @@ impl Cursor {
         Source::File(Box::new(file))
     }
 
-    /// Decodes the rows before `end`, or up to a fault. Unless it `waits`, it says no where it would wait for another thread.
+    /// Decodes the rows before `end`, or up to an error. Unless it `waits`, it says no where it would wait for another thread.
     pub fn advance(&self, group: &RowGroup, end: usize, waits: bool) -> bool {
         let end = end.min(self.rows.end);
         let Some(mut state) = (if waits { Some(self.lock()) } else { self.state.try_lock().ok() }) else {
@@ -160,7 +160,7 @@ impl Cursor {
             state = match &state.source {
                 Source::Pages(pages) if pages.has_claimed(end) && !waits => return false,
                 Source::Pages(pages) if pages.has_claimed(end) => {
-                    self.handed_in.wait(state).unwrap_or_else(PoisonError::into_inner)
+                    self.page_decoded.wait(state).unwrap_or_else(PoisonError::into_inner)
                 }
                 _ => self.step(state, group),
             };
@@ -206,7 +206,7 @@ impl Cursor {
                         claimed.outcome = Some(outcome);
                     }
                 }
-                self.handed_in.notify_all();
+                self.page_decoded.notify_all();
                 unaccounted(|| self.place(&mut state, group))
             }
             Source::File(file) => {
@@ -244,7 +244,7 @@ impl Cursor {
         outcome.map(drop)
     }
 
-    fn keep(&self, state: &mut State, mut part: Part, group: &RowGroup) {
+    fn keep(&self, state: &mut State, mut part: DecodedPart, group: &RowGroup) {
         let wanted = part.rows.start.max(self.rows.start)..part.rows.end.min(self.rows.end);
         if !wanted.is_empty() {
             if group.access == Access::Held {
@@ -255,7 +255,7 @@ impl Cursor {
         }
     }
 
-    /// Adds these rows to `parts`, or those before a fault.
+    /// Adds these rows to `parts`, or those before an error.
     pub fn find(&self, group: &RowGroup, mut rows: Range<usize>, parts: &mut Parts) -> Result<()> {
         let mut state = self.lock();
         if state.end < rows.end.min(self.rows.end) {
@@ -277,9 +277,10 @@ impl Cursor {
     }
 
     /// What has the first of `rows`, which is no longer kept or never was.
-    fn again(&self, state: &mut State, group: &RowGroup, rows: Range<usize>) -> Result<Arc<Part>> {
+    fn again(&self, state: &mut State, group: &RowGroup, rows: Range<usize>) -> Result<Arc<DecodedPart>> {
         self.fault_at(rows.start).map_or(Ok(()), Err)?;
-        let find = |again: &[Arc<Part>]| again.iter().find(|it| it.rows.contains(&rows.start)).cloned();
+        let find =
+            |again: &[Arc<DecodedPart>]| again.iter().find(|it| it.rows.contains(&rows.start)).cloned();
         if let Some(part) = find(&state.again) {
             return Ok(part);
         }
@@ -292,7 +293,7 @@ impl Cursor {
         Ok(part)
     }
 
-    /// Hears that these rows have been copied, and frees what has no others left.
+    /// Marks these rows as copied, and frees what has no others left.
     pub fn release(&self, rows: Range<usize>) {
         let kept = &mut self.lock().kept;
         let first = kept.partition_point(|(part, _)| part.rows.end <= rows.start);
@@ -303,7 +304,7 @@ impl Cursor {
     }
 
     /// Gives up all that it keeps.
-    pub fn drain(&self) -> Vec<Arc<Part>> {
+    pub fn drain(&self) -> Vec<Arc<DecodedPart>> {
         mem::take(&mut self.lock().kept).into_iter().map(|(part, _)| part).collect()
     }
 }
@@ -347,7 +348,7 @@ impl Pages {
     }
 
     /// Makes parts of the decoded pages that no other comes before. `None` at one that does not fit.
-    fn place(&mut self, len: usize, parts: &mut Vec<Part>) -> Result<Option<()>> {
+    fn place(&mut self, len: usize, parts: &mut Vec<DecodedPart>) -> Result<Option<()>> {
         while let Some(Claimed { is_exact, outcome: Some(outcome), .. }) =
             self.claimed.pop_front_if(|it| it.outcome.is_some())
         {
@@ -358,7 +359,13 @@ impl Pages {
         Ok(Some(()))
     }
 
-    fn place_one(&mut self, mut page: Page, is_exact: bool, len: usize, parts: &mut Vec<Part>) -> Option<()> {
+    fn place_one(
+        &mut self,
+        mut page: Page,
+        is_exact: bool,
+        len: usize,
+        parts: &mut Vec<DecodedPart>,
+    ) -> Option<()> {
         let end = page.end;
         if !page.starts_row() {
             self.open.as_mut()?.finish_from(&mut page)?;
@@ -379,7 +386,7 @@ impl Pages {
         }
     }
 
-    fn add(&mut self, page: Page, parts: &mut Vec<Part>) -> Option<()> {
+    fn add(&mut self, page: Page, parts: &mut Vec<DecodedPart>) -> Option<()> {
         let part = page.into_part(self.row)?;
         self.row = part.rows.end;
         parts.push(part);

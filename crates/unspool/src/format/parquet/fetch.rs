@@ -142,11 +142,11 @@ impl Length for ChunkFile {
 }
 
 impl ChunkReader for ChunkFile {
-    type T = BufReader<Onward>;
+    type T = BufReader<HeaderReader>;
 
     /// For the header of a page.
     fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
-        Ok(BufReader::with_capacity(1024, Onward { file: self.clone(), start, at: start }))
+        Ok(BufReader::with_capacity(1024, HeaderReader { file: self.clone(), start, at: start }))
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
@@ -161,13 +161,13 @@ impl ChunkReader for ChunkFile {
     }
 }
 
-pub(super) struct Onward {
+pub(super) struct HeaderReader {
     file: ChunkFile,
     start: u64,
     at: u64,
 }
 
-impl Read for Onward {
+impl Read for HeaderReader {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         let Self { file, start, at } = self;
         let count = file.stream_at(*at).unwrap_or(&file.whole).size.saturating_sub(*at).min(out.len() as u64);

@@ -55,11 +55,11 @@ impl Footer {
         }
         let file = ChunkFile::new(file.clone(), *limits, &[]);
         let parse = || {
-            let stored = mended(ParquetMetaDataReader::new().parse_and_finish(&file)?)?;
+            let stored = repaired(ParquetMetaDataReader::new().parse_and_finish(&file)?)?;
             ArrowReaderMetadata::try_new(Arc::new(stored), ArrowReaderOptions::new())
                 .and_then(super::logical::with_arrow_types)
         };
-        let metadata = file.guarded("the footer", parse).map_err(name_foreign_field)?;
+        let metadata = file.guarded("the footer", parse).map_err(explain_dremio_footer)?;
         let (schema, stored) = (metadata.parquet_schema(), metadata.metadata());
         limits.check_fields(schema.num_columns())?;
         let is_sound = |group: &RowGroupMetaData| {
@@ -143,7 +143,7 @@ impl Footer {
 }
 
 /// Dremio had a list of its own under a number that Parquet later gave to an integer, and the library misreads it.
-fn name_foreign_field(error: Error) -> Error {
+fn explain_dremio_footer(error: Error) -> Error {
     if !error.cause().contains("list element type of I64 but got I16") {
         return error;
     }
@@ -152,7 +152,7 @@ fn name_foreign_field(error: Error) -> Error {
 }
 
 /// Early writers put 0 for the file's number of rows, and for the place of a dictionary that is not there.
-fn mended(metadata: ParquetMetaData) -> Result<ParquetMetaData, ParquetError> {
+fn repaired(metadata: ParquetMetaData) -> Result<ParquetMetaData, ParquetError> {
     let mut file = metadata.file_metadata().clone();
     let mut groups = metadata.into_builder().take_row_groups();
     for chunk in groups.iter_mut().flat_map(RowGroupMetaData::columns_mut) {

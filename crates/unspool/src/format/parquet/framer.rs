@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::footer::Footer;
-use super::footers::Footers;
+use super::footer_cache::FooterCache;
 use super::groups::{Access, RowGroup};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
@@ -15,9 +15,9 @@ const BLOCK_SIZE: u64 = 2 << 20;
 /// Most writers end a page of numbers after these, so such a block shares no page with the next.
 const PAGE_ROWS: u64 = 20_000;
 
-pub(super) struct Groups {
+pub(super) struct ParquetFramer {
     input: Option<Input>,
-    footers: Arc<Footers>,
+    footers: Arc<FooterCache>,
     opened: Result<(Arc<Footer>, Seekable)>,
     file: Arc<OpenFile>,
     limits: Limits,
@@ -26,14 +26,14 @@ pub(super) struct Groups {
     next_record: u64,
     /// If the records are read by position: the first that is unlikely to be.
     stop: Option<u64>,
-    /// Otherwise.
+    /// How rows are taken if there is no `stop`.
     scan: Access,
     /// Of all records so far, decoded.
     size: u64,
 }
 
-impl Groups {
-    pub fn new(input: Input, file: Arc<OpenFile>, limits: Limits, footers: Arc<Footers>) -> Self {
+impl ParquetFramer {
+    pub fn new(input: Input, file: Arc<OpenFile>, limits: Limits, footers: Arc<FooterCache>) -> Self {
         let (input, opened) = (Some(input), Err(Error::damaged("the footer cannot be read")));
         let scan = Access::InOrder;
         Self {
@@ -85,7 +85,7 @@ fn is_split(group: &RowGroup) -> bool {
     group.rows.len() < group.len - group.len / 64
 }
 
-impl Framer for Groups {
+impl Framer for ParquetFramer {
     fn next(&mut self, reader: Reader) -> Framed {
         let group = match self.group() {
             Ok(group) => group,

@@ -77,7 +77,7 @@ pub(super) fn gather(runs: &[Run], places: &[(usize, usize)]) -> Vec<Partial<Opt
     let ready: Vec<_> = places.iter().map(|it| (!is_scan || is_ready(it.0)).then(|| column(it))).collect();
     let columns: Vec<_> =
         ready.into_iter().zip(places).map(|(ready, place)| ready.unwrap_or_else(|| column(place))).collect();
-    // After a fault, such as a lack of memory, the same rows are asked for again.
+    // After an error, such as a lack of memory, the same rows are asked for again.
     let is_retried =
         columns.iter().any(|it| it.fault.as_ref().is_some_and(|fault| fault.outgrew_allowance()));
     for (group, rows) in runs.iter().filter(|(group, _)| !is_retried && group.access != Access::Held) {
@@ -118,7 +118,7 @@ fn decode(groups: &[Rows<'_>], roots: &[usize]) {
     }
 }
 
-/// In the same way.
+/// Decodes held row groups and packs their numbers, first those that no other thread has started on.
 fn pack(groups: &[Rows<'_>], roots: &[usize]) {
     let unclaimed = groups.iter().filter(|(group, _)| !group.is_packing.swap(true, Relaxed));
     for run @ (group, _) in unclaimed.chain(groups) {

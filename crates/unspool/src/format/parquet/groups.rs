@@ -10,7 +10,7 @@ use super::footer::{Footer, decoded_size};
 use super::library::Decoder;
 use super::packed::Packed;
 use super::paged::Paged;
-use super::part::{Numbered, Part, join};
+use super::part::{DecodedPart, Numbered, join};
 use super::{gather, statistics};
 use crate::column::Column;
 use crate::error::{Error, Partial, Result};
@@ -34,7 +34,7 @@ pub(super) enum Access {
     PastDamage,
     /// All, in any order and perhaps more than once.
     Held,
-    /// A few.
+    /// A few, by position.
     Picked,
 }
 
@@ -143,7 +143,7 @@ impl RowGroup {
         }
     }
 
-    /// Adds rows of one root to `parts`, or those before a fault.
+    /// Adds rows of one root to `parts`, or those before an error.
     pub fn find(&self, root: usize, rows: Range<usize>, parts: &mut Parts) -> Result<()> {
         match self.packed.get().and_then(|packed| packed.part(root, rows.clone())) {
             Some(part) => {
@@ -155,7 +155,7 @@ impl RowGroup {
         }
     }
 
-    /// Hears that rows which were found have been copied.
+    /// Called once rows that were found have been copied.
     pub fn release(&self, root: usize, rows: Range<usize>) {
         match self.paged(root) {
             Some(paged) => paged.release(rows),
@@ -207,7 +207,7 @@ impl Columnar for RowGroup {
         let fault = self.find(root, rows.clone(), &mut parts).err();
         self.release(root, rows);
         let has_digits = self.fields().roots[root].kinds.contains(&Kind::LongIntegers);
-        let decoded = |(part, rows): &(Arc<Part>, Range<usize>)| {
+        let decoded = |(part, rows): &(Arc<DecodedPart>, Range<usize>)| {
             let column = |field: &Numbered| match &field.strings {
                 Some(strings) if strings.text && !has_digits => Some(field.blank(rows.clone())),
                 _ => join(&[(field, rows.clone())]).into_result().ok(),

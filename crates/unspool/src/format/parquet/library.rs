@@ -6,11 +6,11 @@ use arrow_schema::FieldRef;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowSelector};
 use parquet::basic::Type;
 
-use super::claims::CheckedGroup;
+use super::checked::CheckedGroup;
 use super::fetch::ChunkFile;
 use super::footer::{Footer, decoded_size};
 use super::page::mean_entry;
-use super::part::{Part, Seen};
+use super::part::{DecodedPart, StringInterner};
 use crate::error::{Error, Result};
 use crate::payload::arrow::Decoded;
 
@@ -25,7 +25,7 @@ pub(super) struct Decoder {
     arrow: FieldRef,
     /// The bytes that the footer lets one expect of a row.
     row_size: usize,
-    seen: Seen,
+    seen: StringInterner,
     /// Those that are left.
     rows: Range<usize>,
 }
@@ -65,7 +65,7 @@ impl Decoder {
             what,
             arrow,
             row_size,
-            seen: Seen::default(),
+            seen: StringInterner::default(),
             rows,
         })
     }
@@ -85,8 +85,8 @@ impl Decoder {
     }
 
     /// The same, in about the memory that the footer lets one expect. Strings that take much more are a dictionary's.
-    pub fn next_part(&mut self) -> Result<Part> {
-        let mut part = Part::of(self.next()?);
+    pub fn next_part(&mut self) -> Result<DecodedPart> {
+        let mut part = DecodedPart::of(self.next()?);
         if part.size() / part.rows.len() / 4 > self.row_size + 16 {
             part.deduplicate(&mut self.seen);
         }

@@ -1,14 +1,14 @@
 //! Parquet: typed columns in row groups, described by a footer.
 
 mod categories;
+mod checked;
 mod chunks;
-mod claims;
 #[cfg(feature = "fuzzing")]
 mod compare;
 mod cursor;
 mod fetch;
 mod footer;
-mod footers;
+mod footer_cache;
 mod framer;
 mod gather;
 mod groups;
@@ -28,7 +28,7 @@ pub(crate) use compare::each_column;
 pub use page::snappy::decompress as decompress_snappy;
 pub(super) use writer::WRITABLE;
 
-use self::footers::Footers;
+use self::footer_cache::FooterCache;
 use self::groups::RowGroup;
 use crate::error::Result;
 use crate::io::Input;
@@ -45,7 +45,7 @@ pub(crate) static PARQUET: Parquet = Parquet { footers: None };
 
 pub(crate) struct Parquet {
     /// Those of one dataset's files.
-    footers: Option<Arc<Footers>>,
+    footers: Option<Arc<FooterCache>>,
 }
 
 impl Format for Parquet {
@@ -69,7 +69,7 @@ impl Format for Parquet {
     }
 
     fn framer(&self, input: Input, file: Arc<OpenFile>, limits: Limits) -> Box<dyn Framer> {
-        Box::new(framer::Groups::new(input, file, limits, self.footers.clone().unwrap_or_default()))
+        Box::new(framer::ParquetFramer::new(input, file, limits, self.footers.clone().unwrap_or_default()))
     }
 
     fn surveyor(&self, limits: Limits) -> Box<dyn Surveyor> {

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::cursor::Parts;
 use super::groups::RowGroup;
-use super::part::{Numbered, Part};
+use super::part::{DecodedPart, Numbered};
 use crate::buffer::Buffer;
 use crate::column::{Column, Data, mark};
 use crate::hash;
@@ -52,7 +52,7 @@ struct Slot {
 }
 
 impl Packed {
-    /// Takes the single numbers among these roots from their cursors, unless those have a fault.
+    /// Takes the single numbers among these roots from their cursors, unless those have an error.
     pub fn new(group: &RowGroup, roots: &[usize]) -> Self {
         let (rows, mut slots, mut sources, mut width) = (group.rows.clone(), Vec::new(), Vec::new(), 0);
         for &root in roots {
@@ -131,14 +131,14 @@ impl Packed {
     }
 
     /// Some rows of one root, if it has them.
-    pub fn part(&self, root: usize, rows: Range<usize>) -> Option<Part> {
+    pub fn part(&self, root: usize, rows: Range<usize>) -> Option<DecodedPart> {
         let at = self.slots.binary_search_by_key(&root, |slot| slot.root).ok()?;
         (self.rows.start <= rows.start && rows.end <= self.rows.end).then_some(())?;
         let (Slot { dtype, offset, .. }, mut values) = (&self.slots[at], Buffer::default());
         rows.clone().for_each(|row| values.extend(&self.row(row)[*offset..][..dtype.size()]));
         let missing = rows.clone().map(|row| self.is_missing(at, row)).collect();
         let column = Column::scalars(*dtype, values).with_missing(missing);
-        Some(Part { rows, fields: vec![Numbered { column, strings: None }] })
+        Some(DecodedPart { rows, fields: vec![Numbered { column, strings: None }] })
     }
 }
 
@@ -161,7 +161,7 @@ fn tile_rows(width: usize) -> usize {
     (TILE / width).max(64)
 }
 
-fn numbers(part: &Part) -> Option<(DType, &[u8])> {
+fn numbers(part: &DecodedPart) -> Option<(DType, &[u8])> {
     match &part.fields[..] {
         [Numbered { column: Column { data: Data::Dense { dtype, shape, values }, .. }, strings: None }]
             if shape.is_empty() && dtype.size() <= 8 =>

@@ -13,7 +13,7 @@ use super::fetch::ChunkFile;
 use super::footer::decoded_size;
 use super::groups::RowGroup;
 use super::page::{PageReader, Scratch, StoredPage};
-use super::part::Part;
+use super::part::DecodedPart;
 use crate::buffer::Buffer;
 use crate::column::Column;
 use crate::error::{Partial, Result};
@@ -30,17 +30,17 @@ pub(super) struct Paged {
 struct Walk {
     reader: PageReader,
     /// Each with the number of its rows that nobody has taken.
-    pages: VecDeque<(Arc<Shared>, usize)>,
+    pages: VecDeque<(Arc<SharedPage>, usize)>,
     /// Where those end.
     end: usize,
 }
 
 /// A page, which the first thread that comes for it decodes.
-struct Shared {
+struct SharedPage {
     rows: Range<usize>,
     is_claimed: AtomicBool,
     stored: Mutex<Option<StoredPage>>,
-    decoded: OnceLock<Partial<Vec<Arc<Part>>>>,
+    decoded: OnceLock<Partial<Vec<Arc<DecodedPart>>>>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -60,7 +60,7 @@ impl Paged {
     }
 
     /// The pages that have some of these rows.
-    fn pages(&self, group: &RowGroup, rows: &Range<usize>) -> Vec<Arc<Shared>> {
+    fn pages(&self, group: &RowGroup, rows: &Range<usize>) -> Vec<Arc<SharedPage>> {
         let walk = &mut *lock(&self.walk);
         while walk.end < rows.end && self.rest.get().is_none() {
             if walk.step(group.len).is_none() {
@@ -105,7 +105,7 @@ impl Paged {
         (column.len() == rows.len()).then_some(column)
     }
 
-    /// Adds these rows to `parts`, or those before a fault.
+    /// Adds these rows to `parts`, or those before an error.
     pub fn find(&self, group: &RowGroup, mut rows: Range<usize>, parts: &mut Parts) -> Result<()> {
         for page in self.pages(group, &rows) {
             let Partial { good, fault } = page.decoded(group, self.root);
@@ -128,7 +128,7 @@ impl Paged {
         }
     }
 
-    /// Hears that these rows have been copied, and frees the pages that have no others left.
+    /// Marks these rows as copied, and frees the pages that have no others left.
     pub fn release(&self, rows: Range<usize>) {
         self.rest.get().inspect(|rest| rest.release(rows.clone()));
         let pages = &mut lock(&self.walk).pages;
@@ -148,19 +148,19 @@ impl Walk {
         (if self.reader.left.is_empty() { rows.end == len } else { rows.end < len }).then_some(())?;
         self.end = rows.end;
         let (untaken, stored) = (rows.len(), Mutex::new(Some(page)));
-        let page = Shared { rows, is_claimed: AtomicBool::new(false), stored, decoded: OnceLock::new() };
+        let page = SharedPage { rows, is_claimed: AtomicBool::new(false), stored, decoded: OnceLock::new() };
         self.pages.push_back((Arc::new(page), untaken));
         Some(())
     }
 }
 
-impl Shared {
+impl SharedPage {
     fn lies_in(&self, rows: &Range<usize>) -> bool {
         rows.start <= self.rows.start && self.rows.end <= rows.end
     }
 
-    /// A page that is refused goes to a cursor, which has the library judge it.
-    fn decoded(&self, group: &RowGroup, root: usize) -> &Partial<Vec<Arc<Part>>> {
+    /// A page that is refused goes to a cursor, which has the library read it or report the error.
+    fn decoded(&self, group: &RowGroup, root: usize) -> &Partial<Vec<Arc<DecodedPart>>> {
         self.decoded.get_or_init(|| {
             let decode = || lock(&self.stored).take()?.decode().ok()??.into_part(self.rows.start);
             decode().map(|part| Partial::whole(vec![Arc::new(part)])).unwrap_or_else(|| {

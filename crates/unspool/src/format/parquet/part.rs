@@ -16,7 +16,7 @@ const SHORT: usize = 32;
 /// Far above the dictionary of any usual writer.
 const MOST_SEEN: usize = 32 << 20;
 
-pub(super) struct Part {
+pub(super) struct DecodedPart {
     pub rows: Range<usize>,
     pub fields: Vec<Numbered>,
 }
@@ -58,9 +58,9 @@ impl Strings {
 
 /// The strings that earlier parts of a chunk have, and their bytes.
 #[derive(Default)]
-pub(super) struct Seen(HashSet<Arc<[u8]>>, usize);
+pub(super) struct StringInterner(HashSet<Arc<[u8]>>, usize);
 
-impl Seen {
+impl StringInterner {
     fn shared(&mut self, string: &[u8]) -> Arc<[u8]> {
         if let Some(known) = self.0.get(string) {
             return known.clone();
@@ -75,7 +75,7 @@ impl Seen {
     }
 }
 
-impl Part {
+impl DecodedPart {
     pub fn of(decoded: Decoded) -> Self {
         let fields = decoded.columns.into_iter().map(|column| Numbered { column, strings: None }).collect();
         Self { rows: decoded.rows, fields }
@@ -86,7 +86,7 @@ impl Part {
     }
 
     /// Keeps each string once, however many values have it.
-    pub fn deduplicate(&mut self, seen: &mut Seen) {
+    pub fn deduplicate(&mut self, seen: &mut StringInterner) {
         for field in &mut self.fields {
             let leaf = leaf_mut(&mut field.column);
             let (&Data::Strings { text, .. }, Ok(count)) = (&leaf.data, u32::try_from(leaf.len)) else {

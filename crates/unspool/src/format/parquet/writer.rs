@@ -32,7 +32,7 @@ pub(in crate::format) static WRITABLE: Writable = Writable {
     uniformity: Uniformity::Schema,
     piece_size: 32 << 20,
     value_cost: 8,
-    start: || Box::<RowGroups>::default(),
+    start: || Box::<ParquetWriting>::default(),
 };
 
 /// The most that the footer and the page index say of a column chunk and of a page, besides values.
@@ -42,7 +42,7 @@ const PAGE_ENTRY: usize = 64;
 type File = SerializedFileWriter<Vec<u8>>;
 
 #[derive(Default)]
-struct RowGroups {
+struct ParquetWriting {
     settings: Option<Settings>,
     file: Option<File>,
     /// Bytes in a footer with no row groups, and what those of the current file add.
@@ -70,7 +70,7 @@ struct ColumnEncoder {
     factory: ArrowRowGroupWriterFactory,
 }
 
-impl RowGroups {
+impl ParquetWriting {
     fn start(&self) -> Result<File> {
         let Some(Settings { stored, parquet, properties, .. }) = &self.settings else {
             unreachable!("an encoder was made")
@@ -83,7 +83,7 @@ impl RowGroups {
     }
 }
 
-impl Writing for RowGroups {
+impl Writing for ParquetWriting {
     fn encoder(&mut self, sample: &Records) -> Result<Encode> {
         let chosen = self.settings.take().map_or_else(|| settings(sample), Ok)?;
         let Settings { given, stored, parquet, properties } = self.settings.insert(chosen);

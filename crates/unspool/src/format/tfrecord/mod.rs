@@ -1,7 +1,7 @@
 //! TFRecord: checksummed frames, whose payloads are `Example`s, `SequenceExample`s or anything else.
 
 mod checksum;
-mod frames;
+mod framer;
 mod resync;
 mod writer;
 
@@ -41,7 +41,7 @@ impl Format for TfRecord {
     }
 
     fn recognise(&self, head: &[u8]) -> bool {
-        head.first_chunk().is_some_and(|header| frames::payload_size(header).is_some())
+        head.first_chunk().is_some_and(|header| framer::payload_size(header).is_some())
     }
 
     fn may_be_empty(&self) -> bool {
@@ -54,7 +54,7 @@ impl Format for TfRecord {
     }
 
     fn framer(&self, input: Input, file: Arc<OpenFile>, limits: Limits) -> Box<dyn Framer> {
-        Box::new(frames::Frames::new(input, file, limits))
+        Box::new(framer::TfRecordFramer::new(input, file, limits))
     }
 
     fn surveyor(&self, limits: Limits) -> Box<dyn Surveyor> {

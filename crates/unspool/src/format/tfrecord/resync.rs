@@ -2,7 +2,7 @@
 //!
 //! A payload can itself hold valid frames, so what is left of the header is asked first.
 
-use super::frames::{FRAMING, HEADER, payload_size};
+use super::framer::{FRAMING, HEADER, payload_size};
 use crate::io::Input;
 
 const SEARCHED: usize = 256 << 10;
@@ -11,8 +11,8 @@ const SEARCHED: usize = 256 << 10;
 pub(super) fn step_over(input: &mut Input) -> Option<u64> {
     let header: [u8; HEADER] = input.peek(0, HEADER).try_into().ok()?;
     let stated = u64::from_le_bytes(*header.first_chunk()?);
-    // With one flipped byte, either the length can be mended or it was right.
-    let length = payload_size(&header).or_else(|| mended(header)).or_else(|| {
+    // With one flipped byte, either the length can be repaired or it was right.
+    let length = payload_size(&header).or_else(|| repaired_length(header)).or_else(|| {
         let follows = input.peek(stated.checked_add(FRAMING - 1)?, 1 + HEADER);
         (stated > 0 && (follows.len() == 1 || follows.get(1..).is_some_and(is_frame))).then_some(stated)
     });
@@ -20,7 +20,7 @@ pub(super) fn step_over(input: &mut Input) -> Option<u64> {
     (input.skip(size) == size).then_some(size)
 }
 
-fn mended(header: [u8; HEADER]) -> Option<u64> {
+fn repaired_length(header: [u8; HEADER]) -> Option<u64> {
     (0..8 * 256).find_map(|guess| {
         let mut header = header;
         header[guess / 256] = guess as u8;

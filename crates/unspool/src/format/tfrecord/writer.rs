@@ -1,7 +1,7 @@
 //! Payloads into frames.
 
 use super::checksum::masked_crc;
-use super::frames::FRAMING;
+use super::framer::FRAMING;
 use crate::error::Result;
 use crate::io::Compression;
 use crate::payload::FrameWriter;

@@ -1,7 +1,7 @@
 //! Flat arrays of tokens: llm.c's, datatrove's, and those with no header at all.
 
+mod framer;
 mod layout;
-mod stream;
 mod tables;
 
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use crate::limits::Limits;
 use crate::payload::tokens::{DTypeOf, TokenParser, TokenSurveyor};
 use crate::record::{
     Claim, FieldStorage, Format, FormatOptions, Framer, OpenFile, ParseRequest, Parser, RecordTable,
-    Surveyor, TableFramer, refusing,
+    Surveyor, TableFramer, failing_framer,
 };
 use crate::schema::{DType, Survey};
 
@@ -36,7 +36,7 @@ impl Tokens {
     pub const COMPANIONS: [&str; 3] = [layout::INDEX, layout::METADATA, ".loss"];
 
     fn open(&self, source: &Source) -> Result<(Input, Layout)> {
-        let mut input = unwrap(source.open(Reading::Sample)?, source)?;
+        let mut input = decompress(source.open(Reading::Sample)?, source)?;
         Layout::read(&mut input, source, self.dtype).map(|layout| (input, layout))
     }
 
@@ -70,15 +70,15 @@ impl Tokens {
             return Ok(TableFramer::boxed(input, file, limits, table, None));
         }
         let cut = match self.separator {
-            Some(token) => stream::Cut::after(token, layout.dtype)?,
-            None => stream::Cut::Every(self.length.unwrap_or(LENGTH) as usize * layout.dtype.size()),
+            Some(token) => framer::Cut::after(token, layout.dtype)?,
+            None => framer::Cut::Every(self.length.unwrap_or(LENGTH) as usize * layout.dtype.size()),
         };
-        Ok(Box::new(stream::Stream::new(input, file, limits, layout, cut)))
+        Ok(Box::new(framer::TokenFramer::new(input, file, limits, layout, cut)))
     }
 }
 
 /// By the name alone, since tokens can spell any magic number.
-fn unwrap(input: Input, source: &Source) -> Result<Input> {
+fn decompress(input: Input, source: &Source) -> Result<Input> {
     let is_packed = [".gz", ".zst", ".zstd", ".bz2", ".xz"].iter().any(|ending| source.has_ending(ending));
     match Compression::of(input.head()).filter(|_| is_packed) {
         Some(compression) => input.decompressed(compression),
@@ -138,11 +138,11 @@ impl Format for Tokens {
     }
 
     fn content(&self, input: Input, source: &Source) -> Result<Result<Input, Input>> {
-        unwrap(input, source).map(Ok)
+        decompress(input, source).map(Ok)
     }
 
     fn framer(&self, input: Input, file: Arc<OpenFile>, limits: Limits) -> Box<dyn Framer> {
-        self.frame(input, file.clone(), limits).unwrap_or_else(|fault| refusing(&file, fault))
+        self.frame(input, file.clone(), limits).unwrap_or_else(|fault| failing_framer(&file, fault))
     }
 
     fn surveyor(&self, _: Limits) -> Box<dyn Surveyor> {

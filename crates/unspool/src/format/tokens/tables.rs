@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::error::{Error, Partial};
 use crate::io::Pinned;
-use crate::record::{RecordTable, sound_bounds};
+use crate::record::{RecordTable, valid_bounds};
 
 /// Of one length, but for the last.
 pub(super) struct Windows {
@@ -60,7 +60,7 @@ impl RecordTable for Documents {
                 (!is_sound).then(|| Error::damaged("its .index has documents out of order here"))
             };
             let bounds = &all[1..(records.end - records.start) as usize + 2];
-            sound_bounds(bounds.iter().map(|end| end.saturating_mul(self.width)).collect(), fault)
+            valid_bounds(bounds.iter().map(|end| end.saturating_mul(self.width)).collect(), fault)
         })
     }
 

@@ -1,7 +1,7 @@
-//! What to fetch of a remote archive, and when its samples can be handed on.
+//! What to fetch of a remote archive, and when its samples can be delivered.
 //!
 //! Each header that is read by itself costs a round trip. So an archive is streamed whole, unless
-//! large members that nobody wants make up a good part of it. And its samples are handed on as they
+//! large members that nobody wants make up a good part of it. And its samples are delivered as they
 //! come, unless its start shows that their members lie apart.
 
 use std::collections::{HashMap, HashSet, VecDeque};
@@ -17,10 +17,10 @@ const SKIPPED_FROM: u64 = 256 << 10;
 /// Of a member that is only surveyed.
 const SURVEYED: u64 = 4 << 10;
 /// A smaller archive is walked to its end first.
-const HANDED_ON_FROM: u64 = 4 << 20;
+const STREAMED_FROM: u64 = 4 << 20;
 /// Samples of one member that are taken to show that all are such.
 const ALIKE: usize = 16;
-/// What is kept behind the walk while no sample can be handed on.
+/// What is kept behind the walk while no sample can be delivered.
 const KEPT: u64 = 8 << 20;
 
 /// The fields that will be read; `None` for the starts of all.
@@ -33,14 +33,14 @@ pub(super) struct Fetching {
     samples: usize,
     /// `None` until it is known.
     is_sorted: Option<bool>,
-    /// The data of every member, for hard links into samples that have been handed on.
+    /// The data of every member, for hard links into samples that have been delivered.
     pub earlier: HashMap<Vec<u8>, Range<u64>>,
 }
 
 impl Fetching {
     pub fn of(file: &Seekable, wanted: Wanted) -> Option<Self> {
         file.remote()?;
-        let is_sorted = (file.size < HANDED_ON_FROM).then_some(false);
+        let is_sorted = (file.size < STREAMED_FROM).then_some(false);
         Some(Self { file: file.clone(), wanted, skipped: 0, samples: 0, is_sorted, earlier: HashMap::new() })
     }
 
@@ -82,7 +82,7 @@ impl Fetching {
     }
 
     /// Before a sample starts: whether those that were found are surely whole.
-    pub fn may_hand_on(&mut self, found: &VecDeque<Sample>) -> bool {
+    pub fn may_deliver(&mut self, found: &VecDeque<Sample>) -> bool {
         self.samples += 1;
         if self.is_sorted.is_none() && self.samples <= ALIKE + 1 {
             let field = |sample: &Sample| sample.members.first().map(|member| member.field.clone());

@@ -47,7 +47,7 @@ pub(super) fn field_name(extension: &[u8]) -> Arc<str> {
 }
 
 /// For a member that is compressed by itself, its field without that ending.
-pub(super) fn packing(field: &str) -> Option<(&str, Compression)> {
+pub(super) fn compression_of(field: &str) -> Option<(&str, Compression)> {
     let (inner, ending) = field.rsplit_once('.')?;
     Some((
         inner,
@@ -96,7 +96,9 @@ impl Member {
     /// Adds its content to `out`, and may stop once there are `enough` bytes of that.
     pub fn unpack(&self, from: &Stored<'_>, enough: usize, limits: &Limits, out: &mut Buffer) -> Result<()> {
         const STEP: usize = 32 << 10;
-        let Some((_, compression)) = packing(&self.field) else { return self.read(from, 0..enough, out) };
+        let Some((_, compression)) = compression_of(&self.field) else {
+            return self.read(from, 0..enough, out);
+        };
         let (mut stored, start) = (Buffer::default(), out.len());
         self.read(from, 0..usize::MAX, &mut stored)?;
         let mut input = Input::of_stream(Box::new(Cursor::new(stored))).decompressed(compression)?;

@@ -1,11 +1,11 @@
 //! WebDataset: tar archives in which the members with one key are a sample.
 
 mod fetching;
+mod framer;
 mod members;
 mod naming;
 mod parser;
 mod sample;
-mod samples;
 mod survey;
 mod writer;
 
@@ -41,7 +41,7 @@ impl Format for WebDataset {
     }
 
     fn framer(&self, input: Input, file: Arc<OpenFile>, limits: Limits) -> Box<dyn Framer> {
-        Box::new(samples::Samples::new(input, file, limits))
+        Box::new(framer::TarFramer::new(input, file, limits))
     }
 
     fn surveyor(&self, limits: Limits) -> Box<dyn Surveyor> {
@@ -53,19 +53,19 @@ impl Format for WebDataset {
     }
 
     fn parser(&self, request: ParseRequest) -> Box<dyn Parser> {
-        Box::new(parser::MemberParser::new(request))
+        Box::new(parser::TarParser::new(request))
     }
 
     fn random_access(&self, run: &Run) -> RandomAccess {
-        if samples::lie_within_bounds(run) { RandomAccess::Bytes } else { RandomAccess::FileStart }
+        if framer::lie_within_bounds(run) { RandomAccess::Bytes } else { RandomAccess::FileStart }
     }
 
     fn lay_out(&self, block: Block, limits: &Limits, index: &dyn FileIndex) -> Block {
-        samples::lay_out(block, limits, index)
+        framer::lay_out(block, limits, index)
     }
 
     fn storage(&self, name: &str) -> FieldStorage {
-        if members::packing(&name.to_lowercase()).is_some() {
+        if members::compression_of(&name.to_lowercase()).is_some() {
             FieldStorage::Packed
         } else {
             FieldStorage::Apart

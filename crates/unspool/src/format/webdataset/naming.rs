@@ -6,21 +6,22 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json, json};
 
-use super::members::packing;
-use super::survey::named;
+use super::members::compression_of;
+use super::survey::guess_by_extension;
 use crate::codec::{AudioFormat, ImageFormat};
 use crate::column::{Column, Data};
 use crate::io::{Compression, Input, tar};
 use crate::record::{MemberField, MemberNote, PLACEHOLDER};
 use crate::schema::{DType, Encoding, Image, NOTE_VERSION, Note, StoredField};
 
-/// Starts the comment in a shard's global pax header, which other readers pass over.
+/// Starts the comment in a shard's global pax header, which other readers skip.
 const COMMENT: &str = "unspool ";
 
 /// An ending is added unless the name's own tells readers what the values are.
 pub(super) fn member_for(field: &StoredField, sample: &Column) -> MemberField {
     let name = MemberField::stem_of(field);
-    let told = named(&name).map(|guess| guess.encoding).filter(|_| packing(&name).is_none());
+    let told =
+        guess_by_extension(&name).map(|guess| guess.encoding).filter(|_| compression_of(&name).is_none());
     let is_array = match &sample.data {
         Data::List { items, .. } => matches!(items.data, Data::Dense { .. }) && !items.any_missing(),
         data => !matches!(data, Data::Strings { .. }),
@@ -53,7 +54,7 @@ fn ending_of_strings(name: &str, field: &StoredField, sample: &Column) -> Option
     let endings =
         audio.filter(|_| filled().all(|it| AudioFormat::of(it).is_some())).map(AudioFormat::extensions);
     let is_text = field.dtype == DType::Str;
-    let fits = match (packing(name), named(name).map(|guess| guess.encoding)) {
+    let fits = match (compression_of(name), guess_by_extension(name).map(|guess| guess.encoding)) {
         _ if field.is_member => true,
         (Some((_, compression)), _) => values().all(|it| Compression::of(it) == Some(compression)),
         (_, Some(told)) if told.is_document() && field.encoding() == Some(told) => true,
@@ -96,7 +97,7 @@ struct ShardNote {
     version: u64,
     #[serde(default)]
     numbered: bool,
-    /// A [`MemberEntry`] for each extension. One that this release does not understand is passed over alone.
+    /// A [`MemberEntry`] for each extension. One that this release does not understand is skipped alone.
     members: Map<String, Json>,
 }
 

@@ -4,27 +4,29 @@ use std::iter::zip;
 
 use foldhash::HashSet;
 
-use super::members::{Member, Stored, packing};
+use super::members::{Member, Stored, compression_of};
 use super::sample::Sample;
 use crate::buffer::Buffer;
 use crate::codec::{audio_summary, npy};
 use crate::column::{Column, mark};
 use crate::error::{Error, Partial, Result};
-use crate::record::{Bytes, KEY_FIELD, ParseRequest, Parser, Run, Table, ValuePart, WantedField};
+use crate::record::{
+    Bytes, KEY_FIELD, ParseRequest, Parser, Run, Table, ValuePart, WantedField, unknown_field,
+};
 
 /// Holds the header of nearly every WAV file.
 const AUDIO_START: usize = 512;
 /// The bytes that cost as much to copy as a system call.
 const CALL_SIZE: u64 = 2 << 10;
 
-pub(super) struct MemberParser {
+pub(super) struct TarParser {
     request: ParseRequest,
     wanted: HashSet<String>,
 }
 
 type Row<'a> = (&'a Stored<'a>, &'a Sample);
 
-impl MemberParser {
+impl TarParser {
     pub fn new(mut request: ParseRequest) -> Self {
         request.wants.iter_mut().for_each(|want| want.name = want.name.to_lowercase());
         Self { wanted: request.wants.iter().map(|want| want.name.clone()).collect(), request }
@@ -33,9 +35,7 @@ impl MemberParser {
     fn check(&self, sample: &Sample) -> Option<Error> {
         let unknown =
             sample.members.iter().find(|member| self.request.all && !self.wanted.contains(&*member.field));
-        sample.fault.clone().or(unknown.map(|member| {
-            Error::schema("the schema has no such field").in_field(&member.field).beyond_sample()
-        }))
+        sample.fault.clone().or(unknown.map(|member| unknown_field(&member.field)))
     }
 
     /// The wanted members of a run with one read, and their offset, if they are small and close together.
@@ -110,7 +110,7 @@ impl MemberParser {
             ValuePart::Content => member.unpack(from, usize::MAX, &self.request.limits, out),
             ValuePart::Duration => {
                 scratch.truncate(0);
-                if packing(&member.field).is_none() {
+                if compression_of(&member.field).is_none() {
                     member.read(from, 0..AUDIO_START, scratch)?;
                 }
                 match audio_summary(scratch, member.size() - scratch.len()) {
@@ -125,7 +125,7 @@ impl MemberParser {
     }
 }
 
-impl Parser for MemberParser {
+impl Parser for TarParser {
     fn parse(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Table> {
         let loaded: Vec<_> = runs.iter().map(|run| self.load(run)).collect();
         let stored: Vec<_> = zip(runs, &loaded)

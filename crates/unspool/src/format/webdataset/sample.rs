@@ -15,12 +15,12 @@ pub(super) struct Sample {
     pub members: SmallVec<[Member; 2]>,
     /// What is wrong with this sample alone.
     pub fault: Option<Error>,
-    /// A field that clears it of the fault, since the lost member had that name.
-    pub unless: Option<Arc<str>>,
+    /// A field that clears it of the error, since the lost member had that name.
+    pub cleared_by: Option<Arc<str>>,
     pub start: u64,
     pub size: u64,
     /// Whether a member is a hard link, whose header can lie anywhere.
-    pub is_linked_out: bool,
+    pub has_hard_link: bool,
 }
 
 impl Sample {
@@ -52,7 +52,7 @@ impl RecordDetails for BlockSamples {
         Some(&self.samples.get(row)?.key)
     }
 
-    fn first_fault(&self, rows: Range<usize>) -> Option<(usize, Error)> {
+    fn first_error(&self, rows: Range<usize>) -> Option<(usize, Error)> {
         self.samples
             .get(rows)?
             .iter()

@@ -1,6 +1,6 @@
 //! What members hold, by their extensions and the starts of their content.
 
-use super::members::{Member, Stored, packing};
+use super::members::{Member, Stored, compression_of};
 use super::sample::Sample;
 use crate::buffer::Buffer;
 use crate::codec::{ImageFormat, npy, sniff};
@@ -19,7 +19,7 @@ pub(super) fn survey(run: &Run, limits: &Limits, scratch: &mut Buffer) -> Partia
         let observed = survey.fields.entry((member.field.to_string(), FieldPlace::Value)).or_default();
         observed.present += 1;
         observed.see(Some(DType::Bytes), 1);
-        let Some(named) = named(&member.field) else { continue };
+        let Some(named) = guess_by_extension(&member.field) else { continue };
         // Reading will report a member that is not what its name says.
         match examine(member, &named, &run.block, limits, scratch) {
             Ok(Some(guess)) => {
@@ -37,8 +37,8 @@ pub(super) fn survey(run: &Run, limits: &Limits, scratch: &mut Buffer) -> Partia
 }
 
 /// What the extension alone says.
-pub(super) fn named(field: &str) -> Option<ContentGuess> {
-    let extension = packing(field).map_or(field, |(inner, _)| inner).rsplit('.').next()?;
+pub(super) fn guess_by_extension(field: &str) -> Option<ContentGuess> {
+    let extension = compression_of(field).map_or(field, |(inner, _)| inner).rsplit('.').next()?;
     let (encoding, dtype) = match extension {
         "txt" | "text" | "transcript" => (Encoding::Text, DType::Str),
         "cls" | "cls2" | "index" | "inx" | "id" => (Encoding::Integer, DType::Int64),

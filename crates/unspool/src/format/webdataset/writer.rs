@@ -22,14 +22,14 @@ pub(in crate::format) static WRITABLE: Writable = Writable {
     uniformity: Uniformity::Nothing,
     piece_size: 2 << 20,
     value_cost: 2 * BLOCK,
-    start: || Box::<Shards>::default(),
+    start: || Box::<TarWriting>::default(),
 };
 
 pub(super) const BLOCK: usize = 512;
 const NAME_SIZE: usize = 100;
 
 #[derive(Default)]
-struct Shards {
+struct TarWriting {
     /// What each field became when it first had values, so that it stays that.
     chosen: HashMap<(String, DType, usize), MemberField>,
     kept: Option<MemberNote>,
@@ -45,7 +45,7 @@ struct Notes {
     keys: Vec<Vec<u8>>,
 }
 
-impl Writing for Shards {
+impl Writing for TarWriting {
     fn keep_note(&mut self, note: MemberNote) {
         self.kept = Some(note);
     }

@@ -5,7 +5,7 @@ use crate::protobuf::varint;
 /// The bytes of eight values of 32 bits, and those that the last load reads beyond them.
 const WINDOW: usize = 40;
 
-pub(super) enum Run<'a> {
+pub(super) enum HybridRun<'a> {
     Repeated {
         value: u32,
         count: usize,
@@ -22,7 +22,7 @@ pub(super) fn each_run<'a>(
     mut bytes: &'a [u8],
     width: u32,
     total: usize,
-    mut visit: impl FnMut(usize, Run<'a>) -> Option<()>,
+    mut visit: impl FnMut(usize, HybridRun<'a>) -> Option<()>,
 ) -> Option<()> {
     let (width, mut done) = (Some(width as usize).filter(|&width| width <= 32)?, 0);
     while done < total {
@@ -32,13 +32,13 @@ pub(super) fn each_run<'a>(
             let (stored, mut value) = (rest.get(..width.div_ceil(8))?, [0; 4]);
             value[..stored.len()].copy_from_slice(stored);
             (count <= total - done).then_some(())?;
-            visit(done, Run::Repeated { value: u32::from_le_bytes(value), count })?;
+            visit(done, HybridRun::Repeated { value: u32::from_le_bytes(value), count })?;
             (bytes, done) = (&rest[stored.len()..], done + count);
         } else {
             // The last run is padded, or cut after its last value.
             let count = count.checked_mul(8)?.min(total - done);
             bytes = rest.get((count * width).div_ceil(8)..)?;
-            visit(done, Run::Packed { bytes: rest, count })?;
+            visit(done, HybridRun::Packed { bytes: rest, count })?;
             done += count;
         }
     }
@@ -58,8 +58,10 @@ pub(super) fn look_up<T: Copy>(bytes: &[u8], width: u32, table: &[T], out: &mut 
     let packed =
         by_width!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32);
     each_run(bytes, width, out.len(), |done, run| match run {
-        Run::Repeated { value, count } => table.get(value as usize).map(|&it| out[done..][..count].fill(it)),
-        Run::Packed { bytes, count } => packed(bytes, table, &mut out[done..][..count]),
+        HybridRun::Repeated { value, count } => {
+            table.get(value as usize).map(|&it| out[done..][..count].fill(it))
+        }
+        HybridRun::Packed { bytes, count } => packed(bytes, table, &mut out[done..][..count]),
     })
 }
 

@@ -1,6 +1,6 @@
 //! Repetition and definition levels as the offsets of lists and the flags of missing values.
 
-use super::hybrid::{Run, each_run, look_up};
+use super::hybrid::{HybridRun, each_run, look_up};
 
 /// The definition levels of a column that is flat or lies in one list.
 #[derive(Clone, Copy)]
@@ -49,8 +49,8 @@ impl Levels {
 fn decode_definitions(bytes: &[u8], highest: u8, count: usize) -> Option<Vec<u8>> {
     let width = u8::BITS - highest.leading_zeros();
     let is_highest = |_, run| match run {
-        Run::Repeated { value, .. } => (value == u32::from(highest)).then_some(()),
-        Run::Packed { .. } => None,
+        HybridRun::Repeated { value, .. } => (value == u32::from(highest)).then_some(()),
+        HybridRun::Packed { .. } => None,
     };
     if highest == 0 || each_run(bytes, width, count, is_highest).is_some() {
         return Some(Vec::new());
@@ -65,10 +65,10 @@ fn row_starts(bytes: &[u8], count: usize) -> Option<Vec<i64>> {
     let mut starts = Vec::new();
     each_run(bytes, 1, count, |done, run| {
         match run {
-            Run::Repeated { value: 0, count } => starts.extend(done as i64..(done + count) as i64),
-            Run::Repeated { value: 1, .. } => {}
-            Run::Repeated { .. } => return None,
-            Run::Packed { bytes, count } => {
+            HybridRun::Repeated { value: 0, count } => starts.extend(done as i64..(done + count) as i64),
+            HybridRun::Repeated { value: 1, .. } => {}
+            HybridRun::Repeated { .. } => return None,
+            HybridRun::Packed { bytes, count } => {
                 for (nth, byte) in bytes[..count.div_ceil(8)].iter().enumerate() {
                     let mut zeros = !byte;
                     while let at = 8 * nth + zeros.trailing_zeros() as usize

@@ -21,7 +21,7 @@ use self::header::{Encoding, Header, Kind};
 use self::levels::{Levels, Lists, Nesting};
 pub(super) use self::reader::{PageReader, PageStart, mean_entry};
 use self::values::{Stored, Values};
-use super::part::{Numbered, Part};
+use super::part::{DecodedPart, Numbered};
 use crate::buffer::Buffer;
 use crate::column::{Column, Data};
 use crate::error::Result;
@@ -210,7 +210,7 @@ impl StoredPage {
         })
     }
 
-    /// The same for a short while.
+    /// As [`content`](Self::content), in buffers that are used again.
     fn content_in(mut self, Scratch { stored, page }: &mut Scratch) -> Option<&[u8]> {
         match self.read(stored).ok()?? {
             (_, Codec::None) => Some(stored),
@@ -321,7 +321,7 @@ impl Page {
     }
 
     /// Once its rows are whole. They count from `first`.
-    pub fn into_part(self, first: usize) -> Option<Part> {
+    pub fn into_part(self, first: usize) -> Option<DecodedPart> {
         let (len, Numbered { column, strings }) = (self.rows(), self.items);
         let column = match (self.lists, self.shape) {
             (None, _) => column,
@@ -336,11 +336,11 @@ impl Page {
                 Column::of(len, Data::Dense { dtype, shape: shape.to_vec(), values })
             }
         };
-        Some(Part { rows: first..first + len, fields: vec![Numbered { column, strings }] })
+        Some(DecodedPart { rows: first..first + len, fields: vec![Numbered { column, strings }] })
     }
 }
 
-/// Those of a page, and where its values start.
+/// The levels of a page, and where its values start.
 fn levels(bytes: &[u8], header: &Header, nesting: Nesting) -> Option<(Levels, usize)> {
     let mut rest = bytes;
     let (repetitions, definitions) = match header.kind {

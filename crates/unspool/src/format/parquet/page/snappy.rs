@@ -110,7 +110,7 @@ fn of_strings(input: &[u8], mut read: usize, out: &mut [u8], mut filled: usize) 
     (read, filled)
 }
 
-/// Likewise. A word that is stored whole can be loaded at once, where one stored in parts must reach the cache first.
+/// As [`of_strings`]. A word that is stored whole can be loaded at once, where one stored in parts must reach the cache first.
 #[inline(never)]
 fn of_numbers(input: &[u8], mut read: usize, out: &mut [u8], mut filled: usize) -> (usize, usize) {
     let (Some(last_read), Some(last_filled)) =
@@ -175,7 +175,7 @@ fn of_numbers(input: &[u8], mut read: usize, out: &mut [u8], mut filled: usize) 
     (read, filled)
 }
 
-/// Any one.
+/// Decodes one element of any kind.
 fn element(input: &[u8], read: usize, out: &mut [u8], filled: usize) -> Option<(usize, usize)> {
     let (&tag, rest) = input.get(read..)?.split_first()?;
     let tag = usize::from(tag);

@@ -1,5 +1,5 @@
-//! The pages of one row group, as the library gets them, since it believes what they claim. It makes room for as many
-//! values as a page says it has, and aborts if it cannot.
+//! The pages of one row group, checked before the library gets them. It believes what they claim: it makes
+//! room for as many values as a page says it has, and aborts if it cannot.
 
 use std::sync::Arc;
 

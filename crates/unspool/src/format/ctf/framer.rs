@@ -11,7 +11,7 @@ use crate::io::Input;
 use crate::limits::Limits;
 use crate::record::{BLOCK_SIZE, Block, Bytes, Framed, Framer, OpenFile, Reader, RecordLayout};
 
-pub(super) struct Lines {
+pub(super) struct CtfFramer {
     input: Input,
     file: Arc<OpenFile>,
     limits: Limits,
@@ -68,7 +68,7 @@ impl Grouping {
     }
 }
 
-impl Lines {
+impl CtfFramer {
     pub fn new(input: Input, file: Arc<OpenFile>, limits: Limits) -> Self {
         Self { input, file, limits, record: 0, offset: 0, line: 1, grouping: Grouping::default() }
     }
@@ -128,7 +128,7 @@ impl Lines {
     }
 }
 
-impl Framer for Lines {
+impl Framer for CtfFramer {
     fn next(&mut self, _: Reader) -> Framed {
         let (first_record, mut bytes, mut bounds, mut lines) =
             (self.record, Buffer::default(), vec![self.offset], Vec::new());

@@ -1,12 +1,12 @@
-//! Which samples a fault of the archive may have cost members, so that none is delivered in half.
+//! Which samples an error of the archive may have cost members, so that none is delivered in half.
 //!
 //! A [`Gap`] is what the walk stepped over after a damaged header or zeros. Who lost a member to it:
 //!
-//! | The damaged header | Samples that get the fault |
+//! | The damaged header | Samples that get the error |
 //! |---|---|
 //! | Tells nothing, or more than it is damaged | Those on both sides |
 //! | Only described the next member | That member's |
-//! | Is mended by a known extension | That of its key, and a neighbour that it fits too |
+//! | Is repaired by a known extension | That of its key, and a neighbour that it fits too |
 //! | Fits a neighbour, by its key or by its checksum | That one, or both if it fits both |
 //! | Fits neither | That of its key, and each neighbour that never shows such a field |
 //!
@@ -15,7 +15,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::{Sample, Samples};
+use super::{Sample, TarFramer};
 use crate::error::Error;
 use crate::format::webdataset::members::{field_name, name_as_text, split};
 use crate::io::tar::{Entry, Gap};
@@ -36,15 +36,15 @@ pub(super) fn unreachable_link(entry: &Entry) -> Error {
         .remedy("Make the archive with `tar --hard-dereference`, or read it from an uncompressed file")
 }
 
-impl Samples {
-    /// Gives the fault to the sample that lost a member, or to all that may have. `next` follows the gap.
+impl TarFramer {
+    /// Gives the error to the sample that lost a member, or to all that may have. `next` follows the gap.
     pub(super) fn blame(&mut self, gap: &Gap, next: Option<&Entry>) {
         self.damage.get_or_insert_with(|| gap.fault.clone());
         self.ends_in_gap = next.is_none();
         match next {
             _ if !gap.is_local => self.blame_both_sides(gap),
             Some(entry) if gap.is_extension() => match split(&entry.name) {
-                Some((key, _)) if entry.name.len() < FULL_NAME => self.accuse(key, gap),
+                Some((key, _)) if entry.name.len() < FULL_NAME => self.fail_sample(key, gap),
                 _ => self.blame_both_sides(gap),
             },
             _ => self.blame_by_name(gap, next),
@@ -54,7 +54,7 @@ impl Samples {
     fn blame_both_sides(&mut self, gap: &Gap) {
         self.blamed_next = Some(gap.fault.clone());
         let before = if self.found.is_empty() { gap.name() } else { self.last_key.clone() };
-        self.accuse(&before, gap);
+        self.fail_sample(&before, gap);
         if !gap.is_local && !self.is_scattered {
             // An end mark may have been among what is gone, so keys can come again.
             self.joined_at = self.count();
@@ -64,7 +64,7 @@ impl Samples {
     fn blame_by_name(&mut self, gap: &Gap, next: Option<&Entry>) {
         let (name, last_key) = (gap.name(), self.last_key.clone());
         let (own, after) = (split(&name), next.and_then(|entry| split(&entry.name)));
-        // The field that a neighbour would have lost. A checksum is a mere sum, so a wrong key can mend it too.
+        // The field that a neighbour would have lost. A checksum is a mere sum, so a wrong key can repair it too.
         let lost_by = |key: &[u8]| {
             let fits = own.is_some_and(|(own, _)| own == key) || gap.is_mended_by(&[key, b"."].concat());
             name.get(key.len() + 1..).filter(|_| fits).map(field_name)
@@ -77,28 +77,28 @@ impl Samples {
         match (earlier, later, own) {
             (earlier, later, Some((key, _))) if self.has_misspelt_extension(gap, key) => {
                 if let Some(earlier) = earlier.filter(|it| after.is_none_or(|(after, _)| after != *it)) {
-                    self.accuse(earlier, gap);
+                    self.fail_sample(earlier, gap);
                 }
-                self.accuse(key, gap);
+                self.fail_sample(key, gap);
                 if let Some(later) = later.filter(|it| it.key != key) {
                     self.suspect(later, gap);
                 }
             }
             (Some(earlier), later, _) => {
-                self.accuse(earlier, gap);
+                self.fail_sample(earlier, gap);
                 if let Some(later) = later.filter(|it| it.key != earlier) {
                     self.suspect(later, gap);
                 }
             }
-            (None, Some(later), _) => self.accuse(later.key, gap),
+            (None, Some(later), _) => self.fail_sample(later.key, gap),
             (None, None, Some((key, extension))) => {
-                self.blame_stranger(key, field_name(extension), gap, next)
+                self.blame_unclaimed(key, field_name(extension), gap, next)
             }
             (None, None, None) => self.blame_both_sides(gap),
         }
     }
 
-    /// Whether a known extension mends the header, so that its key may well be right.
+    /// Whether a known extension repairs the header, so that its key may well be right.
     fn has_misspelt_extension(&self, gap: &Gap, key: &[u8]) -> bool {
         self.fields.keys().any(|known| gap.is_mended_by(&[key, b".", known, b"\0"].concat()))
     }
@@ -108,7 +108,7 @@ impl Samples {
     }
 
     /// For a member that no neighbour claims. Its key may be the damaged part, and so spell another sample's.
-    fn blame_stranger(&mut self, key: &[u8], lost: Arc<str>, gap: &Gap, next: Option<&Entry>) {
+    fn blame_unclaimed(&mut self, key: &[u8], lost: Arc<str>, gap: &Gap, next: Option<&Entry>) {
         if self.last_lacks(&lost) {
             self.suspect(Suspect { key: &self.last_key.clone(), start: gap.start, lost: lost.clone() }, gap);
         }
@@ -118,11 +118,11 @@ impl Samples {
         if let Some(namesake) = self.numbers.get(key).copied().filter(has_it) {
             // That sample lacks nothing, so the loss gets a record of its own, and the key goes back.
             self.start_sample(key, gap.start);
-            self.accuse(key, gap);
+            self.fail_sample(key, gap);
             self.numbers.insert(key.into(), namesake);
         } else {
-            self.accuse(key, gap);
-            self.doubtful_names.insert((key.to_vec(), lost.clone()));
+            self.fail_sample(key, gap);
+            self.unverified_names.insert((key.to_vec(), lost.clone()));
         }
         if let Some(entry) = next
             && let Some((later, _)) = split(&entry.name)
@@ -134,21 +134,21 @@ impl Samples {
     }
 
     /// Whether this member shows that a damaged name only seemed to have its key.
-    pub(super) fn is_true_namesake(&mut self, key: &[u8], extension: &[u8], number: usize) -> bool {
-        !self.doubtful_names.is_empty()
-            && self.doubtful_names.remove(&(key.to_vec(), field_name(extension)))
+    pub(super) fn was_misnamed(&mut self, key: &[u8], extension: &[u8], number: usize) -> bool {
+        !self.unverified_names.is_empty()
+            && self.unverified_names.remove(&(key.to_vec(), field_name(extension)))
             && (number < self.delivered || self.found[number - self.delivered].members.is_empty())
     }
 
-    fn accuse(&mut self, key: &[u8], gap: &Gap) {
+    fn fail_sample(&mut self, key: &[u8], gap: &Gap) {
         let sample = self.undelivered(key, gap.start);
-        sample.unless = None;
+        sample.cleared_by = None;
         sample.fault.get_or_insert_with(|| gap.fault.clone());
     }
 
     fn suspect(&mut self, Suspect { key, start, lost }: Suspect<'_>, gap: &Gap) {
         let sample = self.undelivered(key, start);
-        sample.unless = sample.fault.is_none().then_some(lost);
+        sample.cleared_by = sample.fault.is_none().then_some(lost);
         sample.fault.get_or_insert_with(|| gap.fault.clone());
     }
 
@@ -161,7 +161,7 @@ impl Samples {
     }
 
     /// Where members lie apart, what is gone can belong to any sample.
-    pub(super) fn doubt_scattered(&mut self, cause: &str) {
+    pub(super) fn fail_incomplete_samples(&mut self, cause: &str) {
         if !self.is_scattered {
             return;
         }
@@ -172,14 +172,14 @@ impl Samples {
         }
     }
 
-    /// Drops what a fault that ends the walk leaves in doubt. Gives where that starts, and the fault to report.
-    pub(super) fn break_off(&mut self, fault: Error) -> (u64, Error) {
+    /// Drops what an error that ends the walk may have cut short. Gives where that starts, and the error to report.
+    pub(super) fn abort(&mut self, fault: Error) -> (u64, Error) {
         if fault.splits_earlier() {
             return (self.found.drain(..).next().map_or(self.walker.offset, |sample| sample.start), fault);
         }
         // Only the header after it shows that a sample is whole.
         let (offset, own) = self.found.pop_back().map_or((0, None), |sample| (sample.start, sample.fault));
-        self.doubt_scattered(fault.cause());
+        self.fail_incomplete_samples(fault.cause());
         let own = own.filter(|own| own.kind() == fault.kind() && !fault.is_garbling());
         (offset, own.unwrap_or(fault).doubting_earlier())
     }

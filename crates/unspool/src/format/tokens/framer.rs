@@ -41,7 +41,7 @@ impl Cut {
     }
 }
 
-pub(super) struct Stream {
+pub(super) struct TokenFramer {
     input: Input,
     file: Arc<OpenFile>,
     limits: Limits,
@@ -53,7 +53,7 @@ pub(super) struct Stream {
     carry: Vec<u8>,
 }
 
-impl Stream {
+impl TokenFramer {
     pub fn new(input: Input, file: Arc<OpenFile>, limits: Limits, layout: Layout, cut: Cut) -> Self {
         Self { input, file, limits, offset: layout.start, layout, cut, record: 0, carry: Vec::new() }
     }
@@ -100,7 +100,7 @@ impl Stream {
     }
 }
 
-impl Framer for Stream {
+impl Framer for TokenFramer {
     fn next(&mut self, _: Reader) -> Framed {
         let (mut bytes, mut bounds) =
             (Buffer::with_capacity(self.carry.len() + BLOCK_SIZE), vec![self.offset]);

@@ -5,7 +5,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
-use super::{Sample, Samples};
+use super::{Sample, TarFramer};
 use crate::error::{Error, Result};
 use crate::io::tar::{Ending, missing_data};
 
@@ -13,7 +13,7 @@ use crate::io::tar::{Ending, missing_data};
 const ENOUGH: usize = 32;
 
 /// Zeros that seem to end an archive.
-pub(super) struct Seam {
+pub(super) struct ArchiveEnd {
     zeros: Range<u64>,
     /// The number of the first sample that starts after them.
     next: usize,
@@ -21,7 +21,7 @@ pub(super) struct Seam {
     counted: Option<(u64, u64)>,
 }
 
-impl Seam {
+impl ArchiveEnd {
     /// Whether the numbers that this key after it leaves out would have filled its zeros.
     fn is_skipped_by(&self, key: &str) -> bool {
         let size = self.zeros.end - self.zeros.start;
@@ -38,7 +38,7 @@ pub(super) fn key_number(key: &[u8]) -> Option<u64> {
     str::from_utf8(&key[start..]).ok()?.parse().ok()
 }
 
-impl Samples {
+impl TarFramer {
     /// Notes that an archive has ended with these zeros.
     pub(super) fn end_archive(&mut self, zeros: Range<u64>) {
         let next = self.count();
@@ -47,32 +47,32 @@ impl Samples {
             (last.checked_sub(first)? == samples.checked_sub(1)?)
                 .then(|| (last, zeros.start.saturating_sub(start) / samples))
         });
-        // Among many small archives, any odd sample lies beside a seam.
+        // Among many small archives, any odd sample lies beside an end mark.
         if next >= ENOUGH * self.archives {
-            self.seams.push(Seam { zeros, next, counted });
+            self.archive_ends.push(ArchiveEnd { zeros, next, counted });
         }
         (self.joined_at, self.archives) = (next, self.archives + 1);
     }
 
-    /// Whether a seam cannot be judged until more samples are found.
+    /// Whether an end mark cannot be checked until more samples are found.
     pub(super) fn awaits_samples(&self) -> bool {
-        self.seams.last().is_some_and(|seam| self.count() < seam.next + 2)
+        self.archive_ends.last().is_some_and(|end_mark| self.count() < end_mark.next + 2)
     }
 
-    /// A seam is damage if numbers are missing there, or if only the samples beside it lack a field.
-    pub(super) fn judge_seams(&mut self) {
-        let (seams, count) = (std::mem::take(&mut self.seams), self.count());
-        if seams.is_empty() || count < ENOUGH {
+    /// An end mark is damage if numbers are missing there, or if only the samples beside it lack a field.
+    pub(super) fn check_archive_ends(&mut self) {
+        let (archive_ends, count) = (std::mem::take(&mut self.archive_ends), self.count());
+        if archive_ends.is_empty() || count < ENOUGH {
             return;
         }
-        if let Some(seam) = self.splitting(&seams) {
-            self.damage.get_or_insert_with(|| missing_data(&seam.zeros));
+        if let Some(end_mark) = self.splitting(&archive_ends) {
+            self.damage.get_or_insert_with(|| missing_data(&end_mark.zeros));
         }
-        let rows = |seam: &Seam| {
-            seam.next.saturating_sub(self.delivered + 1)..(seam.next + 1).min(count) - self.delivered
+        let rows = |end_mark: &ArchiveEnd| {
+            end_mark.next.saturating_sub(self.delivered + 1)..(end_mark.next + 1).min(count) - self.delivered
         };
         let faulty = (0..self.found.len()).filter(|&row| self.found[row].fault.is_some());
-        let excused: BTreeSet<usize> = seams.iter().flat_map(rows).chain(faulty).collect();
+        let excused: BTreeSet<usize> = archive_ends.iter().flat_map(rows).chain(faulty).collect();
         let lacking =
             |name: &str| excused.iter().filter(|&&row| self.found[row].member(name).is_none()).count();
         let usual: Vec<&str> = self
@@ -82,31 +82,33 @@ impl Samples {
             .map(|field| &*field.name)
             .collect();
         // One with none of those fields is something else, such as a README.
-        let is_half = |sample: &Sample| {
+        let is_incomplete = |sample: &Sample| {
             (1..usual.len()).contains(&usual.iter().filter(|name| sample.member(name).is_some()).count())
         };
-        for seam in seams {
-            let after = self.found.get(seam.next - self.delivered);
-            let cause = if after.is_some_and(|sample| seam.is_skipped_by(&sample.key)) {
+        for end_mark in archive_ends {
+            let after = self.found.get(end_mark.next - self.delivered);
+            let cause = if after.is_some_and(|sample| end_mark.is_skipped_by(&sample.key)) {
                 "the numbers in the keys jump there"
-            } else if self.found.range(rows(&seam)).any(is_half) {
+            } else if self.found.range(rows(&end_mark)).any(is_incomplete) {
                 "only the samples beside them lack a member"
             } else {
                 continue;
             };
-            let fault = Error::damaged(format!("{}: {cause}", missing_data(&seam.zeros).cause()));
-            for sample in self.found.range_mut(rows(&seam)) {
-                sample.unless = None;
+            let fault = Error::damaged(format!("{}: {cause}", missing_data(&end_mark.zeros).cause()));
+            for sample in self.found.range_mut(rows(&end_mark)) {
+                sample.cleared_by = None;
                 sample.fault.get_or_insert_with(|| fault.clone());
             }
             self.damage.get_or_insert(fault);
         }
     }
 
-    /// Where members lie apart, a false seam leaves parts of samples on both sides. Archives that each use the
+    /// Where members lie apart, a false end mark leaves parts of samples on both sides. Archives that each use the
     /// same keys have the same fields under some of them.
-    fn splitting<'s>(&self, seams: &'s [Seam]) -> Option<&'s Seam> {
-        let row = |nth: usize| seams.get(nth).map_or(self.found.len(), |seam| seam.next - self.delivered);
+    fn splitting<'s>(&self, archive_ends: &'s [ArchiveEnd]) -> Option<&'s ArchiveEnd> {
+        let row = |nth: usize| {
+            archive_ends.get(nth).map_or(self.found.len(), |end_mark| end_mark.next - self.delivered)
+        };
         let splits = |&nth: &usize| {
             let before = self.found.range(nth.checked_sub(1).map_or(0, row)..row(nth));
             let before: HashMap<&str, &Sample> = before.map(|sample| (&*sample.key, sample)).collect();
@@ -117,11 +119,11 @@ impl Samples {
                     later.members.iter().all(|it| earlier.member(&it.field).is_none())
                 })
         };
-        (0..seams.len()).filter(|_| self.is_scattered).find(splits).map(|nth| &seams[nth])
+        (0..archive_ends.len()).filter(|_| self.is_scattered).find(splits).map(|nth| &archive_ends[nth])
     }
 
     /// After the last member. A cut between members leaves no zeros, and a download that broke off many.
-    pub(super) fn judge_end(&mut self) -> Result<()> {
+    pub(super) fn check_file_end(&mut self) -> Result<()> {
         let (fault, is_cut) = match self.walker.ending() {
             Ending::Usual => return Ok(()),
             Ending::Rare(zeros) => {
@@ -138,7 +140,7 @@ impl Samples {
                 (fault, true)
             }
         };
-        self.doubt_scattered(fault.cause());
+        self.fail_incomplete_samples(fault.cause());
         // Zeros can start within a member, but a member before a cut is all there.
         let has_all = |last: &Sample| self.fields.values().all(|field| last.member(&field.name).is_some());
         let is_whole = is_cut && self.count() > 1 && self.found.back().is_some_and(has_all);

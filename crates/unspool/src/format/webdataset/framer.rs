@@ -14,7 +14,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use self::ends::{Seam, key_number};
+use self::ends::{ArchiveEnd, key_number};
 pub(super) use self::indexed::lay_out;
 use super::fetching::{Fetching, Wanted};
 use super::members::{Member, field_name, name_as_text, split};
@@ -41,7 +41,7 @@ struct MemberName {
     since: usize,
 }
 
-pub(super) struct Samples {
+pub(super) struct TarFramer {
     walker: Walker,
     file: Arc<OpenFile>,
     limits: Limits,
@@ -52,13 +52,13 @@ pub(super) struct Samples {
     last_key: Vec<u8>,
     /// The first sample after the last end mark.
     joined_at: usize,
-    /// The archives that have ended, and those ends that are still to be judged.
+    /// The archives that have ended, and those ends that are still to be checked.
     archives: usize,
-    seams: Vec<Seam>,
+    archive_ends: Vec<ArchiveEnd>,
     /// The number in the first key of this archive, and where that sample starts.
     first: Option<(u64, u64)>,
     is_scattered: bool,
-    /// The first that the walk went past, and whether the file ends in such.
+    /// The first damage that the walk went past, and whether the file ends in damage.
     damage: Option<Error>,
     ends_in_gap: bool,
     found: VecDeque<Sample>,
@@ -68,16 +68,16 @@ pub(super) struct Samples {
     /// Damage that the next sample may have lost members to.
     blamed_next: Option<Error>,
     /// Keys and fields that only a damaged header has named.
-    doubtful_names: HashSet<(Vec<u8>, Arc<str>)>,
+    unverified_names: HashSet<(Vec<u8>, Arc<str>)>,
     /// Where the last good sample ends, and how the file does.
     end: Option<(u64, Result<()>)>,
     wanted: Wanted,
-    /// The fields of a glance, which ends the walk with the first block.
-    glanced: Option<HashSet<String>>,
+    /// The fields of a preview, which ends the walk with the first block.
+    previewed: Option<HashSet<String>>,
     fetching: Option<Fetching>,
 }
 
-impl Samples {
+impl TarFramer {
     pub fn new(input: Input, file: Arc<OpenFile>, limits: Limits) -> Self {
         let (fields, numbers, found) = Default::default();
         Self {
@@ -89,7 +89,7 @@ impl Samples {
             last_key: Vec::new(),
             joined_at: 0,
             archives: 0,
-            seams: Vec::new(),
+            archive_ends: Vec::new(),
             first: None,
             is_scattered: false,
             damage: None,
@@ -98,10 +98,10 @@ impl Samples {
             delivered: 0,
             pending: None,
             blamed_next: None,
-            doubtful_names: HashSet::new(),
+            unverified_names: HashSet::new(),
             end: None,
             wanted: None,
-            glanced: None,
+            previewed: None,
             fetching: None,
         }
     }
@@ -137,9 +137,9 @@ impl Samples {
             let is_apart = later.any(|sample| !sample.members.is_empty());
             if number == next {
                 let most = match &mut self.fetching {
-                    Some(fetching) => fetching.may_hand_on(&self.found).then_some(LEFT_BLOCK_SIZE),
+                    Some(fetching) => fetching.may_deliver(&self.found).then_some(LEFT_BLOCK_SIZE),
                     None if loaded.is_some() => Some(BLOCK_SIZE as u64),
-                    None => self.glanced.as_ref().map(|_| LEFT_BLOCK_SIZE),
+                    None => self.previewed.as_ref().map(|_| LEFT_BLOCK_SIZE),
                 };
                 if self.found.front().zip(most).is_some_and(|(first, most)| entry.start - first.start >= most)
                     && !self.awaits_samples()
@@ -169,11 +169,11 @@ impl Samples {
                 fetching.note(&entry.name, &member, entry.data, behind, self.found[0].start);
             }
             let sample = &mut self.found[number - self.delivered];
-            if sample.unless.take_if(|lost| *lost == field).is_some() {
+            if sample.cleared_by.take_if(|lost| *lost == field).is_some() {
                 sample.fault = None;
             }
             if let Some(fault) = self.blamed_next.take() {
-                sample.unless = None;
+                sample.cleared_by = None;
                 sample.fault.get_or_insert(fault);
             }
             if sample.member(&field).is_some() {
@@ -188,7 +188,7 @@ impl Samples {
                     .get_or_insert_with(|| twice().remedy("Make the archive with one file of each name"));
             }
             sample.size += data.end - data.start;
-            sample.is_linked_out |= entry.link.is_some();
+            sample.has_hard_link |= entry.link.is_some();
             if let Some(bytes) = &mut loaded {
                 self.limits.check_record(sample.size)?;
                 self.walker.read_data(entry.size, bytes)?;
@@ -202,10 +202,10 @@ impl Samples {
         }
     }
 
-    /// Of the sample that a member belongs to, if that has begun.
+    /// The number of the sample that a member belongs to, if that has begun.
     fn number(&mut self, key: &[u8], extension: &[u8]) -> Option<usize> {
         let number = *self.numbers.get(key)?;
-        if self.is_true_namesake(key, extension, number) {
+        if self.was_misnamed(key, extension, number) {
             return None;
         }
         // Joined archives may each count their keys from 0, or each bring other fields.
@@ -254,16 +254,16 @@ impl Samples {
 
     fn advance(&mut self, loaded: Option<&mut Buffer>) {
         let end = match self.gather(loaded) {
-            Ok(ended) => ended.then(|| (self.walker.offset, self.judge_end())),
+            Ok(ended) => ended.then(|| (self.walker.offset, self.check_file_end())),
             Err(fault) => {
-                self.judge_seams();
-                let (offset, fault) = self.break_off(fault);
+                self.check_archive_ends();
+                let (offset, fault) = self.abort(fault);
                 Some((offset, Err(fault)))
             }
         };
-        self.judge_seams();
+        self.check_archive_ends();
         if let Some(fault) = self.damage.clone() {
-            self.doubt_scattered(fault.cause());
+            self.fail_incomplete_samples(fault.cause());
         }
         let record = self.count() as u64;
         self.end = end.map(|(offset, end)| (offset, end.map_err(|it| self.file.locate(it, record, offset))));
@@ -298,7 +298,7 @@ impl Samples {
     }
 }
 
-impl Framer for Samples {
+impl Framer for TarFramer {
     fn next(&mut self, _: Reader) -> Framed {
         let (count, bytes, work) = match self.walker.input.seekable().cloned() {
             Some(file) => {
@@ -321,7 +321,7 @@ impl Framer for Samples {
             }
         };
         let mut samples: Vec<Sample> = self.found.drain(..count).collect();
-        if let Some(fields) = &self.glanced {
+        if let Some(fields) = &self.previewed {
             samples.iter_mut().for_each(|it| it.members.retain(|member| fields.contains(&*member.field)));
         }
         let next =
@@ -355,8 +355,8 @@ impl Framer for Samples {
         self.wanted = Some(Arc::new(fields.iter().map(|name| name.to_lowercase()).collect()));
     }
 
-    fn glance_at(&mut self, fields: &HashSet<String>) {
-        self.glanced = Some(fields.iter().map(|name| name.to_lowercase()).collect());
+    fn preview(&mut self, fields: &HashSet<String>) {
+        self.previewed = Some(fields.iter().map(|name| name.to_lowercase()).collect());
     }
 
     /// Their headers cost little, however large they are.
@@ -371,6 +371,6 @@ pub(super) fn lie_within_bounds(run: &Run) -> bool {
     run.block.file.compression.is_some()
         || samples.all(|(sample, bounds)| {
             let is_within = |it: &Member| bounds[0] <= it.data.start && it.data.end <= bounds[1];
-            !sample.is_linked_out && sample.members.iter().all(is_within)
+            !sample.has_hard_link && sample.members.iter().all(is_within)
         })
 }

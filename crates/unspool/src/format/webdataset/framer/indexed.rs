@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{BlockSamples, Sample, Samples};
+use super::{BlockSamples, Sample, TarFramer};
 use crate::error::Error;
 use crate::io::tar::{Walker, are_usual_end};
 use crate::io::{Input, Seekable};
@@ -18,13 +18,13 @@ pub(in crate::format::webdataset) fn lay_out(block: Block, limits: &Limits, inde
             (Some(bytes.clone()), Seekable::new(bytes.clone(), bytes.len() as u64), block.bounds[0])
         }
     };
-    let mut walk = Samples::new(Input::starting_at(file.clone(), 0), block.file.clone(), *limits);
+    let mut walk = TarFramer::new(Input::starting_at(file.clone(), 0), block.file.clone(), *limits);
     let unchecked_extent = index.unchecked_extent();
     let sample = |bounds: &[u64]| {
         walk.walker = Walker::within(Input::starting_at(file.up_to(bounds[1] - base), bounds[0] - base));
         walk.numbers.clear();
         (walk.blamed_next, walk.joined_at, walk.archives) = (None, 0, 0);
-        walk.seams.clear();
+        walk.archive_ends.clear();
         let outcome = walk.gather(None);
         let found = walk.found.pop_front().filter(|_| walk.found.is_empty() && outcome.is_ok());
         walk.found.clear();

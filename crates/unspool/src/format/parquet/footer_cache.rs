@@ -20,7 +20,7 @@ const FIELD_SIZE: usize = 1 << 10;
 const TAIL: u64 = 4096;
 
 #[derive(Default)]
-pub(super) struct Footers(Mutex<Kept>);
+pub(super) struct FooterCache(Mutex<Kept>);
 
 #[derive(Default)]
 struct Kept {
@@ -64,7 +64,7 @@ impl Version {
     }
 }
 
-impl Footers {
+impl FooterCache {
     /// Never blocks: after a `fork` the lock may belong to a thread that does not exist.
     fn lock(&self) -> Option<MutexGuard<'_, Kept>> {
         (0..1000).find_map(|_| self.0.try_lock().inspect_err(|_| std::thread::yield_now()).ok())

@@ -62,7 +62,7 @@ impl FrameReader for TfRecord {
     }
 }
 
-pub(super) struct Frames {
+pub(super) struct TfRecordFramer {
     input: Input,
     file: Arc<OpenFile>,
     limits: Limits,
@@ -74,7 +74,7 @@ pub(super) struct Frames {
     read_ahead_to: u64,
 }
 
-impl Frames {
+impl TfRecordFramer {
     pub fn new(input: Input, file: Arc<OpenFile>, limits: Limits) -> Self {
         Self {
             input,
@@ -197,7 +197,7 @@ impl Frames {
     }
 }
 
-impl Framer for Frames {
+impl Framer for TfRecordFramer {
     fn next(&mut self, reader: Reader) -> Framed {
         let mut bounds = vec![self.offset];
         let (bytes, end) =

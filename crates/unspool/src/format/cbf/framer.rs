@@ -77,7 +77,7 @@ impl RecordDetails for Sequences {
     }
 }
 
-pub(super) struct Chunks {
+pub(super) struct CbfFramer {
     input: Option<Input>,
     opened: Option<(Seekable, Arc<Header>)>,
     file: Arc<OpenFile>,
@@ -86,7 +86,7 @@ pub(super) struct Chunks {
     can_hop: bool,
 }
 
-impl Chunks {
+impl CbfFramer {
     pub fn new(input: Input, file: Arc<OpenFile>, limits: Limits) -> Self {
         let can_hop =
             input.seekable().is_some_and(|data| data.remote().is_none() && data.size >= HOP_FILE_SIZE);
@@ -223,7 +223,7 @@ impl Chunks {
     }
 }
 
-impl Framer for Chunks {
+impl Framer for CbfFramer {
     fn next(&mut self, _: Reader) -> Framed {
         match self.open() {
             Ok((data, header)) => self.read(&data, header),
