@@ -120,6 +120,15 @@ def test_other_unreadable_file_in_a_folder_is_an_error(shards, write, tmp_path):
     assert str(caught.value.path) == str(bad)
 
 
+@pytest.mark.parametrize("pattern", ["*/data", "**/data", "*/d*"])
+def test_broken_link_that_a_glob_matches_is_an_error(shards, tmp_path, pattern):
+    shards("a/data")
+    (tmp_path / "b").mkdir()
+    (tmp_path / "b/data").symlink_to("gone")
+    with pytest.raises(FileNotFoundError, match="b/data"):
+        unspool.open(tmp_path / pattern)
+
+
 def test_empty_file_is_an_empty_shard(write, tmp_path):
     empty = unspool.open(write(b"", "a"))
     assert (list(empty), list(empty.batches(4)), empty.count()) == ([], [], 0)

@@ -335,15 +335,20 @@ fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
         .map_err(|error| Error::from(error).in_file(folder))
 }
 
-/// Walks part by part, so that a folder named `run[1]` needs no escaping and an unreadable one is an error.
+/// Walks part by part, so that a folder named `run[1]` needs no escaping. An unreadable folder or a broken
+/// link is an error, since data may be missing.
 fn glob(base: PathBuf, parts: &[Component<'_>], found: &mut Vec<PathBuf>) -> Result<()> {
     let Some((part, rest)) = parts.split_first() else {
         found.push(if base.as_os_str().is_empty() { PathBuf::from(".") } else { base });
         return Ok(());
     };
     let (literal, text) = (base.join(part), part.as_os_str().to_string_lossy());
-    if literal.exists() {
-        return glob(literal, rest, found);
+    match fs::metadata(&literal) {
+        Ok(_) => return glob(literal, rest, found),
+        Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied || literal.is_symlink() => {
+            return Err(Error::from(error).in_file(&literal));
+        }
+        Err(_) => {}
     }
     if !is_glob(&text) || !Path::new(".").join(&base).is_dir() {
         return Ok(());
