@@ -192,3 +192,10 @@ def test_pack_is_not_saved_under_the_ending_of_a_dataset(ending, tmp_path):
     unspool.Pack({"x": np.ones(2)}).save(tmp_path / "a.safetensors")
     with pytest.raises(ValueError, match="a format of datasets"):
         unspool.open_pack(tmp_path / "a.safetensors").save(tmp_path / f"a.{ending}")
+
+
+def test_an_overwritten_file_keeps_its_permissions(tmp_path):
+    path = tmp_path / "private.safetensors"
+    path.touch(0o600)
+    unspool.Pack({"weight": WEIGHT}).save(path, overwrite=True)
+    assert path.stat().st_mode & 0o777 == 0o600

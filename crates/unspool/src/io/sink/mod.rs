@@ -104,6 +104,10 @@ pub(crate) fn write_whole_by<E: From<io::Error>>(
         }
     }
     let mut draft = Draft::hidden(folder)?;
+    // Private data stays private. Some file systems have no modes.
+    if let Some(old) = fs::metadata(path).ok().filter(fs::Metadata::is_file) {
+        let _where_possible = draft.file.set_permissions(old.permissions());
+    }
     fill(&mut draft.file)?;
     Ok(draft.publish(path, replace)?)
 }
