@@ -1,6 +1,7 @@
 """Damage in a tar shard is an error that says where, after every good sample."""
 
 import random
+import time
 
 import numpy as np
 import pytest
@@ -285,3 +286,12 @@ def test_changed_bytes_give_records_or_an_error(tmp_path):
         changed[rng.choice(used)] = rng.randrange(256)
         records, error = read_until_error(shard(tmp_path, bytes(changed)))
         assert error is not None or len(records) >= 2
+
+
+@pytest.mark.filterwarnings("ignore:skipped")
+def test_a_damaged_size_does_not_slow_down_the_rest_of_a_stream(tmp_path):
+    data = bytearray(archive(one_field("txt", *[b"x"] * 20_000)))
+    data[10 * MEMBER + 126] = ord("1")  # The size is now 16 MiB.
+    path, start = shard(tmp_path, bytes(data), compression="gzip"), time.process_time()
+    assert len(read(path, on_error="skip")) == 19_999
+    assert time.process_time() - start < 4

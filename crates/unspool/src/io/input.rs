@@ -42,12 +42,14 @@ pub(crate) struct Input {
     read: u64,
     /// The last of those, when they were only looked at.
     ahead: Vec<u8>,
+    /// How many of those have been delivered. Removing them at each read would take quadratic time.
+    taken: usize,
     end: Option<Result<()>>,
 }
 
 impl Input {
     fn new(reader: Reader) -> Self {
-        let mut input = Self { reader, read: 0, ahead: Vec::new(), end: None };
+        let mut input = Self { reader, read: 0, ahead: Vec::new(), taken: 0, end: None };
         let mut head = vec![0; HEAD];
         let count = input.fill(&mut head);
         head.truncate(count);
@@ -66,7 +68,7 @@ impl Input {
 
     /// From an offset on, with no [`head`](Self::head).
     pub fn starting_at(file: Seekable, offset: u64) -> Self {
-        Self { reader: Reader::File(file.anew()), read: offset, ahead: Vec::new(), end: None }
+        Self { reader: Reader::File(file.anew()), read: offset, ahead: Vec::new(), taken: 0, end: None }
     }
 
     /// Decompresses a whole file, and notes in `trail` where that can be taken up again.
@@ -90,7 +92,7 @@ impl Input {
             let stored = Self::starting_at(file, checkpoint.map_or(0, |it| it.bit / 8));
             Reader::of_frames(stored, compression, None)?
         };
-        Ok(Self { reader, read: checkpoint.map_or(0, |it| it.offset), ahead: Vec::new(), end: None })
+        Ok(Self { reader, read: checkpoint.map_or(0, |it| it.offset), ahead: Vec::new(), taken: 0, end: None })
     }
 
     pub fn of_stream(stream: Box<dyn Read + Send>) -> Self {
@@ -108,7 +110,7 @@ impl Input {
 
     /// The first bytes, as long as none has been read.
     pub fn head(&self) -> &[u8] {
-        &self.ahead
+        &self.ahead[self.taken..]
     }
 
     pub fn compression(&self) -> Option<Compression> {
@@ -129,13 +131,13 @@ impl Input {
 
     /// Moves a [seekable](Self::seekable) input.
     pub fn seek(&mut self, offset: u64) {
-        (self.read, self.end) = (offset, None);
+        (self.read, self.taken, self.end) = (offset, 0, None);
         self.ahead.clear();
     }
 
     /// Puts bytes back, to be read again.
     pub fn unread(&mut self, bytes: &[u8]) {
-        self.ahead.splice(..0, bytes.iter().copied());
+        self.ahead.splice(..std::mem::take(&mut self.taken), bytes.iter().copied());
     }
 
     /// Up to `count` bytes from `distance` ahead. A stream is not looked at far ahead.
@@ -145,13 +147,18 @@ impl Input {
             let mut bytes = vec![0; count.min(file.size.saturating_sub(start) as usize)];
             return file.read_at(&mut bytes, start).map_or(Vec::new(), |()| bytes);
         }
-        let Some(start) = (distance <= MOST_PEEKED).then_some(distance as usize) else { return Vec::new() };
-        let mut bytes = std::mem::take(&mut self.ahead);
-        let known = bytes.len();
+        if distance > MOST_PEEKED {
+            return Vec::new();
+        }
+        if self.taken > self.ahead.len() / 2 {
+            self.ahead.drain(..std::mem::take(&mut self.taken));
+        }
+        let (mut bytes, taken) = (std::mem::take(&mut self.ahead), std::mem::take(&mut self.taken));
+        let (known, start) = (bytes.len(), taken + distance as usize);
         bytes.resize(known.max(start + count), 0);
         let filled = self.fill(&mut bytes[known..]);
         bytes.truncate(known + filled);
-        self.ahead = bytes;
+        (self.ahead, self.taken) = (bytes, taken);
         self.ahead.iter().skip(start).take(count).copied().collect()
     }
 
@@ -170,7 +177,7 @@ impl Input {
     }
 
     pub fn position(&self) -> u64 {
-        self.read - self.ahead.len() as u64
+        self.read - (self.ahead.len() - self.taken) as u64
     }
 
     /// For formats that start at their end. What cannot seek is copied to a temporary file.
@@ -197,9 +204,9 @@ impl Input {
 
     /// Fills `out` unless the input ends first; then [`end`](Self::end) says how.
     pub fn fill(&mut self, out: &mut [u8]) -> usize {
-        let mut filled = self.ahead.len().min(out.len());
-        out[..filled].copy_from_slice(&self.ahead[..filled]);
-        self.ahead.drain(..filled);
+        let mut filled = (self.ahead.len() - self.taken).min(out.len());
+        out[..filled].copy_from_slice(&self.ahead[self.taken..][..filled]);
+        self.taken += filled;
         while filled < out.len() && self.end.is_none() {
             match self.read_some(&mut out[filled..]) {
                 Ok(0) => self.end = Some(Ok(())),
@@ -242,6 +249,31 @@ impl Input {
             if !matches!(&outcome, Err(error) if error.kind() == io::ErrorKind::Interrupted) {
                 return Ok(outcome?);
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn peeking_and_putting_back_keep_the_order() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let all: Vec<u8> = (0..100_000).map(|_| random.u8(..)).collect();
+        let (mut input, mut at) = (Input::of_stream(Box::new(io::Cursor::new(all.clone()))), 0);
+        while at + 5000 < all.len() {
+            let distance = random.usize(..4000);
+            assert_eq!(input.peek(distance as u64, 9), all[at + distance..][..9]);
+            let mut bytes = vec![0; random.usize(1..3000)];
+            assert_eq!(input.fill(&mut bytes), bytes.len());
+            assert_eq!(bytes, all[at..][..bytes.len()]);
+            let used = if random.bool() { bytes.len() } else { bytes.len() / 2 };
+            if used < bytes.len() {
+                input.unread(&bytes[used..]);
+            }
+            at += used;
+            assert_eq!(input.position(), at as u64);
         }
     }
 }
