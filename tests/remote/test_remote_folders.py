@@ -63,3 +63,13 @@ def test_json_lines_are_written_and_shuffled_in_a_bucket(ending, s3, folder):
         for it in (local, remote)
     ]
     assert orders[0] == orders[1] != sorted(orders[0]) == list(range(6000))
+
+
+@pytest.mark.parametrize("name", ["c#", "k=c#"])
+def test_a_mark_in_a_key_hides_no_partition(name, amazon, tmp_path):
+    unspool.write(tmp_path / "a.parquet", [{"id": 0}])
+    keys = [f"{name}/lang={lang}/a.parquet" for lang in ["de", "en"]]
+    amazon.objects.update(dict.fromkeys(keys, (tmp_path / "a.parquet").read_bytes()))
+    dataset = unspool.open(amazon.base, storage=amazon.storage)
+    assert [record.get("lang") for record in dataset] == ["de", "en"]
+    assert dataset.files == [f"{amazon.base}/{key}" for key in keys]

@@ -197,6 +197,13 @@ def test_a_password_that_was_not_escaped_is_not_shown(mark):
     assert "s3cr3t" not in str(caught.value) and "m0re" not in str(caught.value)
 
 
+@pytest.mark.parametrize("first", ["htp://me:s3cr3t@127.0.0.1/a.tar", __file__])
+def test_secrets_of_joined_urls_are_not_shown(first):
+    with pytest.raises(ValueError, match="not supported") as caught:
+        unspool.open(f"{first}::htp://me:s3cr3t@127.0.0.1/b.tar?key=s3cr3t")
+    assert "s3cr3t" not in str(caught.value)
+
+
 @pytest.mark.parametrize("method", ["GET", "PUT", "DELETE"])
 @pytest.mark.parametrize("refusal", [(400, "AccessDenied"), (403, "RequestTimeTooSkewed")])
 def test_a_signature_that_expires_between_retries_is_no_refusal(amazon, method, refusal):

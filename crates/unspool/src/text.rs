@@ -49,10 +49,30 @@ pub fn without_file_scheme(name: &Path) -> Cow<'_, Path> {
     Cow::Owned(OsString::from_vec(parts.join(&b"%0"[..])).into())
 }
 
-/// A URL without its user, password and query, which may be secret. A path is left as it is.
+/// What lies before and after the first `::` that a URL follows. One within an IPv6 address does not count.
+pub(crate) fn split_before_url(text: &str) -> Option<(&str, &str)> {
+    let mut splits = text.match_indices("::").map(|(at, _)| (&text[..at], &text[at + 2..]));
+    splits.find(|(_, later)| split_url(later).is_some())
+}
+
+/// Whether it is an `http://` or `https://` URL, in which `?` starts a query.
+pub(crate) fn is_web_url(text: &str) -> bool {
+    split_url(text).is_some_and(|(scheme, _)| scheme.to_lowercase().starts_with("http"))
+}
+
+/// A name without the users, passwords and queries of its URLs, which may be secret. A path is left as it is.
 pub fn public_name(name: &Path) -> PathBuf {
-    let Some((scheme, mut rest)) = name.to_str().and_then(split_url) else { return name.to_owned() };
-    let is_web = scheme.to_lowercase().starts_with("http");
+    let Some(mut rest) = name.to_str().filter(|text| text.contains("://")) else { return name.to_owned() };
+    let mut public = String::new();
+    while let Some((first, later)) = split_before_url(rest) {
+        public = public + &public_url(first) + "::";
+        rest = later;
+    }
+    (public + &public_url(rest)).into()
+}
+
+fn public_url(url: &str) -> String {
+    let Some((scheme, mut rest)) = split_url(url) else { return url.to_owned() };
     // A password that was not escaped may hold a delimiter, and then the host seems to have no valid port.
     let host = rest.split(['/', '?', '#']).next().unwrap_or_default();
     let is_cut = host
@@ -60,11 +80,13 @@ pub fn public_name(name: &Path) -> PathBuf {
         .is_some_and(|(_, port)| port.parse::<u16>().is_err() && !port.contains(['@', ']']));
     let user = if is_cut { rest.find('@') } else { host.rfind('@') };
     rest = &rest[user.map_or(0, |at| at + 1)..];
-    // Elsewhere a question mark is a glob's.
-    if let Some(at) = rest.find(['?', '#']).filter(|&at| is_web || rest[at..].contains('=')) {
-        rest = &rest[..at];
-    }
-    format!("{scheme}://{rest}").into()
+    // In a bucket these marks belong to a glob or a key, as in `c#/lang=en`, unless `name=` follows.
+    let is_query = |&at: &usize| {
+        is_web_url(url)
+            || rest[at + 1..].split_once('=').is_some_and(|(name, _)| !name.is_empty() && !name.contains('/'))
+    };
+    let end = rest.match_indices(['?', '#']).map(|(at, _)| at).find(is_query).unwrap_or(rest.len());
+    format!("{scheme}://{}", &rest[..end])
 }
 
 /// "1 value", "2 values".

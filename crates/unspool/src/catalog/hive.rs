@@ -15,7 +15,7 @@ use crate::column::{Column, scalar_of_json};
 use crate::error::{Error, Partial};
 use crate::record::{FieldStorage, Parser, Run, Table, WantedField};
 use crate::schema::{DType, FieldPlace, FieldSurvey, StoredField, Survey};
-use crate::text::{public_name, split_url};
+use crate::text::{is_web_url, public_name};
 
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
@@ -33,7 +33,7 @@ fn pairs(path: &Path, skipped: usize) -> Vec<(String, Option<String>)> {
     let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let path = public_name(path);
     // A web address has the folder's name escaped once more.
-    let is_web = path.to_str().and_then(split_url).is_some_and(|it| it.0.to_lowercase().starts_with("http"));
+    let is_web = path.to_str().is_some_and(is_web_url);
     let pair = |folder: &std::ffi::OsStr| {
         let folder = if is_web { decoded(folder.to_str()?) } else { folder.to_str()?.to_owned() };
         let (key, value) = folder.split_once('=').filter(|(key, _)| !key.is_empty())?;

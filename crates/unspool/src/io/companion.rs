@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Seekable, Source, SourceKind, is_url};
+use super::{Seekable, Source, SourceKind};
 use crate::error::{Error, ErrorKind, Result};
+use crate::text::is_web_url;
 
 /// A name with `new` in place of the ending `old`, or after it if it has another. The query of a web address stays.
 pub(crate) fn with_ending(name: &Path, old: &str, new: &str) -> PathBuf {
@@ -13,8 +14,7 @@ pub(crate) fn with_ending(name: &Path, old: &str, new: &str) -> PathBuf {
         name.as_mut_os_string().push(new);
         return name;
     };
-    let is_web = is_url(name) && text.to_lowercase().starts_with("http");
-    let (path, query) = text.split_at(text.find('?').filter(|_| is_web).unwrap_or(text.len()));
+    let (path, query) = text.split_at(text.find('?').filter(|_| is_web_url(text)).unwrap_or(text.len()));
     format!("{}{new}{query}", path.strip_suffix(old).unwrap_or(path)).into()
 }
 

@@ -18,7 +18,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::format::{ArrayRecord, TfRecord};
 use crate::io::{Client, is_url, several_datasets};
 use crate::record::Format;
-use crate::text::split_url;
+use crate::text::is_web_url;
 use features::Features;
 
 const DEFAULT_TEMPLATE: &str = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}";
@@ -45,7 +45,7 @@ impl Metadata {
 /// A web address without its query, and that query. Other names have none.
 fn split_query(path: &Path) -> (&Path, &str) {
     let url =
-        path.to_str().filter(|it| split_url(it).is_some_and(|it| it.0.to_lowercase().starts_with("http")));
+        path.to_str().filter(|it| is_web_url(it));
     url.and_then(|url| Some(url.split_at(url.find('?')?)))
         .map_or((path, ""), |(url, query)| (url.as_ref(), query))
 }

@@ -7,7 +7,7 @@ use glob::{MatchOptions, Pattern};
 use super::fault::EACCES;
 use super::location::Location;
 use super::tree::Tree;
-use super::{PROBED_TOGETHER, is_url};
+use super::PROBED_TOGETHER;
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::contents::Found;
 use crate::io::listing::{
@@ -15,16 +15,15 @@ use crate::io::listing::{
     several_datasets, suspicion,
 };
 use crate::io::{Contents, Reading, braces};
-use crate::text::public_name;
+use crate::text::{public_name, split_before_url};
 
 /// What tells a folder that may name its own files.
 const CATALOGUES: [&str; 2] = ["/dataset_info.json", "/dataset_dict.json"];
 
 pub(in crate::io) fn add_to_listing(lister: &mut Lister<'_>, pattern: &str) -> Result<()> {
-    // As between paths, but not within an IPv6 address.
-    if let Some((at, _)) = pattern.match_indices("::").find(|(at, _)| is_url(Path::new(&pattern[at + 2..]))) {
-        add_to_listing(lister, &pattern[..at])?;
-        return add_to_listing(lister, &pattern[at + 2..]);
+    if let Some((first, later)) = split_before_url(pattern) {
+        add_to_listing(lister, first)?;
+        return add_to_listing(lister, later);
     }
     let mut names = Vec::new();
     for name in braces::expand(pattern)? {
