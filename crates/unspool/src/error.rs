@@ -9,7 +9,7 @@ use crate::text::{printable, public_name};
 /// The result of anything that can fail in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What kind of fault an [`Error`] reports.
+/// The kind of an [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -23,13 +23,13 @@ pub enum ErrorKind {
     Limit,
     /// A file is missing, or a pattern matches nothing.
     NotFound,
-    /// The operating system reported a fault.
+    /// The operating system reported an error.
     Io,
     /// An argument makes no sense, whatever the data.
     Argument,
 }
 
-/// A fault, with the file, record, offset and field where they are known.
+/// An error, with the file, record, offset and field where they are known.
 #[derive(Clone, Debug)]
 pub struct Error(Box<Details>);
 
@@ -53,13 +53,14 @@ struct Details {
     splits: Vec<String>,
 }
 
-/// What a fault means for the records of its file that were delivered before it.
+/// What an error means for the records of its file that were delivered before it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Earlier {
     Sound,
     /// They came out of a damaged stream, so it depends on whether they have checksums of their own.
     Unchecked,
-    Doubted,
+    /// They came out of a damaged stream, and have no checksums.
+    MaybeWrong,
     /// Nothing is damaged, but they are not whole.
     Partial,
 }
@@ -134,7 +135,7 @@ impl Error {
         self.0.outgrew_allowance
     }
 
-    pub(crate) fn offering(mut self, splits: &[&str]) -> Self {
+    pub(crate) fn with_splits(mut self, splits: &[&str]) -> Self {
         self.0.splits = splits.iter().map(|&name| name.to_owned()).collect();
         self
     }
@@ -212,13 +213,13 @@ impl Error {
         self.remedy("The schema was inferred from a sample: open with infer=\"all\" (--infer all), or declare the field")
     }
 
-    /// For a skipped fault after which no further record can be found.
+    /// For a skipped error after which no further record can be found.
     pub(crate) fn ending_its_file(mut self) -> Self {
         self.0.cause += "; the rest of the file is left out";
         self
     }
 
-    /// For damage to a compressed stream, which can garble much before it shows.
+    /// For damage to a compressed stream, whose output may have been wrong long before it was detected.
     pub(crate) fn garbling(mut self) -> Self {
         self.0.earlier = Earlier::Unchecked;
         self
@@ -228,16 +229,16 @@ impl Error {
         self.0.earlier == Earlier::Unchecked
     }
 
-    /// For a format whose records have no checksums.
+    /// Adds that earlier records may be wrong too, after [`garbling`](Self::garbling) in a format with no checksums.
     pub(crate) fn doubting_earlier(mut self) -> Self {
         if self.is_garbling() {
-            self.0.earlier = Earlier::Doubted;
+            self.0.earlier = Earlier::MaybeWrong;
             self.0.cause += "; records before it may be wrong too";
         }
         self
     }
 
-    /// For a fault that shows delivered records to be incomplete, so that it is never passed over.
+    /// For an error that shows delivered records to be incomplete, so that it is never skipped.
     pub(crate) fn splitting_earlier(mut self) -> Self {
         self.0.earlier = Earlier::Partial;
         self
@@ -250,9 +251,10 @@ impl Error {
     /// Whether no record of its file can be trusted.
     #[doc(hidden)]
     pub fn taints_file(&self) -> bool {
-        matches!(self.0.earlier, Earlier::Doubted | Earlier::Partial)
+        matches!(self.0.earlier, Earlier::MaybeWrong | Earlier::Partial)
     }
 
+    /// For damage to something that several records share, such as a page.
     pub(crate) fn costing(mut self, records: Range<u64>) -> Self {
         self.0.costs = Some(records);
         self
@@ -262,7 +264,7 @@ impl Error {
         self.0.costs.is_some()
     }
 
-    /// For a skipped fault: the same error for each of the records that share it.
+    /// For a skipped error: the same error for each of the records that share it.
     pub(crate) fn for_all_it_costs(mut self) -> Self {
         if let Some(Range { start, end }) = self.0.costs {
             self.0.record = Some(start);
@@ -271,7 +273,7 @@ impl Error {
         self
     }
 
-    /// The kind of fault.
+    /// The kind of error.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }
@@ -355,14 +357,14 @@ impl From<io::Error> for Error {
     }
 }
 
-/// All that was good before a fault. The fault concerns the first row that is not there.
+/// All that was good before an error. The error concerns the first row that is not there.
 pub(crate) struct Partial<T> {
     pub good: T,
     pub fault: Option<Error>,
 }
 
 impl<T> Partial<T> {
-    /// All of it, or else `nothing` before the fault.
+    /// All of it, or else `nothing` before the error.
     pub fn all_or(result: Result<T>, nothing: impl FnOnce() -> T) -> Self {
         result.map_or_else(|fault| Self { good: nothing(), fault: Some(fault) }, Self::whole)
     }
@@ -371,7 +373,7 @@ impl<T> Partial<T> {
         Self { good, fault: None }
     }
 
-    /// Runs the next step on the good rows. A fault there is in an earlier row, so it wins.
+    /// Runs the next step on the good rows. An error there is in an earlier row, so it wins.
     pub fn then<U>(self, step: impl FnOnce(T) -> Partial<U>) -> Partial<U> {
         let next = step(self.good);
         Partial { good: next.good, fault: next.fault.or(self.fault) }

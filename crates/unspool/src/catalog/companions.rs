@@ -35,29 +35,29 @@ fn img2dataset(folder: &mut Folder, wants_tables: bool) {
     if wants_tables {
         let tables: HashSet<PathBuf> =
             folder.shards.iter().filter(is_table).map(|it| it.path.clone()).collect();
-        folder.pass_over(|shard| table_of(shard).is_some_and(|table| tables.contains(&table)));
+        folder.ignore(|shard| table_of(shard).is_some_and(|table| tables.contains(&table)));
     } else {
         let tables: HashSet<PathBuf> = folder.shards.iter().filter_map(table_of).collect();
-        folder.pass_over(|shard| tables.contains(&shard.path));
+        folder.ignore(|shard| tables.contains(&shard.path));
     }
 }
 
 /// LeRobot has its frames in `data`, tables of episodes and tasks in `meta`, and cameras in `videos`.
 fn lerobot(folder: &mut Folder) {
-    let infos = folder.passed_over.iter().filter(|path| path.ends_with("meta/info.json"));
+    let infos = folder.ignored.iter().filter(|path| path.ends_with("meta/info.json"));
     let metas: HashSet<PathBuf> = infos.filter_map(|path| path.parent()).map(Path::to_owned).collect();
     if metas.is_empty() {
         return;
     }
     let is_meta = |shard: &Shard| shard.path.ancestors().any(|it| metas.contains(it));
     if !folder.shards.iter().all(is_meta) {
-        folder.pass_over(is_meta);
+        folder.ignore(is_meta);
     }
     let videos: HashSet<PathBuf> = metas.iter().map(|meta| meta.with_file_name("videos")).collect();
     let is_video = |shard: &Shard| shard.path.ancestors().any(|it| videos.contains(it));
     let count = folder.shards.iter().filter(|it| is_video(it)).count();
     if count > 0 && count < folder.shards.len() {
-        folder.pass_over(is_video);
+        folder.ignore(is_video);
         folder.warnings.push(format!(
             "ignored {} of LeRobot's video, which unspool does not read, so the records lack those cameras. {VIDEO_REMEDY}",
             counted(count, "file"),
@@ -66,7 +66,7 @@ fn lerobot(folder: &mut Folder) {
 }
 
 /// A shell's `data/*` names Parquet's summaries too. They repeat the footers of the other files.
-pub(super) fn pass_over_named_summaries(catalog: &mut Catalog) -> Result<()> {
+pub(super) fn ignore_named_summaries(catalog: &mut Catalog) -> Result<()> {
     let summaries =
         catalog.shards.extract_if(.., |shard| PARQUET_SUMMARIES.contains(&file_name(&shard.path)));
     let summaries: Vec<PathBuf> = summaries.map(|shard| shard.path).collect();
@@ -74,6 +74,6 @@ pub(super) fn pass_over_named_summaries(catalog: &mut Catalog) -> Result<()> {
         let error = Error::format("this is a summary of other Parquet files, and has no rows of its own");
         return Err(error.remedy("Open its folder").in_file(summary));
     }
-    catalog.passed_over.extend(summaries);
+    catalog.ignored.extend(summaries);
     Ok(())
 }

@@ -9,7 +9,8 @@ use crate::error::{Error, Result};
 use crate::format::{self, JsonLines, MediaFiles};
 use crate::io::impostor::{impostor, is_stand_in};
 use crate::io::{
-    Client, Compression, Input, JsonName, Medium, Reading, Seekable, Source, Trail, Version, unread,
+    CheckpointLog, Client, Compression, Input, JsonName, Medium, Reading, Seekable, Source, Version,
+    unsupported,
 };
 use crate::limits::Limits;
 use crate::pack;
@@ -140,9 +141,9 @@ impl Files {
         self.sources.iter().any(Source::is_remote)
     }
 
-    /// The file that a fault names.
-    pub fn number_of(&self, fault: &Error) -> usize {
-        self.sources.iter().position(|source| Some(&*source.path) == fault.path()).unwrap_or(0)
+    /// The file that an error names.
+    pub fn number_of(&self, error: &Error) -> usize {
+        self.sources.iter().position(|source| Some(&*source.path) == error.path()).unwrap_or(0)
     }
 
     /// What the files' notes agree that their members stand for, if we wrote them all.
@@ -154,7 +155,7 @@ impl Files {
         later.iter().try_fold(first, |all, source| Some(all.merged(read(source)?)))
     }
 
-    /// The records that a file says it has, where that takes no pass. Reading reports any fault.
+    /// The records that a file says it has, where that takes no pass. Reading reports any error.
     pub fn stated_count(&self, index: usize) -> Option<u64> {
         let (count, source) = (self.format.stated_count()?, &self.sources[index]);
         let input = (!source.is_pipe()).then(|| source.open(Reading::Sample).ok())??;
@@ -179,11 +180,16 @@ impl Files {
         Ok(format.map(|_| self.frame(index, input)))
     }
 
-    /// For the open file `data`. If that is compressed, it leaves a trail.
-    pub fn framer_leaving(&self, index: usize, data: Seekable, trail: Trail) -> Result<Option<FileFramer>> {
+    /// For the open file `data`. If that is compressed, its checkpoints go to `log`.
+    pub fn recording_framer(
+        &self,
+        index: usize,
+        data: Seekable,
+        log: CheckpointLog,
+    ) -> Result<Option<FileFramer>> {
         let (input, format) = self.detect(index, Input::of_seekable(data.clone()))?;
         let compression = input.compression();
-        let input = compression.map_or(Ok(input), |it| Input::leaving(data, it, trail))?;
+        let input = compression.map_or(Ok(input), |it| Input::recording(data, it, log))?;
         Ok(format.map(|_| (self.frame(index, input), compression)))
     }
 
@@ -218,9 +224,9 @@ impl Files {
         })
     }
 
-    /// What was passed over, and is the data of a folder that has no other.
+    /// What was ignored, and is the data of a folder that has no other.
     fn other_format(&self) -> Option<(&'static str, &'static str)> {
-        let names = || self.catalog.passed_over.iter().map(|path| super::file_name(path));
+        let names = || self.catalog.ignored.iter().map(|path| super::file_name(path));
         let has_lines = names().any(|name| JsonName::of(name) == Some(JsonName::Lines));
         let has_media = || names().any(|name| Medium::of(name).is_some());
         (has_lines.then(|| ("JSON Lines", JsonLines.name())))
@@ -248,7 +254,7 @@ fn by_name(sources: &[Source]) -> Option<&'static dyn Format> {
     let is_telling = |source: &Source| {
         let Ok(input) = source.open(Reading::Sample) else { return true };
         let head = input.head();
-        impostor(head).is_some() || unread(&source.path, head).is_some() || format::is_data(input)
+        impostor(head).is_some() || unsupported(&source.path, head).is_some() || format::is_data(input)
     };
     first()
         .find_map(|source| claimant(source, Claim::Sure))
@@ -268,13 +274,13 @@ fn detect<'a>(
     source: &Source,
     expected: Option<&'a dyn Format>,
 ) -> Result<(Input, Option<&'a dyn Format>)> {
-    let unread = unread(&source.path, input.head()).filter(|_| !input.head().is_empty());
+    let unsupported = unsupported(&source.path, input.head()).filter(|_| !input.head().is_empty());
     let found = format::detect(input, expected);
     // A likeness to one of our formats is chance, unless the other files are in that one.
     let is_sure = |(input, format): &(Input, Option<&dyn Format>)| {
         expected.is_some() || format.is_some_and(|it| it.recognise(input.head()))
     };
-    match unread.filter(|_| !found.as_ref().is_ok_and(is_sure)) {
+    match unsupported.filter(|_| !found.as_ref().is_ok_and(is_sure)) {
         Some(refusal) => Err(refusal.in_file(&source.path)),
         None => found.map_err(|error| error.in_file(&source.path).at(0, 0, false)),
     }

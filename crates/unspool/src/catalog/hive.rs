@@ -171,7 +171,7 @@ struct PartitionField {
 }
 
 impl PartitionField {
-    /// `stored` is what `parser` gave for the runs, or for those of their rows that come before a fault.
+    /// `stored` is what `parser` gave for the runs, or for those of their rows that come before an error.
     fn complete(&self, stored: Column, runs: &[Run], parser: &dyn Parser) -> Partial<Column> {
         let Self { want, values: FolderValues { column: values, misfits, is_stored }, .. } = self;
         let has_column = |run: &Run| parser.has_column(run, &want.name);

@@ -44,7 +44,7 @@ impl Manifest for JsonFiles {
         };
         let (mut data, mut warning): (HashSet<PathBuf>, _) =
             (named(JsonName::Lines).cloned().collect(), None);
-        if folder.is_glob && candidates.len() == folder.passed_over.len() {
+        if folder.is_glob && candidates.len() == folder.ignored.len() {
             data.extend(named(JsonName::Any).cloned());
         } else if data.is_empty() {
             // A shard may have just one record, as many in Spark's partitions have. Only data is compressed.
@@ -79,10 +79,10 @@ impl Manifest for JsonFiles {
             ));
         }
         data.retain(|it| !copies.contains(it));
-        folder.passed_over.retain(|it| !copies.contains(it));
+        folder.ignored.retain(|it| !copies.contains(it));
         folder.warnings.extend(warning);
-        folder.pass_over(|_| true);
-        folder.shards.extend(folder.passed_over.extract_if(.., |it| data.contains(it)).map(Shard::new));
+        folder.ignore(|_| true);
+        folder.shards.extend(folder.ignored.extract_if(.., |it| data.contains(it)).map(Shard::new));
         Ok(())
     }
 }
@@ -92,12 +92,12 @@ pub(super) fn describes(name: &str) -> bool {
 }
 
 fn candidates(folder: &Folder, is_asked: bool) -> Vec<(&PathBuf, JsonName)> {
-    let named = folder.passed_over.iter().filter_map(|path| Some((path, JsonName::of(file_name(path))?)));
+    let named = folder.ignored.iter().filter_map(|path| Some((path, JsonName::of(file_name(path))?)));
     let mut named: Vec<_> = named.filter(|(path, _)| is_sidecar(path, folder)).collect();
     // Stores mark folders with empty objects, and Spark's folders have names such as `train.json`.
     let folders: HashSet<&Path> = named.iter().filter_map(|(path, _)| path.parent()).collect();
     named.retain(|(path, _)| !folders.contains(path.as_path()));
-    let is_named = is_asked || (folder.is_glob && named.len() == folder.passed_over.len());
+    let is_named = is_asked || (folder.is_glob && named.len() == folder.ignored.len());
     if !is_named || !named.iter().all(|it| describes(file_name(it.0))) {
         named.retain(|it| !describes(file_name(it.0)));
     }

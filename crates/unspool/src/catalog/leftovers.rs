@@ -18,8 +18,8 @@ impl Manifest for Leftovers {
     fn refine(&self, folder: &mut Folder, _: &Request<'_>) -> Result<()> {
         if folder.shards.iter().any(|shard| finished(shard).is_some()) {
             let all: HashSet<PathBuf> =
-                folder.shards.iter().map(|it| &it.path).chain(&folder.passed_over).cloned().collect();
-            folder.pass_over(|shard| finished(shard).is_some_and(|path| all.contains(&path)));
+                folder.shards.iter().map(|it| &it.path).chain(&folder.ignored).cloned().collect();
+            folder.ignore(|shard| finished(shard).is_some_and(|path| all.contains(&path)));
         }
         Ok(())
     }

@@ -14,24 +14,22 @@ pub(super) struct Lookalikes;
 
 impl Manifest for Lookalikes {
     fn refine(&self, folder: &mut Folder, request: &Request<'_>) -> Result<()> {
-        if folder.passed_over.is_empty() {
+        if folder.ignored.is_empty() {
             return Ok(());
         }
         let endings: HashSet<&str> = folder.shards.iter().map(|it| ending(&it.path)).collect();
         let is_alike = |path: &&PathBuf| {
             !ending(path).is_empty() && endings.contains(ending(path)) && is_sidecar(path, folder)
         };
-        let alike = folder.passed_over.iter().filter(is_alike);
+        let alike = folder.ignored.iter().filter(is_alike);
         // Stores mark folders with empty objects, and Spark's folders have names such as `train.parquet`.
-        let files = || folder.shards.iter().map(|it| &it.path).chain(&folder.passed_over);
+        let files = || folder.shards.iter().map(|it| &it.path).chain(&folder.ignored);
         let folders = LazyCell::new(|| files().flat_map(|it| it.ancestors().skip(1)).collect::<HashSet<_>>());
         let damaged: HashSet<PathBuf> =
             alike.filter(|it| !folders.contains(it.as_path()) && is_damaged(it, request)).cloned().collect();
         drop(folders);
         if !damaged.is_empty() {
-            folder
-                .shards
-                .extend(folder.passed_over.extract_if(.., |it| damaged.contains(it)).map(Shard::new));
+            folder.shards.extend(folder.ignored.extract_if(.., |it| damaged.contains(it)).map(Shard::new));
             folder.shards.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
         }
         Ok(())

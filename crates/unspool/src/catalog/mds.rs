@@ -17,12 +17,12 @@ const INDEX: &str = "index.json";
 pub(super) struct MdsIndex;
 
 /// A shard under both of its names. The writer leaves the compressed file, and the reference reader adds the plain one.
-struct Listed {
+struct IndexEntry {
     plain: Shard,
     compressed: Option<PathBuf>,
 }
 
-impl Listed {
+impl IndexEntry {
     fn chosen(self, exists: impl Fn(&Path) -> bool) -> Shard {
         let compressed = self.compressed.filter(|_| !exists(&self.plain.path));
         Shard { path: compressed.unwrap_or(self.plain.path), ..self.plain }
@@ -30,7 +30,7 @@ impl Listed {
 }
 
 /// `None` unless the folder has such an index. With `is_expected`, one that is no JSON is damaged.
-fn listed(folder: &Path, client: &Client, is_expected: bool) -> Result<Option<Vec<Listed>>> {
+fn listed(folder: &Path, client: &Client, is_expected: bool) -> Result<Option<Vec<IndexEntry>>> {
     let path = folder.join(INDEX);
     let index =
         match read_text(&path, client).and_then(|text| text.map(|it| parse_json(&it, &path)).transpose()) {
@@ -50,7 +50,7 @@ fn listed(folder: &Path, client: &Client, is_expected: bool) -> Result<Option<Ve
     all.map(Some).map_err(|error| error.in_file(&path))
 }
 
-fn entry(folder: &Path, shard: &Json) -> Result<Listed> {
+fn entry(folder: &Path, shard: &Json) -> Result<IndexEntry> {
     let path = |file: &Json| {
         let name = file["basename"].as_str().unwrap_or_default();
         let is_within = Path::new(name).components().all(|it| matches!(it, Component::Normal(_)));
@@ -67,7 +67,7 @@ fn entry(folder: &Path, shard: &Json) -> Result<Listed> {
     }
     let entry = json!({"samples": records, "bytes": raw["bytes"], "hashes": raw["hashes"]});
     let compressed = Some(&shard["zip_data"]).filter(|it| it.is_object()).map(path).transpose()?;
-    Ok(Listed {
+    Ok(IndexEntry {
         plain: Shard { records, entry: Some(Arc::new(entry)), ..Shard::new(path(raw)?) },
         compressed,
     })
@@ -92,7 +92,7 @@ impl Manifest for MdsIndex {
         let first = all.iter().find(|it| it.compressed.is_some());
         let is_unpacked =
             first.is_some_and(|it| request.client.look_up(std::slice::from_ref(&it.plain.path)).is_ok());
-        let shard = |(nth, it): (usize, Listed)| Shard { order: Some(nth), ..it.chosen(|_| is_unpacked) };
+        let shard = |(nth, it): (usize, IndexEntry)| Shard { order: Some(nth), ..it.chosen(|_| is_unpacked) };
         Ok(Some(all.into_iter().enumerate().map(shard).collect()))
     }
 
@@ -101,17 +101,17 @@ impl Manifest for MdsIndex {
             folder.shards.sort_by_key(|shard| shard.order);
             return Ok(());
         }
-        if folder.is_glob && !folder.passed_over.iter().any(|path| file_name(path) == INDEX) {
+        if folder.is_glob && !folder.ignored.iter().any(|path| file_name(path) == INDEX) {
             return self.refine_named(&mut folder.shards, request);
         }
-        let files = folder.passed_over.iter().chain(folder.shards.iter().map(|it| &it.path));
+        let files = folder.ignored.iter().chain(folder.shards.iter().map(|it| &it.path));
         let mut homes: Vec<PathBuf> = files
             .filter(|it| file_name(it) == INDEX)
             .filter_map(|it| Some(it.parent()?.to_owned()))
             .collect();
         // A merged index speaks for the folders below it.
         homes.sort_unstable();
-        let (mut indexes, mut is_any): (HashMap<PathBuf, Vec<Listed>>, _) = (HashMap::new(), false);
+        let (mut indexes, mut is_any): (HashMap<PathBuf, Vec<IndexEntry>>, _) = (HashMap::new(), false);
         let parents: HashSet<&Path> =
             folder.shards.iter().filter(|it| is_shard(it)).flat_map(|it| it.path.ancestors()).collect();
         // An index with none of its shards shows that data is missing.
@@ -135,14 +135,14 @@ impl Manifest for MdsIndex {
                     own.into_iter()
                         .map(|it| Shard { order: Some(0), ..it.chosen(|it| present.contains(it)) }),
                 );
-                folder.passed_over.push(shard.path);
+                folder.ignored.push(shard.path);
             }
             let mut absent: Vec<Shard> =
                 indexes.into_values().flatten().map(|it| it.chosen(|_| false)).collect();
             absent.sort_by(|one, next| one.path.cmp(&next.path));
             kept.append(&mut absent);
             let paths: HashSet<&PathBuf> = kept.iter().map(|it| &it.path).collect();
-            folder.passed_over.retain(|path| !paths.contains(path));
+            folder.ignored.retain(|path| !paths.contains(path));
             folder.shards = kept;
         }
         self.refine_named(&mut folder.shards, request)

@@ -1,6 +1,6 @@
 //! Which files make a dataset, and what their folders say about them.
 //!
-//! `source` expands patterns and walks folders. Each [`Manifest`] knows one kind of folder.
+//! `io::list` expands patterns and walks folders. Each [`Manifest`] knows one kind of folder.
 
 mod card;
 mod companions;
@@ -31,7 +31,7 @@ use std::sync::Arc;
 
 pub(crate) use files::Files;
 pub(crate) use hive::PartitionKey;
-pub(crate) use media::{Listed, ListedKey};
+pub(crate) use media::{ListedKey, MediaListing};
 pub(crate) use numbering::Series;
 use slices::SplitPart;
 pub(crate) use slices::{Slice, SliceUnit};
@@ -127,7 +127,7 @@ pub(crate) struct Shard {
     /// Its place in a list whose order need not be that of the names.
     pub order: Option<usize>,
     /// Its records, if it is a folder with a file for each.
-    pub listed: Option<Listed>,
+    pub listed: Option<MediaListing>,
 }
 
 impl Shard {
@@ -147,7 +147,7 @@ struct Folder {
     is_glob: bool,
     /// Sorted bytewise.
     shards: Vec<Shard>,
-    passed_over: Vec<PathBuf>,
+    ignored: Vec<PathBuf>,
     /// The shards of other splits and configs.
     left_out: Vec<PathBuf>,
     /// The folders in it whose shards were discovered.
@@ -159,8 +159,8 @@ struct Folder {
 
 impl Folder {
     /// Takes the shards that are no data out.
-    fn pass_over(&mut self, mut is_other: impl FnMut(&Shard) -> bool) {
-        self.passed_over.extend(self.shards.extract_if(.., |shard| is_other(shard)).map(|shard| shard.path));
+    fn ignore(&mut self, mut is_other: impl FnMut(&Shard) -> bool) {
+        self.ignored.extend(self.shards.extract_if(.., |shard| is_other(shard)).map(|shard| shard.path));
     }
 
     /// Keeps the shards whose places are true.
@@ -195,7 +195,7 @@ impl Folder {
 pub(crate) struct Catalog {
     pub shards: Vec<Shard>,
     /// What its folders held besides data.
-    pub passed_over: Vec<PathBuf>,
+    pub ignored: Vec<PathBuf>,
     /// What the shards' metadata says of the fields. A partition keeps that of the whole dataset.
     pub fields: Arc<MergedFeatures>,
     /// The columns in the names of its folders, which a partition keeps too.
@@ -243,8 +243,8 @@ impl Catalog {
         catalog.add_splits(request, |catalog, request| {
             for name in names.chunks(1) {
                 match catalog.add(name, request) {
-                    Err(fault) if matches!(fault.kind(), ErrorKind::NotFound | ErrorKind::Io) => {
-                        absent.push(fault)
+                    Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Io) => {
+                        absent.push(error)
                     }
                     outcome => outcome?,
                 }
@@ -276,11 +276,11 @@ impl Catalog {
             let files = match self.splits.iter().find(|earlier| earlier.name == name) {
                 Some(earlier) => earlier.files.clone(),
                 None => {
-                    let described = self.passed_over.len();
+                    let described = self.ignored.len();
                     add(self, &Request { split, ..*request })?;
-                    companions::pass_over_named_summaries(self)?;
+                    companions::ignore_named_summaries(self)?;
                     // The same folders hold the same other files.
-                    self.passed_over.truncate(if self.splits.is_empty() { usize::MAX } else { described });
+                    self.ignored.truncate(if self.splits.is_empty() { usize::MAX } else { described });
                     start..self.shards.len()
                 }
             };
@@ -316,7 +316,7 @@ impl Catalog {
             if is_absent && named != patterns { list(&named) } else { Err(error) }
         })?;
         let (discovered, mut claimed) = (discovered.into_inner(), claimed.into_inner().into_iter());
-        for Listing { name, files, passed_over, catalogued, is_claimed } in listings {
+        for Listing { name, files, ignored, datasets, is_claimed } in listings {
             if let Some(mut folder) = is_claimed.then(|| claimed.next()).flatten() {
                 self.shards.append(&mut folder.shards);
                 self.warnings.append(&mut folder.warnings);
@@ -331,24 +331,16 @@ impl Catalog {
                 self.shards.extend(shards);
                 continue;
             };
-            let first = shards.first().map(|shard| &shard.path).or(passed_over.first());
+            let first = shards.first().map(|shard| &shard.path).or(ignored.first());
             let (is_glob, had_shards) = (first.is_some_and(|it| !it.starts_with(&path)), !shards.is_empty());
             let (left_out, has_splits, warnings) = Default::default();
-            let mut folder = Folder {
-                path,
-                is_glob,
-                shards,
-                passed_over,
-                left_out,
-                datasets: catalogued,
-                has_splits,
-                warnings,
-            };
+            let mut folder =
+                Folder { path, is_glob, shards, ignored, left_out, datasets, has_splits, warnings };
             for manifest in MANIFESTS {
                 manifest.refine(&mut folder, request).map_err(|error| error.or_in_file(&folder.path))?;
             }
             if folder.shards.is_empty() && !had_shards {
-                return Err(io::no_data(&folder.path, &folder.passed_over));
+                return Err(io::no_data(&folder.path, &folder.ignored));
             }
             if folder.shards.is_empty() {
                 let cause = "there is no data file here, only what an unfinished write left";
@@ -359,7 +351,7 @@ impl Catalog {
             let depth = folder.path.iter().zip(&folder.shards[0].path).take_while(|(a, b)| a == b).count();
             self.depth = Some(self.depth.map_or(depth, |least| least.min(depth)));
             self.shards.append(&mut folder.shards);
-            self.passed_over.append(&mut folder.passed_over);
+            self.ignored.append(&mut folder.ignored);
             self.warnings.append(&mut folder.warnings);
             self.has_splits |= folder.has_splits;
         }
@@ -387,6 +379,11 @@ fn resolved(patterns: &[PathBuf], request: &Request<'_>) -> Result<Vec<PathBuf>>
 /// Empty unless it is UTF-8, as the names that tools give are.
 fn file_name(path: &Path) -> &str {
     path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}
+
+/// A name that holds from any working directory.
+fn absolute(path: &Path) -> std::io::Result<PathBuf> {
+    if io::is_url(path) { Ok(path.to_owned()) } else { std::path::absolute(Path::new(".").join(path)) }
 }
 
 fn is_number(text: &str) -> bool {

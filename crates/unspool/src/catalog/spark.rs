@@ -14,16 +14,16 @@ pub(super) struct CommitLogs;
 
 impl Manifest for CommitLogs {
     fn refine(&self, folder: &mut Folder, request: &Request<'_>) -> Result<()> {
-        let known = folder.passed_over.len();
+        let known = folder.ignored.len();
         let log_of = |path: &PathBuf| {
             path.ancestors().take(2).find(|it| file_name(it) == STREAM_LOG).map(Path::to_owned)
         };
-        for log in folder.passed_over.iter().filter_map(log_of).collect::<HashSet<_>>() {
+        for log in folder.ignored.iter().filter_map(log_of).collect::<HashSet<_>>() {
             let (committed, sink) = (committed(&log, request.client)?, log.parent().unwrap_or(&log));
-            folder.pass_over(|shard| shard.path.starts_with(sink) && !committed.contains(shard.name()));
+            folder.ignore(|shard| shard.path.starts_with(sink) && !committed.contains(shard.name()));
         }
         databricks(folder);
-        if let uncommitted @ [first, ..] = &folder.passed_over[known..] {
+        if let uncommitted @ [first, ..] = &folder.ignored[known..] {
             folder.warnings.push(format!(
                 "ignored {} that Spark has not committed, such as {:?}. A glob such as **/*.parquet reads every file",
                 counted(uncommitted.len(), "file"),
@@ -32,7 +32,7 @@ impl Manifest for CommitLogs {
         }
         let removed = removed(folder, request.client)?;
         if !removed.is_empty() {
-            folder.pass_over(|shard| removed.contains(&shard.path));
+            folder.ignore(|shard| removed.contains(&shard.path));
         }
         Ok(())
     }
@@ -65,7 +65,7 @@ fn committed(log: &Path, client: &Client) -> Result<HashSet<String>> {
 fn removed(folder: &Folder, client: &Client) -> Result<HashSet<PathBuf>> {
     let mut removed = HashSet::new();
     let is_commit = |path: &&PathBuf| file_name(path).starts_with("_committed_") && !path.is_dir();
-    for path in folder.passed_over.iter().filter(is_commit) {
+    for path in folder.ignored.iter().filter(is_commit) {
         let Some(text) = read_text(path, client)?.filter(|text| !text.is_empty()) else { continue };
         let commit = parse_json(&text, path)?;
         let names = commit["removed"].as_array().into_iter().flatten().filter_map(|name| name.as_str());
@@ -78,11 +78,11 @@ fn removed(folder: &Folder, client: &Client) -> Result<HashSet<PathBuf>> {
 fn databricks(folder: &mut Folder) {
     let marks = |prefix: &str| -> HashSet<PathBuf> {
         let id = |path: &PathBuf| Some(path.with_file_name(file_name(path).strip_prefix(prefix)?));
-        folder.passed_over.iter().filter_map(id).collect()
+        folder.ignored.iter().filter_map(id).collect()
     };
     let failed = &marks("_started_") - &marks("_committed_");
     if !failed.is_empty() {
-        folder.pass_over(|shard| {
+        folder.ignore(|shard| {
             let id = shard.name().split_once("-tid-").and_then(|(_, rest)| rest.split('-').next());
             id.is_some_and(|id| failed.contains(&shard.path.with_file_name(id)))
         });

@@ -28,7 +28,7 @@ pub(super) fn choose<'a>(names: &[&'a str], asked: Option<&str>) -> Result<&'a s
     };
     let (offered, names) = (if asked.is_none() { names } else { &[] }, quoted(names.iter().copied()));
     Err(Error::argument(cause)
-        .offering(offered)
+        .with_splits(offered)
         .remedy(format!("Choose one of {names} with split= (--split), or {ALL_SPLITS:?} for all of them")))
 }
 

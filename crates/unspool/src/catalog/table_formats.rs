@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Folder, Manifest, Request, file_name, is_number};
+use super::{Folder, Manifest, Request, absolute, file_name, is_number};
 use crate::error::{Error, Result};
 use crate::io::{self, is_url};
 
@@ -66,7 +66,7 @@ pub(super) struct TableFormats;
 impl Manifest for TableFormats {
     fn refine(&self, folder: &mut Folder, request: &Request<'_>) -> Result<()> {
         for format in &FORMATS {
-            if let Some(table) = folder.passed_over.iter().find_map(|path| (format.marked)(path)) {
+            if let Some(table) = folder.ignored.iter().find_map(|path| (format.marked)(path)) {
                 return Err(format.refusal(table));
             }
             if let Some(table) = format.enclosing(folder, request) {
@@ -80,12 +80,10 @@ impl Manifest for TableFormats {
 impl TableFormat {
     /// The table that a glob or a partition's folder lies in, whose marks no walk has met.
     fn enclosing(&self, folder: &Folder, request: &Request<'_>) -> Option<PathBuf> {
-        let absolute =
-            |path: &Path| if is_url(path) { Some(path.to_owned()) } else { std::path::absolute(path).ok() };
-        let file = absolute(&folder.shards.iter().find(|it| it.name().ends_with(".parquet"))?.path)?;
+        let file = absolute(&folder.shards.iter().find(|it| it.name().ends_with(".parquet"))?.path).ok()?;
         let top = file.ancestors().skip(1).find(|it| !file_name(it).contains('='))?;
         let marks = (self.marks)(&file, top)?;
-        if marks.starts_with(absolute(&folder.path)?) {
+        if marks.starts_with(absolute(&folder.path).ok()?) {
             return None;
         }
         // The user may have no access beyond what they named.

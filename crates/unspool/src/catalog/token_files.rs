@@ -45,7 +45,7 @@ impl Manifest for TokenFiles {
             // Any bytes pass for bare tokens, such as those of a tokenizer. nanoGPT keeps its own in a pickle.
             let is_named = [Tokens::LISTED.name(), Megatron.name()].map(Some).contains(&request.format);
             let is_all = is_named && !folder.is_glob;
-            folder.pass_over(|shard| !has_tokens(shard) && (is_all || file_name(&shard.path) == "meta.pkl"));
+            folder.ignore(|shard| !has_tokens(shard) && (is_all || file_name(&shard.path) == "meta.pkl"));
         }
         Ok(())
     }

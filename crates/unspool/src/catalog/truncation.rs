@@ -16,13 +16,13 @@ impl Files {
     pub fn check_empty(&self, index: usize) -> Result<()> {
         let source = &self.sources[index];
         let is_alike = |it: &Source| it.size != Some(0) && it.path.extension() == source.path.extension();
-        let fault = match source.records {
+        let error = match source.records {
             Some(listed @ 1..) => too_few(0, listed),
             _ if self.format.may_be_empty() => return Ok(()),
             _ if self.sources.len() > 1 && !self.sources.iter().any(is_alike) => return Ok(()),
             _ => Error::damaged("the file is empty"),
         };
-        Err(fault.in_file(&source.path))
+        Err(error.in_file(&source.path))
     }
 }
 

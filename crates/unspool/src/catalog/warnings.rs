@@ -32,10 +32,8 @@ impl Manifest for LargeSidecars {
         };
         let mut large: Vec<(u64, &PathBuf)> = Vec::new();
         for (endings, least) in MAY_BE_DATA {
-            let files = folder
-                .passed_over
-                .iter()
-                .filter(|path| has_ending(path, endings) && is_sidecar(path, folder));
+            let files =
+                folder.ignored.iter().filter(|path| has_ending(path, endings) && is_sidecar(path, folder));
             let files: Vec<_> = files.map(|path| (size(path), path)).collect();
             if files.iter().map(|it| it.0).sum::<u64>() >= least {
                 large.extend(files);
@@ -77,7 +75,7 @@ fn has_ending(path: &Path, endings: &[&str]) -> bool {
     endings.iter().any(|it| it.eq_ignore_ascii_case(own))
 }
 
-/// Whether it was passed over for its name, and not as a pipe, a hidden file or part of a temporary folder.
+/// Whether it was ignored for its name, and not as a pipe, a hidden file or part of a temporary folder.
 pub(super) fn is_sidecar(path: &Path, folder: &Folder) -> bool {
     let own = path.ancestors().take_while(|it| !folder.path.starts_with(it));
     own.map(file_name).all(|name| !name.starts_with('.') && !crate::io::is_scratch(name))
@@ -101,7 +99,7 @@ impl Catalog {
             path.extension().is_some_and(|ending| endings.contains(ending))
                 && !file_name(path).starts_with('.')
         };
-        let alike: Vec<_> = self.passed_over.iter().filter(is_alike).collect();
+        let alike: Vec<_> = self.ignored.iter().filter(is_alike).collect();
         let first = public_name(alike.first()?);
         Some(format!(
             "ignored {} with the data's ending but another start, such as {first:?}. Name the files to read or to leave out any",

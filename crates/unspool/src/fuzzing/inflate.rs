@@ -5,7 +5,7 @@ use std::io::Read;
 use flate2::{Decompress, FlushDecompress, Status};
 
 use super::{seekable, stream, with_mode};
-use crate::io::{Compression, Input, Trail};
+use crate::io::{CheckpointLog, Compression, Input};
 
 /// Past the first checkpoint.
 const MOST: usize = 3 << 20;
@@ -59,11 +59,11 @@ pub fn inflate(input: &[u8]) {
     }
     let stored =
         [head, &input[..reference.total_in() as usize], &tail].concat().repeat(1 + usize::from(mode >> 6));
-    let (expected, trail) = (expected.repeat(1 + usize::from(mode >> 6)), Trail::default());
+    let (expected, log) = (expected.repeat(1 + usize::from(mode >> 6)), CheckpointLog::default());
     let (found, is_clean) =
-        drain(Input::leaving(seekable(&stored), compression, trail.clone()).unwrap(), step);
+        drain(Input::recording(seekable(&stored), compression, log.clone()).unwrap(), step);
     assert!(is_clean && found == expected);
-    let (checkpoints, sums) = trail.take();
+    let (checkpoints, sums) = log.take();
     for checkpoint in checkpoints {
         let input = Input::resuming(seekable(&stored), compression, Some(&checkpoint), sums.clone().into());
         let (found, is_clean) = drain(input.unwrap(), step);

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::{Frames, Index, MAGIC, Parts, Stamp, Summary, VERSION, checksum, page};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
-use crate::io::{Compression, Trail};
+use crate::io::{CheckpointLog, Compression};
 use crate::record::RandomAccess;
 use crate::schema::Survey;
 
@@ -30,7 +30,7 @@ pub(crate) struct Builder {
     stamp: Stamp,
     format: String,
     compression: Option<Compression>,
-    trail: Trail,
+    log: CheckpointLog,
     pub survey: Survey,
     /// Whether the framer has judged the zeros between the members of an archive.
     pub zeros_checked: bool,
@@ -56,7 +56,7 @@ pub(crate) struct Builder {
 }
 
 impl Builder {
-    pub fn new(stamp: Stamp, format: String, compression: Option<Compression>, trail: Trail) -> Self {
+    pub fn new(stamp: Stamp, format: String, compression: Option<Compression>, log: CheckpointLog) -> Self {
         let out = Buffer::copy_of(&[MAGIC, &VERSION.to_le_bytes()].concat());
         let (survey, starts, windows, checkpoints, sums, cuts, lost) = Default::default();
         let (records, extent, passed, cut_byte) = Default::default();
@@ -65,7 +65,7 @@ impl Builder {
             stamp,
             format,
             compression,
-            trail,
+            log,
             survey,
             records,
             extent,
@@ -88,7 +88,7 @@ impl Builder {
 
     /// Adds consecutive records, of which those in `lost` are damaged. So are any that were left out before them.
     pub fn add(&mut self, first: u64, bounds: &[u64], access: RandomAccess, lost: &[u64]) -> Result<()> {
-        self.follow_trail()?;
+        self.take_checkpoints()?;
         self.has_ranges &= access == RandomAccess::Bytes;
         // Such a file is decompressed whole for any one record.
         self.is_one_chunk |=
@@ -166,8 +166,8 @@ impl Builder {
         self.checkpoints[..self.passed].last().filter(|_| new > 0).copied()
     }
 
-    fn follow_trail(&mut self) -> Result<()> {
-        let (checkpoints, sums) = self.trail.take();
+    fn take_checkpoints(&mut self) -> Result<()> {
+        let (checkpoints, sums) = self.log.take();
         self.sums.extend(sums);
         for checkpoint in checkpoints {
             let [start, end] = append(&mut self.windows, &zstd::bulk::compress(&checkpoint.window, 1)?);
@@ -176,9 +176,9 @@ impl Builder {
         Ok(())
     }
 
-    /// `faults` are all that was passed over in the file. Without any, it is given to `keep`.
+    /// `faults` are the errors that were skipped in the file. Without any, it is given to `keep`.
     pub fn finish(mut self, faults: Vec<Error>, keep: impl FnOnce(Buffer) -> Option<Index>) -> Result<Index> {
-        self.follow_trail()?;
+        self.take_checkpoints()?;
         if self.records > 0 {
             self.starts.push(self.extent);
             self.end_page();

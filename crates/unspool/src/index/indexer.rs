@@ -5,17 +5,17 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use super::{Builder, Index, Lock, Places, Stamp};
+use super::{Builder, Index, IndexPaths, Lock, Stamp};
 use crate::buffer::Buffer;
 use crate::catalog::Files;
 use crate::error::{Error, ErrorKind, Partial, Result};
-use crate::io::{Source, Trail};
+use crate::io::{CheckpointLog, Source};
 use crate::record::{Framer, RandomAccess, Run, Surveyor};
 use crate::scan::{Losses, OnError, Pacing, Scan, Work, persevere};
 
 /// Files in one scan, each of which holds a lock open.
 const ROUND: usize = 128;
-const PATIENCE: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Is told the stored bytes that are done, often. Long work gives up when it says false.
 pub type Progress<'a> = &'a mut dyn FnMut(u64) -> bool;
@@ -40,21 +40,21 @@ impl Indexer {
         Self { files: files.clone(), pacing, on_error: OnError::Raise, beside: false, checks: false }
     }
 
-    fn places(&self, file: usize) -> Places {
-        Places::of(&self.files.sources[file], self.files.cache.as_deref())
+    fn paths(&self, file: usize) -> IndexPaths {
+        IndexPaths::of(&self.files.sources[file], self.files.cache.as_deref())
     }
 
     pub fn find(&self, file: usize) -> Option<Arc<Index>> {
-        let places = self.places(file);
+        let paths = self.paths(file);
         let accept = |index: &Index| {
             index.format == self.files.format_id()
                 && (self.files.format.has_ranges() || !index.has_ranges || index.records == 0)
                 // Reading judges the zeros in an archive, but only where it has a record.
                 && !(index.is_unchecked(&self.files) && (self.checks || index.records == 0))
                 && (!self.checks || index.check().is_some())
-                && (!self.beside || places.beside.is_none() || index.path() == places.beside.as_ref())
+                && (!self.beside || paths.beside.is_none() || index.path() == paths.beside.as_ref())
         };
-        places.find(&self.files.sources[file], accept).map(Arc::new)
+        paths.find(&self.files.sources[file], accept).map(Arc::new)
     }
 
     /// Whether obtaining it is expected to read the whole file.
@@ -106,7 +106,7 @@ impl Indexer {
             }
             wanted.retain(|file| !found.contains_key(file));
             if wanted.len() == before {
-                std::thread::sleep(PATIENCE);
+                std::thread::sleep(POLL_INTERVAL);
             }
         }
         Ok(found.into_values().collect())
@@ -120,19 +120,24 @@ impl Indexer {
         done: &mut u64,
         watch: Progress<'_>,
     ) -> Result<()> {
-        let (count, claims) = (files.len(), Claims::default());
+        let (count, in_progress) = (files.len(), InProgress::default());
         let losses = (self.on_error == OnError::Skip).then(Losses::default);
-        let work = Indexing { indexer: self.clone(), files, claims: claims.clone(), losses: losses.clone() };
+        let work = Indexing {
+            indexer: self.clone(),
+            files,
+            in_progress: in_progress.clone(),
+            losses: losses.clone(),
+        };
         let (mut scan, mut within) = (Scan::start(work, count, self.pacing), 0);
-        let mut current: Option<(usize, Claim)> = None;
-        let mut finish_before = |next: usize, current: &mut Option<(usize, Claim)>, done: &mut u64| {
-            let mut earlier = claims.lock();
+        let mut current: Option<(usize, Building)> = None;
+        let mut finish_before = |next: usize, current: &mut Option<(usize, Building)>, done: &mut u64| {
+            let mut earlier = in_progress.lock();
             let later = earlier.split_off(&next);
             let ended = std::mem::replace(&mut *earlier, later);
             drop(earlier);
-            for (file, Claim { builder, _lock }) in current.take().into_iter().chain(ended) {
+            for (file, Building { builder, _lock }) in current.take().into_iter().chain(ended) {
                 let faults = losses.as_ref().map(|losses| losses.of_file(file)).unwrap_or_default();
-                let index = builder.finish(faults, |bytes| self.places(file).keep(bytes, self.beside))?;
+                let index = builder.finish(faults, |bytes| self.paths(file).keep(bytes, self.beside))?;
                 *done += index.stamp.size;
                 found.insert(file, Arc::new(index));
             }
@@ -140,7 +145,7 @@ impl Indexer {
         };
         loop {
             report(watch, *done + within)?;
-            let parts = match scan.poll(Instant::now() + PATIENCE) {
+            let parts = match scan.poll(Instant::now() + POLL_INTERVAL) {
                 Poll::Pending => continue,
                 Poll::Ready(None) => return finish_before(usize::MAX, &mut current, done),
                 Poll::Ready(Some(parts)) => parts?,
@@ -148,9 +153,9 @@ impl Indexer {
             for IndexedRun { file, first, bounds, access, surveyor, lost, stored } in parts {
                 if current.as_ref().is_none_or(|current| current.0 != file) {
                     finish_before(file, &mut current, done)?;
-                    current = claims.lock().remove_entry(&file);
+                    current = in_progress.lock().remove_entry(&file);
                 }
-                let Some((_, Claim { builder, .. })) = &mut current else { continue };
+                let Some((_, Building { builder, .. })) = &mut current else { continue };
                 builder.add(first, &bounds, access, &lost)?;
                 surveyor.into_iter().for_each(|surveyor| builder.survey.merge(surveyor.finish()));
                 let fields = self.files.limits.check_fields(builder.survey.fields.len());
@@ -162,16 +167,16 @@ impl Indexer {
 }
 
 /// A file that this process indexes.
-struct Claim {
+struct Building {
     builder: Builder,
     _lock: Lock,
 }
 
 #[derive(Clone, Default)]
-struct Claims(Arc<Mutex<BTreeMap<usize, Claim>>>);
+struct InProgress(Arc<Mutex<BTreeMap<usize, Building>>>);
 
-impl Claims {
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<usize, Claim>> {
+impl InProgress {
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<usize, Building>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -192,7 +197,7 @@ struct IndexedRun {
 struct Indexing {
     indexer: Indexer,
     files: Vec<usize>,
-    claims: Claims,
+    in_progress: InProgress,
     losses: Option<Losses>,
 }
 
@@ -202,15 +207,15 @@ impl Work for Indexing {
 
     fn open(&self, part: usize) -> Result<Option<Box<dyn Framer>>> {
         let (file, files) = (self.files[part], &self.indexer.files);
-        let lock = self.indexer.places(file).lock().filter(|_| self.indexer.find(file).is_none());
+        let lock = self.indexer.paths(file).lock().filter(|_| self.indexer.find(file).is_none());
         let Some(_lock) = lock else { return Ok(None) };
-        let (source, trail) = (&files.sources[file], Trail::default());
+        let (source, log) = (&files.sources[file], CheckpointLog::default());
         let (stamp, data) = Stamp::take(source).map_err(|fault| fault.in_file(&source.path))?;
-        let opened = files.framer_leaving(file, data, trail.clone());
+        let opened = files.recording_framer(file, data, log.clone());
         let compression = opened.as_ref().ok().and_then(|opened| opened.as_ref()?.1);
-        let mut builder = Builder::new(stamp, files.format_id(), compression, trail);
+        let mut builder = Builder::new(stamp, files.format_id(), compression, log);
         builder.zeros_checked = files.format.has_members();
-        self.claims.lock().insert(file, Claim { builder, _lock });
+        self.in_progress.lock().insert(file, Building { builder, _lock });
         let opened = opened.map(|opened| opened.map(|(framer, _)| framer));
         match &self.losses {
             Some(losses) => losses.tolerate(file, opened),

@@ -5,13 +5,13 @@
 
 mod builder;
 mod indexer;
-mod listed;
 mod own;
 mod page;
-mod places;
+mod paths;
 mod recheck;
 mod stamp;
 mod summary;
+mod table;
 
 use std::fs::File;
 use std::ops::Range;
@@ -23,7 +23,7 @@ pub(crate) use builder::Builder;
 use crc_fast::CrcAlgorithm::Crc32Iscsi;
 pub use indexer::Progress;
 pub(crate) use indexer::{Indexer, report};
-pub(crate) use places::{Lock, Places};
+pub(crate) use paths::{IndexPaths, Lock};
 pub(crate) use recheck::IndexOf;
 pub(crate) use stamp::Stamp;
 use summary::{Frames, Parts, Summary};
@@ -52,26 +52,26 @@ pub(crate) struct Index {
     pub fingerprint: u64,
     /// Whether a record is just its range of bytes. If not, the format's framer finds it.
     pub has_ranges: bool,
-    /// Records that were found damaged. An index with any fault is never saved.
+    /// Records that were found damaged. An index with any error is never saved.
     pub lost: Vec<Range<u64>>,
     pub faults: Vec<Error>,
     pub size: u64,
     zeros_checked: bool,
     /// What a walk of the file's start, and one of all of it, found since.
     rechecked: [OnceLock<Option<Error>>; 2],
-    home: Home,
+    backing: Backing,
     trailer: [u8; TRAILER],
     parts: Parts,
     frames: Option<Frames>,
     /// `None` if no pass has seen the records.
     survey: Option<Vec<u8>>,
     /// Takes the place of the pages.
-    listed: Option<listed::Listed>,
+    listed: Option<table::TableIndex>,
     tables: OnceLock<Tables>,
     sums: OnceLock<Arc<[u32]>>,
 }
 
-enum Home {
+enum Backing {
     File(PathBuf),
     Memory(Arc<Buffer>),
 }
@@ -111,8 +111,8 @@ pub(crate) struct Chunk {
 
 impl Index {
     /// `None` unless it is whole and of this version.
-    fn open(home: Home) -> Option<Self> {
-        let stored = home.open()?;
+    fn open(backing: Backing) -> Option<Self> {
+        let stored = backing.open()?;
         let (mut head, trailer) = ([0; 12], trailer(&stored)?);
         stored.read_at(&mut head, 0).ok()?;
         if head[..] != [MAGIC, &VERSION.to_le_bytes()].concat() {
@@ -149,7 +149,7 @@ impl Index {
             faults: Vec::new(),
             size: stored.size,
             survey: Some(part(&stored, parts.survey[0]..parts.survey[1])?),
-            home,
+            backing,
             trailer,
             parts,
             frames,
@@ -160,7 +160,7 @@ impl Index {
     }
 
     fn in_memory(bytes: Buffer) -> Option<Self> {
-        Self::open(Home::Memory(Arc::new(bytes)))
+        Self::open(Backing::Memory(Arc::new(bytes)))
     }
 
     /// Checksums vouch for the bytes, not for their writer, and these counts size what is allocated.
@@ -172,7 +172,7 @@ impl Index {
 
     /// Where it is saved.
     pub fn path(&self) -> Option<&PathBuf> {
-        if let Home::File(path) = &self.home { Some(path) } else { None }
+        if let Backing::File(path) = &self.backing { Some(path) } else { None }
     }
 
     pub fn survey(&self) -> Option<Survey> {
@@ -209,7 +209,7 @@ impl Index {
 
     /// The file may have been replaced or removed since.
     fn read(&self, range: Range<u64>) -> Option<Vec<u8>> {
-        part(&self.home.open().filter(|stored| trailer(stored) == Some(self.trailer))?, range)
+        part(&self.backing.open().filter(|stored| trailer(stored) == Some(self.trailer))?, range)
     }
 
     fn tables(&self) -> Option<&Tables> {
@@ -290,7 +290,7 @@ impl Index {
         self.with_ends(cuts).windows(2).map(chunk).filter(|chunk| !chunk.records.is_empty()).collect()
     }
 
-    /// The first record of the chunk that has this one, and its bound.
+    /// The first record of the chunk that has this one, and its offset.
     pub fn last_cut(&self, record: u64) -> Option<[u64; 2]> {
         let cuts = &self.tables()?.cuts;
         Some(cuts[..cuts.partition_point(|cut| cut[0] <= record)].last().copied().unwrap_or_default())
@@ -339,7 +339,7 @@ impl Index {
         if self.has_frames() {
             self.frames?;
         }
-        let (tables, stored) = (self.tables()?, self.home.open()?);
+        let (tables, stored) = (self.tables()?, self.backing.open()?);
         let pages = tables.page_bounds.windows(2).map(|pair| pair[0]..pair[1]);
         let mut parts = pages.chain(tables.checkpoints.iter().map(|it| it[2]..it[3]));
         parts.try_for_each(|range| part(&stored, range).map(drop))?;
@@ -347,7 +347,7 @@ impl Index {
     }
 }
 
-impl Home {
+impl Backing {
     fn open(&self) -> Option<Seekable> {
         match self {
             Self::Memory(bytes) => Some(Seekable::new(bytes.clone(), bytes.len() as u64)),

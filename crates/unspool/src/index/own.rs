@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Builder, Index, Indexer, Stamp};
 use crate::error::{Error, ErrorKind, Result};
-use crate::io::Trail;
+use crate::io::CheckpointLog;
 use crate::record::{OwnIndex, RandomAccess};
 use crate::scan::OnError;
 
@@ -47,19 +47,19 @@ impl Indexer {
     /// `None` if the file needs a pass, as a compressed one does for its checkpoints.
     pub(super) fn own(&self, file: usize) -> Result<Option<Arc<Index>>> {
         let source = &self.files.sources[file];
-        let is_damage = |fault: &Error| matches!(fault.kind(), ErrorKind::Corrupt | ErrorKind::Format);
+        let is_damage = |error: &Error| matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Format);
         let Some(own) = self.files.format.own_index() else {
             return match self.listed(file) {
-                // The pass tells where the fault is, and which records are lost.
-                Err(fault) if is_damage(&fault) => Ok(None),
-                outcome => Ok(outcome.map_err(|fault| fault.or_in_file(&source.path))?.map(Arc::new)),
+                // The pass tells where the error is, and which records are lost.
+                Err(error) if is_damage(&error) => Ok(None),
+                outcome => Ok(outcome.map_err(|error| error.or_in_file(&source.path))?.map(Arc::new)),
             };
         };
         match self.list(own, file) {
             // The pass tells which records are lost.
-            Err(fault) if self.on_error == OnError::Skip && is_damage(&fault) => Ok(None),
+            Err(error) if self.on_error == OnError::Skip && is_damage(&error) => Ok(None),
             Ok(Some(index)) if source.records.is_some_and(|listed| index.records < listed) => Ok(None),
-            outcome => Ok(outcome.map_err(|fault| fault.or_in_file(&source.path))?.map(Arc::new)),
+            outcome => Ok(outcome.map_err(|error| error.or_in_file(&source.path))?.map(Arc::new)),
         }
     }
 
@@ -68,7 +68,7 @@ impl Indexer {
         if !self.files.is_plain(file, data.clone())? {
             return Ok(None);
         }
-        let mut builder = Builder::new(stamp, self.files.format_id(), None, Trail::default());
+        let mut builder = Builder::new(stamp, self.files.format_id(), None, CheckpointLog::default());
         let (mut records, mut extent) = (0, 0);
         own.list(&data, &mut |bounds, access| {
             let &[start, .., end] = bounds else { return Ok(()) };

@@ -54,22 +54,22 @@ impl FileIndex for IndexOf<'_> {
 
     fn recheck(&self, part: Recheck) -> Option<Error> {
         let known = &self.index.rechecked[part as usize];
-        if let Some(fault) = known.get() {
-            return fault.clone();
+        if let Some(error) = known.get() {
+            return error.clone();
         }
-        let fault = match self.walk(part) {
+        let error = match self.walk(part) {
             Ok(()) => None,
-            // The records of other blocks may be halves too, so this is never passed over.
-            Err(fault) if fault.kind() == ErrorKind::Corrupt => {
+            // The records of other blocks may be halves too, so this is never skipped.
+            Err(error) if error.kind() == ErrorKind::Corrupt => {
                 let place = self.index.path().map(|it| it.display().to_string()).unwrap_or_default();
                 let remedy = format!(
                     "Copy or download the file again. To skip the damage, first delete the old index {place}, which hides it"
                 );
-                Some(Error::corrupt(fault.cause()).remedy(remedy).splitting_earlier())
+                Some(Error::corrupt(error.cause()).remedy(remedy).splitting_earlier())
             }
             Err(other) => return Some(other),
         };
-        let _another_thread_was_first = known.set(fault.clone());
-        fault
+        let _another_thread_was_first = known.set(error.clone());
+        error
     }
 }

@@ -41,7 +41,7 @@ impl Stamp {
         if (file.size, &version) == (self.size, &self.version) { Ok(file) } else { Err(Self::changed()) }
     }
 
-    /// No damage, so it is never passed over.
+    /// Not of the kind `Corrupt`, so it is never skipped.
     pub fn changed() -> Error {
         Error::new(ErrorKind::Io, "the file has changed since it was indexed")
             .remedy("Open the dataset again")

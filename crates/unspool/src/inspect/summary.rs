@@ -61,7 +61,7 @@ impl Dataset {
         };
         Ok(Summary {
             compressions: sample.compressions.iter().map(|it| it.map_or("none", Compression::name)).collect(),
-            passed_over: self.files.catalog.passed_over.clone(),
+            passed_over: self.files.catalog.ignored.clone(),
             size,
             surveyed,
             exact: sample.complete,

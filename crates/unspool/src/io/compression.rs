@@ -8,7 +8,7 @@ use std::io;
 use liblzma::stream as xz;
 use zstd::stream::raw::{self, InBuffer, Operation, OutBuffer};
 
-use super::{Checkpoint, Input, Trail};
+use super::{Checkpoint, CheckpointLog, Input};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 
@@ -50,7 +50,7 @@ impl Compression {
     pub const ALL: [Self; 7] =
         [Self::Gzip, Self::Zlib, Self::Zstd, Self::Bzip2, Self::Xz, Self::Brotli, Self::Snappy];
 
-    /// Whether decompressing can be taken up anywhere. The others can only where a frame or a stream starts.
+    /// Whether decompressing can resume anywhere. The others can only where a frame or a stream starts.
     pub fn has_checkpoints(self) -> bool {
         matches!(self, Self::Gzip | Self::Zlib)
     }
@@ -147,26 +147,26 @@ pub(super) struct Decompressor {
     position: usize,
     decoder: Decoder,
     between_members: bool,
-    fault: Option<Error>,
+    error: Option<Error>,
     produced: u64,
     /// Where frames are noted, and the offset at which the next is due.
-    trail: Option<(Trail, u64)>,
+    log: Option<(CheckpointLog, u64)>,
 }
 
 impl Decompressor {
     /// `input` is at the start of a frame.
-    pub fn new(input: Input, compression: Compression, trail: Option<Trail>) -> Result<Self> {
+    pub fn new(input: Input, compression: Compression, log: Option<CheckpointLog>) -> Result<Self> {
         Ok(Self {
             compression,
             consumed: input.position(),
             produced: 0,
-            trail: trail.map(|trail| (trail, FRAME_SPACING)),
+            log: log.map(|log| (log, FRAME_SPACING)),
             input,
             chunk: Buffer::with_capacity(CHUNK),
             position: 0,
             decoder: Decoder::new(compression)?,
             between_members: false,
-            fault: None,
+            error: None,
         })
     }
 
@@ -174,8 +174,8 @@ impl Decompressor {
     pub fn read(&mut self, out: &mut [u8]) -> Result<usize> {
         let name = self.compression.name();
         loop {
-            if let Some(fault) = &self.fault {
-                return Err(fault.clone());
+            if let Some(error) = &self.error {
+                return Err(error.clone());
             }
             if self.position == self.chunk.len() {
                 self.chunk.truncate(0);
@@ -192,8 +192,8 @@ impl Decompressor {
                     (self.position, self.consumed) = (self.position + 1, self.consumed + 1);
                     continue;
                 }
-                if let Some((trail, due)) = self.trail.as_mut().filter(|(_, due)| self.produced >= *due) {
-                    trail.note(Checkpoint {
+                if let Some((log, due)) = self.log.as_mut().filter(|(_, due)| self.produced >= *due) {
+                    log.note(Checkpoint {
                         offset: self.produced,
                         bit: 8 * self.consumed,
                         window: Vec::new(),
@@ -218,13 +218,13 @@ impl Decompressor {
                 }
                 Ok(ended) => self.between_members = ended,
                 Err(cause) if cause.kind() == io::ErrorKind::OutOfMemory => {
-                    self.fault = Some(Error::out_of_memory(format!("the window of the {name} stream")));
+                    self.error = Some(Error::out_of_memory(format!("the window of the {name} stream")));
                 }
                 Err(cause) => {
                     let what = if self.between_members { "is followed by other bytes" } else { "is damaged" };
-                    let fault =
+                    let error =
                         Error::damaged(format!("the {name} stream {what} near stored byte {at} ({cause})"));
-                    self.fault = Some(if self.between_members { fault } else { fault.garbling() });
+                    self.error = Some(if self.between_members { error } else { error.garbling() });
                 }
             }
             if step.produced > 0 {

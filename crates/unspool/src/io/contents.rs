@@ -113,7 +113,7 @@ impl Contents<'_> {
                     true => Error::format("this name is not UTF-8").remedy("Rename it"),
                     false => error.into(),
                 });
-                (entry.size, entry.version) = measures(&found.map_err(|error| error.in_file(&path))?);
+                (entry.size, entry.version) = size_and_version(&found.map_err(|error| error.in_file(&path))?);
                 Ok(())
             })
         };
@@ -131,8 +131,7 @@ impl Contents<'_> {
     }
 }
 
-/// The size and the version of a local file.
-pub(crate) fn measures(found: &Metadata) -> (u64, u64) {
+pub(crate) fn size_and_version(found: &Metadata) -> (u64, u64) {
     (found.len(), hash::seed(&[found.mtime() as u64, found.mtime_nsec() as u64]))
 }
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::Seekable;
 use super::compression::{Compression, Decompressor};
-use super::inflate::{Checkpoint, Inflater, Trail};
-use super::unmarked::Unmarked;
+use super::inflate::{Checkpoint, CheckpointLog, Inflater};
+use super::no_magic::NoMagic;
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 
@@ -20,22 +20,22 @@ enum Reader {
     Stream(Box<dyn Read + Send>),
     Inflated(Box<Inflater>),
     Compressed(Box<Decompressor>),
-    Unmarked(Box<Unmarked>),
+    NoMagic(Box<NoMagic>),
 }
 
 impl Reader {
     /// For the compressions that have no checkpoints. `stored` is at the start of a frame.
-    fn of_frames(stored: Input, compression: Compression, trail: Option<Trail>) -> Result<Self> {
+    fn of_frames(stored: Input, compression: Compression, log: Option<CheckpointLog>) -> Result<Self> {
         Ok(match compression {
             Compression::Brotli | Compression::Snappy => {
-                Self::Unmarked(Box::new(Unmarked::new(stored, compression)?))
+                Self::NoMagic(Box::new(NoMagic::new(stored, compression)?))
             }
-            _ => Self::Compressed(Box::new(Decompressor::new(stored, compression, trail)?)),
+            _ => Self::Compressed(Box::new(Decompressor::new(stored, compression, log)?)),
         })
     }
 }
 
-/// Bytes in order. A fault is held back until all bytes before it have been delivered.
+/// Bytes in order. An error is held back until all bytes before it have been delivered.
 pub(crate) struct Input {
     reader: Reader,
     /// Bytes that `reader` has given.
@@ -71,15 +71,15 @@ impl Input {
         Self { reader: Reader::File(file.anew()), read: offset, ahead: Vec::new(), taken: 0, end: None }
     }
 
-    /// Decompresses a whole file, and notes in `trail` where that can be taken up again.
-    pub fn leaving(file: Seekable, compression: Compression, trail: Trail) -> Result<Self> {
+    /// Decompresses a whole file, and notes in `log` where that can resume.
+    pub fn recording(file: Seekable, compression: Compression, log: CheckpointLog) -> Result<Self> {
         Ok(Self::new(match compression.has_checkpoints() {
-            true => Reader::Inflated(Box::new(Inflater::leaving(file, compression, trail))),
-            false => Reader::of_frames(Self::starting_at(file, 0), compression, Some(trail))?,
+            true => Reader::Inflated(Box::new(Inflater::recording(file, compression, log))),
+            false => Reader::of_frames(Self::starting_at(file, 0), compression, Some(log))?,
         }))
     }
 
-    /// Decompresses from a checkpoint on, or from the start. `sums` are those of the trail.
+    /// Decompresses from a checkpoint on, or from the start. `sums` are those of the log.
     pub fn resuming(
         file: Seekable,
         compression: Compression,
@@ -92,7 +92,13 @@ impl Input {
             let stored = Self::starting_at(file, checkpoint.map_or(0, |it| it.bit / 8));
             Reader::of_frames(stored, compression, None)?
         };
-        Ok(Self { reader, read: checkpoint.map_or(0, |it| it.offset), ahead: Vec::new(), taken: 0, end: None })
+        Ok(Self {
+            reader,
+            read: checkpoint.map_or(0, |it| it.offset),
+            ahead: Vec::new(),
+            taken: 0,
+            end: None,
+        })
     }
 
     pub fn of_stream(stream: Box<dyn Read + Send>) -> Self {
@@ -117,7 +123,7 @@ impl Input {
         match &self.reader {
             Reader::Inflated(inflater) => Some(inflater.compression),
             Reader::Compressed(decompressor) => Some(decompressor.compression),
-            Reader::Unmarked(decoder) => Some(decoder.compression),
+            Reader::NoMagic(decoder) => Some(decoder.compression),
             _ => None,
         }
     }
@@ -220,7 +226,7 @@ impl Input {
         filled
     }
 
-    /// The fault that ended the input early, if one did.
+    /// The error that ended the input early, if one did.
     pub fn end(&self) -> Result<()> {
         self.end.clone().unwrap_or(Ok(()))
     }
@@ -239,7 +245,7 @@ impl Input {
             let outcome = match &mut self.reader {
                 Reader::Inflated(inflater) => return inflater.read(out),
                 Reader::Compressed(decompressor) => return decompressor.read(out),
-                Reader::Unmarked(decoder) => return decoder.read(out),
+                Reader::NoMagic(decoder) => return decoder.read(out),
                 Reader::Stream(stream) => stream.read(out),
                 Reader::File(file) => {
                     let left = file.size.saturating_sub(self.read).min(out.len() as u64) as usize;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use glob::{MatchOptions, Pattern};
 
 use super::contents::Found;
-use super::{Client, Contents, Input, braces, is_url, remote, unread};
+use super::{Client, Contents, Input, braces, expand_home, is_url, remote, unsupported};
 use crate::error::{Error, ErrorKind, Result};
 use crate::text::public_name;
 
@@ -32,15 +32,15 @@ pub(crate) struct Listing {
     pub name: Option<PathBuf>,
     pub files: Vec<PathBuf>,
     /// What a folder or a glob held besides data.
-    pub passed_over: Vec<PathBuf>,
+    pub ignored: Vec<PathBuf>,
     /// Folders whose metadata named their files.
-    pub catalogued: Vec<PathBuf>,
+    pub datasets: Vec<PathBuf>,
     /// Whether a [`Claim`] took it, so that it has no files.
     pub is_claimed: bool,
 }
 
 /// The files of a folder, if it has metadata that names them.
-pub(crate) type Catalogue<'a> = &'a dyn Fn(&Path) -> Result<Option<Vec<PathBuf>>>;
+pub(crate) type Discover<'a> = &'a dyn Fn(&Path) -> Result<Option<Vec<PathBuf>>>;
 
 /// Says whether what a folder or a glob holds is read as a whole, and not as a list of data files.
 pub(crate) type Claim<'a> = &'a dyn Fn(&Path, &Contents<'_>) -> Result<bool>;
@@ -49,7 +49,7 @@ pub(crate) type Claim<'a> = &'a dyn Fn(&Path, &Contents<'_>) -> Result<bool>;
 pub(crate) fn list(
     patterns: &[PathBuf],
     is_data: fn(Input) -> bool,
-    catalogue: Catalogue<'_>,
+    discover: Discover<'_>,
     claim: Claim<'_>,
     client: &Client,
 ) -> Result<Vec<Listing>> {
@@ -57,11 +57,9 @@ pub(crate) fn list(
         return Err(Error::new(ErrorKind::NotFound, "the list of files is empty"));
     }
     let mut lister =
-        Lister { listing: Listing::default(), done: Vec::new(), is_data, catalogue, claim, client };
+        Lister { listing: Listing::default(), done: Vec::new(), is_data, discover, claim, client };
     for pattern in patterns {
-        lister
-            .add(pattern)
-            .map_err(|error| if error.path().is_some() { error } else { error.in_file(pattern) })?;
+        lister.add(pattern).map_err(|error| error.or_in_file(pattern))?;
     }
     lister.done.push(lister.listing);
     Ok(lister.done)
@@ -83,7 +81,7 @@ pub(crate) fn names_in(folder: &Path, client: &Client) -> Result<Vec<String>> {
 }
 
 pub(super) struct Lister<'a> {
-    pub catalogue: Catalogue<'a>,
+    pub discover: Discover<'a>,
     claim: Claim<'a>,
     /// The files that were named since the last folder or glob.
     pub listing: Listing,
@@ -107,10 +105,7 @@ impl Lister<'_> {
         if is_url(pattern) {
             return remote::add_to_listing(self, text);
         }
-        let text = match (text.strip_prefix("~/"), std::env::home_dir()) {
-            (Some(rest), Some(home)) => home.join(rest).to_string_lossy().into_owned(),
-            _ => text.to_owned(),
-        };
+        let text = expand_home(text).to_string_lossy().into_owned();
         // Nor is a folder that exists, at the start of a pattern.
         let ends = text.match_indices('/').map(|(at, _)| at + 1);
         let (folder, rest) =
@@ -153,9 +148,9 @@ impl Lister<'_> {
         }
         let mut found = Listing::default();
         for root in roots {
-            let before = found.catalogued.len();
+            let before = found.datasets.len();
             self.gather(root, &mut Vec::new(), &mut found)?;
-            if let [first, second, ..] = &found.catalogued[before..] {
+            if let [first, second, ..] = &found.datasets[before..] {
                 return Err(several_datasets(first, second).in_file(name));
             }
         }
@@ -177,20 +172,18 @@ impl Lister<'_> {
         // A shard with a damaged start can look like a sidecar, but only its number sets its name apart.
         let unnumbered =
             |path: &Path| (path.parent().map(Path::to_owned), file_name(path).replace(char::is_numeric, ""));
-        if !found.passed_over.is_empty() {
+        if !found.ignored.is_empty() {
             let shards: HashSet<_> = found.files.iter().map(|path| unnumbered(path)).collect();
             found.files.extend(
-                found.passed_over.extract_if(.., |path| shards.contains(&unnumbered(path)) && !path.is_dir()),
+                found.ignored.extract_if(.., |path| shards.contains(&unnumbered(path)) && !path.is_dir()),
             );
         }
-        for paths in [&mut found.files, &mut found.passed_over] {
+        for paths in [&mut found.files, &mut found.ignored] {
             paths.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
             paths.dedup_by(|a, b| a.as_os_str() == b.as_os_str());
         }
-        if found.files.is_empty()
-            && !found.passed_over.iter().any(|it| JsonName::of(&file_name(it)).is_some())
-        {
-            return Err(no_data(name, &found.passed_over));
+        if found.files.is_empty() && !found.ignored.iter().any(|it| JsonName::of(&file_name(it)).is_some()) {
+            return Err(no_data(name, &found.ignored));
         }
         self.done
             .extend([std::mem::take(&mut self.listing), Listing { name: Some(name.to_owned()), ..found }]);
@@ -202,15 +195,15 @@ impl Lister<'_> {
         let name = file_name(&path);
         let named_by_user = above.is_empty();
         if !named_by_user && name.starts_with('.') {
-            found.passed_over.push(path);
+            found.ignored.push(path);
             return Ok(());
         }
         let metadata = fs::metadata(&path).map_err(|error| Error::from(error).in_file(&path))?;
         let identity = (metadata.dev(), metadata.ino());
         if metadata.is_dir() && (named_by_user || !is_scratch(&name)) && !above.contains(&identity) {
-            if let Some(files) = (self.catalogue)(&path)? {
+            if let Some(files) = (self.discover)(&path)? {
                 found.files.extend(files);
-                found.catalogued.push(path);
+                found.datasets.push(path);
                 return Ok(());
             }
             above.push(identity);
@@ -219,34 +212,34 @@ impl Lister<'_> {
         } else if metadata.is_file() && !self.is_sidecar(&path, &name) {
             found.files.push(path);
         } else {
-            found.passed_over.push(path);
+            found.ignored.push(path);
         }
         Ok(())
     }
 
     fn is_sidecar(&self, path: &Path, name: &str) -> bool {
-        match suspicion(name) {
-            Suspicion::None => false,
+        match sidecar_name(name) {
+            SidecarName::No => false,
             // One that cannot be opened stays in, to be reported.
-            Suspicion::Some => {
+            SidecarName::Maybe => {
                 File::open(path).is_ok_and(|file| !Input::of_file(Arc::new(file)).is_ok_and(self.is_data))
             }
-            Suspicion::Certain => true,
+            SidecarName::Yes => true,
         }
     }
 }
 
-pub(crate) fn no_data(name: &Path, passed_over: &[PathBuf]) -> Error {
-    let mut others = passed_over.iter().filter(|path| super::Medium::of(&file_name(path)).is_none());
-    if let Some(refusal) = others.find_map(|path| Some(unread(path, &[])?.in_file(path))) {
+pub(crate) fn no_data(name: &Path, ignored: &[PathBuf]) -> Error {
+    let mut others = ignored.iter().filter(|path| super::Medium::of(&file_name(path)).is_none());
+    if let Some(refusal) = others.find_map(|path| Some(unsupported(path, &[])?.in_file(path))) {
         return refusal;
     }
-    let cause = match passed_over.first() {
+    let cause = match ignored.first() {
         Some(other) => format!("there is no data file here, only others such as {}", other.display()),
         None => "there is no file here".to_owned(),
     };
     let error = Error::new(ErrorKind::NotFound, cause).in_file(name);
-    match passed_over.iter().any(|path| JsonName::of(&file_name(path)).is_some()) {
+    match ignored.iter().any(|path| JsonName::of(&file_name(path)).is_some()) {
         true => error.remedy("If its JSON files are the data, give format=\"jsonl\" (--format jsonl)"),
         false => error,
     }
@@ -273,20 +266,21 @@ impl JsonName {
 }
 
 /// Whether a name is that of a sidecar.
-pub(super) enum Suspicion {
-    None,
-    Some,
-    Certain,
+pub(super) enum SidecarName {
+    No,
+    /// Its content decides.
+    Maybe,
+    Yes,
 }
 
 pub(crate) fn is_sidecar(name: &str) -> bool {
-    !matches!(suspicion(name), Suspicion::None)
+    !matches!(sidecar_name(name), SidecarName::No)
 }
 
-pub(super) fn suspicion(name: &str) -> Suspicion {
+pub(super) fn sidecar_name(name: &str) -> SidecarName {
     // These have the framing of data. The first two are from TF-Agents and TFX.
     if name.ends_with(".spec") || name.ends_with("_stats.pb") || PARQUET_SUMMARIES.contains(&name) {
-        return Suspicion::Certain;
+        return SidecarName::Yes;
     }
     let unpacked = name.strip_suffix(".gz").unwrap_or(name);
     let extension = unpacked.rsplit_once('.').map_or(String::new(), |(_, end)| end.to_lowercase());
@@ -294,7 +288,7 @@ pub(super) fn suspicion(name: &str) -> Suspicion {
         || JsonName::of(name).is_some()
         || NOTES.iter().any(|note| name.starts_with(note))
         || (name.starts_with('_') && matches!(extension.as_str(), "" | "pb"));
-    if suspect { Suspicion::Some } else { Suspicion::None }
+    if suspect { SidecarName::Maybe } else { SidecarName::No }
 }
 
 pub(crate) fn several_datasets(first: &Path, second: &Path) -> Error {

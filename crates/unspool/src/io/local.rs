@@ -29,8 +29,8 @@ pub(super) fn open(path: &Path) -> Result<(Seekable, Metadata)> {
     let (metadata, most) = (file.metadata()?, most_open_files());
     let store: Arc<dyn ReadAt> =
         match OPEN.fetch_update(Relaxed, Relaxed, |count| (count < most).then_some(count + 1)) {
-            Ok(_) => Arc::new(Held(file)),
-            Err(_) => Arc::new(Closed { path: path.to_owned(), identity: identity(&metadata) }),
+            Ok(_) => Arc::new(KeptOpen(file)),
+            Err(_) => Arc::new(Reopened { path: path.to_owned(), identity: identity(&metadata) }),
         };
     Ok((Seekable::new(store, metadata.len()), metadata))
 }
@@ -39,9 +39,9 @@ fn identity(metadata: &Metadata) -> Identity {
     (metadata.dev(), metadata.ino(), metadata.created().ok())
 }
 
-struct Held(File);
+struct KeptOpen(File);
 
-impl ReadAt for Held {
+impl ReadAt for KeptOpen {
     fn read_some(&self, out: &mut [u8], offset: u64) -> Result<usize> {
         self.0.read_some(out, offset)
     }
@@ -55,19 +55,19 @@ impl ReadAt for Held {
     }
 }
 
-impl Drop for Held {
+impl Drop for KeptOpen {
     fn drop(&mut self) {
         OPEN.fetch_sub(1, Relaxed);
     }
 }
 
 /// Is opened for each read.
-struct Closed {
+struct Reopened {
     path: PathBuf,
     identity: Identity,
 }
 
-impl ReadAt for Closed {
+impl ReadAt for Reopened {
     fn read_some(&self, out: &mut [u8], offset: u64) -> Result<usize> {
         let file = File::open(&self.path)?;
         if identity(&file.metadata()?) != self.identity {
@@ -95,7 +95,7 @@ mod tests {
         let (path, other) = (folder.path().join("a"), folder.path().join("b"));
         fs::write(&path, b"first").unwrap();
         fs::write(&other, b"other").unwrap();
-        let closed = Closed { identity: identity(&path.metadata().unwrap()), path: path.clone() };
+        let closed = Reopened { identity: identity(&path.metadata().unwrap()), path: path.clone() };
         let mut bytes = [0; 4];
         assert_eq!((closed.read_some(&mut bytes, 1).unwrap(), &bytes), (4, b"irst"));
         fs::rename(other, path).unwrap();

@@ -9,6 +9,7 @@ mod inflate;
 mod input;
 mod listing;
 mod local;
+mod no_magic;
 mod pipe;
 #[cfg_attr(not(feature = "remote"), path = "without_remote.rs")]
 mod remote;
@@ -16,8 +17,7 @@ mod seekable;
 pub(crate) mod sink;
 mod storage;
 pub(crate) mod tar;
-mod unmarked;
-mod unread;
+mod unsupported;
 mod version;
 
 use std::fs::{self, File};
@@ -27,8 +27,8 @@ use std::sync::Arc;
 
 pub(crate) use companion::{Pinned, with_ending};
 pub(crate) use compression::Compression;
-pub(crate) use contents::{Contents, Entry, Medium, measures};
-pub(crate) use inflate::{Checkpoint, Trail};
+pub(crate) use contents::{Contents, Entry, Medium, size_and_version};
+pub(crate) use inflate::{Checkpoint, CheckpointLog};
 pub(crate) use input::{HEAD, Input};
 pub(crate) use listing::{
     JsonName, Listing, PARQUET_SUMMARIES, files, is_scratch, is_sidecar, list, names_in, no_data,
@@ -37,12 +37,12 @@ pub(crate) use listing::{
 pub(crate) use local::most_open_files;
 pub(crate) use pipe::Reading;
 pub use remote::heeding;
-pub(crate) use remote::{Client, View};
 #[cfg(feature = "remote")]
-use remote::{Folder, Task, run, unheeding};
+use remote::{BucketFolder, Task, run, uninterruptible};
+pub(crate) use remote::{Client, View};
 pub(crate) use seekable::{ReadAt, Seekable};
 pub use storage::Storage;
-pub(crate) use unread::{VIDEO_REMEDY, unread};
+pub(crate) use unsupported::{VIDEO_REMEDY, unsupported};
 pub(crate) use version::Version;
 
 use crate::error::{Error, Result};
@@ -114,7 +114,7 @@ impl Source {
         }
     }
 
-    /// Makes the first request for each of many remote files, several at a time. Reading reports any fault.
+    /// Makes the first request for each of many remote files, several at a time. Reading reports any error.
     pub fn prepare<'a>(sources: impl Iterator<Item = &'a Self>) {
         let object =
             |source: &Self| if let SourceKind::Remote(it) = &source.origin { Some(it.clone()) } else { None };
@@ -136,7 +136,7 @@ impl Source {
         }
     }
 
-    /// The stored bytes, and a word that changes when they do.
+    /// The stored bytes, and a version string that changes when they do.
     pub fn open_seekable(&self) -> Result<(Seekable, String)> {
         if let SourceKind::Remote(object) = &self.origin {
             return object.open_seekable();
@@ -179,6 +179,13 @@ impl Source {
 
 pub(crate) fn is_url(path: &Path) -> bool {
     path.to_str().and_then(crate::text::split_url).is_some()
+}
+
+fn expand_home(path: &str) -> PathBuf {
+    match (path.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => path.into(),
+    }
 }
 
 fn locate(path: &Path, base: &Path, spool: bool) -> Result<(SourceKind, Option<u64>, Option<Version>)> {

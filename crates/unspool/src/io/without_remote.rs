@@ -1,4 +1,4 @@
-//! What stands for `remote` in a build without that feature. Every URL is refused, so no `Object` or `View` exists.
+//! The stub of `remote` in a build without that feature. Every URL is refused, so no `Object` or `View` exists.
 
 use std::convert::Infallible;
 use std::ops::Range;

@@ -21,7 +21,7 @@ use crate::hash;
 use crate::index::{Lock, Progress, report};
 use crate::io::sink::Draft;
 
-const PATIENCE: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// Where the directory starts, and its checksum.
 const TRAILER: u64 = 16;
 
@@ -48,7 +48,7 @@ impl KeptFile {
         Ok(bytes)
     }
 
-    /// No damage to the data, so it is never passed over. The next run makes the file anew.
+    /// Not of the kind `Corrupt`, so it is never skipped. The next run makes the file anew.
     pub fn damaged(&self) -> Error {
         let error = Error::new(ErrorKind::Io, "the kept result of a pass was damaged, and has been removed");
         let removed = self.path.iter().inspect(|path| drop(fs::remove_file(path)));
@@ -80,7 +80,7 @@ impl Kept {
             }
             has_waited = true;
             report(watch, 0)?;
-            std::thread::sleep(PATIENCE);
+            std::thread::sleep(POLL_INTERVAL);
         };
         if let Some(kept) = saved() {
             return Ok(kept);
@@ -149,7 +149,7 @@ impl Keeper<'_> {
         values.iter().try_for_each(|&value| self.push(column, value))
     }
 
-    /// Puts `value` in a row, after zeros in those that were passed over.
+    /// Puts `value` in a row, after zeros in those that were skipped.
     pub fn put(&mut self, column: usize, row: u64, value: u64) -> Result<()> {
         self.fill_to(column, row).and_then(|()| self.push(column, value))
     }

@@ -18,7 +18,7 @@ pub(super) struct DatasetCard;
 impl Manifest for DatasetCard {
     fn refine(&self, folder: &mut Folder, request: &Request<'_>) -> Result<()> {
         let card = folder.path.join("README.md");
-        if folder.has_splits || request.split == Some(ALL_SPLITS) || !folder.passed_over.contains(&card) {
+        if folder.has_splits || request.split == Some(ALL_SPLITS) || !folder.ignored.contains(&card) {
             return Ok(());
         }
         let text = request.client.read_if_there(&card)?.unwrap_or_default();
@@ -66,11 +66,11 @@ fn header(card: &str) -> Option<String> {
 struct Config<'a> {
     name: &'a str,
     is_default: bool,
-    files: Vec<Files<'a>>,
+    files: Vec<Matches<'a>>,
 }
 
 /// What one pattern matches.
-struct Files<'a> {
+struct Matches<'a> {
     split: Option<&'a str>,
     pattern: String,
     /// Places among the folder's shards.
@@ -94,9 +94,9 @@ impl<'a> Config<'a> {
             let parts =
                 data_dir.split('/').chain(pattern.split('/')).filter(|part| !matches!(*part, "" | "."));
             let pattern = parts.collect::<Vec<_>>().join("/");
-            Files { split, shards: matching(&pattern, paths), pattern }
+            Matches { split, shards: matching(&pattern, paths), pattern }
         });
-        let files: Vec<Files<'_>> = files.filter(|files| !files.shards.is_empty()).collect();
+        let files: Vec<Matches<'_>> = files.filter(|files| !files.shards.is_empty()).collect();
         let is_default =
             name == "default" || matches!(config["default"].as_str(), Some("true" | "True" | "yes"));
         (!files.is_empty()).then_some(Self { name, is_default, files })
@@ -122,7 +122,7 @@ fn matching(pattern: &str, paths: &[String]) -> Vec<usize> {
 }
 
 /// For each of `count` shards, whether it is among `files`.
-fn flags<'a>(count: usize, files: impl Iterator<Item = &'a Files<'a>>) -> Vec<bool> {
+fn flags<'a>(count: usize, files: impl Iterator<Item = &'a Matches<'a>>) -> Vec<bool> {
     let mut flags = vec![false; count];
     files.flat_map(|files| &files.shards).for_each(|&at| flags[at] = true);
     flags

@@ -123,7 +123,7 @@ fn refuse_other_notation(column: &LargeStringArray, delimiter: u8) -> Result<()>
 }
 
 /// A warning for each column that stays text, though it seems to be numbers as a spreadsheet shows them.
-pub(super) fn doubts(texts: &Texts) -> impl Iterator<Item = String> {
+pub(super) fn warnings(texts: &Texts) -> impl Iterator<Item = String> {
     let is_figure = |cell: &str| {
         let bare = cell.trim_matches(|it| " ()-−+%$€£".contains(it)).replacen(['.', '．'], "", 1);
         !bare.is_empty() && bare.chars().all(|it| it.is_numeric() || ",'\u{a0}\u{202f}".contains(it))

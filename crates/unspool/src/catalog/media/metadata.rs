@@ -14,7 +14,7 @@ const CSV: &str = "metadata.csv";
 const JSON_LINES: &str = "metadata.jsonl";
 pub(super) const NAMES: [&str; 3] = [CSV, JSON_LINES, "metadata.parquet"];
 
-pub(super) struct Table {
+pub(super) struct MetadataTable {
     pub path: PathBuf,
     /// Where its paths start, within the root.
     pub folder: String,
@@ -43,7 +43,7 @@ pub(super) fn read_all(
     entries: &[Entry],
     request: &Request<'_>,
     is_named: bool,
-) -> Result<Option<Vec<Table>>> {
+) -> Result<Option<Vec<MetadataTable>>> {
     let found: Vec<&Entry> = entries.iter().filter(|it| NAMES.contains(&it.file_name())).collect();
     let folder = |entry: &Entry| entry.name[..entry.name.len() - entry.file_name().len()].to_owned();
     let path = |entry: &Entry| root.join(&*entry.name);
@@ -60,8 +60,8 @@ pub(super) fn read_all(
     };
     // Text states no types, so its files are judged together, and the splits agree.
     let texts = paths(CSV).iter().map(parse).collect::<Result<Vec<_>>>()?;
-    let doubts: Vec<Vec<String>> = texts.iter().map(|it| csv::doubts(it).collect()).collect();
-    let mut of_csv = csv::typed(texts)?.into_iter().zip(doubts);
+    let warnings: Vec<Vec<String>> = texts.iter().map(|it| csv::warnings(it).collect()).collect();
+    let mut of_csv = csv::typed(texts)?.into_iter().zip(warnings);
     let mut of_json = request.tables.read_tables(&paths(JSON_LINES))?.into_iter();
     let has_other_json = || {
         entries.iter().any(|it| JsonName::of(&it.name).is_some() && !json_files::describes(it.file_name()))
@@ -74,17 +74,21 @@ pub(super) fn read_all(
             JSON_LINES => of_json.next().zip(Some(Vec::new())),
             _ => request.tables.read_tables(std::slice::from_ref(&path))?.pop().zip(Some(Vec::new())),
         };
-        let Some((rows, doubts)) = read else { unreachable!("each file gives a table") };
-        let warnings = doubts.iter().map(|doubt| format!("{}: {doubt}", entry.name)).collect();
+        let Some((rows, warnings)) = read else { unreachable!("each file gives a table") };
+        let warnings = warnings.iter().map(|warning| format!("{}: {warning}", entry.name)).collect();
         // Without those that only other files have.
         let is_own =
             |it: &(_, &ArrayRef)| name != JSON_LINES || it.1.is_empty() || it.1.null_count() < it.1.len();
         let fields = || rows.schema_ref().fields().iter().zip(rows.columns()).filter(is_own);
         let columns = || fields().map(|it| it.0.name().as_str());
         match columns().any(|name| content_field(name).is_some()) {
-            true => {
-                tables.push(Table { path, folder: folder(entry), version: entry.version, rows, warnings })
-            }
+            true => tables.push(MetadataTable {
+                path,
+                folder: folder(entry),
+                version: entry.version,
+                rows,
+                warnings,
+            }),
             false if is_named || (name == JSON_LINES && !has_other_json()) => {
                 return Err(names_no_files(columns()).in_file(&path));
             }

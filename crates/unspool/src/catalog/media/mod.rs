@@ -15,15 +15,15 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ALL_SPLITS, Catalog, Request, Shard, json_files};
+use super::{ALL_SPLITS, Catalog, Request, Shard, absolute, json_files};
 use crate::error::{Error, Result};
 use crate::format::{self, FileTable, JsonLines, MediaFiles, WRITABLE};
-use crate::io::{self, Client, Contents, Entry, Input, JsonName, Medium, Reading, Source, is_url};
+use crate::io::{self, Client, Contents, Entry, Input, JsonName, Medium, Reading, Source};
 use crate::record::Format;
 use crate::text::{counted, quoted};
 use layout::{Classes, Splits};
-use metadata::Table;
-use records::Maker;
+use metadata::MetadataTable;
+use records::ShardBuilder;
 
 /// The largest of the other files, whose content is looked at.
 const MOST_EXAMINED: usize = 64;
@@ -33,7 +33,7 @@ const TABLES: [&str; 2] = [".csv", ".tsv"];
 
 /// The records of a shard that is a folder.
 #[derive(Clone)]
-pub(crate) struct Listed {
+pub(crate) struct MediaListing {
     pub key: ListedKey,
     table: Arc<FileTable>,
     /// Changes when any of its files does.
@@ -48,7 +48,7 @@ pub(crate) struct ListedKey {
     digest: u64,
 }
 
-impl Listed {
+impl MediaListing {
     pub fn source(&self, path: &Path, base: &Path) -> Source {
         Source::assembled(path, base, self.table.as_file(), format!("{:x}", self.version))
     }
@@ -56,9 +56,9 @@ impl Listed {
 
 impl Catalog {
     /// Lists the folders of these keys again, each once.
-    pub fn relist(keys: &[Option<ListedKey>], request: &Request<'_>) -> Result<Vec<Option<Listed>>> {
+    pub fn relist(keys: &[Option<ListedKey>], request: &Request<'_>) -> Result<Vec<Option<MediaListing>>> {
         let request = &Request { split: Some(ALL_SPLITS), format: Some(MediaFiles.name()), ..*request };
-        let mut known: Vec<Listed> = Vec::new();
+        let mut known: Vec<MediaListing> = Vec::new();
         let mut find = |key: &ListedKey| {
             if known.iter().all(|it| it.key.name != key.name) {
                 let shards = Self::open(&[PathBuf::from(&key.name)], request)?.shards;
@@ -95,8 +95,8 @@ pub(super) fn claim(name: &Path, contents: &Contents<'_>, request: &Request<'_>)
     let mut entries = match list() {
         Ok(Some(entries)) => entries,
         Ok(None) if is_named => return Err(Error::format("there is no image or audio file here")),
-        Err(fault) if is_named || fault.kind() == crate::error::ErrorKind::Format => return Err(fault),
-        // The listing of shards meets the same fault, unless metadata spares it the walk.
+        Err(error) if is_named || error.kind() == crate::error::ErrorKind::Format => return Err(error),
+        // The listing of shards meets the same error, unless metadata spares it the walk.
         _ => return Ok(None),
     };
     if !is_named && has_other_data(contents.root, &entries, request.client) {
@@ -107,13 +107,10 @@ pub(super) fn claim(name: &Path, contents: &Contents<'_>, request: &Request<'_>)
     let Some(tables) = metadata::read_all(contents.root, &entries, request, is_named)? else {
         return Ok(None);
     };
-    let absolute = |path: &Path| match is_url(path) {
-        true => Ok(path.to_owned()),
-        false => std::path::absolute(Path::new(".").join(path)),
-    };
     let name = absolute(name)?.to_string_lossy().into_owned();
-    let maker = Maker { name, shown: contents.root, root: absolute(contents.root)?, client: request.client };
-    shards(&maker, &entries, &tables, request.split).map(Some)
+    let builder =
+        ShardBuilder { name, shown: contents.root, root: absolute(contents.root)?, client: request.client };
+    shards(&builder, &entries, &tables, request.split).map(Some)
 }
 
 /// Labels and keys come from a whole folder, so two lists of its files could number the classes differently.
@@ -183,7 +180,12 @@ fn has_other_data(root: &Path, entries: &[Entry], client: &Client) -> bool {
     sources.iter().any(|it| it.open(Reading::Sample).is_ok_and(is_data))
 }
 
-fn shards(maker: &Maker<'_>, entries: &[Entry], tables: &[Table], split: Option<&str>) -> Result<Claimed> {
+fn shards(
+    builder: &ShardBuilder<'_>,
+    entries: &[Entry],
+    tables: &[MetadataTable],
+    split: Option<&str>,
+) -> Result<Claimed> {
     let count = |medium| entries.iter().filter(|it| Medium::of(&it.name) == Some(medium)).count();
     let medium = if count(Medium::Audio) > count(Medium::Image) { Medium::Audio } else { Medium::Image };
     let is_media = |it: &&Entry| Medium::of(&it.name).is_some_and(|own| own == medium || !tables.is_empty());
@@ -195,7 +197,7 @@ fn shards(maker: &Maker<'_>, entries: &[Entry], tables: &[Table], split: Option<
     for &split in &chosen {
         let before = claimed.shards.len();
         for table in tables {
-            claimed.shards.extend(maker.described(table, entries, (&splits, split), &mut is_read)?);
+            claimed.shards.extend(builder.described(table, entries, (&splits, split), &mut is_read)?);
         }
         if claimed.shards.len() > before {
             continue;
@@ -211,7 +213,7 @@ fn shards(maker: &Maker<'_>, entries: &[Entry], tables: &[Table], split: Option<
                 entry
             })
             .collect();
-        claimed.shards.push(maker.labelled(&own, medium, &classes, (&splits, split))?);
+        claimed.shards.push(builder.labelled(&own, medium, &classes, (&splits, split))?);
     }
     let is_chosen = |it: &Entry| splits.number(&it.name).is_none_or(|own| chosen.contains(&own));
     let unread = entries.iter().zip(is_read).filter(|(it, is_read)| !is_read && is_chosen(it)).map(|it| it.0);

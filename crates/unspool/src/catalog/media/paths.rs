@@ -68,7 +68,10 @@ impl<'a> Finder<'a> {
             );
         }
         match real.metadata()? {
-            found if found.is_file() => Ok((at, io::measures(&found).0, io::measures(&found).1)),
+            found if found.is_file() => {
+                let (size, version) = io::size_and_version(&found);
+                Ok((at, size, version))
+            }
             _ => Err(Error::format(format!("{name:?} is no file")).remedy("Correct the row")),
         }
     }

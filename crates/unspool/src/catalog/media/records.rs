@@ -9,9 +9,9 @@ use arrow_schema::{DataType, Field, Schema};
 use serde_json::{Map, Value as Json, json};
 
 use super::layout::{Classes, Splits};
-use super::metadata::{Table, content_field};
+use super::metadata::{MetadataTable, content_field};
 use super::paths::{Finder, within};
-use super::{Listed, ListedKey};
+use super::{ListedKey, MediaListing};
 use crate::buffer::Buffer;
 use crate::catalog::Shard;
 use crate::column::{Column, Data, import, span};
@@ -28,7 +28,7 @@ const LABEL: &str = "label";
 /// A split, among all.
 type Split<'a> = (&'a Splits, usize);
 
-pub(super) struct Maker<'a> {
+pub(super) struct ShardBuilder<'a> {
     /// The folder or glob, from any working directory.
     pub name: String,
     /// The root as the user named it, and from any working directory.
@@ -63,13 +63,13 @@ fn schema(fields: Vec<Field>, features: Map<String, Json>) -> Arc<Schema> {
     Arc::new(Schema::new_with_metadata(fields, metadata))
 }
 
-impl Maker<'_> {
+impl ShardBuilder<'_> {
     fn shard(&self, folder: Option<&str>, table: FileTable, version: u64) -> Shard {
         let root = if self.shown.as_os_str().is_empty() { Path::new(".") } else { self.shown };
         let path =
             folder.filter(|it| !it.is_empty()).map_or_else(|| root.to_owned(), |it| self.shown.join(it));
         let key = ListedKey { name: self.name.clone(), digest: table.digest };
-        Shard { listed: Some(Listed { key, table: Arc::new(table), version }), ..Shard::new(path) }
+        Shard { listed: Some(MediaListing { key, table: Arc::new(table), version }), ..Shard::new(path) }
     }
 
     /// A record for each file.
@@ -109,7 +109,7 @@ impl Maker<'_> {
     /// A record for each row whose first file is in the split. `is_read` hears of the entries that those name.
     pub fn described(
         &self,
-        table: &Table,
+        table: &MetadataTable,
         entries: &[Entry],
         (splits, split): Split<'_>,
         is_read: &mut [bool],
@@ -188,7 +188,7 @@ struct Named {
     paths: Column,
 }
 
-fn named_files(table: &Table) -> Result<Vec<Named>> {
+fn named_files(table: &MetadataTable) -> Result<Vec<Named>> {
     let resolve = |names: Column| {
         let mut paths = Vec::with_capacity(names.len());
         let resolved = names.each_string().try_for_each(|name| {

@@ -13,7 +13,7 @@ pub(crate) use merged::MergedFeatures;
 use serde_json::Value;
 
 use super::splits::{ALL_SPLITS, choose};
-use super::{Folder, Manifest, Request, Shard, read_json};
+use super::{Folder, Manifest, Request, Shard, absolute, read_json};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::{ArrayRecord, TfRecord};
 use crate::io::{Client, is_url, several_datasets};
@@ -33,19 +33,14 @@ pub(crate) struct Metadata {
 
 impl Metadata {
     pub fn read(folder: &Path, client: &Client) -> Result<Arc<Self>> {
-        let folder = if is_url(folder) {
-            folder.to_owned()
-        } else {
-            std::path::absolute(Path::new(".").join(folder))?
-        };
+        let folder = absolute(folder)?;
         Ok(Arc::new(Self { features: features::read(&folder, client)?, folder }))
     }
 }
 
 /// A web address without its query, and that query. Other names have none.
 fn split_query(path: &Path) -> (&Path, &str) {
-    let url =
-        path.to_str().filter(|it| is_web_url(it));
+    let url = path.to_str().filter(|it| is_web_url(it));
     url.and_then(|url| Some(url.split_at(url.find('?')?)))
         .map_or((path, ""), |(url, query)| (url.as_ref(), query))
 }

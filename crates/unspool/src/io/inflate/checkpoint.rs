@@ -1,4 +1,4 @@
-//! Taking up a stream in the middle. Between two blocks, all its state is a position and a window.
+//! Resuming a stream in the middle. Between two blocks, all its state is a position and a window.
 //!
 //! The stream's own checksum covers only a whole member, so the stored bytes get sums of their own.
 
@@ -25,11 +25,11 @@ pub(crate) struct Checkpoint {
     pub window: Vec<u8>,
 }
 
-/// What an inflater has left behind so far.
+/// The checkpoints and the sums of stored bytes that a decompressor has recorded so far.
 #[derive(Clone, Default)]
-pub(crate) struct Trail(Arc<Mutex<(Vec<Checkpoint>, Vec<u32>)>>);
+pub(crate) struct CheckpointLog(Arc<Mutex<(Vec<Checkpoint>, Vec<u32>)>>);
 
-impl Trail {
+impl CheckpointLog {
     fn with<T>(&self, action: impl FnOnce(&mut (Vec<Checkpoint>, Vec<u32>)) -> T) -> T {
         action(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
     }
@@ -47,7 +47,7 @@ impl Trail {
 pub(super) enum Sums {
     None,
     /// With the offset at which the next checkpoint is due.
-    Noted(Trail, u64),
+    Noted(CheckpointLog, u64),
     Checked(Arc<[u32]>),
 }
 
@@ -58,7 +58,7 @@ impl Sums {
         match self {
             _ if chunk.is_empty() => {}
             Self::None => {}
-            Self::Noted(trail, _) => trail.with(|(_, sums)| sums.push(sum())),
+            Self::Noted(log, _) => log.with(|(_, sums)| sums.push(sum())),
             Self::Checked(sums) => return sums.get((offset / SUMMED as u64) as usize) == Some(&sum()),
         }
         true
@@ -66,8 +66,8 @@ impl Sums {
 }
 
 impl Inflater {
-    pub fn leaving(file: Seekable, compression: Compression, trail: Trail) -> Self {
-        Self::with_sums(Input::starting_at(file, 0), compression, Sums::Noted(trail, SPACING))
+    pub fn recording(file: Seekable, compression: Compression, log: CheckpointLog) -> Self {
+        Self::with_sums(Input::starting_at(file, 0), compression, Sums::Noted(log, SPACING))
     }
 
     pub fn resuming(
@@ -82,7 +82,7 @@ impl Inflater {
         let mut inflater = Self::with_sums(input, compression, Sums::Checked(sums));
         if let Some(checkpoint) = checkpoint {
             inflater.bits.position = within.min(inflater.bits.chunk.len());
-            inflater.bits.take((bit % 8) as u32).map_err(|fault| inflater.describe(fault))?;
+            inflater.bits.take((bit % 8) as u32).map_err(|error| inflater.describe(error))?;
             inflater.window.extend(&checkpoint.window[checkpoint.window.len().saturating_sub(WINDOW)..]);
             (inflater.state, inflater.checksum) = (State::BetweenBlocks, Checksum::Unknown);
         }
@@ -92,13 +92,13 @@ impl Inflater {
     /// Before a block, which follows `out`.
     pub(super) fn note_checkpoint(&mut self, out: &[u8]) {
         let (bits, offset) = (&mut self.bits, self.produced + out.len() as u64);
-        if let Sums::Noted(trail, due) = &mut bits.sums
+        if let Sums::Noted(log, due) = &mut bits.sums
             && offset >= *due
         {
             let recent = &out[out.len().saturating_sub(WINDOW)..];
             let earlier = &self.window[(self.window.len() + recent.len()).saturating_sub(WINDOW)..];
             let bit = (bits.before + bits.position as u64) * 8 - u64::from(bits.count);
-            trail.note(Checkpoint { offset, bit, window: [earlier, recent].concat() });
+            log.note(Checkpoint { offset, bit, window: [earlier, recent].concat() });
             *due = offset + SPACING;
         }
     }

@@ -1,4 +1,4 @@
-//! The loop that decodes nearly all symbols. It leaves edges and faults to the careful one.
+//! The loop that decodes nearly all symbols. It leaves edges and errors to the careful one.
 
 use bytemuck::Pod;
 

@@ -11,7 +11,7 @@ use simd_adler32::Adler32;
 
 use super::{Compression, Input};
 use crate::error::{Error, Result};
-pub(crate) use checkpoint::{Checkpoint, Trail};
+pub(crate) use checkpoint::{Checkpoint, CheckpointLog};
 use checkpoint::{SUMMED, Sums};
 use table::{END, INVALID, LITERAL, Table};
 
@@ -20,16 +20,16 @@ const WINDOW: usize = 32 << 10;
 /// Output that is summed while it is still in the cache.
 const STRETCH: usize = 128 << 10;
 
-enum Fault {
-    Cut,
+enum InflateError {
+    Truncated,
     Damaged(&'static str),
-    Foreign,
+    TrailingBytes,
 }
 
-type Outcome<T = ()> = Result<T, Fault>;
+type Outcome<T = ()> = Result<T, InflateError>;
 
 fn require(holds: bool, otherwise: &'static str) -> Outcome {
-    if holds { Ok(()) } else { Err(Fault::Damaged(otherwise)) }
+    if holds { Ok(()) } else { Err(InflateError::Damaged(otherwise)) }
 }
 
 struct Bits {
@@ -75,7 +75,7 @@ impl Bits {
         if self.count < count {
             self.refill();
         }
-        self.count = self.count.checked_sub(count).ok_or(Fault::Cut)?;
+        self.count = self.count.checked_sub(count).ok_or(InflateError::Truncated)?;
         let taken = self.bits & ((1 << count) - 1);
         self.bits >>= count;
         Ok(taken as u32)
@@ -130,7 +130,7 @@ pub(super) struct Inflater {
     member_size: u32,
     /// Output of earlier calls.
     produced: u64,
-    fault: Option<Error>,
+    error: Option<Error>,
 }
 
 impl Inflater {
@@ -162,7 +162,7 @@ impl Inflater {
             checksum: Checksum::Adler(Adler32::new()),
             member_size: 0,
             produced: 0,
-            fault: None,
+            error: None,
         }
     }
 
@@ -171,15 +171,15 @@ impl Inflater {
         self.bits.before + self.bits.position as u64 - u64::from(self.bits.count / 8)
     }
 
-    /// Gives 0 only at a clean end. A fault comes after all the bytes before it.
+    /// Gives 0 only at a clean end. An error comes after all the bytes before it.
     pub fn read(&mut self, out: &mut [u8]) -> Result<usize> {
         loop {
-            self.fault.clone().map_or(Ok(()), Err)?;
+            self.error.clone().map_or(Ok(()), Err)?;
             if matches!(self.state, State::Ended) {
                 return self.bits.input.end().map(|()| 0);
             }
             let mut at = 0;
-            self.fault = self.read_member(out, &mut at).err().map(|fault| self.describe(fault));
+            self.error = self.read_member(out, &mut at).err().map(|error| self.describe(error));
             let kept = at.min(WINDOW);
             self.window.drain(..(self.window.len() + kept).saturating_sub(WINDOW));
             self.window.extend(&out[at - kept..at]);
@@ -190,22 +190,22 @@ impl Inflater {
         }
     }
 
-    fn describe(&self, fault: Fault) -> Error {
+    fn describe(&self, error: InflateError) -> Error {
         let (name, at) = (self.compression.name(), self.consumed());
-        match (fault, self.bits.input.end()) {
-            (Fault::Cut, Err(cause)) => cause,
+        match (error, self.bits.input.end()) {
+            (InflateError::Truncated, Err(cause)) => cause,
             _ if self.bits.has_changed => Error::damaged(format!(
                 "the {name} stream has changed near stored byte {at} since it was indexed"
             )),
-            (Fault::Cut, _) => {
+            (InflateError::Truncated, _) => {
                 let size = self.bits.before;
                 Error::damaged(format!("the {name} stream is truncated after {size} stored bytes"))
             }
-            (Fault::Damaged(cause), _) => {
+            (InflateError::Damaged(cause), _) => {
                 Error::damaged(format!("the {name} stream is damaged near stored byte {at} ({cause})"))
                     .garbling()
             }
-            (Fault::Foreign, _) => {
+            (InflateError::TrailingBytes, _) => {
                 Error::damaged(format!("the {name} stream is followed by other bytes near stored byte {at}"))
             }
         }
@@ -222,7 +222,7 @@ impl Inflater {
                 self.bits.refill();
             }
             if is_padded && self.bits.count > 0 {
-                return Err(Fault::Foreign);
+                return Err(InflateError::TrailingBytes);
             }
             if self.bits.count == 0 {
                 self.state = State::Ended;
@@ -251,14 +251,14 @@ impl Inflater {
         self.checksum = if self.compression == Compression::Zlib {
             let header = (bits.take(16)? as u16).to_le_bytes();
             if Compression::of(&header) != Some(Compression::Zlib) {
-                return Err(Fault::Foreign);
+                return Err(InflateError::TrailingBytes);
             }
             require(header[1] & 0x20 == 0, "it needs a dictionary")?;
             Checksum::Adler(Adler32::new())
         } else {
             for expected in [0x1f, 0x8b, 8] {
                 if bits.take(8)? != expected {
-                    return Err(Fault::Foreign);
+                    return Err(InflateError::TrailingBytes);
                 }
             }
             let flags = bits.take(8)?;
@@ -369,7 +369,7 @@ impl Inflater {
                 (288, 32)
             }
             2 => self.read_lengths(&mut lengths)?,
-            _ => return Err(Fault::Damaged("an unknown kind of block")),
+            _ => return Err(InflateError::Damaged("an unknown kind of block")),
         };
         let built = lengths[256] > 0
             && self.codes.literals.build(&lengths[..literals], table::literal_or_length)
@@ -399,7 +399,7 @@ impl Inflater {
                 length => (Some(length as u8), 1),
             };
             let slots = lengths[..literals + distances].get_mut(at..at + count as usize);
-            let (slots, length) = slots.zip(length).ok_or(Fault::Damaged("invalid code lengths"))?;
+            let (slots, length) = slots.zip(length).ok_or(InflateError::Damaged("invalid code lengths"))?;
             slots.fill(length);
             at += count as usize;
         }

@@ -69,7 +69,7 @@ fn every_level_and_joined_members() {
 }
 
 #[test]
-fn every_cut_is_a_fault_after_good_bytes() {
+fn every_cut_is_an_error_after_good_bytes() {
     let mut rng = Rng::with_seed(2);
     let expected = content(&mut rng, 3000);
     for (compression, level) in [(Compression::Gzip, 0), (Compression::Gzip, 1), (Compression::Zlib, 9)] {

@@ -22,10 +22,10 @@ const SEGMENT: u64 = 16 << 20;
 const PAGE: u64 = 4096;
 const EXTENSION: &str = "blocks";
 /// A process that was stopped while it held the lock must not stop the others.
-const LOCK_PATIENCE: Duration = Duration::from_secs(10);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
-pub(super) struct Entry {
+pub(super) struct CacheEntry {
     /// Stands for the address, the version and the size.
     pub name: Arc<str>,
     pub size: u64,
@@ -56,12 +56,12 @@ impl Cache {
         writable(&self.folder.join("usage"))
     }
 
-    fn segment(&self, entry: &Entry, offset: u64) -> PathBuf {
+    fn segment(&self, entry: &CacheEntry, offset: u64) -> PathBuf {
         self.folder.join(format!("{}-{}.{EXTENSION}", entry.name, offset / SEGMENT))
     }
 
     /// Adds whole blocks to `out`, up to the first that is missing.
-    pub fn read(&self, entry: &Entry, range: Range<u64>, out: &mut Buffer) {
+    pub fn read(&self, entry: &CacheEntry, range: Range<u64>, out: &mut Buffer) {
         let _a_miss = segments(range).try_for_each(|range| {
             let file = File::open(self.segment(entry, range.start)).ok()?;
             let _only_for_eviction = file.set_modified(SystemTime::now());
@@ -79,7 +79,7 @@ impl Cache {
     }
 
     /// `start` is that of a block. Reading goes on without a cache that cannot be written.
-    pub fn write(&self, entry: &Entry, start: u64, bytes: &[u8]) {
+    pub fn write(&self, entry: &CacheEntry, start: u64, bytes: &[u8]) {
         let end = start + bytes.len() as u64;
         let end = if end == entry.size { end } else { end / BLOCK * BLOCK };
         if !self.is_full.load(Ordering::Relaxed) {
@@ -93,7 +93,7 @@ impl Cache {
     }
 
     fn locked(&self, work: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
-        let (usage, deadline) = (self.usage()?, Instant::now() + LOCK_PATIENCE);
+        let (usage, deadline) = (self.usage()?, Instant::now() + LOCK_TIMEOUT);
         // Some file systems have no locks.
         while let Err(TryLockError::WouldBlock) = usage.try_lock() {
             if Instant::now() > deadline {

@@ -5,34 +5,34 @@ use std::time::{Duration, Instant};
 use http::HeaderMap;
 use object_store::ObjectStoreExt;
 
-use super::fault::Fault;
-use super::folder::Folder;
+use super::folder::BucketFolder;
+use super::request_error::RequestError;
 use super::web::header;
 use crate::error::{Error, ErrorKind, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// A copy that makes no progress for this many times `timeout` counts as stalled.
-const PATIENCE: u32 = 10;
+const STALL_TIMEOUTS: u32 = 10;
 
-impl Folder {
+impl BucketFolder {
     /// Returns once `to` is known to be a whole copy of `from`.
     pub async fn copy(&self, from: &str, to: &str) -> Result<()> {
         let (source, key) = (self.head(from).await?, &self.key(from)?);
         let start = || {
             self.request(to, move |bucket, to| async move {
-                bucket.store.copy(key, &to).await.map_err(Fault::of_store)
+                bucket.store.copy(key, &to).await.map_err(RequestError::of_store)
             })
         };
         let started = match start().await? {
             // Azure is still at an earlier one, perhaps ours, whose answer was lost.
-            Err(fault) if fault.is(409) => {
+            Err(error) if error.is(409) => {
                 self.settled(to).await?;
                 start().await?
             }
             outcome => outcome,
         };
-        started.map_err(|fault| self.explain(fault))?;
+        started.map_err(|error| self.explain(error))?;
         let copy = self.settled(to).await?;
         if let Some(status) = unfinished(&copy) {
             return Err(failed(&format!("the store reports the copy as {status}")));
@@ -54,7 +54,7 @@ impl Folder {
             let now = headers.get("x-ms-copy-progress").cloned();
             if now != progress {
                 (progress, since) = (now, Instant::now());
-            } else if since.elapsed() > self.client.0.settings.timeout * PATIENCE {
+            } else if since.elapsed() > self.client.0.settings.timeout * STALL_TIMEOUTS {
                 return Err(failed("the store's copy is still pending, and makes no progress"));
             }
             tokio::time::sleep(pause).await;

@@ -9,21 +9,21 @@ use object_store::path::Path as Key;
 
 use super::Client;
 use super::bucket::{Bucket, BucketId, WritableStore};
-use super::fault::Fault;
 use super::location::Location;
+use super::request_error::RequestError;
 use super::version::version;
 use super::web::header;
 use crate::error::{Error, Result};
 
 #[derive(Clone)]
-pub(crate) struct Folder {
+pub(crate) struct BucketFolder {
     pub(super) client: Client,
     url: Arc<str>,
     place: BucketId,
     prefix: String,
 }
 
-impl Folder {
+impl BucketFolder {
     /// The one that holds `file`.
     pub fn of(file: &Path, client: Client) -> Result<Self> {
         let Location::Bucket(place, path) = Location::of(file)? else {
@@ -71,7 +71,7 @@ impl Folder {
     pub(super) async fn head(&self, name: &str) -> Result<HeaderMap> {
         let outcome =
             self.request(name, |bucket, key| async move { bucket.head(key.as_ref()).await }).await?;
-        outcome.map_err(|fault| self.explain(fault))
+        outcome.map_err(|error| self.explain(error))
     }
 
     /// Makes a request about the file `name`.
@@ -80,23 +80,23 @@ impl Folder {
         name: &str,
         request: impl Fn(Arc<dyn WritableStore>, Key) -> F,
     ) -> Result<T> {
-        let outcome =
-            self.request(name, |bucket, key| request(bucket.store.clone(), key).map_err(Fault::of_store));
-        outcome.await?.map_err(|fault| self.explain(fault))
+        let outcome = self
+            .request(name, |bucket, key| request(bucket.store.clone(), key).map_err(RequestError::of_store));
+        outcome.await?.map_err(|error| self.explain(error))
     }
 
     /// The outer error is in the settings or the name.
-    pub(super) async fn request<T, F: Future<Output = Result<T, Fault>>>(
+    pub(super) async fn request<T, F: Future<Output = Result<T, RequestError>>>(
         &self,
         name: &str,
         request: impl Fn(Arc<Bucket>, Key) -> F,
-    ) -> Result<Result<T, Fault>> {
+    ) -> Result<Result<T, RequestError>> {
         let key = self.key(name)?;
         self.client.in_bucket(&self.place, |bucket| request(bucket, key.clone())).await
     }
 
-    pub(super) fn explain(&self, fault: Fault) -> Error {
-        self.client.explain(&Location::Bucket(self.place.clone(), String::new()), fault)
+    pub(super) fn explain(&self, error: RequestError) -> Error {
+        self.client.explain(&Location::Bucket(self.place.clone(), String::new()), error)
     }
 }
 

@@ -6,13 +6,14 @@ use reqwest::Url;
 use serde_json::Value;
 
 use super::Client;
-use super::fault::Fault;
 use super::location::web_url;
-use super::settings::{Settings, expand_home, is_true};
-use super::tree::Entry;
+use super::request_error::RequestError;
+use super::settings::{Settings, is_true};
+use super::tree::ListEntry;
 use super::version::version;
 use super::web::{MOST_REDIRECTS, Request, endless_redirects, header, redirect};
 use crate::error::{Error, Result};
+use crate::io::expand_home;
 
 /// Those of `huggingface_hub` that say where the Hub and the token are.
 pub(super) const VARIABLES: [&str; 7] = [
@@ -76,22 +77,22 @@ impl Repository {
         client: &Client,
         folder: &str,
         is_deep: bool,
-    ) -> Result<Result<Vec<Entry>, Fault>> {
+    ) -> Result<Result<Vec<ListEntry>, RequestError>> {
         let mut url = self.url(&client.0.settings, &["api", self.kind], "tree", folder)?;
         url.set_query(is_deep.then_some("recursive=true"));
         let (mut next, mut entries) = (Some(url), Vec::new());
         while let Some(url) = next {
-            let page = match client.live().web.fetch(&client.request(url.clone())?).await {
+            let page = match client.state().web.fetch(&client.request(url.clone())?).await {
                 Ok(page) => page,
-                Err(fault) => return Ok(Err(fault)),
+                Err(error) => return Ok(Err(error)),
             };
             let Ok(Value::Array(items)) = serde_json::from_slice(page.body()) else {
-                return Ok(Err(Fault::lasting("the server's answer is no list of files")));
+                return Ok(Err(RequestError::permanent("the server's answer is no list of files")));
             };
             entries.extend(items.iter().filter_map(|item| {
                 let size = if item["type"] == "directory" { None } else { Some(item["size"].as_u64()?) };
                 let version = version(item["lfs"]["oid"].as_str().or(item["oid"].as_str()), None);
-                Some(Entry { path: item["path"].as_str()?.to_owned(), size, version })
+                Some(ListEntry { path: item["path"].as_str()?.to_owned(), size, version })
             }));
             let links = page.headers().get_all(LINK).iter().filter_map(|links| links.to_str().ok());
             let link = links.flat_map(|links| links.split('<')).find(|link| link.contains("rel=\"next\""));
@@ -113,10 +114,13 @@ pub(super) fn serves(settings: &Settings, url: &Url) -> bool {
 /// The link to a file's bytes, and the hash by which the Hub lists that file.
 ///
 /// The Hub counts these requests, and may bind a link to the range of the one that led to it. So they have none.
-pub(super) async fn resolve(client: &Client, request: &Request) -> Result<(Url, Option<String>), Fault> {
+pub(super) async fn resolve(
+    client: &Client,
+    request: &Request,
+) -> Result<(Url, Option<String>), RequestError> {
     let (mut url, mut hash) = (request.url.clone(), None);
     for _ in 0..=MOST_REDIRECTS {
-        let response = client.live().web.head(url.clone(), request.headers.clone()).await?;
+        let response = client.state().web.head(url.clone(), request.headers.clone()).await?;
         let etag = |name| header(response.headers(), name).map(|etag| version(Some(etag), None));
         hash = hash.or(etag("x-linked-etag"));
         match redirect(&response) {

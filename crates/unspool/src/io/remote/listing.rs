@@ -4,21 +4,21 @@ use std::path::{Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
 
-use super::fault::EACCES;
-use super::location::Location;
-use super::tree::Tree;
 use super::PROBED_TOGETHER;
+use super::location::Location;
+use super::request_error::EACCES;
+use super::tree::Tree;
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::contents::Found;
 use crate::io::listing::{
-    Lister, Listing, Suspicion, is_glob, is_scratch, is_scratch_among_media, is_scratch_for,
-    several_datasets, suspicion,
+    Lister, Listing, SidecarName, is_glob, is_scratch, is_scratch_among_media, is_scratch_for,
+    several_datasets, sidecar_name,
 };
 use crate::io::{Contents, Reading, braces};
 use crate::text::{public_name, split_before_url};
 
 /// What tells a folder that may name its own files.
-const CATALOGUES: [&str; 2] = ["/dataset_info.json", "/dataset_dict.json"];
+const MANIFEST_FILES: [&str; 2] = ["/dataset_info.json", "/dataset_dict.json"];
 
 pub(in crate::io) fn add_to_listing(lister: &mut Lister<'_>, pattern: &str) -> Result<()> {
     if let Some((first, later)) = split_before_url(pattern) {
@@ -44,7 +44,7 @@ pub(in crate::io) fn add_to_listing(lister: &mut Lister<'_>, pattern: &str) -> R
                 Some(Ok(())) => lister.listing.files.push(name.clone()),
                 Some(Err(error)) if !may_be_folder(name, &error) => return Err(error),
                 missing => add_many(lister, name, missing.and_then(Result::err))
-                    .map_err(|error| if error.path().is_some() { error } else { error.in_file(name) })?,
+                    .map_err(|error| error.or_in_file(name))?,
             }
         }
     }
@@ -53,7 +53,7 @@ pub(in crate::io) fn add_to_listing(lister: &mut Lister<'_>, pattern: &str) -> R
 
 /// Whether a file is an empty object with others below its name.
 fn marks_folder(lister: &Lister<'_>, name: &Path) -> Result<bool> {
-    let is_empty = lister.client.known(name).facts.is_some_and(|facts| facts.size == Some(0));
+    let is_empty = lister.client.known(name).info.is_some_and(|info| info.size == Some(0));
     if !is_empty || !matches!(Location::of(name)?, Location::Bucket(..)) {
         return Ok(false);
     }
@@ -81,14 +81,14 @@ fn add_many(lister: &mut Lister<'_>, name: &Path, missing: Option<Error>) -> Res
     let (text, location) = (name.to_string_lossy(), Location::of(name)?);
     let (text, mut found) = (text.trim_end_matches('/'), Listing::default());
     if location.listable().is_none() {
-        let files = if text.contains(['?', '*']) { None } else { (lister.catalogue)(Path::new(text))? };
+        let files = if text.contains(['?', '*']) { None } else { (lister.discover)(Path::new(text))? };
         let Some(files) = files else {
             return Err(missing.filter(|_| !public_name(name).to_string_lossy().contains('*')).unwrap_or_else(|| {
                 Error::new(ErrorKind::NotFound, "the files on a web server cannot be listed")
                     .remedy("Name them with braces, as in train-{000..127}.tar, or use s3://, gs://, az:// or hf://")
             }));
         };
-        (found.files, found.catalogued) = (files, vec![text.into()]);
+        (found.files, found.datasets) = (files, vec![text.into()]);
         return lister.admit(name, found);
     }
     let depth = location.listable().unwrap_or_default().split('/').skip_while(|part| !is_glob(part)).count();
@@ -105,7 +105,7 @@ fn add_many(lister: &mut Lister<'_>, name: &Path, missing: Option<Error>) -> Res
             None => only_media.extend(gather(lister, &tree, name, &root, &mut files, &mut found)?),
         }
     }
-    if files.is_empty() && found.files.is_empty() && found.passed_over.is_empty() {
+    if files.is_empty() && found.files.is_empty() && found.ignored.is_empty() {
         return Err(
             missing.unwrap_or_else(|| Error::new(ErrorKind::NotFound, "no file matches this pattern"))
         );
@@ -113,7 +113,7 @@ fn add_many(lister: &mut Lister<'_>, name: &Path, missing: Option<Error>) -> Res
     let count = files.len();
     files.append(&mut only_media);
     let contents = Contents { root: Path::new(base), found: Found::Remote(&files) };
-    if found.catalogued.is_empty() && lister.offer(name, &contents)? {
+    if found.datasets.is_empty() && lister.offer(name, &contents)? {
         return Ok(());
     }
     files.truncate(count);
@@ -169,7 +169,7 @@ fn glob(
     Ok(())
 }
 
-/// Gives the files that are passed over unless this is a folder of images or audio.
+/// Gives the files that are ignored unless this is a folder of images or audio.
 fn gather(
     lister: &Lister<'_>,
     tree: &Tree<'_>,
@@ -188,31 +188,31 @@ fn gather(
         };
         if lies_in(is_scratch) {
             only_media.extend((!lies_in(is_scratch_among_media)).then(|| (url.clone(), size)));
-            found.passed_over.push(url.into());
+            found.ignored.push(url.into());
         } else {
             here.push((url, size));
         }
     }
     let mut candidates: Vec<&str> = here
         .iter()
-        .filter_map(|(url, _)| CATALOGUES.iter().find_map(|name| url.strip_suffix(name)))
+        .filter_map(|(url, _)| MANIFEST_FILES.iter().find_map(|name| url.strip_suffix(name)))
         .collect();
     // A folder comes before those in it, which it speaks for.
     candidates.sort_unstable();
-    let mut catalogued: Option<String> = None;
+    let mut dataset: Option<String> = None;
     for folder in candidates {
-        if catalogued.as_ref().is_some_and(|outer| format!("{folder}/").starts_with(outer)) {
+        if dataset.as_ref().is_some_and(|outer| format!("{folder}/").starts_with(outer)) {
             continue;
         }
-        let Some(named) = (lister.catalogue)(Path::new(folder))? else { continue };
-        if let Some(first) = catalogued.replace(format!("{folder}/")) {
+        let Some(named) = (lister.discover)(Path::new(folder))? else { continue };
+        if let Some(first) = dataset.replace(format!("{folder}/")) {
             return Err(several_datasets(Path::new(&first), Path::new(folder)).in_file(name));
         }
         found.files.extend(named);
-        found.catalogued.push(folder.into());
+        found.datasets.push(folder.into());
     }
     files.extend(
-        here.into_iter().filter(|(url, _)| catalogued.as_ref().is_none_or(|folder| !url.starts_with(folder))),
+        here.into_iter().filter(|(url, _)| dataset.as_ref().is_none_or(|folder| !url.starts_with(folder))),
     );
     Ok(only_media)
 }
@@ -221,16 +221,16 @@ fn gather(
 fn sort_out(lister: &Lister<'_>, files: Vec<(String, u64)>, found: &mut Listing) -> Result<()> {
     let (mut suspects, are_all_empty) = (Vec::new(), files.iter().all(|(_, size)| *size == 0));
     for (url, size) in files {
-        match suspicion(url.rsplit('/').next().unwrap_or_default()) {
+        match sidecar_name(url.rsplit('/').next().unwrap_or_default()) {
             // Tools mark folders with empty objects.
             _ if size == 0
                 && !(are_all_empty && url.rsplit('/').next().is_some_and(|it| it.contains('.'))) =>
             {
-                &mut found.passed_over
+                &mut found.ignored
             }
-            Suspicion::Certain => &mut found.passed_over,
-            Suspicion::Some => &mut suspects,
-            Suspicion::None => &mut found.files,
+            SidecarName::Yes => &mut found.ignored,
+            SidecarName::Maybe => &mut suspects,
+            SidecarName::No => &mut found.files,
         }
         .push(url.into());
     }
@@ -238,7 +238,7 @@ fn sort_out(lister: &Lister<'_>, files: Vec<(String, u64)>, found: &mut Listing)
         for (url, outcome) in urls.iter().zip(lister.client.probe(urls)?) {
             let input = outcome.and_then(|()| lister.client.object(url)?.open(Reading::Sample));
             // One that cannot be opened stays in, to be reported.
-            if input.map_or(true, lister.is_data) { &mut found.files } else { &mut found.passed_over }
+            if input.map_or(true, lister.is_data) { &mut found.files } else { &mut found.ignored }
                 .push(url.clone());
         }
     }

@@ -57,7 +57,7 @@ impl Location {
     }
 
     /// What tells apart files whose public names are the same, and is the same for every signature.
-    pub fn distinction(&self, settings: &Settings) -> String {
+    pub fn address_suffix(&self, settings: &Settings) -> String {
         let parts: Vec<String> = match self {
             Self::Web(url) => {
                 let is_azure = url.query_pairs().any(|(name, _)| name == "sig");

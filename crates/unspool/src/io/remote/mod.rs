@@ -7,13 +7,13 @@
 mod bucket;
 mod cache;
 mod copy;
-mod fault;
 mod folder;
 mod hub;
 mod listing;
 mod location;
 mod object;
 mod process;
+mod request_error;
 mod settings;
 mod spill;
 mod stream;
@@ -31,11 +31,11 @@ use std::sync::{Arc, Mutex};
 
 use futures_util::StreamExt;
 
-pub(crate) use folder::Folder;
+pub(crate) use folder::BucketFolder;
 pub(super) use listing::add_to_listing;
 pub(crate) use object::Object;
 pub use process::heeding;
-pub(crate) use process::{Task, run, unheeding};
+pub(crate) use process::{Task, run, uninterruptible};
 pub(crate) use view::View;
 
 use super::{Storage, is_url};
@@ -43,7 +43,7 @@ use crate::error::{Error, ErrorKind, Result};
 use bucket::Buckets;
 use cache::Cache;
 use location::Location;
-use object::Facts;
+use object::ObjectInfo;
 use process::{PerProcess, lock};
 use settings::Settings;
 use spill::Spill;
@@ -70,11 +70,11 @@ struct Shared {
     /// Bytes that may be fetched ahead.
     memory: u64,
     cancelled: Arc<AtomicBool>,
-    live: PerProcess<Live>,
+    state: PerProcess<ProcessState>,
 }
 
 /// What a forked child makes anew.
-struct Live {
+struct ProcessState {
     web: Web,
     buckets: Buckets,
     /// Bytes that are fetched ahead now.
@@ -88,7 +88,7 @@ struct Live {
 #[derive(Clone, Default)]
 struct Known {
     seen: Option<Seen>,
-    facts: Option<Arc<Facts>>,
+    info: Option<Arc<ObjectInfo>>,
 }
 
 impl Client {
@@ -107,12 +107,12 @@ impl Client {
         let spill_folder = cache.filter(|_| settings.cache_size.is_none()).map(Path::to_owned);
         let cache =
             settings.cache_size.filter(|&size| size > 0).map(|size| Cache::open(cache, size)).transpose()?;
-        let live = PerProcess::default();
-        Ok(Self(Arc::new(Shared { settings, cache, spill_folder, memory: memory as u64, cancelled, live })))
+        let state = PerProcess::default();
+        Ok(Self(Arc::new(Shared { settings, cache, spill_folder, memory: memory as u64, cancelled, state })))
     }
 
-    fn live(&self) -> &Live {
-        self.0.live.get(|| Live {
+    fn state(&self) -> &ProcessState {
+        self.0.state.get(|| ProcessState {
             web: Web::new(&self.0.settings, None),
             buckets: Buckets::default(),
             ahead: Arc::default(),
@@ -123,22 +123,23 @@ impl Client {
     }
 
     fn known(&self, url: &Path) -> Known {
-        lock(&self.live().known).get(url.as_os_str()).cloned().unwrap_or_default()
+        lock(&self.state().known).get(url.as_os_str()).cloned().unwrap_or_default()
     }
 
     /// Asks about many files at once, and gives what is wrong with each.
     fn probe(&self, urls: &[PathBuf]) -> Result<Vec<Result<()>>> {
         if self.0.cancelled.load(Ordering::Relaxed) {
-            return Err(Error::new(ErrorKind::Io, "interrupted"));
+            return Err(process::interrupted());
         }
         let (client, urls) = (self.clone(), urls.to_vec());
         let probe = move |url: PathBuf| {
             let client = client.clone();
             async move {
-                let Known { seen, facts: None } = client.known(&url) else { return Ok(()) };
-                let facts = async { Facts::find(&client, &Location::of(&url)?, seen.as_ref()).await }.await;
-                let facts = facts.map_err(|error| error.in_file(&url))?;
-                lock(&client.live().known).entry(url.into()).or_default().facts = Some(facts);
+                let Known { seen, info: None } = client.known(&url) else { return Ok(()) };
+                let info =
+                    async { ObjectInfo::find(&client, &Location::of(&url)?, seen.as_ref()).await }.await;
+                let info = info.map_err(|error| error.in_file(&url))?;
+                lock(&client.state().known).entry(url.into()).or_default().info = Some(info);
                 Ok(())
             }
         };
@@ -150,8 +151,8 @@ impl Client {
     /// Finds those of `paths` that are URLs, many at a time. The first is read from, even if it was listed.
     pub fn look_up(&self, paths: &[PathBuf]) -> Result<()> {
         let is_needed = |&(at, url): &(usize, &PathBuf)| {
-            let Known { seen, facts } = self.known(url);
-            facts.is_none() && (at == 0 || seen.is_none_or(|seen| seen.size.is_none()))
+            let Known { seen, info } = self.known(url);
+            info.is_none() && (at == 0 || seen.is_none_or(|seen| seen.size.is_none()))
         };
         let urls = paths.iter().filter(|path| is_url(path)).enumerate();
         let urls: Vec<PathBuf> = urls.filter(is_needed).map(|(_, url)| url.clone()).collect();
@@ -191,7 +192,10 @@ impl Client {
             Err(error) if is_url(path) && self.known(path).seen.is_some() => Err(error.in_file(path)),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             // S3's answer for a missing file, to those who may not list, and that of servers that want a signature.
-            Err(error) if is_url(path) && matches!(error.os_code(), Some(fault::EACCES | fault::EINVAL)) => {
+            Err(error)
+                if is_url(path)
+                    && matches!(error.os_code(), Some(request_error::EACCES | request_error::EINVAL)) =>
+            {
                 Ok(None)
             }
             Err(error) => Err(error.in_file(path)),

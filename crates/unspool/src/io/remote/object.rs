@@ -11,10 +11,10 @@ use flate2::read::MultiGzDecoder;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use reqwest::Url;
 
-use super::cache::{BLOCK, Entry};
-use super::fault::{Backoff, Fault};
+use super::cache::{BLOCK, CacheEntry};
 use super::location::Location;
 use super::process::run;
+use super::request_error::{Backoff, RequestError};
 use super::stream::Stream;
 use super::transfer::Transfer;
 use super::version::Seen;
@@ -27,7 +27,7 @@ use crate::text::public_name;
 
 /// What the first request for a file shows.
 #[derive(Default)]
-pub(super) struct Facts {
+pub(super) struct ObjectInfo {
     pub size: Option<u64>,
     /// Empty if the server gives none.
     pub version: String,
@@ -42,7 +42,7 @@ pub(super) struct Facts {
     link: RwLock<Option<Url>>,
 }
 
-impl Facts {
+impl ObjectInfo {
     /// Fails if the file is no longer as it was `seen`.
     pub async fn find(client: &Client, location: &Location, seen: Option<&Seen>) -> Result<Arc<Self>> {
         Ok(Arc::new(match seen {
@@ -55,21 +55,21 @@ impl Facts {
     pub async fn probe(client: &Client, location: &Location) -> Result<Self> {
         let mut backoff = Backoff::default();
         loop {
-            let fault = match Self::attempt(client, location).await? {
-                Ok(facts) => return Ok(facts),
-                Err(fault) => fault,
+            let error = match Self::attempt(client, location).await? {
+                Ok(info) => return Ok(info),
+                Err(error) => error,
             };
             backoff
-                .after(fault, client.0.settings.retries)
+                .after(error, client.0.settings.retries)
                 .await
-                .map_err(|fault| client.explain(location, fault))?;
+                .map_err(|error| client.explain(location, error))?;
         }
     }
 
-    async fn attempt(client: &Client, location: &Location) -> Result<Result<Self, Fault>> {
+    async fn attempt(client: &Client, location: &Location) -> Result<Result<Self, RequestError>> {
         let reply = match client.get(location, None, Some(0..HEAD as u64)).await? {
             // An empty file has no range, and only a whole answer shows its version, or that it is a folder.
-            Err(fault) if fault.is(416) => client.get(location, None, None).await?.map(|mut reply| {
+            Err(error) if error.is(416) => client.get(location, None, None).await?.map(|mut reply| {
                 reply.size.get_or_insert(0);
                 reply
             }),
@@ -81,7 +81,7 @@ impl Facts {
             let has_ranges = is_small || (reply.start == Some(0) && reply.size.is_some());
             while has_ranges
                 && head.len() <= HEAD
-                && let Some(bytes) = client.live().web.in_time(Duration::ZERO, reply.body.next()).await?
+                && let Some(bytes) = client.state().web.in_time(Duration::ZERO, reply.body.next()).await?
             {
                 head.extend(bytes?);
             }
@@ -135,7 +135,7 @@ pub(crate) struct Object {
     location: Location,
     seen: Option<Seen>,
     /// Of a file that was listed, they are found when it is first opened.
-    facts: OnceLock<Arc<Facts>>,
+    info: OnceLock<Arc<ObjectInfo>>,
 }
 
 impl Object {
@@ -146,20 +146,20 @@ impl Object {
     pub(super) fn new(client: Client, url: &Path, known: Known) -> Result<Arc<Self>> {
         let location = Location::of(url)?;
         let mut address = public_name(url).into_os_string();
-        address.push(location.distinction(&client.0.settings));
-        let Known { seen, mut facts } = known;
-        if facts.is_none() && seen.as_ref().is_none_or(|seen| seen.size.is_none()) {
+        address.push(location.address_suffix(&client.0.settings));
+        let Known { seen, mut info } = known;
+        if info.is_none() && seen.as_ref().is_none_or(|seen| seen.size.is_none()) {
             let (client, location, seen) = (client.clone(), location.clone(), seen.clone());
-            facts = Some(run(async move { Facts::find(&client, &location, seen.as_ref()).await })?);
+            info = Some(run(async move { ObjectInfo::find(&client, &location, seen.as_ref()).await })?);
         }
         Ok(Arc::new(Self {
             url: url.to_owned(),
             address: address.into(),
-            size: facts.as_ref().map_or_else(|| seen.as_ref()?.size, |facts| facts.size),
+            size: info.as_ref().map_or_else(|| seen.as_ref()?.size, |info| info.size),
             client,
             location,
             seen,
-            facts: facts.map(OnceLock::from).unwrap_or_default(),
+            info: info.map(OnceLock::from).unwrap_or_default(),
         }))
     }
 
@@ -167,22 +167,22 @@ impl Object {
     pub(super) fn version(&self) -> &str {
         match &self.seen {
             Some(seen) => &seen.version,
-            None => self.facts.get().map_or("", |facts| facts.identity()),
+            None => self.info.get().map_or("", |info| info.identity()),
         }
     }
 
     pub(super) fn is_fetched_in_parts(&self) -> bool {
-        self.facts.get().is_none_or(|facts| facts.has_ranges && facts.size > Some(HEAD as u64))
+        self.info.get().is_none_or(|info| info.has_ranges && info.size > Some(HEAD as u64))
     }
 
     /// Once it has been opened.
     pub(super) fn is_encoded(&self) -> bool {
-        self.facts.get().is_some_and(|facts| facts.is_encoded && !facts.is_compressed_twice())
+        self.info.get().is_some_and(|info| info.is_encoded && !info.is_compressed_twice())
     }
 
     pub(in crate::io) fn prepare(mut objects: Vec<Arc<Self>>) {
         objects.retain(|object| {
-            object.facts.get().is_none() && !object.client.0.cancelled.load(Ordering::Relaxed)
+            object.info.get().is_none() && !object.client.0.cancelled.load(Ordering::Relaxed)
         });
         if !objects.is_empty() {
             let all = stream::iter(objects).map(Ok).try_for_each_concurrent(PROBED_TOGETHER, Self::probe);
@@ -191,16 +191,16 @@ impl Object {
     }
 
     async fn probe(self: Arc<Self>) -> Result<()> {
-        let facts = Facts::find(&self.client, &self.location, self.seen.as_ref()).await?;
-        self.facts.get_or_init(|| facts);
+        let info = ObjectInfo::find(&self.client, &self.location, self.seen.as_ref()).await?;
+        self.info.get_or_init(|| info);
         Ok(())
     }
 
     pub(in crate::io) fn open(self: &Arc<Self>, reading: Reading) -> Result<Input> {
         let opened = self.opened()?;
-        Ok(if opened.facts.is_compressed_twice() {
+        Ok(if opened.info.is_compressed_twice() {
             Input::of_stream(Box::new(MultiGzDecoder::new(Stream::new(opened))))
-        } else if opened.facts.has_ranges {
+        } else if opened.info.has_ranges {
             Input::of_seekable(View::open(opened, reading))
         } else {
             Input::of_stream(Box::new(Stream::new(opened)))
@@ -209,32 +209,35 @@ impl Object {
 
     pub(in crate::io) fn open_seekable(self: &Arc<Self>) -> Result<(Seekable, String)> {
         let opened = self.opened()?;
-        if opened.facts.is_compressed_twice() {
+        if opened.info.is_compressed_twice() {
             return Err(Error::argument(
                 "the file was compressed again for its upload, so it can be read only in order",
             )
             .remedy("Upload it without Content-Encoding, or read it without an index"));
         }
-        if !opened.facts.has_ranges {
+        if !opened.info.has_ranges {
             return Err(Error::argument("the server sends no ranges, so the file can be read only in order")
                 .remedy("Download it, or read it without an index"));
         }
-        let version = opened.facts.version.clone();
+        let version = opened.info.version.clone();
         Ok((View::open(opened, Reading::Whole), version))
     }
 
     fn opened(self: &Arc<Self>) -> Result<OpenObject> {
-        if self.facts.get().is_none() {
+        if self.info.get().is_none() {
             run(self.clone().probe())?;
         }
-        let facts = self.facts.wait().clone();
-        Ok(OpenObject { object: self.clone(), entry: self.entry(facts.size, &facts.version), facts })
+        let info = self.info.wait().clone();
+        Ok(OpenObject { object: self.clone(), entry: self.entry(info.size, &info.version), info })
     }
 
-    fn entry(&self, size: Option<u64>, version: &str) -> Option<Entry> {
+    fn entry(&self, size: Option<u64>, version: &str) -> Option<CacheEntry> {
         // Without a version, nothing would show that a copy is stale.
         let size = size.filter(|_| self.client.0.cache.is_some() && !version.is_empty())?;
-        Some(Entry { name: digest(&format!("{}\n{version}\n{size}", self.address.display())).into(), size })
+        Some(CacheEntry {
+            name: digest(&format!("{}\n{version}\n{size}", self.address.display())).into(),
+            size,
+        })
     }
 }
 
@@ -251,8 +254,8 @@ impl Client {
             let size = size.ok_or_else(|| Error::new(ErrorKind::NotFound, "it was not listed"))?;
             limits.check_value(size)?;
             let object = Object::new(self.clone(), url, known)?;
-            let facts = Arc::new(Facts { size: Some(size), has_ranges: true, ..Facts::default() });
-            Ok((OpenObject { entry: object.entry(Some(size), object.version()), object, facts }, size))
+            let info = Arc::new(ObjectInfo { size: Some(size), has_ranges: true, ..ObjectInfo::default() });
+            Ok((OpenObject { entry: object.entry(Some(size), object.version()), object, info }, size))
         };
         let fetch = |opened: Result<(OpenObject, u64)>| async {
             let (opened, size) = opened?;
@@ -271,13 +274,13 @@ impl Client {
 #[derive(Clone)]
 pub(super) struct OpenObject {
     pub object: Arc<Object>,
-    pub facts: Arc<Facts>,
-    entry: Option<Entry>,
+    pub info: Arc<ObjectInfo>,
+    entry: Option<CacheEntry>,
 }
 
 impl OpenObject {
     pub fn transfer(&self, range: Range<u64>) -> Transfer {
-        Transfer::new(self.object.client.clone(), self.object.location.clone(), self.facts.clone(), range)
+        Transfer::new(self.object.client.clone(), self.object.location.clone(), self.info.clone(), range)
     }
 
     /// The range that is worth getting for the sake of `range`: the cache keeps whole blocks.
@@ -289,13 +292,13 @@ impl OpenObject {
     }
 
     /// Adds to `out` as much of the start of a widened range as the cache has.
-    pub fn recall(&self, range: Range<u64>, out: &mut Buffer) {
+    pub fn read_cached(&self, range: Range<u64>, out: &mut Buffer) {
         if let (Some(cache), Some(entry)) = (&self.object.client.0.cache, &self.entry) {
             tokio::task::block_in_place(|| cache.read(entry, range, out));
         }
     }
 
-    pub fn remember(&self, start: u64, bytes: &[u8]) {
+    pub fn write_cached(&self, start: u64, bytes: &[u8]) {
         if let (Some(cache), Some(entry), [_, ..]) = (&self.object.client.0.cache, &self.entry, bytes) {
             tokio::task::block_in_place(|| cache.write(entry, start, bytes));
         }
@@ -305,7 +308,7 @@ impl OpenObject {
     pub async fn fetch_once(self, range: Range<u64>) -> Result<Buffer> {
         let client = self.object.client.clone();
         match &client.0.spill_folder {
-            Some(folder) => client.live().spill.fetch(&self, folder, range).await,
+            Some(folder) => client.state().spill.fetch(&self, folder, range).await,
             None => self.fetch(range).await,
         }
     }
@@ -313,13 +316,13 @@ impl OpenObject {
     /// The bytes of a widened range.
     pub async fn fetch(self, range: Range<u64>) -> Result<Buffer> {
         let mut bytes = Buffer::with_capacity((range.end - range.start) as usize);
-        self.recall(range.clone(), &mut bytes);
+        self.read_cached(range.clone(), &mut bytes);
         let (known, start) = (bytes.len(), range.start + bytes.len() as u64);
         let mut transfer = self.transfer(start..range.end);
         while let Some(more) = transfer.next().await? {
             bytes.extend(&more);
         }
-        self.remember(start, &bytes[known..]);
+        self.write_cached(start, &bytes[known..]);
         Ok(bytes)
     }
 }

@@ -12,8 +12,8 @@ use tokio::task::AbortHandle;
 
 use crate::error::{Error, ErrorKind, Result};
 
-/// How long a wait goes on before its caller is asked again.
-const PATIENCE: Duration = Duration::from_millis(20);
+/// How often a wait checks whether it was interrupted.
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 type GoOn = Rc<dyn Fn() -> bool>;
 
@@ -28,11 +28,11 @@ pub fn heeding<T>(go_on: GoOn, work: impl FnOnce() -> T) -> T {
 }
 
 /// Runs `work` that must not be left half done.
-pub(crate) fn unheeding<T>(work: impl FnOnce() -> T) -> T {
+pub(crate) fn uninterruptible<T>(work: impl FnOnce() -> T) -> T {
     heeding(Rc::new(|| true), work)
 }
 
-fn interrupted() -> Error {
+pub(super) fn interrupted() -> Error {
     Error::new(ErrorKind::Io, "interrupted")
 }
 
@@ -100,7 +100,7 @@ pub(crate) fn run<T: Send + 'static>(work: impl Future<Output = Result<T>> + Sen
     let task = spawn(work, move |outcome| drop(sender.send(outcome)))?;
     let Some(go_on) = GO_ON.with_borrow(Clone::clone) else { return receiver.recv().map_err(|_| bug())? };
     loop {
-        match receiver.recv_timeout(PATIENCE) {
+        match receiver.recv_timeout(POLL_INTERVAL) {
             Err(mpsc::RecvTimeoutError::Timeout) if go_on() => {}
             Err(mpsc::RecvTimeoutError::Timeout) => {
                 task.abort();
@@ -142,7 +142,7 @@ impl<T: Send + Sync + 'static> Task<T> {
             if !go_on() {
                 return Err(interrupted());
             }
-            std::thread::park_timeout(PATIENCE);
+            std::thread::park_timeout(POLL_INTERVAL);
         }
         self.outcome.wait().as_ref().map_err(Error::clone)
     }

@@ -1,7 +1,6 @@
 //! `storage`, and the environment variables that it overrides.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -100,13 +99,6 @@ impl Settings {
 /// As the stores' own libraries read a variable.
 pub(super) fn is_true(text: &str) -> bool {
     matches!(&*text.to_lowercase(), "1" | "true" | "on" | "yes" | "y")
-}
-
-pub(super) fn expand_home(path: &str) -> PathBuf {
-    match (path.strip_prefix("~/"), std::env::home_dir()) {
-        (Some(rest), Some(home)) => home.join(rest),
-        _ => path.into(),
-    }
 }
 
 fn parse<T>(given: &Storage, key: &str, what: &str, read: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {

@@ -15,7 +15,7 @@ use futures_util::{StreamExt, stream};
 use tokio::sync::OnceCell;
 use tokio::task::block_in_place;
 
-use super::object::{Facts, OpenObject};
+use super::object::{ObjectInfo, OpenObject};
 use super::process::lock;
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
@@ -31,8 +31,8 @@ pub(super) struct Spill {
     file: OnceLock<Option<File>>,
     /// The bytes that its parts have, or will have.
     size: AtomicU64,
-    /// By the address of their facts, which are held so that it is not used again.
-    objects: Mutex<HashMap<usize, (Arc<Facts>, Parts)>>,
+    /// By the address of their `ObjectInfo`, which is held so that it is not used again.
+    objects: Mutex<HashMap<usize, (Arc<ObjectInfo>, Parts)>>,
 }
 
 /// By their ends. They do not overlap.
@@ -57,7 +57,7 @@ impl Spill {
             let wanted = part.range.start.max(range.start)..part.range.end.min(range.end);
             async move { part.read(object, file, wanted).await }
         };
-        let reads: Vec<_> = self.parts(&object.facts, file, range.clone()).into_iter().map(read).collect();
+        let reads: Vec<_> = self.parts(&object.info, file, range.clone()).into_iter().map(read).collect();
         let mut pieces = stream::iter(reads).buffered(AT_ONCE);
         let mut bytes = pieces.next().await.transpose()?.unwrap_or_default();
         while let Some(piece) = pieces.next().await {
@@ -67,12 +67,12 @@ impl Spill {
     }
 
     /// Those that cover a range, in order.
-    fn parts(&self, facts: &Arc<Facts>, file: &File, mut range: Range<u64>) -> Vec<Arc<Part>> {
+    fn parts(&self, info: &Arc<ObjectInfo>, file: &File, mut range: Range<u64>) -> Vec<Arc<Part>> {
         let free = rustix::fs::fstatvfs(file).map_or(0, |it| it.f_bavail.saturating_mul(it.f_frsize));
         let (most, mut found) = (MOST_SIZE.min(free / FREE_SHARE), Vec::new());
         let mut objects = lock(&self.objects);
         let (_, known) =
-            objects.entry(Arc::as_ptr(facts).addr()).or_insert_with(|| (facts.clone(), Parts::new()));
+            objects.entry(Arc::as_ptr(info).addr()).or_insert_with(|| (info.clone(), Parts::new()));
         while !range.is_empty() {
             let part = match known.range(range.start + 1..).next().map(|(_, part)| part) {
                 Some(next) if next.range.start <= range.start => next.clone(),

@@ -29,21 +29,21 @@ pub(super) struct Stream {
 impl Stream {
     pub fn new(file: OpenObject) -> Self {
         let transfer =
-            Arc::new(Mutex::new((file.transfer(0..file.facts.size.unwrap_or(u64::MAX)), Bytes::new())));
+            Arc::new(Mutex::new((file.transfer(0..file.info.size.unwrap_or(u64::MAX)), Bytes::new())));
         Self { file, transfer, current: None, next: None, position: 0, offset: 0 }
     }
 
     /// The piece before it must have come.
     fn start_piece(&mut self) -> Task<Buffer> {
         let end = self.offset + self.offset.clamp(BLOCK, LARGEST_PIECE);
-        let range = self.offset..end.min(self.file.facts.size.unwrap_or(end)).max(self.offset);
+        let range = self.offset..end.min(self.file.info.size.unwrap_or(end)).max(self.offset);
         let (file, transfer) = (self.file.clone(), self.transfer.clone());
         self.offset = range.end;
         Task::start(async move {
             let (transfer, rest) = &mut *transfer.lock().await;
             let size = (range.end - range.start) as usize;
             let mut bytes = Buffer::with_capacity(size);
-            file.recall(range.clone(), &mut bytes);
+            file.read_cached(range.clone(), &mut bytes);
             let (known, start) = (bytes.len(), range.start + bytes.len() as u64);
             let passed = start.saturating_sub(transfer.range.start - rest.len() as u64);
             *rest = rest.slice(rest.len().min(passed as usize)..);
@@ -55,7 +55,7 @@ impl Stream {
                 }
                 bytes.extend(&rest.split_to(rest.len().min(size - bytes.len())));
             }
-            file.remember(start, &bytes[known..]);
+            file.write_cached(start, &bytes[known..]);
             Ok(bytes)
         })
     }

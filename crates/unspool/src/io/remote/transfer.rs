@@ -14,9 +14,9 @@ use http::{HeaderMap, HeaderValue, StatusCode};
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
 
-use super::fault::{Backoff, Fault};
 use super::location::Location;
-use super::object::Facts;
+use super::object::ObjectInfo;
+use super::request_error::{Backoff, RequestError};
 use super::version::{changed, if_gone, version};
 use super::web::{Request, header};
 use super::{Client, copy, hub};
@@ -37,7 +37,7 @@ pub(super) struct Reply {
     pub is_encoded: bool,
     /// Where redirects led.
     pub link: Option<Url>,
-    pub body: BoxStream<'static, Result<Bytes, Fault>>,
+    pub body: BoxStream<'static, Result<Bytes, RequestError>>,
 }
 
 impl Client {
@@ -63,9 +63,9 @@ impl Client {
         Ok(Request::get(url, headers))
     }
 
-    pub(super) fn explain(&self, location: &Location, fault: Fault) -> Error {
+    pub(super) fn explain(&self, location: &Location, error: RequestError) -> Error {
         let settings = &self.0.settings;
-        let error = fault.explained(|| match location {
+        let error = error.explained(|| match location {
             Location::Bucket(place, _) => place.cloud.access(settings),
             Location::Web(url) if !hub::serves(settings, url) => {
                 "A signed link may have expired. A token goes in storage={\"http_token\": ...} (--storage http_token=...)".to_owned()
@@ -94,7 +94,7 @@ impl Client {
         location: &Location,
         link: Option<Url>,
         range: Option<Range<u64>>,
-    ) -> Result<Result<Reply, Fault>> {
+    ) -> Result<Result<Reply, RequestError>> {
         let range = range
             .and_then(|range| HeaderValue::try_from(format!("bytes={}-{}", range.start, range.end - 1)).ok());
         let url = match location {
@@ -110,7 +110,7 @@ impl Client {
         let (link, hash) = match link {
             None if hub::serves(&self.0.settings, &own.url) => match hub::resolve(self, &own).await {
                 Ok((link, hash)) => (Some(link), hash),
-                Err(fault) => return Ok(Err(fault)),
+                Err(error) => return Ok(Err(error)),
             },
             link => (link, None),
         };
@@ -122,7 +122,7 @@ impl Client {
             None => own,
         };
         request.headers.extend(range.map(|range| (RANGE, range)));
-        let reply = self.live().web.open(&request).await.and_then(reply);
+        let reply = self.state().web.open(&request).await.and_then(reply);
         Ok(reply.map(|reply| Reply {
             hash,
             link: reply.link.filter(|link| Some(link) != asked.as_ref()),
@@ -131,14 +131,14 @@ impl Client {
     }
 }
 
-fn reply(response: reqwest::Response) -> Result<Reply, Fault> {
+fn reply(response: reqwest::Response) -> Result<Reply, RequestError> {
     let header = |name| header(response.headers(), name);
     // Azure's folders are blobs, and so is a copy that has no bytes yet.
     if header("x-ms-resource-type") == Some("directory") || header("x-ms-meta-hdi_isfolder") == Some("true") {
-        return Err(Fault::absent("this is a folder, with no file in it"));
+        return Err(RequestError::absent("this is a folder, with no file in it"));
     }
     if let Some(status) = copy::unfinished(response.headers()) {
-        return Err(Fault::lasting(format!(
+        return Err(RequestError::permanent(format!(
             "a copy to this file did not finish: Azure reports it as {status}"
         )));
     }
@@ -150,37 +150,39 @@ fn reply(response: reqwest::Response) -> Result<Reply, Fault> {
                 let (range, size) = text.strip_prefix("bytes ")?.split_once('/')?;
                 Some((Some(range.split_once('-')?.0.parse().ok()?), size.parse().ok()))
             })
-            .ok_or_else(|| Fault::lasting("the server sent a part of the file without saying which"))?,
-        status => return Err(Fault::of_status(status, response.headers(), &[])),
+            .ok_or_else(|| {
+                RequestError::permanent("the server sent a part of the file without saying which")
+            })?,
+        status => return Err(RequestError::of_status(status, response.headers(), &[])),
     };
     // Generated answers are dated now, whatever they hold.
     let modified = header("last-modified").filter(|&it| Some(it) != header("date"));
     let (version, link) = (version(header("etag"), modified), Some(response.url().clone()));
     let is_encoded = header("content-encoding").is_some_and(|it| it.eq_ignore_ascii_case("gzip"));
     let body = stream::try_unfold(response, |mut response| async {
-        Ok(response.chunk().await.map_err(Fault::of_connection)?.map(|bytes| (bytes, response)))
+        Ok(response.chunk().await.map_err(RequestError::of_connection)?.map(|bytes| (bytes, response)))
     });
     Ok(Reply { start, size, version, hash: None, is_encoded, link, body: body.boxed() })
 }
 
-/// The bytes of a range in order, all from the version that `facts` describes.
+/// The bytes of a range in order, all from the version that `info` describes.
 pub(super) struct Transfer {
     client: Client,
     location: Location,
-    facts: Arc<Facts>,
+    info: Arc<ObjectInfo>,
     /// What is left. It may be moved forward.
     pub range: Range<u64>,
     /// With the offset of its next byte.
-    body: Option<(u64, BoxStream<'static, Result<Bytes, Fault>>)>,
+    body: Option<(u64, BoxStream<'static, Result<Bytes, RequestError>>)>,
     backoff: Backoff,
     /// For a stream with no version: the sums of what was delivered, and of what was sent again.
     sums: Option<(Crc, Crc)>,
 }
 
 impl Transfer {
-    pub fn new(client: Client, location: Location, facts: Arc<Facts>, range: Range<u64>) -> Self {
-        let sums = (!facts.has_ranges && facts.version.is_empty()).then(Default::default);
-        Self { client, location, facts, range, body: None, backoff: Backoff::default(), sums }
+    pub fn new(client: Client, location: Location, info: Arc<ObjectInfo>, range: Range<u64>) -> Self {
+        let sums = (!info.has_ranges && info.version.is_empty()).then(Default::default);
+        Self { client, location, info, range, body: None, backoff: Backoff::default(), sums }
     }
 
     /// `None` at the end.
@@ -192,13 +194,13 @@ impl Transfer {
                     self.backoff = Backoff::default();
                     return Ok(bytes);
                 }
-                Err(fault) => {
+                Err(error) => {
                     self.body = None;
                     let retries = self.client.0.settings.retries;
                     self.backoff
-                        .after(fault, retries)
+                        .after(error, retries)
                         .await
-                        .map_err(|fault| if_gone(self.client.explain(&self.location, fault)))?;
+                        .map_err(|error| if_gone(self.client.explain(&self.location, error)))?;
                 }
             }
         }
@@ -209,15 +211,15 @@ impl Transfer {
         Ok(None)
     }
 
-    async fn step(&mut self) -> Result<Result<Option<Bytes>, Fault>> {
+    async fn step(&mut self) -> Result<Result<Option<Bytes>, RequestError>> {
         let Some((offset, body)) = &mut self.body else {
             return self.connect().await.map(|outcome| outcome.map(|()| None));
         };
-        let mut bytes = match self.client.live().web.in_time(Duration::ZERO, body.next()).await {
+        let mut bytes = match self.client.state().web.in_time(Duration::ZERO, body.next()).await {
             Ok(Some(Ok(bytes))) => bytes,
-            Ok(Some(Err(fault))) | Err(fault) => return Ok(Err(fault)),
-            Ok(None) if self.facts.size.is_some() => {
-                return Ok(Err(Fault::transient("the server's answer ended early")));
+            Ok(Some(Err(error))) | Err(error) => return Ok(Err(error)),
+            Ok(None) if self.info.size.is_some() => {
+                return Ok(Err(RequestError::transient("the server's answer ended early")));
             }
             Ok(None) if *offset < self.range.start => return Err(changed()),
             Ok(None) => {
@@ -241,31 +243,33 @@ impl Transfer {
         Ok(Ok(Some(bytes).filter(|bytes| !bytes.is_empty())))
     }
 
-    async fn connect(&mut self) -> Result<Result<(), Fault>> {
-        let (range, link) = (self.facts.has_ranges.then(|| self.range.clone()), self.facts.link());
+    async fn connect(&mut self) -> Result<Result<(), RequestError>> {
+        let (range, link) = (self.info.has_ranges.then(|| self.range.clone()), self.info.link());
         let mut outcome = self.client.get(&self.location, link.clone(), range.clone()).await?;
         // A signed link expires, and the file's own URL leads to a new one.
         if link.is_some()
-            && outcome.as_ref().is_err_and(|fault| fault.status.is_some_and(|it| it.is_client_error()))
+            && outcome.as_ref().is_err_and(|error| error.status.is_some_and(|it| it.is_client_error()))
         {
             outcome = self.client.get(&self.location, None, range).await?;
         }
         let reply = match outcome {
             Ok(reply) => reply,
-            Err(fault) if fault.is(416) => return Err(changed()),
-            Err(fault) => return Ok(Err(fault)),
+            Err(error) if error.is(416) => return Err(changed()),
+            Err(error) => return Ok(Err(error)),
         };
-        if (reply.version != self.facts.version && !self.facts.version.is_empty())
-            || reply.hash.as_ref().zip(self.facts.hash.as_ref()).is_some_and(|(now, then)| now != then)
-            || reply.size.zip(self.facts.size).is_some_and(|(now, then)| now != then)
+        if (reply.version != self.info.version && !self.info.version.is_empty())
+            || reply.hash.as_ref().zip(self.info.hash.as_ref()).is_some_and(|(now, then)| now != then)
+            || reply.size.zip(self.info.size).is_some_and(|(now, then)| now != then)
         {
             return Err(changed());
         }
         if reply.start.is_some_and(|start| start > self.range.start) {
-            return Ok(Err(Fault::lasting("the server sent another part of the file than was asked for")));
+            return Ok(Err(RequestError::permanent(
+                "the server sent another part of the file than was asked for",
+            )));
         }
         if reply.link != link {
-            self.facts.set_link(reply.link);
+            self.info.set_link(reply.link);
         }
         self.sums.iter_mut().for_each(|(_, again)| again.reset());
         self.body = Some((reply.start.unwrap_or(0), reply.body));

@@ -9,7 +9,7 @@ use super::process::run;
 use crate::error::Result;
 use crate::text::split_url;
 
-pub(super) struct Entry {
+pub(super) struct ListEntry {
     /// From the top of the bucket or repository.
     pub path: String,
     /// `None` for a folder.
@@ -18,7 +18,7 @@ pub(super) struct Entry {
     pub version: String,
 }
 
-impl Entry {
+impl ListEntry {
     pub fn folder(path: &str) -> Self {
         Self { path: path.to_owned(), size: None, version: String::new() }
     }
@@ -51,12 +51,12 @@ impl Client {
                     client.in_bucket(place, |bucket| async move { bucket.list(start, is_deep).await }).await?
                 }
             };
-            outcome.or_else(|fault| {
-                if fault.is(404) { Ok(Vec::new()) } else { Err(client.explain(&location, fault)) }
+            outcome.or_else(|error| {
+                if error.is(404) { Ok(Vec::new()) } else { Err(client.explain(&location, error)) }
             })
         })?;
         drop_markers(&mut entries);
-        let within = |entry: Entry| {
+        let within = |entry: ListEntry| {
             let name = entry.path.strip_prefix(&prefix)?;
             if entry.size.is_some() {
                 self.note(Path::new(&format!("{folder}/{name}")), entry.size, &entry.version);
@@ -68,7 +68,7 @@ impl Client {
 }
 
 /// Tools mark a folder with an empty object of its name.
-fn drop_markers(entries: &mut Vec<Entry>) {
+fn drop_markers(entries: &mut Vec<ListEntry>) {
     if entries.iter().any(|it| it.size == Some(0)) {
         let mut folders = HashSet::new();
         for entry in entries.iter() {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::Client;
 use super::location::Location;
-use super::object::Facts;
+use super::object::ObjectInfo;
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::{Source, SourceKind};
 use crate::text::counted;
@@ -17,14 +17,14 @@ pub(super) struct Seen {
     pub version: String,
 }
 
-/// A word that changes when the file does.
+/// A version string that changes when the file does.
 pub(super) fn version(etag: Option<&str>, modified: Option<&str>) -> String {
     let etag =
         etag.map(|etag| etag.trim_start_matches("W/").trim_matches('"')).filter(|etag| !etag.is_empty());
     etag.or(modified).unwrap_or_default().to_owned()
 }
 
-/// No damage, so that `on_error` does not pass over it.
+/// Not of the kind `Corrupt`, so that `on_error` does not skip it.
 pub(super) fn changed() -> Error {
     Error::new(ErrorKind::Io, "the file has changed on the server since it was opened")
         .remedy("Open it again")
@@ -43,14 +43,14 @@ pub(super) fn if_gone(error: Error) -> Error {
 }
 
 impl Seen {
-    /// The facts of the file, unless it has changed.
-    pub async fn probe(&self, client: &Client, location: &Location) -> Result<Facts> {
-        let facts = Facts::probe(client, location).await.map_err(if_gone)?;
-        if self.size.zip(facts.size).is_some_and(|(then, now)| then != now) {
+    /// What the server says of the file, unless it has changed.
+    pub async fn probe(&self, client: &Client, location: &Location) -> Result<ObjectInfo> {
+        let info = ObjectInfo::probe(client, location).await.map_err(if_gone)?;
+        if self.size.zip(info.size).is_some_and(|(then, now)| then != now) {
             return Err(changed());
         }
         let is_same = self.version.is_empty()
-            || self.version == facts.identity()
+            || self.version == info.identity()
             || match location {
                 // Some servers list other ETags than they send, or none, so only another listing can tell.
                 Location::Bucket(place, key) => {
@@ -63,22 +63,22 @@ impl Seen {
                 // A mirror may list the Hub's SHA-1 or SHA-256 and not send it.
                 Location::Hub(repository, path) => {
                     let (length, folder) = (self.version.len(), path.rsplit_once('/').unwrap_or_default().0);
-                    facts.hash.as_ref().is_none_or(|hash| hash.len() != length) && {
+                    info.hash.as_ref().is_none_or(|hash| hash.len() != length) && {
                         let listed = repository.list(client, folder, false).await?;
-                        let listed = listed.map_err(|fault| if_gone(client.explain(location, fault)))?;
+                        let listed = listed.map_err(|error| if_gone(client.explain(location, error)))?;
                         listed.iter().any(|it| it.path == *path && it.version == self.version)
                     }
                 }
                 Location::Web(_) => false,
             };
-        if is_same { Ok(facts) } else { Err(changed()) }
+        if is_same { Ok(info) } else { Err(changed()) }
     }
 }
 
 impl Client {
     /// Spares the request that would find it out, and holds the file to it. What was noted first stays.
     pub fn note(&self, url: &Path, size: Option<u64>, version: &str) {
-        let mut known = super::lock(&self.live().known);
+        let mut known = super::lock(&self.state().known);
         known
             .entry(url.into())
             .or_default()

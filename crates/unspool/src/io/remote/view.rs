@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use super::object::{Facts, OpenObject};
+use super::object::{ObjectInfo, OpenObject};
 use super::process::{PerProcess, Task, lock};
 use crate::buffer::Buffer;
 use crate::error::Result;
@@ -60,7 +60,7 @@ struct Chunk {
 
 /// A chunk that any view of its file may read, and that goes once it has been read.
 pub(super) struct Advice {
-    file: Arc<Facts>,
+    file: Arc<ObjectInfo>,
     chunk: Arc<Chunk>,
     unread: u64,
     given: Instant,
@@ -114,7 +114,7 @@ impl View {
     }
 
     fn size(&self) -> u64 {
-        self.file.facts.size.unwrap_or(0)
+        self.file.info.size.unwrap_or(0)
     }
 
     fn held(&self) -> MutexGuard<'_, Held> {
@@ -128,12 +128,12 @@ impl View {
 
     /// Its ETag, or what stands for one.
     pub fn version(&self) -> &str {
-        &self.file.facts.version
+        &self.file.info.version
     }
 
     /// Whether both go by the same answer to a first request, and so read the same version.
     pub fn is_of_same_file(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.file.facts, &other.file.facts)
+        Arc::ptr_eq(&self.file.info, &other.file.info)
     }
 
     /// [`anew`](Self::anew), for one of several readers that go on together.
@@ -166,7 +166,7 @@ impl View {
     }
 
     pub fn has(&self, range: Range<u64>) -> bool {
-        range.end <= self.file.facts.head.len() as u64 || self.held().gap(range).is_none()
+        range.end <= self.file.info.head.len() as u64 || self.held().gap(range).is_none()
     }
 
     /// Starts on a range, as far as memory allows, and keeps it until it is released.
@@ -208,14 +208,14 @@ impl View {
     }
 
     fn advised(&self) -> MutexGuard<'_, Vec<Advice>> {
-        lock(&self.file.object.client.live().advised)
+        lock(&self.file.object.client.state().advised)
     }
 
     /// The advised chunk that has the start of `range`.
     fn take_advice(&self, range: Range<u64>) -> Option<Arc<Chunk>> {
         let mut advised = self.advised();
         let fits =
-            |it: &Advice| Arc::ptr_eq(&it.file, &self.file.facts) && it.chunk.range.contains(&range.start);
+            |it: &Advice| Arc::ptr_eq(&it.file, &self.file.info) && it.chunk.range.contains(&range.start);
         let at = advised.iter().position(fits)?;
         let Advice { chunk, unread, .. } = &mut advised[at];
         *unread = unread.saturating_sub(range.end.min(chunk.range.end) - range.start);
@@ -224,11 +224,12 @@ impl View {
 
     fn room(&self) -> u64 {
         let client = &self.file.object.client;
-        client.0.memory.saturating_sub(client.live().ahead.load(Ordering::Relaxed))
+        client.0.memory.saturating_sub(client.state().ahead.load(Ordering::Relaxed))
     }
 
     fn start(&self, range: Range<u64>) -> Arc<Chunk> {
-        let (wider, ahead) = (self.file.widened(range.clone()), self.file.object.client.live().ahead.clone());
+        let (wider, ahead) =
+            (self.file.widened(range.clone()), self.file.object.client.state().ahead.clone());
         ahead.fetch_add(range.end - range.start, Ordering::Relaxed);
         let (start, file) = (wider.start, self.file.clone());
         let bytes =
@@ -240,7 +241,7 @@ impl View {
 impl ReadAt for View {
     fn read_some(&self, out: &mut [u8], offset: u64) -> Result<usize> {
         let mut end = self.size().min(offset.saturating_add(out.len() as u64));
-        if let Some(head) = self.file.facts.head.get(offset as usize..end as usize) {
+        if let Some(head) = self.file.info.head.get(offset as usize..end as usize) {
             return Ok((&head[..]).read(out)?);
         }
         let next = self.held().next(offset).cloned();
@@ -265,7 +266,7 @@ impl ReadAt for View {
         let (mut advised, end) = (self.advised(), self.size().min(offset.saturating_add(len)));
         advised.retain(|advice| advice.given.elapsed() < STALE);
         for range in (offset..end).step_by(CHUNK as usize).map(|start| start..end.min(start + CHUNK)) {
-            let (file, unread) = (self.file.facts.clone(), range.end - range.start);
+            let (file, unread) = (self.file.info.clone(), range.end - range.start);
             let is_known = advised.iter().any(|it| Arc::ptr_eq(&it.file, &file) && it.chunk.range == range);
             if !is_known && unread <= self.room() {
                 advised.push(Advice { file, chunk: self.start(range), unread, given: Instant::now() });

@@ -17,7 +17,7 @@ use object_store::client::{
 };
 use reqwest::{Certificate, Response, Url};
 
-use super::fault::{Backoff, Fault};
+use super::request_error::{Backoff, RequestError};
 use super::settings::Settings;
 
 pub(super) const MOST_REDIRECTS: usize = 10;
@@ -33,7 +33,7 @@ pub(super) struct Web(Arc<Connections>);
 
 struct Connections {
     /// For `http` and `https`. Only the second needs the system's certificates, which are slow to load.
-    clients: [OnceLock<Result<reqwest::Client, Fault>>; 2],
+    clients: [OnceLock<Result<reqwest::Client, RequestError>>; 2],
     /// In place of the system's.
     certificates: Option<Vec<Certificate>>,
     has_answered: AtomicBool,
@@ -67,35 +67,35 @@ impl Web {
     }
 
     /// A successful response, whose body is yet to come.
-    pub async fn open(&self, request: &Request) -> Result<Response, Fault> {
-        self.persist(|| self.follow(request)).await
+    pub async fn open(&self, request: &Request) -> Result<Response, RequestError> {
+        self.with_retries(|| self.follow(request)).await
     }
 
     /// The answer to a `HEAD` request, which may be a redirect.
-    pub async fn head(&self, url: Url, headers: HeaderMap) -> Result<Response, Fault> {
+    pub async fn head(&self, url: Url, headers: HeaderMap) -> Result<Response, RequestError> {
         let request = Request { method: Method::HEAD, ..Request::get(url, headers) };
-        self.persist(|| async {
+        self.with_retries(|| async {
             let response = self.send(&request, &request.url, &request.headers).await?;
             if response.status().is_success() || redirect(&response).is_some() {
                 return Ok(response);
             }
-            Err(Fault::of_status(response.status(), response.headers(), &[]))
+            Err(RequestError::of_status(response.status(), response.headers(), &[]))
         })
         .await
     }
 
     /// A successful response, whole.
-    pub async fn fetch(&self, request: &Request) -> Result<http::Response<Bytes>, Fault> {
-        self.persist(|| async {
+    pub async fn fetch(&self, request: &Request) -> Result<http::Response<Bytes>, RequestError> {
+        self.with_retries(|| async {
             let mut response = self.follow(request).await?;
             let body = self.body(&mut response).await?;
             // S3 sends status 200 before it copies or joins parts, so only the body tells the outcome.
             let has = |tag: &str| memchr::memmem::find(&body, tag.as_bytes()).is_some();
             if request.method != Method::GET && has("<Error>") {
-                return Err(Fault::of_status(response.status(), response.headers(), &body));
+                return Err(RequestError::of_status(response.status(), response.headers(), &body));
             }
             if request.headers.contains_key("x-amz-copy-source") && !has("</CopyObjectResult>") {
-                return Err(Fault::transient("the server did not confirm the copy"));
+                return Err(RequestError::transient("the server did not confirm the copy"));
             }
             Ok(http::Response::from(response).map(|_| body))
         })
@@ -103,28 +103,29 @@ impl Web {
     }
 
     /// Fails if `work` stalls.
-    pub async fn in_time<T>(&self, more: Duration, work: impl Future<Output = T>) -> Result<T, Fault> {
+    pub async fn in_time<T>(&self, more: Duration, work: impl Future<Output = T>) -> Result<T, RequestError> {
         let limit = self.0.timeout + more;
-        let stalled = |_| Fault::transient(format!("the server was silent for {} s", limit.as_secs_f32()));
+        let stalled =
+            |_| RequestError::transient(format!("the server was silent for {} s", limit.as_secs_f32()));
         tokio::time::timeout(limit, work).await.map_err(stalled)
     }
 
-    async fn persist<T, F: Future<Output = Result<T, Fault>>>(
+    async fn with_retries<T, F: Future<Output = Result<T, RequestError>>>(
         &self,
         attempt: impl Fn() -> F,
-    ) -> Result<T, Fault> {
+    ) -> Result<T, RequestError> {
         let mut backoff = Backoff::default();
         loop {
-            let fault = match attempt().await {
+            let error = match attempt().await {
                 Ok(answer) => return Ok(answer),
-                Err(fault) => fault,
+                Err(error) => error,
             };
             let most = if self.0.has_answered.load(Ordering::Relaxed) { u32::MAX } else { FIRST_RETRIES };
-            backoff.after(fault, self.0.retries.min(most)).await?;
+            backoff.after(error, self.0.retries.min(most)).await?;
         }
     }
 
-    async fn follow(&self, request: &Request) -> Result<Response, Fault> {
+    async fn follow(&self, request: &Request) -> Result<Response, RequestError> {
         let (mut url, mut headers) = (request.url.clone(), request.headers.clone());
         for _ in 0..=MOST_REDIRECTS {
             let mut response = self.send(request, &url, &headers).await?;
@@ -135,7 +136,7 @@ impl Web {
             // Reading it keeps the connection.
             let body = self.body(&mut response).await.unwrap_or_default();
             let Some(next) = redirect(&response).filter(|_| request.method == Method::GET) else {
-                return Err(Fault::of_status(status, response.headers(), &body));
+                return Err(RequestError::of_status(status, response.headers(), &body));
             };
             if next.origin() != url.origin() {
                 // Each store has headers of its own for secrets, so only these are known to be harmless.
@@ -151,7 +152,12 @@ impl Web {
         Err(endless_redirects())
     }
 
-    async fn send(&self, request: &Request, url: &Url, headers: &HeaderMap) -> Result<Response, Fault> {
+    async fn send(
+        &self,
+        request: &Request,
+        url: &Url,
+        headers: &HeaderMap,
+    ) -> Result<Response, RequestError> {
         let mut hop = reqwest::Request::new(request.method.clone(), url.clone());
         *hop.headers_mut() = headers.clone();
         hop.headers_mut().entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("identity"));
@@ -165,23 +171,25 @@ impl Web {
         self.0
             .has_answered
             .fetch_or(!outcome.as_ref().is_err_and(reqwest::Error::is_connect), Ordering::Relaxed);
-        outcome.map_err(Fault::of_connection)
+        outcome.map_err(RequestError::of_connection)
     }
 
-    async fn body(&self, response: &mut Response) -> Result<Bytes, Fault> {
+    async fn body(&self, response: &mut Response) -> Result<Bytes, RequestError> {
         let mut body = Vec::new();
         while let Some(bytes) =
-            self.in_time(Duration::ZERO, response.chunk()).await?.map_err(Fault::of_connection)?
+            self.in_time(Duration::ZERO, response.chunk()).await?.map_err(RequestError::of_connection)?
         {
             body.extend(&bytes);
             if body.len() > MOST_BODY {
-                return Err(Fault::lasting(format!("the server's answer is longer than {MOST_BODY} bytes")));
+                return Err(RequestError::permanent(format!(
+                    "the server's answer is longer than {MOST_BODY} bytes"
+                )));
             }
         }
         Ok(body.into())
     }
 
-    fn client(&self, url: &Url) -> Result<&reqwest::Client, Fault> {
+    fn client(&self, url: &Url) -> Result<&reqwest::Client, RequestError> {
         let is_secure = url.scheme() == "https";
         let built = self.0.clients[usize::from(is_secure)].get_or_init(|| {
             let builder = reqwest::Client::builder()
@@ -192,9 +200,9 @@ impl Web {
                 Some(certificates) => builder.tls_certs_only(certificates.clone()),
                 None => builder,
             };
-            builder.build().map_err(Fault::of_connection)
+            builder.build().map_err(RequestError::of_connection)
         });
-        built.as_ref().map_err(Fault::clone)
+        built.as_ref().map_err(RequestError::clone)
     }
 }
 
@@ -208,8 +216,8 @@ pub(super) fn redirect(response: &Response) -> Option<Url> {
     response.url().join(str::from_utf8(next.as_bytes()).ok()?).ok()
 }
 
-pub(super) fn endless_redirects() -> Fault {
-    Fault::lasting(format!("the server redirected more than {MOST_REDIRECTS} times"))
+pub(super) fn endless_redirects() -> RequestError {
+    RequestError::permanent(format!("the server redirected more than {MOST_REDIRECTS} times"))
 }
 
 impl fmt::Debug for Web {
@@ -224,14 +232,14 @@ impl HttpConnector for Web {
     }
 }
 
-/// Every failure is a [`Fault`], which comes out at the end of the library's chain of errors.
+/// Every failure is a [`RequestError`], which comes out at the end of the library's chain of errors.
 #[async_trait]
 impl HttpService for Web {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let failed = |fault: Fault| HttpError::new(HttpErrorKind::Unknown, fault);
+        let failed = |error: RequestError| HttpError::new(HttpErrorKind::Unknown, error);
         let (parts, body) = request.into_parts();
-        let url =
-            Url::parse(&parts.uri.to_string()).map_err(|error| failed(Fault::lasting(error.to_string())))?;
+        let url = Url::parse(&parts.uri.to_string())
+            .map_err(|error| failed(RequestError::permanent(error.to_string())))?;
         let request = Request {
             method: parts.method,
             url,

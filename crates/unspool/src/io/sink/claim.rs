@@ -8,17 +8,17 @@ use std::hash::{BuildHasher, RandomState};
 use super::Target;
 use super::remote::{clean_up, delete, put};
 use crate::error::Result;
-use crate::io::{Folder, run};
+use crate::io::{BucketFolder, run};
 
-pub(super) struct Claim {
-    folder: Folder,
+pub(super) struct WriteClaim {
+    folder: BucketFolder,
     /// What the names of all claims to the target start with.
     start: String,
     name: String,
 }
 
-impl Claim {
-    pub fn put(folder: &Folder, target: &Target) -> Result<Self> {
+impl WriteClaim {
+    pub fn put(folder: &BucketFolder, target: &Target) -> Result<Self> {
         let template = target.path.file_name().unwrap_or_default().as_encoded_bytes();
         let start = format!(".unspool-claim-{:08x}-", crc_fast::crc32_iscsi(template));
         let name = format!("{start}{:016x}", RandomState::new().hash_one(std::process::id()));
@@ -44,7 +44,7 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for WriteClaim {
     fn drop(&mut self) {
         let (folder, name) = (self.folder.clone(), self.name.clone());
         clean_up(async move { delete(&folder, vec![name]).await });

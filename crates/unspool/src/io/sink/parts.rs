@@ -5,11 +5,10 @@ use std::path::Path;
 use std::{fs, io};
 
 use crate::error::{Error, Result};
+use crate::io::PARQUET_SUMMARIES;
 
 /// Folders that make the files beside them a table, whose log would name files that are gone.
 const LOGS: [&str; 2] = ["_delta_log", ".hoodie"];
-/// Parquet's summaries of the part files.
-const SUMMARIES: [&str; 2] = ["_metadata", "_common_metadata"];
 
 /// Of these paths within the target's folder, the part files that are not among the `old` shards, and what describes parts.
 pub(super) fn among(mut files: Vec<String>, old: &[String]) -> Result<Vec<String>> {
@@ -32,7 +31,7 @@ fn is_part(file: &str) -> bool {
     // Hadoop's own jobs write `part-r-00000` and `part-m-00000`.
     let number = ["part-r-", "part-m-", "part-"].iter().find_map(|start| name.strip_prefix(start));
     let is_numbered = number.is_some_and(|it| it.bytes().take_while(u8::is_ascii_digit).count() >= 5);
-    (is_numbered || SUMMARIES.contains(&name)) && names.all(is_partition)
+    (is_numbered || PARQUET_SUMMARIES.contains(&name)) && names.all(is_partition)
 }
 
 fn is_partition(folder: &str) -> bool {

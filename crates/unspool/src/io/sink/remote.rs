@@ -19,10 +19,10 @@ use object_store::{ObjectStoreExt, PutPayload};
 
 use rustix::io::Errno;
 
-use super::claim::Claim;
+use super::claim::WriteClaim;
 use super::{ShardSink, Target, UNFINISHED, parts};
 use crate::error::{Error, ErrorKind, Result};
-use crate::io::{Client, Folder, Task, run, unheeding};
+use crate::io::{BucketFolder, Client, Task, run, uninterruptible};
 use crate::text::split_url;
 
 /// An upload has at most 10,000 parts, so the later ones are larger.
@@ -32,10 +32,10 @@ const PARTS_IN_FLIGHT: usize = 4;
 const MOST_COPIED: u64 = 5_000_000_000;
 const AT_ONCE: usize = 16;
 /// For cleaning up after a failure, which may be the store's.
-const PARTING: Duration = Duration::from_secs(10);
+const CLEANUP_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Default)]
-struct Shard {
+struct Upload {
     name: String,
     size: u64,
     upload: Option<String>,
@@ -50,24 +50,24 @@ struct Shard {
 
 pub(super) struct Remote {
     target: Target,
-    folder: Folder,
+    folder: BucketFolder,
     overwrite: bool,
     sources: Vec<PathBuf>,
-    shards: Vec<Shard>,
+    shards: Vec<Upload>,
     /// Shard 0, if there may be others.
     first: Option<File>,
     /// The start of the next part.
     buffer: Vec<u8>,
-    flying: VecDeque<(usize, Task<PartId>)>,
+    in_flight: VecDeque<(usize, Task<PartId>)>,
     /// A forked child must not clean up after its parent.
     process: u32,
 }
 
 impl Remote {
     pub fn open(target: Target, overwrite: bool, sources: Vec<PathBuf>, client: Client) -> Result<Self> {
-        let (folder, process) = (Folder::of(&target.path, client)?, std::process::id());
-        let (shards, first, buffer, flying) = Default::default();
-        let remote = Self { target, folder, overwrite, sources, shards, first, buffer, flying, process };
+        let (folder, process) = (BucketFolder::of(&target.path, client)?, std::process::id());
+        let (shards, first, buffer, in_flight) = Default::default();
+        let remote = Self { target, folder, overwrite, sources, shards, first, buffer, in_flight, process };
         remote.replaceable(&remote.folder.files(false)?).map(|_| remote)
     }
 
@@ -98,7 +98,7 @@ impl Remote {
     }
 
     /// The old shards. Once the claim is the only one, no other writer can have changed them unnoticed.
-    fn old_shards(&self, claim: Option<&Claim>) -> Result<Vec<String>> {
+    fn old_shards(&self, claim: Option<&WriteClaim>) -> Result<Vec<String>> {
         let files = self.folder.files(false)?;
         let old = self.replaceable(&files)?;
         match claim {
@@ -146,7 +146,7 @@ impl Remote {
         if self.buffer.is_empty() {
             return Ok(());
         }
-        self.land(PARTS_IN_FLIGHT - 1)?;
+        self.wait_for_parts(PARTS_IN_FLIGHT - 1)?;
         let (own, folder) = (&mut self.shards[shard], self.folder.clone());
         let (name, number, bytes) =
             (own.name.clone(), own.started, PutPayload::from(std::mem::take(&mut self.buffer)));
@@ -168,14 +168,14 @@ impl Remote {
                 )
                 .await
         };
-        self.flying.push_back((shard, Task::start(put)));
+        self.in_flight.push_back((shard, Task::start(put)));
         Ok(())
     }
 
     /// Waits until at most `left` parts are on their way.
-    fn land(&mut self, left: usize) -> Result<()> {
-        while self.flying.len() > left
-            && let Some((shard, part)) = self.flying.pop_front()
+    fn wait_for_parts(&mut self, left: usize) -> Result<()> {
+        while self.in_flight.len() > left
+            && let Some((shard, part)) = self.in_flight.pop_front()
         {
             self.shards[shard].parts.push(part.wait()?.clone());
         }
@@ -189,7 +189,7 @@ impl Remote {
                 self.send(0)?;
             }
         }
-        self.land(0)
+        self.wait_for_parts(0)
     }
 
     /// Uploads shard 0 under a hidden name, which it gives, so that no upload can fail behind the guard.
@@ -202,7 +202,7 @@ impl Remote {
         let name = std::mem::replace(&mut self.shards[0].name, hidden.clone());
         self.send_first()?;
         run(complete(self.folder.clone(), self.shards[0].clone()))?;
-        self.shards[0] = Shard { name, adopted: Some(hidden.clone()), ..Shard::default() };
+        self.shards[0] = Upload { name, adopted: Some(hidden.clone()), ..Upload::default() };
         Ok(Some(hidden))
     }
 
@@ -237,7 +237,7 @@ impl Remote {
             // On Azure, a copy that failed leaves an empty blob, which would pass for a shard with no records.
             if outcome.is_err() && is_copy && (is_guarded || folder.has_new(&name, 0).await) {
                 let _the_first_failure_is_reported =
-                    tokio::time::timeout(PARTING, put(folder, name, UNFINISHED)).await;
+                    tokio::time::timeout(CLEANUP_TIMEOUT, put(folder, name, UNFINISHED)).await;
             }
             outcome
         })
@@ -250,7 +250,7 @@ impl ShardSink for Remote {
         if self.shards.is_empty() && self.target.is_sharded() {
             self.first = Some(tempfile::tempfile()?);
         }
-        self.shards.push(Shard { name: self.target.name(self.shards.len()), ..Shard::default() });
+        self.shards.push(Upload { name: self.target.name(self.shards.len()), ..Upload::default() });
         Ok(())
     }
 
@@ -273,21 +273,22 @@ impl ShardSink for Remote {
 
     fn adopt(&mut self, file: &Path) -> Result<()> {
         let name = self.target.name(self.shards.len());
-        self.shards.push(Shard {
+        self.shards.push(Upload {
             name,
             adopted: Some(file.to_string_lossy().into_owned()),
-            ..Shard::default()
+            ..Upload::default()
         });
         Ok(())
     }
 
     fn publish(&mut self, go_on: &mut dyn FnMut() -> Result<()>) -> Result<usize> {
         self.send(self.shards.len() - 1)?;
-        self.land(0)?;
+        self.wait_for_parts(0)?;
         go_on()?;
         self.fit_names()?;
         // One file is replaced in one step.
-        let claim = self.target.is_sharded().then(|| Claim::put(&self.folder, &self.target)).transpose()?;
+        let claim =
+            self.target.is_sharded().then(|| WriteClaim::put(&self.folder, &self.target)).transpose()?;
         let (old, count) = (self.old_shards(claim.as_ref())?, self.shards.len());
         let names = self.shards.iter().flat_map(|it| [Some(&it.name), it.moves_to.as_ref()]).flatten();
         let names: Vec<String> = names.cloned().collect();
@@ -299,12 +300,13 @@ impl ShardSink for Remote {
         let is_first_write = old.is_empty() && surplus.is_empty();
         let may_break_old = !is_first_write && (count > 1 || !surplus.is_empty());
         let staged = if is_first_write { None } else { self.stage_first()? };
-        let mut outcome = if is_first_write { self.swap(surplus) } else { unheeding(|| self.swap(surplus)) };
+        let mut outcome =
+            if is_first_write { self.swap(surplus) } else { uninterruptible(|| self.swap(surplus)) };
         if let Some(staged) = staged.filter(|_| outcome.is_ok()) {
             let folder = self.folder.clone();
             clean_up(async move { delete(&folder, vec![staged]).await });
         }
-        match claim.map_or(Ok(true), |claim| unheeding(|| claim.holds())) {
+        match claim.map_or(Ok(true), |claim| uninterruptible(|| claim.holds())) {
             Ok(true) => {}
             Ok(false) => return Err(self.yield_to_other_writer()),
             // The shards are whole, so they stay.
@@ -331,7 +333,7 @@ impl ShardSink for Remote {
 
 impl Drop for Remote {
     fn drop(&mut self) {
-        self.flying.clear();
+        self.in_flight.clear();
         let (folder, shards) = (self.folder.clone(), std::mem::take(&mut self.shards));
         if self.process == std::process::id() && !shards.is_empty() {
             clean_up(async move {
@@ -344,14 +346,17 @@ impl Drop for Remote {
 
 pub(super) fn clean_up(work: impl Future<Output = Result<()>> + Send + 'static) {
     let _the_first_failure_is_reported =
-        unheeding(|| run(async { Ok(tokio::time::timeout(PARTING, work).await) }));
+        uninterruptible(|| run(async { Ok(tokio::time::timeout(CLEANUP_TIMEOUT, work).await) }));
 }
 
-pub(super) async fn put(folder: Folder, name: String, bytes: &'static [u8]) -> Result<()> {
+pub(super) async fn put(folder: BucketFolder, name: String, bytes: &'static [u8]) -> Result<()> {
     folder.call(&name, |bucket, key| async move { bucket.put(&key, bytes.into()).await }).await.map(drop)
 }
 
-async fn complete(folder: Folder, Shard { name, size, upload, parts, adopted, .. }: Shard) -> Result<()> {
+async fn complete(
+    folder: BucketFolder,
+    Upload { name, size, upload, parts, adopted, .. }: Upload,
+) -> Result<()> {
     if let Some(file) = adopted {
         let copied = folder.copy(&file, &name).await;
         return copied.map_err(|error| error.within(format!("copying {file}, which is kept, to {name}")));
@@ -372,7 +377,7 @@ async fn complete(folder: Folder, Shard { name, size, upload, parts, adopted, ..
     }
 }
 
-async fn complete_and_move(folder: Folder, shard: Shard) -> Result<()> {
+async fn complete_and_move(folder: BucketFolder, shard: Upload) -> Result<()> {
     let (name, moves_to) = (shard.name.clone(), shard.moves_to.clone());
     complete(folder.clone(), shard).await?;
     let Some(place) = moves_to else { return Ok(()) };
@@ -380,7 +385,7 @@ async fn complete_and_move(folder: Folder, shard: Shard) -> Result<()> {
     delete(&folder, vec![name]).await
 }
 
-async fn abort(folder: Folder, shard: Shard) {
+async fn abort(folder: BucketFolder, shard: Upload) {
     if let Some(id) = &shard.upload {
         let _never_seen = folder
             .call(&shard.name, |bucket, key| async move { bucket.abort_multipart(&key, id).await })
@@ -388,7 +393,7 @@ async fn abort(folder: Folder, shard: Shard) {
     }
 }
 
-pub(super) async fn delete(folder: &Folder, names: Vec<String>) -> Result<()> {
+pub(super) async fn delete(folder: &BucketFolder, names: Vec<String>) -> Result<()> {
     let delete = |name: String| async move {
         match folder.call(&name, |bucket, key| async move { bucket.delete(&key).await }).await {
             Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
@@ -408,12 +413,12 @@ pub(super) fn open(
 }
 
 pub(super) fn files_beside(target: &Target, client: &Client) -> Result<Vec<String>> {
-    Folder::of(&target.path, client.clone())?.files(false)
+    BucketFolder::of(&target.path, client.clone())?.files(false)
 }
 
 /// Removes the folder `name` beside the target, with all that it holds.
 pub(super) fn remove_all(target: &Target, name: &str, client: Client) -> Result<()> {
-    let folder = Folder::of(&target.path, client)?;
+    let folder = BucketFolder::of(&target.path, client)?;
     let names = folder.files_in(name)?;
     run(async move { delete(&folder, names).await })
 }

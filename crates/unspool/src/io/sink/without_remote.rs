@@ -1,4 +1,4 @@
-//! What stands for `remote` in a build without that feature.
+//! The stub of `remote` in a build without that feature.
 
 use std::path::PathBuf;
 

@@ -3,8 +3,8 @@
 use serde::Deserialize;
 
 use super::{Bucket, Cloud};
-use crate::io::remote::fault::Fault;
-use crate::io::remote::tree::Entry;
+use crate::io::remote::request_error::RequestError;
+use crate::io::remote::tree::ListEntry;
 use crate::io::remote::version::version;
 
 #[derive(Deserialize)]
@@ -73,7 +73,7 @@ struct Properties {
 
 impl Bucket {
     /// The objects whose keys start with `prefix`; unless `is_deep`, folders stand for those further down.
-    pub async fn list(&self, prefix: &str, is_deep: bool) -> Result<Vec<Entry>, Fault> {
+    pub async fn list(&self, prefix: &str, is_deep: bool) -> Result<Vec<ListEntry>, RequestError> {
         let (mut entries, mut token) = (Vec::new(), String::new());
         loop {
             let next = self.page(prefix, is_deep, &token, &mut entries).await?;
@@ -81,7 +81,7 @@ impl Bucket {
                 return Ok(entries);
             }
             if next == token {
-                return Err(Fault::lasting("the server's list of files does not end"));
+                return Err(RequestError::permanent("the server's list of files does not end"));
             }
             token = next;
         }
@@ -93,8 +93,8 @@ impl Bucket {
         prefix: &str,
         is_deep: bool,
         token: &str,
-        out: &mut Vec<Entry>,
-    ) -> Result<String, Fault> {
+        out: &mut Vec<ListEntry>,
+    ) -> Result<String, RequestError> {
         let mut query = match self.cloud {
             Cloud::Azure => vec![("restype", "container"), ("comp", "list"), ("marker", token)],
             _ => vec![("list-type", "2"), ("continuation-token", token)],
@@ -103,12 +103,14 @@ impl Bucket {
         query.retain(|(_, value)| !value.is_empty());
         let answer = self.web.fetch(&self.query(&query).await?).await?;
         let page = quick_xml::de::from_reader(&answer.body()[..])
-            .map_err(|_| Fault::lasting("the server's answer is no list of files"))?;
+            .map_err(|_| RequestError::permanent("the server's answer is no list of files"))?;
         let (objects, prefixes, next) = match page {
             Page::ListBucketResult { is_truncated: true, next_continuation_token: next, .. }
                 if next.is_empty() =>
             {
-                return Err(Fault::lasting("the server listed only some files, with no way to the rest"));
+                return Err(RequestError::permanent(
+                    "the server listed only some files, with no way to the rest",
+                ));
             }
             Page::ListBucketResult { contents, common_prefixes, next_continuation_token, .. } => {
                 (contents, common_prefixes, next_continuation_token)
@@ -126,9 +128,11 @@ impl Bucket {
                 (blobs.blob.into_iter().filter_map(object).collect(), blobs.blob_prefix, next_marker)
             }
         };
-        out.extend(prefixes.iter().map(|it| Entry::folder(it.name.strip_suffix('/').unwrap_or(&it.name))));
+        out.extend(
+            prefixes.iter().map(|it| ListEntry::folder(it.name.strip_suffix('/').unwrap_or(&it.name))),
+        );
         // Consoles mark a folder with a key that ends in a slash.
-        out.extend(objects.into_iter().filter(|it| !it.key.ends_with('/')).map(|it| Entry {
+        out.extend(objects.into_iter().filter(|it| !it.key.ends_with('/')).map(|it| ListEntry {
             version: version(it.etag.as_deref(), it.last_modified.as_deref()),
             path: it.key,
             size: Some(it.size),

@@ -19,8 +19,8 @@ pub(super) use options::{Cloud, OPTIONS};
 pub(super) use profile::Profile;
 
 use super::Client;
-use super::fault::Fault;
 use super::process::lock;
+use super::request_error::RequestError;
 use super::web::Web;
 use crate::error::{Error, Result};
 use crate::text::counted;
@@ -50,26 +50,26 @@ pub(super) struct Buckets(Mutex<HashMap<BucketId, Arc<Bucket>>>);
 
 impl Client {
     /// The outer error is in the settings.
-    pub(super) async fn in_bucket<T, F: Future<Output = Result<T, Fault>>>(
+    pub(super) async fn in_bucket<T, F: Future<Output = Result<T, RequestError>>>(
         &self,
         place: &BucketId,
         request: impl Fn(Arc<Bucket>) -> F,
-    ) -> Result<Result<T, Fault>> {
-        let live = self.live();
+    ) -> Result<Result<T, RequestError>> {
+        let state = self.state();
         let open = |buckets: &mut HashMap<BucketId, Arc<Bucket>>, region| {
-            let bucket = Arc::new(Bucket::new(place, &self.0.settings, &live.web, region)?);
+            let bucket = Arc::new(Bucket::new(place, &self.0.settings, &state.web, region)?);
             buckets.insert(place.clone(), bucket.clone());
             Ok::<_, Error>(bucket)
         };
         // Made under the lock, so that first requests that come together share their credentials.
         let bucket = {
-            let mut buckets = lock(&live.buckets.0);
+            let mut buckets = lock(&state.buckets.0);
             buckets.get(place).cloned().map_or_else(|| open(&mut buckets, None), Ok)?
         };
         let request = |bucket| self.freshly_signed(bucket, &request);
         Ok(match request(bucket).await {
-            Err(fault) if fault.region.is_some() && (fault.is(301) || fault.is(400)) => {
-                let bucket = open(&mut lock(&live.buckets.0), fault.region)?;
+            Err(error) if error.region.is_some() && (error.is(301) || error.is(400)) => {
+                let bucket = open(&mut lock(&state.buckets.0), error.region)?;
                 request(bucket).await
             }
             outcome => outcome,
@@ -77,18 +77,21 @@ impl Client {
     }
 
     /// Retries repeat a signature, which expires. So only the refusal of a first attempt is believed.
-    async fn freshly_signed<T, F: Future<Output = Result<T, Fault>>>(
+    async fn freshly_signed<T, F: Future<Output = Result<T, RequestError>>>(
         &self,
         bucket: Arc<Bucket>,
         request: impl Fn(Arc<Bucket>) -> F,
-    ) -> Result<T, Fault> {
+    ) -> Result<T, RequestError> {
         let mut failures = 0;
         loop {
             let outcome = request(bucket.clone()).await;
-            let Err(Fault { delayed_by: Some((cause, count)), .. }) = &outcome else { return outcome };
+            let Err(RequestError { delayed_by: Some((cause, count)), .. }) = &outcome else { return outcome };
             failures += count;
             if failures > self.0.settings.retries {
-                return Err(Fault::lasting(format!("{cause}, in {}", counted(failures as usize, "attempt"))));
+                return Err(RequestError::permanent(format!(
+                    "{cause}, in {}",
+                    counted(failures as usize, "attempt")
+                )));
             }
         }
     }

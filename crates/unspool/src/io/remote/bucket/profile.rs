@@ -16,8 +16,9 @@ use tokio::sync::Mutex;
 
 use super::options::{Cloud, Values};
 use crate::error::{Error, Result};
-use crate::io::remote::fault::Fault;
-use crate::io::remote::settings::{Settings, expand_home};
+use crate::io::expand_home;
+use crate::io::remote::request_error::RequestError;
+use crate::io::remote::settings::Settings;
 use crate::text::printable;
 
 /// Credentials are renewed this long before they expire, since a request keeps its signature through its retries.
@@ -34,14 +35,14 @@ pub(in crate::io::remote) struct Profile {
     /// Prints credentials, if the profile has no fixed ones.
     command: Option<Vec<String>>,
     name: String,
-    fault: Option<Error>,
+    error: Option<Error>,
 }
 
 impl Profile {
     pub fn load(settings: &Settings) -> Self {
         let name = settings.get("aws_profile").unwrap_or("default");
         let profile =
-            Self::read(settings, name).unwrap_or_else(|fault| Self { fault: Some(fault), ..Self::default() });
+            Self::read(settings, name).unwrap_or_else(|error| Self { error: Some(error), ..Self::default() });
         Self { name: name.to_owned(), ..profile }
     }
 
@@ -105,7 +106,7 @@ impl Profile {
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        self.fault.clone().map_or(Ok(()), Err)
+        self.error.clone().map_or(Ok(()), Err)
     }
 
     pub(super) fn has_credentials(&self) -> bool {
@@ -115,7 +116,7 @@ impl Profile {
     pub(super) fn process(&self, settings: &Settings) -> Option<AwsCredentialProvider> {
         let file = |key: &str| Some((key.to_uppercase(), settings.get(key)?.to_owned()));
         let files = ["aws_config_file", "aws_shared_credentials_file"].into_iter().filter_map(file).collect();
-        Some(Arc::new(Process {
+        Some(Arc::new(CredentialProcess {
             words: self.command.clone()?,
             files,
             profile: self.name.clone(),
@@ -149,7 +150,7 @@ fn sections(text: &str) -> HashMap<String, Section> {
 }
 
 /// A program that prints credentials, as `credential_process` does.
-struct Process {
+struct CredentialProcess {
     words: Vec<String>,
     /// The variables that lead it to the files that we read.
     files: Vec<(String, String)>,
@@ -158,9 +159,9 @@ struct Process {
 }
 
 /// What the program gave, and when to run it again.
-type Lease = (Result<Arc<AwsCredential>, Fault>, Option<SystemTime>);
+type Lease = (Result<Arc<AwsCredential>, RequestError>, Option<SystemTime>);
 
-impl Process {
+impl CredentialProcess {
     fn run(&self) -> Result<(AwsCredential, Option<SystemTime>), String> {
         let mut command = Command::new(&self.words[0]);
         let output = command.args(&self.words[1..]).envs(self.files.clone()).stdin(Stdio::null()).output();
@@ -197,26 +198,26 @@ impl Process {
             }
             Err(cause) => {
                 let cause = format!("the AWS profile {:?} gave no credentials: {cause}", self.profile);
-                (Err(Fault::without_credentials(cause)), Some(soon))
+                (Err(RequestError::without_credentials(cause)), Some(soon))
             }
         }
     }
 }
 
-impl fmt::Debug for Process {
+impl fmt::Debug for CredentialProcess {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str("Process")
     }
 }
 
 #[async_trait]
-impl CredentialProvider for Process {
+impl CredentialProvider for CredentialProcess {
     type Credential = AwsCredential;
 
     async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
         let mut last = self.last.lock().await;
         last.take_if(|(_, end)| end.is_some_and(|end| end <= SystemTime::now()));
         let (outcome, _) = last.get_or_insert_with(|| tokio::task::block_in_place(|| self.lease()));
-        outcome.clone().map_err(|fault| object_store::Error::Generic { store: "S3", source: Box::new(fault) })
+        outcome.clone().map_err(|error| object_store::Error::Generic { store: "S3", source: Box::new(error) })
     }
 }

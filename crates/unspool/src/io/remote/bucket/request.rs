@@ -10,7 +10,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Response, Url};
 
 use super::{Bucket, Cloud};
-use crate::io::remote::fault::Fault;
+use crate::io::remote::request_error::RequestError;
 use crate::io::remote::web::Request;
 
 /// What a signature wants encoded.
@@ -25,26 +25,28 @@ pub(super) enum Signer {
 }
 
 impl Signer {
-    async fn sign(&self, request: &mut HttpRequest) -> Result<(), Fault> {
+    async fn sign(&self, request: &mut HttpRequest) -> Result<(), RequestError> {
         match self {
             Self::Anonymous => Ok(()),
             Self::Amazon { credentials, region, is_payer } => {
-                let credential = credentials.get_credential().await.map_err(Fault::of_store)?;
+                let credential = credentials.get_credential().await.map_err(RequestError::of_store)?;
                 let authorizer = AwsAuthorizer::new(&credential, "s3", region).with_request_payer(*is_payer);
-                authorizer.try_authorize(request, None).map_err(Fault::of_store)
+                authorizer.try_authorize(request, None).map_err(RequestError::of_store)
             }
             Self::Google(credentials) => {
-                let credential = credentials.get_credential().await.map_err(Fault::of_store)?;
+                let credential = credentials.get_credential().await.map_err(RequestError::of_store)?;
                 if !credential.bearer.is_empty() {
                     let value = HeaderValue::try_from(format!("Bearer {}", credential.bearer))
-                        .map_err(|_| Fault::lasting("the token has a control character"))?;
+                        .map_err(|_| RequestError::permanent("the token has a control character"))?;
                     request.headers_mut().insert(http::header::AUTHORIZATION, value);
                 }
                 Ok(())
             }
             Self::Azure { credentials, account } => {
-                let credential = credentials.get_credential().await.map_err(Fault::of_store)?;
-                AzureAuthorizer::new(&credential, account).try_authorize(request).map_err(Fault::of_store)
+                let credential = credentials.get_credential().await.map_err(RequestError::of_store)?;
+                AzureAuthorizer::new(&credential, account)
+                    .try_authorize(request)
+                    .map_err(RequestError::of_store)
             }
         }
     }
@@ -52,18 +54,23 @@ impl Signer {
 
 impl Bucket {
     /// The stored bytes of an object, or of a range of it.
-    pub async fn get(&self, key: &str, range: Option<HeaderValue>) -> Result<Response, Fault> {
+    pub async fn get(&self, key: &str, range: Option<HeaderValue>) -> Result<Response, RequestError> {
         self.web.open(&self.about(Method::GET, key, range).await?).await
     }
 
-    pub async fn head(&self, key: &str) -> Result<HeaderMap, Fault> {
+    pub async fn head(&self, key: &str) -> Result<HeaderMap, RequestError> {
         Ok(self.web.open(&self.about(Method::HEAD, key, None).await?).await?.headers().clone())
     }
 
-    async fn about(&self, method: Method, key: &str, range: Option<HeaderValue>) -> Result<Request, Fault> {
+    async fn about(
+        &self,
+        method: Method,
+        key: &str,
+        range: Option<HeaderValue>,
+    ) -> Result<Request, RequestError> {
         // A URL would drop such a part, and name another object.
         if key.split('/').any(|part| matches!(part, "." | "..")) {
-            return Err(Fault::lasting("no URL can name a key with the part \".\" or \"..\""));
+            return Err(RequestError::permanent("no URL can name a key with the part \".\" or \"..\""));
         }
         let url = format!("{}/{}", self.url, utf8_percent_encode(key, IN_PATH));
         let mut request =
@@ -76,14 +83,14 @@ impl Bucket {
     }
 
     /// A request about the bucket itself.
-    pub(super) async fn query(&self, pairs: &[(&str, &str)]) -> Result<Request, Fault> {
+    pub(super) async fn query(&self, pairs: &[(&str, &str)]) -> Result<Request, RequestError> {
         let pair = |(name, value): &(&str, &str)| format!("{name}={}", utf8_percent_encode(value, IN_QUERY));
         let query = pairs.iter().map(pair).collect::<Vec<_>>().join("&");
         self.signed(Method::GET, &format!("{}?{query}", self.url), HeaderMap::new()).await
     }
 
-    async fn signed(&self, method: Method, url: &str, headers: HeaderMap) -> Result<Request, Fault> {
-        let invalid = || Fault::lasting("the endpoint and the key make no valid URL");
+    async fn signed(&self, method: Method, url: &str, headers: HeaderMap) -> Result<Request, RequestError> {
+        let invalid = || RequestError::permanent("the endpoint and the key make no valid URL");
         let mut request = HttpRequest::new(HttpRequestBody::empty());
         *request.uri_mut() =
             Url::parse(url).ok().and_then(|url| url.as_str().parse().ok()).ok_or_else(invalid)?;

@@ -9,7 +9,7 @@ const CHUNK: usize = 64 << 10;
 /// Snappy's longest copy, of 64 bytes, is stored in 3.
 const MOST_SNAPPY_GROWTH: usize = 22;
 
-pub(super) struct Unmarked {
+pub(super) struct NoMagic {
     pub compression: Compression,
     decoder: Decoder,
 }
@@ -32,7 +32,7 @@ fn damaged(compression: Compression, cause: impl std::fmt::Display) -> Error {
     Error::damaged(format!("the {} stream is damaged or truncated ({cause})", compression.name()))
 }
 
-impl Unmarked {
+impl NoMagic {
     pub fn new(input: Input, compression: Compression) -> Result<Self> {
         let mut stored = Stored(input);
         if compression == Compression::Brotli {

@@ -17,7 +17,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const LONGEST_ASKED_PAUSE: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Fault {
+pub(super) struct RequestError {
     pub status: Option<StatusCode>,
     cause: String,
     pub is_transient: bool,
@@ -32,21 +32,21 @@ pub(super) struct Fault {
     pub delayed_by: Option<(String, u32)>,
 }
 
-impl Fault {
-    pub fn lasting(cause: impl Into<String>) -> Self {
+impl RequestError {
+    pub fn permanent(cause: impl Into<String>) -> Self {
         Self { cause: cause.into(), ..Self::default() }
     }
 
     pub fn transient(cause: impl Into<String>) -> Self {
-        Self { is_transient: true, ..Self::lasting(cause) }
+        Self { is_transient: true, ..Self::permanent(cause) }
     }
 
     pub fn absent(cause: &str) -> Self {
-        Self { status: Some(StatusCode::NOT_FOUND), ..Self::lasting(cause) }
+        Self { status: Some(StatusCode::NOT_FOUND), ..Self::permanent(cause) }
     }
 
     pub fn without_credentials(cause: String) -> Self {
-        Self { lacks_credentials: true, ..Self::lasting(cause) }
+        Self { lacks_credentials: true, ..Self::permanent(cause) }
     }
 
     pub fn of_status(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Self {
@@ -81,13 +81,13 @@ impl Fault {
         let (what, error) =
             (if error.is_connect() { "cannot connect" } else { "the connection broke" }, error.without_url());
         let cause = format!("{what}: {}", innermost(&error));
-        Self { is_transient: !cause.contains("certificate") && !error.is_builder(), ..Self::lasting(cause) }
+        Self { is_transient: !cause.contains("certificate") && !error.is_builder(), ..Self::permanent(cause) }
     }
 
     pub fn of_store(error: object_store::Error) -> Self {
         let mut chain = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
         let ours = chain.find_map(|error| error.downcast_ref::<Self>()).cloned();
-        ours.unwrap_or_else(|| Self::lasting(innermost(&error).split('?').next().unwrap_or_default()))
+        ours.unwrap_or_else(|| Self::permanent(innermost(&error).split('?').next().unwrap_or_default()))
     }
 
     pub fn is(&self, status: u16) -> bool {
@@ -126,13 +126,13 @@ fn innermost(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for RequestError {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(&self.cause)
     }
 }
 
-impl std::error::Error for Fault {}
+impl std::error::Error for RequestError {}
 
 /// Counts the failures since the last progress.
 #[derive(Default)]
@@ -142,28 +142,28 @@ pub(super) struct Backoff {
 }
 
 impl Backoff {
-    /// Waits until the next attempt, or gives the fault back as a lasting one.
-    pub async fn after(&mut self, mut fault: Fault, retries: u32) -> Result<(), Fault> {
-        if !fault.is_transient {
-            if fault.is(400) || fault.is(401) || fault.is(403) {
-                fault.delayed_by = self.last_cause.take().map(|cause| (cause, self.failures));
+    /// Waits until the next attempt, or gives the error back as a permanent one.
+    pub async fn after(&mut self, mut error: RequestError, retries: u32) -> Result<(), RequestError> {
+        if !error.is_transient {
+            if error.is(400) || error.is(401) || error.is(403) {
+                error.delayed_by = self.last_cause.take().map(|cause| (cause, self.failures));
             }
-            return Err(fault);
+            return Err(error);
         }
-        if self.failures >= retries || fault.pause.is_some_and(|pause| pause > LONGEST_ASKED_PAUSE) {
-            fault.cause += &match fault.pause.filter(|_| self.failures < retries) {
+        if self.failures >= retries || error.pause.is_some_and(|pause| pause > LONGEST_ASKED_PAUSE) {
+            error.cause += &match error.pause.filter(|_| self.failures < retries) {
                 Some(pause) => format!(", and asks for a pause of {} s", pause.as_secs()),
                 None => format!(", in {}", crate::text::counted(self.failures as usize + 1, "attempt")),
             };
-            return Err(Fault { is_transient: false, ..fault });
+            return Err(RequestError { is_transient: false, ..error });
         }
         // Spread out, so that workers that failed together do not return together.
         let clock = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_micros();
         let usual = (FIRST_PAUSE * (1 << self.failures.min(16))).min(LONGEST_PAUSE);
         self.failures += 1;
-        self.last_cause = Some(fault.cause);
+        self.last_cause = Some(error.cause);
         let own = usual.mul_f64(0.5 + f64::from(clock % 1000) / 2000.0);
-        tokio::time::sleep(own + fault.pause.unwrap_or_default()).await;
+        tokio::time::sleep(own + error.pause.unwrap_or_default()).await;
         Ok(())
     }
 }

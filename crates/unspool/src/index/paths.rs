@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 
 use crc_fast::CrcAlgorithm::Crc64Nvme;
 
-use super::{Home, Index, Stamp};
+use super::{Backing, Index, Stamp};
 use crate::buffer::Buffer;
 use crate::io::Source;
 use crate::io::sink::write_whole;
 
-/// Those of one file.
-pub(crate) struct Places {
+/// Where the index of one file may lie: beside it, or in the cache.
+pub(crate) struct IndexPaths {
     pub beside: Option<PathBuf>,
     cached: Option<PathBuf>,
 }
@@ -20,7 +20,7 @@ pub(crate) struct Places {
 /// The right to build an index, or another file of the cache. The system takes it back when its process ends.
 pub(crate) struct Lock(Option<(File, PathBuf)>);
 
-impl Places {
+impl IndexPaths {
     pub fn of(source: &Source, cache: Option<&Path>) -> Self {
         let address = source.address();
         let beside = address.filter(|path| path.is_absolute()).and_then(|path| {
@@ -40,8 +40,11 @@ impl Places {
     /// The first that is of the file as it is now, and that `accept` takes.
     pub fn find(&self, source: &Source, accept: impl Fn(&Index) -> bool) -> Option<Index> {
         let mut stamp = None;
-        let mut saved =
-            self.beside.iter().chain(&self.cached).filter_map(|path| Index::open(Home::File(path.clone())));
+        let mut saved = self
+            .beside
+            .iter()
+            .chain(&self.cached)
+            .filter_map(|path| Index::open(Backing::File(path.clone())));
         saved.find(|index| {
             let take = || Stamp::take(source).ok().map(|(stamp, _)| stamp);
             (index.stamp.is_vouched_for(source)
@@ -57,9 +60,9 @@ impl Places {
 
     /// Saves it if it can, and otherwise keeps it in memory.
     pub(super) fn keep(&self, bytes: Buffer, beside: bool) -> Option<Index> {
-        let places = self.beside.iter().filter(|_| beside).chain(&self.cached);
-        let mut written = places.filter(|path| write_whole(path, &bytes, true).is_ok());
-        let saved = written.find_map(|path| Index::open(Home::File(path.clone())));
+        let paths = self.beside.iter().filter(|_| beside).chain(&self.cached);
+        let mut written = paths.filter(|path| write_whole(path, &bytes, true).is_ok());
+        let saved = written.find_map(|path| Index::open(Backing::File(path.clone())));
         let is_ours = |index: &Index| bytes.ends_with(&index.trailer);
         saved.filter(is_ours).or_else(|| Index::in_memory(bytes))
     }

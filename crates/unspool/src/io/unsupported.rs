@@ -6,33 +6,33 @@ use super::Medium;
 use crate::error::Error;
 
 /// What a file is, and the way in.
-type Unread = (&'static str, &'static str);
+type Unsupported = (&'static str, &'static str);
 
-const CSV: Unread = (
+const CSV: Unsupported = (
     "CSV",
     "Convert it: unspool.write(\"out/%05d.parquet\", pyarrow.csv.open_csv(path)). \
      If it labels images or audio, put it beside them as metadata.csv and open their folder",
 );
-const LANCE: Unread = (
+const LANCE: Unsupported = (
     "part of a Lance dataset",
     "Convert it: unspool.write(\"out/%05d.parquet\", lance.dataset(folder).scanner().to_reader())",
 );
-const LITDATA: Unread = (
+const LITDATA: Unsupported = (
     "a chunk of a LitData dataset",
     "Convert it, with its items as dicts: unspool.write(\"out/%05d.parquet\", litdata.StreamingDataset(folder))",
 );
-const HDF5: Unread = (
+const HDF5: Unsupported = (
     "HDF5",
     "Convert it: read its rows with h5py, and give them as dicts to unspool.write(\"out/%05d.parquet\", rows)",
 );
-const OTHER_JSON: Unread =
+const OTHER_JSON: Unsupported =
     ("JSON whose records are no objects", "Save one object on each line, as in {\"text\": \"...\"}");
-const VIDEO: Unread = ("video", VIDEO_REMEDY);
+const VIDEO: Unsupported = ("video", VIDEO_REMEDY);
 pub(crate) const VIDEO_REMEDY: &str = "Decode its frames, with PyAV or for LeRobot's with LeRobotDataset, \
      and give them as dicts to unspool.write(\"out/%05d.parquet\", rows)";
 
 /// The refusal of a file that is no dataset's, if its name or its first bytes tell what it is.
-pub(crate) fn unread(path: &Path, head: &[u8]) -> Option<Error> {
+pub(crate) fn unsupported(path: &Path, head: &[u8]) -> Option<Error> {
     let name = path.file_name()?.to_string_lossy().to_lowercase();
     if let Some(medium) = Medium::of(&name) {
         let error = Error::format(format!("this is an {} file, not a dataset", medium.name()));

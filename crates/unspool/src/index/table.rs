@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::{Budget, Builder, Frames, Index, Indexer, MOST_COUNT, Stamp, page};
 use crate::error::{ErrorKind, Result};
 use crate::hash;
-use crate::io::Trail;
+use crate::io::CheckpointLog;
 use crate::record::RecordTable;
 use crate::scan::OnError;
 
@@ -18,7 +18,7 @@ const PAUSE: Duration = Duration::from_micros(500);
 
 type Pages = Box<[Box<[u8]>]>;
 
-pub(super) struct Listed {
+pub(super) struct TableIndex {
     pub table: Arc<dyn RecordTable>,
     stretches: Vec<OnceLock<Pages>>,
     /// In a stretch.
@@ -51,7 +51,7 @@ impl Index {
 
     /// For each read of such a file. `loaded` has the bytes of all records, if that read was of all.
     pub fn check_whole(&self, loaded: Option<&[u8]>) -> Result<()> {
-        let Some(Listed { table, whole: Some(whole), .. }) = &self.listed else { return Ok(()) };
+        let Some(TableIndex { table, whole: Some(whole), .. }) = &self.listed else { return Ok(()) };
         loop {
             if let Some(outcome) = whole.outcome.get() {
                 return outcome.clone();
@@ -63,8 +63,8 @@ impl Index {
             let _checking = Checking(&whole.checker);
             if whole.outcome.get().is_none() {
                 let outcome = match table.check(loaded) {
-                    Err(fault) if fault.kind() != ErrorKind::Corrupt => return Err(fault),
-                    outcome => outcome.map_err(|fault| fault.costing(0..self.records)),
+                    Err(error) if error.kind() != ErrorKind::Corrupt => return Err(error),
+                    outcome => outcome.map_err(|error| error.costing(0..self.records)),
                 };
                 let _is_the_first = whole.outcome.set(outcome);
             }
@@ -92,7 +92,7 @@ impl Indexer {
         let whole = table.is_checked_whole().then(WholeCheck::default);
         let pages = if source.is_remote() || compression.is_some() { FAR_PAGES } else { 4 };
         let stretches = (0..records.div_ceil(pages * page::RECORDS)).map(|_| OnceLock::new()).collect();
-        let empty = Builder::new(stamp, self.files.format_id(), compression, Trail::default());
+        let empty = Builder::new(stamp, self.files.format_id(), compression, CheckpointLog::default());
         let empty = empty.finish(Vec::new(), Index::in_memory)?;
         Ok(Some(Index {
             records,
@@ -100,13 +100,13 @@ impl Indexer {
             fingerprint: hash::seed(&[empty.fingerprint, records, extent]),
             survey: None,
             frames: empty.frames.map(|frames| Frames { largest: extent, ..frames }),
-            listed: Some(Listed { table, stretches, pages, whole }),
+            listed: Some(TableIndex { table, stretches, pages, whole }),
             ..empty
         }))
     }
 }
 
-impl Listed {
+impl TableIndex {
     /// As [`Index::bounds`].
     pub fn bounds(&self, records: Range<u64>, budget: &Budget) -> Option<Vec<u64>> {
         let (mut bounds, mut next, per_stretch) = (Vec::new(), records.start, self.pages * page::RECORDS);
