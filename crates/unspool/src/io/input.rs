@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::Seekable;
 use super::compression::{Compression, Decompressor};
-use super::inflate::{Checkpoint, Inflater, Trail};
-use super::unmarked::Unmarked;
+use super::inflate::{Checkpoint, CheckpointLog, Inflater};
+use super::no_magic::NoMagic;
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 
@@ -20,34 +20,36 @@ enum Reader {
     Stream(Box<dyn Read + Send>),
     Inflated(Box<Inflater>),
     Compressed(Box<Decompressor>),
-    Unmarked(Box<Unmarked>),
+    NoMagic(Box<NoMagic>),
 }
 
 impl Reader {
     /// For the compressions that have no checkpoints. `stored` is at the start of a frame.
-    fn of_frames(stored: Input, compression: Compression, trail: Option<Trail>) -> Result<Self> {
+    fn of_frames(stored: Input, compression: Compression, log: Option<CheckpointLog>) -> Result<Self> {
         Ok(match compression {
             Compression::Brotli | Compression::Snappy => {
-                Self::Unmarked(Box::new(Unmarked::new(stored, compression)?))
+                Self::NoMagic(Box::new(NoMagic::new(stored, compression)?))
             }
-            _ => Self::Compressed(Box::new(Decompressor::new(stored, compression, trail)?)),
+            _ => Self::Compressed(Box::new(Decompressor::new(stored, compression, log)?)),
         })
     }
 }
 
-/// Bytes in order. A fault is held back until all bytes before it have been delivered.
+/// Bytes in order. An error is held back until all bytes before it have been delivered.
 pub(crate) struct Input {
     reader: Reader,
     /// Bytes that `reader` has given.
     read: u64,
     /// The last of those, when they were only looked at.
     ahead: Vec<u8>,
+    /// How many of those have been delivered. Removing them at each read would take quadratic time.
+    taken: usize,
     end: Option<Result<()>>,
 }
 
 impl Input {
     fn new(reader: Reader) -> Self {
-        let mut input = Self { reader, read: 0, ahead: Vec::new(), end: None };
+        let mut input = Self { reader, read: 0, ahead: Vec::new(), taken: 0, end: None };
         let mut head = vec![0; HEAD];
         let count = input.fill(&mut head);
         head.truncate(count);
@@ -66,18 +68,18 @@ impl Input {
 
     /// From an offset on, with no [`head`](Self::head).
     pub fn starting_at(file: Seekable, offset: u64) -> Self {
-        Self { reader: Reader::File(file.anew()), read: offset, ahead: Vec::new(), end: None }
+        Self { reader: Reader::File(file.anew()), read: offset, ahead: Vec::new(), taken: 0, end: None }
     }
 
-    /// Decompresses a whole file, and notes in `trail` where that can be taken up again.
-    pub fn leaving(file: Seekable, compression: Compression, trail: Trail) -> Result<Self> {
+    /// Decompresses a whole file, and notes in `log` where that can resume.
+    pub fn recording(file: Seekable, compression: Compression, log: CheckpointLog) -> Result<Self> {
         Ok(Self::new(match compression.has_checkpoints() {
-            true => Reader::Inflated(Box::new(Inflater::leaving(file, compression, trail))),
-            false => Reader::of_frames(Self::starting_at(file, 0), compression, Some(trail))?,
+            true => Reader::Inflated(Box::new(Inflater::recording(file, compression, log))),
+            false => Reader::of_frames(Self::starting_at(file, 0), compression, Some(log))?,
         }))
     }
 
-    /// Decompresses from a checkpoint on, or from the start. `sums` are those of the trail.
+    /// Decompresses from a checkpoint on, or from the start. `sums` are those of the log.
     pub fn resuming(
         file: Seekable,
         compression: Compression,
@@ -90,7 +92,13 @@ impl Input {
             let stored = Self::starting_at(file, checkpoint.map_or(0, |it| it.bit / 8));
             Reader::of_frames(stored, compression, None)?
         };
-        Ok(Self { reader, read: checkpoint.map_or(0, |it| it.offset), ahead: Vec::new(), end: None })
+        Ok(Self {
+            reader,
+            read: checkpoint.map_or(0, |it| it.offset),
+            ahead: Vec::new(),
+            taken: 0,
+            end: None,
+        })
     }
 
     pub fn of_stream(stream: Box<dyn Read + Send>) -> Self {
@@ -108,14 +116,14 @@ impl Input {
 
     /// The first bytes, as long as none has been read.
     pub fn head(&self) -> &[u8] {
-        &self.ahead
+        &self.ahead[self.taken..]
     }
 
     pub fn compression(&self) -> Option<Compression> {
         match &self.reader {
             Reader::Inflated(inflater) => Some(inflater.compression),
             Reader::Compressed(decompressor) => Some(decompressor.compression),
-            Reader::Unmarked(decoder) => Some(decoder.compression),
+            Reader::NoMagic(decoder) => Some(decoder.compression),
             _ => None,
         }
     }
@@ -129,13 +137,13 @@ impl Input {
 
     /// Moves a [seekable](Self::seekable) input.
     pub fn seek(&mut self, offset: u64) {
-        (self.read, self.end) = (offset, None);
+        (self.read, self.taken, self.end) = (offset, 0, None);
         self.ahead.clear();
     }
 
     /// Puts bytes back, to be read again.
     pub fn unread(&mut self, bytes: &[u8]) {
-        self.ahead.splice(..0, bytes.iter().copied());
+        self.ahead.splice(..std::mem::take(&mut self.taken), bytes.iter().copied());
     }
 
     /// Up to `count` bytes from `distance` ahead. A stream is not looked at far ahead.
@@ -145,13 +153,18 @@ impl Input {
             let mut bytes = vec![0; count.min(file.size.saturating_sub(start) as usize)];
             return file.read_at(&mut bytes, start).map_or(Vec::new(), |()| bytes);
         }
-        let Some(start) = (distance <= MOST_PEEKED).then_some(distance as usize) else { return Vec::new() };
-        let mut bytes = std::mem::take(&mut self.ahead);
-        let known = bytes.len();
+        if distance > MOST_PEEKED {
+            return Vec::new();
+        }
+        if self.taken > self.ahead.len() / 2 {
+            self.ahead.drain(..std::mem::take(&mut self.taken));
+        }
+        let (mut bytes, taken) = (std::mem::take(&mut self.ahead), std::mem::take(&mut self.taken));
+        let (known, start) = (bytes.len(), taken + distance as usize);
         bytes.resize(known.max(start + count), 0);
         let filled = self.fill(&mut bytes[known..]);
         bytes.truncate(known + filled);
-        self.ahead = bytes;
+        (self.ahead, self.taken) = (bytes, taken);
         self.ahead.iter().skip(start).take(count).copied().collect()
     }
 
@@ -170,7 +183,7 @@ impl Input {
     }
 
     pub fn position(&self) -> u64 {
-        self.read - self.ahead.len() as u64
+        self.read - (self.ahead.len() - self.taken) as u64
     }
 
     /// For formats that start at their end. What cannot seek is copied to a temporary file.
@@ -197,9 +210,9 @@ impl Input {
 
     /// Fills `out` unless the input ends first; then [`end`](Self::end) says how.
     pub fn fill(&mut self, out: &mut [u8]) -> usize {
-        let mut filled = self.ahead.len().min(out.len());
-        out[..filled].copy_from_slice(&self.ahead[..filled]);
-        self.ahead.drain(..filled);
+        let mut filled = (self.ahead.len() - self.taken).min(out.len());
+        out[..filled].copy_from_slice(&self.ahead[self.taken..][..filled]);
+        self.taken += filled;
         while filled < out.len() && self.end.is_none() {
             match self.read_some(&mut out[filled..]) {
                 Ok(0) => self.end = Some(Ok(())),
@@ -213,7 +226,7 @@ impl Input {
         filled
     }
 
-    /// The fault that ended the input early, if one did.
+    /// The error that ended the input early, if one did.
     pub fn end(&self) -> Result<()> {
         self.end.clone().unwrap_or(Ok(()))
     }
@@ -232,7 +245,7 @@ impl Input {
             let outcome = match &mut self.reader {
                 Reader::Inflated(inflater) => return inflater.read(out),
                 Reader::Compressed(decompressor) => return decompressor.read(out),
-                Reader::Unmarked(decoder) => return decoder.read(out),
+                Reader::NoMagic(decoder) => return decoder.read(out),
                 Reader::Stream(stream) => stream.read(out),
                 Reader::File(file) => {
                     let left = file.size.saturating_sub(self.read).min(out.len() as u64) as usize;
@@ -242,6 +255,31 @@ impl Input {
             if !matches!(&outcome, Err(error) if error.kind() == io::ErrorKind::Interrupted) {
                 return Ok(outcome?);
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn peeking_and_putting_back_keep_the_order() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let all: Vec<u8> = (0..100_000).map(|_| random.u8(..)).collect();
+        let (mut input, mut at) = (Input::of_stream(Box::new(io::Cursor::new(all.clone()))), 0);
+        while at + 5000 < all.len() {
+            let distance = random.usize(..4000);
+            assert_eq!(input.peek(distance as u64, 9), all[at + distance..][..9]);
+            let mut bytes = vec![0; random.usize(1..3000)];
+            assert_eq!(input.fill(&mut bytes), bytes.len());
+            assert_eq!(bytes, all[at..][..bytes.len()]);
+            let used = if random.bool() { bytes.len() } else { bytes.len() / 2 };
+            if used < bytes.len() {
+                input.unread(&bytes[used..]);
+            }
+            at += used;
+            assert_eq!(input.position(), at as u64);
         }
     }
 }
