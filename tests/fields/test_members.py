@@ -39,6 +39,16 @@ def values(path, source, **options):
     return found
 
 
+@pytest.mark.parametrize("extension", ["json", "msg"])
+@pytest.mark.parametrize("other", [2, [2], {"c": 2}, {"b": 2}, None])
+def test_key_with_a_slash_is_not_hidden_by_a_shorter_one(tmp_path, extension, other):
+    objects = [{"a/b": 1, "a": other}, {"a": other, "a/b": 1}]
+    path = shard(tmp_path, [it | {"in": it} for it in objects], extension)
+    for name in ("a/b", "in/a/b"):
+        declared = tensor(f"{extension}/{name}", dtype="int64", shape=(), default=-1)
+        assert values(path, declared) == [1, 1]
+
+
 INFERRED = {
     "integers": ([1, -(2**63), 2**63 - 1], "int64", ()),
     "unsigned": ([1, 2**64 - 1], "uint64", ()),

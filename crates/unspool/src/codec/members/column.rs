@@ -44,6 +44,14 @@ fn follow<'p>(path: &'p [u8], key: &[u8]) -> Option<Path<'p>> {
     }
 }
 
+/// Keeps the value whose key covers most of the path, so that `a` does not hide `a/b`. Of equal keys, the last counts.
+#[inline]
+fn keep_closest<'p, C>(best: &mut Option<(C, Path<'p>)>, value: C, rest: Path<'p>) {
+    if best.as_ref().is_none_or(|(_, other)| rest.map(<[u8]>::len) <= other.map(<[u8]>::len)) {
+        *best = Some((value, rest));
+    }
+}
+
 fn columns<'a, C: Cursor<'a>>(
     documents: &'a Column,
     wants: &[WantedMember],
@@ -86,7 +94,7 @@ fn find<'a, 'w, C: Cursor<'a>>(
             let Some(key) = key.key() else { return };
             for (path, slot) in paths().zip(&mut *starts) {
                 if let Some(rest) = follow(path, &key) {
-                    *slot = Some((value, rest));
+                    keep_closest(slot, value, rest);
                 }
             }
         })?;
@@ -180,11 +188,13 @@ impl<'w> Builder<'w> {
                 Ok(if is_absent { Found::Nothing } else { Found::List(items.read) })
             }
             (Token::Object(items), Some(path)) => {
-                let mut last = None;
+                let mut best = None;
                 cursor.each_member(items, depth, |key, value| {
-                    last = key.key().and_then(|key| follow(path, &key)).map(|rest| (value, rest)).or(last);
+                    if let Some(rest) = key.key().and_then(|key| follow(path, &key)) {
+                        keep_closest(&mut best, value, rest);
+                    }
                 })?;
-                last.map_or(Ok(Found::Nothing), |(mut value, rest)| {
+                best.map_or(Ok(Found::Nothing), |(mut value, rest)| {
                     self.value(&mut value, rest, lists, depth)
                 })
             }
