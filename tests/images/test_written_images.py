@@ -90,3 +90,11 @@ def test_an_image_of_hugging_face_is_upright_before_it_is_resized(path, tmp_path
     pq.write_table(table, tmp_path / "hub.parquet")
     unspool.write(path, unspool.open(tmp_path / "hub.parquet"), {"x": image(size=(9, 8))})
     assert_same(values(path), [fitted(upright(data), (9, 8))], within=1)
+
+
+@pytest.mark.parametrize("ending", ["png", "webp", "bmp", "tiff"])
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+def test_lossless_file_keeps_every_channel(tmp_path, ending, channels):
+    pixels = np.random.default_rng(0).integers(0, 256, (3, 4, channels), "uint8")
+    [path] = unspool.write(tmp_path / "a.tar", [{ending: pixels}], {ending: image(channels=None)})
+    assert read(path, {"x": image(ending, channels=channels)}) == [{"x": pixels.tolist()}]

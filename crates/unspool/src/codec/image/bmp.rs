@@ -113,8 +113,18 @@ pub(super) fn read_indices(bytes: &[u8], header: &Header, out: &mut [u8]) -> Res
 }
 
 pub(super) fn file(pixels: &[u8], [height, width]: [usize; 2], channels: usize) -> ImageResult<Vec<u8>> {
-    let (mut out, colour) =
-        (Vec::new(), [Colour::L8, Colour::La8, Colour::Rgb8, Colour::Rgba8][channels - 1]);
+    if channels == 2 {
+        // BMP has no grey with alpha, and the library would drop the alpha.
+        let rgba: Vec<u8> =
+            pixels.as_chunks().0.iter().flat_map(|&[grey, alpha]| [grey, grey, grey, alpha]).collect();
+        return file(&rgba, [height, width], 4);
+    }
+    let colour = match channels {
+        1 => Colour::L8,
+        3 => Colour::Rgb8,
+        _ => Colour::Rgba8,
+    };
+    let mut out = Vec::new();
     BmpEncoder::new(&mut out).encode(pixels, width as u32, height as u32, colour)?;
     Ok(out)
 }
