@@ -361,6 +361,16 @@ def test_limit_holds(write, case):
     assert re.search(expected, outcome), outcome
 
 
+@pytest.mark.slow
+def test_files_that_rows_only_name_count_as_memory(tmp_path):
+    (tmp_path / "a.bin").write_bytes(bytes(MIB))
+    kind = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
+    path = tmp_path / "a.parquet"
+    path.write_bytes(parquet(pa.array([{"path": "a.bin"}] * (BOMB // MIB), kind)))
+    call = "records(path, {'x': unspool.tensor(dtype='bytes')}, memory='16MiB')"
+    assert attempt(path, call) == str(BOMB // MIB)
+
+
 GIB = 1024 * MIB
 needs_memory = pytest.mark.skipif(
     os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 14 * GIB,

@@ -9,6 +9,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value as Json, json};
 
 use super::{Context, npy};
+use crate::allowance;
 use crate::column::{Column, Data, Document, row_span};
 use crate::error::{Error, ErrorKind, Partial, Result};
 use crate::limits::Limits;
@@ -165,6 +166,7 @@ pub fn npz_arrays(file: &[u8], limits: &Limits) -> Result<Vec<(String, Column)>>
     let array = |index| {
         let mut member = archive.by_index(index).map_err(|error| damaged(&error))?;
         let (mut bytes, room) = (Vec::new(), limits.value_size - total);
+        allowance::expect(member.size().min(room) as usize)?;
         (&mut member)
             .take(room.saturating_add(1))
             .read_to_end(&mut bytes)

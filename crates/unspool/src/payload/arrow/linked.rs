@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use crate::allowance;
 use crate::buffer::Buffer;
 use crate::column::{Column, Data, mark, row_span};
 use crate::error::{Error, Partial, Result};
@@ -70,5 +71,6 @@ fn read(name: &str, source: Option<&Path>, request: &ParseRequest, out: &mut Buf
     let mut file = File::open(path)?;
     let size = file.metadata()?.len();
     request.limits.check_value(size)?;
+    allowance::take(size as usize)?;
     Ok(file.read_exact(out.try_reserve(size as usize)?.append(size as usize))?)
 }
