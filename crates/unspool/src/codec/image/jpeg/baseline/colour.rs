@@ -27,7 +27,7 @@ pub(super) fn between(near: &[u8], far: &[u8], half: u16, out: &mut [u8]) {
 /// From rows of Y, Cb and Cr.
 pub(super) fn rgb(simd: Simd, planes: [&[u8]; 3], out: &mut [u8]) {
     if out.len() < 3 * simd.bytes() || call!(simd, rgb(planes, out)).is_none() {
-        LIBRARY.ycbcr_to_rgb_row(planes[0], planes[1], planes[2], out, out.len() / 3);
+        LIBRARY.with(|it| it.ycbcr_to_rgb_row(planes[0], planes[1], planes[2], out, out.len() / 3));
     }
 }
 

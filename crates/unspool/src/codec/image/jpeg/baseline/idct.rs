@@ -50,8 +50,9 @@ pub(super) fn transform(
     outcome.unwrap_or_else(|| {
         let natural = |block: &Block| -> Block { from_fn(|at| block[place(at / 8, at % 8)]) };
         let (quantiser, mut samples) = (cast(natural(quantiser)), [0; 64]);
+        let idct = LIBRARY.with(|it| it.idct_islow);
         for (nth, block) in blocks.iter().enumerate() {
-            (LIBRARY.idct_islow)(&natural(block), &quantiser, &mut samples);
+            idct(&natural(block), &quantiser, &mut samples);
             for (y, row) in samples.chunks(8).enumerate() {
                 out.samples[y * out.stride + 8 * nth..][..8].copy_from_slice(row);
             }

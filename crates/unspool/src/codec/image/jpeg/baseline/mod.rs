@@ -16,7 +16,6 @@ mod scan;
 mod tests;
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) use compare::compare;
@@ -31,8 +30,11 @@ use scan::Scan;
 use crate::codec::image::pixels::RowSink;
 use crate::codec::image::simd::Simd;
 
-/// For processors that we have no kernels for. It has NEON, among others.
-static LIBRARY: LazyLock<SimdRoutines> = LazyLock::new(detect);
+thread_local! {
+    /// For processors that we have no kernels for. It has NEON, among others. Not a `LazyLock`, which a forked child
+    /// could wait on for ever.
+    static LIBRARY: SimdRoutines = detect();
+}
 
 /// The pixels to give, of the image at a scale of one over `reduction`.
 pub(crate) struct Region {
