@@ -5,6 +5,7 @@ use libwebp_sys::{self as sys, VP8StatusCode as Status, WEBP_CSP_MODE as Mode};
 
 use super::header::{Header, ImageFormat, damaged, out_of_memory};
 use super::pixels::{PixelLayout, convert};
+use crate::codec::picture::orientation::webp_chunks;
 use crate::error::Result;
 
 const LONGEST_SIDE: usize = 16383;
@@ -38,18 +39,10 @@ pub(super) fn header(bytes: &[u8]) -> Result<Header> {
 
 /// The left and top of an animation's first frame, and its chunks.
 fn first_frame(file: &[u8]) -> Option<([usize; 2], &[u8])> {
-    let mut rest = file.get(12..)?;
-    loop {
-        let (&[a, b, c, d, size @ ..], after) = rest.split_first_chunk::<8>()?;
-        let size = u32::from_le_bytes(size) as usize;
-        if [a, b, c, d] == *b"ANMF" {
-            let (head, chunks) = after.get(..size)?.split_first_chunk::<16>()?;
-            let place =
-                |at: usize| 2 * u32::from_le_bytes([head[at], head[at + 1], head[at + 2], 0]) as usize;
-            return Some(([place(0), place(3)], chunks));
-        }
-        rest = after.get(size.next_multiple_of(2)..)?;
-    }
+    let (_, frame) = webp_chunks(file).find(|(name, _)| *name == b"ANMF")?;
+    let (head, chunks) = frame.split_first_chunk::<16>()?;
+    let place = |at: usize| 2 * u32::from_le_bytes([head[at], head[at + 1], head[at + 2], 0]) as usize;
+    Some(([place(0), place(3)], chunks))
 }
 
 /// Fills `out` with RGB or RGBA, whichever `header` says.

@@ -19,6 +19,12 @@ pub(crate) fn header_size(file: &[u8]) -> usize {
     }
 }
 
+/// The `descr`, `fortran_order` and `shape` of a file.
+pub(super) fn dictionary(file: &[u8]) -> Option<(&[u8], bool, Vec<usize>)> {
+    let start = if file.get(MAGIC.len()) == Some(&1) { 10 } else { PREFIX };
+    Literal(file.get(start..header_size(file))?).dictionary()
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Element {
     pub dtype: DType,
@@ -42,10 +48,8 @@ impl Header {
                 file[..file.len().min(PREFIX)].escape_ascii()
             )));
         }
-        let text = file.get(if file.get(6) == Some(&1) { 10 } else { 12 }..header_size(file));
-        let parsed = text.and_then(|text| Literal(text).dictionary());
         let (descr, fortran_order, shape) =
-            parsed.ok_or_else(|| Error::corrupt("the header of the .npy file is cut or malformed"))?;
+            dictionary(file).ok_or_else(|| Error::corrupt("the header of the .npy file is cut or malformed"))?;
         check_dims(shape.len())?;
         let descr = String::from_utf8_lossy(descr);
         if matches!(descr.trim_start_matches(['<', '>', '|', '=']), "O" | "O4" | "O8" | "object") {
@@ -105,7 +109,7 @@ pub(super) struct Literal<'a>(pub &'a [u8]);
 
 impl<'a> Literal<'a> {
     /// `descr`, `fortran_order` and `shape`, and no other key.
-    pub fn dictionary(mut self) -> Option<(&'a [u8], bool, Vec<usize>)> {
+    fn dictionary(mut self) -> Option<(&'a [u8], bool, Vec<usize>)> {
         let (mut descr, mut order, mut shape) = (None, None, None);
         self.take("{")?;
         while self.take("}").is_none() {

@@ -1,6 +1,6 @@
 //! Headers of any dtype, for callers that pass elements on without looking into them.
 
-use super::header::{Element, Literal, MAGIC, element, header_size};
+use super::header::{Element, Literal, MAGIC, dictionary, element};
 use crate::error::{Error, Result};
 use crate::schema::DType;
 use crate::text::shape_text;
@@ -17,12 +17,9 @@ pub(crate) struct ArrayLayout {
 
 impl ArrayLayout {
     pub fn parse(file: &[u8]) -> Result<Self> {
-        let version = file.get(MAGIC.len()).copied();
-        let text = file.get(if version == Some(1) { 10 } else { 12 }..header_size(file));
-        let (descr, fortran_order, shape) = text
-            .and_then(|text| Literal(text).dictionary())
+        let (descr, fortran_order, shape) = dictionary(file)
             .ok_or_else(|| Error::damaged("the header of the .npy file is cut or malformed"))?;
-        let descr = match version {
+        let descr = match file.get(MAGIC.len()) {
             Some(3) => String::from_utf8_lossy(descr).into_owned(),
             _ => descr.iter().copied().map(char::from).collect(),
         };

@@ -74,7 +74,7 @@ fn png_chunks(file: &[u8]) -> impl Iterator<Item = Chunk<'_>> + Clone {
     })
 }
 
-fn webp_chunks(file: &[u8]) -> impl Iterator<Item = Chunk<'_>> + Clone {
+pub(in crate::codec) fn webp_chunks(file: &[u8]) -> impl Iterator<Item = Chunk<'_>> + Clone {
     let mut rest = file.get(12..);
     std::iter::from_fn(move || {
         let (head, body) = rest?.split_at_checked(8)?;
