@@ -49,6 +49,12 @@ def test_key_with_a_slash_is_not_hidden_by_a_shorter_one(tmp_path, extension, ot
         assert values(path, declared) == [1, 1]
 
 
+def test_subtree_has_a_key_with_a_slash_beside_a_shorter_one(tmp_path):
+    path = shard(tmp_path, [{"loss": 2, "loss/train": 1}])
+    assert read(path, ["json/loss", "json/loss/train"]) == [{"json/loss": 2, "json/loss/train": 1}]
+    assert read(path, ["json/*"]) == [{"json/loss": 2, "json/loss/train": 1}]
+
+
 INFERRED = {
     "integers": ([1, -(2**63), 2**63 - 1], "int64", ()),
     "unsigned": ([1, 2**64 - 1], "uint64", ()),

@@ -253,6 +253,10 @@ impl MemberSurvey {
         self.kinds.are_objects()
     }
 
+    pub fn has_objects(&self) -> bool {
+        self.kinds.0 & OBJECT != 0
+    }
+
     fn dtype(&self) -> Option<DType> {
         let unseen = if self.lengths.is_empty() { DType::Str } else { DType::Float64 };
         if self.kinds.is_empty() { Some(unseen) } else { self.kinds.dtype() }

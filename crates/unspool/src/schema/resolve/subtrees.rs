@@ -65,10 +65,12 @@ impl Resolver<'_> {
         };
         // One that stays a document has those below it inside.
         let is_parent = |path: &str| members.get(path).is_none_or(|it| it.is_parent()) && has_children(path);
+        // Then a longer path is a key with a slash in it.
+        let has_no_objects = |path: &str| members.get(path).is_some_and(|it| !it.has_objects());
         let within = located.path.trim_end_matches('*');
         let is_leaf = |path: &&String| {
             let mut parents = path.match_indices('/').filter(|(at, _)| *at >= within.len());
-            !is_parent(path) && parents.all(|(at, _)| is_parent(&path[..at]))
+            !is_parent(path) && parents.all(|(at, _)| is_parent(&path[..at]) || has_no_objects(&path[..at]))
         };
         let found = endings(members.keys().filter(is_leaf), within);
         if found.is_empty() {
