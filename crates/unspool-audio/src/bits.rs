@@ -2,7 +2,7 @@
 
 /// The next bits wait in a register. Zeros follow the last byte.
 #[derive(Clone, Copy)]
-pub(crate) struct Stream<'a> {
+pub(crate) struct BitReader<'a> {
     bytes: &'a [u8],
     /// The first byte that is not among the `count` top `bits`.
     next: usize,
@@ -13,7 +13,7 @@ pub(crate) struct Stream<'a> {
 /// The bits that a refill leaves at least.
 const FILLED: u32 = 56;
 
-impl<'a> Stream<'a> {
+impl<'a> BitReader<'a> {
     /// From the bit `at`.
     #[inline(always)]
     pub fn new(bytes: &'a [u8], at: usize) -> Self {

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::{Fault, array, mp3};
+use crate::{AudioError, array, mp3};
 
 pub(crate) const ID3V1_SIZE: usize = 128;
 
@@ -57,21 +57,21 @@ impl AudioFormat {
         ["WAV", "FLAC", "MP3", "Vorbis", "Opus"][self as usize]
     }
 
-    pub(crate) fn damaged(self, cause: impl Display) -> Fault {
-        Fault::Damaged(format!("the {} file is damaged: {cause}", self.name()))
+    pub(crate) fn damaged(self, cause: impl Display) -> AudioError {
+        AudioError::Damaged(format!("the {} file is damaged: {cause}", self.name()))
     }
 
-    pub(crate) fn cut(self, cause: impl Display) -> Fault {
-        Fault::Damaged(format!("the {} file is truncated: {cause}", self.name()))
+    pub(crate) fn cut(self, cause: impl Display) -> AudioError {
+        AudioError::Damaged(format!("the {} file is truncated: {cause}", self.name()))
     }
 
-    pub(crate) fn unsupported(self, what: impl Display) -> Fault {
-        Fault::Unsupported(format!("the {} file has {what}, which cannot be decoded", self.name()))
+    pub(crate) fn unsupported(self, what: impl Display) -> AudioError {
+        AudioError::Unsupported(format!("the {} file has {what}, which cannot be decoded", self.name()))
     }
 }
 
 /// For bytes that are of none of the formats.
-pub(crate) fn unknown(bytes: &[u8]) -> Fault {
+pub(crate) fn unknown(bytes: &[u8]) -> AudioError {
     let kind = match after_tags(bytes) {
         [_, _, _, _, b'f', b't', b'y', b'p', ..] => "MP4 or M4A",
         [0xff, 0xf0 | 0xf1 | 0xf8 | 0xf9, ..] => "AAC",
@@ -82,9 +82,13 @@ pub(crate) fn unknown(bytes: &[u8]) -> Fault {
         [b'N', b'I', b'S', b'T', b'_', ..] => "NIST SPHERE",
         [b'R', b'I', b'F', b'X', ..] => "big-endian WAV",
         content @ [b'O', b'g', b'g', b'S', ..] if content.len() > 36 => "Ogg with neither Vorbis nor Opus",
-        _ => return Fault::Damaged("it is not a whole WAV, FLAC, MP3, Ogg Vorbis or Ogg Opus file".into()),
+        _ => {
+            return AudioError::Damaged(
+                "it is not a whole WAV, FLAC, MP3, Ogg Vorbis or Ogg Opus file".into(),
+            );
+        }
     };
-    Fault::Unsupported(format!(
+    AudioError::Unsupported(format!(
         "the file is {kind}, and only WAV, FLAC, MP3, Ogg Vorbis and Ogg Opus are decoded"
     ))
 }

@@ -1,6 +1,6 @@
 //! Audio files as samples: WAV, FLAC, MP3, Ogg Vorbis and Ogg Opus. It serves unspool alone, and may change in any release.
 //!
-//! This crate finds the packets, also where a library decodes them. Their own readers are made for playback, and pass over
+//! This crate finds the packets, also where a library decodes them. Their own readers are made for playback, and skip
 //! damage or stop early without a word. Here a [`Clip`] has its exact length before anything is decoded, or is an error.
 
 #![cfg_attr(not(feature = "decoders"), allow(dead_code, unused_imports))]
@@ -32,7 +32,7 @@ pub use wav::encode as encode_wav;
 
 /// Why a clip gives no samples.
 #[derive(Clone, Debug)]
-pub enum Fault {
+pub enum AudioError {
     /// The file is cut or damaged.
     Damaged(String),
     /// It may be sound, but is nothing that can be decoded here.
@@ -41,7 +41,7 @@ pub enum Fault {
     OutOfMemory,
 }
 
-type Result<T> = std::result::Result<T, Fault>;
+type Result<T> = std::result::Result<T, AudioError>;
 
 /// What a clip decodes to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -15,7 +15,7 @@ const FULL_RATE: u32 = 48_000;
 /// Of a packet, at that rate.
 const MOST_FRAMES: u64 = 5760;
 /// The decoder's state never quite forgets. The 80 ms that the standard asks for leave differences that can be measured.
-const PRIMING_MILLISECONDS: u64 = 500;
+const PREROLL_MILLISECONDS: u64 = 500;
 
 /// The first packet.
 struct Head<'a> {
@@ -33,9 +33,9 @@ struct Head<'a> {
 
 impl<'a> Head<'a> {
     fn read(packet: &'a [u8]) -> Result<Self> {
-        let flawed = || Opus.damaged("its header cannot be read");
+        let malformed = || Opus.damaged("its header cannot be read");
         let [version, channels, d0, d1, r0, r1, r2, r3, g0, g1, family] =
-            array(packet, 8).ok_or_else(flawed)?;
+            array(packet, 8).ok_or_else(malformed)?;
         let count = usize::from(channels);
         let layout = match family {
             _ if version > 15 => return Err(Opus.unsupported(format!("the version {version}"))),
@@ -49,7 +49,7 @@ impl<'a> Head<'a> {
                 |&channel: &u8| streams.checked_add(coupled).is_some_and(|it| channel < it || channel == 255);
             streams > 0 && coupled <= streams && mapping.iter().all(is_decoded)
         };
-        let (streams, mapping) = layout.filter(fits).ok_or_else(flawed)?;
+        let (streams, mapping) = layout.filter(fits).ok_or_else(malformed)?;
         // An original rate of 0 is an unknown one.
         let original = u32::from_le_bytes([r0, r1, r2, r3]);
         let rate = [8000, 12_000, 16_000, 24_000].into_iter().find(|&rate| (1..=rate).contains(&original));
@@ -91,9 +91,9 @@ fn frames_of(packet: &[u8]) -> Option<u64> {
 }
 
 /// How many of these must be decoded for the next to come out nearly as it does after all.
-pub(crate) fn primers(before: &[Packet<'_>], rate: u32) -> usize {
+pub(crate) fn preroll(before: &[Packet<'_>], rate: u32) -> usize {
     let end = before.last().map_or(0, |it| it.end);
-    let start = end.saturating_sub(u64::from(rate) * PRIMING_MILLISECONDS / 1000);
+    let start = end.saturating_sub(u64::from(rate) * PREROLL_MILLISECONDS / 1000);
     before.len() - before.partition_point(|it| it.end <= start)
 }
 

@@ -68,15 +68,15 @@ impl Packets<'_> {
         let wanted = frames.start + self.delay..frames.end + self.delay;
         let first = self.list.partition_point(|it| it.end <= wanted.start);
         // A lossy packet leans on those before it.
-        let primers = match self.format {
-            AudioFormat::Mp3 => mp3::primers(&self.list[..first]),
-            AudioFormat::Opus => opus::primers(&self.list[..first], header.rate),
+        let preroll = match self.format {
+            AudioFormat::Mp3 => mp3::preroll(&self.list[..first]),
+            AudioFormat::Opus => opus::preroll(&self.list[..first], header.rate),
             AudioFormat::Vorbis => first.min(1),
             AudioFormat::Flac | AudioFormat::Wav => 0,
         };
         let mut decoder = self.decoder(level)?;
-        for primer in &self.list[first - primers..first] {
-            decoder.decode(&primer.data, 0..0, out)?;
+        for packet in &self.list[first - preroll..first] {
+            decoder.decode(&packet.data, 0..0, out)?;
         }
         let mut start = self.list[..first].last().map_or(0, |it| it.end);
         for Packet { data, end } in &self.list[first..] {

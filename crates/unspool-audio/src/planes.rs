@@ -1,6 +1,6 @@
 //! Decoded samples: a plane for each channel, or one for their mean.
 
-use crate::{Fault, Result};
+use crate::{AudioError, Result};
 
 #[derive(Default)]
 pub(crate) struct Planes(pub Vec<Vec<f32>>);
@@ -11,7 +11,7 @@ impl Planes {
         self.0.resize_with(count, Vec::new);
         self.0.iter_mut().try_for_each(|plane| {
             plane.clear();
-            plane.try_reserve_exact(frames).map_err(|_| Fault::OutOfMemory)
+            plane.try_reserve_exact(frames).map_err(|_| AudioError::OutOfMemory)
         })
     }
 

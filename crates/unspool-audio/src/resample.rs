@@ -10,7 +10,7 @@ use std::sync::Arc;
 use rustfft::num_complex::Complex32;
 use rustfft::{Fft, FftPlanner};
 
-use crate::{Fault, Result};
+use crate::{AudioError, Result};
 
 /// How far the filter reaches to each side, in frames at the lower rate.
 const REACH: u64 = 96;
@@ -66,7 +66,9 @@ impl Blocks {
         let size =
             if fewer < LEAST_BLOCK { LEAST_BLOCK.div_ceil(fewer).next_power_of_two().max(8) } else { 4 };
         if more * size > MOST_BLOCK {
-            return Err(Fault::Unsupported(format!("its rate of {from} Hz cannot be converted to {to} Hz")));
+            return Err(AudioError::Unsupported(format!(
+                "its rate of {from} Hz cannot be converted to {to} Hz"
+            )));
         }
         let margin = REACH.div_ceil(fewer);
         let [input, output] =

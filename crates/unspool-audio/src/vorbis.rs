@@ -12,24 +12,24 @@ use crate::AudioFormat::Vorbis;
 use crate::ogg::{self, Timing};
 use crate::packets::{Decoder, Packets};
 use crate::planes::Planes;
-use crate::{Clip, Fault, Header, Result};
+use crate::{AudioError, Clip, Header, Result};
 
 const IDENTITY_SIZE: usize = 30;
 /// The numbers in all codebooks. Encoders write far fewer, but a few bytes can ask for terabytes.
 const MOST_CODEBOOK_SIZE: u64 = 1 << 22;
 
-fn flawed() -> Fault {
+fn malformed() -> AudioError {
     Vorbis.damaged("its headers cannot be read")
 }
 
 pub(crate) fn open(bytes: &[u8]) -> Result<Clip<'_>> {
     let mut all = ogg::packets(bytes, Vorbis)?.into_iter();
-    let (identity, setup) = all.next().zip(all.nth(1)).ok_or_else(flawed)?;
-    let identity = identity.data.first_chunk::<IDENTITY_SIZE>().ok_or_else(flawed)?;
-    let [.., channels, a, b, c, d] = *identity.first_chunk::<16>().ok_or_else(flawed)?;
+    let (identity, setup) = all.next().zip(all.nth(1)).ok_or_else(malformed)?;
+    let identity = identity.data.first_chunk::<IDENTITY_SIZE>().ok_or_else(malformed)?;
+    let [.., channels, a, b, c, d] = *identity.first_chunk::<16>().ok_or_else(malformed)?;
     let (rate, channels) = (u32::from_le_bytes([a, b, c, d]), usize::from(channels));
     let blocks =
-        Blocks::read(identity, &setup.data).filter(|_| rate > 0 && channels > 0).ok_or_else(flawed)?;
+        BlockSizes::read(identity, &setup.data).filter(|_| rate > 0 && channels > 0).ok_or_else(malformed)?;
     let mut packets = Packets::new(Vorbis, [identity, &setup.data[..]].concat());
     let (mut timing, mut previous) = (Timing::default(), None);
     for packet in all {
@@ -43,13 +43,13 @@ pub(crate) fn open(bytes: &[u8]) -> Result<Clip<'_>> {
 }
 
 /// What tells the lengths of packets.
-struct Blocks {
+struct BlockSizes {
     /// The short and the long one.
     sizes: [usize; 2],
     long_modes: Vec<bool>,
 }
 
-impl Blocks {
+impl BlockSizes {
     fn read(identity: &[u8], setup: &[u8]) -> Option<Self> {
         let sizes = [identity[28] & 15, identity[28] >> 4].map(|bits| 1 << bits);
         Some(Self { sizes, long_modes: long_modes(setup).filter(|_| sizes.is_sorted())? })
@@ -133,7 +133,7 @@ struct Headers {
     bytes: Vec<u8>,
     identity: IdentHeader,
     setup: SetupHeader,
-    blocks: Blocks,
+    blocks: BlockSizes,
 }
 
 thread_local! {
@@ -144,13 +144,13 @@ thread_local! {
 impl Headers {
     fn read(bytes: &[u8]) -> Result<Self> {
         let (identity, setup) = bytes.split_at(IDENTITY_SIZE);
-        let blocks = Blocks::read(identity, setup).ok_or_else(flawed)?;
-        if !has_small_codebooks(setup).ok_or_else(flawed)? {
+        let blocks = BlockSizes::read(identity, setup).ok_or_else(malformed)?;
+        if !has_small_codebooks(setup).ok_or_else(malformed)? {
             return Err(Vorbis.unsupported("codebooks far larger than any encoder writes"));
         }
-        let identity = read_header_ident(identity).map_err(|_| flawed())?;
+        let identity = read_header_ident(identity).map_err(|_| malformed())?;
         let sizes = (identity.blocksize_0, identity.blocksize_1);
-        let setup = read_header_setup(setup, identity.audio_channels, sizes).map_err(|_| flawed())?;
+        let setup = read_header_setup(setup, identity.audio_channels, sizes).map_err(|_| malformed())?;
         Ok(Self { bytes: bytes.to_vec(), identity, setup, blocks })
     }
 }

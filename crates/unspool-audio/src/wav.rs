@@ -170,14 +170,14 @@ pub fn encode(samples: &[f32], channels: usize, rate: u32) -> Result<Vec<u8>> {
     if !(1..=MOST_CHANNELS).contains(&channels) {
         let cause =
             format!("audio is frames x channels, with 1 to {MOST_CHANNELS} channels and not {channels}");
-        return Err(crate::Fault::Unsupported(cause));
+        return Err(crate::AudioError::Unsupported(cause));
     }
-    let too_long = || crate::Fault::Unsupported("a WAV file holds at most 4 GiB".into());
+    let too_long = || crate::AudioError::Unsupported("a WAV file holds at most 4 GiB".into());
     let size =
         u32::try_from(samples.len() * width).ok().filter(|it| *it < u32::MAX - 36).ok_or_else(too_long)?;
     let block = (channels * width) as u32;
     let mut file = Vec::new();
-    file.try_reserve_exact(44 + size as usize).map_err(|_| crate::Fault::OutOfMemory)?;
+    file.try_reserve_exact(44 + size as usize).map_err(|_| crate::AudioError::OutOfMemory)?;
     let format = [16, u32::from(kind) | (channels as u32) << 16, rate, rate.saturating_mul(block)];
     file.extend([*b"RIFF", (36 + size).to_le_bytes(), *b"WAVE", *b"fmt "].as_flattened());
     file.extend(format.map(u32::to_le_bytes).as_flattened());

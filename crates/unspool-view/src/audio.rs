@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 use unspool::{Array, DType, Value};
-use unspool_audio::{AudioFormat, Clip, Fault, encode_wav};
+use unspool_audio::{AudioError, AudioFormat, Clip, encode_wav};
 
 use crate::cell::Cell;
 use crate::http::{Answer, Problem, Reply};
@@ -62,7 +62,7 @@ impl<'a> Samples<'a> {
     }
 
     /// Integers are taken to have the fewest of 16, 24 or 32 bits that hold them.
-    fn wav(&self, rate: u32) -> Result<Vec<u8>, Fault> {
+    fn wav(&self, rate: u32) -> Result<Vec<u8>, AudioError> {
         let (low, high) = range_of(self.array);
         let peak = high.max(-low);
         let (zero, full) = match self.array.dtype() {
@@ -104,10 +104,10 @@ fn rate(record: &LoadedRecord, clip: &Cell<'_>) -> Option<u32> {
     clip.field.rate().or_else(|| Some(record.cells().filter_map(stated).max_by_key(|it| it.0)?.1))
 }
 
-fn problem(cell: &Cell<'_>, fault: Fault) -> Problem {
+fn problem(cell: &Cell<'_>, fault: AudioError) -> Problem {
     let cause = match fault {
-        Fault::Damaged(cause) | Fault::Unsupported(cause) => cause,
-        Fault::OutOfMemory => "there is not enough memory for the audio".to_owned(),
+        AudioError::Damaged(cause) | AudioError::Unsupported(cause) => cause,
+        AudioError::OutOfMemory => "there is not enough memory for the audio".to_owned(),
     };
     cell.record.error(cell.field.name(), cause).into()
 }
@@ -136,7 +136,7 @@ pub fn facts(record: &LoadedRecord, cell: &Cell<'_>, points: usize) -> Answer<Js
     };
     let header = match Clip::open(bytes) {
         Ok(clip) => clip.header(),
-        Err(Fault::Unsupported(_)) if format(bytes, cell.field.name()).is_some() => {
+        Err(AudioError::Unsupported(_)) if format(bytes, cell.field.name()).is_some() => {
             return Ok(json!({"kind": "audio"}));
         }
         Err(fault) => return Err(problem(cell, fault)),

@@ -10,7 +10,7 @@ use fearless_simd::{Level, dispatch};
 use super::{Block, Coupling, depth_of};
 use crate::AudioFormat::Flac;
 use crate::Result;
-use crate::bits::Stream;
+use crate::bits::BitReader;
 use crate::packets::Decoder;
 use crate::planes::Planes;
 
@@ -42,7 +42,7 @@ impl FlacDecoder {
         out: &mut Planes,
     ) -> Option<()> {
         let depth = [self.depth, 8, 12, 0, 16, 20, 24, 32][usize::from(block.kind[1] >> 1)];
-        let mut stream = Stream::new(packet.get(..packet.len().checked_sub(2)?)?, 8 * block.head_size);
+        let mut stream = BitReader::new(packet.get(..packet.len().checked_sub(2)?)?, 8 * block.head_size);
         self.channels.resize_with(block.channels, Vec::new);
         for (nth, samples) in self.channels.iter_mut().enumerate() {
             samples.resize(MOST_ORDER + block.frames as usize, 0);
@@ -74,16 +74,16 @@ impl FlacDecoder {
 
 impl Decoder for FlacDecoder {
     fn decode(&mut self, packet: &[u8], kept: Range<usize>, out: &mut Planes) -> Result<usize> {
-        let flawed = || Flac.damaged("a block cannot be decoded");
-        let block = Block::read(packet).ok_or_else(flawed)?;
-        dispatch!(self.level, _simd => self.decode_block(packet, &block, kept, out)).ok_or_else(flawed)?;
+        let malformed = || Flac.damaged("a block cannot be decoded");
+        let block = Block::read(packet).ok_or_else(malformed)?;
+        dispatch!(self.level, _simd => self.decode_block(packet, &block, kept, out)).ok_or_else(malformed)?;
         Ok(block.frames as usize)
     }
 }
 
 /// One channel of a block, into what follows the zeros of `samples`.
 #[inline(always)]
-fn subframe(stream: &mut Stream<'_>, depth: u32, samples: &mut [i64]) -> Option<()> {
+fn subframe(stream: &mut BitReader<'_>, depth: u32, samples: &mut [i64]) -> Option<()> {
     let kind = stream.read(7) as usize;
     let wasted = if stream.read(1) == 1 { u32::try_from(stream.zeros()? + 1).ok()? } else { 0 };
     let depth = depth.checked_sub(wasted).filter(|&it| it > 0)?;
@@ -132,7 +132,7 @@ fn subframe(stream: &mut Stream<'_>, depth: u32, samples: &mut [i64]) -> Option<
 /// Fills in the samples after the first `order`, which is at most `N`.
 #[inline(always)]
 fn predict<const N: usize>(
-    outer: &mut Stream<'_>,
+    outer: &mut BitReader<'_>,
     order: usize,
     weights: &[i64; MOST_ORDER],
     shift: u32,

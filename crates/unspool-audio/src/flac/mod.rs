@@ -45,9 +45,9 @@ pub(crate) fn open(bytes: &[u8]) -> Result<Clip<'_>> {
     let sync = Finder::new(rest.get(..2).unwrap_or_default());
     while !rest.is_empty() {
         let at = packets.frames();
-        let flawed = || Flac.damaged(format!("the block at frame {at} is cut, or fails its checksum"));
-        let block = Block::read(rest).filter(|it| it.channels == header.channels).ok_or_else(flawed)?;
-        let (size, is_last) = block.size(rest, &sync).ok_or_else(flawed)?;
+        let malformed = || Flac.damaged(format!("the block at frame {at} is cut, or fails its checksum"));
+        let block = Block::read(rest).filter(|it| it.channels == header.channels).ok_or_else(malformed)?;
+        let (size, is_last) = block.size(rest, &sync).ok_or_else(malformed)?;
         // The stream's description has no checksum, and a wrong rate would change the pitch and the length.
         if let Some(rate) = block.rate.filter(|&it| it != header.rate) {
             let stated = header.rate;

@@ -5,14 +5,14 @@ use std::ops::Range;
 use fearless_simd::{Level, Simd, dispatch};
 use once_cell::race::OnceBox;
 
-use super::side::{BANDS, SHORT, Side};
+use super::side::{BANDS, SHORT, SideInfo};
 use super::spectrum::{Codes, Layout};
 use super::synthesis::{Aligned, Channel, Filters};
 use super::tables::RATES;
 use super::{PacketHeader, RESERVOIR};
 use crate::AudioFormat::Mp3;
 use crate::Result;
-use crate::bits::Stream;
+use crate::bits::BitReader;
 use crate::packets::Decoder;
 use crate::planes::Planes;
 
@@ -52,17 +52,17 @@ impl Mp3Decoder {
             Box::new(Tables { codes: Codes::new(), filters: Filters::new(), layouts })
         });
         let (side, layouts) =
-            (Side::read(packet, header)?, &layouts[RATES.iter().position(|&it| it == header.rate)?]);
+            (SideInfo::read(packet, header)?, &layouts[RATES.iter().position(|&it| it == header.rate)?]);
         self.data.drain(..self.data.len().saturating_sub(RESERVOIR));
         // A crop, or a file that was copied out of a longer one, lacks the data of its first packets. They are silent.
-        let mut start = self.data.len().checked_sub(side.reach).map(|it| 8 * it);
+        let mut start = self.data.len().checked_sub(side.main_data_begin).map(|it| 8 * it);
         self.data.extend(packet.get(header.data_start()..)?);
         let mut factors = [[0; BANDS]; 2];
         for (nth, granules) in side.granules().chunks(header.channels).enumerate() {
             let (mut spectra, mut subbands) = (Aligned([[[0.0; 32]; 18]; 2]), 0);
             for ((granule, spectrum), factors) in granules.iter().zip(&mut spectra.0).zip(&mut factors) {
                 let Some(at) = start.filter(|_| granule.bits > 0) else { continue };
-                let (mut bits, end) = (Stream::new(&self.data, at), at + granule.bits);
+                let (mut bits, end) = (BitReader::new(&self.data, at), at + granule.bits);
                 let (gains, layout) = (
                     granule.gains(&mut bits, header, factors),
                     &layouts[usize::from(granule.window == SHORT)],
@@ -87,9 +87,9 @@ impl Mp3Decoder {
 
 impl Decoder for Mp3Decoder {
     fn decode(&mut self, packet: &[u8], kept: Range<usize>, out: &mut Planes) -> Result<usize> {
-        let flawed = || Mp3.damaged("a packet cannot be decoded");
-        let header = PacketHeader::read(packet).ok_or_else(flawed)?;
-        dispatch!(self.level, simd => self.decode_packet(simd, packet, header)).ok_or_else(flawed)?;
+        let malformed = || Mp3.damaged("a packet cannot be decoded");
+        let header = PacketHeader::read(packet).ok_or_else(malformed)?;
+        dispatch!(self.level, simd => self.decode_packet(simd, packet, header)).ok_or_else(malformed)?;
         out.push(header.channels, |nth| {
             self.samples.0[nth].as_flattened().as_flattened()[kept.clone()].iter().copied()
         });

@@ -11,7 +11,7 @@ mod tables;
 pub(crate) use decoder::Mp3Decoder;
 #[cfg(feature = "decoders")]
 pub(crate) use rare::RareDecoder;
-use side::Side;
+use side::SideInfo;
 
 use crate::AudioFormat::Mp3;
 use crate::format::after_tags;
@@ -79,14 +79,14 @@ pub(crate) fn recognise(bytes: &[u8]) -> bool {
 
 /// What a first packet that is marked `Xing` or `Info` says.
 #[derive(Default)]
-struct Summary {
+struct XingHeader {
     packets: Option<u64>,
     /// The frames that the encoder put before and after the clip.
     delay: u64,
     padding: u64,
 }
 
-impl Summary {
+impl XingHeader {
     fn read(packet: &[u8], header: PacketHeader) -> Option<Self> {
         let tag =
             packet.get(header.side_end..).filter(|it| it.starts_with(b"Xing") || it.starts_with(b"Info"))?;
@@ -102,9 +102,9 @@ impl Summary {
 
 pub(crate) fn open(bytes: &[u8]) -> Result<Clip<'_>> {
     let first = PacketHeader::read(bytes).ok_or_else(|| Mp3.damaged("it starts with no packet"))?;
-    let summary = bytes.get(..first.size).and_then(|packet| Summary::read(packet, first));
-    let mut rest = if summary.is_some() { &bytes[first.size..] } else { bytes };
-    let Summary { packets: count, delay, padding } = summary.unwrap_or_default();
+    let xing = bytes.get(..first.size).and_then(|packet| XingHeader::read(packet, first));
+    let mut rest = if xing.is_some() { &bytes[first.size..] } else { bytes };
+    let XingHeader { packets: count, delay, padding } = xing.unwrap_or_default();
     let (mut packets, stated) = (Packets::new(Mp3, &[]), count.map(|count| count * first.frames));
     loop {
         rest = after_tags(rest);
@@ -134,7 +134,7 @@ pub(crate) fn open(bytes: &[u8]) -> Result<Clip<'_>> {
         Some(stated) if stated > held => {
             return Err(Mp3.cut(format!("it has {held} of the {stated} frames that it states")));
         }
-        // Files were joined, and the summary is that of the first.
+        // Files were joined, and the Xing header is that of the first.
         Some(stated) if stated < held => (delay + DECODER_DELAY, held),
         Some(_) => (delay + DECODER_DELAY, held.saturating_sub(padding.saturating_sub(DECODER_DELAY))),
     };
@@ -146,7 +146,7 @@ pub(crate) fn open(bytes: &[u8]) -> Result<Clip<'_>> {
 
 /// How many of these must be decoded for the next to come out as it does after all: two that fill the filters, and
 /// those that hold their data.
-pub(crate) fn primers(before: &[Packet<'_>]) -> usize {
+pub(crate) fn preroll(before: &[Packet<'_>]) -> usize {
     let mut held = 0;
     let is_needed = |packet: &&Packet<'_>| {
         let was_short = held < RESERVOIR;
@@ -161,13 +161,13 @@ pub(crate) fn primers(before: &[Packet<'_>]) -> usize {
 pub(crate) fn are_usual(packets: &[Packet<'_>]) -> Result<bool> {
     let (mut are_usual, mut unused, mut at) = (true, RESERVOIR, 0);
     for Packet { data, end } in packets {
-        let flawed = || Mp3.damaged(format!("the packet at frame {at} does not fit its data"));
-        let header = PacketHeader::read(data).ok_or_else(flawed)?;
-        let side = Side::read(data, header).ok_or_else(flawed)?;
+        let malformed = || Mp3.damaged(format!("the packet at frame {at} does not fit its data"));
+        let header = PacketHeader::read(data).ok_or_else(malformed)?;
+        let side = SideInfo::read(data, header).ok_or_else(malformed)?;
         let bits: usize = side.granules().iter().map(|it| it.bits).sum();
-        let reach = Some(if bits == 0 { unused } else { side.reach }).filter(|&it| it <= unused);
-        let left = || (reach? + data.len()).checked_sub(header.data_start() + bits / 8);
-        unused = left().ok_or_else(flawed)?;
+        let begin = Some(if bits == 0 { unused } else { side.main_data_begin }).filter(|&it| it <= unused);
+        let left = || (begin? + data.len()).checked_sub(header.data_start() + bits / 8);
+        unused = left().ok_or_else(malformed)?;
         are_usual &= !side.is_rare(header);
         at = *end;
     }

@@ -1,10 +1,10 @@
 //! The side information of a packet, and the scale factors that start the data of each granule.
 
 use super::PacketHeader;
-use crate::bits::Stream;
+use crate::bits::BitReader;
 
 #[inline(always)]
-fn read(bits: &mut Stream<'_>, count: usize) -> usize {
+fn read(bits: &mut BitReader<'_>, count: usize) -> usize {
     bits.read(count as u32) as usize
 }
 
@@ -35,20 +35,21 @@ pub(super) struct Granule {
 }
 
 #[derive(Default)]
-pub(super) struct Side {
+pub(super) struct SideInfo {
     /// By how many bytes its data starts before its own.
-    pub reach: usize,
+    pub main_data_begin: usize,
     /// The channels of the first, and then those of the second if there is one.
     granules: [Granule; 4],
     count: usize,
 }
 
-impl Side {
+impl SideInfo {
     pub fn read(packet: &[u8], header: PacketHeader) -> Option<Self> {
         let (channels, is_first_version) = (header.channels, header.is_first_version());
-        let bits = &mut Stream::new(packet, 8 * (4 + header.checksum_size));
-        let reach = read(bits, if is_first_version { 9 } else { 8 });
-        let mut side = Self { reach, count: header.frames as usize / 576 * channels, ..Self::default() };
+        let bits = &mut BitReader::new(packet, 8 * (4 + header.checksum_size));
+        let main_data_begin = read(bits, if is_first_version { 9 } else { 8 });
+        let mut side =
+            Self { main_data_begin, count: header.frames as usize / 576 * channels, ..Self::default() };
         let _private = read(bits, if is_first_version { 7 - 2 * channels } else { channels });
         for second in &mut side.granules[channels..side.count] {
             second.shared = read(bits, 4);
@@ -71,7 +72,7 @@ impl Side {
 }
 
 impl Granule {
-    fn read(&mut self, bits: &mut Stream<'_>, is_first_version: bool) -> Option<()> {
+    fn read(&mut self, bits: &mut BitReader<'_>, is_first_version: bool) -> Option<()> {
         (self.bits, self.paired, self.gain) = (read(bits, 12), 2 * read(bits, 9), read(bits, 8) as i32);
         self.compression = read(bits, if is_first_version { 4 } else { 9 });
         let is_switched = bits.read(1) == 1;
@@ -109,7 +110,7 @@ impl Granule {
     #[inline(always)]
     pub fn gains(
         &self,
-        bits: &mut Stream<'_>,
+        bits: &mut BitReader<'_>,
         header: PacketHeader,
         factors: &mut [i32; BANDS],
     ) -> [f32; BANDS] {

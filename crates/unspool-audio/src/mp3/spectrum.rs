@@ -5,7 +5,7 @@ use std::iter::repeat_n;
 use super::side::{BANDS, Granule, SHORT};
 use super::synthesis::Spectrum;
 use super::tables::{CHOICES, LONG_BANDS, PAIRS, QUADRUPLES, SHORT_BANDS};
-use crate::bits::Stream;
+use crate::bits::BitReader;
 
 /// What one look-up decodes. Longer codes are rare, and take a second.
 const FIRST_BITS: u32 = 10;
@@ -70,7 +70,7 @@ impl Codes {
     #[inline(always)]
     pub fn decode(
         &self,
-        mut stream: Stream<'_>,
+        mut stream: BitReader<'_>,
         end: usize,
         granule: &Granule,
         layout: &Layout,

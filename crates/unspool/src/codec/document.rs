@@ -15,7 +15,7 @@ use crate::error::{Error, ErrorKind, Partial, Result};
 use crate::limits::Limits;
 use crate::schema::{Encoding, Field, NON_FINITE, non_finite_name};
 
-const MESSAGE_NESTING: usize = 250;
+const MSGPACK_NESTING: usize = 250;
 /// JSON's, which lacks the form feed.
 const SPACE: [char; 4] = [' ', '\t', '\n', '\r'];
 
@@ -27,10 +27,10 @@ pub(crate) fn check(stored: Column, document: Document, limits: &Limits) -> Part
             _ if column.is_missing(row) => Ok(()),
             Document::Json => check_json(bytes, limits),
             Document::MessagePack => {
-                let depth = depth(&message(bytes)?);
+                let depth = depth(&parse_msgpack(bytes)?);
                 limits
                     .check_nesting(depth)
-                    .and_then(|()| if depth > MESSAGE_NESTING { Err(too_deep()) } else { Ok(()) })
+                    .and_then(|()| if depth > MSGPACK_NESTING { Err(too_deep()) } else { Ok(()) })
             }
             Document::Npz => npz_arrays(bytes, limits).map(drop),
         }
@@ -90,13 +90,13 @@ fn one_line(text: &str) -> (String, usize) {
 fn too_deep() -> Error {
     Error::new(
         ErrorKind::Limit,
-        format!("the MessagePack value has more than {MESSAGE_NESTING} levels of nesting"),
+        format!("the MessagePack value has more than {MSGPACK_NESTING} levels of nesting"),
     )
 }
 
-pub(super) fn message(mut bytes: &[u8]) -> Result<ValueRef<'_>> {
+pub(super) fn parse_msgpack(mut bytes: &[u8]) -> Result<ValueRef<'_>> {
     // The library counts two for each level and some for a leaf, and recurses.
-    let read = rmpv::decode::read_value_ref_with_max_depth(&mut bytes, 2 * MESSAGE_NESTING + 12);
+    let read = rmpv::decode::read_value_ref_with_max_depth(&mut bytes, 2 * MSGPACK_NESTING + 12);
     let value = read.map_err(|error| match error {
         rmpv::decode::Error::DepthLimitExceeded => too_deep(),
         error => Error::corrupt(format!("the value is not MessagePack: {error}")),
@@ -108,8 +108,8 @@ pub(super) fn message(mut bytes: &[u8]) -> Result<ValueRef<'_>> {
     }
 }
 
-pub(crate) fn is_message(bytes: &[u8]) -> bool {
-    message(bytes).is_ok()
+pub(crate) fn is_msgpack(bytes: &[u8]) -> bool {
+    parse_msgpack(bytes).is_ok()
 }
 
 fn depth(value: &ValueRef<'_>) -> usize {
@@ -122,7 +122,7 @@ fn depth(value: &ValueRef<'_>) -> usize {
     }
 }
 
-fn message_json(value: &ValueRef<'_>) -> Json {
+fn msgpack_json(value: &ValueRef<'_>) -> Json {
     let binary = |bytes: &[u8]| json!({"base64": BASE64_STANDARD.encode(bytes)});
     let float = |value: f64| non_finite_name(value).map_or(value.into(), Json::from);
     match value {
@@ -134,10 +134,10 @@ fn message_json(value: &ValueRef<'_>) -> Json {
         ValueRef::String(text) => text.as_str().map_or_else(|| binary(text.as_bytes()), Json::from),
         ValueRef::Binary(bytes) => binary(bytes),
         ValueRef::Ext(code, bytes) => json!([code, binary(bytes)]),
-        ValueRef::Array(items) => items.iter().map(message_json).collect(),
+        ValueRef::Array(items) => items.iter().map(msgpack_json).collect(),
         ValueRef::Map(pairs) => {
             let name = |key: Json| key.as_str().map_or_else(|| key.to_string(), str::to_owned);
-            pairs.iter().map(|(key, value)| (name(message_json(key)), message_json(value))).collect()
+            pairs.iter().map(|(key, value)| (name(msgpack_json(key)), msgpack_json(value))).collect()
         }
     }
 }
@@ -146,7 +146,7 @@ fn message_json(value: &ValueRef<'_>) -> Json {
 pub fn document_json(document: Document, bytes: &[u8]) -> String {
     match document {
         Document::Json => one_line(&String::from_utf8_lossy(bytes)).0,
-        _ => message(bytes).map_or(Json::Null, |value| message_json(&value)).to_string(),
+        _ => parse_msgpack(bytes).map_or(Json::Null, |value| msgpack_json(&value)).to_string(),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use rmpv::{Value as Message, ValueRef};
+use rmpv::{Value as MessagePack, ValueRef};
 
 use super::raw::normalise;
 use super::{ImageFormat, encode_npy, npy, tensor_proto, wav_file};
@@ -50,7 +50,7 @@ pub(crate) fn encode(encoding: &Encoding, name: &str, column: &Column) -> Partia
             }
             (Encoding::MessagePack, value) => {
                 let mut bytes = Vec::new();
-                rmpv::encode::write_value(&mut bytes, &message(value)?).map_err(std::io::Error::from)?;
+                rmpv::encode::write_value(&mut bytes, &to_msgpack(value)?).map_err(std::io::Error::from)?;
                 out.extend(&bytes);
             }
             _ => {
@@ -76,16 +76,16 @@ fn raw(array: &Array<'_>, layout: &Raw, out: &mut Buffer) {
 }
 
 /// As nested lists.
-fn message(value: Value<'_>) -> Result<Message> {
+fn to_msgpack(value: Value<'_>) -> Result<MessagePack> {
     Ok(match value {
         Value::Bytes(bytes) | Value::Document(_, bytes) => bytes.into(),
         Value::Str(text) => text.into(),
-        Value::List(items) => Message::Array(items.map(message).collect::<Result<_>>()?),
-        Value::Array(array) if !array.shape().is_empty() => Message::Array(
+        Value::List(items) => MessagePack::Array(items.map(to_msgpack).collect::<Result<_>>()?),
+        Value::Array(array) if !array.shape().is_empty() => MessagePack::Array(
             (0..)
                 .map_while(|index| array.item(index))
                 .map(Value::Array)
-                .map(message)
+                .map(to_msgpack)
                 .collect::<Result<_>>()?,
         ),
         Value::Array(array) => match (array.dtype(), array.dtype().number(array.bytes(), 0)) {
@@ -96,26 +96,26 @@ fn message(value: Value<'_>) -> Result<Message> {
             (_, Some(Number::Float(value))) => (value as f32).into(),
             (dtype, None) => return Err(Error::schema(format!("MessagePack has no {dtype}"))),
         },
-        Value::Missing => Message::Nil,
+        Value::Missing => MessagePack::Nil,
         Value::Sparse(_) => return Err(Error::schema("MessagePack has no sparse vectors")),
     })
 }
 
-/// The values of `typed` again, from the MessagePack that [`encode`] made of them.
-pub(crate) fn lists_of_messages(stored: &Column, stored_field: &StoredField) -> Partial<Column> {
+/// The values of `stored_field` again, from the MessagePack that [`encode`] made of them.
+pub(crate) fn lists_of_msgpack(stored: &Column, stored_field: &StoredField) -> Partial<Column> {
     let mut values = Gatherer::default();
     for (row, bytes) in stored.each_string().enumerate() {
-        let message =
-            if stored.is_missing(row) { Ok(ValueRef::Nil) } else { super::document::message(bytes) };
-        if let Err(fault) = message.and_then(|message| gather(&message, &mut values)) {
+        let parsed =
+            if stored.is_missing(row) { Ok(ValueRef::Nil) } else { super::document::parse_msgpack(bytes) };
+        if let Err(fault) = parsed.and_then(|parsed| gather(&parsed, &mut values)) {
             return Partial { good: Column::absent(row, stored_field), fault: Some(fault) };
         }
     }
     values.take(Some(stored_field.dtype), stored_field.rank()).map(|gathered| gathered.column)
 }
 
-fn gather(message: &ValueRef<'_>, out: &mut Gatherer) -> Result<()> {
-    match message {
+fn gather(parsed: &ValueRef<'_>, out: &mut Gatherer) -> Result<()> {
+    match parsed {
         ValueRef::Nil => Ok(()).inspect(|()| out.missing()),
         &ValueRef::Boolean(value) => out.array(DType::Bool, &[], &[value.into()]),
         ValueRef::Integer(value) => match value.as_i64() {

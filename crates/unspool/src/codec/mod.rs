@@ -14,9 +14,9 @@ mod tensor_proto;
 
 pub use audio::wav_file;
 pub(crate) use audio::{field_of as audio_field, header as audio_header, summary as audio_summary};
-pub(crate) use document::{check as check_documents, check_json, for_arrow, is_message};
+pub(crate) use document::{check as check_documents, check_json, for_arrow, is_msgpack};
 pub use document::{document_json, npz_arrays};
-pub(crate) use encode::{encode, lists_of_messages};
+pub(crate) use encode::{encode, lists_of_msgpack};
 #[cfg(feature = "fuzzing")]
 pub(crate) use image::compare_jpeg;
 #[cfg(all(feature = "images", feature = "parquet"))]
@@ -32,6 +32,10 @@ use crate::column::{Column, Document, Sizes};
 use crate::error::{Error, Partial, Result};
 use crate::limits::Limits;
 use crate::schema::{ContentGuess, DType, Encoding, Field};
+
+/// The remedy for a file that may be sound, but is of a kind that is not decoded here.
+const NO_DECODER: &str = "Read the field with dtype=\"bytes\" and decode it with another library, \
+    or skip such records with on_error=\"skip\" (--on-error skip)";
 
 /// What a codec may need to know about the row at some index of its column.
 #[derive(Clone, Copy)]

@@ -1,7 +1,7 @@
 //! Members of documents, against the libraries that check whole ones.
 
 use super::{limits, pieces, with_mode};
-use crate::codec::{WantedMember, check_json, is_message, member_columns, survey_members};
+use crate::codec::{WantedMember, check_json, is_msgpack, member_columns, survey_members};
 use crate::column::Column;
 use crate::error::ErrorKind;
 use crate::schema::{DocumentSurvey, Encoding, Member};
@@ -13,7 +13,7 @@ pub fn documents(input: &[u8]) {
     let (documents, mut survey) = (Column::of_strings(false, pieces(input)), DocumentSurvey::default());
     survey_members(&documents, encoding, &limits, &mut survey);
     let is_sound =
-        |it| if encoding == Encoding::Json { check_json(it, &limits).is_ok() } else { is_message(it) };
+        |it| if encoding == Encoding::Json { check_json(it, &limits).is_ok() } else { is_msgpack(it) };
     let sound = documents.each_string().take_while(|it| is_sound(it)).count();
     for (path, seen) in survey.members.iter().take(16) {
         let layout = *seen.observed(encoding).stored_field.unwrap();

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use self::example::{ExampleParser, ExampleSurveyor};
-use self::message::{Message, MessageParser, MessageSurveyor};
+use self::message::{MessageParser, MessageSurveyor, MessageType};
 use crate::buffer::Buffer;
 use crate::error::{Partial, Result};
 use crate::limits::Limits;
@@ -24,14 +24,18 @@ use crate::record::{FieldStorage, FormatOptions, Group, ParseRequest, Parser, Ru
 pub(crate) enum Payload {
     /// Or as bytes, where they prove to be something else.
     Examples,
-    Messages(Arc<Message>),
+    Messages(Arc<MessageType>),
 }
 
 impl Payload {
     pub const OPTION_KEYS: &[&str] = message::OPTION_KEYS;
 
     pub fn new(options: &FormatOptions) -> Result<Self> {
-        Ok(if options.is_empty() { Self::Examples } else { Self::Messages(Arc::new(Message::new(options)?)) })
+        Ok(if options.is_empty() {
+            Self::Examples
+        } else {
+            Self::Messages(Arc::new(MessageType::new(options)?))
+        })
     }
 
     pub fn portable_options(&self) -> Option<FormatOptions> {
@@ -63,9 +67,9 @@ impl Payload {
 
 /// A field's bytes of values for each stored byte in the last piece, as `f32` bits. It sizes the next buffer.
 #[derive(Default)]
-struct Yield(AtomicU32);
+struct SizeRatio(AtomicU32);
 
-impl Yield {
+impl SizeRatio {
     /// No allowance covers that buffer, and compressed records can have grown by any factor.
     const MOST: f32 = 32.0;
 

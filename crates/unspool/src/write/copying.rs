@@ -8,7 +8,7 @@ use super::WriteOptions;
 use crate::access::BatchReader;
 use crate::batch::Batch;
 use crate::buffer::Buffer;
-use crate::codec::lists_of_messages;
+use crate::codec::lists_of_msgpack;
 use crate::column::{Column, Data};
 use crate::dataset::{Dataset, ForArrow, Inference};
 use crate::decode::{Query, storage};
@@ -181,7 +181,7 @@ impl Copying {
         let kept = batch.columns.into_iter().zip(&self.uses).filter(|(_, usage)| **usage != Use::Drop);
         let finish = |((column, usage), field): ((Column, &Use), &StoredField)| {
             let column = match usage {
-                Use::Restore(Some(Encoding::MessagePack)) => lists_of_messages(&column, field),
+                Use::Restore(Some(Encoding::MessagePack)) => lists_of_msgpack(&column, field),
                 Use::Restore(_) => Partial::whole(column),
                 _ => return Ok(column),
             };

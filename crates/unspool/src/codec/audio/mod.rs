@@ -7,8 +7,9 @@ use std::borrow::Cow;
 
 #[cfg(feature = "audio")]
 pub(super) use samples::decode;
-use unspool_audio::{Fault, Header, encode_wav};
+use unspool_audio::{AudioError, Header, encode_wav};
 
+use super::NO_DECODER;
 use super::arrays::Arrays;
 use crate::column::Array;
 use crate::error::{Error, Result};
@@ -17,14 +18,11 @@ use crate::schema::{Audio, DType, Encoding, Field};
 /// Starts a [`summary`], and no audio file.
 const SUMMARY: &[u8] = b"\0seconds";
 
-fn error(fault: Fault) -> Error {
-    match fault {
-        Fault::Damaged(cause) => Error::corrupt(cause),
-        Fault::Unsupported(cause) => Error::format(cause).remedy(
-            "Read the field with dtype=\"bytes\" and decode it with another library, \
-             or pass over such records with on_error=\"skip\" (--on-error skip)",
-        ),
-        Fault::OutOfMemory => Error::out_of_memory("the audio"),
+fn error(cause: AudioError) -> Error {
+    match cause {
+        AudioError::Damaged(cause) => Error::corrupt(cause),
+        AudioError::Unsupported(cause) => Error::format(cause).remedy(NO_DECODER),
+        AudioError::OutOfMemory => Error::out_of_memory("the audio"),
     }
 }
 
@@ -60,9 +58,9 @@ pub fn wav_file(array: &Array<'_>, rate: u32) -> Result<Vec<u8>> {
     let sample = |at| Some((dtype.number(array.bytes(), at)?.to_f64() / full) as f32);
     let samples =
         array.elements::<f32>().map_or_else(|| (0..count).filter_map(sample).collect(), Cow::Borrowed);
-    encode_wav(&samples, shape.get(1).copied().unwrap_or(1), rate).map_err(|fault| match fault {
-        Fault::Unsupported(cause) => Error::schema(cause),
-        fault => error(fault),
+    encode_wav(&samples, shape.get(1).copied().unwrap_or(1), rate).map_err(|cause| match cause {
+        AudioError::Unsupported(cause) => Error::schema(cause),
+        other => error(other),
     })
 }
 

@@ -92,15 +92,15 @@ fn png_file(
     if pixels.len() < OWN_DEFLATER_FROM {
         writer.write_image_data(&pixels)?;
     } else {
-        let packed = deflate(&less_the_row_above(&pixels, pixels.len() / height));
+        let packed = deflate(&filter_up(&pixels, pixels.len() / height));
         packed.chunks(1 << 30).try_for_each(|chunk| writer.write_chunk(png::chunk::IDAT, chunk))?;
     }
     writer.finish()?;
     Ok(out)
 }
 
-/// PNG's filter `Up`.
-fn less_the_row_above(pixels: &[u8], stride: usize) -> Buffer {
+/// PNG's filter `Up`: each row minus the one above.
+fn filter_up(pixels: &[u8], stride: usize) -> Buffer {
     let (mut rows, blank) = (Buffer::with_capacity(pixels.len() + pixels.len() / stride), vec![0; stride]);
     for (row, above) in pixels.chunks(stride).zip([&blank[..]].into_iter().chain(pixels.chunks(stride))) {
         rows.push(2u8);

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use super::pixels::PixelLayout;
 use super::{bmp, gif, jpeg, png, tiff, webp};
+use crate::codec::NO_DECODER;
 pub(super) use crate::codec::picture::ImageFormat;
 use crate::error::{Error, Result};
 
@@ -49,7 +50,7 @@ impl Header {
                 format!("the value is no JPEG, PNG, WebP, GIF, BMP or TIFF image (it starts \"{start}\")");
             Error::corrupt(cause).remedy(
                 "Raw pixels are declared with raw(...). \
-                 Pass over single bad values with on_error=\"skip\" (--on-error skip)",
+                 Skip single bad values with on_error=\"skip\" (--on-error skip)",
             )
         };
         Self::read(bytes, ImageFormat::of(bytes).ok_or_else(unknown)?)
@@ -126,8 +127,5 @@ pub(super) fn damaged(format: ImageFormat, cause: impl Display) -> Error {
 
 /// For a file that may well be sound.
 pub(super) fn unsupported(kind: impl Display) -> Error {
-    Error::format(format!("the image is {kind}, which unspool does not decode")).remedy(
-        "Read the field with dtype=\"bytes\" and decode it with another library, \
-         or pass over such records with on_error=\"skip\" (--on-error skip)",
-    )
+    Error::format(format!("the image is {kind}, which unspool does not decode")).remedy(NO_DECODER)
 }

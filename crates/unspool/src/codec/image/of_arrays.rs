@@ -22,7 +22,8 @@ pub(crate) fn of_arrays(
     context: Context<'_>,
 ) -> Partial<Column> {
     let (gathered, converted) = Default::default();
-    let mut maker = Maker { field, options, renderer: Renderer::new(field, options), gathered, converted };
+    let mut converter =
+        Converter { field, options, renderer: Renderer::new(field, options), gathered, converted };
     let is_there = |value: &&Value<'_>| match value {
         Value::Array(array) => !array.bytes().is_empty(),
         Value::List(items) => items.len() > 0,
@@ -33,10 +34,10 @@ pub(crate) fn of_arrays(
     let all = size.unwrap_or(0).saturating_mul(values.len());
     let capacity = if allowance::expect(all).is_ok() { all.min(MOST_RESERVED) } else { 0 };
     let values = values.iter().map(|value| Some(value).filter(is_there));
-    push_each(values, field, context, capacity, |value, arrays| maker.push(value, arrays))
+    push_each(values, field, context, capacity, |value, arrays| converter.push(value, arrays))
 }
 
-struct Maker<'a> {
+struct Converter<'a> {
     field: &'a Field,
     options: &'a Image,
     renderer: Renderer<'a>,
@@ -46,7 +47,7 @@ struct Maker<'a> {
     converted: Buffer,
 }
 
-impl Maker<'_> {
+impl Converter<'_> {
     fn push(&mut self, value: &Value<'_>, arrays: &mut Arrays<'_>) -> Result<()> {
         let (shape, dtype, mut bytes) = match value {
             Value::Array(array) => (array.shape().to_vec(), Some(array.dtype()), array.bytes()),

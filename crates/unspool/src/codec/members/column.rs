@@ -1,7 +1,7 @@
 //! A column for each wanted member, from one pass over each document.
 
 use super::json::Json;
-use super::message::Message;
+use super::msgpack::MessagePack;
 use super::{Cursor, Depth, Token};
 use crate::buffer::Buffer;
 use crate::column::{Column, mark, push_number};
@@ -27,7 +27,7 @@ pub(crate) fn member_columns(
 ) -> Vec<Partial<Column>> {
     match wants.first().map(|it| it.member.encoding) {
         Some(Encoding::Json) => columns::<Json<'_>>(documents, wants, Depth(0, limits)),
-        _ => columns::<Message<'_>>(documents, wants, Depth(0, limits)),
+        _ => columns::<MessagePack<'_>>(documents, wants, Depth(0, limits)),
     }
 }
 

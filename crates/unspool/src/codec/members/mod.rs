@@ -4,7 +4,7 @@
 
 mod column;
 mod json;
-mod message;
+mod msgpack;
 mod survey;
 
 use std::borrow::Cow;

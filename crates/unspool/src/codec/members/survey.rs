@@ -1,7 +1,7 @@
 //! Noting what the members of documents hold.
 
 use super::json::Json;
-use super::message::Message;
+use super::msgpack::MessagePack;
 use super::{Cursor, Depth, Token};
 use crate::column::Column;
 use crate::error::Result;
@@ -20,7 +20,7 @@ pub(crate) fn survey_members(
         let mut walk = Walk { survey, path: &mut path };
         let is_sound = match encoding {
             Encoding::Json => walk.document(Json::new(document), depth),
-            _ => walk.document(Message::new(document), depth),
+            _ => walk.document(MessagePack::new(document), depth),
         };
         survey.count(is_sound);
     }

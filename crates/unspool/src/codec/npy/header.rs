@@ -48,8 +48,8 @@ impl Header {
                 file[..file.len().min(PREFIX)].escape_ascii()
             )));
         }
-        let (descr, fortran_order, shape) =
-            dictionary(file).ok_or_else(|| Error::corrupt("the header of the .npy file is cut or malformed"))?;
+        let (descr, fortran_order, shape) = dictionary(file)
+            .ok_or_else(|| Error::corrupt("the header of the .npy file is cut or malformed"))?;
         check_dims(shape.len())?;
         let descr = String::from_utf8_lossy(descr);
         if matches!(descr.trim_start_matches(['<', '>', '|', '=']), "O" | "O4" | "O8" | "object") {

@@ -69,7 +69,7 @@ fn ending_of_strings(name: &str, field: &StoredField, sample: &Column) -> Option
         _ if is_text => false,
         (_, Some(Encoding::Npy)) => values().all(|it| it.starts_with(b"\x93NUMPY")),
         (_, Some(Encoding::Npz)) => values().all(|it| it.starts_with(b"PK")),
-        (_, Some(Encoding::MessagePack)) => values().all(crate::codec::is_message),
+        (_, Some(Encoding::MessagePack)) => values().all(crate::codec::is_msgpack),
         // Under the name of an image, bytes are taken for one.
         (_, Some(_)) => true,
         (_, None) if let Some(endings) = endings => {

@@ -109,7 +109,7 @@ impl<C: Columnar> ColumnParser<C> {
         Partial { good: Table { len, columns }, fault }
     }
 
-    /// A field of a column that would be passed over.
+    /// A field of a column that would be left out.
     fn unwanted<'a>(&self, root: &'a Root) -> Option<&'a StoredField> {
         let is_unwanted = |(field, kind): &(&StoredField, &Kind)| {
             !self.wanted.contains(&field.name) && **kind != Kind::Untyped

@@ -314,11 +314,11 @@ fn each_short(
         if len > SHORT_RUN {
             return row;
         }
-        let flaws = message::run_header_flaws(*header, kind, len)
+        let diff = message::run_header_diff(*header, kind, len)
             | u64::from((span.len as usize) < RUN_HEADER)
             | u64::from(!take(row, run, len, !absent));
         // As a condition, the compiler would turn this into a branch on the absence.
-        if flaws.min(span.start.into()) != 0 {
+        if diff.min(span.start.into()) != 0 {
             return row;
         }
         *missing = absent;

@@ -227,7 +227,7 @@ pub(super) fn short_run(entry: &[u8]) -> Option<(Kind, Values<'_>)> {
         0x1a if *run.last()? < 0x80 => (Kind::Int, Values::Varints(run)),
         _ => return None,
     };
-    (run_header_flaws(start, kind, run.len()) == 0).then_some((kind, values))
+    (run_header_diff(start, kind, run.len()) == 0).then_some((kind, values))
 }
 
 /// The start of an entry that holds one packed run or bytes value of `len`, up to 123.
@@ -239,6 +239,6 @@ pub(super) fn run_header(kind: Kind, len: usize) -> u64 {
 
 /// The bits in which the start of an entry differs from that.
 #[inline(always)]
-pub(super) fn run_header_flaws(start: [u8; 8], kind: Kind, len: usize) -> u64 {
+pub(super) fn run_header_diff(start: [u8; 8], kind: Kind, len: usize) -> u64 {
     (u64::from_le_bytes(start) ^ run_header(kind, len)) << 16
 }

@@ -10,7 +10,7 @@ use super::keys::{Key, Keys};
 use super::message;
 use crate::buffer::Buffer;
 use crate::error::{Error, ErrorKind, Partial, Result};
-use crate::payload::{FrameReader, Yield};
+use crate::payload::{FrameReader, SizeRatio};
 use crate::record::{Group, ParseRequest, Parser, Run, Table};
 use crate::schema::FieldPlace;
 
@@ -27,7 +27,7 @@ pub(crate) struct ExampleParser<F> {
     /// For each want, unless it is the payload itself.
     slots: Vec<Option<usize>>,
     /// For each want.
-    yields: Vec<Yield>,
+    size_ratios: Vec<SizeRatio>,
     frames: PhantomData<F>,
 }
 
@@ -56,8 +56,8 @@ impl<F: FrameReader> ExampleParser<F> {
                 other.insert(key, MISPLACED);
             }
         }
-        let yields = slots.iter().map(|_| Yield::default()).collect();
-        Self { request, keys, slot_count, slots, yields, frames: PhantomData }
+        let size_ratios = slots.iter().map(|_| SizeRatio::default()).collect();
+        Self { request, keys, slot_count, slots, size_ratios, frames: PhantomData }
     }
 
     fn read_group(&self, group: &Group<'_>, builders: &mut [Builder<'_>]) -> Partial<usize> {
@@ -141,8 +141,8 @@ impl<F: FrameReader> Parser for ExampleParser<F> {
         let most = (GROUP_SLOTS / self.slot_count.max(8)).max(8);
         let rows: usize = runs.iter().map(Run::len).sum();
         let size = runs.iter().map(Run::size).sum();
-        let start = |(want, yielded): (_, &Yield)| {
-            let expected = yielded.expected(size);
+        let start = |(want, ratio): (_, &SizeRatio)| {
+            let expected = ratio.expected(size);
             Builder::new(
                 want,
                 &self.request.limits,
@@ -150,17 +150,18 @@ impl<F: FrameReader> Parser for ExampleParser<F> {
                 expected + expected / 16 + 32 * rows.min(most) + 64,
             )
         };
-        let mut builders: Vec<Builder<'_>> = self.request.wants.iter().zip(&self.yields).map(start).collect();
+        let mut builders: Vec<Builder<'_>> =
+            self.request.wants.iter().zip(&self.size_ratios).map(start).collect();
 
         F::each_group(runs, most, &self.request.limits, scratch, |group| {
             self.read_group(&group, &mut builders)
         })
         .map(|len| {
-            let finish = |(builder, yielded): (Builder<'_>, &Yield)| {
-                yielded.note(builder.size(), size);
+            let finish = |(builder, ratio): (Builder<'_>, &SizeRatio)| {
+                ratio.note(builder.size(), size);
                 builder.finish(len)
             };
-            Table { len, columns: builders.into_iter().zip(&self.yields).map(finish).collect() }
+            Table { len, columns: builders.into_iter().zip(&self.size_ratios).map(finish).collect() }
         })
     }
 }

@@ -15,11 +15,11 @@ use crate::protobuf::varint;
 use crate::record::{Run, Surveyor};
 use crate::schema::{ContentGuess, DType, FieldPlace, FieldSurvey, Survey};
 
-pub(crate) struct ExampleSurveyor<F>(Tally, PhantomData<F>);
+pub(crate) struct ExampleSurveyor<F>(Observations, PhantomData<F>);
 
 /// What the payloads so far have shown.
 #[derive(Default)]
-struct Tally {
+struct Observations {
     limits: Limits,
     survey: Survey,
     /// Indexes into `features`, for `FieldPlace::Value` and `FieldPlace::Steps`.
@@ -38,7 +38,7 @@ struct Tally {
 
 impl<F> ExampleSurveyor<F> {
     pub fn new(limits: Limits) -> Self {
-        Self(Tally { limits, ..Tally::default() }, PhantomData)
+        Self(Observations { limits, ..Observations::default() }, PhantomData)
     }
 }
 
@@ -95,7 +95,7 @@ struct List {
 /// A feature's index with its entry.
 type Entry<'a> = (usize, &'a [u8]);
 
-impl Tally {
+impl Observations {
     fn finish(self) -> Survey {
         let Self { limits, mut survey, features, repeats, .. } = self;
         // Too many fields are passed on as they are, so that opening fails and not some later record.
@@ -167,7 +167,7 @@ impl Tally {
         entries.clear();
         self.repeated.clear();
         self.readings += 1;
-        let mut has_twins = false;
+        let mut has_duplicates = false;
         let has_map = message::each_map(payload, limits, |place, map| {
             message::each_entry(
                 map,
@@ -184,14 +184,14 @@ impl Tally {
                         self.repeated.push(index);
                         return Ok(());
                     }
-                    has_twins |= !is_first;
+                    has_duplicates |= !is_first;
                     self.features[index].last = entries.len();
                     entries.push((index, entry));
                     Ok(())
                 },
             )
         });
-        if has_twins {
+        if has_duplicates {
             // Of a key that comes twice, the later entry counts.
             let comes_later =
                 |index: usize| entries.get(self.features[index].last).is_some_and(|it| it.0 == index);
@@ -222,7 +222,7 @@ impl Tally {
         let had_dimensions = self.has_dimensions;
         let mut has_map = self.note_entries(payload, entries, limits);
         if self.has_dimensions != had_dimensions {
-            // Values that were passed over could be pixels after all.
+            // Values that were skipped could be pixels after all.
             self.repeats.iter_mut().for_each(|repeats| repeats.pattern = Pattern::default());
             has_map = has_map.and_then(|_| self.note_entries(payload, entries, limits));
         }
@@ -326,7 +326,7 @@ mod tests {
     }
 
     fn surveyed(payloads: &[Vec<u8>]) -> Survey {
-        let mut surveyor = Tally::default();
+        let mut surveyor = Observations::default();
         for payload in payloads {
             surveyor.see_record(payload, &mut Vec::new(), &Limits::default()).unwrap();
         }

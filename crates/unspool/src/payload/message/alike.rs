@@ -2,8 +2,8 @@
 //!
 //! One item is parsed. The others are only compared with it, and each field is then copied for the whole run.
 
-use super::builder::{Messages, Node, Tally, Values, take_field};
-use super::layout::{Count, Encoding};
+use super::builder::{Messages, Node, ReadState, Values, take_field};
+use super::layout::{Cardinality, WireEncoding};
 use crate::error::Result;
 use crate::limits::Limits;
 use crate::protobuf::{Wire, varint};
@@ -17,14 +17,14 @@ const LANES: usize = 32;
 
 /// Items of one size, one after another.
 #[derive(Clone, Copy)]
-pub(super) struct Items<'a> {
+pub(super) struct StridedItems<'a> {
     pub bytes: &'a [u8],
     pub stride: usize,
     /// The bytes of an item's tag and length.
     pub head: usize,
 }
 
-impl Items<'_> {
+impl StridedItems<'_> {
     pub fn len(&self) -> usize {
         self.bytes.len() / self.stride
     }
@@ -71,7 +71,7 @@ impl Items<'_> {
 
 impl Messages<'_> {
     /// The items at the start that are like the first, unless it cannot be read field by field.
-    pub fn alike<'b>(&self, items: Items<'b>, limits: &Limits) -> Option<Items<'b>> {
+    pub fn alike<'b>(&self, items: StridedItems<'b>, limits: &Limits) -> Option<StridedItems<'b>> {
         // The bits that decide what the fields are, and where they end.
         let mut mask = [0; LARGEST];
         mask[..items.head].fill(0xff);
@@ -98,23 +98,28 @@ impl Messages<'_> {
     }
 
     /// Reads such items into the slots from `first` on.
-    pub fn read_alike(&mut self, first: usize, items: Items<'_>, tally: &mut Tally<'_>) -> Result<()> {
+    pub fn read_alike(
+        &mut self,
+        first: usize,
+        items: StridedItems<'_>,
+        state: &mut ReadState<'_>,
+    ) -> Result<()> {
         let (mut rest, count) = (&items.bytes[items.head..items.stride], items.len());
         while !rest.is_empty() {
             let start = items.stride - rest.len();
-            let (number, wire, _) = take_field(&mut rest, tally.limits)?;
+            let (number, wire, _) = take_field(&mut rest, state.limits)?;
             let end = items.stride - rest.len();
             let node = self.place(number).map(|place| &mut self.nodes[place]);
             let Some(node) = node.filter(|it| !it.member.is_group) else {
-                tally.unknown += count as u64;
+                state.unknown += count as u64;
                 continue;
             };
             if !node.is_wanted || node.copy_numbers(first..first + count, items, end, wire) {
                 continue;
             }
             for (slot, item) in (first..).zip(items.bytes.chunks_exact(items.stride)) {
-                let (_, wire, _) = take_field(&mut &item[start..end], tally.limits)?;
-                tally.unknown += u64::from(!node.add(slot, wire, tally)?);
+                let (_, wire, _) = take_field(&mut &item[start..end], state.limits)?;
+                state.unknown += u64::from(!node.add(slot, wire, state)?);
             }
         }
         Ok(())
@@ -126,17 +131,17 @@ impl Node<'_> {
     fn copy_numbers(
         &mut self,
         slots: std::ops::Range<usize>,
-        items: Items<'_>,
+        items: StridedItems<'_>,
         end: usize,
         wire: Wire<'_>,
     ) -> bool {
         let Values::Numbers(scalar, _) = self.values else { return false };
         let size = match (scalar.encoding, wire) {
-            _ if self.member.count != Count::One => return false,
-            (Encoding::Fixed64, Wire::Fixed64(_)) => 8,
-            (Encoding::Fixed32, Wire::Fixed32(_)) => 4,
+            _ if self.member.cardinality != Cardinality::One => return false,
+            (WireEncoding::Fixed64, Wire::Fixed64(_)) => 8,
+            (WireEncoding::Fixed32, Wire::Fixed32(_)) => 4,
             // Of one byte, since the byte before it ends the tag.
-            (Encoding::Bool, Wire::Varint(_)) if items.bytes[end - 2] < 0x80 => 1,
+            (WireEncoding::Bool, Wire::Varint(_)) if items.bytes[end - 2] < 0x80 => 1,
             _ => return false,
         };
         if self.len < slots.start {

@@ -4,8 +4,8 @@
 //! always the last. Earlier slots are filled in only then. So absent fields cost nothing here, and reading a second
 //! occurrence into the same slot merges the two as protobuf does.
 
-use super::alike::Items;
-use super::layout::{Content, Count, Encoding, Member, Scalar};
+use super::alike::StridedItems;
+use super::layout::{Cardinality, Content, Member, Scalar, WireEncoding};
 use crate::allowance;
 use crate::buffer::Buffer;
 use crate::column::mark;
@@ -55,7 +55,7 @@ pub(super) struct Messages<'a> {
 }
 
 /// What goes with a builder from record to record.
-pub(super) struct Tally<'a> {
+pub(super) struct ReadState<'a> {
     pub limits: &'a Limits,
     /// Fields that the type does not declare, or with another wire type.
     pub unknown: u64,
@@ -65,7 +65,7 @@ pub(super) struct Tally<'a> {
     asked: usize,
 }
 
-impl<'a> Tally<'a> {
+impl<'a> ReadState<'a> {
     pub fn new(limits: &'a Limits) -> Self {
         Self { limits, unknown: 0, spent: 0, before: 0, asked: 0 }
     }
@@ -102,9 +102,9 @@ impl<'a> Messages<'a> {
     }
 
     /// Reads a record into its slot, or leaves nothing of it.
-    pub fn push_record(&mut self, slot: usize, payload: &[u8], tally: &mut Tally<'_>) -> Result<()> {
-        tally.before = tally.spent;
-        let read = tally.spend(self.width).and_then(|()| self.read(slot, payload, tally));
+    pub fn push_record(&mut self, slot: usize, payload: &[u8], state: &mut ReadState<'_>) -> Result<()> {
+        state.before = state.spent;
+        let read = state.spend(self.width).and_then(|()| self.read(slot, payload, state));
         read.inspect_err(|_| self.truncate(slot))
     }
 
@@ -130,20 +130,20 @@ impl<'a> Messages<'a> {
         }
     }
 
-    fn read(&mut self, slot: usize, mut message: &[u8], tally: &mut Tally<'_>) -> Result<()> {
+    fn read(&mut self, slot: usize, mut message: &[u8], state: &mut ReadState<'_>) -> Result<()> {
         while !message.is_empty() {
             let bytes = message;
-            let (number, wire, is_group) = take_field(&mut message, tally.limits)?;
+            let (number, wire, is_group) = take_field(&mut message, state.limits)?;
             let Some(place) = self.place(number) else {
-                tally.unknown += 1;
+                state.unknown += 1;
                 continue;
             };
             let node = &mut self.nodes[place];
             if let (true, Wire::Delimited(content), false) = (node.has_runs, wire, is_group) {
                 let stride = bytes.len() - message.len();
-                let items = Items { bytes, stride, head: stride - content.len() };
+                let items = StridedItems { bytes, stride, head: stride - content.len() };
                 if items.may_be_alike()
-                    && let Some(size) = node.push_alike(slot, items, tally)?
+                    && let Some(size) = node.push_alike(slot, items, state)?
                 {
                     message = &bytes[size..];
                     continue;
@@ -151,11 +151,11 @@ impl<'a> Messages<'a> {
             }
             let is_known = is_group == node.member.is_group
                 && match node.is_wanted {
-                    true => node.add(slot, wire, tally)?,
+                    true => node.add(slot, wire, state)?,
                     false => node.member.oneof.is_none() || accepts(node.member, wire),
                 };
             if !is_known {
-                tally.unknown += 1;
+                state.unknown += 1;
             } else if let Some(oneof) = node.member.oneof {
                 let earlier = std::mem::replace(&mut self.cases[oneof], place);
                 self.nodes
@@ -218,18 +218,18 @@ fn group<'a>(message: &'a [u8], limits: &Limits) -> Result<(u64, &'a [u8], &'a [
 #[inline(always)]
 fn number(scalar: &Scalar, wire: Wire<'_>) -> Option<u64> {
     Some(match (scalar.encoding, wire) {
-        (Encoding::Fixed32, Wire::Fixed32(bytes)) => u32::from_le_bytes(*bytes.first_chunk()?).into(),
-        (Encoding::Fixed64, Wire::Fixed64(bytes)) => u64::from_le_bytes(*bytes.first_chunk()?),
-        (Encoding::Bool, Wire::Varint(value)) => (value != 0).into(),
-        (Encoding::Varint64, Wire::Varint(value)) => value,
-        (Encoding::Varint32, Wire::Varint(value)) => {
+        (WireEncoding::Fixed32, Wire::Fixed32(bytes)) => u32::from_le_bytes(*bytes.first_chunk()?).into(),
+        (WireEncoding::Fixed64, Wire::Fixed64(bytes)) => u64::from_le_bytes(*bytes.first_chunk()?),
+        (WireEncoding::Bool, Wire::Varint(value)) => (value != 0).into(),
+        (WireEncoding::Varint64, Wire::Varint(value)) => value,
+        (WireEncoding::Varint32, Wire::Varint(value)) => {
             let is_declared = |all: &Vec<i32>| all.binary_search(&(value as i32)).is_ok();
             scalar.closed.as_ref().is_none_or(is_declared).then_some(value as u32)?.into()
         }
-        (Encoding::ZigZag32, Wire::Varint(value)) => {
+        (WireEncoding::ZigZag32, Wire::Varint(value)) => {
             ((value as u32 >> 1) ^ (value as u32 & 1).wrapping_neg()).into()
         }
-        (Encoding::ZigZag64, Wire::Varint(value)) => (value >> 1) ^ (value & 1).wrapping_neg(),
+        (WireEncoding::ZigZag64, Wire::Varint(value)) => (value >> 1) ^ (value & 1).wrapping_neg(),
         _ => return None,
     })
 }
@@ -252,22 +252,22 @@ fn accepts(member: &Member, wire: Wire<'_>) -> bool {
 }
 
 /// Appends packed numbers.
-fn push_run(scalar: &Scalar, mut run: &[u8], values: &mut Buffer, tally: &mut Tally<'_>) -> Result<()> {
+fn push_run(scalar: &Scalar, mut run: &[u8], values: &mut Buffer, state: &mut ReadState<'_>) -> Result<()> {
     let (size, cut) = (scalar.default.len(), || malformed("packed numbers end within one"));
-    if matches!(scalar.encoding, Encoding::Fixed32 | Encoding::Fixed64) {
+    if matches!(scalar.encoding, WireEncoding::Fixed32 | WireEncoding::Fixed64) {
         return run.len().is_multiple_of(size).then(|| values.extend(run)).ok_or_else(cut);
     }
     let room = size * varint::count(run);
-    tally.spend(room)?;
+    state.spend(room)?;
     values.try_reserve(room)?;
-    if scalar.encoding == Encoding::Varint64 {
+    if scalar.encoding == WireEncoding::Varint64 {
         return varint::decode(run, values).ok_or_else(cut);
     }
     while !run.is_empty() {
         let (value, rest) = varint::read(run).ok_or_else(cut)?;
         match number(scalar, Wire::Varint(value)) {
             Some(bits) => push_number(values, size, bits),
-            None => tally.unknown += 1,
+            None => state.unknown += 1,
         }
         run = rest;
     }
@@ -279,7 +279,7 @@ impl<'a> Node<'a> {
         let first = *leaf;
         let (values, is_message) = match &member.content {
             Content::Message(members) => {
-                let messages = Messages::new(members, member.count == Count::Map, wanted, leaf);
+                let messages = Messages::new(members, member.cardinality == Cardinality::Map, wanted, leaf);
                 (Values::Messages(Box::new(messages)), true)
             }
             Content::Scalar(scalar) => {
@@ -288,14 +288,14 @@ impl<'a> Node<'a> {
                     true => Values::Strings(scalar, Buffer::default(), vec![0]),
                     false => Values::Numbers(scalar, Buffer::default()),
                 };
-                (values, scalar.encoding == Encoding::Serialized)
+                (values, scalar.encoding == WireEncoding::Serialized)
             }
         };
         let can_be_missing =
-            member.count == Count::One && !in_entry && (is_message || member.oneof.is_some());
+            member.cardinality == Cardinality::One && !in_entry && (is_message || member.oneof.is_some());
         let (is_wanted, present) = (wanted[first..*leaf].contains(&true), can_be_missing.then(Vec::new));
         let has_runs = is_wanted
-            && (member.count == Count::Repeated && !member.is_group)
+            && (member.cardinality == Cardinality::Repeated && !member.is_group)
             && matches!(values, Values::Messages(_));
         Self { member, is_wanted, has_runs, leaf: first, starts: Vec::new(), present, len: 0, values }
     }
@@ -307,13 +307,13 @@ impl<'a> Node<'a> {
             Values::Messages(messages) => messages.width,
         };
         // Each leaf will have its own offsets.
-        if self.member.count == Count::One { item() } else { 8 * self.member.scalars().len() }
+        if self.member.cardinality == Cardinality::One { item() } else { 8 * self.member.scalars().len() }
     }
 
     /// Keeps only these slots.
     fn truncate(&mut self, slots: usize) {
-        let len = match self.member.count {
-            Count::One => slots,
+        let len = match self.member.cardinality {
+            Cardinality::One => slots,
             _ => self.starts.get(slots).map_or(self.len, |&start| start as usize),
         };
         self.starts.truncate(slots);
@@ -348,33 +348,38 @@ impl<'a> Node<'a> {
 
     /// False if it counts as unknown.
     #[inline(always)]
-    pub fn add(&mut self, slot: usize, wire: Wire<'_>, tally: &mut Tally<'_>) -> Result<bool> {
-        if self.member.count == Count::One {
-            self.set(slot, wire, tally)
+    pub fn add(&mut self, slot: usize, wire: Wire<'_>, state: &mut ReadState<'_>) -> Result<bool> {
+        if self.member.cardinality == Cardinality::One {
+            self.set(slot, wire, state)
         } else {
-            self.push(slot, wire, tally)
+            self.push(slot, wire, state)
         }
     }
 
     /// Adds the items that are like the first, and gives their bytes.
     #[inline(never)]
-    fn push_alike(&mut self, slot: usize, items: Items<'_>, tally: &mut Tally<'_>) -> Result<Option<usize>> {
+    fn push_alike(
+        &mut self,
+        slot: usize,
+        items: StridedItems<'_>,
+        state: &mut ReadState<'_>,
+    ) -> Result<Option<usize>> {
         let Values::Messages(messages) = &mut self.values else { return Ok(None) };
-        let Some(items) = messages.alike(items, tally.limits).filter(|it| it.bytes.len() > it.stride) else {
+        let Some(items) = messages.alike(items, state.limits).filter(|it| it.bytes.len() > it.stride) else {
             return Ok(None);
         };
         if self.starts.len() <= slot {
             self.starts.resize(slot + 1, self.len as i64);
         }
         let (first, count) = (self.len, items.len());
-        tally.spend(messages.width * count)?;
+        state.spend(messages.width * count)?;
         self.len += count;
-        messages.read_alike(first, items, tally).map(|()| Some(items.bytes.len()))
+        messages.read_alike(first, items, state).map(|()| Some(items.bytes.len()))
     }
 
     /// For a single field. False if it counts as unknown.
     #[inline(always)]
-    fn set(&mut self, slot: usize, wire: Wire<'_>, tally: &mut Tally<'_>) -> Result<bool> {
+    fn set(&mut self, slot: usize, wire: Wire<'_>, state: &mut ReadState<'_>) -> Result<bool> {
         if self.len != slot {
             if !accepts(self.member, wire) {
                 return Ok(false);
@@ -391,7 +396,7 @@ impl<'a> Node<'a> {
                 offsets.truncate(slot + 1);
                 offsets.push(values.len() as i64);
             }
-            (Values::Messages(messages), Wire::Delimited(bytes)) => messages.read(slot, bytes, tally)?,
+            (Values::Messages(messages), Wire::Delimited(bytes)) => messages.read(slot, bytes, state)?,
             _ => return Ok(false),
         }
         self.len = slot + 1;
@@ -404,20 +409,20 @@ impl<'a> Node<'a> {
         match &self.values {
             _ if self.len < slot => self.fill(slot),
             Values::Messages(_) => {}
-            Values::Strings(scalar, ..) if scalar.encoding == Encoding::Serialized => {}
+            Values::Strings(scalar, ..) if scalar.encoding == WireEncoding::Serialized => {}
             _ => self.truncate(slot),
         }
     }
 
     /// For a repeated field. False if it counts as unknown.
     #[inline]
-    fn push(&mut self, slot: usize, wire: Wire<'_>, tally: &mut Tally<'_>) -> Result<bool> {
+    fn push(&mut self, slot: usize, wire: Wire<'_>, state: &mut ReadState<'_>) -> Result<bool> {
         if self.starts.len() <= slot {
             self.starts.resize(slot + 1, self.len as i64);
         }
         match (&mut self.values, wire) {
             (Values::Numbers(scalar, values), Wire::Delimited(run)) => {
-                push_run(scalar, run, values, tally)?;
+                push_run(scalar, run, values, state)?;
                 self.len = values.len() / scalar.default.len();
             }
             (Values::Numbers(scalar, values), _) => {
@@ -431,12 +436,12 @@ impl<'a> Node<'a> {
                 self.len += 1;
             }
             (Values::Messages(messages), Wire::Delimited(bytes)) => {
-                tally.spend(messages.width)?;
-                if self.member.count == Count::Map && !messages.is_entry(bytes, tally.limits)? {
+                state.spend(messages.width)?;
+                if self.member.cardinality == Cardinality::Map && !messages.is_entry(bytes, state.limits)? {
                     return Ok(false);
                 }
                 self.len += 1;
-                messages.read(self.len - 1, bytes, tally)?;
+                messages.read(self.len - 1, bytes, state)?;
             }
             _ => return Ok(false),
         }

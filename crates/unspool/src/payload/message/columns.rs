@@ -8,7 +8,7 @@ use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::{ArrowError, Field};
 
 use super::builder::{Messages, Node, Values};
-use super::layout::Count;
+use super::layout::Cardinality;
 use crate::column::{Column, Data, arrow_array, row_span};
 use crate::schema::DType;
 
@@ -20,11 +20,11 @@ pub(super) struct Tree<'a> {
     missing: Vec<bool>,
     /// For a repeated field.
     offsets: Option<Vec<i64>>,
-    items: Items<'a>,
+    items: TreeItems<'a>,
 }
 
 #[derive(Clone)]
-enum Items<'a> {
+enum TreeItems<'a> {
     /// With its number among all leaves, and its declared dtype.
     Leaf(usize, DType, Column),
     Members(Vec<Tree<'a>>),
@@ -45,7 +45,7 @@ impl<'a> Node<'a> {
             }
             _ => outer.to_vec(),
         };
-        let is_single = self.member.count == Count::One;
+        let is_single = self.member.cardinality == Cardinality::One;
         if is_single {
             self.fill(slots);
         } else {
@@ -53,18 +53,18 @@ impl<'a> Node<'a> {
         }
         let inner = if is_single { &missing[..] } else { &[] };
         let leaf = |dtype, column: Column| {
-            Items::Leaf(self.leaf, dtype, column.with_missing(inner.to_vec()).with_missing_emptied())
+            TreeItems::Leaf(self.leaf, dtype, column.with_missing(inner.to_vec()).with_missing_emptied())
         };
         let items = match self.values {
             Values::Numbers(scalar, values) => leaf(scalar.dtype, Column::scalars(scalar.dtype, values)),
             Values::Strings(scalar, values, offsets) => {
                 leaf(scalar.dtype, Column::strings(false, values, offsets))
             }
-            Values::Messages(messages) => Items::Members(messages.finish(self.len, inner)),
+            Values::Messages(messages) => TreeItems::Members(messages.finish(self.len, inner)),
         };
         let mut tree =
             Tree { name: &self.member.name, missing, offsets: (!is_single).then_some(self.starts), items };
-        if self.member.count == Count::Map
+        if self.member.cardinality == Cardinality::Map
             && let Some(kept) = tree.unreplaced()
         {
             tree.keep_items(&kept, &vec![true; slots]);
@@ -76,8 +76,8 @@ impl<'a> Node<'a> {
 impl Tree<'_> {
     /// For a map: whether each entry is the last with its key. `None` if all are.
     fn unreplaced(&self) -> Option<Vec<bool>> {
-        let (Items::Members(members), Some(offsets)) = (&self.items, &self.offsets) else { return None };
-        let Items::Leaf(.., keys) = &members[0].items else { return None };
+        let (TreeItems::Members(members), Some(offsets)) = (&self.items, &self.offsets) else { return None };
+        let TreeItems::Leaf(.., keys) = &members[0].items else { return None };
         let key = |entry: usize| match &keys.data {
             Data::Strings { values, offsets, .. } => &values[row_span(offsets, entry)],
             Data::Dense { dtype, values, .. } => &values[entry * dtype.size()..][..dtype.size()],
@@ -106,10 +106,10 @@ impl Tree<'_> {
             *offsets = ends;
         }
         match &mut self.items {
-            Items::Leaf(.., column) => {
+            TreeItems::Leaf(.., column) => {
                 *column = column.joined(kept(items).iter().map(|&it| (&*column, it..it + 1)))
             }
-            Items::Members(members) => members.iter_mut().for_each(|member| {
+            TreeItems::Members(members) => members.iter_mut().for_each(|member| {
                 let of_row =
                     |(ends, &flag): (&[i64], &bool)| std::iter::repeat_n(flag, (ends[1] - ends[0]) as usize);
                 let inner =
@@ -121,16 +121,16 @@ impl Tree<'_> {
 
     pub fn has_text(&self) -> bool {
         match &self.items {
-            Items::Leaf(_, dtype, _) => *dtype == DType::Str,
-            Items::Members(members) => members.iter().any(Self::has_text),
+            TreeItems::Leaf(_, dtype, _) => *dtype == DType::Str,
+            TreeItems::Members(members) => members.iter().any(Self::has_text),
         }
     }
 
     /// Each with its number among all leaves.
     pub fn into_leaves(self) -> Vec<(usize, Column)> {
         let leaves = match self.items {
-            Items::Leaf(number, _, column) => vec![(number, column)],
-            Items::Members(members) => members.into_iter().flat_map(Self::into_leaves).collect(),
+            TreeItems::Leaf(number, _, column) => vec![(number, column)],
+            TreeItems::Members(members) => members.into_iter().flat_map(Self::into_leaves).collect(),
         };
         let Some(offsets) = self.offsets else { return leaves };
         let in_list = |items| Column::list(offsets.clone(), items).with_missing(self.missing.clone());
@@ -145,14 +145,14 @@ impl Tree<'_> {
             .then(|| (0..len).map(|row| self.missing.get(row) != Some(&true)).collect());
         let count = self.offsets.as_ref().map_or(len, |offsets| offsets[offsets.len() - 1] as usize);
         let items: ArrayRef = match self.items {
-            Items::Leaf(_, dtype, column) => {
+            TreeItems::Leaf(_, dtype, column) => {
                 let mut column = column.cast(dtype).good;
                 // What follows text that is not UTF-8 is left out by the caller.
                 let blank = column.missing_row();
                 (column.len()..count).for_each(|_| column.append(&blank, 0..1));
                 arrow_array(column)?
             }
-            Items::Members(members) => {
+            TreeItems::Members(members) => {
                 let names: Vec<&str> = members.iter().map(|member| member.name).collect();
                 let arrays =
                     members.into_iter().map(|it| it.into_arrow(count)).collect::<Result<Vec<_>, _>>()?;

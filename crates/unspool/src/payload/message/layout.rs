@@ -15,7 +15,7 @@ const MOST_CLASSES: i32 = 1024;
 pub(super) struct Member {
     pub name: String,
     pub number: u32,
-    pub count: Count,
+    pub cardinality: Cardinality,
     /// Which of its message's oneofs it is in. A proto3 `optional` field has one to itself.
     pub oneof: Option<usize>,
     /// Whether a tag ends it, and no length precedes it.
@@ -24,7 +24,7 @@ pub(super) struct Member {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Count {
+pub(super) enum Cardinality {
     One,
     Repeated,
     Map,
@@ -36,7 +36,7 @@ pub(super) enum Content {
 }
 
 pub(super) struct Scalar {
-    pub encoding: Encoding,
+    pub encoding: WireEncoding,
     pub dtype: DType,
     /// What an absent field reads as, in the bytes of its dtype.
     pub default: Vec<u8>,
@@ -46,7 +46,7 @@ pub(super) struct Scalar {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Encoding {
+pub(super) enum WireEncoding {
     Bool,
     Varint32,
     Varint64,
@@ -93,36 +93,43 @@ impl Walk {
             _ => Content::Scalar(Scalar::of(field)),
         };
         let is_entry = matches!(&content, Content::Message(members) if Member::are_entry(members));
-        let count = match () {
-            () if field.is_map() && is_entry => Count::Map,
-            () if field.is_map() || field.is_list() => Count::Repeated,
-            () => Count::One,
+        let cardinality = match () {
+            () if field.is_map() && is_entry => Cardinality::Map,
+            () if field.is_map() || field.is_list() => Cardinality::Repeated,
+            () => Cardinality::One,
         };
         let oneof = field.containing_oneof().and_then(|own| parent.oneofs().position(|it| it == own));
         let (name, number, is_group) = (field.name().to_owned(), field.number(), field.is_group());
-        Ok(Member { name, number, count, oneof: oneof.filter(|_| count == Count::One), is_group, content })
+        Ok(Member {
+            name,
+            number,
+            cardinality,
+            oneof: oneof.filter(|_| cardinality == Cardinality::One),
+            is_group,
+            content,
+        })
     }
 }
 
 impl Scalar {
     fn of(field: &FieldDescriptor) -> Self {
         let (encoding, dtype) = match field.kind() {
-            Kind::Bool => (Encoding::Bool, DType::Bool),
-            Kind::Int32 | Kind::Enum(_) => (Encoding::Varint32, DType::Int32),
-            Kind::Uint32 => (Encoding::Varint32, DType::UInt32),
-            Kind::Int64 => (Encoding::Varint64, DType::Int64),
-            Kind::Uint64 => (Encoding::Varint64, DType::UInt64),
-            Kind::Sint32 => (Encoding::ZigZag32, DType::Int32),
-            Kind::Sint64 => (Encoding::ZigZag64, DType::Int64),
-            Kind::Float => (Encoding::Fixed32, DType::Float32),
-            Kind::Fixed32 => (Encoding::Fixed32, DType::UInt32),
-            Kind::Sfixed32 => (Encoding::Fixed32, DType::Int32),
-            Kind::Double => (Encoding::Fixed64, DType::Float64),
-            Kind::Fixed64 => (Encoding::Fixed64, DType::UInt64),
-            Kind::Sfixed64 => (Encoding::Fixed64, DType::Int64),
-            Kind::String => (Encoding::Bytes, DType::Str),
-            Kind::Bytes => (Encoding::Bytes, DType::Bytes),
-            Kind::Message(_) => (Encoding::Serialized, DType::Bytes),
+            Kind::Bool => (WireEncoding::Bool, DType::Bool),
+            Kind::Int32 | Kind::Enum(_) => (WireEncoding::Varint32, DType::Int32),
+            Kind::Uint32 => (WireEncoding::Varint32, DType::UInt32),
+            Kind::Int64 => (WireEncoding::Varint64, DType::Int64),
+            Kind::Uint64 => (WireEncoding::Varint64, DType::UInt64),
+            Kind::Sint32 => (WireEncoding::ZigZag32, DType::Int32),
+            Kind::Sint64 => (WireEncoding::ZigZag64, DType::Int64),
+            Kind::Float => (WireEncoding::Fixed32, DType::Float32),
+            Kind::Fixed32 => (WireEncoding::Fixed32, DType::UInt32),
+            Kind::Sfixed32 => (WireEncoding::Fixed32, DType::Int32),
+            Kind::Double => (WireEncoding::Fixed64, DType::Float64),
+            Kind::Fixed64 => (WireEncoding::Fixed64, DType::UInt64),
+            Kind::Sfixed64 => (WireEncoding::Fixed64, DType::Int64),
+            Kind::String => (WireEncoding::Bytes, DType::Str),
+            Kind::Bytes => (WireEncoding::Bytes, DType::Bytes),
+            Kind::Message(_) => (WireEncoding::Serialized, DType::Bytes),
         };
         let default = match field.default_value() {
             Value::Bool(value) => vec![value.into()],
@@ -173,9 +180,9 @@ impl Scalar {
 impl Member {
     /// A descriptor set can call any message the entry of a map.
     fn are_entry(members: &[Self]) -> bool {
-        let is_plain = |it: &Self| it.count == Count::One && it.oneof.is_none() && !it.is_group;
+        let is_plain = |it: &Self| it.cardinality == Cardinality::One && it.oneof.is_none() && !it.is_group;
         matches!(members, [key @ Self { number: 1, content: Content::Scalar(scalar), .. }, value @ Self { number: 2, .. }]
-            if is_plain(key) && is_plain(value) && scalar.encoding != Encoding::Serialized)
+            if is_plain(key) && is_plain(value) && scalar.encoding != WireEncoding::Serialized)
     }
 
     /// Those of its leaves.
@@ -190,14 +197,14 @@ impl Member {
         let item = match &self.content {
             Content::Scalar(scalar) => scalar.arrow(),
             Content::Message(members) => {
-                let is_key = |it: &Self| self.count == Count::Map && it.number == 1;
+                let is_key = |it: &Self| self.cardinality == Cardinality::Map && it.number == 1;
                 DataType::Struct(members.iter().map(|it| it.arrow().with_nullable(!is_key(it))).collect())
             }
         };
-        let kind = match self.count {
-            Count::One => item,
-            Count::Repeated => DataType::LargeList(Arc::new(Field::new("item", item, true))),
-            Count::Map => DataType::Map(Arc::new(Field::new("entries", item, false)), false),
+        let kind = match self.cardinality {
+            Cardinality::One => item,
+            Cardinality::Repeated => DataType::LargeList(Arc::new(Field::new("item", item, true))),
+            Cardinality::Map => DataType::Map(Arc::new(Field::new("entries", item, false)), false),
         };
         Field::new(&self.name, kind, true)
     }

@@ -29,7 +29,7 @@ const INCLUDE: &str = "include";
 pub(super) const OPTION_KEYS: &[&str] = &[MESSAGE, PROTO, INCLUDE];
 
 /// The type of a dataset's records.
-pub(crate) struct Message {
+pub(crate) struct MessageType {
     name: String,
     members: Vec<Member>,
     schema: arrow_schema::SchemaRef,
@@ -39,7 +39,7 @@ pub(crate) struct Message {
     descriptors: Vec<u8>,
 }
 
-impl Message {
+impl MessageType {
     /// There is at least one option.
     pub(super) fn new(options: &FormatOptions) -> Result<Self> {
         let proto = options.get(PROTO).ok_or_else(|| {

@@ -5,14 +5,14 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Message;
-use super::builder::{Messages, Tally};
+use super::MessageType;
+use super::builder::{Messages, ReadState};
 use super::columns::Tree;
 use crate::buffer::Buffer;
 use crate::column::{Column, pack};
 use crate::error::{Error, ErrorKind, Partial, Result};
 use crate::limits::Limits;
-use crate::payload::{FrameReader, Yield};
+use crate::payload::{FrameReader, SizeRatio};
 use crate::record::{ParseRequest, Parser, Run, Table, WantedField};
 use crate::schema::arrow_types::WHOLE;
 use crate::schema::{DType, FieldPlace, StoredField};
@@ -29,17 +29,17 @@ enum Source {
 }
 
 pub(crate) struct MessageParser<F> {
-    message: Arc<Message>,
+    message: Arc<MessageType>,
     wants: Vec<(WantedField, StoredField, Source)>,
     /// For each leaf.
     wanted: Vec<bool>,
-    yields: Vec<Yield>,
+    size_ratios: Vec<SizeRatio>,
     limits: Limits,
     frames: PhantomData<F>,
 }
 
 impl<F> MessageParser<F> {
-    pub fn new(message: Arc<Message>, request: ParseRequest) -> Self {
+    pub fn new(message: Arc<MessageType>, request: ParseRequest) -> Self {
         let mut sources: HashMap<String, Source> =
             message.leaves.iter().enumerate().map(|(nth, it)| (it.name.clone(), Source::Leaf(nth))).collect();
         let mut start = 0;
@@ -63,8 +63,8 @@ impl<F> MessageParser<F> {
             (want, layout, source)
         };
         let wants = request.wants.into_iter().map(resolve).collect();
-        let yields = wanted.iter().map(|_| Yield::default()).collect();
-        Self { message, wants, wanted, yields, limits: request.limits, frames: PhantomData }
+        let size_ratios = wanted.iter().map(|_| SizeRatio::default()).collect();
+        Self { message, wants, wanted, size_ratios, limits: request.limits, frames: PhantomData }
     }
 
     /// The rows of a nested field before any whose text is not UTF-8.
@@ -122,15 +122,15 @@ impl<F: FrameReader> Parser for MessageParser<F> {
     fn parse(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Table> {
         let mut root = Messages::new(&self.message.members, false, &self.wanted, &mut 0);
         let stored = runs.iter().map(Run::size).sum();
-        root.each_leaf(&mut |leaf, values| values.grow_to(self.yields[leaf].expected(stored) / 4 * 5));
-        let (mut tally, mut slot) = (Tally::new(&self.limits), 0);
+        root.each_leaf(&mut |leaf, values| values.grow_to(self.size_ratios[leaf].expected(stored) / 4 * 5));
+        let (mut state, mut slot) = (ReadState::new(&self.limits), 0);
         let (mut bytes, mut ends) = (Buffer::default(), vec![0]);
         let has_fields = self.wanted.contains(&true);
         let has_payload = self.wants.iter().any(|(.., source)| *source == Source::Payload);
         let mut push = |record: &[u8]| -> Result<()> {
             let payload = F::payload(record)?;
             if has_fields {
-                root.push_record(slot, payload, &mut tally).map_err(|fault| match fault.kind() {
+                root.push_record(slot, payload, &mut state).map_err(|fault| match fault.kind() {
                     ErrorKind::Corrupt => {
                         fault.remedy(format!("Check that the records are of type {}", self.message.name))
                     }
@@ -149,7 +149,7 @@ impl<F: FrameReader> Parser for MessageParser<F> {
                 let fault = (0..group.len()).find_map(|row| Some((row, push(group.record(row)).err()?)));
                 Partial { good: fault.as_ref().map_or(group.len(), |it| it.0), fault: fault.map(|it| it.1) }
             });
-        root.each_leaf(&mut |leaf, values| self.yields[leaf].note(values.len(), stored));
+        root.each_leaf(&mut |leaf, values| self.size_ratios[leaf].note(values.len(), stored));
         let read = self.columns(root.finish(len, &[]), &Column::strings(false, bytes, ends), len);
         let mut columns = Vec::new();
         for ((want, ..), read) in self.wants.iter().zip(read) {

@@ -3,10 +3,10 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::Message;
-use super::builder::{Messages, Tally, take_field};
+use super::MessageType;
+use super::builder::{Messages, ReadState, take_field};
 use super::columns::Tree;
-use super::layout::{Content, Count, Encoding};
+use super::layout::{Cardinality, Content, WireEncoding};
 use crate::buffer::Buffer;
 use crate::codec::sniff;
 use crate::error::{ErrorKind, Partial};
@@ -17,7 +17,7 @@ use crate::record::{Group, Run, Surveyor};
 use crate::schema::{DType, FieldPlace, FieldSurvey, Survey};
 
 pub(crate) struct MessageSurveyor<F> {
-    message: Arc<Message>,
+    message: Arc<MessageType>,
     limits: Limits,
     survey: Survey,
     /// For each leaf.
@@ -26,7 +26,7 @@ pub(crate) struct MessageSurveyor<F> {
 }
 
 impl<F: FrameReader> MessageSurveyor<F> {
-    pub fn new(message: Arc<Message>, limits: Limits) -> Self {
+    pub fn new(message: Arc<MessageType>, limits: Limits) -> Self {
         let observed = vec![FieldSurvey::default(); message.leaves.len()];
         Self { message, limits, survey: Survey::default(), observed, frames: PhantomData }
     }
@@ -34,15 +34,15 @@ impl<F: FrameReader> MessageSurveyor<F> {
     fn see_group(&mut self, group: &Group<'_>) -> Partial<usize> {
         let Self { message, limits, survey, observed, .. } = self;
         let mut root = Messages::new(&message.members, false, &vec![true; observed.len()], &mut 0);
-        let (mut tally, mut slots, mut outcome) = (Tally::new(limits), 0, Partial::whole(group.len()));
+        let (mut state, mut slots, mut outcome) = (ReadState::new(limits), 0, Partial::whole(group.len()));
         for row in 0..group.len() {
-            tally.unknown = 0;
+            state.unknown = 0;
             let payload = F::payload(group.record(row));
             survey.opaque += u64::from(payload.as_ref().is_ok_and(|it| root.contradicts(it, limits)));
-            match payload.map(|payload| root.push_record(slots, payload, &mut tally)) {
+            match payload.map(|payload| root.push_record(slots, payload, &mut state)) {
                 Ok(Ok(())) => {
                     slots += 1;
-                    survey.maybe_opaque += u64::from(tally.unknown > 0);
+                    survey.maybe_opaque += u64::from(state.unknown > 0);
                 }
                 // Left to reading, which may not want that field.
                 Ok(Err(fault)) if matches!(fault.kind(), ErrorKind::Corrupt | ErrorKind::Limit) => {}
@@ -75,13 +75,13 @@ impl Messages<'_> {
             let Some(member) = self.place(number).map(|place| self.nodes[place].member) else { continue };
             let encoding = match &member.content {
                 Content::Scalar(scalar) => scalar.encoding,
-                Content::Message(_) => Encoding::Serialized,
+                Content::Message(_) => WireEncoding::Serialized,
             };
             let fits = match encoding {
-                Encoding::Bytes | Encoding::Serialized => matches!(wire, Wire::Delimited(_)),
-                _ if matches!(wire, Wire::Delimited(_)) => member.count == Count::Repeated,
-                Encoding::Fixed32 => matches!(wire, Wire::Fixed32(_)),
-                Encoding::Fixed64 => matches!(wire, Wire::Fixed64(_)),
+                WireEncoding::Bytes | WireEncoding::Serialized => matches!(wire, Wire::Delimited(_)),
+                _ if matches!(wire, Wire::Delimited(_)) => member.cardinality == Cardinality::Repeated,
+                WireEncoding::Fixed32 => matches!(wire, Wire::Fixed32(_)),
+                WireEncoding::Fixed64 => matches!(wire, Wire::Fixed64(_)),
                 _ => matches!(wire, Wire::Varint(_)),
             };
             if !fits {

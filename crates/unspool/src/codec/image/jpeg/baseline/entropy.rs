@@ -8,7 +8,7 @@ use super::markers::{Frame, ZIGZAG};
 use super::scan::{Bits, Scan};
 
 /// A block, and room after it. So a place of one byte needs no check.
-type Room = [i16; 256];
+type PaddedBlock = [i16; 256];
 
 /// For [`Entry`]'s places. Those beyond a block all go to the start of the next, which is written later.
 const PLACES: [u8; 512] = {
@@ -53,7 +53,7 @@ pub(super) struct Line {
 }
 
 /// A block of a chunk.
-struct Turn<'a> {
+struct BlockSlot<'a> {
     tables: (&'a Dc, &'a Ac),
     component: u8,
     block: u8,
@@ -64,7 +64,7 @@ pub(super) struct Mcus<'a> {
     scan: &'a Scan,
     lines: Vec<Line>,
     /// In the order of the stream.
-    turns: Vec<Turn<'a>>,
+    slots: Vec<BlockSlot<'a>>,
     interval: usize,
     bits: Bits<'a>,
     /// The last of each component.
@@ -84,14 +84,14 @@ impl<'a> Mcus<'a> {
             (0..it.sampling[0]).map(move |row| Line { component, row, wide: it.sampling[1] })
         });
         let lines: Vec<_> = lines.collect();
-        let mut turns = Vec::with_capacity(10 * CHUNK);
+        let mut slots = Vec::with_capacity(10 * CHUNK);
         for mcu in 0..CHUNK {
             for (line, &Line { component, wide, .. }) in lines.iter().enumerate() {
-                let turn = |block| Turn { tables: tables[component], component: component as u8, block };
-                turns.extend(((line * LINE + mcu * wide) as u8..).take(wide).map(turn));
+                let slot = |block| BlockSlot { tables: tables[component], component: component as u8, block };
+                slots.extend(((line * LINE + mcu * wide) as u8..).take(wide).map(slot));
             }
         }
-        Some(Self { bits: scan.interval(0)?, scan, lines, turns, interval, dc: [0; _], next: 0 })
+        Some(Self { bits: scan.interval(0)?, scan, lines, slots, interval, dc: [0; _], next: 0 })
     }
 
     pub fn lines(&self) -> &[Line] {
@@ -101,9 +101,9 @@ impl<'a> Mcus<'a> {
     /// These lie after all that were decoded before.
     #[inline(always)]
     pub fn decode(&mut self, wanted: Range<usize>, chunk: &mut Chunk) -> Option<()> {
-        // Whole restart intervals are passed over.
+        // Whole restart intervals are skipped.
         self.next = self.next.max(wanted.start / self.interval * self.interval);
-        let per_mcu = self.turns.len() / CHUNK;
+        let per_mcu = self.slots.len() / CHUNK;
         while self.next < wanted.end {
             let (interval, passed) = (self.next / self.interval, self.next % self.interval);
             if passed == 0 {
@@ -112,10 +112,10 @@ impl<'a> Mcus<'a> {
             }
             let end = if self.next < wanted.start { wanted.start } else { wanted.end };
             let count = (end - self.next).min(self.interval - passed).min(CHUNK);
-            let turns = &self.turns[self.next.saturating_sub(wanted.start) * per_mcu..][..count * per_mcu];
+            let slots = &self.slots[self.next.saturating_sub(wanted.start) * per_mcu..][..count * per_mcu];
             self.bits = match self.next < wanted.start {
-                true => blocks::<false>(self.bits, turns, &mut self.dc, chunk)?,
-                false => blocks::<true>(self.bits, turns, &mut self.dc, chunk)?,
+                true => blocks::<false>(self.bits, slots, &mut self.dc, chunk)?,
+                false => blocks::<true>(self.bits, slots, &mut self.dc, chunk)?,
             };
             self.next += count;
         }
@@ -130,13 +130,13 @@ impl<'a> Mcus<'a> {
 #[inline(always)]
 fn blocks<'a, const KEEPS: bool>(
     mut bits: Bits<'a>,
-    turns: &[Turn<'_>],
+    slots: &[BlockSlot<'_>],
     dc: &mut [i16; 4],
     chunk: &mut Chunk,
 ) -> Option<Bits<'a>> {
-    for turn in turns {
-        let room = chunk.0.as_flattened_mut()[64 * usize::from(turn.block)..].first_chunk_mut()?;
-        block::<KEEPS>(&mut bits, turn.tables, &mut dc[usize::from(turn.component % 4)], room)?;
+    for slot in slots {
+        let room = chunk.0.as_flattened_mut()[64 * usize::from(slot.block)..].first_chunk_mut()?;
+        block::<KEEPS>(&mut bits, slot.tables, &mut dc[usize::from(slot.component % 4)], room)?;
     }
     Some(bits)
 }
@@ -147,7 +147,7 @@ fn block<const KEEPS: bool>(
     bits: &mut Bits<'_>,
     tables: (&Dc, &Ac),
     dc: &mut i16,
-    out: &mut Room,
+    out: &mut PaddedBlock,
 ) -> Option<()> {
     let [both, code] = tables.0.lengths(bits.word)?;
     bits.refill()?;

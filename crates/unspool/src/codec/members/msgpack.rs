@@ -7,9 +7,9 @@ use crate::error::{Error, Result};
 use crate::schema::Number;
 
 #[derive(Clone, Copy)]
-pub(super) struct Message<'a>(&'a [u8]);
+pub(super) struct MessagePack<'a>(&'a [u8]);
 
-impl<'a> Cursor<'a> for Message<'a> {
+impl<'a> Cursor<'a> for MessagePack<'a> {
     fn new(document: &'a [u8]) -> Self {
         Self(document)
     }
