@@ -260,3 +260,25 @@ def test_many_columns_are_written_in_little_memory():
     """
     assert int(run_python(code)[0]) < 200
     assert pq.read_table("wide.parquet", columns=["c9999"])["c9999"][99].as_py() == 99
+
+
+@pytest.mark.parametrize(
+    ("items", "declaration"),
+    [
+        ([1, None, 3, 4], unspool.tensor(shape=("n", None))),
+        (["a", None], unspool.tensor(shape=("n",))),
+        ([b"ab", None, b"cd"], unspool.raw(dtype="uint8", shape=(None,))),
+    ],
+)
+def test_null_in_a_list_never_becomes_a_value(items, declaration, tmp_path):
+    filled = [items[0] if item is None else item for item in items]
+    pq.write_table(pa.table({"x": [filled, items], "n": [2, 2]}), tmp_path / "a.parquet")
+    with pytest.raises(unspool.SchemaError, match="an item of its list is missing") as caught:
+        list(unspool.open(tmp_path / "a.parquet", {"x": declaration}))
+    assert (caught.value.field, caught.value.record) == ("x", 1)
+
+
+def test_list_of_one_null_is_a_missing_document(tmp_path):
+    pq.write_table(pa.table({"x": [["[1]"], [None], []]}), tmp_path / "a.parquet")
+    fields = {"x": unspool.tensor(encoding="json", default=None)}
+    assert [it["x"] for it in unspool.open(tmp_path / "a.parquet", fields)] == [[1], None, None]

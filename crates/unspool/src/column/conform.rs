@@ -167,10 +167,7 @@ impl Column {
                 Self::list(offsets, Self::scalars(dtype, values)).with_missing(self.missing),
             );
         }
-        let list = self.into_list();
-        let has_gaps = matches!(&list.data, Data::List { items, .. } if items.any_missing());
-        let whole = if has_gaps { list.checked(Self::check_gaps) } else { Partial::whole(list) };
-        whole.then(|list| match list.data {
+        self.into_list().without_gaps().then(|list| match list.data {
             Data::List { ref items, .. } if items.shape().is_empty() => Partial::whole(list),
             // Offsets for such items could take eight times the memory of their values.
             Data::List { mut offsets, items } if matches!(items.data, Data::Dense { .. }) => {
@@ -188,6 +185,12 @@ impl Column {
                     .with_missing(lists.missing)
             }),
         })
+    }
+
+    /// Stops at the first list that has a missing item.
+    pub(crate) fn without_gaps(self) -> Partial<Self> {
+        let has_gaps = matches!(&self.data, Data::List { items, .. } if items.any_missing());
+        if has_gaps { self.checked(Self::check_gaps) } else { Partial::whole(self) }
     }
 
     fn check_gaps(&self, row: usize) -> Result<()> {

@@ -289,11 +289,13 @@ impl Column {
         if scalar { list.shaped(&[], Vec::new()) } else { list }
     }
 
-    /// From lists of bytes to their only item; an empty list is missing.
+    /// From lists of bytes to their only item. An empty list is missing, and so is a list of one null.
     pub(crate) fn at_most_one(mut self) -> Partial<Self> {
-        let Data::List { offsets, .. } = &self.data else { return Partial::whole(self) };
+        let Data::List { offsets, items } = &self.data else { return Partial::whole(self) };
+        let is_absent =
+            |span: Range<usize>| span.is_empty() || (span.len() == 1 && items.is_missing(span.start));
         (0..self.len)
-            .filter(|&row| row_span(offsets, row).is_empty())
+            .filter(|&row| is_absent(row_span(offsets, row)))
             .for_each(|row| mark(&mut self.missing, row));
         self.reshape(&[], &|_, _| Ok(0))
     }

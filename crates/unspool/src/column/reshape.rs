@@ -17,7 +17,7 @@ impl Column {
         }
         let fixed_count: Option<usize> = dims.iter().map(Dim::fixed).product();
         let mut shapes = Vec::new();
-        let checked = self.checked(|column, row| {
+        let check = |column: &Self, row: usize| {
             let count = column.offsets().map_or(0, |offsets| row_span(offsets, row).len());
             if column.is_missing(row) {
                 shapes.extend(dims.iter().map(|_| 0));
@@ -25,7 +25,8 @@ impl Column {
                 push_shape(dims, count, &|dim| sizes(dim, row), &mut shapes)?;
             }
             Ok(())
-        });
+        };
+        let checked = self.without_gaps().then(|column| column.checked(check));
         checked.map(|column| column.shaped(dims, shapes))
     }
 

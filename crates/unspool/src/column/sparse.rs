@@ -27,7 +27,10 @@ impl Column {
     /// Stops at a row in which the two disagree.
     pub(crate) fn of_sparse_parts(indices: Self, values: Self, dim: Option<usize>) -> Partial<Self> {
         let dtype = Some(values.dtype()).filter(|it| !it.is_string() && it.complex_part().is_none());
-        let lists = |part: Self, dtype| part.convert(&StoredField::new("", dtype, 1, &[Dim::Any]), true);
+        let lists = |part: Self, dtype| {
+            let steps = part.convert(&StoredField::new("", dtype, 1, &[Dim::Any]), true);
+            steps.then(|steps| steps.within(1, &mut Self::without_gaps))
+        };
         let (indices, values) =
             (lists(indices, DType::Int32), lists(values, dtype.unwrap_or(DType::Float32)));
         let fault =

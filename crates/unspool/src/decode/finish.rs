@@ -255,7 +255,7 @@ impl Finisher {
                     return codec::npy::decode_apart(headers, stored, field, context);
                 }
                 let single = if matches!(encoding, Encoding::Raw(_)) {
-                    Partial::whole(stored)
+                    stored.without_gaps()
                 } else {
                     stored.at_most_one()
                 };
