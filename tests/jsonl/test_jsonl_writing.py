@@ -90,3 +90,15 @@ def test_recipes_keep_nested_values(tmp_path):
     }
     mixed = list(unspool.mix(sources))
     assert len(mixed) == 100 and all(it["chat"] == RECORDS[it["id"]]["chat"] for it in mixed)
+
+
+@pytest.mark.parametrize(
+    ("value", "declaration"),
+    [
+        (np.zeros((4, 4, 3), np.uint8), unspool.image(size=(2, 2))),
+        (np.zeros(100, np.float32), unspool.audio(rate=10, seconds=1, fit="crop")),
+    ],
+)
+def test_a_size_that_would_be_ignored_is_refused(value, declaration, tmp_path):
+    with pytest.raises(ValueError, match="not resized, cut or flipped"):
+        unspool.write(tmp_path / "a.jsonl", [{"x": value}], {"x": declaration})

@@ -255,3 +255,50 @@ def test_lists_of_dicts_may_be_empty(tmp_path, ending):
 def test_keys_of_json_stay_what_they_are(tmp_path):
     with pytest.raises((TypeError, unspool.SchemaError), match="would become a str"):
         unspool.write(tmp_path / "a.tar", [{"x": {"a": [{1: 2}]}}])
+
+
+ENCODED = {
+    "tensor_proto": unspool.tensor(encoding="tensor_proto"),
+    "npy": unspool.tensor(encoding="npy"),
+    "raw": unspool.raw(dtype="uint8", shape=PIXELS.shape),
+    "image": unspool.image(),
+}
+
+
+@pytest.mark.parametrize("as_recipe", [False, True])
+@pytest.mark.parametrize("wanted", ENCODED)
+@pytest.mark.parametrize("stored", ENCODED)
+def test_another_encoding_encodes_the_values_again(stored, wanted, as_recipe, trip, tmp_path):
+    dataset = trip([PIXELS], ENCODED[stored])
+    data = unspool.mix([dataset]) if as_recipe else dataset
+    written = unspool.open(unspool.write(tmp_path / "again.parquet", data, {"x": ENCODED[wanted]}))
+    assert written.schema["x"].encoding == wanted
+    assert [record["x"].tolist() for record in written] == [PIXELS.tolist()]
+
+
+def test_raw_elements_are_cast_to_a_declared_dtype(trip, tmp_path):
+    dataset = trip([np.arange(4, dtype=np.uint8)], unspool.raw(dtype="uint8", shape=(None,)))
+    fields = {"x": unspool.raw(dtype="float32", shape=(None,))}
+    (record,) = unspool.open(unspool.write(tmp_path / "again.parquet", dataset, fields))
+    assert (record["x"].dtype, record["x"].tolist()) == (np.float32, [0, 1, 2, 3])
+
+
+def test_documents_are_never_stored_under_another_encoding(trip, tmp_path):
+    documents = [{"a": [1, 2.5]}, None, {"b": "é"}]
+    dataset = trip(documents, unspool.tensor(encoding="msgpack", default=None))
+    assert dataset.schema["x"].encoding == "msgpack"
+    assert [record["x"] for record in dataset] == documents
+    with pytest.raises(unspool.SchemaError, match="msgpack, which cannot be stored as npy"):
+        unspool.write(tmp_path / "again.parquet", dataset, {"x": ENCODED["npy"]})
+
+
+@pytest.mark.parametrize(("indices", "values"), [([1, None], [1.0, 2.0]), ([1, 2], [1.0, None])])
+def test_none_in_a_sparse_vector_is_refused(indices, values, tmp_path):
+    records = [{"x/indices": [indices], "x/values": [values]}]
+    with pytest.raises(unspool.SchemaError, match="an item of its list is missing"):
+        unspool.write(tmp_path / "a.parquet", records, {"x": unspool.sparse(dim=4)})
+
+
+def test_huge_declared_shape_is_refused(trip):
+    with pytest.raises(unspool.LimitError, match="past the limit"):
+        trip([None], unspool.tensor(dtype="int8", shape=(2**40, 2**40), default=None))

@@ -75,7 +75,9 @@ impl Copying {
                 (Some(uses), _) if uses.is_empty() => {}
                 // Rows are dropped from the values, so their stored form is of no use.
                 _ if dataset.schema().is_along(field) => copies.push(chooser.decoded(field)),
-                (Some(uses), _) => copies.push(chooser.choose(field, uses.into_iter().any(wants_values))),
+                (Some(uses), _) => {
+                    copies.push(chooser.choose(field, uses.iter().any(|it| wants_values(it, field))))
+                }
                 (_, Some(note)) if let Some(member) = note.member(&field.source) => {
                     let is_same =
                         |it: &Copy| it.usage == Use::Restore(None) && it.written.name == member.field.name;
@@ -140,7 +142,7 @@ impl Copying {
             let uses =
                 asked.map(|asked| asked.using(&field.name, |name| source.schema().field(name).is_some()));
             let mut stored = recipe.datasets.iter().filter_map(|dataset| dataset.schema().field(&field.name));
-            let stays = stored.all(is_media_file) && !uses.into_iter().flatten().any(wants_values);
+            let stays = stored.all(is_media_file) && !uses.iter().flatten().any(|it| wants_values(it, field));
             field.undecoded().filter(|_| stays).unwrap_or_else(|| field.clone())
         };
         let read = source.select(&source.schema().fields.iter().map(form).collect::<Vec<_>>())?;
@@ -262,12 +264,29 @@ fn encoded_again(field: &Field, has_members: bool) -> Option<Declaration> {
     })
 }
 
-/// Whether a writer's declaration is about the decoded value.
-fn wants_values(declaration: &Declaration) -> bool {
+/// Whether a writer's declaration is about the decoded value of `field`.
+fn wants_values(declaration: &Declaration, field: &Field) -> bool {
     match (declaration.encoding, declaration.dtype) {
-        (Some(encoding), dtype) => holds_strings(encoding, dtype),
+        (Some(encoding), dtype) => holds_strings(encoding, dtype) || changes_encoding(declaration, field),
         (None, Some(dtype)) => dtype != DType::Bytes,
         (None, None) => declaration.dims.is_some(),
+    }
+}
+
+/// Whether the stored bytes of an array would be misread under a writer's declaration.
+fn changes_encoding(declaration: &Declaration, field: &Field) -> bool {
+    let Some((wanted, stored)) = declaration.encoding.zip(field.encoding) else { return false };
+    match wanted {
+        _ if stored.is_document() => false,
+        // It is read from the stored file.
+        Encoding::Duration => false,
+        // Raw bytes do not say what their elements are.
+        Encoding::Raw(_) | Encoding::Zlib(_) => {
+            wanted != stored
+                || declaration.stored_dtype.or(declaration.dtype).unwrap_or(field.dtype)
+                    != field.stored_dtype.unwrap_or(field.dtype)
+        }
+        _ => wanted.name() != stored.name(),
     }
 }
 

@@ -4,15 +4,18 @@ use std::collections::{HashMap, HashSet};
 
 use super::images;
 use crate::codec;
+use crate::column::json::as_messages;
 use crate::column::{Column, OnMissing, SPARSE_PARTS};
 use crate::error::{Error, Partial, Result};
-use crate::limits::check_dims;
+use crate::limits::{Limits, check_dims};
 use crate::record::writing::{Records, whole};
 use crate::schema::{
     Conventions, DType, Declaration, Dim, Encoding, Fields, Image, Layout, StoredField, check_left_behind,
     suggestion,
 };
 use crate::text::nearest;
+
+const FOR_READING: &str = "Give these declarations to open(...), and write that dataset without them";
 
 pub(super) struct Preparation {
     pub fields: Option<Fields>,
@@ -43,7 +46,12 @@ impl Preparation {
         }
         let mut all = Vec::new();
         let encode = |(mut field, column): Found| {
-            field.decoded_as.take_if(|_| self.holds_json && !field.dtype.is_string());
+            let dropped = field.decoded_as.take_if(|_| self.holds_json && !field.dtype.is_string());
+            if dropped.and_then(|it| it.encoding).is_some_and(resizes) {
+                let error =
+                    Error::argument("arrays that are written as JSON are not resized, cut or flipped");
+                return Err(error.remedy(FOR_READING).in_field(&field.name));
+            }
             check_dims(field.shape().len()).map_err(|error| error.in_field(&field.name))?;
             encoded(field, column, first)
         };
@@ -76,6 +84,15 @@ impl Preparation {
                 .in_field(&twice.name));
         }
         Ok(Records { first, len, fields: fields.into(), columns })
+    }
+}
+
+/// Whether it gives an image or a clip another size, or flips it.
+fn resizes(encoding: Encoding) -> bool {
+    match encoding {
+        Encoding::Image(image) => image.moves(),
+        Encoding::Audio(audio) => audio.seconds.is_some(),
+        _ => false,
     }
 }
 
@@ -112,11 +129,10 @@ fn check_geometry(declared: &Fields) -> Result<()> {
             image.layout == Layout::Chw
                 || it.dtype.is_some_and(|dtype| image.is_scaled(dtype, it.stored_dtype))
         };
-        let for_reading = "Give these declarations to open(...), and write that dataset without them";
         if it.annotation.is_some() || it.normalization.is_some() || it.as_image().is_some_and(is_model_input)
         {
             let cause = "boxes, keypoints, geometry, planes and scaled floats are made while reading";
-            return Err(Error::argument(cause).remedy(for_reading).in_field(name));
+            return Err(Error::argument(cause).remedy(FOR_READING).in_field(name));
         }
         let (source, may_be_pixels) =
             (it.source.as_deref().unwrap_or(name), it.dtype != Some(DType::Float32));
@@ -133,6 +149,11 @@ fn choose(declared: &Fields, given: Vec<Found>, first: u64, len: usize) -> Resul
     let by_name: HashMap<&str, &Found> = given.iter().map(|found| (found.0.name.as_str(), found)).collect();
     let one = |(name, declaration): &(String, Declaration)| {
         let source = declaration.source.as_deref().unwrap_or(name);
+        // A missing value of a fixed shape takes its full size, so no data bounds it.
+        let sizes = declaration.dims.iter().flatten().filter_map(Dim::fixed);
+        Limits::default()
+            .check_value(sizes.fold(1, |count: u64, size| count.saturating_mul(size as u64)))
+            .map_err(|error| error.at_fixed_limit().in_field(name))?;
         let part = |at: usize| Some(by_name.get(format!("{source}{}", SPARSE_PARTS[at]).as_str())?.1.clone());
         let (own, column) = match by_name.get(source).or(by_name.get(name.as_str())) {
             Some(&found) => found.clone(),
@@ -163,7 +184,7 @@ fn choose(declared: &Fields, given: Vec<Found>, first: u64, len: usize) -> Resul
     declared.0.iter().map(one).collect()
 }
 
-fn declare(own: StoredField, column: Column, declaration: &Declaration, first: u64) -> Result<Found> {
+fn declare(mut own: StoredField, mut column: Column, declaration: &Declaration, first: u64) -> Result<Found> {
     let is_sparse = declaration.encoding == Some(Encoding::Sparse);
     let of_strings = declaration.dtype.is_some_and(DType::is_string);
     let mut encoding = declaration.encoding.filter(|it| !is_sparse && (it.is_document() || !of_strings));
@@ -175,6 +196,18 @@ fn declare(own: StoredField, column: Column, declaration: &Declaration, first: u
     let is_message = encoding == Some(Encoding::MessagePack);
     let is_stored =
         encoding.is_some() && own.dtype.is_string() && !(is_message && own.rank() > declaration.steps);
+    match own.encoding().zip(encoding).filter(|_| is_stored) {
+        Some((Encoding::Json, Encoding::MessagePack)) => {
+            let depth = column.shape().len();
+            column = whole(column.within(depth, &mut |texts| as_messages(&texts)), first, &own.name)?;
+            (own.dtype, own.is_member) = (DType::Bytes, false);
+        }
+        Some((stored, wanted)) if stored.name() != wanted.name() && wanted != Encoding::Duration => {
+            let cause = format!("it holds {}, which cannot be stored as {}", stored.name(), wanted.name());
+            return Err(Error::schema(cause).remedy("Leave the encoding out, or write the decoded values"));
+        }
+        _ => {}
+    }
     // Of stored bytes, and of what a file keeps the shape of, the declaration tells only what comes out.
     let is_as_given =
         is_stored || is_message || matches!(encoding, Some(Encoding::Image(_) | Encoding::Audio(_)));
@@ -195,8 +228,12 @@ fn declare(own: StoredField, column: Column, declaration: &Declaration, first: u
     let layout = StoredField::new(&own.name, dtype.unwrap_or(own.dtype), steps, &dims);
     let is_same = (layout.dtype, layout.rank()) == (own.dtype, own.rank());
     let decoded_as = encoding.map(|encoding| {
-        let shown =
-            if is_stored || is_message { Declaration::encoded(encoding) } else { layout.declaration() };
+        let shown = match &own.decoded_as {
+            // Nothing else tells a reader that these bytes are arrays.
+            Some(known) if is_stored && encoding == Encoding::Npy && known.steps == steps => known.clone(),
+            _ if is_stored || is_message => Declaration::encoded(encoding),
+            _ => layout.declaration(),
+        };
         let (dtype, dims) = (declaration.dtype.or(shown.dtype), declaration.dims.clone().or(shown.dims));
         Declaration {
             source: None,
