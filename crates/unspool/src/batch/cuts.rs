@@ -19,7 +19,7 @@ pub(crate) enum Cut {
 
 /// Rows that wait for the rest of their batch.
 #[derive(Default)]
-pub(crate) struct Waiting {
+pub(crate) struct PendingRows {
     /// The first `taken` rows are gone.
     parts: VecDeque<Batch>,
     taken: usize,
@@ -31,7 +31,7 @@ pub(crate) struct Waiting {
     open_size: usize,
 }
 
-impl Waiting {
+impl PendingRows {
     /// Fails if the open group has grown past its limit, and gives that group up.
     pub fn push(&mut self, part: Batch, cut: &Cut, limits: &Limits) -> Result<()> {
         let mut outcome = Ok(());

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::{ArrowError, SchemaRef};
 
-use super::cuts::{Cut, Waiting};
+use super::cuts::{Cut, PendingRows};
 use super::{Batch, Record};
 use crate::error::{Error, Result};
 use crate::limits::Limits;
@@ -17,20 +17,20 @@ use crate::schema::arrow_types::ArrowColumn;
 /// Waits until a deadline for the next output of a scan, which it starts when it is first called.
 type Outputs = Box<dyn FnMut(Instant) -> Poll<Option<Result<Batch>>> + Send + Sync>;
 
-/// Batches in file order. A fault comes after all good records before it, and is the last item.
+/// Batches in file order. An error comes after all good records before it, and is the last item.
 ///
 /// Its threads start with the first batch, and stop when it is dropped.
 #[must_use]
 pub struct Batches {
     limits: Limits,
     drop_last: bool,
-    /// Whether a batch that a fault cut short would pass for a whole one.
+    /// Whether a batch that an error cut short is dropped, since it would look whole.
     only_whole: bool,
     /// `None` once it has ended.
     scan: Option<Outputs>,
     cut: Cut,
-    waiting: Waiting,
-    fault: Option<Error>,
+    pending: PendingRows,
+    error: Option<Error>,
     /// This pass's list, and the dataset's.
     losses: Option<Losses>,
     skipped: Losses,
@@ -54,9 +54,9 @@ impl Batches {
             }
             scan.as_mut().map_or(Poll::Ready(None), |scan| scan.poll(deadline))
         };
-        let (drop_last, waiting, fault, unreported) = Default::default();
+        let (drop_last, pending, error, unreported) = Default::default();
         let (scan, only_whole) = (Some(Box::new(outputs) as Outputs), matches!(cut, Cut::Between(_)));
-        Self { limits, drop_last, only_whole, scan, cut, waiting, fault, losses, skipped, unreported }
+        Self { limits, drop_last, only_whole, scan, cut, pending, error, losses, skipped, unreported }
     }
 
     pub(crate) fn only_whole(self) -> Self {
@@ -78,32 +78,32 @@ impl Batches {
     #[doc(hidden)]
     pub fn poll(&mut self, patience: Duration) -> Poll<Option<Result<Batch>>> {
         let deadline = Instant::now() + patience;
-        while self.waiting.next_len(&self.cut).is_none()
+        while self.pending.next_len(&self.cut).is_none()
             && let Some(scan) = &mut self.scan
         {
             let arrived = ready!(scan(deadline));
             self.unreported.extend(self.losses.iter().flat_map(|losses| losses.hand_to(&self.skipped)));
             let limits = &self.limits;
             let push = |part: Batch| {
-                if part.is_empty() { Ok(()) } else { self.waiting.push(part, &self.cut, limits) }
+                if part.is_empty() { Ok(()) } else { self.pending.push(part, &self.cut, limits) }
             };
             match arrived.map(|part| part.and_then(push)) {
                 Some(Ok(())) => {}
-                end => (self.fault, self.scan) = (end.and_then(Result::err), None),
+                end => (self.error, self.scan) = (end.and_then(Result::err), None),
             }
             // A huge batch may never have to wait for a part.
-            if self.waiting.next_len(&self.cut).is_none() && self.scan.is_some() && Instant::now() > deadline
+            if self.pending.next_len(&self.cut).is_none() && self.scan.is_some() && Instant::now() > deadline
             {
                 return Poll::Pending;
             }
         }
-        let drops_rest = self.drop_last || (self.fault.is_some() && self.only_whole);
-        let rest = Some(self.waiting.rows).filter(|&rows| rows > 0 && !drops_rest);
-        Poll::Ready(match self.waiting.next_len(&self.cut).or(rest) {
-            Some(count) => self.waiting.take(count).map(Ok),
+        let drops_rest = self.drop_last || (self.error.is_some() && self.only_whole);
+        let rest = Some(self.pending.rows).filter(|&rows| rows > 0 && !drops_rest);
+        Poll::Ready(match self.pending.next_len(&self.cut).or(rest) {
+            Some(count) => self.pending.take(count).map(Ok),
             None => {
-                self.waiting = Waiting::default();
-                self.fault.take().map(Err)
+                self.pending = PendingRows::default();
+                self.error.take().map(Err)
             }
         })
     }
@@ -121,7 +121,7 @@ impl Iterator for Batches {
     }
 }
 
-/// Records in file order. A fault comes after all good records before it, and is the last item.
+/// Records in file order. An error comes after all good records before it, and is the last item.
 #[must_use]
 pub struct Records {
     pub(crate) batches: Batches,
@@ -144,7 +144,7 @@ impl Iterator for Records {
             Some(record) => record,
             None => match self.batches.next()? {
                 Ok(batch) => Record { batch: Arc::new(batch), row: 0 },
-                Err(fault) => return Some(Err(fault)),
+                Err(error) => return Some(Err(error)),
             },
         };
         let row = record.row + 1;
@@ -181,7 +181,7 @@ impl ArrowBatches {
 
     fn convert(&self, batch: Result<Batch>) -> Result<RecordBatch, ArrowError> {
         let converted = batch.and_then(|batch| batch.into_arrow(self.schema.clone(), &self.kept));
-        converted.map_err(|fault| ArrowError::ExternalError(Box::new(fault)))
+        converted.map_err(|error| ArrowError::ExternalError(Box::new(error)))
     }
 }
 

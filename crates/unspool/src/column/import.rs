@@ -268,10 +268,10 @@ fn tensors(members: Imported) -> Option<Column> {
         super::check_extent(shape.flatten(), count).ok()?;
         Some(count == row_span(data.offsets()?, row).len())
     };
-    let is_sound = data.shape() == [Dim::Any]
+    let is_valid = data.shape() == [Dim::Any]
         && !data.leaf().any_missing()
         && (0..data.len).all(|row| data.is_missing(row) || fits(row) == Some(true));
-    is_sound.then(|| data.shaped(&vec![Dim::Any; rank], shapes))
+    is_valid.then(|| data.shaped(&vec![Dim::Any; rank], shapes))
 }
 
 pub(super) fn scalars(array: &dyn Array) -> Result<Column> {

@@ -9,10 +9,10 @@ mod gather;
 mod import;
 pub(crate) mod json;
 mod nested;
-mod nesting;
 mod reshape;
-mod rows;
+mod row_bytes;
 mod sparse;
+mod unnest;
 mod value;
 
 use std::ops::Range;
@@ -27,7 +27,7 @@ pub use import::{NOTE, imported_names};
 pub(crate) use import::{categories, import, next_slice};
 pub(crate) use nested::{is_json, member_of, pack};
 pub(crate) use reshape::{Sizes, check_extent};
-pub(crate) use rows::take_word;
+pub(crate) use row_bytes::take_word;
 pub(crate) use sparse::SPARSE_PARTS;
 pub use value::{Array, Items, Sparse, Value};
 

@@ -36,7 +36,7 @@ impl Dataset {
         let fields: Vec<_> =
             names.iter().map(|name| self.schema().named(name).cloned()).collect::<Result<_>>()?;
         // Boxes and keypoints follow their images, so those are read together.
-        if fields.len() == self.schema().fields.len() || self.plan.has_ties() {
+        if fields.len() == self.schema().fields.len() || self.plan.has_dependencies() {
             return self.arrow_of_fields();
         }
         self.asking(Query { fields, all: false, ..self.plan.query.clone() })?.arrow_of_fields()

@@ -9,9 +9,9 @@ use crate::schema::{Annotation, Conventions, Field};
 use crate::text::counted;
 
 /// Whether each box of each row has an area.
-pub(super) struct Kept(Vec<Vec<bool>>);
+pub(super) struct VisibleBoxes(Vec<Vec<bool>>);
 
-impl Kept {
+impl VisibleBoxes {
     pub fn of(boxes: &Column) -> Self {
         let (all, offsets) =
             (boxes.elements::<f32>().unwrap_or_default().as_chunks().0, boxes.offsets().unwrap_or_default());

@@ -9,6 +9,7 @@ use crate::limits::Limits;
 use crate::record::{FieldStorage, ValuePart, WantedField};
 use crate::schema::{DType, Derived, Dim, Encoding, Field, FieldPlace, StoredField};
 
+/// Turns the stored columns of one field into its final column.
 #[derive(Clone)]
 pub(crate) struct Finisher {
     pub field: Field,
@@ -31,7 +32,7 @@ type RowOf<'a> = &'a dyn Fn(usize) -> (usize, usize);
 
 /// What the values of a batch are finished with.
 #[derive(Clone, Copy)]
-pub(super) struct Surroundings<'a> {
+pub(super) struct FinishContext<'a> {
     pub limits: &'a Limits,
     /// A column for each want after the first.
     pub helpers: &'a [Column],
@@ -139,18 +140,18 @@ impl Finisher {
         &self,
         mut stored: Vec<Column>,
         len: usize,
-        around: Surroundings<'_>,
+        ctx: FinishContext<'_>,
     ) -> Partial<Column> {
         let Some(derived) = &self.field.derived else {
             let own = stored.remove(0);
-            return self.finish_own(own, Surroundings { helpers: &stored, ..around });
+            return self.finish_own(own, FinishContext { helpers: &stored, ..ctx });
         };
         let mut parts = Partial::whole((len, Vec::new()));
         for (part, wants) in &self.parts {
             parts = parts.then(|(len, mut parts): (usize, Vec<Column>)| {
                 let mut stored: Vec<Column> = stored.drain(..*wants).collect();
                 stored.iter_mut().for_each(|column| column.truncate(len));
-                part.finish(stored, len, Surroundings { following: None, ..around }).map(|column| {
+                part.finish(stored, len, FinishContext { following: None, ..ctx }).map(|column| {
                     let len = column.len();
                     parts.iter_mut().for_each(|earlier| earlier.truncate(len));
                     parts.push(column);
@@ -158,7 +159,7 @@ impl Finisher {
                 })
             });
         }
-        parts.then(|(len, parts)| self.derive(derived, len, &parts, around))
+        parts.then(|(len, parts)| self.derive(derived, len, &parts, ctx))
     }
 
     /// From finished parts, or from undecoded values.
@@ -166,11 +167,11 @@ impl Finisher {
         &self,
         mut parts: Vec<Column>,
         len: usize,
-        around: Surroundings<'_>,
+        ctx: FinishContext<'_>,
     ) -> Partial<Column> {
         match &self.field.derived {
-            Some(derived) => self.derive(derived, len, &parts, around),
-            None => self.finish_own(parts.remove(0), around),
+            Some(derived) => self.derive(derived, len, &parts, ctx),
+            None => self.finish_own(parts.remove(0), ctx),
         }
     }
 
@@ -179,16 +180,16 @@ impl Finisher {
         derived: &Derived,
         len: usize,
         parts: &[Column],
-        around: Surroundings<'_>,
+        ctx: FinishContext<'_>,
     ) -> Partial<Column> {
         let field = &self.field;
         let finished = match (&derived.annotation, field.image()) {
             (Some(annotation), _) => {
-                annotations::finish(field, derived, annotation, (len, parts), around.following)
+                annotations::finish(field, derived, annotation, (len, parts), ctx.following)
             }
             (_, Some(options)) => {
                 let (arrays, nesting) = parts[0].unnested(field.steps);
-                let images = self.in_context(&|index| nesting.row_of(index), around, |context| {
+                let images = self.in_context(&|index| nesting.row_of(index), ctx, |context| {
                     codec::images_of_arrays(&arrays, field, options, context)
                 });
                 nesting.around(images.then(|images| self.absent_step.apply(images)))
@@ -202,22 +203,22 @@ impl Finisher {
     fn in_context<T>(
         &self,
         row_of: RowOf<'_>,
-        around: Surroundings<'_>,
+        ctx: FinishContext<'_>,
         decode: impl FnOnce(Context<'_>) -> T,
     ) -> T {
-        let view = around.following.map(|following| ColumnView { following, row_of });
+        let view = ctx.following.map(|following| ColumnView { following, row_of });
         decode(Context {
-            limits: around.limits,
-            sizes: &|dim, index| self.size(dim, row_of(index), around.helpers),
-            seed: &|index| (around.seed_of_row)(row_of(index).0),
+            limits: ctx.limits,
+            sizes: &|dim, index| self.size(dim, row_of(index), ctx.helpers),
+            seed: &|index| (ctx.seed_of_row)(row_of(index).0),
             view: view.as_ref().map(|view| view as &dyn View),
         })
     }
 
-    fn finish_own(&self, stored: Column, around: Surroundings<'_>) -> Partial<Column> {
+    fn finish_own(&self, stored: Column, ctx: FinishContext<'_>) -> Partial<Column> {
         let field = &self.field;
         let top: RowOf<'_> = &|row| (row, 0);
-        let value = |column, row_of: RowOf<'_>| self.value(column, row_of, around);
+        let value = |column, row_of: RowOf<'_>| self.value(column, row_of, ctx);
         let step =
             |column, row_of: RowOf<'_>| value(column, row_of).then(|steps| self.absent_step.apply(steps));
         // Steps that lie in one list: each is a value to decode, or a stretch of numbers.
@@ -237,7 +238,7 @@ impl Finisher {
             (FieldPlace::Steps, 1) => within(stored, top, step),
             (FieldPlace::Steps, _) => within(stored, top, flat_steps),
             (_, steps) => {
-                let lengths = &around.helpers[around.helpers.len() + 1 - steps..];
+                let lengths = &ctx.helpers[ctx.helpers.len() + 1 - steps..];
                 lengths.iter().rev().fold(flat_steps(stored, top), |inner, lengths| {
                     inner.then(|inner| inner.regroup(lengths))
                 })
@@ -246,12 +247,12 @@ impl Finisher {
         shaped.then(|column| self.absent.apply(column))
     }
 
-    fn value(&self, stored: Column, row_of: RowOf<'_>, around: Surroundings<'_>) -> Partial<Column> {
+    fn value(&self, stored: Column, row_of: RowOf<'_>, ctx: FinishContext<'_>) -> Partial<Column> {
         let field = &self.field;
-        let sizes = |dim: &Dim, index| self.size(dim, row_of(index), around.helpers);
+        let sizes = |dim: &Dim, index| self.size(dim, row_of(index), ctx.helpers);
         match &field.encoding {
-            Some(encoding) => self.in_context(row_of, around, |context| {
-                if let Some(headers) = around.helpers.last().filter(|_| self.apart) {
+            Some(encoding) => self.in_context(row_of, ctx, |context| {
+                if let Some(headers) = ctx.helpers.last().filter(|_| self.apart) {
                     return codec::npy::decode_apart(headers, stored, field, context);
                 }
                 let single = if matches!(encoding, Encoding::Raw(_)) {

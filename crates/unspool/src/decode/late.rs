@@ -3,19 +3,19 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::along::Kept;
-use super::finish::{Finisher, Surroundings};
-use super::views::{Following, Placements, Ties, follows_itself};
+use super::along::VisibleBoxes;
+use super::finish::{FinishContext, Finisher};
+use super::views::{Dependencies, Following, Placements, follows_itself};
 use crate::column::{Column, Data};
 use crate::error::{Error, Partial, Result};
 use crate::limits::Limits;
 use crate::record::FieldStorage;
 use crate::schema::{Field, FieldPlace};
 
-/// Hears of a row that cannot be decoded, and lets the others go on unless it fails.
-pub(crate) type OnFault<'a> = &'a mut dyn FnMut(usize, Error) -> Result<()>;
+/// Is called for a row that cannot be decoded. The other rows go on unless it fails.
+pub(crate) type OnError<'a> = &'a mut dyn FnMut(usize, Error) -> Result<()>;
 
-pub(crate) struct Late {
+pub(crate) struct LateDecoder {
     /// For each field; `None` if it comes finished.
     finishers: Vec<Option<Finisher>>,
     fields: Vec<Field>,
@@ -24,7 +24,7 @@ pub(crate) struct Late {
     limits: Limits,
 }
 
-impl Late {
+impl LateDecoder {
     /// What to read in place of a field, if it can be finished from that.
     pub fn parts(field: &Field) -> Option<Vec<Field>> {
         let Some(derived) = &field.derived else {
@@ -44,7 +44,7 @@ impl Late {
             Field { follows, place: FieldPlace::Value, ..field.clone() }
         };
         let alone: Vec<Field> = fields.iter().map(alone).collect();
-        let order = Ties::new(&alone).map(|ties| ties.order);
+        let order = Dependencies::new(&alone).map(|dependencies| dependencies.order);
         let order = order.unwrap_or_else(|| (0..fields.len()).map(|nth| (nth, Vec::new())).collect());
         let finisher = |(field, (_, is_late)): (Field, &(Field, bool))| {
             is_late.then(|| Finisher::new(field, &|_| FieldStorage::Inline, &limits)).transpose()
@@ -57,18 +57,18 @@ impl Late {
         })
     }
 
-    /// A column for each field, from the columns of each. Rows have a seed each. With `skips`, faulty ones are left out.
+    /// A column for each field, from the columns of each. Rows have a seed each. With `skips`, bad ones are left out.
     pub fn finish(
         &self,
         parts: Vec<Vec<Column>>,
         seeds: &[u64],
         skips: bool,
-        on_fault: OnFault<'_>,
+        on_error: OnError<'_>,
     ) -> Result<Vec<Column>> {
         let spare = (skips && self.finishers.iter().any(Option::is_some)).then(|| parts.clone());
         let Partial { good: (mut done, mut columns), mut fault } = self.attempt(parts, seeds);
         while let Some(found) = fault {
-            on_fault(done, found)?;
+            on_error(done, found)?;
             let rest = done + 1..seeds.len();
             let slice = |columns: &Vec<Column>| columns.iter().map(|it| sliced(it, rest.clone())).collect();
             let next = self.attempt(spare.iter().flatten().map(slice).collect(), &seeds[rest.clone()]);
@@ -78,16 +78,16 @@ impl Late {
         Ok(columns)
     }
 
-    /// The rows before the first fault.
+    /// The rows before the first error.
     fn attempt(&self, mut parts: Vec<Vec<Column>>, seeds: &[u64]) -> Partial<(usize, Vec<Column>)> {
         let placements: Vec<Placements> = parts.iter().map(|_| Placements::default()).collect();
-        let (mut len, mut first_fault) = (seeds.len(), None);
+        let (mut len, mut first_error) = (seeds.len(), None);
         for (nth, leads) in &self.order {
             let Some(finisher) = &self.finishers[*nth] else { continue };
             let leads: Vec<&Placements> = leads.iter().map(|&lead| &placements[lead]).collect();
             let follows_itself = follows_itself(&finisher.field);
             let following = Some(Following { leads: &leads, own: &placements[*nth], follows_itself });
-            let around = Surroundings {
+            let ctx = FinishContext {
                 limits: &self.limits,
                 helpers: &[],
                 seed_of_row: &|row| seeds[row],
@@ -95,9 +95,9 @@ impl Late {
             };
             let mut own = std::mem::take(&mut parts[*nth]);
             own.iter_mut().for_each(|column| column.truncate(len));
-            let Partial { good, fault } = finisher.finish_parts(own, len, around);
+            let Partial { good, fault } = finisher.finish_parts(own, len, ctx);
             if let Some(fault) = fault {
-                (len, first_fault) = (good.len(), Some(fault.in_field(&finisher.field.name)));
+                (len, first_error) = (good.len(), Some(fault.in_field(&finisher.field.name)));
             }
             parts[*nth] = vec![good];
         }
@@ -106,10 +106,11 @@ impl Late {
             if along.is_empty() {
                 continue;
             }
-            let kept = Kept::of((0..boxes.steps).fold(&parts[nth][0], |column, _| match &column.data {
-                Data::List { items, .. } => items,
-                _ => unreachable!("steps are lists"),
-            }));
+            let kept =
+                VisibleBoxes::of((0..boxes.steps).fold(&parts[nth][0], |column, _| match &column.data {
+                    Data::List { items, .. } => items,
+                    _ => unreachable!("steps are lists"),
+                }));
             for (field, slot) in self.fields.iter().zip(&mut parts) {
                 let is_along = field.name == boxes.name || along.contains(&field.name);
                 let Some(mut column) = slot.pop_if(|_| is_along) else { continue };
@@ -117,14 +118,14 @@ impl Late {
                 let Partial { good, fault } =
                     column.within(boxes.steps, &mut |it| kept.apply(it, field, boxes));
                 if let Some(fault) = fault {
-                    (len, first_fault) = (good.len(), Some(fault.in_field(&field.name)));
+                    (len, first_error) = (good.len(), Some(fault.in_field(&field.name)));
                 }
                 slot.push(good);
             }
         }
         let mut columns: Vec<Column> = parts.into_iter().flatten().collect();
         columns.iter_mut().for_each(|column| column.truncate(len));
-        Partial { good: (len, columns), fault: first_fault }
+        Partial { good: (len, columns), fault: first_error }
     }
 }
 

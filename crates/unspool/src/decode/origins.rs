@@ -32,7 +32,7 @@ pub(super) struct Origins {
 }
 
 struct Choice {
-    alternatives: Vec<Place>,
+    alternatives: Vec<ColumnRef>,
     /// What the columns are cast to if they differ.
     dtype: DType,
     /// Whether a record with an empty list does not have it.
@@ -42,7 +42,7 @@ struct Choice {
 }
 
 #[derive(Clone, Copy)]
-enum Place {
+enum ColumnRef {
     Stored(usize),
     Member { documents: usize, nth: usize },
 }
@@ -72,11 +72,11 @@ impl Origins {
         want: &WantedField,
         alternative: &Alternative,
         stored: &mut Vec<WantedField>,
-    ) -> Place {
+    ) -> ColumnRef {
         let name = &alternative.stored;
         let Some(member) = alternative.member.clone() else {
             stored.push(WantedField { name: name.clone(), ..want.clone() });
-            return Place::Stored(stored.len() - 1);
+            return ColumnRef::Stored(stored.len() - 1);
         };
         let known = self.documents.iter().position(|(column, _)| stored[*column].name == *name);
         let documents = known.unwrap_or_else(|| {
@@ -92,21 +92,21 @@ impl Origins {
             guessed_dtype: want.guessed,
             guessed_shape,
         });
-        Place::Member { documents, nth: members.len() - 1 }
+        ColumnRef::Member { documents, nth: members.len() - 1 }
     }
 
     /// Around the parser of the wants that [`take`](Self::take) left.
     pub fn around(self, inner: Box<dyn Parser>) -> Box<dyn Parser> {
-        Box::new(Settling { inner, origins: self })
+        Box::new(OriginParser { inner, origins: self })
     }
 }
 
-struct Settling {
+struct OriginParser {
     inner: Box<dyn Parser>,
     origins: Origins,
 }
 
-impl Parser for Settling {
+impl Parser for OriginParser {
     fn parse(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Table> {
         let Partial { good: Table { mut len, columns }, mut fault } = self.inner.parse(runs, scratch);
         let mut settle = |column: Partial<Column>| {
@@ -126,9 +126,9 @@ impl Parser for Settling {
         }
         let mut columns = Vec::new();
         for choice in &self.origins.choices {
-            let take = |place: &Place| match *place {
-                Place::Stored(column) => once(&mut stored[column]),
-                Place::Member { documents, nth } => once(&mut members[documents][nth]),
+            let take = |place: &ColumnRef| match *place {
+                ColumnRef::Stored(column) => once(&mut stored[column]),
+                ColumnRef::Member { documents, nth } => once(&mut members[documents][nth]),
             };
             let mut all: Vec<Column> = choice.alternatives.iter().map(take).collect();
             // A format gives the nearest dtype that it stores, and text as bytes.

@@ -4,11 +4,11 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::along::Kept;
+use super::along::VisibleBoxes;
 use super::filter::Condition;
-use super::finish::{Finisher, Surroundings};
+use super::finish::{FinishContext, Finisher};
 use super::origins::{Origins, storage};
-use super::views::{Following, Placements, Ties, follows_itself};
+use super::views::{Dependencies, Following, Placements, follows_itself};
 use crate::batch::Batch;
 use crate::buffer::Buffer;
 use crate::catalog::Files;
@@ -36,9 +36,9 @@ pub(crate) struct Plan {
     /// The stored fields that are read.
     pub wanted: Arc<HashSet<String>>,
     parser: Box<dyn Parser>,
-    /// For the fields of the conditions, for those of the schema, and then for the hidden ones of the ties.
+    /// For the fields of the conditions, for those of the schema, and then for the hidden dependencies.
     finishers: Vec<Finisher>,
-    ties: Option<Ties>,
+    dependencies: Option<Dependencies>,
     /// The wants of each finisher: how many, and whether the first is a scalar.
     stored: Vec<(usize, bool)>,
     limits: Limits,
@@ -58,10 +58,10 @@ pub(crate) struct Attempt {
 impl Plan {
     /// `from_sample` says that records beyond the survey may contradict it.
     pub fn new(query: Query, files: &Files, survey: &Survey, from_sample: bool) -> Result<Self> {
-        let ties = Ties::new(&query.fields);
+        let dependencies = Dependencies::new(&query.fields);
         let fields = query.conditions.iter().flat_map(|condition| &condition.fields).chain(&query.fields);
         let storage_of = |source: &str| files.catalog.storage(&*files.format, source);
-        let finishers = (fields.chain(ties.iter().flat_map(|it| &it.hidden)))
+        let finishers = (fields.chain(dependencies.iter().flat_map(|it| &it.hidden)))
             .map(|field| Finisher::new(field.clone(), &storage_of, &files.limits))
             .collect::<Result<Vec<_>>>()?;
         let stored = (finishers.iter().map(Finisher::wants))
@@ -109,7 +109,7 @@ impl Plan {
                     it.around(inner)
                 }),
             finishers,
-            ties,
+            dependencies,
             stored,
             limits: files.limits,
             first_file: files.first,
@@ -122,8 +122,8 @@ impl Plan {
         self.finishers.iter().fold(0, |size, finisher| size.saturating_add(finisher.row_size))
     }
 
-    pub fn has_ties(&self) -> bool {
-        self.ties.is_some()
+    pub fn has_dependencies(&self) -> bool {
+        self.dependencies.is_some()
     }
 
     pub fn is_random(&self) -> bool {
@@ -144,7 +144,7 @@ impl Plan {
         }
     }
 
-    /// The records up to the first fault, or with `losses` all that are good.
+    /// The records up to the first error, or with `losses` all that are good.
     pub fn read(
         &self,
         runs: &[Run],
@@ -190,9 +190,9 @@ impl Plan {
                 condition.matches(&columns, rows.len).map(|row| rows.record(row)).collect();
             (rows.len, rows.kept) = (kept.len(), Some(kept));
         }
-        let mut columns: Vec<Column> = match &self.ties {
+        let mut columns: Vec<Column> = match &self.dependencies {
             None => stored.map(|(finisher, stored)| rows.finish(finisher, stored, None)).collect(),
-            Some(ties) => rows.finish_tied(ties, stored.collect()),
+            Some(dependencies) => rows.finish_dependent(dependencies, stored.collect()),
         };
         if rows.fault.is_some() {
             columns.iter_mut().for_each(|column| column.truncate(rows.len));
@@ -205,7 +205,7 @@ impl Plan {
         Attempt { batch: Batch { schema: self.schema.clone(), len: rows.len, columns, places }, fault }
     }
 
-    /// Says what mends a record that does not fit its field.
+    /// Adds the remedy for a record that does not fit its field.
     fn advise(&self, fault: Error) -> Error {
         let Some(field) =
             self.finishers.iter().map(|it| &it.field).find(|field| Some(field.name()) == fault.field())
@@ -250,10 +250,14 @@ impl Rows<'_> {
     }
 
     /// Finishes each field after those that it follows, and then drops the boxes that left their picture.
-    fn finish_tied(&mut self, ties: &Ties, mut stored: Vec<(&Finisher, Vec<Column>)>) -> Vec<Column> {
+    fn finish_dependent(
+        &mut self,
+        dependencies: &Dependencies,
+        mut stored: Vec<(&Finisher, Vec<Column>)>,
+    ) -> Vec<Column> {
         let placements: Vec<Placements> = stored.iter().map(|_| Placements::default()).collect();
         let mut columns = vec![None; stored.len()];
-        for (nth, leads) in &ties.order {
+        for (nth, leads) in &dependencies.order {
             let (finisher, stored) = &mut stored[*nth];
             let leads: Vec<&Placements> = leads.iter().map(|&lead| &placements[lead]).collect();
             let follows_itself = follows_itself(&finisher.field);
@@ -263,7 +267,7 @@ impl Rows<'_> {
         let fields = &self.plan.schema.fields;
         for (nth, boxes) in fields.iter().enumerate() {
             let along = boxes.annotation().map(Annotation::along).unwrap_or_default();
-            let Some(kept) = columns[nth].as_ref().filter(|_| !along.is_empty()).map(Kept::of) else {
+            let Some(kept) = columns[nth].as_ref().filter(|_| !along.is_empty()).map(VisibleBoxes::of) else {
                 continue;
             };
             for (field, slot) in fields.iter().zip(&mut columns) {
@@ -298,13 +302,13 @@ impl Rows<'_> {
                 crate::hash::salted(own, (self.salt)(self.record(row)))
             })
         };
-        let around =
-            Surroundings { limits: &self.plan.limits, helpers: &[], seed_of_row: &seed_of_row, following };
-        let finished = finisher.finish(stored, self.len, around);
+        let ctx =
+            FinishContext { limits: &self.plan.limits, helpers: &[], seed_of_row: &seed_of_row, following };
+        let finished = finisher.finish(stored, self.len, ctx);
         self.settle(finished, &finisher.field)
     }
 
-    /// A fault here lies before any earlier one, and ends the batch in its place.
+    /// An error here is in an earlier record than any found so far, and ends the batch in its place.
     fn settle(&mut self, Partial { good, fault }: Partial<Column>, field: &Field) -> Column {
         if let Some(fault) = fault {
             (self.len, self.fault) =

@@ -7,21 +7,21 @@ use crate::codec::{Placement, View};
 use crate::schema::{Field, Fit};
 
 /// The order in which fields are finished, if any follows another.
-pub(super) struct Ties {
+pub(super) struct Dependencies {
     /// Images that are followed but not asked for. They count on from the fields.
     pub hidden: Vec<Field>,
     /// Each field with those that it follows, which come before it.
     pub order: Vec<(usize, Vec<usize>)>,
 }
 
-impl Ties {
+impl Dependencies {
     pub fn new(fields: &[Field]) -> Option<Self> {
         if !fields.iter().any(|field| !field.follows.is_empty() || follows_itself(field)) {
             return None;
         }
-        let mut ties = Self { hidden: Vec::new(), order: Vec::new() };
-        fields.iter().enumerate().for_each(|(nth, field)| ties.add(nth, &field.follows, fields));
-        Some(ties)
+        let mut dependencies = Self { hidden: Vec::new(), order: Vec::new() };
+        fields.iter().enumerate().for_each(|(nth, field)| dependencies.add(nth, &field.follows, fields));
+        Some(dependencies)
     }
 
     fn add(&mut self, nth: usize, follows: &[Arc<Field>], fields: &[Field]) {

@@ -21,7 +21,7 @@ const META: &str = "meta.json";
 const PROTOCOL: f64 = 1.0;
 /// A larger `meta.json` is not looked into to tell a pack from a dataset.
 const MOST_META: u64 = 1 << 20;
-/// What an unrelated member counts for at least, so that small ones end a glance too.
+/// What an unrelated member counts for at least, so that small ones end the search too.
 const LEAST_COST: u64 = 16 << 10;
 
 /// `None` for the attribute files that macOS adds.
@@ -48,7 +48,7 @@ pub(super) fn may_start(header: &[u8]) -> bool {
     is_part(&name) || [META, slovnet::MODEL, navec::VECTORS].contains(&&*name)
 }
 
-pub(super) enum Glance {
+pub(super) enum TarContent {
     Pack(PackFormat),
     /// What there is of it could be a pack's.
     Damaged,
@@ -57,7 +57,7 @@ pub(super) enum Glance {
 
 /// Neither format has a magic number, and a dataset may well have a sample named `meta` or `model`.
 /// So it takes a protocol, the main member, and either one more of a pack's or none that is unrelated.
-pub(super) fn glance(input: Input, patience: u64) -> Glance {
+pub(super) fn classify(input: Input, most_unrelated: u64) -> TarContent {
     let (mut walker, mut unrelated) = (Walker::new(input), 0);
     let (mut format, mut has_protocol, mut has_part) = (None, false, false);
     while let Ok(Some(entry)) = walker.next() {
@@ -74,14 +74,14 @@ pub(super) fn glance(input: Input, patience: u64) -> Glance {
             Some(name) if is_part(name) => has_part = true,
             Some(_) => unrelated += entry.size.max(LEAST_COST),
         }
-        if unrelated > patience || (has_protocol && has_part && format.is_some()) {
+        if unrelated > most_unrelated || (has_protocol && has_part && format.is_some()) {
             break;
         }
     }
     match format {
-        Some(format) if has_protocol && (has_part || unrelated == 0) => Glance::Pack(format),
-        _ if unrelated == 0 || (has_part && format.is_some()) => Glance::Damaged,
-        _ => Glance::Other,
+        Some(format) if has_protocol && (has_part || unrelated == 0) => TarContent::Pack(format),
+        _ if unrelated == 0 || (has_part && format.is_some()) => TarContent::Damaged,
+        _ => TarContent::Other,
     }
 }
 
@@ -253,7 +253,7 @@ impl<'a, 'b> Writer<'a, 'b> {
                 self.add(&other.name, |out| other.write(out))?;
             }
         }
-        // By the rule of `glance`, it would open as a dataset.
+        // By the rule of `classify`, it would open as a dataset.
         if !self.written.iter().any(|name| is_part(name))
             && let Some(name) =
                 self.written.iter().filter(|name| ![META, slovnet::MODEL].contains(&name.as_str())).min()

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::archive::{self, Glance};
+use super::archive::{self, TarContent};
 use super::{PackFormat, safetensors, sharded};
 use crate::codec::npy;
 use crate::error::{Error, Result};
@@ -11,8 +11,8 @@ use crate::io::impostor::impostor;
 use crate::io::{Input, Reading, Source, Storage, tar};
 
 /// Bytes of unrelated tar members to look past: few where a dataset is expected, many where a pack is.
-const GLANCE: u64 = 64 << 10;
-const SEARCH: u64 = 64 << 20;
+const SHORT_SEARCH: u64 = 64 << 10;
+const LONG_SEARCH: u64 = 64 << 20;
 
 pub(super) enum Container {
     Tar,
@@ -51,8 +51,8 @@ pub(super) fn container(source: &Source) -> Result<Container> {
         Err(error.remedy("Open it with unspool.open"))
     });
     match Container::of(head) {
-        Some(Container::Tar) => match archive::glance(input, SEARCH) {
-            Glance::Other => dataset.map(|()| Container::Tar),
+        Some(Container::Tar) => match archive::classify(input, LONG_SEARCH) {
+            TarContent::Other => dataset.map(|()| Container::Tar),
             _ => Ok(Container::Tar),
         },
         Some(container) => Ok(container),
@@ -73,8 +73,8 @@ fn identify(source: &Source) -> Option<PackFormat> {
     let input = unwrapped(source, Reading::Sample).ok()?;
     let head = input.head();
     match Container::of(head)? {
-        Container::Tar => match archive::glance(input, GLANCE) {
-            Glance::Pack(format) => Some(format),
+        Container::Tar => match archive::classify(input, SHORT_SEARCH) {
+            TarContent::Pack(format) => Some(format),
             _ => None,
         },
         Container::Zip if head[2] == 5 => Some(PackFormat::Npz),

@@ -2,8 +2,8 @@
 
 mod archive;
 mod detect;
+mod dtype;
 mod file;
-mod kind;
 mod navec;
 mod npy;
 mod npz;
@@ -124,7 +124,7 @@ impl<'a> Pack<'a> {
                 file => Pack::of_file(&Source::new(file, Path::new(""), true, client)?, expected),
             }
         };
-        open().map_err(|error| blame(error, path))
+        open().map_err(|error| error.or_in_file(path))
     }
 
     fn of_file(source: &Source, expected: Option<PackFormat>) -> Result<Pack<'static>> {
@@ -227,11 +227,6 @@ fn locate(path: &Path, client: &Client) -> Result<PathBuf> {
         (None, [file]) => Ok(file.clone()),
         _ => Err(several("this names several files")),
     }
-}
-
-/// Names `path`, unless another file is known to be at fault.
-fn blame(error: Error, path: &Path) -> Error {
-    if error.path().is_some() { error } else { error.in_file(path) }
 }
 
 /// Checked JSON, without a byte order mark.

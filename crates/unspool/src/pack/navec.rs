@@ -8,7 +8,7 @@
 //! ```
 
 use super::archive::{Members, Writer};
-use super::kind::Kind;
+use super::dtype::TensorDType;
 use super::save::Output;
 use super::tensor::TensorData;
 use super::{Pack, PackFormat, Tensor, cannot_hold, words};
@@ -47,11 +47,15 @@ pub(super) fn read(members: &mut Members<'_>) -> Result<Pack<'static>> {
         return Err(Error::corrupt(cause).remedy("Write the pack again, with no line break in any word"));
     }
     let middle = range.end.min((range.start + 16).saturating_add(vectors as u64 * pieces as u64));
-    let counts =
-        Tensor::new("counts", Kind::Number(DType::UInt32), vec![vectors], TensorData::Memory(counts.into()))?;
+    let counts = Tensor::new(
+        "counts",
+        TensorDType::Number(DType::UInt32),
+        vec![vectors],
+        TensorData::Memory(counts.into()),
+    )?;
     let mut indexes = Tensor::in_range(
         "indexes",
-        Kind::Number(DType::UInt8),
+        TensorDType::Number(DType::UInt8),
         vec![vectors, pieces],
         file,
         range.start + 16..middle,
@@ -59,7 +63,7 @@ pub(super) fn read(members: &mut Members<'_>) -> Result<Pack<'static>> {
     indexes.bound = centroids.try_into().ok();
     let codes = Tensor::in_range(
         "codes",
-        Kind::Number(DType::Float32),
+        TensorDType::Number(DType::Float32),
         vec![pieces, centroids, dim / pieces],
         file,
         middle..range.end,
@@ -86,8 +90,8 @@ pub(super) fn write(pack: &Pack<'_>, out: &mut Output<'_>) -> Result<()> {
     let (_, words) = pack.vocabs.iter().find(|vocab| vocab.0 == WORDS).ok_or_else(|| missing(WORDS))?;
     let tensor = |name: &str, dtype: DType, fits: &dyn Fn(&[usize]) -> bool| {
         let tensor = pack.tensors.iter().find(|tensor| tensor.name == name).ok_or_else(|| missing(name))?;
-        let is_sound = tensor.kind == Kind::Number(dtype) && fits(&tensor.shape);
-        if is_sound {
+        let is_valid = tensor.kind == TensorDType::Number(dtype) && fits(&tensor.shape);
+        if is_valid {
             Ok(tensor)
         } else {
             Err(refuse(&format!("{} with {} words", tensor.form(), words.len()), name))

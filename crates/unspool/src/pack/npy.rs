@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
+use super::dtype::TensorDType;
 use super::file::PackFile;
-use super::kind::Kind;
 use super::tensor::{Fill, TensorData};
 use super::{Pack, PackFormat, Tensor, cannot_hold, check_size};
 use crate::codec::npy::{ArrayLayout, MAGIC, PREFIX, encode_header, header_size};
@@ -46,12 +46,12 @@ pub(super) fn describe(
         rest(&mut header[PREFIX..])?;
     }
     let ArrayLayout { descr, shape, fortran_order } = ArrayLayout::parse(&header)?;
-    let (kind, big_endian) = Kind::of_numpy(&descr);
+    let (kind, big_endian) = TensorDType::of_numpy(&descr);
     let mut tensor = Tensor::new(name, kind, shape, place(start))?;
     (tensor.big_endian, tensor.fortran_order) = (big_endian, fortran_order);
     // As NumPy does, allow other bytes after the elements.
     let stored = (size - start).min(tensor.size() as u64);
-    tensor.filling(stored)
+    tensor.with_stored_size(stored)
 }
 
 pub(super) fn write(pack: &Pack<'_>, out: &mut dyn Write) -> Result<()> {

@@ -26,23 +26,23 @@ pub(super) struct Member {
 }
 
 impl Member {
-    /// Reads the whole member, since its checksum comes at the end. `here` places a fault of the archive.
+    /// Reads the whole member, since its checksum comes at the end. `here` adds the place to an error of the archive.
     pub fn read(
         &self,
         here: &dyn Fn(Error) -> Error,
         job: &mut dyn FnMut(Fill<'_>) -> Result<()>,
     ) -> Result<()> {
         let mut archive = self.archive.clone();
-        let mut member = archive.by_index(self.index).map_err(|error| here(fault(error)))?;
+        let mut member = archive.by_index(self.index).map_err(|error| here(zip_error(error)))?;
         let skip =
-            |bytes: &mut dyn Read| io::copy(bytes, &mut io::sink()).map_err(|error| here(fault(error)));
+            |bytes: &mut dyn Read| io::copy(bytes, &mut io::sink()).map_err(|error| here(zip_error(error)));
         skip(&mut (&mut member).take(self.start))?;
-        job(&mut |out| member.read_exact(out).map_err(fault))?;
+        job(&mut |out| member.read_exact(out).map_err(zip_error))?;
         skip(&mut member).map(drop)
     }
 }
 
-fn fault(error: impl Into<ZipError>) -> Error {
+fn zip_error(error: impl Into<ZipError>) -> Error {
     let damaged = |cause: &dyn std::fmt::Display| {
         Error::damaged(format!("the zip archive is damaged or truncated ({cause})"))
     };
@@ -56,14 +56,14 @@ fn fault(error: impl Into<ZipError>) -> Error {
 }
 
 pub(super) fn read(file: &PackFile) -> Result<Pack<'static>> {
-    let mut archive = ZipArchive::new(file.cursor()).map_err(fault)?;
+    let mut archive = ZipArchive::new(file.cursor()).map_err(zip_error)?;
     if archive.offset() != 0 {
         return Err(Error::damaged("the zip archive's directory is not that of its first members"));
     }
     let (mut pack, shared) = (Pack { format: Some(PackFormat::Npz), ..Pack::default() }, archive.clone());
     for index in 0..archive.len() {
-        let mut member = archive.by_index(index).map_err(fault)?;
-        let (name, size) = (member.name().map_err(fault)?.into_owned(), member.size());
+        let mut member = archive.by_index(index).map_err(zip_error)?;
+        let (name, size) = (member.name().map_err(zip_error)?.into_owned(), member.size());
         let growth = if member.compression() == CompressionMethod::Stored { 1 } else { MOST_GROWTH };
         if size > member.compressed_size().min(file.size()).saturating_mul(growth) {
             return Err(Error::damaged(format!("the member cannot have the {size} bytes that it claims"))
@@ -75,7 +75,7 @@ pub(super) fn read(file: &PackFile) -> Result<Pack<'static>> {
         let place =
             |start| TensorData::Zip(Member { file: file.clone(), archive: shared.clone(), index, start });
         let stem = name.strip_suffix(".npy").unwrap_or(&name);
-        let mut fill = |out: &mut [u8]| member.read_exact(out).map_err(fault);
+        let mut fill = |out: &mut [u8]| member.read_exact(out).map_err(zip_error);
         let mut prefix = vec![0; size.min(PREFIX as u64) as usize];
         fill(&mut prefix).map_err(|error| error.in_field(stem))?;
         if prefix.starts_with(MAGIC) || (stem != name && !name.starts_with("__MACOSX/")) {

@@ -13,8 +13,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value as Json, json};
 
+use super::dtype::TensorDType;
 use super::file::PackFile;
-use super::kind::Kind;
 use super::tensor::TensorData;
 use super::{Pack, PackFormat, Tensor, cannot_hold, check_size, json_text};
 use crate::error::{Error, Result};
@@ -70,12 +70,12 @@ pub(super) fn read(file: &PackFile) -> Result<Pack<'static>> {
 }
 
 /// `room` is the bytes that follow the header.
-fn describe(entry: &Json, room: u64) -> Result<(Kind, Vec<usize>, Range<u64>)> {
+fn describe(entry: &Json, room: u64) -> Result<(TensorDType, Vec<usize>, Range<u64>)> {
     let malformed = |key: &str| Error::damaged(format!("the header has {} as its {key}", entry[key]));
     let numbers =
         |key: &str| serde_json::from_value::<Vec<usize>>(entry[key].clone()).map_err(|_| malformed(key));
     let code = entry["dtype"].as_str().ok_or_else(|| malformed("dtype"))?;
-    let kind = Kind::of_safetensors(code)
+    let kind = TensorDType::of_safetensors(code)
         .ok_or_else(|| Error::format(format!("the dtype {code:?} is not supported")))?;
     match numbers("data_offsets")?[..] {
         [_, end] if end as u64 > room => Err(Error::damaged(format!(

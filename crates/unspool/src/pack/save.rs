@@ -8,21 +8,21 @@ use flate2::write::GzEncoder;
 
 use rustix::io::Errno;
 
-use super::tensor::stopped;
-use super::{GoOn, Pack, PackFormat, blame, json_text, navec, npy, npz, repeated, safetensors, slovnet};
+use super::tensor::interrupted;
+use super::{GoOn, Pack, PackFormat, json_text, navec, npy, npz, repeated, safetensors, slovnet};
 use crate::error::{Error, Result};
 use crate::format::WRITABLE;
 use crate::io::sink::{self, Target, write_whole_by};
 use crate::io::{Storage, is_url};
 
-pub(super) type Output<'a> = BufWriter<Watched<'a>>;
+pub(super) type Output<'a> = BufWriter<InterruptibleFile<'a>>;
 
-/// A file that takes no more once the caller has lost interest.
-pub(super) struct Watched<'a>(&'a File, GoOn<'a>);
+/// A file whose writes fail once the caller asks to stop.
+pub(super) struct InterruptibleFile<'a>(&'a File, GoOn<'a>);
 
-impl Write for Watched<'_> {
+impl Write for InterruptibleFile<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.1() { self.0.write(bytes) } else { Err(stopped()) }
+        if self.1() { self.0.write(bytes) } else { Err(interrupted()) }
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -30,7 +30,7 @@ impl Write for Watched<'_> {
     }
 }
 
-impl Seek for Watched<'_> {
+impl Seek for InterruptibleFile<'_> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         self.0.seek(to)
     }
@@ -73,13 +73,14 @@ impl Pack<'_> {
                 if gzip {
                     // The tar and zip writers go back to fill in sizes.
                     let mut plain = tempfile::tempfile()?;
-                    self.write(format, Watched(&plain, go_on))?;
+                    self.write(format, InterruptibleFile(&plain, go_on))?;
                     plain.rewind()?;
-                    let mut encoder = GzEncoder::new(Watched(file, go_on), flate2::Compression::default());
+                    let mut encoder =
+                        GzEncoder::new(InterruptibleFile(file, go_on), flate2::Compression::default());
                     io::copy(&mut plain, &mut encoder)?;
                     encoder.finish()?;
                 } else {
-                    self.write(format, Watched(file, go_on))?;
+                    self.write(format, InterruptibleFile(file, go_on))?;
                 }
                 Ok(file.sync_all()?)
             };
@@ -91,13 +92,13 @@ impl Pack<'_> {
             fill(&mut file)?;
             file.rewind()?;
             store.begin_shard()?;
-            let mut heed = || if go_on() { Ok(()) } else { Err(stopped().into()) };
+            let mut check_interrupt = || if go_on() { Ok(()) } else { Err(interrupted().into()) };
             while let count @ 1.. = file.read(&mut part)? {
-                heed().and_then(|()| store.append(&part[..count]))?;
+                check_interrupt().and_then(|()| store.append(&part[..count]))?;
             }
-            store.publish(&mut heed).map(drop)
+            store.publish(&mut check_interrupt).map(drop)
         };
-        save().map_err(|error| blame(error, path))
+        save().map_err(|error| error.or_in_file(path))
     }
 
     /// The format that a name stands for, and whether it asks for gzip.
@@ -132,7 +133,7 @@ impl Pack<'_> {
         Ok((format, plain != name || name.ends_with(".tgz")))
     }
 
-    fn write(&self, format: PackFormat, file: Watched<'_>) -> Result<()> {
+    fn write(&self, format: PackFormat, file: InterruptibleFile<'_>) -> Result<()> {
         let mut out = BufWriter::with_capacity(64 << 10, file);
         match format {
             PackFormat::Slovnet => slovnet::write(self, &mut out),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::{Pack, PackFormat, blame};
+use super::{Pack, PackFormat};
 use crate::error::{Error, Result};
 use crate::io::{self, Client, Source, is_url};
 use crate::text::{public_name, quoted};
@@ -68,14 +68,14 @@ pub(super) fn weight_map(index: &Path, client: &Client) -> Result<BTreeMap<Strin
 }
 
 pub(super) fn read(index: &Path, client: &Client) -> Result<Pack<'static>> {
-    let mut places = weight_map(index, client).map_err(|error| blame(error, index))?;
+    let mut places = weight_map(index, client).map_err(|error| error.or_in_file(index))?;
     let files: Vec<PathBuf> = places.values().cloned().collect::<BTreeSet<_>>().into_iter().collect();
     client.look_up(&files)?;
     let mut whole = Pack { format: Some(PackFormat::Safetensors), size: Some(0), ..Pack::default() };
     for file in &files {
         let source = Source::new(file.clone(), Path::new(""), true, client)?;
         let mut shard =
-            Pack::of_file(&source, Some(PackFormat::Safetensors)).map_err(|it| blame(it, file))?;
+            Pack::of_file(&source, Some(PackFormat::Safetensors)).map_err(|it| it.or_in_file(file))?;
         // Tied weights may be stored twice, and the index says which counts.
         shard.tensors.retain(|tensor| places.get(&tensor.name).is_none_or(|place| place == file));
         whole.size = whole.size.zip(shard.size).map(|(sum, size)| sum + size);

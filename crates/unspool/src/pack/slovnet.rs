@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::Value as Json;
 
 use super::archive::{Members, Writer, parse};
-use super::kind::Kind;
+use super::dtype::TensorDType;
 use super::save::Output;
 use super::{Pack, PackFormat, Tensor};
 use crate::error::{Error, Result};
@@ -22,7 +22,7 @@ pub(super) fn is_array(member: &str) -> bool {
 struct Weight {
     /// The keys and positions that lead to it, with dots between.
     path: String,
-    kind: Kind,
+    kind: TensorDType,
     big_endian: bool,
     shape: Vec<usize>,
     member: String,
@@ -51,8 +51,8 @@ fn gather(
         let id = node["array"].as_u64().ok_or_else(|| invalid("array"))?;
         let shape = shape.iter().map(|dim| usize::try_from(dim.as_u64()?).ok()).collect::<Option<_>>();
         let shape = shape.ok_or_else(|| invalid("shape"))?;
-        let (kind, big_endian) = Kind::of_numpy(dtype);
-        if matches!(kind, Kind::Unreadable(_)) {
+        let (kind, big_endian) = TensorDType::of_numpy(dtype);
+        if matches!(kind, TensorDType::Unreadable(_)) {
             return Err(
                 Error::format(format!("the dtype {dtype:?} in {MODEL} is not supported")).in_field(&path)
             );

@@ -5,8 +5,8 @@ use std::fmt;
 use std::io::{self, Write};
 use std::ops::Range;
 
+use super::dtype::TensorDType;
 use super::file::PackFile;
-use super::kind::Kind;
 use super::{GoOn, npz};
 use crate::error::{Error, Result};
 use crate::limits::check_dims;
@@ -23,7 +23,7 @@ pub(super) type Fill<'a> = &'a mut dyn FnMut(&mut [u8]) -> Result<()>;
 #[derive(Clone)]
 pub struct Tensor<'a> {
     pub(super) name: String,
-    pub(super) kind: Kind,
+    pub(super) kind: TensorDType,
     pub(super) shape: Vec<usize>,
     size: usize,
     place: TensorData<'a>,
@@ -55,20 +55,26 @@ impl<'a> Tensor<'a> {
 
     /// A tensor over the little-endian bytes of its elements, for a type such as `bfloat16`. `dtype` is as [`dtype`](Self::dtype) gives it.
     pub fn of_bytes(name: &str, dtype: &str, shape: Vec<usize>, elements: &'a [u8]) -> Result<Self> {
-        let kind = Kind::named(dtype);
-        if Kind::of_numpy(dtype).1 {
+        let kind = TensorDType::named(dtype);
+        if TensorDType::of_numpy(dtype).1 {
             return Err(Error::argument(format!("{dtype} is big-endian"))
                 .remedy("Swap the bytes")
                 .in_field(name));
         }
-        if let Kind::Unreadable(dtype) = kind {
+        if let TensorDType::Unreadable(dtype) = kind {
             let error = Error::schema(format!("no pack can hold the dtype {dtype}")).in_field(name);
             return Err(error.remedy("Convert it with astype"));
         }
-        Self::new(name, kind, shape, TensorData::Memory(elements.into()))?.filling(elements.len() as u64)
+        Self::new(name, kind, shape, TensorData::Memory(elements.into()))?
+            .with_stored_size(elements.len() as u64)
     }
 
-    pub(super) fn new(name: &str, kind: Kind, shape: Vec<usize>, place: TensorData<'a>) -> Result<Self> {
+    pub(super) fn new(
+        name: &str,
+        kind: TensorDType,
+        shape: Vec<usize>,
+        place: TensorData<'a>,
+    ) -> Result<Self> {
         check_dims(shape.len()).map_err(|error| error.in_field(name))?;
         let impossible = || {
             Error::damaged(format!("no tensor of {kind} has the shape {}", shape_text(&shape))).in_field(name)
@@ -92,22 +98,22 @@ impl<'a> Tensor<'a> {
 
     /// Bytes that have no meaning to us.
     pub(super) fn opaque(name: &str, size: u64, place: TensorData<'a>) -> Result<Self> {
-        Self::new(name, Kind::Number(DType::UInt8), vec![size as usize], place)
+        Self::new(name, TensorDType::Number(DType::UInt8), vec![size as usize], place)
     }
 
     pub(super) fn in_range(
         name: &str,
-        kind: Kind,
+        kind: TensorDType,
         shape: Vec<usize>,
         file: &PackFile,
         range: Range<u64>,
     ) -> Result<Self> {
         Self::new(name, kind, shape, TensorData::File(file.clone(), range.start))?
-            .filling(range.end - range.start)
+            .with_stored_size(range.end - range.start)
     }
 
     /// Checks that it needs exactly the bytes that there are for it.
-    pub(super) fn filling(self, stored: u64) -> Result<Self> {
+    pub(super) fn with_stored_size(self, stored: u64) -> Result<Self> {
         if stored == self.size as u64 {
             return Ok(self);
         }
@@ -151,7 +157,7 @@ impl<'a> Tensor<'a> {
         let read = |out: &mut [u8]| {
             self.with_stored(&mut |fill| {
                 out.chunks_mut(PART)
-                    .try_for_each(|part| if go_on() { fill(part) } else { Err(stopped().into()) })
+                    .try_for_each(|part| if go_on() { fill(part) } else { Err(interrupted().into()) })
             })
         };
         if !self.is_transposed() {
@@ -165,7 +171,7 @@ impl<'a> Tensor<'a> {
 
     /// Reads the elements. Another type than the stored one is an error.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
-        if self.kind != Kind::Number(T::DTYPE) {
+        if self.kind != TensorDType::Number(T::DTYPE) {
             return Err(Error::schema(format!("it is {}, not {}", self.kind, T::DTYPE)).in_field(&self.name));
         }
         let mut elements = zeros(self.size / size_of::<T>())?;
@@ -202,7 +208,7 @@ impl<'a> Tensor<'a> {
         self.fortran_order && self.size > 0 && self.shape.iter().filter(|&&dim| dim > 1).count() > 1
     }
 
-    /// Faults in reading name the source; those of `job` itself pass as they are.
+    /// Errors in reading name the source; those of `job` itself pass as they are.
     fn with_stored(&self, job: &mut dyn FnMut(Fill<'_>) -> Result<()>) -> Result<()> {
         let file = match &self.place {
             TensorData::Memory(elements) => {
@@ -212,11 +218,12 @@ impl<'a> Tensor<'a> {
             TensorData::File(file, _) | TensorData::Zip(npz::Member { file, .. }) => file,
         };
         let here = |error: Error| error.in_file(&file.path).in_field(&self.name);
-        if let Kind::Unreadable(dtype) = &self.kind {
+        if let TensorDType::Unreadable(dtype) = &self.kind {
             let cause = format!("the dtype {dtype} is not supported, and Python objects are never unpickled");
             return Err(here(Error::format(cause).remedy("Save the array with a numeric or string dtype")));
         }
-        let mut run = |fill: Fill<'_>| job(&mut |out| fill(out).and_then(|()| self.tidy(out)).map_err(here));
+        let mut run =
+            |fill: Fill<'_>| job(&mut |out| fill(out).and_then(|()| self.normalise(out)).map_err(here));
         file.check_unchanged().map_err(here)?;
         match self.place {
             TensorData::Zip(ref member) => member.read(&here, &mut run),
@@ -232,11 +239,11 @@ impl<'a> Tensor<'a> {
         file.check_unchanged().map_err(here)
     }
 
-    fn tidy(&self, elements: &mut [u8]) -> Result<()> {
+    fn normalise(&self, elements: &mut [u8]) -> Result<()> {
         if self.big_endian {
             self.kind.swap(elements);
         }
-        if self.kind == Kind::Number(DType::Bool) {
+        if self.kind == TensorDType::Number(DType::Bool) {
             elements.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
         }
         match self.bound.and_then(|bound| elements.iter().copied().max().filter(|&most| most >= bound)) {
@@ -246,7 +253,7 @@ impl<'a> Tensor<'a> {
     }
 }
 
-pub(super) fn stopped() -> io::Error {
+pub(super) fn interrupted() -> io::Error {
     io::Error::other("this was interrupted")
 }
 

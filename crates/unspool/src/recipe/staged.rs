@@ -2,7 +2,7 @@
 
 use crate::access::{Lookup, RecordSource};
 use crate::column::Column;
-use crate::decode::Late;
+use crate::decode::LateDecoder;
 use crate::error::{Error, Result};
 use crate::hash;
 use crate::limits::Limits;
@@ -14,7 +14,7 @@ pub(super) struct Staged {
     pub early: Vec<(Field, usize)>,
     /// For each field, whether it is decoded late.
     is_late: Vec<bool>,
-    late: Late,
+    late: LateDecoder,
 }
 
 impl Staged {
@@ -22,12 +22,16 @@ impl Staged {
     pub fn new(fields: &[(&Field, Option<Field>)], limits: Limits) -> Result<Self> {
         let (mut early, mut picked) = (Vec::new(), Vec::new());
         for (nth, (field, form)) in fields.iter().enumerate() {
-            let form = form.as_ref().filter(|form| Late::parts(form).is_some());
-            let parts = form.and_then(|_| Late::parts(field));
+            let form = form.as_ref().filter(|form| LateDecoder::parts(form).is_some());
+            let parts = form.and_then(|_| LateDecoder::parts(field));
             picked.push((form.unwrap_or(field).clone(), parts.is_some()));
             early.extend(parts.unwrap_or_else(|| vec![(*field).clone()]).into_iter().map(|part| (part, nth)));
         }
-        Ok(Self { early, is_late: picked.iter().map(|it| it.1).collect(), late: Late::new(&picked, limits)? })
+        Ok(Self {
+            early,
+            is_late: picked.iter().map(|it| it.1).collect(),
+            late: LateDecoder::new(&picked, limits)?,
+        })
     }
 
     /// For fields that are picked whole. The images that they follow are added after them, from `source`.

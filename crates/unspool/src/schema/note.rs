@@ -5,7 +5,7 @@ use serde_json::{Value as Json, json};
 
 use super::{Declaration, Dim, Encoding, StoredField};
 
-/// A note of another version is passed over, as other readers do.
+/// A note of another version is ignored, as other readers do.
 pub const NOTE_VERSION: u64 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -51,7 +51,7 @@ impl StoredField {
         json!(ArrowNote { note: self.to_note(others), version: NOTE_VERSION }).to_string()
     }
 
-    /// `None` for a note that this release does not understand, which is then passed over.
+    /// `None` for a note that this release does not understand, which is then ignored.
     pub fn of_arrow_note(name: &str, text: &str) -> Option<Self> {
         let ArrowNote { note, version } = serde_json::from_str(text).ok()?;
         Self::of_note(name, note).filter(|_| version == NOTE_VERSION)

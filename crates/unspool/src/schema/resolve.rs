@@ -63,7 +63,7 @@ impl Resolver<'_> {
             });
             schema.fields.push(field);
         }
-        self.tie(&mut schema.fields, fields)?;
+        self.link_to_images(&mut schema.fields, fields)?;
         warnings.extend(self.survey.unknown_fields());
         Ok((schema, warnings))
     }
@@ -419,7 +419,7 @@ impl Resolver<'_> {
         })
     }
 
-    /// A name that may be absent everywhere is allowed, but may well be a slip.
+    /// A name that may be absent everywhere is allowed, but may well be a typo.
     fn warning(&self, name: &str, declaration: &Declaration, fields: &Fields) -> Option<String> {
         let source = declaration.source.as_deref().unwrap_or(name);
         if self.survey.records == 0 || self.has_any(source) || self.locate_parent(source).is_some() {

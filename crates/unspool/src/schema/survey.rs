@@ -249,7 +249,7 @@ impl Survey {
 
     /// Whether a record's own bytes can be read as a field.
     pub fn has_payloads(&self) -> bool {
-        self.whole.present > 0 || (!self.folds_case && !self.has_streams())
+        self.whole.present > 0 || (!self.folds_case && !self.has_typed_fields())
     }
 
     /// Refuses records that are of another type than the one that was stated, since they would read as its defaults.
@@ -274,7 +274,7 @@ impl Survey {
         })
     }
 
-    pub fn has_streams(&self) -> bool {
+    fn has_typed_fields(&self) -> bool {
         self.fields.values().any(|observed| observed.stream.is_some() || observed.stored_field.is_some())
     }
 

@@ -15,7 +15,7 @@ use crate::record::writing::{Writable, whole};
 use crate::schema::arrow_types::{ArrowColumn, is_ordered_text, members};
 use crate::schema::{DType, Declaration, Encoding, StoredField};
 
-pub(super) struct Importing {
+pub(super) struct ArrowImport {
     pub fields: Arc<[StoredField]>,
     roots: Vec<Root>,
 }
@@ -37,7 +37,7 @@ enum Member {
     LeftOut,
 }
 
-impl Importing {
+impl ArrowImport {
     /// The `first` batch shows the categories of ordered dictionaries.
     pub fn new(
         schema: &Arc<Schema>,

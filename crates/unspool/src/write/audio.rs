@@ -1,6 +1,6 @@
 //! Gives audio files the rate, channels and length that a writer declares.
 
-use super::prepare::Found;
+use super::prepare::FieldColumn;
 use crate::codec::{self, Context};
 use crate::column::Column;
 use crate::error::{Error, Result};
@@ -9,7 +9,7 @@ use crate::record::writing::whole;
 use crate::schema::{Audio, Encoding, Fields};
 
 /// `found` has a field for each that is `declared`.
-pub(super) fn transform(found: &mut [Found], declared: &Fields, first: u64) -> Result<()> {
+pub(super) fn transform(found: &mut [FieldColumn], declared: &Fields, first: u64) -> Result<()> {
     for ((field, column), (_, declaration)) in found.iter_mut().zip(&declared.0) {
         let (Some(Encoding::Audio(audio)), Some(decoded_as)) = (declaration.encoding, &mut field.decoded_as)
         else {

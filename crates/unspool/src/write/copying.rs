@@ -33,13 +33,14 @@ enum Use {
 }
 
 /// A field to read, and the one that it becomes.
-struct Copy {
+struct FieldCopy {
     read: Field,
     written: StoredField,
     usage: Use,
 }
 
-pub(crate) struct Copying {
+/// Which fields to read from a dataset, and what each becomes in the written file.
+pub(crate) struct CopyPlan {
     /// The files that are read, and a batch with no records.
     pub sources: Vec<PathBuf>,
     pub empty: Batch,
@@ -49,7 +50,7 @@ pub(crate) struct Copying {
     fields: Arc<[StoredField]>,
 }
 
-impl Copying {
+impl CopyPlan {
     /// With the dataset to read. The sources of the writer's declarations are the dataset's fields.
     pub fn new(dataset: &Dataset, target: &Writable, options: &WriteOptions) -> Result<(Self, Dataset)> {
         let (asked, fields) = (options.fields.as_ref(), to_read(dataset, target, options)?);
@@ -65,7 +66,7 @@ impl Copying {
         for (field, kept) in &fields {
             if let Some(kept) = kept {
                 let written = as_column(field, kept.clone());
-                copies.push(Copy { read: field.clone(), written, usage: Use::Keep });
+                copies.push(FieldCopy { read: field.clone(), written, usage: Use::Keep });
                 continue;
             }
             let uses =
@@ -79,8 +80,9 @@ impl Copying {
                     copies.push(chooser.choose(field, uses.iter().any(|it| wants_values(it, field))))
                 }
                 (_, Some(note)) if let Some(member) = note.member(&field.source) => {
-                    let is_same =
-                        |it: &Copy| it.usage == Use::Restore(None) && it.written.name == member.field.name;
+                    let is_same = |it: &FieldCopy| {
+                        it.usage == Use::Restore(None) && it.written.name == member.field.name
+                    };
                     match copies.iter().position(is_same) {
                         Some(at) => copies[at].read = chooser.either(&copies[at].read, field)?,
                         None => copies.push(restored(field, member)),
@@ -91,7 +93,7 @@ impl Copying {
                         && (field.source == PLACEHOLDER
                             || (field.source == KEY_FIELD && note.is_numbered)) =>
                 {
-                    copies.push(Copy { usage: Use::Drop, ..chooser.decoded(field) })
+                    copies.push(FieldCopy { usage: Use::Drop, ..chooser.decoded(field) })
                 }
                 _ => {
                     copies.extend(chooser.parts(field).unwrap_or_else(|| vec![chooser.choose(field, false)]))
@@ -117,14 +119,14 @@ impl Copying {
             ..dataset.plan.query.clone()
         };
         let read = dataset.asking(query)?;
-        let copying = Self {
+        let plan = Self {
             sources: sources(dataset).collect(),
             empty: read.plan.empty(),
             note: kept,
             uses: copies.iter().map(|it| it.usage).collect(),
             fields: copies.into_iter().filter(|it| it.usage != Use::Drop).map(|it| it.written).collect(),
         };
-        Ok((copying, read))
+        Ok((plan, read))
     }
 
     /// With what to read. Records that a recipe has put together are written as values, but image and audio files stay as they are.
@@ -135,8 +137,8 @@ impl Copying {
     ) -> Result<(Self, BatchReader)> {
         let (access, source, asked) = (&recipe.access, &recipe.access.source, options.fields.as_ref());
         if let Some(dataset) = recipe.selected_from() {
-            let (copying, read) = Self::new(dataset, target, options)?;
-            return Ok((copying, access.of(source.select(&read.schema().fields)?)));
+            let (plan, read) = Self::new(dataset, target, options)?;
+            return Ok((plan, access.of(source.select(&read.schema().fields)?)));
         }
         let form = |field: &Field| {
             let uses =
@@ -155,14 +157,14 @@ impl Copying {
                 ..StoredField::of_field(field)
             },
         };
-        let copying = Self {
+        let plan = Self {
             sources: recipe.datasets.iter().flat_map(sources).collect(),
             empty: read.read(&[], None, &mut Buffer::default())?.batch,
             note: None,
             uses: vec![Use::Keep; read.schema().fields.len()],
             fields: read.schema().fields.iter().zip(recipe.arrow_columns()?).map(written).collect(),
         };
-        Ok((copying, access.of(read)))
+        Ok((plan, access.of(read)))
     }
 
     /// A column beyond the fields is a loader's `__valid__`.
@@ -295,7 +297,7 @@ fn holds_strings(encoding: Encoding, dtype: Option<DType>) -> bool {
     matches!(encoding, Encoding::Npy | Encoding::TensorProto) && dtype.is_some_and(DType::is_string)
 }
 
-fn restored(field: &Field, member: &MemberField) -> Copy {
+fn restored(field: &Field, member: &MemberField) -> FieldCopy {
     let encoding = member.encoding.filter(|it| *it != Encoding::MessagePack);
     let (dtype, dims) = match encoding {
         Some(_) => (member.field.dtype, member.field.shape()),
@@ -311,9 +313,10 @@ fn restored(field: &Field, member: &MemberField) -> Copy {
         guessed_shape: false,
         ..field.clone()
     };
-    Copy { read, written: member.field.clone(), usage: Use::Restore(member.encoding) }
+    FieldCopy { read, written: member.field.clone(), usage: Use::Restore(member.encoding) }
 }
 
+/// Decides for each field whether its stored bytes are copied or its values are decoded.
 struct Chooser<'a> {
     dataset: &'a Dataset,
     sample: &'a Inference,
@@ -337,7 +340,7 @@ impl Chooser<'_> {
         stored.is_some_and(|it| it.dtype == DType::Str && it.encoding() == Some(Encoding::Integer))
     }
 
-    fn copy(&self, read: Field, original: &Field) -> Copy {
+    fn copy(&self, read: Field, original: &Field) -> FieldCopy {
         let observed = self.sample.survey.of(&read).filter(|_| read.derived.is_none());
         let has_steps = observed.is_some_and(|it| it.stream.is_some())
             || self.declaration(original).is_some_and(|it| it.steps > 0);
@@ -351,7 +354,7 @@ impl Chooser<'_> {
             .filter(|it| (it.dtype, it.rank()) == (read.dtype, written.rank()));
         written.is_from_other_format = !self.source.has_members();
         written.time_type = stored_field.and_then(|it| it.time_type.clone());
-        Copy { read, written, usage: Use::Keep }
+        FieldCopy { read, written, usage: Use::Keep }
     }
 
     /// A stored field with neither metadata nor guesses about its bytes.
@@ -371,7 +374,7 @@ impl Chooser<'_> {
     }
 
     /// What TFDS stores for a field that its metadata puts together, or widens.
-    fn parts(&self, field: &Field) -> Option<Vec<Copy>> {
+    fn parts(&self, field: &Field) -> Option<Vec<FieldCopy>> {
         let is_listed = field.dims.iter().any(|dim| matches!(dim, Dim::Listed { .. }));
         let is_split = is_listed || field.row_lengths().next().is_some();
         let is_widened = field.encoding.is_none()
@@ -397,7 +400,7 @@ impl Chooser<'_> {
         sources.iter().map(part).collect()
     }
 
-    fn choose(&self, field: &Field, wants_values: bool) -> Copy {
+    fn choose(&self, field: &Field, wants_values: bool) -> FieldCopy {
         let (is_declared, is_member) = (self.is_declared(field), self.source.has_members());
         let is_same_member = is_member
             && self.target.has_members()
@@ -448,7 +451,7 @@ impl Chooser<'_> {
     }
 
     /// Its values, with the encoding that they get again.
-    fn decoded(&self, field: &Field) -> Copy {
+    fn decoded(&self, field: &Field) -> FieldCopy {
         let mut copy = self.copy(field.clone(), field);
         copy.written.decoded_as = encoded_again(field, self.source.has_members() || self.is_decimal(field));
         copy

@@ -1,6 +1,6 @@
 //! Gives image files the size and channels that a writer declares, placed as reading would place them.
 
-use super::prepare::Found;
+use super::prepare::FieldColumn;
 use crate::codec::{self, Context, ImageFormat, Orientation};
 use crate::column::Column;
 use crate::decode::{ColumnView, Following, Placements};
@@ -12,7 +12,7 @@ use crate::schema::{
 };
 
 /// `found` has a field for each that is `declared`.
-pub(super) fn transform(found: &mut [Found], declared: &Fields, first: u64) -> Result<()> {
+pub(super) fn transform(found: &mut [FieldColumn], declared: &Fields, first: u64) -> Result<()> {
     let mut images = Vec::new();
     for (found, (name, declaration)) in found.iter_mut().zip(&declared.0) {
         if let (Some(asked), Some(Encoding::Image(image))) = (declaration.as_image(), found.0.encoding()) {

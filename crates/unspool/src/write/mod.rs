@@ -20,7 +20,7 @@ use arrow_array::{RecordBatch, RecordBatchReader};
 pub use options::WriteOptions;
 pub use rows::Rows;
 
-use self::arrow::Importing;
+use self::arrow::ArrowImport;
 use crate::batch::{Batches, Cut};
 use crate::column::{Column, next_slice};
 use crate::dataset::Dataset;
@@ -32,7 +32,7 @@ use crate::recipe::Recipe;
 use crate::record::writing::{Records, Writable};
 use crate::scan::Losses;
 use crate::schema::Schema;
-use copying::Copying;
+use copying::CopyPlan;
 use pipeline::Pipeline;
 use prepare::check_names;
 use shards::Destination;
@@ -42,7 +42,7 @@ const PATIENCE: Duration = Duration::from_millis(50);
 /// Bytes of an Arrow batch that are copied at a time.
 const SLICE_SIZE: usize = 2 << 20;
 
-/// Hears how many records have been taken in, and what was skipped. It stops the write with `false`.
+/// Is told how many records have been taken in, and what was skipped. It stops the write with `false`.
 pub type Watch<'a> = &'a mut dyn FnMut(u64, Vec<Error>) -> bool;
 
 /// What was written.
@@ -101,7 +101,7 @@ impl WriteOptions {
         watch: Watch<'_>,
     ) -> Result<Written> {
         let read = |format: &Writable| {
-            Copying::new(dataset, format, self).map(|(copying, read)| (copying, read.chunks()))
+            CopyPlan::new(dataset, format, self).map(|(plan, read)| (plan, read.chunks()))
         };
         self.copy(target, dataset.schema(), &dataset.skipped, limit, read, watch)
     }
@@ -118,9 +118,9 @@ impl WriteOptions {
         watch: Watch<'_>,
     ) -> Result<Written> {
         let read = |format: &Writable| {
-            let (copying, read) = Copying::of_recipe(recipe, format, self)?;
+            let (plan, read) = CopyPlan::of_recipe(recipe, format, self)?;
             let in_order = || read.in_order(read.pacing, Cut::AsDelivered, recipe.next_pass());
-            Ok((copying, epoch.map_or_else(in_order, |epoch| epoch.batches(&read))?))
+            Ok((plan, epoch.map_or_else(in_order, |epoch| epoch.batches(&read))?))
         };
         self.copy(target, recipe.schema(), &recipe.access.skipped, limit, read, watch)
     }
@@ -132,18 +132,18 @@ impl WriteOptions {
         schema: &Schema,
         skipped: &Losses,
         limit: u64,
-        read: impl FnOnce(&Writable) -> Result<(Copying, Batches)>,
+        read: impl FnOnce(&Writable) -> Result<(CopyPlan, Batches)>,
         watch: Watch<'_>,
     ) -> Result<Written> {
         let destination = Destination::new(Target::new(target)?, self)?;
         let names: Vec<String> = schema.fields().iter().map(|it| it.name.clone()).collect();
         check_names(self.fields.as_ref(), &names, true)?;
-        let (mut copying, mut batches) = read(destination.format)?;
-        let mut pipeline = Pipeline::new(destination, self, std::mem::take(&mut copying.sources))?;
-        if let Some(note) = copying.note.take() {
+        let (mut plan, mut batches) = read(destination.format)?;
+        let mut pipeline = Pipeline::new(destination, self, std::mem::take(&mut plan.sources))?;
+        if let Some(note) = plan.note.take() {
             pipeline.shards.writing.keep_note(note);
         }
-        pipeline.push(copying.records(copying.empty.clone(), 0)?, watch)?;
+        pipeline.push(plan.records(plan.empty.clone(), 0)?, watch)?;
         while pipeline.taken < limit {
             let polled = batches.poll(PATIENCE);
             go_on(watch, pipeline.taken, batches.new_losses())?;
@@ -151,7 +151,7 @@ impl WriteOptions {
                 Poll::Pending => {}
                 Poll::Ready(None) => break,
                 Poll::Ready(Some(batch)) => {
-                    let mut records = copying.records(batch?, pipeline.taken)?;
+                    let mut records = plan.records(batch?, pipeline.taken)?;
                     records.len = (limit - pipeline.taken).min(records.len as u64) as usize;
                     pipeline.push(records, watch)?;
                 }
@@ -179,9 +179,9 @@ impl WriteOptions {
         check_names(self.fields.as_ref(), &names, true)?;
         let mut stream = stream.peekable();
         let first = stream.peek().and_then(|it| it.as_ref().ok());
-        let importing = Importing::new(&schema, first, pipeline.format(), self)?;
-        let columns = importing.columns(&RecordBatch::new_empty(schema), 0)?;
-        let (fields, mut rows) = (&importing.fields, 1);
+        let import = ArrowImport::new(&schema, first, pipeline.format(), self)?;
+        let columns = import.columns(&RecordBatch::new_empty(schema), 0)?;
+        let (fields, mut rows) = (&import.fields, 1);
         pipeline.push(Records { first: 0, len: 0, fields: fields.clone(), columns }, watch)?;
         for batch in stream {
             let batch = batch
@@ -189,7 +189,7 @@ impl WriteOptions {
             let mut start = 0;
             while start < batch.num_rows() {
                 let len = rows.min(batch.num_rows() - start);
-                let columns = importing.columns(&batch.slice(start, len), pipeline.taken)?;
+                let columns = import.columns(&batch.slice(start, len), pipeline.taken)?;
                 if len == rows {
                     rows = next_slice(len, columns.iter().map(Column::size).sum(), SLICE_SIZE);
                 }

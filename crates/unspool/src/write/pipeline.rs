@@ -38,7 +38,7 @@ pub(super) struct Pipeline {
     /// For records that were pushed with these fields.
     encoder: Option<(Arc<[StoredField]>, Encode)>,
     /// The weight and the outcome of each piece that has not been written.
-    flying: VecDeque<(usize, Receiver<Result<Encoded>>)>,
+    in_flight: VecDeque<(usize, Receiver<Result<Encoded>>)>,
     jobs: Sender<Job>,
     queue: Arc<Mutex<Receiver<Job>>>,
     threads: usize,
@@ -66,7 +66,7 @@ impl Pipeline {
             waiting: Parts::new(),
             weight: 0,
             encoder: None,
-            flying: VecDeque::new(),
+            in_flight: VecDeque::new(),
             jobs,
             queue: Arc::new(Mutex::new(queue)),
             threads,
@@ -96,8 +96,8 @@ impl Pipeline {
     /// Something must have been pushed, if only the fields.
     pub fn finish(mut self, watch: Watch<'_>) -> Result<Written> {
         let mut finish = || {
-            self.launch(watch)?;
-            while self.land(watch)? {}
+            self.submit(watch)?;
+            while self.write_oldest(watch)? {}
             let records = self.taken;
             self.shards.publish(&mut || go_on(watch, records, Vec::new()))
         };
@@ -115,7 +115,7 @@ impl Pipeline {
         }
         self.waiting.retain(|(_, rows)| !rows.is_empty());
         if self.waiting.first().is_some_and(|(other, _)| !Arc::ptr_eq(&other.fields, &records.fields)) {
-            self.launch(watch)?;
+            self.submit(watch)?;
         }
         let (cost, per_shard) =
             (self.format().value_cost * records.columns.len().max(1), self.shards.destination.shard_records);
@@ -143,21 +143,21 @@ impl Pipeline {
                 (rows.end, self.taken + fitting as u64, self.weight + weight(rows.clone()));
             self.waiting.push((records.clone(), rows));
             if start < records.len || fitting as u64 == to_boundary || self.weight >= self.piece_size {
-                self.launch(watch)?;
+                self.submit(watch)?;
             }
         }
         Ok(())
     }
 
     /// Makes a piece of the rows that wait.
-    fn launch(&mut self, watch: Watch<'_>) -> Result<()> {
+    fn submit(&mut self, watch: Watch<'_>) -> Result<()> {
         let (parts, weight) = (std::mem::take(&mut self.waiting), std::mem::take(&mut self.weight));
         let Some(fields) = parts.first().map(|(records, _)| records.fields.clone()) else { return Ok(()) };
-        let is_crowded = |flying: &VecDeque<(usize, _)>, threads: usize| {
-            flying.len() > 2 * threads
-                || flying.iter().map(|it| it.0).sum::<usize>() + weight > threads * MEMORY_PER_THREAD
+        let is_crowded = |in_flight: &VecDeque<(usize, _)>, threads: usize| {
+            in_flight.len() > 2 * threads
+                || in_flight.iter().map(|it| it.0).sum::<usize>() + weight > threads * MEMORY_PER_THREAD
         };
-        while is_crowded(&self.flying, self.threads) && self.land(watch)? {}
+        while is_crowded(&self.in_flight, self.threads) && self.write_oldest(watch)? {}
         go_on(watch, self.taken, Vec::new())?;
 
         let preparation = self.preparation.clone();
@@ -183,9 +183,9 @@ impl Pipeline {
             Ok(Encoded { len, piece, compressed })
         };
         let (done, outcome) = mpsc::channel();
-        self.flying.push_back((weight, outcome));
+        self.in_flight.push_back((weight, outcome));
         let _the_queue_lives_as_long = self.jobs.send(Box::new(move || drop(done.send(work()))));
-        if self.started < self.threads.min(self.flying.len()) {
+        if self.started < self.threads.min(self.in_flight.len()) {
             let queue = self.queue.clone();
             let next = move || queue.lock().unwrap_or_else(PoisonError::into_inner).recv().ok();
             std::thread::Builder::new()
@@ -197,8 +197,8 @@ impl Pipeline {
     }
 
     /// Writes the oldest piece, if there is one.
-    fn land(&mut self, watch: Watch<'_>) -> Result<bool> {
-        let Some((_, outcome)) = self.flying.pop_front() else { return Ok(false) };
+    fn write_oldest(&mut self, watch: Watch<'_>) -> Result<bool> {
+        let Some((_, outcome)) = self.in_flight.pop_front() else { return Ok(false) };
         loop {
             match outcome.recv_timeout(PATIENCE) {
                 Ok(encoded) => return self.shards.put(encoded?).map(|()| true),

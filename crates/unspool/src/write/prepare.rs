@@ -25,11 +25,11 @@ pub(super) struct Preparation {
     pub holds_json: bool,
 }
 
-pub(super) type Found = (StoredField, Column);
+pub(super) type FieldColumn = (StoredField, Column);
 
 impl Preparation {
     pub fn apply(&self, Records { first, len, fields, columns }: Records) -> Result<Records> {
-        let given: Vec<Found> = fields.iter().cloned().zip(columns).collect();
+        let given: Vec<FieldColumn> = fields.iter().cloned().zip(columns).collect();
         let chosen = match &self.fields {
             Some(declared) => choose(declared, given, first, len)?,
             None => given,
@@ -45,7 +45,7 @@ impl Preparation {
                 .remedy(suggestion(name, &names)));
         }
         let mut all = Vec::new();
-        let encode = |(mut field, column): Found| {
+        let encode = |(mut field, column): FieldColumn| {
             let dropped = field.decoded_as.take_if(|_| self.holds_json && !field.dtype.is_string());
             if dropped.and_then(|it| it.encoding).is_some_and(resizes) {
                 let error =
@@ -96,7 +96,7 @@ fn resizes(encoding: Encoding) -> bool {
     }
 }
 
-/// Refuses a declared name that is not among `names`, unless it may be absent and looks like no slip.
+/// Refuses a declared name that is not among `names`, unless it may be absent and does not look like a typo.
 /// While `names` may grow, only one that cannot be waited for is refused.
 pub(super) fn check_names(declared: Option<&Fields>, names: &[String], is_final: bool) -> Result<()> {
     let Some(declared) = declared else { return Ok(()) };
@@ -110,8 +110,8 @@ pub(super) fn check_names(declared: Option<&Fields>, names: &[String], is_final:
     for (name, declaration) in &declared.0 {
         let source = declaration.source.as_deref().unwrap_or(name);
         let unused = names.iter().map(String::as_str).filter(|it| declared.using(it, |_| false).is_empty());
-        let is_slip = || is_final && declaration.default.is_none() && !nearest(source, unused).is_empty();
-        if !has(source) && !has(name) && (declaration.dtype.is_none() || is_slip()) {
+        let is_typo = || is_final && declaration.default.is_none() && !nearest(source, unused).is_empty();
+        if !has(source) && !has(name) && (declaration.dtype.is_none() || is_typo()) {
             let advice = "If it can be absent, declare its dtype, shape and default";
             return Err(Error::schema(format!("the data has no field named {source:?}"))
                 .remedy(format!("{} {advice}", suggestion(source, names))));
@@ -144,9 +144,10 @@ fn check_geometry(declared: &Fields) -> Result<()> {
     })
 }
 
-fn choose(declared: &Fields, given: Vec<Found>, first: u64, len: usize) -> Result<Vec<Found>> {
+fn choose(declared: &Fields, given: Vec<FieldColumn>, first: u64, len: usize) -> Result<Vec<FieldColumn>> {
     check_geometry(declared)?;
-    let by_name: HashMap<&str, &Found> = given.iter().map(|found| (found.0.name.as_str(), found)).collect();
+    let by_name: HashMap<&str, &FieldColumn> =
+        given.iter().map(|found| (found.0.name.as_str(), found)).collect();
     let one = |(name, declaration): &(String, Declaration)| {
         let source = declaration.source.as_deref().unwrap_or(name);
         // A missing value of a fixed shape takes its full size, so no data bounds it.
@@ -184,7 +185,12 @@ fn choose(declared: &Fields, given: Vec<Found>, first: u64, len: usize) -> Resul
     declared.0.iter().map(one).collect()
 }
 
-fn declare(mut own: StoredField, mut column: Column, declaration: &Declaration, first: u64) -> Result<Found> {
+fn declare(
+    mut own: StoredField,
+    mut column: Column,
+    declaration: &Declaration,
+    first: u64,
+) -> Result<FieldColumn> {
     let is_sparse = declaration.encoding == Some(Encoding::Sparse);
     let of_strings = declaration.dtype.is_some_and(DType::is_string);
     let mut encoding = declaration.encoding.filter(|it| !is_sparse && (it.is_document() || !of_strings));
@@ -282,7 +288,7 @@ fn declare(mut own: StoredField, mut column: Column, declaration: &Declaration, 
 }
 
 /// Makes bytes of a field that has an encoding.
-fn encoded(mut field: StoredField, mut column: Column, first: u64) -> Result<Found> {
+fn encoded(mut field: StoredField, mut column: Column, first: u64) -> Result<FieldColumn> {
     let Some((encoding, decoded_as)) = field.encoding().zip(field.decoded_as.as_mut()) else {
         return Ok((field, column));
     };

@@ -143,7 +143,7 @@ impl Rows {
     /// Writes the rest, and gives the files their names.
     pub fn finish(mut self, watch: Watch<'_>) -> Result<Written> {
         if self.pipeline.taken + self.len as u64 == 0 {
-            // With no record, no name can be a slip.
+            // With no record, no name can be a typo.
             for (name, declaration) in
                 self.fields.clone().unwrap_or_default().0.iter().filter(|it| it.1.dtype.is_none())
             {

@@ -1,4 +1,4 @@
-//! Telling from what a file states that none of a block's records can pass. In any doubt, they may.
+//! Skipping a block whose minimum and maximum show that no record passes. In doubt, it is read.
 
 use std::cmp::Ordering;
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use super::parse::scalar_of_text;
 use super::predicate::Predicate;
-use super::words::scalar_of_text;
 use super::{Comparison, Operator};
 use crate::column::{Column, Data, row_span};
 use crate::error::Result;

@@ -3,10 +3,10 @@
 mod comparison;
 mod extremes;
 mod items;
+mod parse;
 mod predicate;
 mod set;
 mod values;
-mod words;
 
 use std::sync::Arc;
 

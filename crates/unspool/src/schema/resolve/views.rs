@@ -12,7 +12,7 @@ use crate::schema::{
 
 impl Resolver<'_> {
     /// Sets what each field follows. `declared` made the fields.
-    pub(super) fn tie(&self, fields: &mut [Field], declared: &Fields) -> Result<()> {
+    pub(super) fn link_to_images(&self, fields: &mut [Field], declared: &Fields) -> Result<()> {
         if !fields.iter().any(|it| it.annotation().is_some() || it.image().is_some_and(Image::moves)) {
             return Ok(());
         }
@@ -33,7 +33,7 @@ impl Resolver<'_> {
         for nth in 0..fields.len() {
             let Some(annotation) = fields[nth].annotation().cloned() else { continue };
             let name = fields[nth].name.clone();
-            let mut tie = || {
+            let mut link = || {
                 if let Some(like) = annotation.like() {
                     fields[nth].follows = vec![self.image_named(like, &images, fields)?];
                 }
@@ -42,11 +42,11 @@ impl Resolver<'_> {
                     if !dropped.insert(other.clone()) {
                         return Err(Error::argument(format!("{other:?} is in along more than once")));
                     }
-                    self.tie_along(fields, nth, other, declared)?;
+                    self.link_along(fields, nth, other, declared)?;
                 }
                 Ok(())
             };
-            tie().map_err(|error| error.in_field(&name))?;
+            link().map_err(|error| error.in_field(&name))?;
         }
         // Without metadata, only TFDS keeps floats under a mere `bbox` in an Example, and those are fractions.
         let may_be_pixels = |field: &Field| {
@@ -87,7 +87,7 @@ impl Resolver<'_> {
     }
 
     /// Lets the field `name` lose rows with the boxes of `fields[nth]`.
-    fn tie_along(&self, fields: &mut [Field], nth: usize, name: &str, declared: &Fields) -> Result<()> {
+    fn link_along(&self, fields: &mut [Field], nth: usize, name: &str, declared: &Fields) -> Result<()> {
         let boxes = fields[nth].clone();
         if boxes.follows.is_empty() || boxes.steps > 0 {
             return Err(Error::argument(

@@ -35,7 +35,7 @@ const SAFETENSORS: [(DType, &str); 13] = [
 ];
 
 #[derive(Clone, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum TensorDType {
     Number(DType),
     /// A position in `NARROW`.
     Narrow(usize),
@@ -48,7 +48,7 @@ pub(super) enum Kind {
     Unreadable(String),
 }
 
-impl Kind {
+impl TensorDType {
     /// The inverse of printing.
     pub fn named(name: &str) -> Self {
         NARROW.iter().position(|entry| entry.0 == name).map_or_else(|| Self::of_numpy(name).0, Self::Narrow)
@@ -103,7 +103,7 @@ impl Kind {
     }
 }
 
-impl fmt::Display for Kind {
+impl fmt::Display for TensorDType {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.pad(match self {
             Self::Number(dtype) => dtype.name(),

@@ -52,7 +52,7 @@ impl Column {
         }
     }
 
-    /// Appends what a column of this layout wrote. After a fault it must be truncated.
+    /// Appends what a column of this layout wrote. After an error it must be truncated.
     pub(crate) fn read_row(&mut self, input: &mut &[u8], get: GetValues<'_>) -> Result<()> {
         let flags = input.split_off_first().copied().unwrap_or_default();
         match &mut self.data {
