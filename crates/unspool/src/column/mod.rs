@@ -9,10 +9,10 @@ mod gather;
 mod import;
 pub(crate) mod json;
 mod nested;
-mod nesting;
 mod reshape;
-mod rows;
+mod row_bytes;
 mod sparse;
+mod unnest;
 mod value;
 
 use std::ops::Range;
@@ -27,7 +27,7 @@ pub use import::{NOTE, imported_names};
 pub(crate) use import::{categories, import, next_slice};
 pub(crate) use nested::{is_json, member_of, pack};
 pub(crate) use reshape::{Sizes, check_extent};
-pub(crate) use rows::take_word;
+pub(crate) use row_bytes::take_word;
 pub(crate) use sparse::SPARSE_PARTS;
 pub use value::{Array, Items, Sparse, Value};
 
@@ -289,11 +289,13 @@ impl Column {
         if scalar { list.shaped(&[], Vec::new()) } else { list }
     }
 
-    /// From lists of bytes to their only item; an empty list is missing.
+    /// From lists of bytes to their only item. An empty list is missing, and so is a list of one null.
     pub(crate) fn at_most_one(mut self) -> Partial<Self> {
-        let Data::List { offsets, .. } = &self.data else { return Partial::whole(self) };
+        let Data::List { offsets, items } = &self.data else { return Partial::whole(self) };
+        let is_absent =
+            |span: Range<usize>| span.is_empty() || (span.len() == 1 && items.is_missing(span.start));
         (0..self.len)
-            .filter(|&row| row_span(offsets, row).is_empty())
+            .filter(|&row| is_absent(row_span(offsets, row)))
             .for_each(|row| mark(&mut self.missing, row));
         self.reshape(&[], &|_, _| Ok(0))
     }

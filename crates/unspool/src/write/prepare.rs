@@ -4,15 +4,18 @@ use std::collections::{HashMap, HashSet};
 
 use super::images;
 use crate::codec;
+use crate::column::json::as_messages;
 use crate::column::{Column, OnMissing, SPARSE_PARTS};
 use crate::error::{Error, Partial, Result};
-use crate::limits::check_dims;
+use crate::limits::{Limits, check_dims};
 use crate::record::writing::{Records, whole};
 use crate::schema::{
     Conventions, DType, Declaration, Dim, Encoding, Fields, Image, Layout, StoredField, check_left_behind,
     suggestion,
 };
 use crate::text::nearest;
+
+const FOR_READING: &str = "Give these declarations to open(...), and write that dataset without them";
 
 pub(super) struct Preparation {
     pub fields: Option<Fields>,
@@ -22,11 +25,11 @@ pub(super) struct Preparation {
     pub holds_json: bool,
 }
 
-pub(super) type Found = (StoredField, Column);
+pub(super) type FieldColumn = (StoredField, Column);
 
 impl Preparation {
     pub fn apply(&self, Records { first, len, fields, columns }: Records) -> Result<Records> {
-        let given: Vec<Found> = fields.iter().cloned().zip(columns).collect();
+        let given: Vec<FieldColumn> = fields.iter().cloned().zip(columns).collect();
         let chosen = match &self.fields {
             Some(declared) => choose(declared, given, first, len)?,
             None => given,
@@ -42,8 +45,13 @@ impl Preparation {
                 .remedy(suggestion(name, &names)));
         }
         let mut all = Vec::new();
-        let encode = |(mut field, column): Found| {
-            field.decoded_as.take_if(|_| self.holds_json && !field.dtype.is_string());
+        let encode = |(mut field, column): FieldColumn| {
+            let dropped = field.decoded_as.take_if(|_| self.holds_json && !field.dtype.is_string());
+            if dropped.and_then(|it| it.encoding).is_some_and(resizes) {
+                let error =
+                    Error::argument("arrays that are written as JSON are not resized, cut or flipped");
+                return Err(error.remedy(FOR_READING).in_field(&field.name));
+            }
             check_dims(field.shape().len()).map_err(|error| error.in_field(&field.name))?;
             encoded(field, column, first)
         };
@@ -79,7 +87,16 @@ impl Preparation {
     }
 }
 
-/// Refuses a declared name that is not among `names`, unless it may be absent and looks like no slip.
+/// Whether it gives an image or a clip another size, or flips it.
+fn resizes(encoding: Encoding) -> bool {
+    match encoding {
+        Encoding::Image(image) => image.moves(),
+        Encoding::Audio(audio) => audio.seconds.is_some(),
+        _ => false,
+    }
+}
+
+/// Refuses a declared name that is not among `names`, unless it may be absent and does not look like a typo.
 /// While `names` may grow, only one that cannot be waited for is refused.
 pub(super) fn check_names(declared: Option<&Fields>, names: &[String], is_final: bool) -> Result<()> {
     let Some(declared) = declared else { return Ok(()) };
@@ -93,8 +110,8 @@ pub(super) fn check_names(declared: Option<&Fields>, names: &[String], is_final:
     for (name, declaration) in &declared.0 {
         let source = declaration.source.as_deref().unwrap_or(name);
         let unused = names.iter().map(String::as_str).filter(|it| declared.using(it, |_| false).is_empty());
-        let is_slip = || is_final && declaration.default.is_none() && !nearest(source, unused).is_empty();
-        if !has(source) && !has(name) && (declaration.dtype.is_none() || is_slip()) {
+        let is_typo = || is_final && declaration.default.is_none() && !nearest(source, unused).is_empty();
+        if !has(source) && !has(name) && (declaration.dtype.is_none() || is_typo()) {
             let advice = "If it can be absent, declare its dtype, shape and default";
             return Err(Error::schema(format!("the data has no field named {source:?}"))
                 .remedy(format!("{} {advice}", suggestion(source, names))));
@@ -112,11 +129,10 @@ fn check_geometry(declared: &Fields) -> Result<()> {
             image.layout == Layout::Chw
                 || it.dtype.is_some_and(|dtype| image.is_scaled(dtype, it.stored_dtype))
         };
-        let for_reading = "Give these declarations to open(...), and write that dataset without them";
         if it.annotation.is_some() || it.normalization.is_some() || it.as_image().is_some_and(is_model_input)
         {
             let cause = "boxes, keypoints, geometry, planes and scaled floats are made while reading";
-            return Err(Error::argument(cause).remedy(for_reading).in_field(name));
+            return Err(Error::argument(cause).remedy(FOR_READING).in_field(name));
         }
         let (source, may_be_pixels) =
             (it.source.as_deref().unwrap_or(name), it.dtype != Some(DType::Float32));
@@ -128,11 +144,17 @@ fn check_geometry(declared: &Fields) -> Result<()> {
     })
 }
 
-fn choose(declared: &Fields, given: Vec<Found>, first: u64, len: usize) -> Result<Vec<Found>> {
+fn choose(declared: &Fields, given: Vec<FieldColumn>, first: u64, len: usize) -> Result<Vec<FieldColumn>> {
     check_geometry(declared)?;
-    let by_name: HashMap<&str, &Found> = given.iter().map(|found| (found.0.name.as_str(), found)).collect();
+    let by_name: HashMap<&str, &FieldColumn> =
+        given.iter().map(|found| (found.0.name.as_str(), found)).collect();
     let one = |(name, declaration): &(String, Declaration)| {
         let source = declaration.source.as_deref().unwrap_or(name);
+        // A missing value of a fixed shape takes its full size, so no data bounds it.
+        let sizes = declaration.dims.iter().flatten().filter_map(Dim::fixed);
+        Limits::default()
+            .check_value(sizes.fold(1, |count: u64, size| count.saturating_mul(size as u64)))
+            .map_err(|error| error.at_fixed_limit().in_field(name))?;
         let part = |at: usize| Some(by_name.get(format!("{source}{}", SPARSE_PARTS[at]).as_str())?.1.clone());
         let (own, column) = match by_name.get(source).or(by_name.get(name.as_str())) {
             Some(&found) => found.clone(),
@@ -163,7 +185,12 @@ fn choose(declared: &Fields, given: Vec<Found>, first: u64, len: usize) -> Resul
     declared.0.iter().map(one).collect()
 }
 
-fn declare(own: StoredField, column: Column, declaration: &Declaration, first: u64) -> Result<Found> {
+fn declare(
+    mut own: StoredField,
+    mut column: Column,
+    declaration: &Declaration,
+    first: u64,
+) -> Result<FieldColumn> {
     let is_sparse = declaration.encoding == Some(Encoding::Sparse);
     let of_strings = declaration.dtype.is_some_and(DType::is_string);
     let mut encoding = declaration.encoding.filter(|it| !is_sparse && (it.is_document() || !of_strings));
@@ -175,6 +202,18 @@ fn declare(own: StoredField, column: Column, declaration: &Declaration, first: u
     let is_message = encoding == Some(Encoding::MessagePack);
     let is_stored =
         encoding.is_some() && own.dtype.is_string() && !(is_message && own.rank() > declaration.steps);
+    match own.encoding().zip(encoding).filter(|_| is_stored) {
+        Some((Encoding::Json, Encoding::MessagePack)) => {
+            let depth = column.shape().len();
+            column = whole(column.within(depth, &mut |texts| as_messages(&texts)), first, &own.name)?;
+            (own.dtype, own.is_member) = (DType::Bytes, false);
+        }
+        Some((stored, wanted)) if stored.name() != wanted.name() && wanted != Encoding::Duration => {
+            let cause = format!("it holds {}, which cannot be stored as {}", stored.name(), wanted.name());
+            return Err(Error::schema(cause).remedy("Leave the encoding out, or write the decoded values"));
+        }
+        _ => {}
+    }
     // Of stored bytes, and of what a file keeps the shape of, the declaration tells only what comes out.
     let is_as_given =
         is_stored || is_message || matches!(encoding, Some(Encoding::Image(_) | Encoding::Audio(_)));
@@ -195,8 +234,12 @@ fn declare(own: StoredField, column: Column, declaration: &Declaration, first: u
     let layout = StoredField::new(&own.name, dtype.unwrap_or(own.dtype), steps, &dims);
     let is_same = (layout.dtype, layout.rank()) == (own.dtype, own.rank());
     let decoded_as = encoding.map(|encoding| {
-        let shown =
-            if is_stored || is_message { Declaration::encoded(encoding) } else { layout.declaration() };
+        let shown = match &own.decoded_as {
+            // Nothing else tells a reader that these bytes are arrays.
+            Some(known) if is_stored && encoding == Encoding::Npy && known.steps == steps => known.clone(),
+            _ if is_stored || is_message => Declaration::encoded(encoding),
+            _ => layout.declaration(),
+        };
         let (dtype, dims) = (declaration.dtype.or(shown.dtype), declaration.dims.clone().or(shown.dims));
         Declaration {
             source: None,
@@ -245,7 +288,7 @@ fn declare(own: StoredField, column: Column, declaration: &Declaration, first: u
 }
 
 /// Makes bytes of a field that has an encoding.
-fn encoded(mut field: StoredField, mut column: Column, first: u64) -> Result<Found> {
+fn encoded(mut field: StoredField, mut column: Column, first: u64) -> Result<FieldColumn> {
     let Some((encoding, decoded_as)) = field.encoding().zip(field.decoded_as.as_mut()) else {
         return Ok((field, column));
     };
