@@ -259,6 +259,20 @@ def test_a_mix_skips_damage_only_in_sources_that_ask_for_it(path, tmp_path, read
         list(READERS[reader](mixed))
 
 
+@pytest.mark.parametrize("inner", ["mix", "join"])
+def test_nested_sources_each_report_damage_at_the_same_record(write, inner):
+    def source(name, field, *damaged):
+        records = [example({"id": n, field: [n] * (1 + (n in damaged))}) for n in range(4)]
+        fields = {"id": "id", field: unspool.tensor(dtype="int64", shape=())}
+        return unspool.open(write(records, name), fields, on_error="skip")
+
+    a, b, c = source("a", "x", 0), source("b", "y", 1), source("c", "x", 1)
+    mixed = unspool.mix([unspool.mix([a, b]) if inner == "mix" else a.join(b, "id", how="left"), c])
+    list(mixed)
+    found = sorted((os.path.basename(loss.path), loss.record) for loss in mixed.skipped)
+    assert found == [("a", 0), ("b", 1), ("c", 1)]
+
+
 def test_a_state_of_another_recipe_is_refused_with_what_differs(path, write):
     def loader(source=path, seed=0, length=8, cut=True, weights=(1, 2), count=None):
         parts = unspool.open(source).split([0.5, 0.5], seed=seed)

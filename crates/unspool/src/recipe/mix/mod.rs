@@ -136,7 +136,8 @@ impl Mix {
         };
         let sources: Vec<usize> = lookups.iter().map(place).collect();
         let of_source = |(source, wanted): (usize, Vec<(u64, Lookup<'_>)>)| {
-            let losses = losses.filter(|_| self.shared.skips[source]).map(|it| it.of_source(source));
+            // From 1, or the sources of a first source that is a mix would get the numbers of these.
+            let losses = losses.filter(|_| self.shared.skips[source]).map(|it| it.of_source(source + 1));
             let (mut parts, mut is_good) = (Vec::new(), Vec::new());
             for together in wanted.chunk_by(|one, next| one.0 == next.0) {
                 let lookups: Vec<_> = together.iter().map(|it| it.1).collect();
