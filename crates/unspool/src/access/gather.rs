@@ -10,7 +10,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use super::stand_ins::with_stand_ins;
-use super::{AnySource, Found, Lookup, Order, RecordSource, Steps};
+use super::{AnySource, Found, Lookup, Order, RecordSource, Operations};
 use crate::batch::{Batch, Batches, Cut};
 use crate::buffer::Buffer;
 use crate::column::{Column, Data};
@@ -71,7 +71,7 @@ pub(crate) trait Indices: Send + Sync + 'static {
 pub struct BatchReader {
     pub(crate) source: AnySource,
     /// Empty for files alone.
-    pub(crate) steps: Steps,
+    pub(crate) operations: Operations,
     pub(crate) pacing: Pacing,
     pub(crate) on_error: OnError,
     /// The dataset's list.

@@ -6,13 +6,13 @@ mod flags;
 mod gather;
 mod listed;
 mod numbering;
+mod operations;
 mod order;
 mod ranges;
 mod reader;
 mod scattered;
 mod source;
 mod stand_ins;
-mod steps;
 
 pub(crate) use files::{IndexedFiles, Planner};
 pub(crate) use flags::Flags;
@@ -20,9 +20,9 @@ pub use gather::{BatchReader, VALID};
 pub(crate) use gather::{Indices, Read};
 pub(crate) use listed::Listed;
 pub(crate) use numbering::{Numbering, running};
+pub(crate) use operations::Operations;
 pub(crate) use order::{Order, Shuffle, ShuffleMode};
 pub(crate) use reader::RecordReader;
 pub(crate) use source::{
     AnySource, Change, Costs, Cutting, Found, LoadedBlock, Lookup, Origin, RecordSource, Span,
 };
-pub(crate) use steps::Steps;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::Dataset;
 use super::infer::Inference;
-use crate::access::{BatchReader, Flags, IndexedFiles, Listed, Numbering, Planner, RecordReader, Steps};
+use crate::access::{BatchReader, Flags, IndexedFiles, Listed, Numbering, Planner, RecordReader, Operations};
 use crate::batch::{Batch, Record};
 use crate::decode::{Condition, Plan, Query};
 use crate::error::{Error, Result};
@@ -216,7 +216,7 @@ impl Indexed {
             skipped: dataset.skipped.clone(),
             limits: dataset.files.limits,
             cache: dataset.files.cache.clone(),
-            steps: Steps::default(),
+            operations: Operations::default(),
         };
         Self { dataset, files, access, pinned }
     }

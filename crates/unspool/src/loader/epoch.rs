@@ -5,25 +5,25 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::orders::Orders;
 use super::share::{Last, Share};
-use super::walk::{Place, Walk};
+use super::stepper::{Place, Stepper};
 use super::{budget, stream};
 use crate::access::{self, BatchReader, Cutting, Found, Indices, Lookup, Order, Read, ShuffleMode};
 use crate::batch::Batches;
 use crate::error::Result;
 use crate::hash;
 use crate::order::{
-    BlockSampler, Done, Permutation, Sampler, Sequential, Windowing, Windows, shuffled_block_size,
+    BlockSampler, DoneRows, Permutation, Sampler, Sequential, Windowing, LoadedWindows, shuffled_block_size,
 };
 
 /// How positions map to records.
 #[derive(Clone, Copy)]
-pub(super) enum Shuffle {
+pub(super) enum EpochOrder {
     None,
     Full,
     Block { lanes: u64, windowing: Windowing },
 }
 
-impl Shuffle {
+impl EpochOrder {
     pub fn mode(self) -> ShuffleMode {
         match self {
             Self::None => ShuffleMode::None,
@@ -35,8 +35,8 @@ impl Shuffle {
 
 /// The steps of a loop with `steps` or a budget.
 #[derive(Clone)]
-pub(super) struct Course {
-    pub walk: Walk,
+pub(super) struct StepPlan {
+    pub stepper: Stepper,
     pub orders: Arc<Orders>,
     pub start: Place,
     /// `None` for the rest of the epoch.
@@ -46,55 +46,55 @@ pub(super) struct Course {
 /// All that decides which batches a loop gives.
 #[derive(Clone)]
 pub struct Epoch {
-    pub(super) shuffle: Shuffle,
+    pub(super) shuffle: EpochOrder,
     pub(super) seed: u64,
     pub(super) number: u64,
     pub(super) share: Share,
-    pub(super) course: Option<Course>,
+    pub(super) step_plan: Option<StepPlan>,
 }
 
 impl Epoch {
     /// What a source that draws its own order is told.
-    pub(super) fn handed_down(&self) -> access::Shuffle {
+    pub(super) fn shuffle_for_source(&self) -> access::Shuffle {
         access::Shuffle::new(self.shuffle.mode(), self.seed, self.number)
     }
 
     /// The batches that are left.
     pub fn batches(&self, access: &BatchReader) -> Result<Batches> {
         let share = self.share;
-        if let Some(Course { walk, orders, start, steps }) = self.course.clone() {
+        if let Some(StepPlan { stepper, orders, start, steps }) = self.step_plan.clone() {
             let orders = orders.of(&access.source);
-            return match walk {
-                Walk::Records { .. } => stream::batches(access, orders, share, start, steps.unwrap_or(0)),
-                Walk::Batches { stretches, .. } => {
+            return match stepper {
+                Stepper::Records { .. } => stream::batches(access, orders, share, start, steps.unwrap_or(0)),
+                Stepper::Batches { stretches, .. } => {
                     Ok(budget::batches(access, orders, stretches, share, start, steps))
                 }
             };
         }
         let (source, key) = (&access.source, hash::seed(&[self.seed, self.number]));
-        let plain = |sampler| Rows { sampler, held: Held::Nothing, share, key };
-        let by_blocks = |sampler| Rows::by_blocks(Arc::new(sampler), access, share, key);
+        let plain = |sampler| EpochRows { sampler, held: Held::Nothing, share, key };
+        let by_blocks = |sampler| EpochRows::by_blocks(Arc::new(sampler), access, share, key);
         let order = match self.shuffle {
-            _ if let Some(drawn) = source.draw(self.handed_down())? => {
-                Rows { held: Held::Drawn(drawn, Mutex::default()), ..plain(Arc::new(Sequential)) }
+            _ if let Some(drawn) = source.draw(self.shuffle_for_source())? => {
+                EpochRows { held: Held::Drawn(drawn, Mutex::default()), ..plain(Arc::new(Sequential)) }
             }
-            Shuffle::Full => plain(Arc::new(Permutation::new(share.len, key))),
-            Shuffle::Block { lanes, windowing } => {
+            EpochOrder::Full => plain(Arc::new(Permutation::new(share.len, key))),
+            EpochOrder::Block { lanes, windowing } => {
                 let size = shuffled_block_size(source.costs().extent);
                 let blocks = source.blocks(Cutting { size, at_frames: windowing != Windowing::Permuted })?;
                 by_blocks(BlockSampler::shuffled(&blocks, lanes, key, windowing))
             }
-            Shuffle::None if source.costs().prefers_blocks => by_blocks(BlockSampler::in_order(
+            EpochOrder::None if source.costs().prefers_blocks => by_blocks(BlockSampler::in_order(
                 &source.blocks(Cutting::in_order(BlockSampler::BLOCK_SIZE))?,
             )),
-            Shuffle::None => plain(Arc::new(Sequential)),
+            EpochOrder::None => plain(Arc::new(Sequential)),
         };
         access.batches(order, share.rows(), share.batch_size as usize, share.last == Last::Pad)
     }
 }
 
 /// A rank's share of a sampler's order.
-struct Rows {
+struct EpochRows {
     sampler: Arc<dyn Sampler>,
     held: Held,
     share: Share,
@@ -103,14 +103,14 @@ struct Rows {
 
 enum Held {
     Nothing,
-    Windows(Windows),
+    Windows(LoadedWindows),
     /// The source's own order, and the rows of it that are done.
-    Drawn(Arc<dyn Order>, Mutex<Done>),
+    Drawn(Arc<dyn Order>, Mutex<DoneRows>),
 }
 
-impl Rows {
+impl EpochRows {
     fn by_blocks(sampler: Arc<BlockSampler>, access: &BatchReader, share: Share, key: u64) -> Self {
-        let held = Held::Windows(Windows::of_rank(sampler.clone(), access, share.world_size));
+        let held = Held::Windows(LoadedWindows::of_rank(sampler.clone(), access, share.world_size));
         Self { held, sampler, share, key }
     }
 
@@ -121,7 +121,7 @@ impl Rows {
     }
 }
 
-impl Indices for Rows {
+impl Indices for EpochRows {
     fn read(&self, rows: Range<u64>, read: Read<'_>) -> Result<Found> {
         let position = |row| self.share.position(row);
         match &self.held {

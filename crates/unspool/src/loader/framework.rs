@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 
 use super::options::{EPOCHS, integer};
 use super::progress::EpochPosition;
-use super::walk::Place;
+use super::stepper::Place;
 use super::{Cursor, Ranks};
 use crate::error::{Error, Result};
 
@@ -33,11 +33,11 @@ impl Cursor {
         let steps = self.steps(ranks).unwrap_or(u64::MAX).max(1);
         let mut is_over = count.done > 0 && count.done >= count.steps;
 
-        if self.own.progress.is_just_loaded() && !count.ignores_state {
+        if self.inner.progress.is_just_loaded() && !count.ignores_state {
             if count.continues && count.repeats_step {
                 self.step_back(ranks)?;
             }
-            let progress = &mut self.own.progress;
+            let progress = &mut self.inner.progress;
             // The epochs that the loader finished in the framework's latest loop.
             let finished = if steps < count.steps {
                 count.done / steps
@@ -53,11 +53,11 @@ impl Cursor {
             }
         } else {
             let done = if count.continues { count.done } else { 0 };
-            self.own.progress.move_to(epoch + done / steps, 0);
-            if self.own.options.steps.is_some() {
-                self.own.progress.position = done % steps;
+            self.inner.progress.move_to(epoch + done / steps, 0);
+            if self.inner.options.steps.is_some() {
+                self.inner.progress.position = done % steps;
                 // A loader that was made anew for this epoch knows nothing of those before.
-                if count.ignores_state || self.own.stream == Place::default() {
+                if count.ignores_state || self.inner.stream == Place::default() {
                     self.place_stream(epoch.saturating_mul(count.steps).saturating_add(done), ranks)?;
                 }
             } else if done % steps > 0 {
@@ -65,37 +65,37 @@ impl Cursor {
             }
         }
         // Lightning asks for one more batch of an epoch that it has finished.
-        self.own.progress.has_empty_loop = count.continues && is_over;
+        self.inner.progress.has_empty_loop = count.continues && is_over;
         Ok(epoch)
     }
 
     /// [`set_epoch`](Self::set_epoch) for a framework that keeps no state, so that only its count can place a stream.
     pub fn follow_epoch(&mut self, epoch: &Json, ranks: Ranks) -> Result<()> {
-        let (number, progress) = (integer("epoch", epoch, EPOCHS)?, &self.own.progress);
+        let (number, progress) = (integer("epoch", epoch, EPOCHS)?, &self.inner.progress);
         let is_there = progress.is_just_loaded() || (progress.epoch, progress.position) == (number, 0);
-        let Some(steps) = self.own.options.steps.filter(|_| !is_there) else {
+        let Some(steps) = self.inner.options.steps.filter(|_| !is_there) else {
             return self.set_epoch(epoch, ranks);
         };
-        self.own.progress.move_to(number, 0);
+        self.inner.progress.move_to(number, 0);
         self.place_stream(number.saturating_mul(steps), ranks)
     }
 
     /// So many steps after its start.
     fn place_stream(&mut self, steps: u64, ranks: Ranks) -> Result<()> {
-        self.own.stream = Place::default();
+        self.inner.stream = Place::default();
         self.move_stream(0, steps, ranks)
     }
 
     /// Takes back the last step that was given.
     fn step_back(&mut self, ranks: Ranks) -> Result<()> {
-        let (EpochPosition { epoch, position, .. }, whole) = (self.own.progress, self.share(0, ranks));
-        let (step, last) = match self.own.options.steps {
+        let (EpochPosition { epoch, position, .. }, whole) = (self.inner.progress, self.share(0, ranks));
+        let (step, last) = match self.inner.options.steps {
             Some(steps) => self.move_stream(1, 0, ranks).map(|()| (1, steps - 1))?,
             None => (whole.step(), whole.after(whole.steps().saturating_sub(1))),
         };
         match (position, epoch.checked_sub(1)) {
-            (0, Some(before)) => self.own.progress.resume_at(before, last),
-            _ => self.own.progress.resume_at(epoch, position.saturating_sub(step)),
+            (0, Some(before)) => self.inner.progress.resume_at(before, last),
+            _ => self.inner.progress.resume_at(epoch, position.saturating_sub(step)),
         }
         Ok(())
     }

@@ -18,26 +18,26 @@ mod progress;
 mod share;
 mod state;
 mod stream;
-mod walk;
+mod stepper;
 mod warnings;
 
 use std::sync::Arc;
 
-use budget::{Layout, Lengths, Stretches};
+use budget::{StretchLayout, Lengths, Stretches};
 pub use builder::{LastStep, LoaderOptions, Shuffling};
 pub use epoch::Epoch;
-use epoch::Shuffle;
+use epoch::EpochOrder;
 pub use iterator::{Loader, LoaderBatches};
 pub use loops::Loop;
 use mixing::Blocks;
 pub use options::Ranks;
 use options::{EPOCHS, Mode, Options, integer};
 use orders::Orders;
-use progress::{EpochPosition, Left};
+use progress::{EpochPosition, Remaining};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 use share::Share;
-use walk::{Place, Walk};
+use stepper::{Place, Stepper};
 
 use crate::access::BatchReader;
 use crate::error::{Error, Result};
@@ -52,12 +52,12 @@ pub struct Cursor {
     stretches: Option<Arc<Stretches>>,
     /// Where the last loop of a stream ended, and the blocks that the next can go on with.
     paused: Option<(Place, Arc<Orders>)>,
-    own: Own,
+    inner: Inner,
 }
 
 /// What a copy in another process needs.
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Own {
+struct Inner {
     options: Options,
     progress: EpochPosition,
     stream: Place,
@@ -76,7 +76,7 @@ impl Cursor {
         if options.steps.is_some() && reader.source.len() == 0 {
             return Err(Error::argument("there are no records to fill the steps with"));
         }
-        Self::of(reader, Own { options, usual_lanes: 1, ..Own::default() }, watch)
+        Self::of(reader, Inner { options, usual_lanes: 1, ..Inner::default() }, watch)
     }
 
     /// So that wrong arguments are found before the data is indexed.
@@ -85,30 +85,30 @@ impl Cursor {
     }
 
     /// Reads the indexes and the lengths now, so that later calls need not.
-    fn of(reader: &BatchReader, own: Own, watch: Progress<'_>) -> Result<Self> {
-        let lengths = own.options.budget.as_ref().map(|it| Lengths::new(reader, it, watch)).transpose()?;
-        let mut loader =
-            Self { reader: reader.clone(), blocks: None, lengths, stretches: None, paused: None, own };
-        if loader.own.options.mode == Mode::Block {
-            loader.blocks()?;
+    fn of(reader: &BatchReader, inner: Inner, watch: Progress<'_>) -> Result<Self> {
+        let lengths = inner.options.budget.as_ref().map(|it| Lengths::new(reader, it, watch)).transpose()?;
+        let mut cursor =
+            Self { reader: reader.clone(), blocks: None, lengths, stretches: None, paused: None, inner };
+        if cursor.inner.options.mode == Mode::Block {
+            cursor.blocks()?;
         }
-        Ok(loader)
+        Ok(cursor)
     }
 
     /// For a copy in another process. Unlike a state, it serves only this release.
     pub fn serialize(&self) -> String {
-        json!(self.own).to_string()
+        json!(self.inner).to_string()
     }
 
     /// Of what [`serialize`](Self::serialize) gave.
-    pub fn deserialize(reader: &BatchReader, own: &str, watch: Progress<'_>) -> Result<Self> {
-        let own = serde_json::from_str(own)
+    pub fn deserialize(reader: &BatchReader, inner: &str, watch: Progress<'_>) -> Result<Self> {
+        let inner = serde_json::from_str(inner)
             .map_err(|_| Error::format("this loader was pickled by another release"))?;
-        Self::of(reader, own, watch)
+        Self::of(reader, inner, watch)
     }
 
     fn share(&self, start: u64, ranks: Ranks) -> Share {
-        let (Ranks { rank, world_size }, options) = (ranks, &self.own.options);
+        let (Ranks { rank, world_size }, options) = (ranks, &self.inner.options);
         Share {
             len: self.reader.source.len(),
             start,
@@ -121,15 +121,15 @@ impl Cursor {
 
     /// The epoch, and what all ranks have had of it.
     fn place(&self) -> Place {
-        let EpochPosition { epoch, position, .. } = self.own.progress;
-        if self.own.options.steps.is_some() { self.own.stream } else { Place { epoch, position } }
+        let EpochPosition { epoch, position, .. } = self.inner.progress;
+        if self.inner.options.steps.is_some() { self.inner.stream } else { Place { epoch, position } }
     }
 
     /// Of the current epoch, or of a stream's current loop.
-    fn left(&mut self, ranks: Ranks) -> Result<Left> {
-        let start = self.own.progress.position;
-        if let Some(steps) = self.own.options.steps {
-            return Ok(Left::of_loop(start, steps));
+    fn left(&mut self, ranks: Ranks) -> Result<Remaining> {
+        let start = self.inner.progress.position;
+        if let Some(steps) = self.inner.options.steps {
+            return Ok(Remaining::of_loop(start, steps));
         }
         // At the start it does not matter, and a stretch would have to be cut.
         match self.stretches(ranks)?.filter(|_| start > 0) {
@@ -145,17 +145,17 @@ impl Cursor {
     }
 
     /// The default lanes follow the ranks, but never within an epoch or a stream.
-    fn shuffle(&mut self, ranks: Ranks) -> Result<Shuffle> {
-        let Options { mode, lanes, steps, .. } = self.own.options;
+    fn shuffle(&mut self, ranks: Ranks) -> Result<EpochOrder> {
+        let Options { mode, lanes, steps, .. } = self.inner.options;
         let is_at_start = self.place().position == 0 && (steps.is_none() || self.place().epoch == 0);
         if mode == Mode::Block && lanes.is_none() && is_at_start {
-            self.own.usual_lanes = self.blocks()?.default_lanes(ranks.world_size);
+            self.inner.usual_lanes = self.blocks()?.default_lanes(ranks.world_size);
         }
-        let (lanes, windowing) = (lanes.unwrap_or(self.own.usual_lanes), self.own.options.windowing());
+        let (lanes, windowing) = (lanes.unwrap_or(self.inner.usual_lanes), self.inner.options.windowing());
         Ok(match mode {
-            Mode::None => Shuffle::None,
-            Mode::Full => Shuffle::Full,
-            Mode::Block => Shuffle::Block { lanes, windowing },
+            Mode::None => EpochOrder::None,
+            Mode::Full => EpochOrder::Full,
+            Mode::Block => EpochOrder::Block { lanes, windowing },
         })
     }
 
@@ -163,9 +163,9 @@ impl Cursor {
     fn stretches(&mut self, ranks: Ranks) -> Result<Option<Arc<Stretches>>> {
         let mode = self.shuffle(ranks)?.mode();
         let Some(lengths) = &self.lengths else { return Ok(None) };
-        let Own { options, stretch_size, .. } = &self.own;
+        let Inner { options, stretch_size, .. } = &self.inner;
         let size = stretch_size.unwrap_or_else(|| lengths.stretch_size(mode));
-        let layout = Layout { mode, seed: options.seed, size, is_endless: options.steps.is_some() };
+        let layout = StretchLayout { mode, seed: options.seed, size, is_endless: options.steps.is_some() };
         self.stretches.take_if(|stretches| stretches.layout != layout);
         Ok(Some(
             self.stretches.get_or_insert_with(|| Arc::new(Stretches::new(lengths.clone(), layout))).clone(),
@@ -173,45 +173,45 @@ impl Cursor {
     }
 
     /// `None` with neither `steps` nor a budget.
-    fn walk(&mut self, ranks: Ranks) -> Result<Option<Walk>> {
+    fn stepper(&mut self, ranks: Ranks) -> Result<Option<Stepper>> {
         let share = self.share(0, ranks);
         Ok(match self.stretches(ranks)? {
-            Some(stretches) => Some(Walk::Batches { stretches, world_size: ranks.world_size }),
-            None => self.own.options.steps.map(|_| Walk::Records { len: share.len, step: share.step() }),
+            Some(stretches) => Some(Stepper::Batches { stretches, world_size: ranks.world_size }),
+            None => self.inner.options.steps.map(|_| Stepper::Records { len: share.len, step: share.step() }),
         })
     }
 
     /// Takes a stream from one step to another.
     fn move_stream(&mut self, from: u64, to: u64, ranks: Ranks) -> Result<()> {
-        if let Some(walk) = self.walk(ranks)? {
-            self.own.stream = walk.moved(self.own.stream, from, to)?;
+        if let Some(stepper) = self.stepper(ranks)? {
+            self.inner.stream = stepper.moved(self.inner.stream, from, to)?;
         }
         Ok(())
     }
 
     /// This rank's steps in a whole loop. Under a budget they are known only if they were given.
     pub fn steps(&self, ranks: Ranks) -> Option<u64> {
-        self.own.options.steps.or_else(|| self.lengths.is_none().then(|| self.share(0, ranks).steps()))
+        self.inner.options.steps.or_else(|| self.lengths.is_none().then(|| self.share(0, ranks).steps()))
     }
 
     /// Goes to the start of another epoch, or starts another loop where a stream is. For the current one, nothing moves.
     pub fn set_epoch(&mut self, epoch: &Json, ranks: Ranks) -> Result<()> {
         let (epoch, left) = (integer("epoch", epoch, EPOCHS)?, self.left(ranks)?);
-        self.own.progress.set_epoch(epoch, left);
+        self.inner.progress.set_epoch(epoch, left);
         Ok(())
     }
 
     /// The next loop starts with this step of the current epoch, or of a stream's current loop.
     pub fn seek(&mut self, step: u64, ranks: Ranks) -> Result<()> {
-        let EpochPosition { epoch, position, .. } = self.own.progress;
-        let position = match self.walk(ranks)? {
+        let EpochPosition { epoch, position, .. } = self.inner.progress;
+        let position = match self.stepper(ranks)? {
             None => self.share(0, ranks).after(step),
-            Some(_) if self.own.options.steps.is_some() => {
+            Some(_) if self.inner.options.steps.is_some() => {
                 self.move_stream(position, step, ranks).map(|()| step)?
             }
-            Some(walk) => walk.moved(Place { epoch, position: 0 }, 0, step)?.position,
+            Some(stepper) => stepper.moved(Place { epoch, position: 0 }, 0, step)?.position,
         };
-        self.own.progress.resume_at(epoch, position);
+        self.inner.progress.resume_at(epoch, position);
         Ok(())
     }
 }

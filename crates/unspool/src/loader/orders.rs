@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::walk::Place;
+use super::stepper::Place;
 use crate::access::{AnySource, Found, Lookup, Order, Shuffle, ShuffleMode};
 use crate::batch::Batch;
 use crate::buffer::Buffer;

@@ -6,20 +6,20 @@ use super::share::Share;
 
 /// What is left of an epoch, or of a stream's loop, from some position on.
 #[derive(Clone, Copy)]
-pub(super) struct Left {
+pub(super) struct Remaining {
     pub start: u64,
     /// Whether no rank has a step, and whether this one has.
     pub is_over: bool,
     pub has_step: bool,
 }
 
-impl Left {
+impl Remaining {
     pub fn of_loop(done: u64, steps: u64) -> Self {
         Self { start: done, is_over: done >= steps, has_step: done < steps }
     }
 }
 
-impl From<Share> for Left {
+impl From<Share> for Remaining {
     fn from(share: Share) -> Self {
         Self { start: share.start, is_over: share.is_over(), has_step: share.steps() > 0 }
     }
@@ -55,7 +55,7 @@ impl EpochPosition {
     }
 
     /// To the start of `left`, or to the next epoch if no rank has a step from there.
-    pub fn advance(&mut self, left: Left) {
+    pub fn advance(&mut self, left: Remaining) {
         if left.start > 0 && left.is_over {
             (self.epoch, self.position, self.is_after_last_batch) = (self.epoch + 1, 0, true);
         } else {
@@ -64,7 +64,7 @@ impl EpochPosition {
     }
 
     /// `left` is from the current position, here and below.
-    pub fn set_epoch(&mut self, epoch: u64, left: Left) {
+    pub fn set_epoch(&mut self, epoch: u64, left: Remaining) {
         if self.is_just_loaded {
             self.advance(left);
         }
@@ -75,7 +75,7 @@ impl EpochPosition {
     }
 
     /// Moves to where a loop starts, and says whether it can have any batch. Unless it `goes_on`, it starts over.
-    pub fn begin_loop(&mut self, left: Left, goes_on: bool) -> bool {
+    pub fn begin_loop(&mut self, left: Remaining, goes_on: bool) -> bool {
         let has_batches = !self.has_empty_loop;
         self.advance(left);
         let (epoch, position) = match self.position {

@@ -5,7 +5,7 @@ use serde_json::{Value as Json, json};
 
 use super::budget::{BatchNumber, LARGEST_STRETCH};
 use super::options::{Budget, EPOCHS, Mode, Options, RANK_COUNTS, choice, integer};
-use super::walk::Place;
+use super::stepper::Place;
 use super::{Cursor, Ranks};
 use crate::access::{BatchReader, ShuffleMode};
 use crate::error::{Error, Result};
@@ -27,9 +27,9 @@ struct State {
     /// The records of the epoch that all ranks have had, or under a budget the batches of the stretch.
     position: u64,
     #[serde(flatten)]
-    stretch: Option<Stretch>,
+    stretch: Option<BudgetState>,
     #[serde(flatten)]
-    loops: Option<Loops>,
+    loops: Option<LoopState>,
     /// Whether it was saved in the last step of the epoch before.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     after_last_batch: bool,
@@ -37,7 +37,7 @@ struct State {
 
 /// Under a budget.
 #[derive(Serialize)]
-struct Stretch {
+struct BudgetState {
     #[serde(flatten)]
     budget: Budget,
     /// Their fingerprint. They decide which records a batch has.
@@ -48,7 +48,7 @@ struct Stretch {
 
 /// With `steps`.
 #[derive(Serialize)]
-struct Loops {
+struct LoopState {
     #[serde(rename = "loop")]
     number: u64,
     /// Those that are done in this loop.
@@ -58,11 +58,11 @@ struct Loops {
 impl Cursor {
     /// What has been delivered.
     pub fn state(&mut self, ranks: Ranks) -> Result<Json> {
-        let (lanes, stretches) = (self.shuffle(ranks)?.mode(), self.stretches(ranks)?);
+        let (mode, stretches) = (self.shuffle(ranks)?.mode(), self.stretches(ranks)?);
         let (Place { epoch, position }, options, progress) =
-            (self.place(), &self.own.options, self.own.progress);
+            (self.place(), &self.inner.options, self.inner.progress);
         let batch = BatchNumber::of(position);
-        let stretch = options.budget.clone().zip(stretches).map(|(budget, stretches)| Stretch {
+        let stretch = options.budget.clone().zip(stretches).map(|(budget, stretches)| BudgetState {
             budget,
             lengths: stretches.lengths.fingerprint(),
             stretch_size: stretches.layout.size,
@@ -70,22 +70,22 @@ impl Cursor {
         });
         Ok(json!(State {
             version: options.version,
-            recipe: self.reader.steps.summary(),
+            recipe: self.reader.operations.summary(),
             fingerprint: self.reader.fingerprint(),
             seed: options.seed,
             epoch,
             mode: options.mode,
-            lanes: if let ShuffleMode::Block { lanes } = lanes { Some(lanes) } else { None },
+            lanes: if let ShuffleMode::Block { lanes } = mode { Some(lanes) } else { None },
             position: if stretch.is_some() { batch.within } else { position },
             stretch,
-            loops: options.steps.map(|_| Loops { number: progress.epoch, step: progress.position }),
+            loops: options.steps.map(|_| LoopState { number: progress.epoch, step: progress.position }),
             after_last_batch: progress.is_after_last_batch,
         }))
     }
 
     /// Goes on after that state, with its seed, shuffle and lanes. One that is refused changes nothing.
     pub fn load_state(&mut self, state: &Json, ranks: Ranks) -> Result<()> {
-        let (state, before) = (State::read(state, &self.reader, &self.own.options)?, self.own.clone());
+        let (state, before) = (State::read(state, &self.reader, &self.inner.options)?, self.inner.clone());
         if let Some((stored, own)) = state.stretch.as_ref().zip(self.lengths.as_ref())
             && stored.lengths != own.fingerprint()
         {
@@ -98,32 +98,32 @@ impl Cursor {
             );
         }
         self.paused = None;
-        self.take_over(state, ranks).inspect_err(|_| self.own = before)
+        self.take_over(state, ranks).inspect_err(|_| self.inner = before)
     }
 
     fn take_over(&mut self, state: State, ranks: Ranks) -> Result<()> {
-        let (State { version, seed, epoch, mode, lanes, position, .. }, own) = (&state, &mut self.own);
-        own.has_loaded_lanes |= *lanes != own.options.lanes;
-        own.options =
-            Options { seed: *seed, mode: *mode, lanes: *lanes, version: *version, ..own.options.clone() };
-        own.stretch_size = state.stretch.as_ref().map(|it| it.stretch_size);
+        let (State { version, seed, epoch, mode, lanes, position, .. }, inner) = (&state, &mut self.inner);
+        inner.has_loaded_lanes |= *lanes != inner.options.lanes;
+        inner.options =
+            Options { seed: *seed, mode: *mode, lanes: *lanes, version: *version, ..inner.options.clone() };
+        inner.stretch_size = state.stretch.as_ref().map(|it| it.stretch_size);
         let batch = state.stretch.as_ref().map(|it| BatchNumber { stretch: it.stretch, within: *position });
         let place = Place { epoch: *epoch, position: batch.map_or(*position, BatchNumber::position) };
         match state.loops {
-            Some(Loops { number, step }) => {
-                own.stream = place;
-                own.progress.resume_at(number, step);
+            Some(LoopState { number, step }) => {
+                inner.stream = place;
+                inner.progress.resume_at(number, step);
             }
-            None => own.progress.resume_at(place.epoch, place.position),
+            None => inner.progress.resume_at(place.epoch, place.position),
         }
-        own.progress.is_after_last_batch = state.after_last_batch;
+        inner.progress.is_after_last_batch = state.after_last_batch;
         if let Some(stretches) = self.stretches(ranks)?
             && !stretches.has(place)?
         {
             return Err(Error::argument("the state's stretch and position name no batch of this data"));
         }
         let left = self.left(ranks)?;
-        self.own.progress.advance(left);
+        self.inner.progress.advance(left);
         Ok(())
     }
 }
@@ -168,7 +168,7 @@ impl State {
         }
         let (stored, fingerprint) = (state["fingerprint"].as_str().unwrap_or("none"), reader.fingerprint());
         if stored != fingerprint {
-            if let Some(differences) = reader.steps.differences(state["recipe"].as_str().unwrap_or_default())
+            if let Some(differences) = reader.operations.differences(state["recipe"].as_str().unwrap_or_default())
             {
                 let error = Error::argument(format!("the state is of another recipe: {differences}"));
                 return Err(error.remedy("Make the same recipe, or restart the epoch with set_epoch"));
@@ -192,15 +192,15 @@ impl State {
                 return Err(Error::argument("the state's stretch_size is no multiple of its lanes"));
             }
             let lengths = state["lengths"].as_str().unwrap_or_default().to_owned();
-            Ok(Stretch { budget, lengths, stretch_size, stretch: member("stretch", 0..=u32::MAX.into())? })
+            Ok(BudgetState { budget, lengths, stretch_size, stretch: member("stretch", 0..=u32::MAX.into())? })
         };
         let loops =
-            |_| -> Result<_> { Ok(Loops { number: member("loop", EPOCHS)?, step: member("step", EPOCHS)? }) };
+            |_| -> Result<_> { Ok(LoopState { number: member("loop", EPOCHS)?, step: member("step", EPOCHS)? }) };
         let most = if options.budget.is_some() { LARGEST_STRETCH } else { reader.source.len() };
         Ok(Self {
             version,
             fingerprint,
-            recipe: reader.steps.summary(),
+            recipe: reader.operations.summary(),
             mode,
             seed: member("seed", 0..=u64::MAX)?,
             epoch: member("epoch", EPOCHS)?,

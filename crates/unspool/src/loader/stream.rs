@@ -5,11 +5,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::orders::{Chain, Orders};
 use super::share::Share;
-use super::walk::Place;
+use super::stepper::Place;
 use crate::access::{BatchReader, Found, Indices, Lookup, Order, Read};
 use crate::batch::Batches;
 use crate::error::{Error, Result};
-use crate::order::Done;
+use crate::order::DoneRows;
 
 /// Those of `steps` steps from `start`, for the rank and the batch size of `share`.
 pub(super) fn batches(
@@ -28,25 +28,25 @@ pub(super) fn batches(
     let Share { len, rank, world_size, .. } = share;
     let turn = ((start.epoch % world_size) * (len % world_size) + start.position) % world_size;
     let first = start.position + (rank + world_size - turn) % world_size;
-    let rows = Rows { chain: Chain { orders, first: start.epoch }, share, first, done: Mutex::default() };
+    let rows = StreamRows { chain: Chain { orders, first: start.epoch }, share, first, done: Mutex::default() };
     access.batches(rows, steps * share.batch_size, share.batch_size as usize, false)
 }
 
-struct Rows {
+struct StreamRows {
     chain: Chain,
     share: Share,
     /// The position of row 0.
     first: u64,
-    done: Mutex<Done>,
+    done: Mutex<DoneRows>,
 }
 
-impl Rows {
+impl StreamRows {
     fn position(&self, row: u64) -> u64 {
         self.first + row * self.share.world_size
     }
 }
 
-impl Indices for Rows {
+impl Indices for StreamRows {
     fn read(&self, rows: Range<u64>, read: Read<'_>) -> Result<Found> {
         read(&rows.map(|row| Lookup::new(self.position(row), 0)).collect::<Vec<_>>())
     }

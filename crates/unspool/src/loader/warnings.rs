@@ -1,10 +1,10 @@
 //! What the user should hear of before a loop.
 
-use super::epoch::{Course, Epoch, Shuffle};
+use super::epoch::{StepPlan, Epoch, EpochOrder};
 use super::mixing::Mixing;
 use super::options::Mode;
 use super::share::Last;
-use super::walk::Walk;
+use super::stepper::Stepper;
 use super::{Cursor, Loop};
 use crate::error::Result;
 
@@ -16,8 +16,8 @@ const FEW_BLOCKS: u64 = 16;
 impl Cursor {
     /// For a loop that has just begun.
     pub fn warnings(&mut self, current: &Loop) -> Result<Vec<String>> {
-        let (Epoch { shuffle, share, course, .. }, mut warnings) = (current.epoch(), Vec::new());
-        if let Some(Course { walk: Walk::Batches { stretches, .. }, start, steps: None, .. }) = &course
+        let (Epoch { shuffle, share, step_plan, .. }, mut warnings) = (current.epoch(), Vec::new());
+        if let Some(StepPlan { stepper: Stepper::Batches { stretches, .. }, start, steps: None, .. }) = &step_plan
             && start.position == 0
             && share.last == Last::Drop
             && stretches.left(*start, share)?.is_over
@@ -26,18 +26,18 @@ impl Cursor {
                 "there are fewer batches than ranks, so an epoch is empty. Use last=\"pad\" or a smaller budget".to_owned(),
             );
         }
-        if course.is_none() && share.last == Last::Drop && share.len < share.step() {
+        if step_plan.is_none() && share.last == Last::Drop && share.len < share.step() {
             warnings.push(format!(
                 "{} records do not fill one step of {}, so an epoch is empty. Use last=\"pad\" or a smaller batch",
                 share.len,
                 share.step()
             ));
         }
-        let rereads = match self.own.options.mode {
+        let rereads = match self.inner.options.mode {
             _ if !self.reader.source.costs().rereads => false,
             Mode::None => false,
             Mode::Full => true,
-            Mode::Block => self.own.options.version == 1 || self.blocks()?.split(),
+            Mode::Block => self.inner.options.version == 1 || self.blocks()?.split(),
         };
         if rereads {
             warnings.push(
@@ -46,7 +46,7 @@ impl Cursor {
                     .to_owned(),
             );
         }
-        let Shuffle::Block { lanes, .. } = shuffle else { return Ok(warnings) };
+        let EpochOrder::Block { lanes, .. } = shuffle else { return Ok(warnings) };
         let (all, world_size) = (self.blocks()?, share.world_size);
         let Mixing { blocks, memory } = all.mixing(lanes, world_size);
         let usual = all.mixing(all.default_lanes(world_size), world_size).memory;
@@ -61,7 +61,7 @@ impl Cursor {
                  the data to files with smaller chunks or row groups"
             ));
         }
-        if self.own.has_loaded_lanes && memory > MUCH_MEMORY.max(2 * usual) {
+        if self.inner.has_loaded_lanes && memory > MUCH_MEMORY.max(2 * usual) {
             warnings.push(format!(
                 "the state's {lanes} lanes take about {:.1} GB on this rank. Resume on more ranks, or start an epoch \
                  with a new loader and set_epoch",

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 #[derive(Default)]
-pub(crate) struct Done {
+pub(crate) struct DoneRows {
     /// All rows before this are done, and so are those in `ahead`.
     pub before: u64,
     ahead: BTreeMap<u64, u64>,
 }
 
-impl Done {
+impl DoneRows {
     /// Gives the first row that is not done.
     pub fn add(&mut self, rows: Range<u64>) -> u64 {
         self.ahead.insert(rows.start, rows.end);

@@ -7,11 +7,11 @@ mod windows;
 
 use std::sync::Arc;
 
-pub(crate) use done::Done;
+pub(crate) use done::DoneRows;
 pub(crate) use sampler::{
     BlockSampler, Permutation, Sampler, Sequential, Window, Windowing, shuffled_block_size,
 };
-pub(crate) use windows::Windows;
+pub(crate) use windows::LoadedWindows;
 
 use crate::access::{AnySource, Cutting, Found, Lookup, Order, RecordSource, Shuffle, ShuffleMode, Span};
 use crate::buffer::Buffer;
@@ -41,7 +41,7 @@ pub(crate) fn of(source: &AnySource, shuffle: Shuffle) -> Result<Arc<dyn Order>>
         }
         ShuffleMode::None => return Ok(Arc::new(Sampled(source.clone(), Sequential))),
     };
-    Ok(Arc::new(Windows::new(Arc::new(sampler), source.clone())))
+    Ok(Arc::new(LoadedWindows::new(Arc::new(sampler), source.clone())))
 }
 
 /// Those of a block shuffle: smaller for a small window, as long as they can be listed.

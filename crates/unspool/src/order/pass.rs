@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use super::Done;
+use super::DoneRows;
 use crate::access::{BatchReader, Found, Lookup, Order, Shuffle};
 use crate::batch::{Batch, Batches, Cut};
 use crate::buffer::Buffer;
@@ -19,7 +19,7 @@ const PATIENCE: Duration = Duration::from_millis(50);
 struct Pass<F> {
     order: Arc<dyn Order>,
     positions: Positions,
-    done: Mutex<Done>,
+    done: Mutex<DoneRows>,
     losses: Option<Losses>,
     salt: u64,
     digest: F,

@@ -5,13 +5,13 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, Once, OnceLock, PoisonError};
 
-use super::{BlockSampler, Done, Sampler, Window};
+use super::{BlockSampler, DoneRows, Sampler, Window};
 use crate::access::{AnySource, BatchReader, Found, LoadedBlock, Lookup, Order, Read};
 use crate::buffer::Buffer;
 use crate::error::Result;
 use crate::scan::Losses;
 
-pub(crate) struct Windows {
+pub(crate) struct LoadedWindows {
     sampler: Arc<BlockSampler>,
     source: AnySource,
     threads: u64,
@@ -25,7 +25,7 @@ pub(crate) struct Windows {
 struct State {
     /// By their number.
     held: BTreeMap<usize, Arc<Loaded>>,
-    done: Done,
+    done: DoneRows,
     /// Whether some row failed, so that it must not be waited for.
     is_abandoned: bool,
 }
@@ -39,7 +39,7 @@ struct Loaded {
     unclaimed: AtomicUsize,
 }
 
-impl Windows {
+impl LoadedWindows {
     /// To be read as an [`Order`].
     pub fn new(sampler: Arc<BlockSampler>, source: AnySource) -> Self {
         Self {
@@ -177,7 +177,7 @@ impl Windows {
     }
 }
 
-impl Order for Windows {
+impl Order for LoadedWindows {
     fn read(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>, scratch: &mut Buffer) -> Result<Found> {
         let numbers: Vec<usize> = lookups.iter().map(|it| self.sampler.window_of(it.position)).collect();
         let mut windows = BTreeMap::new();

@@ -138,7 +138,7 @@ impl Right {
         let (staged, mut cached) =
             (Staged::of_records(fields, &|name| all.field(name), limits)?, Columns::default());
         let can_be_kept =
-            !staged.early.is_empty() && staged.drawn_early().is_none() && !recipe.access.steps.has("windows");
+            !staged.early.is_empty() && staged.drawn_early().is_none() && !recipe.access.operations.has("windows");
         if all.costs().prefers_blocks && can_be_kept {
             let early = staged.early_fields();
             let kept = recipe.access.kept(

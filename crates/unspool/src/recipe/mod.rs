@@ -8,7 +8,7 @@ mod cached;
 mod filter;
 mod join;
 mod keys;
-mod measured;
+mod lengths;
 mod mix;
 mod operations;
 mod pack;
@@ -26,13 +26,13 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub(crate) use measured::measured;
+pub(crate) use lengths::lengths_of;
 pub use operations::WindowOptions;
 pub use pack::Packing;
 pub use take::Taken;
 pub use windows::Offsets;
 
-use crate::access::{AnySource, BatchReader, RecordSource, Steps};
+use crate::access::{AnySource, BatchReader, RecordSource, Operations};
 use crate::dataset::{Dataset, Indexed};
 use crate::error::{Error, Result};
 use crate::scan::{Losses, OnError};
@@ -91,7 +91,7 @@ impl Dataset {
 
 impl fmt::Debug for Recipe {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Recipe").field("len", &self.len()).field("steps", &self.access.steps.0).finish()
+        out.debug_struct("Recipe").field("len", &self.len()).field("operations", &self.access.operations.0).finish()
     }
 }
 
@@ -102,15 +102,15 @@ impl Recipe {
 
     /// The result of an operation on `parts`, of which this is the first.
     fn of(parts: &[&Self], name: &'static str, arguments: String, source: impl RecordSource) -> Self {
-        let steps = |part: &&Self| match part.access.steps.0.clone() {
+        let operations = |part: &&Self| match part.access.operations.0.clone() {
             none if none.is_empty() => vec![("open", format!("{:04x}", part.source().fingerprint() as u16))],
-            steps => steps,
+            operations => operations,
         };
         let skips = parts.iter().any(|part| part.access.on_error == OnError::Skip);
         let slowest = parts.iter().max_by_key(|part| part.access.pacing.waiting_threads).unwrap_or(&parts[0]);
         let access = BatchReader {
             source: Arc::new(source),
-            steps: Steps(parts.iter().flat_map(steps).chain([(name, arguments)]).collect()),
+            operations: Operations(parts.iter().flat_map(operations).chain([(name, arguments)]).collect()),
             on_error: if skips { OnError::Skip } else { OnError::Raise },
             skipped: Losses::default(),
             pacing: if slowest.access.pacing.waiting_threads > 0 { slowest } else { parts[0] }.access.pacing,
@@ -131,7 +131,7 @@ impl Recipe {
 
     /// Select first, then draw.
     fn check_not_drawn(&self, name: &str) -> Result<()> {
-        let Some(drawing) = self.access.steps.0.iter().rfind(|step| DRAWING.contains(&step.0)) else {
+        let Some(drawing) = self.access.operations.0.iter().rfind(|it| DRAWING.contains(&it.0)) else {
             return Ok(());
         };
         let (cause, drawing) = (format!("{name} cannot come after {}", drawing.0), drawing.0);

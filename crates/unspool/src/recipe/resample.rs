@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Recipe;
-use super::selected::{Positions, Selected};
+use super::selected::{SortedPositions, Selected};
 use crate::access::{
     AnySource, Change, Costs, Cutting, Found, LoadedBlock, Lookup, Order, RecordSource, Shuffle, Span,
     running,
@@ -89,7 +89,7 @@ impl Draws {
     }
 }
 
-impl Positions for Draws {
+impl SortedPositions for Draws {
     fn len(&self) -> u64 {
         self.len
     }

@@ -13,7 +13,7 @@ use crate::scan::Losses;
 use crate::schema::{Field, Schema};
 
 /// Positions of a source that never go down.
-pub(super) trait Positions: Send + Sync + 'static {
+pub(super) trait SortedPositions: Send + Sync + 'static {
     fn len(&self) -> u64;
 
     fn nth(&self, nth: u64) -> u64;
@@ -29,7 +29,7 @@ pub(super) trait Positions: Send + Sync + 'static {
     }
 }
 
-impl Positions for Range<u64> {
+impl SortedPositions for Range<u64> {
     fn len(&self) -> u64 {
         self.end - self.start
     }
@@ -47,7 +47,7 @@ impl Positions for Range<u64> {
     }
 }
 
-impl Positions for Flags {
+impl SortedPositions for Flags {
     fn len(&self) -> u64 {
         self.count()
     }
@@ -65,7 +65,7 @@ impl Positions for Flags {
     }
 }
 
-impl Positions for Vec<u64> {
+impl SortedPositions for Vec<u64> {
     fn len(&self) -> u64 {
         self[..].len() as u64
     }
@@ -90,13 +90,13 @@ impl Positions for Vec<u64> {
 #[derive(Clone)]
 pub(super) struct Selected {
     source: AnySource,
-    positions: Arc<dyn Positions>,
+    positions: Arc<dyn SortedPositions>,
     /// Of the positions.
     fingerprint: u64,
 }
 
 impl Selected {
-    pub fn new(source: &AnySource, positions: impl Positions) -> Self {
+    pub fn new(source: &AnySource, positions: impl SortedPositions) -> Self {
         Self { source: source.clone(), fingerprint: positions.fingerprint(), positions: Arc::new(positions) }
     }
 
@@ -125,7 +125,7 @@ impl RecordSource for Selected {
 
     fn costs(&self) -> Costs {
         let costs = self.source.costs();
-        let covered = if self.len() == 0 { 0 } else { Positions::len(&self.covered(0..self.len())) };
+        let covered = if self.len() == 0 { 0 } else { SortedPositions::len(&self.covered(0..self.len())) };
         let extent = u128::from(costs.extent) * u128::from(covered) / u128::from(self.source.len().max(1));
         Costs { extent: extent as u64, ..costs }
     }

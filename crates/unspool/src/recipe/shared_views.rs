@@ -35,7 +35,7 @@ impl SharedViews {
         let is_shared =
             |field: &&Field| view(field).is_some() && own.iter().any(|it| view(it) == view(field));
         let Some(shared) = theirs.iter().find(is_shared).map(|it| it.name.clone()) else { return Ok(None) };
-        if join.steps.has("windows") {
+        if join.operations.has("windows") {
             let error =
                 Error::schema("after windows, it cannot share a crop or flip with the other side's images");
             return Err(error.remedy("Join first, or give it another view=").in_field(&shared));

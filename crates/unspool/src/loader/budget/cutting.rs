@@ -32,12 +32,12 @@ impl Capacity {
 pub(super) struct Stretch {
     /// Counted from its start: lane after lane, and each from the longest to the shortest.
     pub positions: Vec<u32>,
-    pub batches: Vec<Cut>,
+    pub batches: Vec<BatchRange>,
 }
 
 /// One batch, as ranges of the stretch's `positions`.
 #[derive(Clone)]
-pub(super) struct Cut {
+pub(super) struct BatchRange {
     pub records: Range<usize>,
     /// The records of its lane that would keep it within the budget, and are not empty.
     pub fitting: Range<usize>,
@@ -66,7 +66,7 @@ impl Stretch {
         let order = order_of_rows(rows, group, key);
         // A lane with one record fewer than the others may have a batch fewer, and sits out the last row.
         let last = order.last().copied().unwrap_or(0);
-        let of_lane = |row: usize, cuts: &Vec<Cut>| match cuts.len() == rows {
+        let of_lane = |row: usize, cuts: &Vec<BatchRange>| match cuts.len() == rows {
             true => Some(cuts[row].clone()),
             false => (row != last).then(|| cuts[row - usize::from(row > last)].clone()),
         };
@@ -76,7 +76,7 @@ impl Stretch {
 }
 
 /// The fewest batches, with ranges that count from `offset`.
-fn cut_sorted(sorted: &[(f64, u32)], offset: usize, capacity: Capacity) -> Vec<Cut> {
+fn cut_sorted(sorted: &[(f64, u32)], offset: usize, capacity: Capacity) -> Vec<BatchRange> {
     // Damaged records count as empty, so their batches leave room for stand-ins.
     let filled = sorted.partition_point(|it| it.0 > 0.0);
     let least = filled.checked_sub(1).map_or(0.0, |last| sorted[last].0);
@@ -84,7 +84,7 @@ fn cut_sorted(sorted: &[(f64, u32)], offset: usize, capacity: Capacity) -> Vec<C
     while start < sorted.len() {
         let count = capacity.at(sorted[start].0.max(least)).min(sorted.len() - start);
         let fits = sorted.partition_point(|it| capacity.at(it.0) < count);
-        cuts.push(Cut {
+        cuts.push(BatchRange {
             records: offset + start..offset + start + count,
             fitting: offset + fits..offset + filled,
         });
@@ -94,12 +94,12 @@ fn cut_sorted(sorted: &[(f64, u32)], offset: usize, capacity: Capacity) -> Vec<C
 }
 
 /// Halves the batches with the most records until there are `count`, or each has one.
-fn split_to(count: usize, mut cuts: Vec<Cut>) -> Vec<Cut> {
+fn split_to(count: usize, mut cuts: Vec<BatchRange>) -> Vec<BatchRange> {
     let mut sizes: BinaryHeap<_> = cuts.iter().map(|cut| cut.records.len()).zip(0..).collect();
     while cuts.len() < count
         && let Some((size @ 2.., nth)) = sizes.pop()
     {
-        let mut second: Cut = cuts[nth].clone();
+        let mut second: BatchRange = cuts[nth].clone();
         second.records.start += size / 2;
         cuts[nth].records.end = second.records.start;
         sizes.extend([(size / 2, nth), (second.records.len(), cuts.len())]);
@@ -140,7 +140,7 @@ mod tests {
             let capacity = Capacity { budget, records: 1 << random.u32(0..12) };
             let stretch = Stretch::new(&lengths, lanes, capacity, random.bool().then(|| random.u64(..)));
             let (positions, mut seen) = (&stretch.positions, Vec::<u32>::new());
-            for (number, Cut { records, fitting }) in stretch.batches.iter().cloned().enumerate() {
+            for (number, BatchRange { records, fitting }) in stretch.batches.iter().cloned().enumerate() {
                 let count = records.len();
                 assert!((1..=capacity.records).contains(&(count as u64)));
                 for &position in positions[records.clone()].iter().chain(&positions[fitting]) {

@@ -10,9 +10,9 @@ use cutting::{Capacity, Stretch};
 pub(super) use reading::batches;
 
 use super::options::Budget;
-use super::progress::Left;
+use super::progress::Remaining;
 use super::share::{Last, Share};
-use super::walk::Place;
+use super::stepper::Place;
 use crate::access::{AnySource, BatchReader, Lookup, Shuffle, ShuffleMode};
 use crate::buffer::Buffer;
 use crate::column::Data;
@@ -71,7 +71,7 @@ pub(super) struct Lengths {
 impl Lengths {
     /// Takes one pass, which is kept. Fails if a record is over the budget.
     pub fn new(reader: &BatchReader, budget: &Budget, watch: Progress<'_>) -> Result<Self> {
-        let source = recipe::measured(reader, &budget.length_of, budget.total, watch)?;
+        let source = recipe::lengths_of(reader, &budget.length_of, budget.total, watch)?;
         let capacity = Capacity { budget: budget.total, records: budget.batch_size.unwrap_or(MOST_RECORDS) };
         let anywhere = Permutation::new(source.len(), 0);
         let sample: Vec<_> =
@@ -118,7 +118,7 @@ fn values(data: &Data) -> &[f64] {
 
 /// All that decides the batches, besides the lengths.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Layout {
+pub(super) struct StretchLayout {
     pub mode: ShuffleMode,
     pub seed: u64,
     /// The records in a stretch.
@@ -130,7 +130,7 @@ pub(super) struct Layout {
 /// The batches of every epoch. A stretch is cut when it is first asked for, and needs no other.
 pub(super) struct Stretches {
     pub lengths: Lengths,
-    pub layout: Layout,
+    pub layout: StretchLayout,
     /// The latest comes first. Never waited for, since after a `fork` the lock may belong to no thread.
     recent: Mutex<VecDeque<Recent>>,
 }
@@ -143,7 +143,7 @@ struct Recent {
 }
 
 impl Stretches {
-    pub fn new(lengths: Lengths, layout: Layout) -> Self {
+    pub fn new(lengths: Lengths, layout: StretchLayout) -> Self {
         Self { lengths, layout, recent: Mutex::default() }
     }
 
@@ -160,7 +160,7 @@ impl Stretches {
         if let Some(stretch) = self.recall(epoch, number, |it| it.stretch.clone()) {
             return Ok(stretch);
         }
-        let (Layout { mode, seed, size, .. }, source) = (self.layout, &self.lengths.source);
+        let (StretchLayout { mode, seed, size, .. }, source) = (self.layout, &self.lengths.source);
         let shuffle = Shuffle::new(mode, seed, epoch);
         let (order, end) = (order::of(source, shuffle)?, source.len().min((number + 1) * size));
         let mut lengths = Vec::new();
@@ -236,13 +236,13 @@ impl Stretches {
     }
 
     /// For the rank of `share`, in an epoch that no other follows.
-    pub fn left(&self, place: Place, share: Share) -> Result<Left> {
+    pub fn left(&self, place: Place, share: Share) -> Result<Remaining> {
         let count = self.remaining(place, share.world_size)?;
         let (for_any, for_this) = match share.last {
             Last::Drop => (share.world_size, share.world_size),
             Last::Pad => (1, 1),
             Last::Keep => (1, share.rank + 1),
         };
-        Ok(Left { start: place.position, is_over: count < for_any, has_step: count >= for_this })
+        Ok(Remaining { start: place.position, is_over: count < for_any, has_step: count >= for_this })
     }
 }

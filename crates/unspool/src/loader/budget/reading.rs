@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::cutting::{Cut, Stretch};
+use super::cutting::{BatchRange, Stretch};
 use super::{BatchNumber, Stretches};
 use crate::access::{BatchReader, Found, Indices, Lookup, Order, Read};
 use crate::batch::{self, Batch, Batches};
@@ -12,8 +12,8 @@ use crate::buffer::Buffer;
 use crate::error::{Partial, Result};
 use crate::loader::orders::{Chain, Orders};
 use crate::loader::share::{Last, Share};
-use crate::loader::walk::Place;
-use crate::order::Done;
+use crate::loader::stepper::Place;
+use crate::order::DoneRows;
 use crate::record::Reader;
 use crate::scan::{Feed, Losses, Pacing, RowRange, Work};
 
@@ -40,21 +40,21 @@ pub(in crate::loader) fn batches(
         ..one
     };
     let (losses, record_size) = (access.on_error.losses(), access.positions(0).size);
-    let plan = Plan { stretches, share, at: start, step: 0, steps, record_size, needs: Arc::default() };
-    let work = Reading { access: access.clone(), orders, plan, losses: losses.clone() };
+    let planner = BatchPlanner { stretches, share, at: start, step: 0, steps, record_size, needs: Arc::default() };
+    let work = Reading { access: access.clone(), orders, planner, losses: losses.clone() };
     Batches::new(work, 1, pacing, batch::Cut::AsDelivered, losses, access.skipped.clone(), access.limits)
 }
 
 /// Which records the steps that are not done may need.
 #[derive(Default)]
 struct Needs {
-    done: Done,
+    done: DoneRows,
     /// From each of these steps on, none before that place of the order.
     from: BTreeMap<u64, Place>,
 }
 
 #[derive(Clone)]
-struct Plan {
+struct BatchPlanner {
     stretches: Arc<Stretches>,
     share: Share,
     /// Where the next step starts, and its number in the loop.
@@ -65,7 +65,7 @@ struct Plan {
     needs: Arc<Mutex<Needs>>,
 }
 
-impl Plan {
+impl BatchPlanner {
     fn needs(&self) -> MutexGuard<'_, Needs> {
         self.needs.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -76,7 +76,7 @@ impl Plan {
         Place { position: stretch * self.stretches.layout.size, ..self.at }
     }
 
-    fn next_job(&mut self) -> Result<Option<Job>> {
+    fn next_job(&mut self) -> Result<Option<PlannedBatch>> {
         let (stretches, Share { rank, world_size, .. }) = (&self.stretches, self.share);
         let has_step = match self.steps {
             Some(steps) => self.step < steps,
@@ -97,7 +97,7 @@ impl Plan {
         }
         let start = Place { epoch: own.epoch, position: number * stretches.layout.size };
         let cut = stretch.batches[within as usize].clone();
-        let job = Job {
+        let job = PlannedBatch {
             step: self.step,
             size: cut.records.len() * self.record_size,
             start,
@@ -110,11 +110,11 @@ impl Plan {
     }
 }
 
-impl Feed for Plan {
-    type RowRange = Jobs;
+impl Feed for BatchPlanner {
+    type RowRange = PlannedBatches;
 
     /// Up to the end of a stretch, so that the next is cut only when it is needed.
-    fn next(&mut self, _: Reader) -> (Option<Jobs>, Option<Result<()>>) {
+    fn next(&mut self, _: Reader) -> (Option<PlannedBatches>, Option<Result<()>>) {
         let (needed, mut jobs, mut end) = (self.first_needed(), VecDeque::new(), None);
         while end.is_none() && jobs.len() < MOST_PLANNED && self.first_needed() == needed {
             match self.next_job() {
@@ -123,7 +123,7 @@ impl Feed for Plan {
             }
         }
         self.needs().from.insert(self.step, self.first_needed());
-        (Some(Jobs(jobs)).filter(|jobs| jobs.len() > 0), end)
+        (Some(PlannedBatches(jobs)).filter(|jobs| jobs.len() > 0), end)
     }
 
     fn is_slow(&self) -> bool {
@@ -132,20 +132,20 @@ impl Feed for Plan {
 }
 
 /// One batch.
-struct Job {
+struct PlannedBatch {
     step: u64,
     /// Of its stretch, in the order.
     start: Place,
     stretch: Arc<Stretch>,
-    cut: Cut,
+    cut: BatchRange,
     is_padding: bool,
     /// About its stored bytes.
     size: usize,
 }
 
-struct Jobs(VecDeque<Job>);
+struct PlannedBatches(VecDeque<PlannedBatch>);
 
-impl RowRange for Jobs {
+impl RowRange for PlannedBatches {
     fn len(&self) -> usize {
         self.0.len()
     }
@@ -166,23 +166,23 @@ impl RowRange for Jobs {
 struct Reading {
     access: BatchReader,
     orders: Arc<Orders>,
-    plan: Plan,
+    planner: BatchPlanner,
     losses: Option<Losses>,
 }
 
 impl Reading {
-    fn batch(&self, job: &Job, scratch: &mut Buffer) -> Result<Batch> {
-        let rows = Rows {
+    fn batch(&self, job: &PlannedBatch, scratch: &mut Buffer) -> Result<Batch> {
+        let rows = BatchRows {
             chain: Chain { orders: self.orders.clone(), first: job.start.epoch },
             start: job.start.position,
             stretch: job.stretch.clone(),
             cut: job.cut.clone(),
             is_padding: job.is_padding,
         };
-        let pads = self.plan.steps.is_none() && self.plan.share.last == Last::Pad;
+        let pads = self.planner.steps.is_none() && self.planner.share.last == Last::Pad;
         let batch =
             self.access.gather(rows, job.cut.records.len() as u64, pads, self.losses.clone(), scratch)?;
-        let needs = &mut *self.plan.needs();
+        let needs = &mut *self.planner.needs();
         let done = needs.done.add(job.step..job.step + 1);
         while let Some(entry) = needs.from.first_entry().filter(|entry| *entry.key() <= done) {
             self.orders.release(entry.remove());
@@ -192,14 +192,14 @@ impl Reading {
 }
 
 impl Work for Reading {
-    type Feed = Plan;
+    type Feed = BatchPlanner;
     type Output = Batch;
 
-    fn open(&self, _: usize) -> Result<Option<Plan>> {
-        Ok(Some(self.plan.clone()))
+    fn open(&self, _: usize) -> Result<Option<BatchPlanner>> {
+        Ok(Some(self.planner.clone()))
     }
 
-    fn run(&self, jobs: &[Jobs], scratch: &mut Buffer) -> Partial<Batch> {
+    fn run(&self, jobs: &[PlannedBatches], scratch: &mut Buffer) -> Partial<Batch> {
         assert!(jobs.len() == 1 && jobs[0].len() == 1, "a part of a piece lies within one batch");
         Partial::all_or(self.batch(&jobs[0].0[0], scratch), Batch::nothing)
     }
@@ -214,21 +214,21 @@ impl Work for Reading {
 }
 
 /// The records of one batch.
-struct Rows {
+struct BatchRows {
     chain: Chain,
     start: u64,
     stretch: Arc<Stretch>,
-    cut: Cut,
+    cut: BatchRange,
     is_padding: bool,
 }
 
-impl Rows {
+impl BatchRows {
     fn position(&self, nth: usize) -> u64 {
         self.start + u64::from(self.stretch.positions[nth])
     }
 }
 
-impl Indices for Rows {
+impl Indices for BatchRows {
     fn read(&self, rows: Range<u64>, read: Read<'_>) -> Result<Found> {
         let lookup = |row| Lookup::new(self.position(self.cut.records.start + row as usize), 0);
         read(&rows.map(lookup).collect::<Vec<_>>())
@@ -244,7 +244,7 @@ impl Indices for Rows {
 
     /// Shorter ones of its stretch, and then any that keep it within the budget.
     fn stand_ins(&self, rows: &[u64], distance: u64) -> Vec<Option<u64>> {
-        let Cut { records, fitting } = &self.cut;
+        let BatchRange { records, fitting } = &self.cut;
         let stand_in = |&row: &u64| {
             let own = records.start + row as usize;
             let offset = (own - fitting.start + distance as usize * (records.len() + 1)) % fitting.len();

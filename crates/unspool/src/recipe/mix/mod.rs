@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use schedule::{Schedule, Tree};
+use schedule::{MixSchedule, Tree};
 use union::{SOURCE, Union};
 
 use super::resample::{check_length, proportions};
@@ -80,7 +80,7 @@ struct Mix {
     shared: Arc<Shared>,
     union: Arc<Union>,
     /// Without a shuffle.
-    first: Arc<Schedule>,
+    first: Arc<MixSchedule>,
     costs: Costs,
 }
 
@@ -120,7 +120,7 @@ impl Mix {
 
     fn read_by(
         &self,
-        schedule: &Schedule,
+        schedule: &MixSchedule,
         lookups: &[Lookup<'_>],
         losses: Option<&Losses>,
         read: ReadFrom<'_>,
@@ -219,7 +219,7 @@ type Orders = BTreeMap<(usize, u64), Arc<dyn Order>>;
 struct MixedEpoch {
     mix: Mix,
     shuffle: Shuffle,
-    schedule: Schedule,
+    schedule: MixSchedule,
     orders: Mutex<Orders>,
 }
 

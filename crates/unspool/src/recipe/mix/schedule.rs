@@ -52,7 +52,7 @@ impl Tree {
         counts
     }
 
-    pub fn epoch(&self, len: u64, epoch: u64, lanes: u64, key: u64) -> Schedule {
+    pub fn epoch(&self, len: u64, epoch: u64, lanes: u64, key: u64) -> MixSchedule {
         // The streams start over after 2^62 records.
         let before = epoch % ((1 << 62) / len) * len;
         let (starts, ends) = (self.counts(before), self.counts(before + len));
@@ -63,7 +63,7 @@ impl Tree {
             let middle = start + ends[left] - starts[left];
             (stretches[left], stretches[right]) = (start..middle, middle..end);
         }
-        Schedule {
+        MixSchedule {
             children: self.nodes.iter().map(|it| it.children).collect(),
             starts,
             stretches,
@@ -74,7 +74,7 @@ impl Tree {
 }
 
 /// One epoch.
-pub(super) struct Schedule {
+pub(super) struct MixSchedule {
     children: Vec<Option<[usize; 2]>>,
     /// Where each source's stream stands at its start.
     starts: Vec<u64>,
@@ -84,7 +84,7 @@ pub(super) struct Schedule {
     key: u64,
 }
 
-impl Schedule {
+impl MixSchedule {
     fn in_lane(&self, node: usize, lane: u64) -> u64 {
         let before = |place: u64| place.saturating_sub(lane).div_ceil(self.lanes);
         before(self.stretches[node].end) - before(self.stretches[node].start)

@@ -4,27 +4,27 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Documents;
-use super::rows::{LongDocuments, Piece};
-use super::stream::{Layout, Stream};
+use super::rows::{LongDocuments, DocumentPiece};
+use super::stream::{WindowLayout, Stream};
 use crate::access::{AnySource, Costs, Cutting, Found, LoadedBlock, Lookup, Order, RecordSource};
 use crate::access::{Shuffle, ShuffleMode, Span, running};
 use crate::buffer::Buffer;
 use crate::error::Result;
 use crate::hash;
 use crate::order;
-use crate::order::Windows;
+use crate::order::LoadedWindows;
 use crate::scan::Losses;
 use crate::schema::{Field, Schema};
 
 #[derive(Clone)]
-pub(super) struct Cut {
+pub(super) struct CutPacking {
     documents: Documents,
     /// The same in their stored order, which a shuffle starts from.
     stored: Documents,
     long: Arc<LongDocuments>,
 }
 
-impl Cut {
+impl CutPacking {
     pub fn new(documents: Documents, stored: Documents) -> Self {
         Self { documents, stored, long: Arc::default() }
     }
@@ -43,7 +43,7 @@ impl Cut {
             while token < end {
                 let (position, covered) = find(token)?;
                 let (total, len) = (covered.end - covered.start, covered.end.min(end) - token);
-                pieces.push(Piece {
+                pieces.push(DocumentPiece {
                     document: Lookup::new(position, 0),
                     total,
                     start: token - covered.start,
@@ -65,7 +65,7 @@ impl Cut {
     }
 }
 
-impl RecordSource for Cut {
+impl RecordSource for CutPacking {
     fn len(&self) -> u64 {
         self.documents.lengths.total().div_ceil(self.documents.packer.length)
     }
@@ -118,13 +118,13 @@ impl RecordSource for Cut {
         let ends: Vec<u64> = lane_starts[1..].iter().map(|row| row * packer.length).collect();
         let stream = Stream::new(&**source, lengths, shuffle, &ends)?;
         let windows =
-            (shuffle.mode != ShuffleMode::Full).then(|| Windows::new(stream.sampler.clone(), source.clone()));
+            (shuffle.mode != ShuffleMode::Full).then(|| LoadedWindows::new(stream.sampler.clone(), source.clone()));
         Ok(Some(Arc::new(Shuffled { cut, stream, windows, lane_starts })))
     }
 }
 
 struct InOrder {
-    cut: Cut,
+    cut: CutPacking,
     documents: Arc<dyn Order>,
 }
 
@@ -143,10 +143,10 @@ impl Order for InOrder {
 }
 
 struct Shuffled {
-    cut: Cut,
+    cut: CutPacking,
     stream: Stream,
     /// Unless each document is read by itself.
-    windows: Option<Windows>,
+    windows: Option<LoadedWindows>,
     /// The rows of the stream before each lane, and of all.
     lane_starts: Vec<u64>,
 }
@@ -163,11 +163,11 @@ impl Order for Shuffled {
         let rows =
             lookups.iter().map(|it| self.lane_starts[(it.position % lanes) as usize] + it.position / lanes);
         // The window of the last token, and the document after its own.
-        let (mut last, mut next): (Option<Arc<Layout>>, _) = (None, 0);
+        let (mut last, mut next): (Option<Arc<WindowLayout>>, _) = (None, 0);
         let find = |token: u64| {
-            let has = |it: &Arc<Layout>| (it.starts[0]..it.starts[it.starts.len() - 1]).contains(&token);
+            let has = |it: &Arc<WindowLayout>| (it.starts[0]..it.starts[it.starts.len() - 1]).contains(&token);
             let layout = last.take().filter(has).map_or_else(|| self.stream.layout(token), Ok)?;
-            let Layout { window, starts } = &**last.insert(layout);
+            let WindowLayout { window, starts } = &**last.insert(layout);
             let follows = starts.get(next..next + 2).is_some_and(|it| (it[0]..it[1]).contains(&token));
             let nth = if follows { next } else { starts.partition_point(|&start| start <= token) - 1 };
             next = nth + 1;

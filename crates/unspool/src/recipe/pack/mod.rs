@@ -82,21 +82,21 @@ impl Recipe {
             false => self.then(
                 "pack_sequences",
                 arguments,
-                whole::Whole::new(documents, truncate, &stored.access, watch)?,
+                whole::WholePacking::new(documents, truncate, &stored.access, watch)?,
             ),
         })
     }
 
     /// Without a shuffle, documents are joined in the order that they were taken in.
-    fn cut(&self, stored: Documents, fields: &[Field], watch: Progress<'_>) -> Result<cut::Cut> {
-        let Some(ranks) = self.ranks() else { return Ok(cut::Cut::new(stored.clone(), stored)) };
+    fn cut(&self, stored: Documents, fields: &[Field], watch: Progress<'_>) -> Result<cut::CutPacking> {
+        let Some(ranks) = self.ranks() else { return Ok(cut::CutPacking::new(stored.clone(), stored)) };
         let what = format!("reordered documents {:x}", stored.fingerprint);
         let kept = self.access.kept(&what, fields, 1, watch, |keeper, _, _| {
             let lengths = stored.lengths.all()?;
             ranks.iter().try_for_each(|&rank| keeper.push(0, lengths[rank as usize])).map(|()| true)
         })?;
         let (source, lengths) = (self.source().select(fields)?, kept.columns[0].clone());
-        Ok(cut::Cut::new(Documents { source, lengths, ..stored.clone() }, stored))
+        Ok(cut::CutPacking::new(Documents { source, lengths, ..stored.clone() }, stored))
     }
 
     fn lengths(&self, fields: &[Field], separates: bool, watch: Progress<'_>) -> Result<Arc<Numbers>> {

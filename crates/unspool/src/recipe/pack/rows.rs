@@ -16,7 +16,7 @@ const LONG: u64 = 4;
 const MOST_KEPT: usize = 64;
 
 /// Consecutive tokens of one document.
-pub(super) struct Piece<'a> {
+pub(super) struct DocumentPiece<'a> {
     pub document: Lookup<'a>,
     /// Of the whole document, with its separator.
     pub total: u64,
@@ -73,12 +73,12 @@ impl Packer {
     /// Row `n` has the pieces from `ends[n - 1]` to `ends[n]`. Those of a damaged document are padding.
     pub fn rows(
         &self,
-        pieces: &[Piece<'_>],
+        pieces: &[DocumentPiece<'_>],
         ends: &[usize],
         long: &LongDocuments,
         read: impl FnOnce(&[Lookup<'_>]) -> Result<Found>,
     ) -> Result<Found> {
-        let is_long = |piece: &Piece<'_>| piece.total > LONG * self.length;
+        let is_long = |piece: &DocumentPiece<'_>| piece.total > LONG * self.length;
         let kept: Vec<_> =
             pieces.iter().map(|it| is_long(it).then(|| long.get(it.document.position))?).collect();
         let mut unread: Vec<usize> = (0..pieces.len()).filter(|&nth| kept[nth].is_none()).collect();
@@ -137,7 +137,7 @@ impl Packer {
 }
 
 impl Packed {
-    fn copy(&self, (count, bytes): (u64, &[u8]), piece: &Piece<'_>, out: &mut Buffer) -> Result<()> {
+    fn copy(&self, (count, bytes): (u64, &[u8]), piece: &DocumentPiece<'_>, out: &mut Buffer) -> Result<()> {
         if count + u64::from(self.separator.is_some()) != piece.total {
             return Err(Stamp::changed());
         }

@@ -14,7 +14,7 @@ use crate::order::{self, BlockSampler, Permutation, Sampler, Window, Windowing};
 /// Of a window under a full shuffle. So many are in a true permutation; of more, pages of lengths are the blocks.
 const WINDOW_DOCUMENTS: u64 = 1 << 18;
 
-type Layouts = BTreeMap<usize, Arc<OnceLock<Result<Arc<Layout>>>>>;
+type Layouts = BTreeMap<usize, Arc<OnceLock<Result<Arc<WindowLayout>>>>>;
 
 pub(super) struct Stream {
     /// Its positions count documents.
@@ -25,7 +25,7 @@ pub(super) struct Stream {
     layouts: Mutex<Layouts>,
 }
 
-pub(super) struct Layout {
+pub(super) struct WindowLayout {
     pub window: Window,
     /// The tokens before each of its documents, and after the last.
     pub starts: Vec<u64>,
@@ -92,7 +92,7 @@ impl Stream {
     }
 
     /// Of the window that has this token.
-    pub fn layout(&self, token: u64) -> Result<Arc<Layout>> {
+    pub fn layout(&self, token: u64) -> Result<Arc<WindowLayout>> {
         let number = self.starts.partition_point(|&start| start <= token) - 1;
         let slot = self.layouts().entry(number).or_default().clone();
         let lay_out = || {
@@ -102,7 +102,7 @@ impl Stream {
             let lengths = blocks.collect::<Result<Vec<_>>>()?.concat();
             let mut starts = running((0..window.len()).map(|nth| lengths[window.nth(nth) as usize]));
             starts.iter_mut().for_each(|start| *start += self.starts[number]);
-            Ok(Arc::new(Layout { window, starts }))
+            Ok(Arc::new(WindowLayout { window, starts }))
         };
         slot.get_or_init(lay_out).clone()
     }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Documents;
-use super::rows::{LongDocuments, Piece};
+use super::rows::{LongDocuments, DocumentPiece};
 use crate::access::{AnySource, BatchReader, Costs, Cutting, Found, LoadedBlock, Lookup, RecordSource, Span};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
@@ -30,13 +30,13 @@ const DOCUMENTS: usize = 3;
 const SIZES: usize = 4;
 
 #[derive(Clone)]
-pub(super) struct Whole {
+pub(super) struct WholePacking {
     documents: Documents,
     plan: Vec<Arc<Numbers>>,
     fingerprint: u64,
 }
 
-impl Whole {
+impl WholePacking {
     pub fn new(
         documents: Documents,
         truncates: bool,
@@ -119,7 +119,7 @@ fn best_fit(lengths: &[u64], length: u64) -> Vec<Vec<usize>> {
     rows
 }
 
-impl RecordSource for Whole {
+impl RecordSource for WholePacking {
     fn len(&self) -> u64 {
         self.plan[COUNTS].len()
     }
@@ -164,7 +164,7 @@ impl RecordSource for Whole {
             let block = lookup.block.and_then(|it| it.downcast_ref::<Option<LoadedBlock>>()?.as_ref());
             for position in self.plan[MEMBERS].range(self.plan[COUNTS].bounds(lookup.position)?)? {
                 let (document, total) = (Lookup { position, block, salt: 0 }, lengths.get(position)?);
-                pieces.push(Piece { document, total, start: 0, len: total.min(packer.length) });
+                pieces.push(DocumentPiece { document, total, start: 0, len: total.min(packer.length) });
             }
             ends.push(pieces.len());
         }

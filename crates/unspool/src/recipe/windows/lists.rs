@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::Offsets;
-use super::view::is_geometry;
+use super::projection::is_geometry;
 use crate::access::BatchReader;
 use crate::batch::Batch;
 use crate::column::Column;

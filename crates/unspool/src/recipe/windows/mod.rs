@@ -5,14 +5,14 @@ mod runs;
 mod source;
 mod steps;
 mod table;
-mod view;
+mod projection;
 
 use std::any::Any;
 use std::sync::Arc;
 
 use lists::Lists;
 use source::Windows;
-use view::{Input, Output, Pick, STEP, VALID, View, is_geometry, with_steps};
+use projection::{Input, Output, Pick, STEP, VALID, Projection, is_geometry, with_steps};
 
 use super::cached::Columns;
 use super::{Recipe, own_form, schema_of};
@@ -94,7 +94,7 @@ impl Picking {
         Ok(Input { has_steps: is_episode && !matches!(pick, Pick::Episode), field, pick })
     }
 
-    fn whole_view(&self) -> Result<View> {
+    fn whole_projection(&self) -> Result<Projection> {
         let inputs: Vec<Input> = self
             .source
             .schema()
@@ -108,12 +108,12 @@ impl Picking {
                 .chain(matches!(input.pick, Pick::Offsets(_)).then_some(Output::Valid(nth)))
         });
         let outputs = outputs.chain((self.kind != Kind::EpisodesOfRuns).then_some(Output::Step)).collect();
-        let view = View::new(inputs, outputs, self.limits)?;
-        schema_of(view.schema.fields.clone(), "Open the data with that field under another name")
-            .map(|_| view)
+        let projection = Projection::new(inputs, outputs, self.limits)?;
+        schema_of(projection.schema.fields.clone(), "Open the data with that field under another name")
+            .map(|_| projection)
     }
 
-    fn view(&self, fields: &[Field]) -> Result<View> {
+    fn projection(&self, fields: &[Field]) -> Result<Projection> {
         let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
         for field in fields {
             if self.by.contains(&field.name) && field.steps == 0 {
@@ -156,7 +156,7 @@ impl Picking {
                 }
             }
         }
-        View::new(inputs, outputs, self.limits)
+        Projection::new(inputs, outputs, self.limits)
     }
 }
 
@@ -167,8 +167,8 @@ impl Recipe {
         self.check_not_windows("episodes")?;
         let (source, counts) = self.runs(by, watch)?;
         let picking = Picking { by: by.to_vec(), ..self.picking(source, Kind::EpisodesOfRuns, &[]) };
-        let view = picking.whole_view()?;
-        Ok(self.then("episodes", by.join(", "), self.windows_of(picking, view, counts, Columns::default())?))
+        let projection = picking.whole_projection()?;
+        Ok(self.then("episodes", by.join(", "), self.windows_of(picking, projection, counts, Columns::default())?))
     }
 
     /// A record for each step: of records that are episodes or, with `by`, of runs of records with one key.
@@ -189,14 +189,14 @@ impl Recipe {
         };
         let windows = if let Some((source, counts)) = runs {
             let picking = self.picking(source, Kind::WindowsOfRuns, offsets);
-            let view = picking.whole_view()?;
-            self.windows_of(picking, view, counts, Columns::default())?
+            let projection = picking.whole_projection()?;
+            self.windows_of(picking, projection, counts, Columns::default())?
         } else {
             let picking = self.picking(self.source().clone(), Kind::WindowsOfEpisodes, offsets);
             let picking = Picking { lists: Some(Lists::new(&self.access, offsets, watch)?), ..picking };
-            let view = picking.whole_view()?;
-            let (counts, cached) = steps::pass(&self.access, &view, watch)?;
-            self.windows_of(picking, view, counts, cached)?
+            let projection = picking.whole_projection()?;
+            let (counts, cached) = steps::pass(&self.access, &projection, watch)?;
+            self.windows_of(picking, projection, counts, cached)?
         };
         let arguments = [by, &[windows.episodes.picking.reaches()]].concat().join(", ");
         Ok(self.then("windows", arguments, windows))
@@ -204,7 +204,7 @@ impl Recipe {
 
     fn check_not_windows(&self, name: &str) -> Result<()> {
         self.check_not_drawn(name)?;
-        if self.access.steps.has("windows") {
+        if self.access.operations.has("windows") {
             return Err(Error::argument(format!("{name} cannot come after windows"))
                 .remedy("Give windows all offsets at once"));
         }
@@ -220,12 +220,12 @@ impl Recipe {
     fn windows_of(
         &self,
         picking: Picking,
-        view: View,
+        projection: Projection,
         counts: Arc<Numbers>,
         cached: Columns,
     ) -> Result<Windows> {
         let fingerprint =
             hash::seed(&[picking.kind as u64, counts.fingerprint(), hash::text(&picking.reaches())]);
-        Windows::new(Arc::new(Episodes { picking, counts, cached, fingerprint }), view)
+        Windows::new(Arc::new(Episodes { picking, counts, cached, fingerprint }), projection)
     }
 }

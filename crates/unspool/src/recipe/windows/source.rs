@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::table::{Table, as_lists, steps_of};
-use super::view::{Pick, Place, View};
+use super::projection::{Pick, StepPosition, Projection};
 use super::{Episodes, Kind, Picking};
 use crate::access::{AnySource, Costs, Cutting, Found, LoadedBlock, Lookup, Origin, RecordSource, Span};
 use crate::allowance;
@@ -24,7 +24,7 @@ const STEPS_PER_OVERLAP: u64 = 6;
 
 pub(super) struct Windows {
     pub episodes: Arc<Episodes>,
-    view: View,
+    projection: Projection,
     /// With the early fields.
     early: AnySource,
     /// For each early field: no values of a step, and the cache if that has all of these.
@@ -33,35 +33,35 @@ pub(super) struct Windows {
 }
 
 impl Windows {
-    pub fn new(episodes: Arc<Episodes>, view: View) -> Result<Self> {
-        let early = episodes.picking.source.select(&view.staged.early_fields())?;
+    pub fn new(episodes: Arc<Episodes>, projection: Projection) -> Result<Self> {
+        let early = episodes.picking.source.select(&projection.staged.early_fields())?;
         let empty = early.read(&[], None, &mut Buffer::default())?.batch.columns;
-        let lists = as_lists(empty, view.early_inputs().map(|it| it.has_steps));
+        let lists = as_lists(empty, projection.early_inputs().map(|it| it.has_steps));
         let layout = |(column, has_steps): (Column, bool)| {
             if has_steps { steps_of(&column.missing_row(), 0).0.clone() } else { column }
         };
-        let layouts = lists.into_iter().zip(view.early_inputs().map(|it| it.has_steps)).map(layout).collect();
-        Ok(Self { cached: episodes.cached.find(&view.staged), episodes, view, early, layouts })
+        let layouts = lists.into_iter().zip(projection.early_inputs().map(|it| it.has_steps)).map(layout).collect();
+        Ok(Self { cached: episodes.cached.find(&projection.staged), episodes, projection, early, layouts })
     }
 
     fn kind(&self) -> Kind {
         self.episodes.picking.kind
     }
 
-    fn place(&self, position: u64) -> Result<Place> {
+    fn place(&self, position: u64) -> Result<StepPosition> {
         let counts = &self.episodes.counts;
         if self.kind() == Kind::EpisodesOfRuns {
-            return counts.bounds(position).map(|steps| Place {
+            return counts.bounds(position).map(|steps| StepPosition {
                 episode: position,
                 step: steps.start,
                 steps,
             });
         }
-        counts.find(position).map(|(episode, steps)| Place { episode, steps, step: position })
+        counts.find(position).map(|(episode, steps)| StepPosition { episode, steps, step: position })
     }
 
     /// The source's position of its record.
-    fn record(&self, place: &Place) -> u64 {
+    fn record(&self, place: &StepPosition) -> u64 {
         if self.kind() == Kind::WindowsOfEpisodes { place.episode } else { place.step }
     }
 
@@ -85,7 +85,7 @@ impl Windows {
             Pick::All => (u64::MAX, u64::MAX),
             Pick::Own | Pick::Episode => (0, 0),
         };
-        self.view
+        self.projection
             .inputs
             .iter()
             .map(|it| own(&it.pick))
@@ -110,16 +110,16 @@ impl Windows {
         losses: Option<&Losses>,
         scratch: &mut Buffer,
     ) -> Result<Table> {
-        Table::read(&*self.early, lookups, self.view.early_inputs().map(|it| it.has_steps), losses, scratch)
+        Table::read(&*self.early, lookups, self.projection.early_inputs().map(|it| it.has_steps), losses, scratch)
     }
 
     /// The loaded episodes of a lookup, if its own is among them.
-    fn loaded<'a>(lookup: &Lookup<'a>, place: &Place) -> Option<&'a Table> {
+    fn loaded<'a>(lookup: &Lookup<'a>, place: &StepPosition) -> Option<&'a Table> {
         lookup.block?.downcast_ref::<Table>().filter(|table| table.row(place.episode).is_some())
     }
 
     /// The records that neither the cache nor a loaded table has.
-    fn unread<'a>(&self, lookups: &[Lookup<'a>], places: &[Place]) -> Vec<Lookup<'a>> {
+    fn unread<'a>(&self, lookups: &[Lookup<'a>], places: &[StepPosition]) -> Vec<Lookup<'a>> {
         let (mut unread, mut rows) = (Vec::new(), Vec::new());
         for (lookup, place) in lookups.iter().zip(places).filter(|_| self.cached.is_none()) {
             if self.kind() == Kind::WindowsOfEpisodes {
@@ -127,7 +127,7 @@ impl Windows {
                 continue;
             }
             let block = lookup.block.and_then(|it| it.downcast_ref::<Option<LoadedBlock>>()?.as_ref());
-            for input in self.view.early_inputs() {
+            for input in self.projection.early_inputs() {
                 input.pick.rows(place, &mut rows);
                 unread.extend(rows.iter().map(|&position| Lookup { position, block, salt: 0 }));
             }
@@ -138,14 +138,14 @@ impl Windows {
     /// Appends a record's values to a column for each early field. False if one of them is damaged.
     fn pick(
         &self,
-        place: &Place,
+        place: &StepPosition,
         table: &Table,
         losses: Option<&Losses>,
         out: &mut [Column],
     ) -> Result<bool> {
         let mut rows = Vec::new();
         let origin = self.cached.as_ref().and_then(|_| self.early.origin(place.episode, None));
-        for (nth, (input, out)) in self.view.early_inputs().zip(out).enumerate() {
+        for (nth, (input, out)) in self.projection.early_inputs().zip(out).enumerate() {
             input.pick.rows(place, &mut rows);
             let picked = match &self.cached {
                 Some(cached) => match cached[nth].read(&rows, origin, out) {
@@ -173,7 +173,7 @@ impl RecordSource for Windows {
     }
 
     fn schema(&self) -> &Arc<Schema> {
-        &self.view.schema
+        &self.projection.schema
     }
 
     fn fingerprint(&self) -> u64 {
@@ -189,10 +189,10 @@ impl RecordSource for Windows {
         let costs = self.early.costs();
         let mean_size =
             u128::from(costs.mean_size) * u128::from(self.early.len()) / u128::from(self.len().max(1));
-        let decodes = self.view.inputs.iter().any(|it| it.field.encoding.is_some());
+        let decodes = self.projection.inputs.iter().any(|it| it.field.encoding.is_some());
         Costs {
             mean_size: mean_size as u64 + 1,
-            row_size: row_size(&self.view.schema),
+            row_size: row_size(&self.projection.schema),
             growth: if decodes { costs.growth.max(64.0) } else { costs.growth },
             prefers_blocks: costs.prefers_blocks
                 || (self.kind() == Kind::WindowsOfEpisodes && self.cached.is_none()),
@@ -264,18 +264,18 @@ impl RecordSource for Windows {
         let of_good = |is_good: &[bool]| {
             places.iter().zip(is_good).filter(|it| *it.1).map(|it| it.0.clone()).collect::<Vec<_>>()
         };
-        let columns = self.view.grouped(columns, &of_good(&is_good));
+        let columns = self.projection.grouped(columns, &of_good(&is_good));
         let row = |&nth: &usize| {
             (lookups[nth].at(self.record(&places[nth])), places[nth].step - places[nth].steps.start)
         };
         let rows: Vec<_> = good.iter().map(row).collect();
         let columns = self
-            .view
+            .projection
             .staged
             .finish(columns, &rows, &*self.early, losses, |row| is_good[good[row]] = false)?;
         let places = of_good(&is_good);
         Ok(Found {
-            batch: Batch::new(&self.view.schema, places.len(), self.view.columns(columns, &places)?),
+            batch: Batch::new(&self.projection.schema, places.len(), self.projection.columns(columns, &places)?),
             is_good,
         })
     }
@@ -283,7 +283,7 @@ impl RecordSource for Windows {
     fn field(&self, name: &str) -> Result<Field> {
         let picking = &self.episodes.picking;
         let stored = || Ok(picking.input(picking.source.field(name)?)?.output());
-        self.view.schema.field(name).map_or_else(stored, |field| Ok(field.clone()))
+        self.projection.schema.field(name).map_or_else(stored, |field| Ok(field.clone()))
     }
 
     fn compared(&self, name: &str) -> Result<Field> {
@@ -293,7 +293,7 @@ impl RecordSource for Windows {
     }
 
     fn select(&self, fields: &[Field]) -> Result<AnySource> {
-        Ok(Arc::new(Self::new(self.episodes.clone(), self.episodes.picking.view(fields)?)?))
+        Ok(Arc::new(Self::new(self.episodes.clone(), self.episodes.picking.projection(fields)?)?))
     }
 
     fn origin(&self, position: u64, field: Option<&str>) -> Option<Origin<'_>> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::table::{Table, as_lists, steps_of};
-use super::view::View;
+use super::projection::Projection;
 use crate::access::{AnySource, BatchReader, Lookup, RecordSource};
 use crate::batch::Batch;
 use crate::buffer::Buffer;
@@ -32,12 +32,12 @@ fn sample(source: &dyn RecordSource, has_steps: impl Iterator<Item = bool>) -> O
 /// For each early field, the cache's rows of one episode.
 type Rows = Vec<Vec<Vec<u8>>>;
 
-struct Episodes {
+struct StepCounter {
     source: AnySource,
     has_steps: Vec<bool>,
 }
 
-impl Episodes {
+impl StepCounter {
     /// A field with no step at all is absent from the episode.
     fn count(&self, columns: &[Column], row: usize) -> Result<usize> {
         let fields = self.source.schema().fields.iter().zip(columns).zip(&self.has_steps).filter(|it| *it.1);
@@ -69,7 +69,7 @@ impl Episodes {
     }
 
     /// Not if the cache would be a copy of most of a large dataset.
-    fn are_worth_a_cache(&self) -> bool {
+    fn is_worth_a_cache(&self) -> bool {
         let (costs, mut size) = (self.source.costs(), 0);
         let Some(table) =
             (!costs.prefers_blocks).then(|| sample(&*self.source, self.has_steps.iter().copied())).flatten()
@@ -91,27 +91,27 @@ impl Episodes {
 /// The steps of each episode, and the cached columns by their early fields.
 pub(super) fn pass(
     reader: &BatchReader,
-    view: &View,
+    projection: &Projection,
     watch: Progress<'_>,
 ) -> Result<(Arc<Numbers>, Columns)> {
     let (early, has_steps) =
-        (view.staged.early_fields(), view.early_inputs().map(|it| it.has_steps).collect::<Vec<_>>());
+        (projection.staged.early_fields(), projection.early_inputs().map(|it| it.has_steps).collect::<Vec<_>>());
     let (what, columns) = (format!("steps {has_steps:?}"), 1 + early.len() * cached::NUMBERS);
     let kept = reader.kept(&what, &early, columns, watch, |keeper, reader, watch| {
-        let episodes = Episodes { source: reader.source.clone(), has_steps: has_steps.clone() };
-        let caches = episodes.are_worth_a_cache();
+        let counter = StepCounter { source: reader.source.clone(), has_steps: has_steps.clone() };
+        let caches = counter.is_worth_a_cache();
         let uneven = reader.on_error.losses();
         let losses = uneven.clone();
         let digest = move |positions: &[u64], batch: Batch| {
-            let columns = as_lists(batch.columns, episodes.has_steps.iter().copied());
+            let columns = as_lists(batch.columns, counter.has_steps.iter().copied());
             let episode = |(row, &position): (usize, &u64)| {
-                let count = match episodes.count(&columns, row) {
+                let count = match counter.count(&columns, row) {
                     Ok(count) => count,
                     Err(fault) => {
-                        return absorb(&*episodes.source, position, fault, losses.as_ref()).map(|()| None);
+                        return absorb(&*counter.source, position, fault, losses.as_ref()).map(|()| None);
                     }
                 };
-                let rows = if caches { episodes.rows(position, &columns, row, count)? } else { Vec::new() };
+                let rows = if caches { counter.rows(position, &columns, row, count)? } else { Vec::new() };
                 Ok(Some((position, count as u64, rows)))
             };
             positions.iter().enumerate().map(episode).filter_map(Result::transpose).collect()

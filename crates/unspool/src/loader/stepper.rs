@@ -15,14 +15,14 @@ pub(super) struct Place {
 }
 
 #[derive(Clone)]
-pub(super) enum Walk {
+pub(super) enum Stepper {
     /// Endless, with `step` of an epoch's `len` records in each step.
     Records { len: u64, step: u64 },
     /// With a batch for each rank in each step.
     Batches { stretches: Arc<Stretches>, world_size: u64 },
 }
 
-impl Walk {
+impl Stepper {
     /// From the place of step `from` to that of step `to`. Going back ends at the very start.
     pub fn moved(&self, place: Place, from: u64, to: u64) -> Result<Place> {
         match self {
@@ -42,14 +42,14 @@ impl Walk {
 
 /// The place of a step, from which that of a step nearby is quickly found.
 #[derive(Clone, Copy)]
-pub(super) struct Mark {
+pub(super) struct StepMark {
     pub step: u64,
     pub place: Place,
 }
 
-impl Mark {
-    pub fn go_to(&mut self, walk: &Walk, step: u64) -> Result<Place> {
-        *self = Self { step, place: walk.moved(self.place, self.step, step)? };
+impl StepMark {
+    pub fn go_to(&mut self, stepper: &Stepper, step: u64) -> Result<Place> {
+        *self = Self { step, place: stepper.moved(self.place, self.step, step)? };
         Ok(self.place)
     }
 }

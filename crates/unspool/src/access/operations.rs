@@ -7,11 +7,11 @@ const MOST_CHARACTERS: usize = 40;
 
 /// Each operation's name and arguments, with those of its sources before it.
 #[derive(Clone, Default)]
-pub(crate) struct Steps(pub Vec<(&'static str, String)>);
+pub(crate) struct Operations(pub Vec<(&'static str, String)>);
 
-impl Steps {
+impl Operations {
     pub fn has(&self, name: &str) -> bool {
-        self.0.iter().any(|step| step.0 == name)
+        self.0.iter().any(|operation| operation.0 == name)
     }
 
     /// Each kind of operation once, as in "open(5c1f) take(0:100)".
@@ -36,10 +36,10 @@ impl Steps {
     /// How these differ from a stored [`summary`](Self::summary), if they do in more than their data.
     pub fn differences(&self, stored: &str) -> Option<String> {
         let own = self.summary();
-        let is_data = |step: &&str| step.starts_with("open(");
+        let is_data = |operation: &&str| operation.starts_with("open(");
         let only = |one: &str, other: &str| {
             let lacking =
-                one.split("; ").filter(|step| !is_data(step) && !other.split("; ").any(|it| it == *step));
+                one.split("; ").filter(|operation| !is_data(operation) && !other.split("; ").any(|it| it == *operation));
             Some(lacking.collect::<Vec<_>>().join(" and ")).filter(|it| !it.is_empty())
         };
         let operations = match (only(stored, &own), only(&own, stored)) {

@@ -17,13 +17,13 @@ use crate::schema::{DType, Field, Schema};
 /// that it is. That is 0 for a missing value or a damaged record. It takes one pass, which is kept.
 ///
 /// A record that is longer than `budget` is an error now, and not when an epoch comes to it.
-pub(crate) fn measured(
+pub(crate) fn lengths_of(
     reader: &BatchReader,
     name: &str,
     budget: f64,
     watch: Progress<'_>,
 ) -> Result<AnySource> {
-    let mut each = |source: &AnySource| measured(&reader.of(source.clone()), name, budget, watch);
+    let mut each = |source: &AnySource| lengths_of(&reader.of(source.clone()), name, budget, watch);
     if let Some(drawing) = reader.source.with_sources(&mut each)? {
         return Ok(drawing);
     }
@@ -71,7 +71,7 @@ pub(crate) fn measured(
         return Err(source.locate(position, error.in_field(name)));
     }
     let schema = Arc::new(Schema { fields: vec![Field::plain(name, DType::Float64, &[])] });
-    Ok(Arc::new(Measured { source, lengths: kept.columns[0].clone(), schema }))
+    Ok(Arc::new(RecordLengths { source, lengths: kept.columns[0].clone(), schema }))
 }
 
 /// Whole numbers stay small, so that their pages are. The sign bit marks the others.
@@ -83,13 +83,13 @@ fn unpacked(bits: u64) -> f64 {
     u32::try_from(bits).map_or_else(|_| -f64::from_bits(bits), f64::from)
 }
 
-struct Measured {
+struct RecordLengths {
     source: AnySource,
     lengths: Arc<Numbers>,
     schema: Arc<Schema>,
 }
 
-impl RecordSource for Measured {
+impl RecordSource for RecordLengths {
     fn len(&self) -> u64 {
         self.source.len()
     }

@@ -16,7 +16,7 @@ pub(super) const VALID: &str = "/valid";
 
 /// One record. Steps are counted over all episodes.
 #[derive(Clone)]
-pub(super) struct Place {
+pub(super) struct StepPosition {
     pub episode: u64,
     pub steps: Range<u64>,
     pub step: u64,
@@ -35,7 +35,7 @@ pub(super) enum Pick {
 
 impl Pick {
     /// The steps, or else the episode.
-    pub fn rows(&self, Place { episode, steps, step }: &Place, out: &mut Vec<u64>) {
+    pub fn rows(&self, StepPosition { episode, steps, step }: &StepPosition, out: &mut Vec<u64>) {
         out.clear();
         match self {
             Self::Episode => out.push(*episode),
@@ -151,7 +151,7 @@ pub(super) enum Output {
     Step,
 }
 
-pub(super) struct View {
+pub(super) struct Projection {
     pub inputs: Vec<Input>,
     outputs: Vec<Output>,
     /// For each input.
@@ -160,7 +160,7 @@ pub(super) struct View {
     pub schema: Arc<Schema>,
 }
 
-impl View {
+impl Projection {
     pub fn new(inputs: Vec<Input>, outputs: Vec<Output>, limits: Limits) -> Result<Self> {
         check_along(&inputs)?;
         let unfilled: Vec<Option<Input>> = inputs.iter().map(Input::unfilled).collect();
@@ -199,9 +199,9 @@ impl View {
     }
 
     /// From the values that were picked for each early field, end to end, to a row for each place.
-    pub fn grouped(&self, picked: Vec<Column>, places: &[Place]) -> Vec<Column> {
+    pub fn grouped(&self, picked: Vec<Column>, places: &[StepPosition]) -> Vec<Column> {
         let group = |(items, input): (Column, &Input)| {
-            let count = |place: &Place| match &input.pick {
+            let count = |place: &StepPosition| match &input.pick {
                 Pick::Offsets(offsets) => offsets.len() as u64,
                 Pick::All => place.steps.end - place.steps.start,
                 _ => 1,
@@ -213,14 +213,14 @@ impl View {
     }
 
     /// From a finished column for each input.
-    pub fn columns(&self, finished: Vec<Column>, places: &[Place]) -> Result<Vec<Column>> {
+    pub fn columns(&self, finished: Vec<Column>, places: &[StepPosition]) -> Result<Vec<Column>> {
         let flags = |nth: usize| {
             let (Pick::Offsets(offsets), Data::List { items, .. }) =
                 (&self.inputs[nth].pick, &finished[nth].data)
             else {
                 unreachable!("only offsets can be valid")
             };
-            let within = |place: &Place, offset| {
+            let within = |place: &StepPosition, offset| {
                 place.step.checked_add_signed(offset).is_some_and(|it| place.steps.contains(&it))
             };
             let all =
