@@ -66,9 +66,9 @@ def test_an_array_of_two_channels(look, tmp_path, channels_first):
 @pytest.mark.parametrize("length", [10, 30, 3000])
 def test_a_cut_file_is_called_damaged(look, tmp_path, length):
     page = look(sample(tmp_path, wav=wav(tone(4000), 8000)[:length]))
-    expect(page.locator(".tile .fault")).to_contain_text("WAV")
+    expect(page.locator(".tile .error")).to_contain_text("WAV")
     page.get_by_role("link", name="Record 0").click()
-    expect(row(page, "wav").locator(".fault")).to_contain_text("WAV")
+    expect(row(page, "wav").locator(".error")).to_contain_text("WAV")
     expect(page.locator("audio")).to_have_count(0)
 
 

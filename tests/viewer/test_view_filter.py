@@ -42,7 +42,7 @@ def test_filter_by_a_value(look, numbers):
     starts_at(page, 0)
     page.get_by_label("Field to filter by").select_option("id")
     page.get_by_label("Value to filter by").press_sequentially("seven\n")
-    expect(page.locator(".tiles .fault")).to_contain_text('"seven" is not int64')
+    expect(page.locator(".tiles .error")).to_contain_text('"seven" is not int64')
 
 
 def test_search_looks_into_lists_across_files_and_past_damage(serve, write, tmp_path):

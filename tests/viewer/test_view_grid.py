@@ -102,13 +102,13 @@ def test_damaged_records_are_tiles_with_their_errors(look, write):
     data = bytearray(frames(payloads))
     data[offset_of(payloads, 1) + 40] ^= 1
     page = look(write(bytes(data)))
-    expect(page.locator(".tile .fault")).to_have_text(
+    expect(page.locator(".tile .error")).to_have_text(
         [re.compile("record 1.*checksum"), re.compile("record 3.*JPEG")]
     )
     expect(page.locator(".tile dd")).to_have_text(["0", "2", "3", "4"])
     expect(page.locator(".tile img")).to_have_count(3)
     page.get_by_role("link", name="Record 3").click()
-    expect(page.locator("[data-name='image/encoded'] .fault")).to_contain_text("JPEG")
+    expect(page.locator("[data-name='image/encoded'] .error")).to_contain_text("JPEG")
     expect(page.locator("[data-name='image/id'] .value")).to_have_text("3")
 
 

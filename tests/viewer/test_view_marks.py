@@ -131,7 +131,7 @@ def touched(look, write, touch, lift):
 def test_a_swipe_that_leaves_the_screen_is_drawn_and_flagged(look, write):
     page = touched(look, write, [0.5, 0.5], [0.5, 1.3])
     page.get_by_title("1 mark outside the image").click()
-    expect(page.locator(".stage .fault")).to_have_text("1 mark outside the image")
+    expect(page.locator(".stage .error")).to_have_text("1 mark outside the image")
     edges, sides = marked(page.locator(".stage .frame"))
     assert edges[2] >= sides[2] - 3 and edges[0] == pytest.approx(sides[0] / 2, abs=30)
 
@@ -139,7 +139,7 @@ def test_a_swipe_that_leaves_the_screen_is_drawn_and_flagged(look, write):
 def test_a_tap_beyond_the_screen_is_drawn_at_its_edge_and_flagged(look, write):
     page = touched(look, write, [0.25, -0.4], [0.25, -0.4])
     page.get_by_role("link", name="Record 0").click()
-    expect(page.locator(".stage .fault")).to_have_text("1 mark outside the image")
+    expect(page.locator(".stage .error")).to_have_text("1 mark outside the image")
     edges, sides = marked(page.locator(".stage .frame"))
     assert edges[0] <= 3 and (edges[1] + edges[3]) / 2 == pytest.approx(sides[1] / 4, abs=2)
 

@@ -72,7 +72,7 @@ def test_a_cut_jpeg_is_called_damaged(look, write):
     whole = jpeg(64, 64)
     page = look(write([boxed(BOX, image=image) for image in [whole, whole[:-300]]]))
     page.get_by_role("link", name="Record 1").click()
-    expect(page.locator(".stage .fault")).to_contain_text("JPEG")
+    expect(page.locator(".stage .error")).to_contain_text("JPEG")
     expect(page.locator(".stage .under")).to_have_text("image/encodedis damaged")
 
 

@@ -13,12 +13,12 @@ use crate::text::{json_of, readable, shortened, text_of};
 #[derive(Clone)]
 pub struct Cell<'a> {
     pub field: &'a Field,
-    /// Of images, the files.
+    /// An image is its stored file, not yet decoded.
     pub value: Value<'a>,
     pub deferred: Option<&'a Deferred>,
     pub record: &'a Record,
     pub dataset: &'a Dataset,
-    /// Telling takes all values, and each frame asks.
+    /// Caches [`has_frames_last`](Self::has_frames_last), which reads all values and is asked for each frame.
     pub frames_last: OnceCell<bool>,
 }
 

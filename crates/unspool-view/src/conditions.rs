@@ -1,4 +1,4 @@
-//! The conditions of a search. The engine compares, but for text as the page shows it.
+//! The conditions of a search. The engine compares, except for text, which is compared as the page shows it.
 
 use unspool::internal::ItemTest;
 use unspool::{Column, DType, Dataset, Field, Value};
@@ -6,7 +6,7 @@ use unspool::{Column, DType, Dataset, Field, Value};
 use crate::cell::each_leaf;
 use crate::http::{Answer, Problem, Request};
 use crate::numbers::is_real;
-use crate::typed::Typed;
+use crate::search_text::SearchText;
 
 /// What a field is searched as, if it can be.
 pub fn searched_as(field: &Field) -> Option<&'static str> {
@@ -20,10 +20,10 @@ pub fn searched_as(field: &Field) -> Option<&'static str> {
 
 enum Test {
     Engine(ItemTest),
-    Contains(Typed),
-    /// Nobody can type the newline that a caption ends in.
-    Looks {
-        like: Typed,
+    Contains(SearchText),
+    /// Ignores white space, since nobody can type the newline that ends a caption.
+    ShownAs {
+        text: SearchText,
         is_negated: bool,
     },
 }
@@ -35,10 +35,10 @@ impl Test {
         Ok(match (searched_as(field), operator) {
             (None, _) => return refused("has no single values or lists to search"),
             (Some("number"), "contains") => return refused("holds numbers, and no text"),
-            (_, "contains") | (Some("document"), "=") => Self::Contains(Typed::new(text)),
+            (_, "contains") | (Some("document"), "=") => Self::Contains(SearchText::new(text)),
             (Some("document"), _) => return refused("holds documents. Compare one of their members"),
             (Some("text"), "=" | "!=") => {
-                Self::Looks { like: Typed::new(text), is_negated: operator == "!=" }
+                Self::ShownAs { text: SearchText::new(text), is_negated: operator == "!=" }
             }
             _ => Self::Engine(ItemTest::new(field, operator.replace("!==", "!=").parse()?, text)?),
         })
@@ -57,7 +57,7 @@ impl Test {
         match self {
             Self::Engine(test) => test.passes(column),
             Self::Contains(part) => any_item(&|item| part.is_in(item), false),
-            Self::Looks { like, is_negated } => any_item(&|item| like.is(item), *is_negated),
+            Self::ShownAs { text, is_negated } => any_item(&|item| text.is(item), *is_negated),
         }
     }
 }

@@ -7,7 +7,7 @@ use unspool::Value;
 
 use crate::http::{Answer, Problem, Request};
 use crate::job::lock;
-use crate::look::Survey;
+use crate::colour_map::ColourMapFitter;
 use crate::source::{LoadedRecord, Source};
 
 const FIELD: &str = "episode_id";
@@ -16,7 +16,7 @@ const REACH: u64 = 5000;
 /// The first stretches are short, since each step may be a screenshot to decompress.
 const STRETCHES: (u64, u64) = (8, 512);
 /// The steps that a colour scale is fitted to.
-const SURVEYED: u64 = 64;
+const FITTED_STEPS: u64 = 64;
 
 pub fn id(record: &LoadedRecord) -> Option<String> {
     let cell = record.cell(FIELD).filter(|it| it.field.shape().is_empty() && it.value != Value::Missing)?;
@@ -68,15 +68,15 @@ pub fn scale(source: &Source, request: &Request) -> Answer {
     let (name, first): (String, u64) = (request.get("field")?, request.get("first")?);
     let span = request.get::<u64>("last")?.saturating_sub(first);
     let field = source.dataset().schema().field(&name);
-    let field = field.ok_or_else(|| Problem::absent(format!("there is no field named {name:?}")))?;
-    let gaps = span.min(SURVEYED - 1);
+    let field = field.ok_or_else(|| Problem::no_field(&name))?;
+    let gaps = span.min(FITTED_STEPS - 1);
     let step = |nth: u64| first + (u128::from(nth) * u128::from(span) / u128::from(gaps.max(1))) as u64;
     let positions: Vec<u64> = (0..=gaps).map(step).collect();
-    let survey = Mutex::new(Survey::new(field, positions.len()));
+    let fitter = Mutex::new(ColourMapFitter::new(field, positions.len()));
     source.each(&[&name], &positions, |_, record| {
         let frame = record.as_ref().ok()?.cell(&name)?.frame(0).ok()?;
-        Some(lock(&survey).see(&frame))
+        Some(lock(&fitter).see(&frame))
     })?;
-    let survey = survey.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner);
-    Ok(survey.look().legend()["range"].take().into())
+    let fitter = fitter.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner);
+    Ok(fitter.finish().legend()["range"].take().into())
 }

@@ -21,7 +21,7 @@ pub struct HeatMap<'a> {
 }
 
 /// Where cells merge, the value farthest from zero shows, so that no lone entry is lost.
-fn outshines(value: f64, shown: f64) -> bool {
+fn is_stronger(value: f64, shown: f64) -> bool {
     shown.is_nan() || value.abs() > shown.abs()
 }
 
@@ -49,7 +49,7 @@ impl<'a> HeatMap<'a> {
         json!({"kind": "heat", "steps": self.steps, "dim": self.dim, "legend": {"range": self.range}})
     }
 
-    /// Shows `visit` the step and the entry of each stored element, and where that is.
+    /// Calls `visit` with the step and the entry of each stored element, and where that is.
     fn each(&self, steps: Range<usize>, mut visit: impl FnMut(usize, usize, &Array<'_>, usize)) {
         match &self.value {
             Value::Array(array) => {
@@ -76,7 +76,7 @@ impl<'a> HeatMap<'a> {
         let mut cells = vec![self.background(); width * height];
         self.each(0..self.steps, |step, entry, array, at| {
             let cell = &mut cells[entry * height / self.dim * width + step * width / self.steps];
-            *cell = Some(element(array, at)).filter(|&value| outshines(value, *cell)).unwrap_or(*cell);
+            *cell = Some(element(array, at)).filter(|&value| is_stronger(value, *cell)).unwrap_or(*cell);
         });
         let colours: Vec<u8> = cells.into_iter().flat_map(|value| scale_colour(value, self.range)).collect();
         Picture::encode([height, width, 4], &colours, false)
@@ -92,7 +92,7 @@ impl<'a> HeatMap<'a> {
             (covered(column, self.size[0], self.steps), covered(row, self.size[1], self.dim));
         let mut shown = (self.background(), steps.start, entries.start, "0".to_owned());
         self.each(steps, |step, entry, array, at| {
-            if entries.contains(&entry) && outshines(element(array, at), shown.0) {
+            if entries.contains(&entry) && is_stronger(element(array, at), shown.0) {
                 shown = (element(array, at), step, entry, element_text(array, at));
             }
         });

@@ -41,6 +41,10 @@ impl Problem {
         Self::Refused("404 Not Found", message.into())
     }
 
+    pub fn no_field(name: &str) -> Self {
+        Self::absent(format!("there is no field named {name:?}"))
+    }
+
     pub fn message(&self) -> String {
         match self {
             Self::Waiting => "the index is not ready yet".to_owned(),
@@ -98,7 +102,7 @@ impl Request {
 
 pub struct Reply {
     status: &'static str,
-    /// Never from the data, which is why it is static.
+    /// The content type. It is static so that it cannot come from the data.
     kind: &'static str,
     headers: String,
     body: Vec<u8>,
@@ -132,7 +136,7 @@ impl Reply {
         Self { headers, ..Self::new("application/octet-stream", body) }
     }
 
-    /// A player cannot seek without this. A range of any other form gets the whole.
+    /// Answers a `Range` header, which a player needs to seek. A range of any other form gets the whole.
     fn part(mut self, range: &str) -> Self {
         let len = self.body.len();
         let bounds = range.strip_prefix("bytes=").and_then(|range| {

@@ -18,7 +18,7 @@ mod histogram;
 mod http;
 mod job;
 mod lines;
-mod look;
+mod colour_map;
 mod marks;
 mod members;
 mod names;
@@ -33,7 +33,7 @@ mod splits;
 mod text;
 mod tiles;
 mod tokens;
-mod typed;
+mod search_text;
 mod values;
 
 use std::io;
@@ -48,7 +48,7 @@ use source::Source;
 use splits::Splits;
 pub use tokens::Tokens;
 
-/// Work in flight for each scan. Several run at once, and none has a hungry consumer.
+/// Work in flight for each scan. Several run at once, and their consumers are slow.
 const MEMORY: usize = 32 << 20;
 
 /// A dataset or a pack, ready to be served.

@@ -4,7 +4,7 @@ use half::f16;
 use unspool::internal::Number;
 use unspool::{Array, DType};
 
-/// Shows `visit` each element of a real dtype. The bytes need not be aligned.
+/// Calls `visit` with each element of a real dtype. The bytes need not be aligned.
 pub fn each_number(dtype: DType, bytes: &[u8], mut visit: impl FnMut(f64)) {
     macro_rules! each {
         ($type:ty, $widen:expr) => {

@@ -10,7 +10,7 @@ use crate::cell::{Cell, each_leaf};
 use crate::declared::{Declared, is_image, is_mask};
 use crate::figure::Figure;
 use crate::http::{Answer, Problem};
-use crate::look::{Look, Survey, is_dark};
+use crate::colour_map::{ColourMap, ColourMapFitter, is_dark};
 use crate::pixels::{Picture, Pixels, channels_first};
 
 /// A stored JPEG of up to this many bytes for each pixel of the side asked for is sent as it is.
@@ -52,16 +52,16 @@ impl Frame<'_> {
     }
 
     /// A JPEG has been decoded even where it is sent as it is, so that damage shows.
-    pub fn paint(&self, look: &Look, side: usize) -> Answer<Picture> {
+    pub fn paint(&self, colour_map: &ColourMap, side: usize) -> Answer<Picture> {
         let pixels = self.pixels()?;
         let will_do = |file: &&[u8]| {
             self.is_jpeg
-                && matches!(look, Look::Photo(_))
+                && matches!(colour_map, ColourMap::Photo(_))
                 && (file.len() <= side * BYTES_FOR_SIDE || pixels.height.max(pixels.width) <= side)
         };
         match self.file.filter(will_do) {
             Some(file) => Ok(Picture { kind: "image/jpeg", bytes: file.to_vec() }),
-            None => pixels.paint(look, self.item, side),
+            None => pixels.paint(colour_map, self.item, side),
         }
     }
 }
@@ -123,17 +123,17 @@ impl<'a> Cell<'a> {
         })
     }
 
-    /// That of `count` frames. It takes only as many as it needs.
-    pub fn look(&self, count: usize, mut frames: impl Iterator<Item = impl Borrow<Frame<'a>>>) -> Look {
-        let mut survey = Survey::new(self.field, count);
-        frames.all(|frame| survey.see(frame.borrow()));
-        survey.look()
+    /// Fitted to `count` frames, of which it decodes only as many as it needs.
+    pub fn colour_map(&self, count: usize, mut frames: impl Iterator<Item = impl Borrow<Frame<'a>>>) -> ColourMap {
+        let mut fitter = ColourMapFitter::new(self.field, count);
+        frames.all(|frame| fitter.see(frame.borrow()));
+        fitter.finish()
     }
 
-    /// That of all its frames. One that is damaged does not hide the others.
-    pub fn whole_look(&self) -> Look {
+    /// Fitted to all its frames. One that is damaged does not hide the others.
+    pub fn whole_colour_map(&self) -> ColourMap {
         let count = if let Some(Figure::Frames(count)) = self.figure() { count } else { 1 };
-        self.look(count, (0..count).filter_map(|item| self.frame(item).ok()))
+        self.colour_map(count, (0..count).filter_map(|item| self.frame(item).ok()))
     }
 }
 

@@ -5,7 +5,7 @@ use unspool::{Array, DType};
 
 use crate::colours::{instance_colour, scale_colour, share};
 use crate::http::{Answer, Problem};
-use crate::look::Look;
+use crate::colour_map::ColourMap;
 use crate::numbers::{each_number, element, is_real};
 
 /// An image file that a browser shows.
@@ -69,7 +69,7 @@ impl<'a> Pixels<'a> {
         )
     }
 
-    /// Shows `visit` the values of the channels that are shown.
+    /// Calls `visit` with the values of the channels that are shown.
     pub fn each(&self, mut visit: impl FnMut(f64)) {
         if self.channels == self.bands {
             return each_number(self.array.dtype(), self.array.bytes(), visit);
@@ -78,10 +78,10 @@ impl<'a> Pixels<'a> {
     }
 
     /// At most `side` pixels each way. Only a photo that had to shrink may be a JPEG. It is the frame `item`.
-    pub fn paint(&self, look: &Look, item: usize, side: usize) -> Answer<Picture> {
+    pub fn paint(&self, colour_map: &ColourMap, item: usize, side: usize) -> Answer<Picture> {
         let step = self.height.max(self.width).div_ceil(side.max(1));
         let (height, width) = (self.height.div_ceil(step), self.width.div_ceil(step));
-        let is_photo = matches!(look, Look::Photo(_));
+        let is_photo = matches!(colour_map, ColourMap::Photo(_));
         let (shape, lossy) = (
             [height, width, if is_photo { self.channels } else { 4 }],
             is_photo && step > 1 && self.channels % 2 == 1,
@@ -101,14 +101,14 @@ impl<'a> Pixels<'a> {
             let centre = |at: usize, len: usize| (at * step + step / 2).min(len - 1);
             let pixel = centre(row, self.height) * self.width + centre(column, self.width);
             let value = |channel: usize| self.value(pixel, channel);
-            match look {
-                Look::Photo(levels) => out.extend(
+            match colour_map {
+                ColourMap::Photo(levels) => out.extend(
                     (0..self.channels).map(|at| (255.0 * share(value(at), levels[at])).round() as u8),
                 ),
-                Look::Scale { range, .. } => out.extend(scale_colour(value(0), *range)),
+                ColourMap::Scale { range, .. } => out.extend(scale_colour(value(0), *range)),
                 _ if value(0) == 0.0 => out.extend([0; 4]),
-                Look::Mask(_) => out.extend(instance_colour(value(0) as i64).into_iter().chain([255])),
-                Look::Instances => out.extend(instance_colour(item as i64 + 1).into_iter().chain([255])),
+                ColourMap::Mask(_) => out.extend(instance_colour(value(0) as i64).into_iter().chain([255])),
+                ColourMap::Instances => out.extend(instance_colour(item as i64 + 1).into_iter().chain([255])),
             }
         }
         Picture::encode(shape, &out, lossy)

@@ -10,7 +10,7 @@ use crate::declared::is_image;
 use crate::figure::Figure;
 use crate::heat::HeatMap;
 use crate::http::{Answer, Problem, Reply, Request};
-use crate::look::Look;
+use crate::colour_map::ColourMap;
 use crate::marks::Target;
 use crate::source::{LoadedRecord, Source};
 use crate::text::{json_of, text_of};
@@ -33,7 +33,7 @@ pub fn route(source: &Source, request: &Request) -> Answer {
         "/api/stored" => stored(source, request),
         "/api/values" | "/api/picture" | "/api/audio" | "/api/readout" => {
             let (record, name) = (source.whole(request.get("at")?)?, request.get::<String>("field")?);
-            let unknown = || Problem::absent(format!("there is no field named {name:?}"));
+            let unknown = || Problem::no_field(&name);
             of_cell(&record, &record.cell(&name).ok_or_else(unknown)?, request)
         }
         _ => Err(Problem::absent("there is nothing at this address")),
@@ -58,9 +58,9 @@ fn of_cell(record: &LoadedRecord, cell: &Cell<'_>, request: &Request) -> Answer 
         ("/api/picture", Some(Figure::HeatMap), _) => heat()?.paint()?,
         ("/api/picture", ..) => {
             let frame = cell.frame(request.optional("item")?.unwrap_or(0))?;
-            match Look::asked(request)? {
-                Some(look) => frame.paint(&look, side)?,
-                None => frame.paint(&record.look(cell, || cell.whole_look()), side)?,
+            match ColourMap::asked(request)? {
+                Some(colour_map) => frame.paint(&colour_map, side)?,
+                None => frame.paint(&record.colour_map(cell, || cell.whole_colour_map()), side)?,
             }
         }
         _ => return Err(Problem::absent("this value has no such figure")),
@@ -75,17 +75,17 @@ fn describe(source: &Source, request: &Request) -> Answer {
         Ok(record) => {
             let mut fields: Vec<Json> = record.cells().map(|cell| describe_cell(&record, &cell)).collect();
             json["marks"] = add_marks(&record, dataset, &mut fields);
-            fields.extend(record.faults.iter().map(|fault| {
+            fields.extend(record.errors.iter().map(|error| {
                 let is_picture =
-                    fault.field().and_then(|name| dataset.schema().field(name)).is_some_and(is_image);
-                json!({"name": fault.field(), "error": fault.to_string(), "is_picture": is_picture})
+                    error.field().and_then(|name| dataset.schema().field(name)).is_some_and(is_image);
+                json!({"name": error.field(), "error": error.to_string(), "is_picture": is_picture})
             }));
             json["fields"] = fields.into();
             json["episode"] = episode::id(&record).into();
             record.place()
         }
-        Err(Problem::Data(fault)) => {
-            json["error"] = fault.to_string().into();
+        Err(Problem::Data(error)) => {
+            json["error"] = error.to_string().into();
             source.index().ok().map(|index| index.place(position))
         }
         Err(problem) => return Err(problem),
@@ -161,7 +161,7 @@ fn describe_cell(record: &LoadedRecord, cell: &Cell<'_>) -> Json {
 fn picture(record: &LoadedRecord, cell: &Cell<'_>, count: Option<usize>) -> Answer<Json> {
     let mut frames = (0..count.unwrap_or(1)).filter_map(|item| cell.frame(item).ok()).peekable();
     let mut facts = frames.peek().map_or_else(|| cell.frame(0)?.facts(), |frame| frame.facts())?;
-    facts["legend"] = record.look(cell, || cell.look(count.unwrap_or(1), frames)).legend();
+    facts["legend"] = record.colour_map(cell, || cell.colour_map(count.unwrap_or(1), frames)).legend();
     facts["kind"] = count.map_or("picture", |_| "frames").into();
     facts["count"] = count.into();
     Ok(facts)

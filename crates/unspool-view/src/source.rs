@@ -20,10 +20,10 @@ use crate::declared::{Declared, is_image};
 use crate::fields::FieldStatistics;
 use crate::http::{Answer, Problem};
 use crate::job::{Jobs, lock};
-use crate::look::Look;
+use crate::colour_map::ColourMap;
 use crate::search::Matches;
 
-/// Positions that are worth a scan from the start.
+/// Before the index is built, positions below this are read by a scan from the start.
 const EARLY: u64 = 480;
 /// Up to this size the index takes no time to speak of, so the first page waits for it.
 const SMALL: u64 = 16 << 20;
@@ -79,19 +79,19 @@ pub struct LoadedRecord {
     selection: Arc<Selection>,
     record: Record,
     /// Of the fields that had to be left out.
-    pub faults: Vec<Error>,
+    pub errors: Vec<Error>,
     /// By field, since finding one may take all its frames.
-    looks: Mutex<HashMap<String, Arc<Look>>>,
+    colour_maps: Mutex<HashMap<String, Arc<ColourMap>>>,
 }
 
 impl LoadedRecord {
     fn new(position: u64, selection: &Arc<Selection>, record: Record) -> Self {
-        Self { position, selection: selection.clone(), record, faults: Vec::new(), looks: Mutex::default() }
+        Self { position, selection: selection.clone(), record, errors: Vec::new(), colour_maps: Mutex::default() }
     }
 
-    /// The look of a picture, which `find` is asked for once.
-    pub fn look(&self, cell: &Cell<'_>, find: impl FnOnce() -> Look) -> Arc<Look> {
-        lock(&self.looks).entry(cell.field.name().to_owned()).or_insert_with(|| Arc::new(find())).clone()
+    /// The colour map of a picture. `find` is called only the first time.
+    pub fn colour_map(&self, cell: &Cell<'_>, find: impl FnOnce() -> ColourMap) -> Arc<ColourMap> {
+        lock(&self.colour_maps).entry(cell.field.name().to_owned()).or_insert_with(|| Arc::new(find())).clone()
     }
 
     pub fn cells(&self) -> impl Iterator<Item = Cell<'_>> {
@@ -173,12 +173,12 @@ impl Source {
         if self.was_described.swap(true, Ordering::Relaxed) {
             self.start_indexing();
         }
-        // Read first, so that no figure is older than the word that the index is there.
+        // Read first, so that an answer with a count never has the schema from before the index.
         let (count, dataset) = (self.count(), self.dataset());
         let (summary, files) = (dataset.summary()?, dataset.files().collect::<Vec<_>>());
         let shared = |folder: &&Path| files.iter().all(|file| file.starts_with(folder));
         let name = files.first().and_then(|file| file.ancestors().find(shared)).and_then(Path::file_name);
-        let faults = dataset.skipped();
+        let errors = dataset.skipped();
         Ok(json!({
             "name": name.map_or(format!("{} files", files.len()).into(), |name| name.to_string_lossy()),
             "format": dataset.format(),
@@ -189,15 +189,15 @@ impl Source {
             "estimate": summary.records.filter(|_| !self.is_filtered).map(|records| records.min(self.limit)),
             "indexed": self.indexing.done.load(Ordering::Relaxed) as f64 / dataset.stored_size().max(1) as f64,
             "error": self.indexing.outcome.get().and_then(|it| it.as_ref().err()).map(Error::to_string),
-            "faults": faults.len(),
-            "first_faults": faults.iter().take(3).map(Error::to_string).collect::<Vec<_>>(),
+            "skipped": errors.len(),
+            "first_skipped": errors.iter().take(3).map(Error::to_string).collect::<Vec<_>>(),
             "fields": dataset.schema().fields().iter().map(describe).collect::<Vec<_>>(),
             "covers": covers(dataset).into_iter().map(Field::name).collect::<Vec<_>>(),
         })
         .into())
     }
 
-    /// Shows `visit` these fields of the records at ascending positions, as far as there are any.
+    /// Calls `visit` with these fields of the records at ascending positions, as far as there are any.
     pub fn each<T: Send>(
         &self,
         names: &[&str],
@@ -265,17 +265,17 @@ impl Source {
 
     /// These fields of one record, less those that are damaged.
     pub fn one(&self, mut names: Vec<&str>, position: u64) -> Answer<LoadedRecord> {
-        let mut faults = Vec::new();
+        let mut errors = Vec::new();
         loop {
             let absent = || Problem::absent(format!("there is no record {position}"));
             match self.each(&names, &[position], |_, loaded| loaded)?.pop().ok_or_else(absent)? {
-                Ok(loaded) => return Ok(LoadedRecord { faults, ..loaded }),
-                Err(fault) => match names.iter().position(|&name| fault.field() == Some(name)) {
+                Ok(loaded) => return Ok(LoadedRecord { errors, ..loaded }),
+                Err(error) => match names.iter().position(|&name| error.field() == Some(name)) {
                     Some(at) => {
                         names.remove(at);
-                        faults.push(fault);
+                        errors.push(error);
                     }
-                    None => return Err(fault.into()),
+                    None => return Err(error.into()),
                 },
             }
         }
@@ -285,7 +285,7 @@ impl Source {
         let fields = self.dataset().schema().fields();
         let mut last = lock(&self.last);
         last.take_if(|it| {
-            it.position != position || it.selection.fields.len() + it.faults.len() != fields.len()
+            it.position != position || it.selection.fields.len() + it.errors.len() != fields.len()
         });
         if let Some(loaded) = &*last {
             return Ok(loaded.clone());
@@ -295,7 +295,7 @@ impl Source {
 
     /// One field of one record, with no inferred encoding undone, and no crop made.
     pub fn undecoded(&self, name: &str, position: u64) -> Answer<LoadedRecord> {
-        let unknown = || Problem::absent(format!("there is no field named {name:?}"));
+        let unknown = || Problem::no_field(name);
         let field = self.dataset().schema().field(name).ok_or_else(unknown)?;
         let mut options = self.options.clone().decode(false);
         if Declared::of(field).moves() || field.rate().is_some() {
@@ -325,7 +325,7 @@ pub fn describe(field: &Field) -> Json {
     })
 }
 
-/// The record itself or its fault, never the one that stands in for it.
+/// The record itself or its error, never the one that stands in for it.
 fn sound_record(index: &Indexed, position: u64) -> Result<Record, Error> {
     let is_valid =
         |record: &Record| matches!(record.get(VALID), Some(Value::Array(flag)) if flag.bytes() == [1]);
@@ -335,12 +335,12 @@ fn sound_record(index: &Indexed, position: u64) -> Result<Record, Error> {
     }
     let (file, number) = index.place(position);
     let path = index.dataset().files().nth(file);
-    let mut faults = index.dataset().skipped().into_iter();
-    // One fault can stand for several records, the first of which it names.
-    let fault = faults.rfind(|fault| fault.path() == path && fault.record().unwrap_or(0) <= number);
-    Err(match (fault, outcome) {
-        (Some(fault), Ok(_)) => fault,
-        (Some(fault), Err(_)) if fault.record() == Some(number) => fault,
+    let mut errors = index.dataset().skipped().into_iter();
+    // One error can stand for several records, the first of which it names.
+    let listed = errors.rfind(|it| it.path() == path && it.record().unwrap_or(0) <= number);
+    Err(match (listed, outcome) {
+        (Some(listed), Ok(_)) => listed,
+        (Some(listed), Err(_)) if listed.record() == Some(number) => listed,
         (_, Err(error)) => error,
         (None, Ok(_)) => std::io::Error::other(format!("record {position} is damaged")).into(),
     })

@@ -11,7 +11,7 @@ use crate::covers::{captions, cover, read_for};
 use crate::figure::Figure;
 use crate::heat::HeatMap;
 use crate::http::{Answer, Problem, Request};
-use crate::look::Look;
+use crate::colour_map::ColourMap;
 use crate::marks::Target;
 use crate::pixels::Picture;
 use crate::source::{LoadedRecord, Source};
@@ -43,10 +43,10 @@ pub fn page(source: &Source, request: &Request) -> Answer {
     let (covers, searched) = (cover(dataset, request), asked(request).map(|it| it[0]).collect::<Vec<_>>());
     let captions = captions(dataset, covers.first().map(|it| it.name()), &searched);
     let names = read_for(dataset, &covers, &captions);
-    let look = Look::asked(request)?;
+    let colour_map = ColourMap::asked(request)?;
     let tiles = source.each(&names, &positions, |position, record| match record {
-        Ok(record) => tile(&record, dataset, &covers, &captions, side, look.as_ref()),
-        Err(fault) => json!({"position": position, "lines": [], "error": fault.to_string()}),
+        Ok(record) => tile(&record, dataset, &covers, &captions, side, colour_map.as_ref()),
+        Err(error) => json!({"position": position, "lines": [], "error": error.to_string()}),
     })?;
     Ok(json!({"tiles": tiles}).into())
 }
@@ -57,7 +57,7 @@ fn tile(
     covers: &[&Field],
     captions: &[&str],
     side: usize,
-    look: Option<&Look>,
+    colour_map: Option<&ColourMap>,
 ) -> Json {
     let (mut tile, mut lines, mut texts) = (json!({"position": record.position}), Vec::new(), Vec::new());
     for cell in captions.iter().filter_map(|name| record.cell(name)) {
@@ -80,7 +80,7 @@ fn tile(
         return tile;
     };
     tile["cover"] = cell.field.name().into();
-    match figure(record, &cell, side, look) {
+    match figure(record, &cell, side, colour_map) {
         Ok(figure) => tile["figure"] = figure,
         Err(problem) => tile["error"] = problem.message().into(),
     }
@@ -97,35 +97,35 @@ fn tile(
     tile
 }
 
-/// Pictures travel within the answer, since fetching each would mean reading its record again.
+/// Pictures are inlined, since fetching each would mean reading its record again.
 fn with_picture(mut facts: Json, picture: Picture) -> Json {
     facts["src"] = format!("data:{};base64,{}", picture.kind, BASE64_STANDARD.encode(picture.bytes)).into();
     facts
 }
 
-/// With one look, which is their own unless one is given. Those after the first are small.
-fn frames(cell: &Cell<'_>, items: &[usize], side: usize, look: Option<&Look>) -> Answer<Vec<Json>> {
+/// With one colour map, which is their own unless one is given. Those after the first are small.
+fn frames(cell: &Cell<'_>, items: &[usize], side: usize, colour_map: Option<&ColourMap>) -> Answer<Vec<Json>> {
     let frames = items.iter().map(|&item| cell.frame(item)).collect::<Answer<Vec<_>>>()?;
     let (own, sides) =
-        (cell.look(frames.len(), frames.iter()), [side].into_iter().chain(std::iter::repeat(FRAME_SIDE)));
+        (cell.colour_map(frames.len(), frames.iter()), [side].into_iter().chain(std::iter::repeat(FRAME_SIDE)));
     frames
         .iter()
         .zip(sides)
-        .map(|(frame, side)| Ok(with_picture(frame.facts()?, frame.paint(look.unwrap_or(&own), side)?)))
+        .map(|(frame, side)| Ok(with_picture(frame.facts()?, frame.paint(colour_map.unwrap_or(&own), side)?)))
         .collect()
 }
 
-fn figure(record: &LoadedRecord, cell: &Cell<'_>, side: usize, look: Option<&Look>) -> Answer<Json> {
+fn figure(record: &LoadedRecord, cell: &Cell<'_>, side: usize, colour_map: Option<&ColourMap>) -> Answer<Json> {
     Ok(match (cell.figure(), &cell.value) {
         (Some(Figure::Picture), _) => {
-            let mut picture = frames(cell, &[0], side, look)?.remove(0);
+            let mut picture = frames(cell, &[0], side, colour_map)?.remove(0);
             picture["kind"] = "picture".into();
             picture
         }
         (Some(Figure::Frames(count)), _) => {
             let shown = FRAMES.min(count - 1);
             let items: Vec<usize> = (0..=shown).map(|nth| nth * (count - 1) / shown.max(1)).collect();
-            let mut later = frames(cell, &items, side, look)?;
+            let mut later = frames(cell, &items, side, colour_map)?;
             let mut first = later.remove(0);
             (first["kind"], first["later"], first["count"]) = ("frames".into(), later.into(), count.into());
             first

@@ -28,7 +28,7 @@ function drawTitle() {
   put(byId("facts"), facts.filter(Boolean).join(" · "));
   Object.assign(byId("indexing"), { hidden: !isIndexing, value: about.indexed ?? 0 });
   if (about.error) report(`No index could be built, so only the first records can be shown. ${about.error}`);
-  else if (about.faults) report(`${counted(about.faults, "error")} so far; unspool verify lists all. ${about.first_faults.join(" · ")}`);
+  else if (about.skipped) report(`${counted(about.skipped, "error")} so far; unspool verify lists all. ${about.first_skipped.join(" · ")}`);
 }
 
 /** Scrolls to where the user was, or to the top. Called again as a view grows, it goes on unless the user has moved. */

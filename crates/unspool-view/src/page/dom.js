@@ -53,7 +53,7 @@ export function button(name, label, onclick, text = false) {
 }
 
 const sentence = (text) => (/^[a-z]+ /.test(text) ? text[0].toUpperCase() + text.slice(1) : text);
-export const fault = (message) => h("p.fault", icon("warning"), h("span", sentence(message)));
+export const errorBox = (message) => h("p.error", icon("warning"), h("span", sentence(message)));
 export const empty = (title, text) => h("div.empty", h("h2", title), text && h("p", text));
 
 /** A field's name, with the part that it shares with its neighbours faint. */

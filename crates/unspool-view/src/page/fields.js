@@ -1,6 +1,6 @@
 // The schema, with what each field holds over many records.
 
-import { counted, fault, fieldName, fieldType, grouped, h, percent, put } from "./dom.js";
+import { counted, errorBox, fieldName, fieldType, grouped, h, percent, put } from "./dom.js";
 import { histogram } from "./plots.js";
 import { about, ask, go, link, param, sleep } from "./state.js";
 
@@ -47,7 +47,7 @@ function draw({ records, done, error, fields }) {
   put(
     element,
     h("div.toolbar", h("h2", counted(about.fields.length, "field")), h("span.status", { role: "status" }, progress, extent), !isAll && h("button", { onclick: () => go({ all: 1 }, true) }, "Read all records")),
-    error && fault(error),
+    error && errorBox(error),
     h("div.table", h("div.row.titles", h("span", "Field"), h("span.missing", "Missing"), h("span", "Values")), about.fields.map(row)),
   );
 }

@@ -1,6 +1,6 @@
 // Pictures with their marks, legends, players and conversations.
 
-import { counted, fault, grouped, h, precise, svg } from "./dom.js";
+import { counted, errorBox, grouped, h, precise, svg } from "./dom.js";
 import { placeLabels } from "./labels.js";
 import { linePlot } from "./plots.js";
 
@@ -82,7 +82,7 @@ export function legend({ legend }) {
 
 export function player(src, { plot, seconds, rate, channels, is_rate_assumed }, preload) {
   const audio = h("audio", { src, controls: true, preload });
-  audio.onerror = () => audio.replaceWith(fault("This browser cannot play it"));
+  audio.onerror = () => audio.replaceWith(errorBox("This browser cannot play it"));
   const hertz = rate && `${grouped(rate)} Hz${is_rate_assumed ? ", assumed since no field gives the rate" : ""}`;
   const facts = rate && [`${Number(seconds.toFixed(2))} s`, hertz, channels > 1 && counted(channels, "channel")].filter(Boolean);
   return h("div.player", plot && linePlot(plot), audio, facts && h("p.under", facts.join(" · ")));

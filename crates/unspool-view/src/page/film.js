@@ -1,6 +1,6 @@
 // The frames of one value, as a filmstrip and as a film.
 
-import { button, fault, grouped, h, icon, put } from "./dom.js";
+import { button, errorBox, grouped, h, icon, put } from "./dom.js";
 import { api } from "./state.js";
 
 const FRAMES_PER_SECOND = 8;
@@ -50,7 +50,7 @@ export function film(at, field, view, marksOf) {
     image.parentElement.style.setProperty("--ratio", image.naturalWidth / image.naturalHeight);
     view.showMarks(marksOf(slider.valueAsNumber));
   };
-  image.onerror = async () => put(trouble, fault((await (await fetch(image.src)).json()).error));
+  image.onerror = async () => put(trouble, errorBox((await (await fetch(image.src)).json()).error));
   let timer = null;
   const play = button("play", "Play or pause", () => {
     const advance = () => {

@@ -1,6 +1,6 @@
 // The grid of records, with its pager, sample and filter.
 
-import { button, counted, empty, fault, grouped, h, icon, put } from "./dom.js";
+import { button, counted, empty, errorBox, grouped, h, icon, put } from "./dom.js";
 import { blank, conversation, picture, player } from "./figures.js";
 import { chips, filter, setOptions } from "./filter.js";
 import { heat, linePlot } from "./plots.js";
@@ -87,7 +87,7 @@ function drawToolbar() {
 const drawChips = (...status) => put(applied, chips(), isFiltered() && h("span.status", { role: "status" }, status));
 
 function figure({ figure, marks, position, error, cover }) {
-  if (error) return h("div.figure.damaged", fault(error));
+  if (error) return h("div.figure.damaged", errorBox(error));
   if (!figure) return null;
   const draw = {
     picture: () => picture(figure, marks),
@@ -246,7 +246,7 @@ export const grid = {
       } catch (error) {
         signal.throwIfAborted();
         drawChips();
-        put(tiles, fault(error.message)).ariaBusy = false;
+        put(tiles, errorBox(error.message)).ariaBusy = false;
       } finally {
         clearTimeout(fading);
         tiles.classList.remove("slow");

@@ -1,6 +1,6 @@
 // A pack: the tree of its tensors, its documents and its word lists.
 
-import { counted, empty, fault, grouped, h, icon, indented, precise, put, size, whenSeen } from "./dom.js";
+import { counted, empty, errorBox, grouped, h, icon, indented, precise, put, size, whenSeen } from "./dom.js";
 import { histogram } from "./plots.js";
 import { about, ask, go, param, whole } from "./state.js";
 
@@ -36,7 +36,7 @@ function tensorRow(label, tensor, depth) {
     put(cell, seen ? [histogram(seen), seen.mean != null && h("span.mean", `mean ${precise(seen.mean, seen.max - seen.min)}`)] : h("span.faint", "no numbers to show"));
   const name = h("header", { title: tensor.name }, h("span.name", label), h("span.type", `${tensor.dtype} ${tensor.shape}`));
   const row = h("div.row", { "data-name": tensor.name, style: { "--depth": depth } }, name, h("span.size", size(tensor.size)), cell);
-  whenSeen([row], () => statistics(tensor.nth).then(show, (error) => put(cell, fault(error.message))));
+  whenSeen([row], () => statistics(tensor.nth).then(show, (error) => put(cell, errorBox(error.message))));
   return row;
 }
 

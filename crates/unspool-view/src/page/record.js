@@ -1,6 +1,6 @@
 // One record in full: its main figure on a stage, beside every field.
 
-import { button, counted, empty, fault, fieldName, fieldType, grouped, h, put } from "./dom.js";
+import { button, counted, empty, errorBox, fieldName, fieldType, grouped, h, put } from "./dom.js";
 import { shareScales, showEpisode } from "./episode.js";
 import { blank, conversation, legend, picture, player } from "./figures.js";
 import { film, filmstrip, showStep } from "./film.js";
@@ -43,7 +43,7 @@ function download(at, field, label, trouble) {
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
     put(trouble);
   };
-  const onclick = () => save().catch((error) => put(trouble, fault(`The download failed: ${error.message}`)));
+  const onclick = () => save().catch((error) => put(trouble, errorBox(`The download failed: ${error.message}`)));
   const control = button("download", label, onclick, field == null);
   if (field == null) put(control.lastChild, "Download");
   return control;
@@ -82,16 +82,16 @@ function fieldRow(at, field, isStaged) {
   const value = h("div.value", valueOf(at, field));
   const figure = field.figure && !isStaged && h("div.shown", figureOf(at, field));
   const save = (field.summary != null || field.error) && download(at, field.name, `Download ${field.name} as stored`, trouble);
-  return h("div.field", { "data-name": field.name }, head, value, save, field.error && fault(field.error), trouble, figure);
+  return h("div.field", { "data-name": field.name }, head, value, save, field.error && errorBox(field.error), trouble, figure);
 }
 
 const notes = (marks) => marks?.notes.map((note) => h("span", note));
 
-/** Where the picture would be, if there are only its marks or its fault. */
+/** Where the picture would be, if there are only its marks or its error. */
 function emptyStage({ marks }, damaged) {
   const caption = damaged ? [fieldName(damaged.name), "is damaged"] : "These marks have no image";
   const under = h("div.under", h("span", caption), notes(marks));
-  return h("div.stage", damaged && fault(damaged.error), marks && h("div.screen", blank(marks)), under, marks?.warnings.map(fault));
+  return h("div.stage", damaged && errorBox(damaged.error), marks && h("div.screen", blank(marks)), under, marks?.warnings.map(errorBox));
 }
 
 function stage(record, field) {
@@ -102,7 +102,7 @@ function stage(record, field) {
   const screen = figure.kind === "frames" ? film(at, field, view, marksOf) : h("div.screen", view);
   if (figure.kind === "frames") screen.onpointerdown = screen.onclick = () => (isInFilm = true);
   const steps = h("div.episode");
-  if (record.episode != null) showEpisode(steps, record, field).catch((error) => put(steps, fault(error.message)));
+  if (record.episode != null) showEpisode(steps, record, field).catch((error) => put(steps, errorBox(error.message)));
   const size = h("span", ` ${figure.width} × ${figure.height}`);
   // Frames may differ in size. One that had to shrink does not tell its own.
   view.querySelector("img").addEventListener("load", ({ target: { naturalWidth: width, naturalHeight: height } }) => {
@@ -111,7 +111,7 @@ function stage(record, field) {
   const caption = h("span", fieldName(name), size, figure.bands && `, the first of ${figure.bands} bands`);
   const under = h("div.under", caption, figure.marks.length === 1 && notes(marks), legend(figure));
   const warnings = new Set(figure.marks.flatMap((marks) => marks?.warnings ?? []));
-  return h("div.stage", screen, under, [...warnings].slice(0, 4).map(fault), steps);
+  return h("div.stage", screen, under, [...warnings].slice(0, 4).map(errorBox), steps);
 }
 
 /** The field that was asked for, or else the likeliest, even if it is damaged. */
@@ -137,7 +137,7 @@ function draw(record) {
   const fields = h("div.fields", record.fields.map((field) => fieldRow(at, field, field === staged)));
   const staging = staged?.figure ? stage(record, staged) : (staged || record.marks) && emptyStage(record, staged);
   const focused = element.contains(document.activeElement) && document.activeElement.ariaLabel;
-  put(element, toolbar, trouble, record.error ? fault(record.error) : h(staging ? "div.split" : "div.single", staging, fields));
+  put(element, toolbar, trouble, record.error ? errorBox(record.error) : h(staging ? "div.split" : "div.single", staging, fields));
   [...toolbar.querySelectorAll("button")].find((it) => it.ariaLabel === focused)?.focus({ preventScroll: true });
   if (staged?.figure?.count) showStep(wantedStep ?? 0, staged.figure.count);
   [isInFilm, wantedStep] = [wantedStep != null && Boolean(staged?.figure?.count), null];
@@ -163,7 +163,7 @@ export const record = {
       shownKey = key;
     } catch (error) {
       signal.throwIfAborted();
-      put(element, h("div.toolbar", button("back", "All records", close, true)), fault(error.message));
+      put(element, h("div.toolbar", button("back", "All records", close, true)), errorBox(error.message));
     }
     element.ariaBusy = false;
   },

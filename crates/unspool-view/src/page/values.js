@@ -1,6 +1,6 @@
 // The values of a field in full, fetched a portion at a time.
 
-import { fault, grouped, h, indented } from "./dom.js";
+import { errorBox, grouped, h, indented } from "./dom.js";
 import { ask } from "./state.js";
 
 /** The index of a value, as one would subscript the array. */
@@ -34,7 +34,7 @@ function fill(body, at, field) {
     const rest = portion.next != null && h("button", { onclick }, `More (${left})`);
     body.append(...[from === 0 && (portion.items ? table : text), rest].filter(Boolean));
   };
-  const guarded = (from) => load(from).catch((error) => body.append(fault(error.message)));
+  const guarded = (from) => load(from).catch((error) => body.append(errorBox(error.message)));
   guarded(0);
   return body;
 }

@@ -1,4 +1,4 @@
-//! How the values of a picture become colours. All frames of a value have one look.
+//! How the values of a picture become colours. All frames of a value have one colour map.
 
 use std::collections::BTreeSet;
 
@@ -21,7 +21,7 @@ const DARK: u8 = 32;
 
 type Range = (f64, f64);
 
-pub enum Look {
+pub enum ColourMap {
     /// What is black and what is white, in each channel.
     Photo([Range; 4]),
     /// One channel in the colour scale. Far values lie beyond its range.
@@ -32,7 +32,7 @@ pub enum Look {
     Instances,
 }
 
-impl Look {
+impl ColourMap {
     /// The colour scale that a request names by its two ends, as for all records of an episode.
     pub fn asked(request: &Request) -> Answer<Option<Self>> {
         let range = request.optional("low")?.zip(request.optional("high")?);
@@ -62,10 +62,10 @@ fn is_grey(pixels: &Pixels<'_>) -> bool {
 }
 
 /// What the frames that were seen so far have in common.
-pub struct Survey<'a> {
+pub struct ColourMapFitter<'a> {
     field: &'a Field,
-    /// A look that no other frame can change.
-    settled: Option<Look>,
+    /// A colour map that no other frame can change.
+    settled: Option<ColourMap>,
     dtype: DType,
     channels: usize,
     /// Whether the numbers stand for classes or instances, by more than their being small.
@@ -77,7 +77,7 @@ pub struct Survey<'a> {
     share: usize,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> ColourMapFitter<'a> {
     pub fn new(field: &'a Field, frames: usize) -> Self {
         let (settled, ids, sample) = Default::default();
         let (extremes, share) = ((f64::INFINITY, f64::NEG_INFINITY), (SAMPLED / frames.max(1)).max(64));
@@ -119,35 +119,35 @@ impl<'a> Survey<'a> {
         self.is_plain_mask() || (self.dtype == DType::UInt8 && !names::depth(self.field.name()))
     }
 
-    fn settle(&self, pixels: &Pixels<'_>, is_jpeg: bool) -> Option<Look> {
+    fn settle(&self, pixels: &Pixels<'_>, is_jpeg: bool) -> Option<ColourMap> {
         let declared = Declared::of(self.field);
         let levels = [0, 1, 2, 3].map(|channel| declared.levels(channel));
         Some(match self.dtype {
             _ if self.is_plain_mask() => {
-                return self.field.source().ends_with("object/mask").then_some(Look::Instances);
+                return self.field.source().ends_with("object/mask").then_some(ColourMap::Instances);
             }
             _ if self.channels == 1 && names::depth(self.field.name()) => return None,
             DType::UInt8 if is_jpeg || !(is_dark(pixels) && is_grey(pixels)) => {
-                Look::Photo([(0.0, 255.0); 4])
+                ColourMap::Photo([(0.0, 255.0); 4])
             }
-            DType::UInt16 if self.channels > 1 => Look::Photo([(0.0, 65535.0); 4]),
+            DType::UInt16 if self.channels > 1 => ColourMap::Photo([(0.0, 65535.0); 4]),
             dtype if is_float(dtype) && levels[0].is_some() => {
-                Look::Photo(levels.map(Option::unwrap_or_default))
+                ColourMap::Photo(levels.map(Option::unwrap_or_default))
             }
             _ => return None,
         })
     }
 
-    pub fn look(mut self) -> Look {
+    pub fn finish(mut self) -> ColourMap {
         let extremes = if self.extremes.0 <= self.extremes.1 { self.extremes } else { (0.0, 0.0) };
         // As a photo, a background of 0 with small numbers on it would be black.
         let has_small_ids = extremes.0 == 0.0 && self.ids.first().is_some_and(|&id| id < 255);
         match self.settled.take() {
-            Some(look) => look,
-            None if self.is_plain_mask() || has_small_ids => Look::Mask(self.ids),
-            None if self.has_ids() => Look::Photo([(0.0, 255.0); 4]),
-            None if self.channels == 1 => Look::Scale { range: without_far(self.sample, extremes), extremes },
-            None => Look::Photo(
+            Some(colour_map) => colour_map,
+            None if self.is_plain_mask() || has_small_ids => ColourMap::Mask(self.ids),
+            None if self.has_ids() => ColourMap::Photo([(0.0, 255.0); 4]),
+            None if self.channels == 1 => ColourMap::Scale { range: without_far(self.sample, extremes), extremes },
+            None => ColourMap::Photo(
                 [match extremes {
                     (0.0.., ..=1.0) => (0.0, 1.0),
                     (0.0.., ..=255.0) => (0.0, 255.0),

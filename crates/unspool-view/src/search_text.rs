@@ -1,4 +1,4 @@
-//! Comparing typed text with a value. What the page does not show, nobody can type.
+//! Comparing typed text with a value. What the page does not show is ignored, since nobody can type it.
 
 use std::borrow::Cow;
 
@@ -31,7 +31,7 @@ fn squeezed(text: &str) -> String {
     out
 }
 
-/// Without case too. Three letters do not come back from their capitals by lowering alone.
+/// Also case-folded. Final sigma, sharp s and dotted I need more than `to_lowercase`.
 fn folded(text: &str) -> String {
     let lower = squeezed(&seen(text).to_lowercase());
     if lower.is_ascii() {
@@ -41,12 +41,12 @@ fn folded(text: &str) -> String {
     }
 }
 
-pub struct Typed {
+pub struct SearchText {
     text: String,
     folded: String,
 }
 
-impl Typed {
+impl SearchText {
     pub fn new(text: &str) -> Self {
         Self { text: seen(text).into_owned(), folded: folded(text) }
     }
