@@ -1,4 +1,4 @@
-//! Decompressors that stand in mid-file, for the reads that go on from there.
+//! Decompressors that are kept at their position in a file, for reads that continue from there.
 
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;

@@ -21,6 +21,10 @@ impl Flags {
         words[(position / 64) as usize] |= 1 << (position % 64);
     }
 
+    pub fn is_set(words: &[u64], position: u64) -> bool {
+        words[(position / 64) as usize] >> (position % 64) & 1 == 1
+    }
+
     pub fn new(words: Vec<u64>) -> Self {
         Self { counts: running(words.chunks(GROUP).map(ones)), words }
     }

@@ -29,20 +29,20 @@ const INLINE_BELOW: f64 = (4 << 20) as f64;
 const BLOCK_WORK: f64 = (1 << 20) as f64;
 /// What a record takes while it is gathered, so that tiny ones do not crowd a piece.
 const ROW_OVERHEAD: usize = 256;
-const PATIENCE: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
-/// Reads the records. It is lent the lookups, since they borrow blocks.
+/// Reads the records. It is a callback, since the lookups borrow blocks.
 pub(crate) type Read<'a> = &'a mut dyn FnMut(&[Lookup<'_>]) -> Result<Found>;
 
 /// Which record comes in each row.
 pub(crate) trait Indices: Send + Sync + 'static {
-    /// Has these rows read, or the first few. Rows are asked for roughly in order.
+    /// Calls `read` for these rows, or for the first few. Rows are asked for roughly in order.
     fn read(&self, rows: Range<u64>, read: Read<'_>) -> Result<Found>;
 
-    /// Hears that these rows are done.
+    /// Called when these rows are done.
     fn release(&self, _rows: Range<u64>) {}
 
-    /// Hears that some rows were given up, and may come again late or never.
+    /// Called when some rows were given up, which may come again late or never.
     fn abandon(&self) {}
 
     /// How many distances [`stand_ins`](Self::stand_ins) takes, counted from 1.
@@ -51,7 +51,7 @@ pub(crate) trait Indices: Send + Sync + 'static {
     /// For each row, a record that is not in its batch, and that no other row of it gets at any distance.
     fn stand_ins(&self, rows: &[u64], distance: u64) -> Vec<Option<u64>>;
 
-    /// Has what [`stand_ins`](Self::stand_ins) gave read.
+    /// Calls `read` for what [`stand_ins`](Self::stand_ins) gave.
     fn read_stand_ins(&self, positions: &[u64], read: Read<'_>) -> Result<Found> {
         read(&positions.iter().map(|&position| Lookup::new(position, 0)).collect::<Vec<_>>())
     }
@@ -122,7 +122,7 @@ impl BatchReader {
         Positions { range: 0..rows, size: self.source.costs().mean_size as usize + ROW_OVERHEAD }
     }
 
-    /// Of `size` rows, or fewer at the end. A fault takes the place of the whole batch that it is in.
+    /// Of `size` rows, or fewer at the end. An error takes the place of the whole batch that it is in.
     pub(crate) fn batches(
         &self,
         indices: impl Indices,
@@ -163,7 +163,7 @@ impl BatchReader {
         // Pieces that ended only where the batch does would be left to one thread.
         let mut batches = self.scan(gather, None, rows);
         while go_on() {
-            if let Poll::Ready(batch) = batches.poll(PATIENCE) {
+            if let Poll::Ready(batch) = batches.poll(POLL_INTERVAL) {
                 return batch.unwrap_or_else(|| Err(Error::argument("there are no records")));
             }
         }

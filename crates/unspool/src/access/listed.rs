@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 pub(crate) struct Listed {
     positions: Vec<u64>,
     source: AnySource,
-    /// That of the first row. The others follow it, unless it is pinned.
+    /// The salt of the first row. It counts up with the rows, unless it is pinned.
     salt: u64,
     is_pinned: bool,
 }

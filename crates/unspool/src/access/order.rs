@@ -55,7 +55,7 @@ pub(crate) trait Order: Send + Sync {
     /// As [`RecordSource::read`](super::RecordSource::read). The lookups have no blocks, and come roughly in order.
     fn read(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>, scratch: &mut Buffer) -> Result<Found>;
 
-    /// Hears that no earlier position will be read again.
+    /// Promises that no earlier position will be read again.
     fn release(&self, before: u64);
 
     /// The first position from `candidate` on, in its lane, whose record can stand in for that at `damaged`.

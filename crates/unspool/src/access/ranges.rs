@@ -66,7 +66,7 @@ impl FramerAdapter for Within {
     fn next(&mut self, inner: &mut dyn Framer, reader: Reader) -> Framed {
         let mut framed = inner.next(reader);
         if let Some(block) = &mut framed.block
-            && let Some(left) = self.0.end.checked_sub(block.first_record).or(Some(0))
+            && let left = self.0.end.saturating_sub(block.first_record)
             && left < block.bounds.len() as u64
         {
             block.bounds.truncate(left as usize + 1);

@@ -33,10 +33,10 @@ pub(crate) trait RecordSource: Any + Send + Sync {
     /// All positions, in ranges that are cheap to read together.
     fn blocks(&self, cutting: Cutting) -> Result<Vec<Span>>;
 
-    /// Hears that these records will be loaded soon.
+    /// A hint that these records will be loaded soon.
     fn prefetch(&self, positions: Range<u64>);
 
-    /// Reads a block, a part of one, or a few neighbours into memory. A fault is reported by [`read`](Self::read), for its own records.
+    /// Reads a block, a part of one, or a few neighbours into memory. An error is reported by [`read`](Self::read), for its own records.
     fn load(&self, positions: Range<u64>) -> LoadedBlock;
 
     /// The records in this order. With `losses`, damaged ones are noted there and left out.
@@ -120,7 +120,7 @@ pub(crate) struct Costs {
     /// Bytes of output for each record however small it is stored, and for each stored byte.
     pub row_size: usize,
     pub growth: f64,
-    /// Whether a record is much dearer to read alone than among its neighbours.
+    /// Whether a record is much slower to read alone than among its neighbours.
     pub prefers_blocks: bool,
     /// Whether some large file is decompressed from its start for every read.
     pub rereads: bool,

@@ -64,7 +64,7 @@ struct Inner {
     /// The lanes that were chosen for this epoch, if none were given.
     usual_lanes: u64,
     has_loaded_lanes: bool,
-    /// That of a loaded state.
+    /// From a loaded state, which overrides the default.
     stretch_size: Option<u64>,
 }
 

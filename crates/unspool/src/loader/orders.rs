@@ -47,7 +47,7 @@ impl Orders {
         Ok(order)
     }
 
-    /// Hears that no record before this one will be read again.
+    /// Promises that no record before this one will be read again.
     pub fn release(&self, before: Place) {
         let mut held = self.lock();
         held.retain(|&epoch, _| epoch >= before.epoch);

@@ -33,9 +33,9 @@ pub(super) struct EpochPosition {
     /// Whether the last batch of the epoch before was given, and its loop has not ended.
     pub is_after_last_batch: bool,
     is_just_loaded: bool,
-    /// Whether the next loop is what was left of that one.
+    /// Whether the next loop is the empty rest of that loop.
     pub has_empty_loop: bool,
-    /// Counts the moves, so that an earlier loop cannot undo one.
+    /// Counts the calls of `move_to`, so that a loop that began earlier cannot undo one.
     pub moves: u64,
 }
 

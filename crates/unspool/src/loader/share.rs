@@ -58,7 +58,7 @@ impl Share {
         (self.start + steps * self.step()).min(self.len)
     }
 
-    /// That of padding lies past the end.
+    /// The position of a row. For padding it lies past the end.
     pub fn unwrapped(&self, row: u64) -> u64 {
         let stride = self.world_size;
         self.start + (self.rank + stride - self.start % stride) % stride + row * stride

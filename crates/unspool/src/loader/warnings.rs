@@ -1,4 +1,4 @@
-//! What the user should hear of before a loop.
+//! Warnings at the start of a loop.
 
 use super::epoch::{StepPlan, Epoch, EpochOrder};
 use super::mixing::Mixing;

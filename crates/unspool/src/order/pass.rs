@@ -13,7 +13,7 @@ use crate::error::{Partial, Result};
 use crate::index::{Progress, report};
 use crate::scan::{Losses, Pacing, Positions, Scan, Work};
 
-const PATIENCE: Duration = Duration::from_millis(50);
+const REPORT_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Reads pieces, and gives what `digest` makes of each, with its first position.
 struct Pass<F> {
@@ -37,7 +37,7 @@ impl Digest for Batch {
 }
 
 impl<F> Pass<F> {
-    /// The records before the first fault.
+    /// The records before the first error.
     fn read(&self, positions: Range<u64>, scratch: &mut Buffer) -> Partial<Found> {
         let lookups: Vec<_> = positions.map(|position| Lookup::new(position, self.salt)).collect();
         let mut read = |count: usize| self.order.read(&lookups[..count], self.losses.as_ref(), scratch);
@@ -96,7 +96,7 @@ impl BatchReader {
         })
     }
 
-    /// As a dataset's batches: a fault comes after all good records before it.
+    /// As a dataset's batches: an error comes after all good records before it.
     pub(crate) fn in_order(&self, pacing: Pacing, cut: Cut, salt: u64) -> Result<Batches> {
         let work = self.work(salt, |_, found: Partial<Found>| found.map(|it| it.batch))?;
         let losses = work.losses.clone();
@@ -125,7 +125,7 @@ impl BatchReader {
         loop {
             if Instant::now() >= due {
                 report(watch, done)?;
-                due = Instant::now() + PATIENCE;
+                due = Instant::now() + REPORT_INTERVAL;
             }
             match scan.poll(due) {
                 Poll::Pending => {}

@@ -1,4 +1,4 @@
-//! A column in the cache, for values that are dear to read one at a time from where they are stored.
+//! A column in the cache, for values that are slow to read one at a time from where they are stored.
 //!
 //! A large value that lies in a plain file as it is, such as a frame of an episode, stays there. The cache has its place
 //! and a checksum, since that of its record would need the whole record.
@@ -17,7 +17,7 @@ use crate::schema::Field;
 const LEFT_FROM: usize = 512;
 /// Marks the size of a value that was left in its file.
 const LEFT: u64 = 1 << 63;
-/// Of framing between the values of a list.
+/// The most bytes of framing between the values of a list.
 const MOST_FRAMING: usize = 24;
 /// Bytes between two rows that are cheaper to read than to step over.
 const MOST_GAP: u64 = 4 << 10;
@@ -68,7 +68,7 @@ impl<'a> Encoder<'a> {
     }
 }
 
-/// Rows that are passed over must never be read.
+/// Stores one row. A row that is left out has size 0, and must never be read.
 pub(super) fn keep(keeper: &mut Keeper, first_column: usize, row: u64, bytes: &[u8]) -> Result<()> {
     let offset = keeper.write(bytes)?;
     keeper.put(first_column, row, offset).and_then(|()| keeper.put(first_column + 1, row, bytes.len() as u64))

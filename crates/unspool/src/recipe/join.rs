@@ -87,7 +87,7 @@ impl Recipe {
     }
 }
 
-/// Aligned as positions are, which saves a quarter of the memory.
+/// A key's hash. Beside a position, it takes a quarter less memory than a `u128`, whose alignment is 16.
 type Halves = [u64; 2];
 
 fn halves(key: u128) -> Halves {
@@ -125,7 +125,7 @@ struct Right {
     /// With all its fields, and with those that are read.
     all: AnySource,
     source: AnySource,
-    /// Where a record is dear to read alone.
+    /// Used if a record is slow to read alone.
     cached: Columns,
     /// If the cache has the fields that are read: how they are staged, their columns there, and a batch of no rows.
     staged: Option<Arc<(Staged, Vec<Cached>, Batch)>>,

@@ -44,7 +44,7 @@ impl Recipe {
     /// The records that have a flag, counted in the stored order.
     pub(super) fn flagged(&self, name: &'static str, arguments: String, flags: Flags) -> Self {
         let Some(ranks) = self.ranks() else { return self.selected(name, arguments, flags) };
-        let is_set = |rank: u64| flags.words[rank as usize / 64] >> (rank % 64) & 1 == 1;
+        let is_set = |rank: u64| Flags::is_set(&flags.words, rank);
         self.listed(name, arguments, (0..).zip(ranks).filter(|it| is_set(*it.1)).map(|it| it.0).collect())
     }
 
@@ -100,13 +100,13 @@ impl RecordSource for Reordered {
         self.sorted.costs()
     }
 
-    /// Neighbours lie apart, so there is nothing to load.
     fn blocks(&self, cutting: Cutting) -> Result<Vec<Span>> {
         self.sorted.blocks(cutting)
     }
 
     fn prefetch(&self, _: Range<u64>) {}
 
+    /// Neighbours lie apart, so there is nothing to load.
     fn load(&self, _: Range<u64>) -> LoadedBlock {
         Box::new(())
     }

@@ -12,7 +12,7 @@ use crate::hash;
 use crate::scan::Losses;
 use crate::schema::{Field, Schema};
 
-/// Positions of a source that never go down.
+/// Positions of a source in ascending order, which may repeat.
 pub(super) trait SortedPositions: Send + Sync + 'static {
     fn len(&self) -> u64;
 

@@ -11,7 +11,7 @@ use crate::hash;
 use crate::index::{Progress, report};
 use crate::order::{Permutation, Sampler};
 
-/// Positions between two signs of life.
+/// Positions between two reports of progress.
 const STRIDE: u64 = 1 << 20;
 
 /// For each part, the words of its flags.
@@ -90,7 +90,7 @@ fn at_random(
         report_some(watch, position)?;
         let episode = source.episode(position)?;
         let nth = episodes.partition_point(|&it| Some(it) < episode);
-        let part = of_episodes.iter().position(|words| words[nth / 64] >> (nth % 64) & 1 == 1);
+        let part = of_episodes.iter().position(|words| Flags::is_set(words, nth as u64));
         Flags::set(&mut parts[part.unwrap_or(0)], position);
     }
     Ok(())

@@ -54,12 +54,11 @@ impl Staged {
 
     /// One that draws a crop or a flip as it is read, which a cache would give again in every epoch.
     pub fn drawn_early(&self) -> Option<&Field> {
-        let early = self.early.iter().filter(|it| !self.is_late[it.1]).map(|it| &it.0);
-        early.into_iter().find(|field| field.is_random())
+        self.early.iter().filter(|it| !self.is_late[it.1]).map(|it| &it.0).find(|field| field.is_random())
     }
 
     /// A column for each field, from one for each early field. Each row is of a record of `source`, and has a number
-    /// that sets its draws apart from others of that. `on_loss` hears of the rows that are left out.
+    /// that sets its draws apart from others of that. `on_loss` is called for each row that is left out.
     pub fn finish(
         &self,
         columns: Vec<Column>,
@@ -87,7 +86,7 @@ impl Staged {
     }
 }
 
-/// Notes a record's fault if the dataset that it is from passes over damage, and otherwise fails with it.
+/// Notes a record's error if the dataset that it is from skips damage, and otherwise fails with it.
 pub(super) fn absorb(
     source: &dyn RecordSource,
     position: u64,

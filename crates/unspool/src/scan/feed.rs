@@ -12,7 +12,7 @@ pub(crate) trait Feed: Send + 'static {
     /// The next rows, and how the feed ended if it did after them.
     fn next(&mut self, reader: Reader) -> (Option<Self::RowRange>, Option<Result<()>>);
 
-    /// Whether that is slow enough to be worth doing for later feeds meanwhile.
+    /// Whether `next` is slow enough that later feeds should be read meanwhile.
     fn is_slow(&self) -> bool;
 }
 
@@ -43,7 +43,7 @@ pub(crate) trait RowRange: Send + Sized + 'static {
         self.work_of(self.len())
     }
 
-    /// How many of the first are no more than `work`.
+    /// How many records from the front fit in `work` bytes.
     fn fitting(&self, work: usize) -> usize {
         let (mut fits, mut exceeds) = (0, self.len() + 1);
         while exceeds - fits > 1 {

@@ -27,10 +27,10 @@ use crate::buffer::Recycling;
 use crate::error::{Error, Result};
 
 /// How long a dropped scan waits for its threads. One may be stuck on a pipe.
-const PARTING: Duration = Duration::from_millis(200);
-const NAP: Duration = Duration::from_micros(200);
+const JOIN_TIMEOUT: Duration = Duration::from_millis(200);
+const JOIN_POLL: Duration = Duration::from_micros(200);
 
-/// Outputs in file order. The first fault ends it.
+/// Outputs in file order. The first error ends it.
 pub(crate) struct Scan<W: Work> {
     shared: Arc<Shared<W>>,
     threads: Vec<JoinHandle<()>>,
@@ -130,9 +130,9 @@ impl<W: Work> Drop for Scan<W> {
         self.stop();
         let start = Instant::now();
         for thread in self.threads.drain(..) {
-            while !thread.is_finished() && start.elapsed() < PARTING {
+            while !thread.is_finished() && start.elapsed() < JOIN_TIMEOUT {
                 // An idle thread is gone sooner than the shortest sleep ends.
-                if start.elapsed() < NAP { thread::yield_now() } else { thread::sleep(NAP) }
+                if start.elapsed() < JOIN_POLL { thread::yield_now() } else { thread::sleep(JOIN_POLL) }
             }
             if thread.is_finished() {
                 let _panics_were_reported = thread.join();

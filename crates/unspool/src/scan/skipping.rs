@@ -1,4 +1,4 @@
-//! Passing over damage, and keeping account of it.
+//! Skipping damaged records, and listing them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::{Framed, Framer, FramerAdapter, Reader, Run};
 
-/// After a fault, records are retried this many at a time, so that dense damage stays cheap.
+/// After an error, records are retried this many at a time, so that dense damage stays cheap.
 const RETRIED: usize = 64;
 
 /// What to do about a damaged record.
@@ -21,12 +21,13 @@ pub enum OnError {
 }
 
 impl OnError {
-    /// A new account, if there is one to keep.
+    /// An empty list, if damage is skipped.
     pub(crate) fn losses(self) -> Option<Losses> {
         (self == Self::Skip).then(Losses::default)
     }
 }
 
+/// The source, the file and the record.
 type Place = (u64, usize, u64);
 
 #[derive(Default)]
@@ -45,7 +46,7 @@ impl Faults {
     }
 }
 
-/// Faults that were passed over, by source, file and record.
+/// Errors that were skipped, by source, file and record.
 #[derive(Clone, Default)]
 pub(crate) struct Losses {
     faults: Arc<Mutex<Faults>>,
@@ -60,7 +61,7 @@ impl Losses {
         Self { of_any_kind: true, ..Self::default() }
     }
 
-    /// The same account, for one of several sources.
+    /// The same list, for one of several sources.
     pub fn of_source(&self, nth: usize) -> Self {
         Self { source: self.source.rotate_left(16) ^ nth as u64, ..self.clone() }
     }
@@ -96,7 +97,7 @@ impl Losses {
         new.into_values().collect()
     }
 
-    /// Takes the fault in, if it is damage.
+    /// Lists the error if it is damage, and otherwise returns it.
     pub fn absorb(&self, file: usize, fault: Error) -> Result<()> {
         if !is_damage(&fault) && (!self.of_any_kind || fault.outgrew_sample() || fault.outgrew_allowance()) {
             return Err(fault);
@@ -106,7 +107,7 @@ impl Losses {
         Ok(())
     }
 
-    /// A framer that goes on after a fault, or else ends only its own file.
+    /// A framer that goes on after an error, or else ends only its own file.
     pub fn tolerate(
         &self,
         file: usize,

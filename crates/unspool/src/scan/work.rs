@@ -42,7 +42,7 @@ pub(crate) trait Work: Send + Sync + 'static {
 #[derive(Clone, Copy)]
 pub(crate) struct Pacing {
     pub threads: usize,
-    /// Further ones, which open later files while others wait for the network.
+    /// Extra threads, which open later files while others wait for the network.
     pub waiting_threads: usize,
     /// Bytes in flight.
     pub memory: usize,

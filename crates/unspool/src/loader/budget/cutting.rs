@@ -1,4 +1,4 @@
-//! Cutting one stretch of an order into batches of like lengths. It reads nothing.
+//! Cutting one stretch of an order into batches of similar lengths. It reads nothing.
 //!
 //! Stored states name batches by their number, so no release may change this.
 
@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use crate::order::{Permutation, Sampler};
 
-/// About so many batches of like lengths follow each other, and at least one of each lane.
+/// About so many batches of similar lengths follow each other, and at least one of each lane.
 const GROUP: usize = 8;
 /// With this many groups, filling up the last one costs little.
 const MANY_GROUPS: usize = 16;

@@ -1,4 +1,4 @@
-//! Batches of like lengths, cut from fixed stretches of an epoch's order whatever the ranks.
+//! Batches of similar lengths. They are cut from stretches: fixed ranges of an epoch's order, whatever the ranks.
 
 mod cutting;
 mod reading;

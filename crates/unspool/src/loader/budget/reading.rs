@@ -22,7 +22,7 @@ const MOST_PLANNED: usize = 1024;
 /// With less for a row, the scan might give all planned batches to one call.
 const LEAST_ROW_SIZE: usize = 1024;
 /// Up to this distance, a stand-in comes from the damaged record's own source.
-const CHOOSY_DISTANCE: u64 = 64;
+const SAME_SOURCE_DISTANCE: u64 = 64;
 
 /// Those from `start` on, for the rank of `share`: `steps` of them, or the rest of the epoch.
 pub(in crate::loader) fn batches(
@@ -250,7 +250,7 @@ impl Indices for BatchRows {
             let offset = (own - fitting.start + distance as usize * (records.len() + 1)) % fitting.len();
             let candidate = self.position(fitting.start + offset);
             let is_alike = || self.chain.stand_in(self.position(own), candidate) == Some(candidate);
-            (distance > CHOOSY_DISTANCE || is_alike()).then_some(candidate)
+            (distance > SAME_SOURCE_DISTANCE || is_alike()).then_some(candidate)
         };
         rows.iter().map(stand_in).collect()
     }

@@ -68,7 +68,7 @@ impl Recipe {
 struct Shared {
     tree: Tree,
     names: Vec<String>,
-    /// Whether each source was opened to pass over damage.
+    /// Whether each source was opened to skip damage.
     skips: Vec<bool>,
     len: u64,
     fingerprint: u64,

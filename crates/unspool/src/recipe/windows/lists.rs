@@ -40,7 +40,7 @@ fn is_open(field: &Field) -> bool {
 struct Lengths(Vec<[u64; 2]>);
 
 impl Lengths {
-    /// Most will do, so that an episode with too few values is an error and does not change the schema.
+    /// A majority is enough, so that an episode with too few values is an error and does not change the schema.
     fn agree(&self) -> bool {
         2 * self.0.iter().filter(|[own, steps]| own == steps).count() > self.0.len()
     }

@@ -25,7 +25,7 @@ const COUNTS: usize = 0;
 
 fn sample(source: &dyn RecordSource, has_steps: impl Iterator<Item = bool>) -> Option<Table> {
     let lookups = (0..source.len().min(SAMPLE)).map(|position| Lookup::new(position, 0)).collect();
-    // The pass will meet any fault again.
+    // The pass will meet any error again.
     Table::read(source, lookups, has_steps, Some(&Losses::default()), &mut Buffer::default()).ok()
 }
 

@@ -21,7 +21,7 @@ use crate::error::{Error, Result};
 
 /// Small batches share a piece, up to this many.
 const MOST_PARTS: usize = 64;
-/// Such as a chunk of CBF.
+/// From this size on, as with a chunk of CBF, the next block is loaded early.
 const LARGE_BLOCK: usize = 8 << 20;
 /// Bytes of output for each stored byte below which files are swept.
 const SWEEP_BELOW: f64 = 1.0 / 16.0;
@@ -128,7 +128,7 @@ pub(crate) struct Schedule<I: Feed, T> {
     deferred: BTreeMap<u64, (Vec<I::RowRange>, usize)>,
     /// Bytes in queues, `ready` and pieces.
     held: usize,
-    /// A fault that comes after all that is ready.
+    /// An error that comes after all that is ready.
     fault: Option<Error>,
     stopped: bool,
 }
