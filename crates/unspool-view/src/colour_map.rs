@@ -146,7 +146,9 @@ impl<'a> ColourMapFitter<'a> {
             Some(colour_map) => colour_map,
             None if self.is_plain_mask() || has_small_ids => ColourMap::Mask(self.ids),
             None if self.has_ids() => ColourMap::Photo([(0.0, 255.0); 4]),
-            None if self.channels == 1 => ColourMap::Scale { range: without_far(self.sample, extremes), extremes },
+            None if self.channels == 1 => {
+                ColourMap::Scale { range: without_far(self.sample, extremes), extremes }
+            }
             None => ColourMap::Photo(
                 [match extremes {
                     (0.0.., ..=1.0) => (0.0, 1.0),

@@ -5,9 +5,9 @@ use std::sync::Mutex;
 use serde_json::json;
 use unspool::Value;
 
+use crate::colour_map::ColourMapFitter;
 use crate::http::{Answer, Problem, Request};
 use crate::job::lock;
-use crate::colour_map::ColourMapFitter;
 use crate::source::{LoadedRecord, Source};
 
 const FIELD: &str = "episode_id";

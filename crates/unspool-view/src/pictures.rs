@@ -7,10 +7,10 @@ use unspool::internal::ImageFormat;
 use unspool::{Array, Column, Value};
 
 use crate::cell::{Cell, each_leaf};
+use crate::colour_map::{ColourMap, ColourMapFitter, is_dark};
 use crate::declared::{Declared, is_image, is_mask};
 use crate::figure::Figure;
 use crate::http::{Answer, Problem};
-use crate::colour_map::{ColourMap, ColourMapFitter, is_dark};
 use crate::pixels::{Picture, Pixels, channels_first};
 
 /// A stored JPEG of up to this many bytes for each pixel of the side asked for is sent as it is.
@@ -124,7 +124,11 @@ impl<'a> Cell<'a> {
     }
 
     /// Fitted to `count` frames, of which it decodes only as many as it needs.
-    pub fn colour_map(&self, count: usize, mut frames: impl Iterator<Item = impl Borrow<Frame<'a>>>) -> ColourMap {
+    pub fn colour_map(
+        &self,
+        count: usize,
+        mut frames: impl Iterator<Item = impl Borrow<Frame<'a>>>,
+    ) -> ColourMap {
         let mut fitter = ColourMapFitter::new(self.field, count);
         frames.all(|frame| fitter.see(frame.borrow()));
         fitter.finish()

@@ -3,9 +3,9 @@
 use unspool::internal::ImageFormat;
 use unspool::{Array, DType};
 
+use crate::colour_map::ColourMap;
 use crate::colours::{instance_colour, scale_colour, share};
 use crate::http::{Answer, Problem};
-use crate::colour_map::ColourMap;
 use crate::numbers::{each_number, element, is_real};
 
 /// An image file that a browser shows.

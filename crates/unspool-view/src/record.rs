@@ -5,12 +5,12 @@ use unspool::internal::{ImageFormat, encode_npy, write_json};
 use unspool::{Dataset, Value};
 
 use crate::cell::Cell;
+use crate::colour_map::ColourMap;
 use crate::covers::covers;
 use crate::declared::is_image;
 use crate::figure::Figure;
 use crate::heat::HeatMap;
 use crate::http::{Answer, Problem, Reply, Request};
-use crate::colour_map::ColourMap;
 use crate::marks::Target;
 use crate::source::{LoadedRecord, Source};
 use crate::text::{json_of, text_of};

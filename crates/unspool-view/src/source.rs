@@ -14,13 +14,13 @@ use unspool::{Dataset, Declaration, Error, Field, Fields, Indexed, Options, Reco
 
 use crate::Settings;
 use crate::cell::Cell;
+use crate::colour_map::ColourMap;
 use crate::conditions::searched_as;
 use crate::covers::covers;
 use crate::declared::{Declared, is_image};
 use crate::fields::FieldStatistics;
 use crate::http::{Answer, Problem};
 use crate::job::{Jobs, lock};
-use crate::colour_map::ColourMap;
 use crate::search::Matches;
 
 /// Before the index is built, positions below this are read by a scan from the start.
@@ -86,12 +86,21 @@ pub struct LoadedRecord {
 
 impl LoadedRecord {
     fn new(position: u64, selection: &Arc<Selection>, record: Record) -> Self {
-        Self { position, selection: selection.clone(), record, errors: Vec::new(), colour_maps: Mutex::default() }
+        Self {
+            position,
+            selection: selection.clone(),
+            record,
+            errors: Vec::new(),
+            colour_maps: Mutex::default(),
+        }
     }
 
     /// The colour map of a picture. `find` is called only the first time.
     pub fn colour_map(&self, cell: &Cell<'_>, find: impl FnOnce() -> ColourMap) -> Arc<ColourMap> {
-        lock(&self.colour_maps).entry(cell.field.name().to_owned()).or_insert_with(|| Arc::new(find())).clone()
+        lock(&self.colour_maps)
+            .entry(cell.field.name().to_owned())
+            .or_insert_with(|| Arc::new(find()))
+            .clone()
     }
 
     pub fn cells(&self) -> impl Iterator<Item = Cell<'_>> {

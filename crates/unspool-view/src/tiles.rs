@@ -6,12 +6,12 @@ use serde_json::{Value as Json, json};
 use unspool::{Dataset, Field, Value};
 
 use crate::cell::Cell;
+use crate::colour_map::ColourMap;
 use crate::conditions::asked;
 use crate::covers::{captions, cover, read_for};
 use crate::figure::Figure;
 use crate::heat::HeatMap;
 use crate::http::{Answer, Problem, Request};
-use crate::colour_map::ColourMap;
 use crate::marks::Target;
 use crate::pixels::Picture;
 use crate::source::{LoadedRecord, Source};
@@ -104,10 +104,17 @@ fn with_picture(mut facts: Json, picture: Picture) -> Json {
 }
 
 /// With one colour map, which is their own unless one is given. Those after the first are small.
-fn frames(cell: &Cell<'_>, items: &[usize], side: usize, colour_map: Option<&ColourMap>) -> Answer<Vec<Json>> {
+fn frames(
+    cell: &Cell<'_>,
+    items: &[usize],
+    side: usize,
+    colour_map: Option<&ColourMap>,
+) -> Answer<Vec<Json>> {
     let frames = items.iter().map(|&item| cell.frame(item)).collect::<Answer<Vec<_>>>()?;
-    let (own, sides) =
-        (cell.colour_map(frames.len(), frames.iter()), [side].into_iter().chain(std::iter::repeat(FRAME_SIDE)));
+    let (own, sides) = (
+        cell.colour_map(frames.len(), frames.iter()),
+        [side].into_iter().chain(std::iter::repeat(FRAME_SIDE)),
+    );
     frames
         .iter()
         .zip(sides)
@@ -115,7 +122,12 @@ fn frames(cell: &Cell<'_>, items: &[usize], side: usize, colour_map: Option<&Col
         .collect()
 }
 
-fn figure(record: &LoadedRecord, cell: &Cell<'_>, side: usize, colour_map: Option<&ColourMap>) -> Answer<Json> {
+fn figure(
+    record: &LoadedRecord,
+    cell: &Cell<'_>,
+    side: usize,
+    colour_map: Option<&ColourMap>,
+) -> Answer<Json> {
     Ok(match (cell.figure(), &cell.value) {
         (Some(Figure::Picture), _) => {
             let mut picture = frames(cell, &[0], side, colour_map)?.remove(0);

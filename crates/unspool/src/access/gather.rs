@@ -10,7 +10,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use super::stand_ins::with_stand_ins;
-use super::{AnySource, Found, Lookup, Order, RecordSource, Operations};
+use super::{AnySource, Found, Lookup, Operations, Order, RecordSource};
 use crate::batch::{Batch, Batches, Cut};
 use crate::buffer::Buffer;
 use crate::column::{Column, Data};

@@ -38,8 +38,9 @@ impl Operations {
         let own = self.summary();
         let is_data = |operation: &&str| operation.starts_with("open(");
         let only = |one: &str, other: &str| {
-            let lacking =
-                one.split("; ").filter(|operation| !is_data(operation) && !other.split("; ").any(|it| it == *operation));
+            let lacking = one
+                .split("; ")
+                .filter(|operation| !is_data(operation) && !other.split("; ").any(|it| it == *operation));
             Some(lacking.collect::<Vec<_>>().join(" and ")).filter(|it| !it.is_empty())
         };
         let operations = match (only(stored, &own), only(&own, stored)) {

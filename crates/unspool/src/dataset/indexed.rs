@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::Dataset;
 use super::infer::Inference;
-use crate::access::{BatchReader, Flags, IndexedFiles, Listed, Numbering, Planner, RecordReader, Operations};
+use crate::access::{BatchReader, Flags, IndexedFiles, Listed, Numbering, Operations, Planner, RecordReader};
 use crate::batch::{Batch, Record};
 use crate::decode::{Condition, Plan, Query};
 use crate::error::{Error, Result};

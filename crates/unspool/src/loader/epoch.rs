@@ -12,7 +12,7 @@ use crate::batch::Batches;
 use crate::error::Result;
 use crate::hash;
 use crate::order::{
-    BlockSampler, DoneRows, Permutation, Sampler, Sequential, Windowing, LoadedWindows, shuffled_block_size,
+    BlockSampler, DoneRows, LoadedWindows, Permutation, Sampler, Sequential, Windowing, shuffled_block_size,
 };
 
 /// How positions map to records.

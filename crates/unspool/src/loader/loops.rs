@@ -1,11 +1,11 @@
 //! One loop over a loader, and how it moves the loader.
 
-use super::epoch::{StepPlan, Epoch};
+use super::epoch::{Epoch, StepPlan};
 use super::options::Mode;
 use super::orders::Orders;
 use super::progress::Remaining;
 use super::share::{Last, Share};
-use super::stepper::{StepMark, Place, Stepper};
+use super::stepper::{Place, StepMark, Stepper};
 use super::{Cursor, Ranks};
 use crate::error::{Error, Result};
 

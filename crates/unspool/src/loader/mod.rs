@@ -17,13 +17,13 @@ mod orders;
 mod progress;
 mod share;
 mod state;
-mod stream;
 mod stepper;
+mod stream;
 mod warnings;
 
 use std::sync::Arc;
 
-use budget::{StretchLayout, Lengths, Stretches};
+use budget::{Lengths, StretchLayout, Stretches};
 pub use builder::{LastStep, LoaderOptions, Shuffling};
 pub use epoch::Epoch;
 use epoch::EpochOrder;

@@ -168,7 +168,8 @@ impl State {
         }
         let (stored, fingerprint) = (state["fingerprint"].as_str().unwrap_or("none"), reader.fingerprint());
         if stored != fingerprint {
-            if let Some(differences) = reader.operations.differences(state["recipe"].as_str().unwrap_or_default())
+            if let Some(differences) =
+                reader.operations.differences(state["recipe"].as_str().unwrap_or_default())
             {
                 let error = Error::argument(format!("the state is of another recipe: {differences}"));
                 return Err(error.remedy("Make the same recipe, or restart the epoch with set_epoch"));
@@ -192,10 +193,16 @@ impl State {
                 return Err(Error::argument("the state's stretch_size is no multiple of its lanes"));
             }
             let lengths = state["lengths"].as_str().unwrap_or_default().to_owned();
-            Ok(BudgetState { budget, lengths, stretch_size, stretch: member("stretch", 0..=u32::MAX.into())? })
+            Ok(BudgetState {
+                budget,
+                lengths,
+                stretch_size,
+                stretch: member("stretch", 0..=u32::MAX.into())?,
+            })
         };
-        let loops =
-            |_| -> Result<_> { Ok(LoopState { number: member("loop", EPOCHS)?, step: member("step", EPOCHS)? }) };
+        let loops = |_| -> Result<_> {
+            Ok(LoopState { number: member("loop", EPOCHS)?, step: member("step", EPOCHS)? })
+        };
         let most = if options.budget.is_some() { LARGEST_STRETCH } else { reader.source.len() };
         Ok(Self {
             version,

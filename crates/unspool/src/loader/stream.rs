@@ -28,7 +28,8 @@ pub(super) fn batches(
     let Share { len, rank, world_size, .. } = share;
     let turn = ((start.epoch % world_size) * (len % world_size) + start.position) % world_size;
     let first = start.position + (rank + world_size - turn) % world_size;
-    let rows = StreamRows { chain: Chain { orders, first: start.epoch }, share, first, done: Mutex::default() };
+    let rows =
+        StreamRows { chain: Chain { orders, first: start.epoch }, share, first, done: Mutex::default() };
     access.batches(rows, steps * share.batch_size, share.batch_size as usize, false)
 }
 

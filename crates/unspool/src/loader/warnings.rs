@@ -1,6 +1,6 @@
 //! Warnings at the start of a loop.
 
-use super::epoch::{StepPlan, Epoch, EpochOrder};
+use super::epoch::{Epoch, EpochOrder, StepPlan};
 use super::mixing::Mixing;
 use super::options::Mode;
 use super::share::Last;
@@ -17,7 +17,8 @@ impl Cursor {
     /// For a loop that has just begun.
     pub fn warnings(&mut self, current: &Loop) -> Result<Vec<String>> {
         let (Epoch { shuffle, share, step_plan, .. }, mut warnings) = (current.epoch(), Vec::new());
-        if let Some(StepPlan { stepper: Stepper::Batches { stretches, .. }, start, steps: None, .. }) = &step_plan
+        if let Some(StepPlan { stepper: Stepper::Batches { stretches, .. }, start, steps: None, .. }) =
+            &step_plan
             && start.position == 0
             && share.last == Last::Drop
             && stretches.left(*start, share)?.is_over

@@ -137,8 +137,9 @@ impl Right {
         let (all, limits) = (recipe.source().clone(), recipe.access.limits);
         let (staged, mut cached) =
             (Staged::of_records(fields, &|name| all.field(name), limits)?, Columns::default());
-        let can_be_kept =
-            !staged.early.is_empty() && staged.drawn_early().is_none() && !recipe.access.operations.has("windows");
+        let can_be_kept = !staged.early.is_empty()
+            && staged.drawn_early().is_none()
+            && !recipe.access.operations.has("windows");
         if all.costs().prefers_blocks && can_be_kept {
             let early = staged.early_fields();
             let kept = recipe.access.kept(

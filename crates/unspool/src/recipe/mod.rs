@@ -32,7 +32,7 @@ pub use pack::Packing;
 pub use take::Taken;
 pub use windows::Offsets;
 
-use crate::access::{AnySource, BatchReader, RecordSource, Operations};
+use crate::access::{AnySource, BatchReader, Operations, RecordSource};
 use crate::dataset::{Dataset, Indexed};
 use crate::error::{Error, Result};
 use crate::scan::{Losses, OnError};
@@ -91,7 +91,10 @@ impl Dataset {
 
 impl fmt::Debug for Recipe {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Recipe").field("len", &self.len()).field("operations", &self.access.operations.0).finish()
+        out.debug_struct("Recipe")
+            .field("len", &self.len())
+            .field("operations", &self.access.operations.0)
+            .finish()
     }
 }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Recipe;
-use super::selected::{SortedPositions, Selected};
+use super::selected::{Selected, SortedPositions};
 use crate::access::{AnySource, Change, Costs, Cutting, Flags, Found, LoadedBlock, Lookup, Order, Origin};
 use crate::access::{RecordSource, Shuffle, Span};
 use crate::buffer::Buffer;
@@ -32,7 +32,12 @@ impl Recipe {
         self.reordered().map(|it| &*it.ranks)
     }
 
-    pub(super) fn selected(&self, name: &'static str, arguments: String, positions: impl SortedPositions) -> Self {
+    pub(super) fn selected(
+        &self,
+        name: &'static str,
+        arguments: String,
+        positions: impl SortedPositions,
+    ) -> Self {
         match self.ranks() {
             None => self.then(name, arguments, Selected::new(self.source(), positions)),
             Some(_) => {

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Recipe;
-use super::selected::{SortedPositions, Selected};
+use super::selected::{Selected, SortedPositions};
 use crate::access::{
     AnySource, Change, Costs, Cutting, Found, LoadedBlock, Lookup, Order, RecordSource, Shuffle, Span,
     running,

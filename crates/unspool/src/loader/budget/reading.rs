@@ -40,7 +40,8 @@ pub(in crate::loader) fn batches(
         ..one
     };
     let (losses, record_size) = (access.on_error.losses(), access.positions(0).size);
-    let planner = BatchPlanner { stretches, share, at: start, step: 0, steps, record_size, needs: Arc::default() };
+    let planner =
+        BatchPlanner { stretches, share, at: start, step: 0, steps, record_size, needs: Arc::default() };
     let work = Reading { access: access.clone(), orders, planner, losses: losses.clone() };
     Batches::new(work, 1, pacing, batch::Cut::AsDelivered, losses, access.skipped.clone(), access.limits)
 }

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Documents;
-use super::rows::{LongDocuments, DocumentPiece};
-use super::stream::{WindowLayout, Stream};
+use super::rows::{DocumentPiece, LongDocuments};
+use super::stream::{Stream, WindowLayout};
 use crate::access::{AnySource, Costs, Cutting, Found, LoadedBlock, Lookup, Order, RecordSource};
 use crate::access::{Shuffle, ShuffleMode, Span, running};
 use crate::buffer::Buffer;
@@ -117,8 +117,8 @@ impl RecordSource for CutPacking {
         let lane_starts = running((0..lanes).map(|lane| self.len().saturating_sub(lane).div_ceil(lanes)));
         let ends: Vec<u64> = lane_starts[1..].iter().map(|row| row * packer.length).collect();
         let stream = Stream::new(&**source, lengths, shuffle, &ends)?;
-        let windows =
-            (shuffle.mode != ShuffleMode::Full).then(|| LoadedWindows::new(stream.sampler.clone(), source.clone()));
+        let windows = (shuffle.mode != ShuffleMode::Full)
+            .then(|| LoadedWindows::new(stream.sampler.clone(), source.clone()));
         Ok(Some(Arc::new(Shuffled { cut, stream, windows, lane_starts })))
     }
 }
@@ -165,7 +165,8 @@ impl Order for Shuffled {
         // The window of the last token, and the document after its own.
         let (mut last, mut next): (Option<Arc<WindowLayout>>, _) = (None, 0);
         let find = |token: u64| {
-            let has = |it: &Arc<WindowLayout>| (it.starts[0]..it.starts[it.starts.len() - 1]).contains(&token);
+            let has =
+                |it: &Arc<WindowLayout>| (it.starts[0]..it.starts[it.starts.len() - 1]).contains(&token);
             let layout = last.take().filter(has).map_or_else(|| self.stream.layout(token), Ok)?;
             let WindowLayout { window, starts } = &**last.insert(layout);
             let follows = starts.get(next..next + 2).is_some_and(|it| (it[0]..it[1]).contains(&token));

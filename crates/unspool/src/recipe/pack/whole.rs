@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Documents;
-use super::rows::{LongDocuments, DocumentPiece};
+use super::rows::{DocumentPiece, LongDocuments};
 use crate::access::{AnySource, BatchReader, Costs, Cutting, Found, LoadedBlock, Lookup, RecordSource, Span};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};

@@ -1,18 +1,18 @@
 //! Windows of steps, and whole episodes. Values are picked as they are stored, and only then decoded.
 
 mod lists;
+mod projection;
 mod runs;
 mod source;
 mod steps;
 mod table;
-mod projection;
 
 use std::any::Any;
 use std::sync::Arc;
 
 use lists::Lists;
+use projection::{Input, Output, Pick, Projection, STEP, VALID, is_geometry, with_steps};
 use source::Windows;
-use projection::{Input, Output, Pick, STEP, VALID, Projection, is_geometry, with_steps};
 
 use super::cached::Columns;
 use super::{Recipe, own_form, schema_of};
@@ -168,7 +168,11 @@ impl Recipe {
         let (source, counts) = self.runs(by, watch)?;
         let picking = Picking { by: by.to_vec(), ..self.picking(source, Kind::EpisodesOfRuns, &[]) };
         let projection = picking.whole_projection()?;
-        Ok(self.then("episodes", by.join(", "), self.windows_of(picking, projection, counts, Columns::default())?))
+        Ok(self.then(
+            "episodes",
+            by.join(", "),
+            self.windows_of(picking, projection, counts, Columns::default())?,
+        ))
     }
 
     /// A record for each step: of records that are episodes or, with `by`, of runs of records with one key.

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::projection::{Pick, Projection, StepPosition};
 use super::table::{Table, as_lists, steps_of};
-use super::projection::{Pick, StepPosition, Projection};
 use super::{Episodes, Kind, Picking};
 use crate::access::{AnySource, Costs, Cutting, Found, LoadedBlock, Lookup, Origin, RecordSource, Span};
 use crate::allowance;
@@ -40,7 +40,8 @@ impl Windows {
         let layout = |(column, has_steps): (Column, bool)| {
             if has_steps { steps_of(&column.missing_row(), 0).0.clone() } else { column }
         };
-        let layouts = lists.into_iter().zip(projection.early_inputs().map(|it| it.has_steps)).map(layout).collect();
+        let layouts =
+            lists.into_iter().zip(projection.early_inputs().map(|it| it.has_steps)).map(layout).collect();
         Ok(Self { cached: episodes.cached.find(&projection.staged), episodes, projection, early, layouts })
     }
 
@@ -110,7 +111,13 @@ impl Windows {
         losses: Option<&Losses>,
         scratch: &mut Buffer,
     ) -> Result<Table> {
-        Table::read(&*self.early, lookups, self.projection.early_inputs().map(|it| it.has_steps), losses, scratch)
+        Table::read(
+            &*self.early,
+            lookups,
+            self.projection.early_inputs().map(|it| it.has_steps),
+            losses,
+            scratch,
+        )
     }
 
     /// The loaded episodes of a lookup, if its own is among them.
@@ -275,7 +282,11 @@ impl RecordSource for Windows {
             .finish(columns, &rows, &*self.early, losses, |row| is_good[good[row]] = false)?;
         let places = of_good(&is_good);
         Ok(Found {
-            batch: Batch::new(&self.projection.schema, places.len(), self.projection.columns(columns, &places)?),
+            batch: Batch::new(
+                &self.projection.schema,
+                places.len(),
+                self.projection.columns(columns, &places)?,
+            ),
             is_good,
         })
     }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::table::{Table, as_lists, steps_of};
 use super::projection::Projection;
+use super::table::{Table, as_lists, steps_of};
 use crate::access::{AnySource, BatchReader, Lookup, RecordSource};
 use crate::batch::Batch;
 use crate::buffer::Buffer;
@@ -94,8 +94,10 @@ pub(super) fn pass(
     projection: &Projection,
     watch: Progress<'_>,
 ) -> Result<(Arc<Numbers>, Columns)> {
-    let (early, has_steps) =
-        (projection.staged.early_fields(), projection.early_inputs().map(|it| it.has_steps).collect::<Vec<_>>());
+    let (early, has_steps) = (
+        projection.staged.early_fields(),
+        projection.early_inputs().map(|it| it.has_steps).collect::<Vec<_>>(),
+    );
     let (what, columns) = (format!("steps {has_steps:?}"), 1 + early.len() * cached::NUMBERS);
     let kept = reader.kept(&what, &early, columns, watch, |keeper, reader, watch| {
         let counter = StepCounter { source: reader.source.clone(), has_steps: has_steps.clone() };

@@ -46,7 +46,13 @@ impl Table {
     }
 
     /// Appends these steps of one episode. They are missing if it has none in this field.
-    pub fn pick_steps(&self, column: usize, place: &StepPosition, steps: &[u64], out: &mut Column) -> Option<()> {
+    pub fn pick_steps(
+        &self,
+        column: usize,
+        place: &StepPosition,
+        steps: &[u64],
+        out: &mut Column,
+    ) -> Option<()> {
         let (items, own) = steps_of(&self.columns[column], self.row(place.episode)?);
         for run in steps.chunk_by(|one, next| one + 1 == *next) {
             match own.start + (run[0] - place.steps.start) as usize {
