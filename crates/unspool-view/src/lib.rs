@@ -6,6 +6,7 @@ mod assets;
 mod audio;
 mod cell;
 mod chat;
+mod colour_map;
 mod colours;
 mod conditions;
 mod covers;
@@ -18,7 +19,6 @@ mod histogram;
 mod http;
 mod job;
 mod lines;
-mod look;
 mod marks;
 mod members;
 mod names;
@@ -28,12 +28,12 @@ mod pictures;
 mod pixels;
 mod record;
 mod search;
+mod search_text;
 mod source;
 mod splits;
 mod text;
 mod tiles;
 mod tokens;
-mod typed;
 mod values;
 
 use std::io;
@@ -48,7 +48,7 @@ use source::Source;
 use splits::Splits;
 pub use tokens::Tokens;
 
-/// Work in flight for each scan. Several run at once, and none has a hungry consumer.
+/// Work in flight for each scan. Several run at once, and their consumers are slow.
 const MEMORY: usize = 32 << 20;
 
 /// A dataset or a pack, ready to be served.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::walk::Place;
+use super::stepper::Place;
 use crate::access::{AnySource, Found, Lookup, Order, Shuffle, ShuffleMode};
 use crate::batch::Batch;
 use crate::buffer::Buffer;
@@ -47,7 +47,7 @@ impl Orders {
         Ok(order)
     }
 
-    /// Hears that no record before this one will be read again.
+    /// Promises that no record before this one will be read again.
     pub fn release(&self, before: Place) {
         let mut held = self.lock();
         held.retain(|&epoch, _| epoch >= before.epoch);

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use schedule::{Schedule, Tree};
+use schedule::{MixSchedule, Tree};
 use union::{SOURCE, Union};
 
 use super::resample::{check_length, proportions};
@@ -68,7 +68,7 @@ impl Recipe {
 struct Shared {
     tree: Tree,
     names: Vec<String>,
-    /// Whether each source was opened to pass over damage.
+    /// Whether each source was opened to skip damage.
     skips: Vec<bool>,
     len: u64,
     fingerprint: u64,
@@ -80,7 +80,7 @@ struct Mix {
     shared: Arc<Shared>,
     union: Arc<Union>,
     /// Without a shuffle.
-    first: Arc<Schedule>,
+    first: Arc<MixSchedule>,
     costs: Costs,
 }
 
@@ -120,7 +120,7 @@ impl Mix {
 
     fn read_by(
         &self,
-        schedule: &Schedule,
+        schedule: &MixSchedule,
         lookups: &[Lookup<'_>],
         losses: Option<&Losses>,
         read: ReadFrom<'_>,
@@ -136,7 +136,8 @@ impl Mix {
         };
         let sources: Vec<usize> = lookups.iter().map(place).collect();
         let of_source = |(source, wanted): (usize, Vec<(u64, Lookup<'_>)>)| {
-            let losses = losses.filter(|_| self.shared.skips[source]).map(|it| it.of_source(source));
+            // From 1, or the sources of a first source that is a mix would get the numbers of these.
+            let losses = losses.filter(|_| self.shared.skips[source]).map(|it| it.of_source(source + 1));
             let (mut parts, mut is_good) = (Vec::new(), Vec::new());
             for together in wanted.chunk_by(|one, next| one.0 == next.0) {
                 let lookups: Vec<_> = together.iter().map(|it| it.1).collect();
@@ -218,7 +219,7 @@ type Orders = BTreeMap<(usize, u64), Arc<dyn Order>>;
 struct MixedEpoch {
     mix: Mix,
     shuffle: Shuffle,
-    schedule: Schedule,
+    schedule: MixSchedule,
     orders: Mutex<Orders>,
 }
 
