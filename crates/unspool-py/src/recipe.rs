@@ -196,8 +196,8 @@ impl Recipe {
     ) -> PyResult<Self> {
         let (separators, pads): (Option<Vec<Json>>, Vec<Json>) =
             serde_json::from_str(tokens).map_err(|error| PyValueError::new_err(error.to_string()))?;
-        let packing = Packing::new(fields, length).cut(cut).truncate(truncate).pads(pads);
-        let packing = separators.into_iter().fold(packing, Packing::separators);
+        let packing = if cut { Packing::cut(fields, length) } else { Packing::whole(fields, length) };
+        let packing = separators.into_iter().fold(packing.truncate(truncate).pads(pads), Packing::separators);
         with_progress(progress, self.0.len(), |watch| self.0.pack_sequences_watching(&packing, watch))
             .map(Self)
     }

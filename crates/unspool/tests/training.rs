@@ -111,9 +111,11 @@ fn steps_become_episodes_windows_and_rows() {
     let options = WindowOptions::new().whole("id").offsets("id", -1..=1).by(&["episode"]);
     assert_eq!(all(&records.windows(&options).unwrap().take(9..11).unwrap(), "id"), [8, 9, 9, 10, 10, 11]);
 
-    let packing = Packing::new(["tokens"], 5).separators([-1]).pads([-2]);
+    let packing = Packing::cut(["tokens"], 5).separators([-1]).pads([-2]);
     let rows = records.take(0..3).unwrap().pack_sequences(&packing).unwrap();
     assert_eq!(all(&rows, "tokens")[..5], [0, -1, 1, 1, -1]);
+    let rows = records.take(2..3).unwrap().pack_sequences(&Packing::whole(["tokens"], 4).pads([-2])).unwrap();
+    assert_eq!(all(&rows, "tokens"), [2, 2, 2, -2]);
 }
 
 #[test]
@@ -201,7 +203,7 @@ fn wrong_arguments_are_errors() {
         records.inner_join(&records, &[]).map(drop),
         records.episodes(&[]).map(drop),
         records.resample(&[1.0; 100], Some(0)).map(drop),
-        records.pack_sequences(&Packing::new(["tokens"], 8).separators([1, 2])).map(drop),
+        records.pack_sequences(&Packing::cut(["tokens"], 8).separators([1, 2])).map(drop),
         Recipe::mix([], None).map(drop),
         Recipe::mix([(&records, -1.0)], None).map(drop),
         write(&folder, &replacing().threads(0)).map(drop),

@@ -54,7 +54,7 @@ const DRAWING: [&str; 3] = ["mix", "resample", "pack_sequences"];
 /// let (good, bad) = (reviews.filter_where(["rating>=4"])?, reviews.filter_where(["rating<4"])?);
 /// assert_eq!(good.len() + bad.len(), reviews.len());
 ///
-/// let packing = Packing::new(["tokens"], 8).separators([0]);
+/// let packing = Packing::cut(["tokens"], 8).separators([0]);
 /// let (good, bad) = (good.pack_sequences(&packing)?, bad.pack_sequences(&packing)?);
 /// let mixed = Recipe::mix([(&good, 0.5), (&bad, 0.5)], Some(1000))?;
 /// assert_eq!(mixed.batches(100)?.count(), 10);

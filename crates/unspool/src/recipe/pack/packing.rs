@@ -15,8 +15,8 @@ pub struct Packing {
 }
 
 impl Packing {
-    /// Packs these fields, in step, into rows of `length` tokens.
-    pub fn new(fields: impl IntoIterator<Item = impl Into<String>>, length: u64) -> Self {
+    /// Concatenates the documents of these fields, in step, and cuts them into rows of `length` tokens.
+    pub fn cut(fields: impl IntoIterator<Item = impl Into<String>>, length: u64) -> Self {
         let fields: Vec<String> = fields.into_iter().map(Into::into).collect();
         Self {
             pad: vec![0.into(); fields.len()],
@@ -28,12 +28,12 @@ impl Packing {
         }
     }
 
-    /// By default documents are concatenated and cut into rows. With `false`, each stays whole in one row.
-    pub fn cut(self, cut: bool) -> Self {
-        Self { cut, ..self }
+    /// Fills rows of `length` tokens with the documents of these fields, in step. Each stays whole in one row.
+    pub fn whole(fields: impl IntoIterator<Item = impl Into<String>>, length: u64) -> Self {
+        Self { cut: false, ..Self::cut(fields, length) }
     }
 
-    /// Whether a whole document that is longer than a row loses its end. By default that is an error.
+    /// Whether a [`whole`](Self::whole) document that is longer than a row loses its end. By default that is an error.
     pub fn truncate(self, truncate: bool) -> Self {
         Self { truncate, ..self }
     }
