@@ -60,13 +60,7 @@ class Dataset:
     @property
     def skipped(self) -> list[Error]:
         """What `on_error="skip"` has skipped so far, in file order and each once."""
-        return self._skipped_after({})
-
-    def _skipped_after(self, known: dict[int, int]) -> list[Error]:
-        """Without those that `known` counts, for each dataset by its id. It is updated."""
-        new = self._native.skipped(count := known.get(id(self), 0))
-        known[id(self)] = count + len(new)
-        return new
+        return self._native.skipped()
 
     @property
     def _seeded(self) -> _native.Dataset:

@@ -39,7 +39,7 @@ class Indexed:
             processes = int(os.environ.get("LOCAL_WORLD_SIZE") or 1)
             self._native = dataset._native.indexed(processes, self._seed, progress)
         self._reported: set[str] = set()
-        self._known: dict[int, int] = {}
+        self._known: list[int] = []
         self._report()
 
     @functools.cached_property
@@ -84,7 +84,8 @@ class Indexed:
         return positions
 
     def _report(self) -> None:
-        for loss in map(str, self._source._skipped_after(self._known)):
+        losses, self._known = self._native.skipped_after(self._known)
+        for loss in losses:
             if loss not in self._reported:
                 self._reported.add(loss)
                 warnings.warn(f"skipped {loss}", stacklevel=3)

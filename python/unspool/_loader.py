@@ -167,7 +167,7 @@ class Loader:
         loop = self._native.begin(ranks, _frameworks.accelerate_read_ahead(ranks[1]))
         if loop is None:
             return
-        for message in self._native.warnings(loop):
+        for message in self._native.warnings(ranks):
             warnings.warn(message, stacklevel=3)
         batches = self._prepared(loop)
         try:

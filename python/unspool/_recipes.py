@@ -29,10 +29,6 @@ class Recipe(Dataset):
     ) -> None:
         self._native, self._sources, self._call, self._part = native, sources, call, part
 
-    def _skipped_after(self, known: dict[int, int]) -> list[Error]:
-        lists = [*(it._skipped_after(known) for it in self._sources), super()._skipped_after(known)]
-        return list({str(loss): loss for losses in lists for loss in losses}.values())
-
     @property
     def _is_pipe(self) -> bool:
         return False

@@ -150,7 +150,7 @@ def write(
         if isinstance(data, Recipe):
             return _native.write_recipe(name, data._native, None, settings, progress)
         if isinstance(data, Dataset):
-            return _write_dataset(name, data, settings, progress)
+            return _native.write_dataset(name, data._native, settings, progress)
         if hasattr(data, "__arrow_c_stream__"):
             return _native.write_arrow(name, data.__arrow_c_stream__(), settings, progress)
         if isinstance(data, Mapping | str | bytes | os.PathLike):
@@ -158,18 +158,6 @@ def write(
                 "data is a dataset, an Arrow stream, or an iterable with a dict per record"
             )
         return _write_each(Writer(target, fields, **options), data, progress)
-
-
-def _write_dataset(
-    name: str, data: Dataset, settings: dict[str, object], progress: Progress | None
-) -> list[str]:
-    may_retry = not data._settings["infer_all"] and data._native.serialize() is not None
-    files = _native.write_dataset(name, data._native, settings, may_retry, progress)
-    if files is None:
-        again = {**data._settings, "infer_all": True}
-        whole = Dataset(_native.reopen(data._native, again), again)._filtered(data._conditions)
-        files = _native.write_dataset(name, whole._native, settings, False, progress)
-    return files or []
 
 
 def _write_each(

@@ -122,6 +122,6 @@ fn shuffled(dataset: &Dataset, seed: u64) -> Result<Loader> {
     let mut loader = options.last(LastStep::Keep).open(&indexed.into())?;
     drop(bar);
     warn_of(dataset.skipped());
-    loader.batches()?.warnings().iter().for_each(warn);
+    loader.warnings()?.iter().for_each(warn);
     Ok(loader)
 }

@@ -74,12 +74,6 @@ pub fn deserialize(py: Python<'_>, serialized: Serialized, settings: Settings) -
     open_with(py, settings, |options| options.deserialize(serialized))
 }
 
-#[pyfunction]
-pub fn reopen(py: Python<'_>, dataset: &Dataset, settings: Settings) -> PyResult<Dataset> {
-    let dataset = dataset.0.clone();
-    open_with(py, settings, move |options| options.reopen(&dataset))
-}
-
 /// Opens on another thread, since a pipe or a full survey can take any time.
 fn open_with(
     py: Python<'_>,
@@ -120,8 +114,8 @@ impl Dataset {
         self.0.serialize()
     }
 
-    fn skipped(&self, py: Python<'_>, known: usize) -> Vec<Py<PyBaseException>> {
-        self.0.skipped_after(known).into_iter().map(|loss| to_python(loss).into_value(py)).collect()
+    fn skipped(&self, py: Python<'_>) -> Vec<Py<PyBaseException>> {
+        self.0.skipped().into_iter().map(|loss| to_python(loss).into_value(py)).collect()
     }
 
     fn filter(&self, py: Python<'_>, filter: &Filter) -> PyResult<Self> {

@@ -35,6 +35,11 @@ impl Indexed {
         self.inner.batch_reader().fingerprint()
     }
 
+    /// The messages of what was skipped since `known`, and the next `known`.
+    fn skipped_after(&self, mut known: Vec<usize>) -> (Vec<String>, Vec<usize>) {
+        (self.inner.skipped_after(&mut known).iter().map(ToString::to_string).collect(), known)
+    }
+
     fn batch<'py>(&self, py: Python<'py>, positions: Vec<u64>, seed: u64) -> PyResult<Bound<'py, PyDict>> {
         self.names.batch(py, self.read(py, &positions, seed)?)
     }

@@ -28,7 +28,7 @@ mod _native {
     #[pymodule_export]
     use crate::arrow::arrow_field_names;
     #[pymodule_export]
-    use crate::dataset::{Dataset, deserialize, open, reopen};
+    use crate::dataset::{Dataset, deserialize, open};
 
     #[pymodule_export]
     use crate::documents::{json, msgpack, npz};

@@ -132,8 +132,8 @@ impl Loader {
         self.0.whole_epoch(ranks).map(Loop).map_err(to_python)
     }
 
-    fn warnings(&mut self, current: PyRef<'_, Loop>) -> PyResult<Vec<String>> {
-        self.0.warnings(&current.0).map_err(to_python)
+    fn warnings(&mut self, #[pyo3(from_py_with = ranks)] ranks: Ranks) -> PyResult<Vec<String>> {
+        self.0.warnings(ranks).map_err(to_python)
     }
 
     fn deliver(&mut self, mut current: PyRefMut<'_, Loop>) -> PyResult<bool> {

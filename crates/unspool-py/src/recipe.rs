@@ -70,8 +70,8 @@ impl Recipe {
         self.0.schema().to_string()
     }
 
-    fn skipped(&self, py: Python<'_>, known: usize) -> Vec<Py<PyBaseException>> {
-        self.0.skipped_after(known).into_iter().map(|loss| to_python(loss).into_value(py)).collect()
+    fn skipped(&self, py: Python<'_>) -> Vec<Py<PyBaseException>> {
+        self.0.skipped().into_iter().map(|loss| to_python(loss).into_value(py)).collect()
     }
 
     fn next_pass(&self) -> u64 {

@@ -74,21 +74,16 @@ fn files(written: unspool::Result<Written>) -> PyResult<Vec<OsString>> {
     Ok(written.map_err(to_python)?.files.into_iter().map(PathBuf::into_os_string).collect())
 }
 
-/// With `may_retry`, `None` says that the schema must first be inferred from all records.
 #[pyfunction]
 pub fn write_dataset(
     py: Python<'_>,
     target: PathBuf,
     dataset: &Dataset,
     settings: Settings,
-    may_retry: bool,
     progress: Option<Py<PyAny>>,
-) -> PyResult<Option<Vec<OsString>>> {
+) -> PyResult<Vec<OsString>> {
     let options = settings.options()?;
-    match watched(py, progress, |watch| options.dataset_watching(&target, &dataset.0, u64::MAX, watch))? {
-        Err(error) if may_retry && error.outgrew_sample() => Ok(None),
-        written => files(written).map(Some),
-    }
+    files(watched(py, progress, |watch| options.dataset_watching(&target, &dataset.0, u64::MAX, watch))?)
 }
 
 #[pyfunction]

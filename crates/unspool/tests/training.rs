@@ -189,6 +189,30 @@ fn an_epoch_is_written_whole_in_its_order() {
 }
 
 #[test]
+fn a_write_starts_over_with_its_filter_if_a_record_does_not_fit_the_sample() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, pad) = (folder.path().join("a.jsonl"), "a".repeat(1 << 20));
+    let line = |x: &str| format!("{{\"x\": {x}, \"pad\": \"{pad}\"}}\n");
+    // Too large to be sampled whole.
+    std::fs::write(&path, line("0").repeat(66) + &line("2") + &line("1.5")).unwrap();
+    let dataset = Options::new().cache_dir(folder.path().join("cache")).open(&path).unwrap();
+    let dataset = dataset.filter_where(["x>=1"]).unwrap();
+    assert_eq!(dataset.count().unwrap_err().kind(), ErrorKind::Schema);
+
+    WriteOptions::new().write(folder.path().join("b.arrow"), &dataset).unwrap();
+    let written = open(&folder, "b.arrow").batch(&[0, 1]).unwrap();
+    assert_eq!(written.column("x").unwrap().elements::<f64>().unwrap(), [2.0, 1.5]);
+}
+
+#[test]
+fn a_loader_warns_before_any_loop() {
+    let (_folder, records) = steps();
+    let warnings = |size| LoaderOptions::new().batch_size(size).shuffle(Shuffling::Full).open(&records)?.warnings();
+    assert!(warnings(101).unwrap()[0].contains("an epoch is empty"));
+    assert!(warnings(100).unwrap().is_empty());
+}
+
+#[test]
 fn wrong_arguments_are_errors() {
     let (folder, records) = steps();
     let (loader, replacing) = (LoaderOptions::new, || WriteOptions::new().overwrite(true));

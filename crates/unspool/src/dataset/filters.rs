@@ -1,6 +1,7 @@
 //! A dataset with fewer records, chosen by their values.
 
 use std::cell::OnceCell;
+use std::sync::Arc;
 
 use serde_json::Value as Json;
 
@@ -9,6 +10,9 @@ use crate::decode::Filter;
 use crate::error::{Error, Result};
 use crate::scan::Losses;
 use crate::schema::Field;
+
+/// Makes a filter, given the field of each name. It is kept, since another schema can give other fields.
+pub(super) type MakeFilter = Arc<dyn Fn(&dyn Fn(&str) -> Result<Field>) -> Result<Filter> + Send + Sync>;
 
 impl Dataset {
     /// Keeps the records whose scalar field has one of these values. The others are never decoded.
@@ -20,7 +24,11 @@ impl Dataset {
 
     /// Keeps the records in which these fields have one of these combinations of values.
     pub fn filter_together(&self, names: &[&str], allowed: &[Vec<Json>]) -> Result<Self> {
-        self.filtered_by(|field| Filter::of_json(names, allowed, field))
+        let names: Vec<String> = names.iter().map(|&name| name.to_owned()).collect();
+        let allowed = allowed.to_vec();
+        self.filtered_by(Arc::new(move |field| {
+            Filter::of_json(&names.iter().map(String::as_str).collect::<Vec<_>>(), &allowed, field)
+        }))
     }
 
     /// Keeps the records that meet comparisons such as `score>=0.5`, with one of `= != < <= > >=`.
@@ -28,19 +36,17 @@ impl Dataset {
     /// All must hold, but each `=` on a field allows one more value.
     pub fn filter_where(&self, comparisons: impl IntoIterator<Item = impl Into<String>>) -> Result<Self> {
         let words: Vec<String> = comparisons.into_iter().map(Into::into).collect();
-        self.filtered_by(|field| Filter::of_words(&words, field))
+        self.filtered_by(Arc::new(move |field| Filter::of_words(&words, field)))
     }
 
     /// Keeps the records that pass. The fields need not be in the schema.
     #[doc(hidden)]
     pub fn filtered(&self, filter: &Filter) -> Result<Self> {
-        self.filtered_by(|_| Ok(filter.clone()))
+        let filter = filter.clone();
+        self.filtered_by(Arc::new(move |_| Ok(filter.clone())))
     }
 
-    fn filtered_by(
-        &self,
-        make: impl FnOnce(&dyn Fn(&str) -> Result<Field>) -> Result<Filter>,
-    ) -> Result<Self> {
+    pub(super) fn filtered_by(&self, make: MakeFilter) -> Result<Self> {
         // The sample that finds a field is kept, so that a part in another process finds the same one.
         let surveyed = OnceCell::new();
         let field = |name: &str| match self.schema().field(name) {
@@ -54,7 +60,8 @@ impl Dataset {
         let mut query = self.plan.query.clone();
         query.conditions.extend(make(&field)?.resolve(&field)?);
         let dataset = surveyed.into_inner().unwrap_or_else(|| Ok(self.clone()))?;
-        Self { skipped: Losses::default(), ..dataset.asking(query)? }.without_failing_files()
+        let filters = self.filters.iter().cloned().chain([make]).collect();
+        Self { skipped: Losses::default(), filters, ..dataset.asking(query)? }.without_failing_files()
     }
 
     /// Leaves out the files that fail the filter by their folders, so that they are neither read nor indexed.

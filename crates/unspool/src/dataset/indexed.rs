@@ -173,7 +173,8 @@ impl Dataset {
     }
 
     fn unfiltered(&self) -> Result<Self> {
-        self.asking(Query { conditions: Vec::new(), ..self.plan.query.clone() })
+        let query = Query { conditions: Vec::new(), ..self.plan.query.clone() };
+        Ok(Self { filters: Vec::new(), ..self.asking(query)? })
     }
 
     /// The number of records, if saved indexes tell it.

@@ -59,6 +59,7 @@ pub struct Dataset {
     warnings: Vec<String>,
     /// Only a partition or a slice has these.
     trims: Option<Arc<partitions::Trims>>,
+    filters: Vec<filters::MakeFilter>,
     pub(crate) draws: draws::Draws,
 }
 
@@ -116,15 +117,9 @@ impl Dataset {
         Ok(self.read(self.everything(), self.pacing, between(self.schema(), keys)?))
     }
 
-    /// What [`OnError::Skip`](crate::OnError::Skip) has passed over so far, in file order and each once.
+    /// What [`OnError::Skip`](crate::OnError::Skip) has skipped so far, in file order and each once.
     pub fn skipped(&self) -> Vec<Error> {
         self.skipped.list()
-    }
-
-    /// Those of [`skipped`](Self::skipped) that were found after the first `known`.
-    #[doc(hidden)]
-    pub fn skipped_after(&self, known: usize) -> Vec<Error> {
-        self.skipped.list_after(known)
     }
 
     /// Counts the records. Unless saved indexes tell, it checks every checksum, and parses what a filter needs.
@@ -197,7 +192,21 @@ impl Dataset {
         let sample = Inference { documents, clips, ..sample };
         let dataset = self.options.dataset(self.files.clone(), sample, false)?;
         let query = Query { conditions: self.plan.query.conditions.clone(), ..dataset.plan.query.clone() };
-        Self { skipped: self.skipped.clone(), draws: self.draws.clone(), ..dataset }.asking(query)
+        let (skipped, draws, filters) = (self.skipped.clone(), self.draws.clone(), self.filters.clone());
+        Self { skipped, draws, filters, ..dataset }.asking(query)
+    }
+
+    /// Whether the schema is from a sample, and the files can be read again for a better one.
+    pub(crate) fn can_reinfer(&self) -> bool {
+        self.options.infer == Infer::Sample
+            && self.files.sources.iter().all(|source| !source.is_pipe() || source.size.is_some())
+    }
+
+    /// The same records, with a schema from all of them.
+    pub(crate) fn reinferred(&self) -> Result<Self> {
+        let whole = (*self.options).clone().infer(Infer::All).reopen(self)?;
+        let filtered = self.filters.iter().try_fold(whole, |it, filter| it.filtered_by(filter.clone()))?;
+        Ok(Self { skipped: self.skipped.clone(), ..filtered })
     }
 
     pub(crate) fn paced(&self, pacing: Pacing) -> Pacing {

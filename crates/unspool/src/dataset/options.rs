@@ -270,6 +270,7 @@ impl Options {
             warnings,
             skipped: Losses::default(),
             trims: None,
+            filters: Vec::new(),
             draws: Default::default(),
         })
     }

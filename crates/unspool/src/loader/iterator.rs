@@ -41,11 +41,15 @@ impl Loader {
     /// An unshuffled loader starts its epoch again, unless a state was just loaded.
     pub fn batches(&mut self) -> Result<LoaderBatches<'_>> {
         let Some(current) = self.cursor.begin(self.ranks, 0)? else {
-            return Ok(LoaderBatches { loader: self, running: None, warnings: Vec::new() });
+            return Ok(LoaderBatches { loader: self, running: None });
         };
-        let warnings = self.cursor.warnings(&current)?;
         let batches = current.epoch().batches(&self.records.access)?;
-        Ok(LoaderBatches { loader: self, running: Some((current, batches)), warnings })
+        Ok(LoaderBatches { loader: self, running: Some((current, batches)) })
+    }
+
+    /// What may be unintended, such as an epoch that is too small for one step.
+    pub fn warnings(&mut self) -> Result<Vec<String>> {
+        self.cursor.warnings(self.ranks)
     }
 
     /// This rank's steps in a whole loop. With a budget, they are known only if they were given.
@@ -95,18 +99,12 @@ pub struct LoaderBatches<'a> {
     loader: &'a mut Loader,
     /// `None` once it has ended.
     running: Option<(Loop, Batches)>,
-    warnings: Vec<String>,
 }
 
 impl LoaderBatches<'_> {
     /// The loader's [state](Loader::state), after the latest batch.
     pub fn state(&mut self) -> Result<Json> {
         self.loader.state()
-    }
-
-    /// What may be unintended, such as an epoch that is too small for one step.
-    pub fn warnings(&self) -> &[String] {
-        &self.warnings
     }
 
     fn step(&mut self) -> Result<Option<Batch>> {

@@ -1,11 +1,11 @@
 //! What the user should hear of before a loop.
 
-use super::epoch::{Course, Epoch, Shuffle};
+use super::epoch::Shuffle;
 use super::mixing::Mixing;
 use super::options::Mode;
 use super::share::Last;
 use super::walk::Walk;
-use super::{Cursor, Loop};
+use super::{Cursor, Ranks};
 use crate::error::Result;
 
 /// From here on it matters that a rank holds more than by default.
@@ -14,19 +14,21 @@ const MUCH_MEMORY: u64 = 1 << 30;
 const FEW_BLOCKS: u64 = 16;
 
 impl Cursor {
-    /// For a loop that has just begun.
-    pub fn warnings(&mut self, current: &Loop) -> Result<Vec<String>> {
-        let (Epoch { shuffle, share, course, .. }, mut warnings) = (current.epoch(), Vec::new());
-        if let Some(Course { walk: Walk::Batches { stretches, .. }, start, steps: None, .. }) = &course
+    /// For the loop that starts at the current position.
+    pub fn warnings(&mut self, ranks: Ranks) -> Result<Vec<String>> {
+        let (shuffle, walk) = (self.shuffle(ranks)?, self.walk(ranks)?);
+        let (start, share, mut warnings) = (self.place(), self.share(0, ranks), Vec::new());
+        if let Some(Walk::Batches { stretches, .. }) = &walk
+            && self.own.options.steps.is_none()
             && start.position == 0
             && share.last == Last::Drop
-            && stretches.left(*start, share)?.is_over
+            && stretches.left(start, share)?.is_over
         {
             warnings.push(
                 "there are fewer batches than ranks, so an epoch is empty. Use last=\"pad\" or a smaller budget".to_owned(),
             );
         }
-        if course.is_none() && share.last == Last::Drop && share.len < share.step() {
+        if walk.is_none() && share.last == Last::Drop && share.len < share.step() {
             warnings.push(format!(
                 "{} records do not fill one step of {}, so an epoch is empty. Use last=\"pad\" or a smaller batch",
                 share.len,

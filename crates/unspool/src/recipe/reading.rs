@@ -39,13 +39,20 @@ impl Recipe {
 
     /// The damage that was skipped so far, each once: by indexing, by the operations, and by reading.
     pub fn skipped(&self) -> Vec<Error> {
-        let mut seen = HashSet::new();
-        self.losses().flat_map(Losses::list).filter(|loss| seen.insert(loss.to_string())).collect()
+        self.skipped_after(&mut Vec::new())
     }
 
+    /// Without what earlier calls with this `known` gave. It starts empty, and counts the errors of each source.
     #[doc(hidden)]
-    pub fn skipped_after(&self, known: usize) -> Vec<Error> {
-        self.access.skipped.list_after(known)
+    pub fn skipped_after(&self, known: &mut Vec<usize>) -> Vec<Error> {
+        known.resize(self.losses().count(), 0);
+        let new = |(losses, known): (&Losses, &mut usize)| {
+            let new = losses.list_after(*known);
+            *known += new.len();
+            new
+        };
+        let mut seen = HashSet::new();
+        self.losses().zip(known).flat_map(new).filter(|loss| seen.insert(loss.to_string())).collect()
     }
 
     /// Pins the random crops and flips of [`batch`](Self::batch), as [`Indexed::with_seed`](crate::Indexed::with_seed) does.

@@ -58,7 +58,7 @@ pub struct Written {
 impl WriteOptions {
     /// Writes a dataset. Stored bytes, such as JPEGs, are copied where they need no decoding.
     ///
-    /// As in reading, a record that does not fit a sampled schema is an error. [`Infer::All`](crate::Infer::All) avoids that.
+    /// If a record does not fit a sampled schema, the write starts over with a schema from all records.
     pub fn write(&self, target: impl AsRef<Path>, dataset: &Dataset) -> Result<Written> {
         self.dataset_watching(target.as_ref(), dataset, u64::MAX, &mut |_, _| true)
     }
@@ -103,7 +103,12 @@ impl WriteOptions {
         let read = |format: &Writable| {
             Copying::new(dataset, format, self).map(|(copying, read)| (copying, read.chunks()))
         };
-        self.copy(target, dataset.schema(), &dataset.skipped, limit, read, watch)
+        match self.copy(target, dataset.schema(), &dataset.skipped, limit, read, watch) {
+            Err(error) if error.outgrew_sample() && dataset.can_reinfer() => {
+                self.dataset_watching(target, &dataset.reinferred()?, limit, watch)
+            }
+            outcome => outcome,
+        }
     }
 
     /// Writes the first `limit` records of a recipe, without padding and stand-ins: as it is iterated, or else in the
