@@ -50,7 +50,8 @@ def test_commands_take_the_folder_or_the_index(tmp_path):
         with pytest.raises(unspool.FormatError, match="open_pack"):
             unspool.open(source)
     shard = tmp_path / "model-00002-of-00002.safetensors"
-    assert "never overwritten" in run("convert", tmp_path, shard, "--force", status=2)[1]
+    for target in [shard, shard.as_uri()]:
+        assert "never overwritten" in run("convert", tmp_path, target, "--force", status=2)[1]
 
 
 def test_a_dataset_beside_it_is_verified_too(tmp_path):

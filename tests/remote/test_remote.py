@@ -207,6 +207,7 @@ def test_a_signed_link_works_and_stays_secret(nginx, folder, tmp_path):
     assert ids(pickle.loads(pickle.dumps(dataset))) == list(range(9))
     shown = [repr(dataset), *run("inspect", url), *run("inspect", "--json", url)]
     shown += run("head", url + "x", status=1) + run("head", url.replace("http", "htp"), status=2)
+    shown += run("convert", url, tmp_path / "a.npz", "--format", "npz", "--shuffle", 1, status=2)
     path.write_bytes(path.read_bytes()[:-1])
     shown += run("cat", url, status=1)
     for cached in tmp_path.rglob("*"):

@@ -3,7 +3,6 @@
 use std::io::Write;
 
 use clap::Args;
-use unspool::internal::write_json_object;
 
 use crate::failure::Result;
 use crate::input::Input;
@@ -17,7 +16,7 @@ pub struct Cat {
 impl Cat {
     pub fn run(self, out: &mut impl Write) -> Result {
         self.input.each_record(usize::MAX, |_, record| {
-            write_json_object(out, record.iter())?;
+            record.write_json(out)?;
             Ok(out.write_all(b"\n")?)
         })
     }

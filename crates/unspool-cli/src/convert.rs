@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use unspool::internal::{convert_pack, parse_size};
+use unspool::internal::{parse_size, public_name, without_file_scheme};
 use unspool::{Dataset, LastStep, Loader, LoaderOptions, WriteOptions};
 
 use crate::failure::{Failure, Result, warn, warn_of};
@@ -99,13 +99,21 @@ impl Convert {
             let flags = "--shard-size, --shard-records, --shuffle and --text";
             return Err(Failure::Usage(format!(
                 "{flags} are for datasets, and {} is a pack",
-                source.display()
+                public_name(source).display()
             )));
         }
-        let (from, to) = ((source, self.input.format()), (&*self.target, self.to_format.as_deref()));
-        let storage = self.input.storage()?;
-        let pack = interrupts
-            .defer(|| convert_pack(from, to, self.force, &storage, &|| interrupts.may_go_on()))??;
+        let options = self.input.pack_options(self.to_format.as_deref())?.overwrite(self.force);
+        let pack = self.input.open_pack(source)?;
+        // A URL has no canonical form but itself.
+        let real =
+            |path: &Path| without_file_scheme(path).canonicalize().unwrap_or_else(|_| public_name(path));
+        if pack.files.iter().any(|file| real(file) == real(&self.target)) {
+            return Err(Failure::Usage(format!(
+                "{}: this is a source, which is never overwritten. Write to another name",
+                public_name(&self.target).display()
+            )));
+        }
+        interrupts.defer(|| options.save_watching(&self.target, &pack, &|| interrupts.may_go_on()))??;
         Ok(writeln!(out, "{} written to 1 file", count_of(pack.tensors.len() as u64, "tensor"))?)
     }
 }

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use clap::Args;
 use unicode_width::UnicodeWidthStr;
-use unspool::internal::{preview, printable};
+use unspool::internal::printable;
 
 use crate::failure::Result;
 use crate::input::Input;
@@ -27,7 +27,7 @@ impl Head {
             let room = room_after(widest + 4);
             for (name, value) in record.iter() {
                 let name = printable(name);
-                writeln!(out, "  {name}{}  {}", " ".repeat(widest - name.width()), preview(value, room))?;
+                writeln!(out, "  {name}{}  {value:.room$}", " ".repeat(widest - name.width()))?;
             }
             Ok(())
         })

@@ -4,8 +4,8 @@ use std::io::Write;
 
 use bytesize::ByteSize;
 use clap::Args;
-use unspool::Fields;
-use unspool::internal::{Saved, printable};
+use unspool::internal::printable;
+use unspool::{Fields, SavedIndex};
 
 use crate::failure::{Failure, Result, warn};
 use crate::input::{Input, hiding};
@@ -27,31 +27,26 @@ impl Index {
             ));
         }
         // No field is read, so none needs to be inferred.
-        let dataset = self
-            .input
-            .for_all_records()?
-            .or_all_splits()
-            .fields(Fields::new())
-            .open_all(&self.input.sources)?;
+        let dataset = self.input.for_all_records()?.fields(Fields::new()).open_all(&self.input.sources)?;
         if let size @ 1.. = dataset.unindexed_remote_size() {
             warn(format!("indexing remote data downloads up to {}", ByteSize(size).display().si()));
         }
         let (bar, beside) =
             (bytes_bar(dataset.stored_size()), self.input.cache_dir.is_none() && !dataset.is_remote());
-        let mut saved = dataset.save_indexes(beside, &mut |done| {
+        let mut saved = dataset.save_indexes_watching(beside, &mut |done| {
             bar.set_position(done);
             true
         })?;
         drop(bar);
-        for fault in saved.iter().filter_map(|index| index.fault.as_ref()) {
-            warn(format!("no index is saved for {fault}"));
+        for error in saved.iter().filter_map(|index| index.error.as_ref()) {
+            warn(format!("no index is saved for {error}"));
         }
-        saved.retain(|index| index.fault.is_none());
-        if !saved.is_empty() && saved.iter().all(|index| index.is_own) {
+        saved.retain(|index| index.error.is_none());
+        if !saved.is_empty() && saved.iter().all(|index| !index.is_needed) {
             let records = count_of(saved.iter().map(|index| index.records).sum(), "record");
             return Ok(writeln!(out, "{records}; this format needs no index")?);
         }
-        if saved.iter().any(|index| index.path.is_none() && !index.is_own) {
+        if saved.iter().any(|index| index.path.is_none() && index.is_needed) {
             return Err(Failure::Target(
                 "the indexes cannot be saved. Name a folder that can be written with --cache-dir".into(),
             ));
@@ -61,7 +56,7 @@ impl Index {
         if cache.is_some() && beside {
             warn("the indexes cannot be saved beside the data, so only this user finds them");
         }
-        let total = |of: fn(&Saved) -> u64| saved.iter().map(of).sum::<u64>();
+        let total = |of: fn(&SavedIndex) -> u64| saved.iter().map(of).sum::<u64>();
         Ok(writeln!(
             out,
             "{} in {}; {} of indexes {}",

@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 
 use clap::{Arg, Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
-use unspool::internal::{Storage, Summary, is_pack, parse_size, public_name};
-use unspool::{Dataset, Fields, Infer, Limits, OnError, Options, Pack, PackFormat, Record};
+use unspool::internal::{parse_size, public_name};
+use unspool::{
+    Dataset, Fields, Infer, Limits, OnError, Options, Pack, PackFormat, PackOptions, Record, Summary,
+};
 
 use crate::failure::{Failure, Result, warn, warn_of};
 
@@ -112,15 +114,15 @@ impl Input {
         }
     }
 
-    pub fn format(&self) -> Option<&str> {
+    fn format(&self) -> Option<&str> {
         self.format.as_deref()
     }
 
     /// The source, if it is a pack and no dataset.
     pub fn pack(&self) -> Result<Option<&Path>> {
         let [path] = &self.sources[..] else { return Ok(None) };
-        let storage = self.storage()?;
-        if !self.format().map_or_else(|| is_pack(path, &storage), |name| name.parse::<PackFormat>().is_ok()) {
+        let options = self.pack_options(None)?;
+        if !self.format().map_or_else(|| options.is_pack(path), |name| name.parse::<PackFormat>().is_ok()) {
             return Ok(None);
         }
         let for_records = [
@@ -141,7 +143,13 @@ impl Input {
     }
 
     pub fn open_pack(&self, path: &Path) -> Result<Pack<'static>> {
-        Ok(Pack::open(path, self.format().map(str::parse).transpose()?, &self.storage()?)?)
+        Ok(self.pack_options(self.format())?.open(path)?)
+    }
+
+    pub fn pack_options(&self, format: Option<&str>) -> Result<PackOptions> {
+        let format = format.map(str::parse).transpose()?;
+        let options = format.into_iter().fold(PackOptions::new(), PackOptions::format);
+        Ok(self.storage_pairs()?.into_iter().fold(options, |it, (key, value)| it.storage(key, value)))
     }
 
     /// Runs `job`, and once more with a schema from all records if the sampled one proves wrong.
@@ -188,18 +196,14 @@ impl Input {
         if self.filters() { dataset.filter_where(&self.conditions) } else { Ok(dataset.clone()) }
     }
 
-    /// For a command that is about whole files.
+    /// For a command that is about whole files. It takes all splits unless one was chosen.
     pub fn for_all_records(&self) -> Result<Options> {
         if self.filters() || self.limit.is_some() {
             return Err(Failure::Usage(
                 "this command reads all records, so it takes neither --where nor --limit".into(),
             ));
         }
-        self.options()
-    }
-
-    pub fn storage(&self) -> Result<Storage> {
-        Ok(self.storage_pairs()?.into_iter().collect())
+        Ok(self.options()?.split(self.split.as_deref().unwrap_or("all")))
     }
 
     pub fn storage_pairs(&self) -> Result<Vec<(&str, &str)>> {

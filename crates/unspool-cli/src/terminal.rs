@@ -3,9 +3,10 @@
 use std::io;
 
 use indicatif::HumanCount;
-use unspool::internal::LEAST_ROOM;
 
 const DEFAULT_WIDTH: usize = 120;
+/// A line may wrap, so that its value still says something.
+const LEAST_ROOM: usize = 32;
 
 /// The columns left for a value on a line of which `used` are taken.
 pub fn room_after(used: usize) -> usize {

@@ -7,7 +7,8 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyFloat, PyInt, PyList, PyString, PyTuple, PyType};
-use unspool::internal::{self, Comparison, Number, Scalar, Values};
+use unspool::Number;
+use unspool::internal::{self, Comparison, Scalar, Values};
 
 use crate::errors::to_python;
 

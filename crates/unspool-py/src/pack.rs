@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use numpy::{PyReadonlyArray1, PyReadwriteArray1};
 use pyo3::prelude::*;
-use unspool::{Pack, Tensor};
+use unspool::{Pack, PackOptions, Tensor};
 
 use crate::errors::to_python;
 use crate::signals::heeding_signals;
@@ -26,6 +26,10 @@ impl StoredTensor {
     }
 }
 
+fn options(storage: &HashMap<String, String>) -> PackOptions {
+    storage.iter().fold(PackOptions::new(), |options, (key, value)| options.storage(key, value))
+}
+
 type Opened = (
     Option<String>,
     Vec<(String, StoredTensor)>,
@@ -37,7 +41,7 @@ type Opened = (
 #[pyfunction]
 pub fn open_pack(py: Python<'_>, path: PathBuf, storage: HashMap<String, String>) -> PyResult<Opened> {
     let Pack { format, tensors, documents, vocabs, others, .. } =
-        heeding_signals(py, |_| Pack::open(&path, None, &storage.iter().collect()))?.map_err(to_python)?;
+        heeding_signals(py, |_| options(&storage).open(&path))?.map_err(to_python)?;
     let tensors =
         tensors.into_iter().map(|tensor| (tensor.name().to_owned(), StoredTensor(tensor))).collect();
     Ok((
@@ -87,7 +91,7 @@ pub fn save_pack(
     pack.tensors = tensors.collect::<PyResult<_>>()?;
     (pack.documents, pack.vocabs) = (content.documents, content.vocabs);
     pack.others = content.others.iter().map(|other| other.get().0.clone()).collect();
-    let format = parse(format)?;
-    heeding_signals(py, |go_on| pack.save(&path, format, overwrite, &storage.iter().collect(), go_on))?
-        .map_err(to_python)
+    let options =
+        parse(format)?.into_iter().fold(options(&storage).overwrite(overwrite), PackOptions::format);
+    heeding_signals(py, |go_on| options.save_watching(&path, &pack, go_on))?.map_err(to_python)
 }

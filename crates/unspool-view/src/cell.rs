@@ -2,10 +2,8 @@
 
 use std::cell::OnceCell;
 
-use unspool::internal::{
-    Deferred, ImageFormat, Number, counted, element_text, preview, shape_text, size_text,
-};
-use unspool::{Array, Dataset, Field, Record, Value};
+use unspool::internal::{Deferred, ImageFormat, counted, element_text, preview, shape_text, size_text};
+use unspool::{Array, Dataset, Field, Number, Record, Value};
 
 use crate::figure::Figure;
 use crate::text::{json_of, readable, shortened, text_of};

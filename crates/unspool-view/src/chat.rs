@@ -1,7 +1,6 @@
 //! Chat messages, in a document or as a list of roles beside a list of texts.
 
 use serde_json::{Value as Json, json};
-use unspool::internal::write_json;
 use unspool::{Schema, Value};
 
 use crate::cell::Cell;
@@ -65,7 +64,7 @@ fn of_lists(record: &LoadedRecord, cell: &Cell<'_>) -> Option<Vec<Json>> {
     let prefix = prefix(cell.dataset.schema(), cell.field.name())?;
     let list = |value: Value<'_>| {
         let mut text = Vec::new();
-        write_json(&mut text, value).ok()?;
+        value.write_json(&mut text).ok()?;
         serde_json::from_slice::<Vec<Json>>(&text).ok()
     };
     let mut messages = vec![json!({}); list(cell.value.clone())?.len()];

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Mutex;
 
 use serde_json::{Value as Json, json};
-use unspool::internal::Number;
+use unspool::Number;
 use unspool::{Array, DType, Field, Value};
 use unspool_audio::{AudioFormat, Header};
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 use unspool::DType;
-use unspool::internal::Number;
+use unspool::Number;
 
 use crate::numbers::each_number;
 

@@ -1,7 +1,7 @@
 //! The elements of arrays of any real dtype, as floats.
 
 use half::f16;
-use unspool::internal::Number;
+use unspool::Number;
 use unspool::{Array, DType};
 
 /// Shows `visit` each element of a real dtype. The bytes need not be aligned.

@@ -1,7 +1,7 @@
 //! One record in full: its fields with their figures, and its stored bytes.
 
 use serde_json::{Value as Json, json};
-use unspool::internal::{ImageFormat, encode_npy, write_json};
+use unspool::internal::{ImageFormat, encode_npy};
 use unspool::{Dataset, Value};
 
 use crate::cell::Cell;
@@ -191,7 +191,7 @@ fn stored(source: &Source, request: &Request) -> Answer {
         Value::Array(array) => (encode_npy(&array), "npy".to_owned()),
         value => {
             let mut text = Vec::new();
-            write_json(&mut text, value).map_err(unspool::Error::from)?;
+            value.write_json(&mut text).map_err(unspool::Error::from)?;
             (text, "json".to_owned())
         }
     };

@@ -140,7 +140,6 @@ impl Error {
     }
 
     /// The splits to choose from, if none was chosen.
-    #[doc(hidden)]
     pub fn splits(&self) -> &[String] {
         &self.0.splits
     }
@@ -297,7 +296,6 @@ impl Error {
     }
 
     /// What is wrong, without where.
-    #[doc(hidden)]
     pub fn cause(&self) -> &str {
         &self.0.cause
     }

@@ -39,6 +39,7 @@
 //! | Train on shuffled, resumable batches | [`Loader`] |
 //! | Write any format | [`WriteOptions`] |
 //! | Open and save model weights | [`Pack`] |
+//! | Check files for damage | [`Options::verify`] |
 //!
 //! What this documentation does not show is for the command and the Python package alone, and
 //! may change in any release.
@@ -117,8 +118,9 @@ pub mod kernels;
 
 pub use batch::{ArrowBatches, Batch, Batches, Record, Records};
 pub use column::{Array, Column, Document, Items, Sparse, Value};
-pub use dataset::{Dataset, Indexed, Infer, Options};
+pub use dataset::{Dataset, Indexed, Infer, Options, SavedIndex};
 pub use error::{Error, ErrorKind, Result};
+pub use inspect::{Summary, Verification};
 pub use limits::Limits;
 pub use loader::{LastStep, Loader, LoaderBatches, LoaderOptions, Shuffling};
 pub use pack::{Pack, PackFormat, PackOptions, Tensor};
@@ -126,7 +128,7 @@ pub use recipe::{Packing, Recipe, WindowOptions};
 pub use scan::OnError;
 pub use schema::{
     Audio, BoxOrder, Boxes, Channels, DType, Declaration, Dim, Element, Field, Fields, Fit, Image,
-    Interpolation, Keypoints, Layout, Schema,
+    Interpolation, Keypoints, Layout, Number, Schema,
 };
 pub use write::{WriteOptions, Written};
 
@@ -143,20 +145,15 @@ pub mod internal {
     pub use crate::buffer::Buffer;
     pub use crate::codec::{AudioFormat, ImageFormat, document_json, encode_npy, npz_arrays, wav_file};
     pub use crate::column::{Data, Gatherer, NOTE, imported_names};
-    pub use crate::dataset::{Saved, Serialized};
+    pub use crate::dataset::Serialized;
     pub use crate::decode::{Comparison, Deferred, Filter, ItemTest, Operator, Scalar, Values};
-    pub use crate::display::{
-        LEAST_ROOM, element_text, number_json, number_text, preview, reads_as_text, size_text, write_json,
-        write_json_object,
-    };
-    pub use crate::inspect::{Summary, Verdict};
+    pub use crate::display::{element_text, number_text, preview, reads_as_text, size_text};
+    pub use crate::io::heeding;
     pub use crate::io::sink::write_whole;
-    pub use crate::io::{Storage, heeding};
     pub use crate::limits::parse_size;
     pub use crate::loader::{Cursor, Epoch, Loop, Ranks};
-    pub use crate::pack::{check_pack, convert_pack, is_pack, packs_beside};
     pub use crate::recipe::{Offsets, Taken};
-    pub use crate::schema::{BoxFormat, Conventions, Coordinates, NOTE_VERSION, Number, SIDES, VISIBILITY};
+    pub use crate::schema::{BoxFormat, Conventions, Coordinates, NOTE_VERSION, SIDES, VISIBILITY};
     pub use crate::text::{counted, printable, public_name, shape_text, table, without_file_scheme};
     pub use crate::write::{Rows, Watch};
 }

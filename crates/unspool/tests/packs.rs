@@ -1,9 +1,8 @@
-//! Converting and checking packs, as the commands do.
+//! Converting and checking packs.
 
 use std::fs;
 
-use unspool::internal::{Storage, check_pack, convert_pack, is_pack};
-use unspool::{ErrorKind, Pack, PackOptions, Tensor};
+use unspool::{ErrorKind, Options, Pack, PackOptions, Tensor};
 
 #[test]
 fn a_converted_pack_has_the_same_elements_and_damage_is_found() {
@@ -13,31 +12,30 @@ fn a_converted_pack_has_the_same_elements_and_damage_is_found() {
     pack.tensors.push(Tensor::of_bytes("x", "uint16", vec![2, 2], b"elements").unwrap());
     PackOptions::new().save(&first, &pack).unwrap();
 
-    let storage = Storage::default();
-    let convert = || convert_pack((&first, None), (&second, None), false, &storage, &|| true).map(drop);
+    let options = PackOptions::new();
+    let convert = || options.save(&second, &options.open(&first)?);
     convert().unwrap();
-    assert!(is_pack(&second, &storage));
+    assert!(options.is_pack(&second) && !options.is_pack("../../samples/reviews.tfrecord"));
     assert_eq!(convert().unwrap_err().kind(), ErrorKind::Io);
-    let mut elements = [0; 8];
-    check_pack(&second, &Storage::default()).unwrap().tensors[0].read_into(&mut elements, &|| true).unwrap();
-    assert_eq!(&elements, b"elements");
+    let converted = options.open(&second).unwrap();
+    assert_eq!(converted.files, std::slice::from_ref(&second));
+    assert_eq!(converted.tensors[0].to_vec::<u16>().unwrap(), pack.tensors[0].to_vec::<u16>().unwrap());
 
     let mut bytes = fs::read(&second).unwrap();
     let at = bytes.windows(8).position(|window| window == b"elements").unwrap();
     bytes[at] ^= 1;
     fs::write(&second, bytes).unwrap();
-    assert_eq!(check_pack(&second, &Storage::default()).err().unwrap().kind(), ErrorKind::Corrupt);
+    let found = Options::new().verify([&first, &second], false).unwrap();
+    assert_eq!((found.files, found.packs, found.errors.len()), (2, 2, 1));
+    assert_eq!((found.errors[0].kind(), found.errors[0].path()), (ErrorKind::Corrupt, Some(&*second)));
 }
 
 #[test]
 fn an_interrupted_save_leaves_nothing() {
     let folder = tempfile::tempdir().unwrap();
     for overwrite in [false, true] {
-        assert!(
-            Pack::default()
-                .save(&folder.path().join("a.safetensors"), None, overwrite, &Storage::default(), &|| false)
-                .is_err()
-        );
+        let (options, path) = (PackOptions::new().overwrite(overwrite), folder.path().join("a.safetensors"));
+        assert!(options.save_watching(&path, &Pack::default(), &|| false).is_err());
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
     }
 }

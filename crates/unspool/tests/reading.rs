@@ -140,3 +140,23 @@ fn records_count_and_arrow_agree() {
     assert_eq!(dataset.count().unwrap(), 200);
     assert_eq!(dataset.schema().field("embedding").unwrap().shape(), [Some(8)]);
 }
+
+#[test]
+fn a_dataset_is_summarised_indexed_and_printed() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, line) = (folder.path().join("a.jsonl"), r#"{"id":7,"xs":[1.5,2.5]}"#);
+    std::fs::write(&path, format!("{line}\n{line}\n")).unwrap();
+    let dataset = Options::new().cache_dir(folder.path().join("cache")).open(&path).unwrap();
+    let summary = dataset.summary().unwrap();
+    assert_eq!((summary.records, summary.exact, summary.size), (Some(2), true, Some(dataset.stored_size())));
+    let [index] = &dataset.save_indexes(true).unwrap()[..] else { panic!("there is one file") };
+    assert_eq!((index.records, index.is_beside, index.is_needed), (2, true, true));
+
+    let (record, mut json) = (dataset.records().next().unwrap().unwrap(), Vec::new());
+    record.write_json(&mut json).unwrap();
+    assert_eq!(json, line.as_bytes());
+    assert_eq!(record.get("xs").unwrap().to_string(), "[1.5, 2.5]");
+    let Some(Value::Array(xs)) = record.get("xs") else { panic!("it is an array") };
+    assert_eq!((xs.number(1), xs.number(2)), (Some(unspool::Number::Float(2.5)), None));
+    assert_eq!(format!("{:.20}", Value::Str(&"a".repeat(30))), "\"aaaaaa…\" (30 bytes)");
+}

@@ -207,7 +207,8 @@ fn a_write_starts_over_with_its_filter_if_a_record_does_not_fit_the_sample() {
 #[test]
 fn a_loader_warns_before_any_loop() {
     let (_folder, records) = steps();
-    let warnings = |size| LoaderOptions::new().batch_size(size).shuffle(Shuffling::Full).open(&records)?.warnings();
+    let warnings =
+        |size| LoaderOptions::new().batch_size(size).shuffle(Shuffling::Full).open(&records)?.warnings();
     assert!(warnings(101).unwrap()[0].contains("an epoch is empty"));
     assert!(warnings(100).unwrap().is_empty());
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use unspool::internal::{AudioFormat, Deferred, ImageFormat, encode_npy, wav_file, write_json};
+use unspool::internal::{AudioFormat, Deferred, ImageFormat, encode_npy, wav_file};
 use unspool::{Dataset, Record, Value};
 
 use crate::failure::Result;
@@ -81,7 +81,7 @@ impl FileType<'_> {
             (value, "json", _)
             | (value @ (Value::Array(_) | Value::List(_) | Value::Document(..)), "txt", _) => {
                 let mut text = Vec::new();
-                write_json(&mut text, value)?;
+                value.write_json(&mut text)?;
                 text.push(b'\n');
                 text
             }

@@ -115,7 +115,7 @@ impl Extract {
         for name in template.names().filter(|name| ![INDEX, RECORD].contains(name)) {
             names.extend(Some(name).filter(|name| !names.contains(name)));
         }
-        let (dataset, deferred) = whole.narrowed(&names)?;
+        let (dataset, deferred) = whole.deferring(&names, |nth, _| nth == 0)?;
         let bar = self.input.progress(&whole.summary()?);
         let extraction = Extraction {
             flags: self,
@@ -125,7 +125,7 @@ impl Extract {
                 rate: field.rate(),
                 field: &self.field,
                 extension: &extension,
-                deferred: deferred.as_ref(),
+                deferred: deferred[0].as_ref(),
             },
             splits_arrays: field.has_steps() || field.encoding().is_none(),
             counts: Counts::default(),

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use unspool::Value;
-use unspool::internal::element_text;
 
 use crate::failure::{Failure, Result};
 
@@ -127,7 +126,7 @@ pub fn text_of(value: Value<'_>) -> Option<String> {
     match value {
         Value::Str(text) => Some(text.to_owned()),
         Value::Bytes(bytes) => Some(String::from_utf8_lossy(bytes).into_owned()),
-        Value::Array(array) if array.shape().is_empty() => Some(element_text(&array, 0)),
+        Value::Array(ref array) if array.shape().is_empty() => Some(value.to_string()),
         _ => None,
     }
 }

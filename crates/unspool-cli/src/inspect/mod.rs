@@ -10,8 +10,7 @@ use std::io::Write;
 use clap::Args;
 use indicatif::ProgressBar;
 use unicode_width::UnicodeWidthStr;
-use unspool::internal::Summary;
-use unspool::{Dataset, Field};
+use unspool::{Dataset, Field, Summary};
 
 use self::report::Report;
 use self::statistics::FieldStatistics;
@@ -45,7 +44,7 @@ impl Inspect {
         } else {
             report.write(out)?;
         }
-        report.summary.fault.map_or(Ok(()), |fault| Err(fault.into()))
+        report.summary.error.map_or(Ok(()), |error| Err(error.into()))
     }
 
     fn examine(&self, dataset: &Dataset) -> Result<Report> {
@@ -58,13 +57,13 @@ impl Inspect {
             match seen {
                 Ok(kept) => break kept as u64,
                 // An example is not worth gigabytes, so the other fields are read without this one.
-                Err(fault) if fault.outgrew_allowance() => {
-                    let name = fault.field().unwrap_or_default();
-                    too_large.insert(name.to_owned(), format!("not shown, since {}", fault.cause()));
+                Err(error) if error.outgrew_allowance() => {
+                    let name = error.field().unwrap_or_default();
+                    too_large.insert(name.to_owned(), format!("not shown, since {}", error.cause()));
                     let names = read.schema().fields().iter().map(Field::name).filter(|it| *it != name);
                     read = read.deferring(&names.collect::<Vec<_>>(), |_, _| false)?.0;
                 }
-                Err(fault) => return Err(fault.into()),
+                Err(error) => return Err(error.into()),
             }
         };
         warn_of(dataset.skipped());
@@ -117,11 +116,11 @@ impl Inspect {
                     bar.inc(rows as u64);
                     left = left.saturating_sub(batch.len());
                 }
-                Err(fault) if fault.outgrew_sample() && !self.all => return Err(fault),
-                Err(fault) if fault.outgrew_allowance() && names().any(|it| Some(it) == fault.field()) => {
-                    return Err(fault);
+                Err(error) if error.outgrew_sample() && !self.all => return Err(error),
+                Err(error) if error.outgrew_allowance() && names().any(|it| Some(it) == error.field()) => {
+                    return Err(error);
                 }
-                Err(fault) => summary.fault = Some(fault),
+                Err(error) => summary.error = Some(error),
             }
             let has_example =
                 |(seen, name): (&FieldStatistics, &str)| seen.example_is_full || absent.contains(name);

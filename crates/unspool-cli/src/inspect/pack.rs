@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::Path;
 
 use serde_json::{Map, Value as Json, json};
-use unspool::internal::{document_json, preview, printable, public_name, shape_text, size_text, table};
+use unspool::internal::{printable, public_name, shape_text, size_text, table};
 use unspool::{Document, Pack, Tensor, Value};
 
 use crate::failure::Result;
@@ -13,7 +13,7 @@ use crate::terminal::{room_after, with_commas};
 
 const SHOWN_WORDS: usize = 5;
 
-/// With `all`, every tensor is read too, and a fault is reported after the description.
+/// With `all`, every tensor is read too, and an error is reported after the description.
 pub fn run(path: &Path, input: &Input, all: bool, json: bool, out: &mut impl Write) -> Result {
     let pack = input.open_pack(path)?;
     let path = &public_name(path);
@@ -35,14 +35,12 @@ fn write(pack: &Pack<'_>, path: &Path, out: &mut impl Write) -> Result {
     writeln!(out, "size     {}", size_text(pack.size.unwrap_or_default()))?;
     writeln!(out, "tensors  {}", with_commas(pack.tensors.len() as u64))?;
     let document = |(name, text): &(String, String)| {
-        vec![
-            name.clone(),
-            preview(Value::Document(Document::Json, text.as_bytes()), room_after(name.len().max(8) + 16)),
-        ]
+        let room = room_after(name.len().max(8) + 16);
+        vec![name.clone(), format!("{:.room$}", Value::Document(Document::Json, text.as_bytes()))]
     };
     let vocab = |(name, words): &(String, Vec<String>)| {
         let mut shown: Vec<_> =
-            words.iter().take(SHOWN_WORDS).map(|word| preview(Value::Str(word), 24)).collect();
+            words.iter().take(SHOWN_WORDS).map(|word| format!("{:.24}", Value::Str(word))).collect();
         shown.extend((words.len() > SHOWN_WORDS).then(|| "…".to_owned()));
         vec![name.clone(), with_commas(words.len() as u64), shown.join(", ")]
     };
@@ -72,7 +70,10 @@ fn section(titles: &[&str], rows: impl Iterator<Item = Vec<String>>, out: &mut i
 
 fn to_json(pack: &Pack<'_>, path: &Path) -> Json {
     let document = |(name, text): &(String, String)| {
-        (name.clone(), document_json(Document::Json, text.as_bytes()).parse().unwrap_or_else(|_| json!(text)))
+        let mut line = Vec::new();
+        let written = Value::Document(Document::Json, text.as_bytes()).write_json(&mut line);
+        let parsed = written.ok().and_then(|()| serde_json::from_slice(&line).ok());
+        (name.clone(), parsed.unwrap_or_else(|| json!(text)))
     };
     let vocab = |(name, words): &(String, Vec<String>)| {
         (name.clone(), json!({"words": words.len(), "first": words[..words.len().min(SHOWN_WORDS)]}))

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use serde_json::json;
-use unspool::internal::{Summary, number_json, number_text, printable, size_text, table};
-use unspool::{Dataset, Field};
+use unspool::internal::{number_text, printable, size_text, table};
+use unspool::{DType, Dataset, Field, Number, Summary};
 
 use super::statistics::{FieldStatistics, PERCENTILES};
 use crate::terminal::with_commas;
@@ -44,11 +44,11 @@ impl Report {
             )?,
             _ => writeln!(out, "file     {}", names(files.into_iter()))?,
         }
-        if !summary.passed_over.is_empty() {
-            writeln!(out, "not data {}", names(summary.passed_over.iter().map(AsRef::as_ref)))?;
+        if !summary.ignored_files.is_empty() {
+            writeln!(out, "not data {}", names(summary.ignored_files.iter().map(AsRef::as_ref)))?;
         }
         writeln!(out, "size     {}", summary.size.map_or("unknown (a pipe)".to_owned(), size_text))?;
-        let is_estimate = !summary.exact && summary.fault.is_none();
+        let is_estimate = !summary.exact && summary.error.is_none();
         match summary.records {
             Some(count) if summary.exact => writeln!(out, "records  {}", with_commas(count))?,
             Some(count) if is_estimate => writeln!(out, "records  ~{}", with_commas(rounded(count)))?,
@@ -141,7 +141,7 @@ impl Report {
             "format": dataset.format(),
             "compression": summary.compressions,
             "files": paths(&mut dataset.files()),
-            "passed_over": paths(&mut summary.passed_over.iter().map(AsRef::as_ref)),
+            "passed_over": paths(&mut summary.ignored_files.iter().map(AsRef::as_ref)),
             "size": summary.size,
             "records": summary.records,
             "records_exact": summary.exact,
@@ -149,6 +149,12 @@ impl Report {
             "statistics": statistics,
         })
     }
+}
+
+/// By way of its text, or a float32 would gain digits. Infinities are named as in `unspool cat`.
+fn number_json(number: Number, dtype: DType) -> serde_json::Value {
+    let infinite = |_| json!(if number.to_f64() < 0.0 { "-Infinity" } else { "Infinity" });
+    number_text(number, dtype).parse().unwrap_or_else(infinite)
 }
 
 fn name(path: &Path) -> String {

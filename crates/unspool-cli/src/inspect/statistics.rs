@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use unspool::internal::{Number, preview};
-use unspool::{Column, Field, Value};
+use unspool::{Column, Field, Number, Value};
 
 #[derive(Clone, Default)]
 pub struct FieldStatistics {
@@ -28,7 +27,7 @@ impl FieldStatistics {
         for value in (0..rows).map(|row| column.value(row)).filter(|value| *value != Value::Missing) {
             if self.example.is_none() || (!self.example_is_full && is_full(&value)) {
                 self.example_is_full = is_full(&value);
-                self.example = Some(preview(value.clone(), room));
+                self.example = Some(format!("{value:.room$}"));
             }
             if all {
                 if let Some(length) = varies.then(|| length(&value)).flatten() {
@@ -85,7 +84,7 @@ fn widen(range: &mut Option<(Number, Number)>, value: Value<'_>) {
         Value::Sparse(sparse) => widen(range, Value::Array(sparse.joined().1)),
         Value::List(items) => items.for_each(|item| widen(range, item)),
         Value::Array(array) => {
-            let numbers = (0..).map_while(|index| array.dtype().number(array.bytes(), index));
+            let numbers = (0..).map_while(|index| array.number(index));
             for number in numbers.filter(|number| !matches!(number, Number::Float(value) if value.is_nan())) {
                 let (low, high) = range.get_or_insert((number, number));
                 if number < *low {

@@ -190,6 +190,11 @@ impl Record {
         self.batch.column(name).map(|column| column.value(self.row))
     }
 
+    /// Writes it as a JSON object on one line, as `unspool cat` does.
+    pub fn write_json(&self, out: &mut impl std::io::Write) -> std::io::Result<()> {
+        crate::display::write_json_object(out, self.iter())
+    }
+
     /// Each field's name and value, in the order of the schema.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, Value<'_>)> {
         let fields = self.batch.schema.fields.iter().zip(&self.batch.columns);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Column, Data, Document, row_size, row_span, scaled, span};
-use crate::schema::{DType, Element};
+use crate::schema::{DType, Element, Number};
 
 /// What one record has in one field.
 #[derive(Clone, Debug, PartialEq)]
@@ -95,8 +95,13 @@ impl<'a> Array<'a> {
         elements(self.dtype, self.bytes)
     }
 
+    /// The element at `index` in row-major order, whatever its type. `None` past the end, and for complex numbers.
+    #[inline]
+    pub fn number(&self, index: usize) -> Option<Number> {
+        self.dtype.number(self.bytes, index)
+    }
+
     /// The part at `index` of the first dimension.
-    #[doc(hidden)]
     pub fn item(&self, index: usize) -> Option<Self> {
         let (_, shape) = self.shape.split_first().filter(|(len, _)| index < **len)?;
         let bytes = &self.bytes[scaled(index..index + 1, row_size(self.dtype, shape))];

@@ -25,8 +25,7 @@ impl Dataset {
     }
 
     /// The same with a column for each field of the schema, whose type shows only its dtype and shape.
-    #[doc(hidden)]
-    pub fn arrow_of_fields(&self) -> Result<ArrowBatches> {
+    fn arrow_of_fields(&self) -> Result<ArrowBatches> {
         self.arrow_batches(&[])
     }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Infer, Inference, Options, Selection};
+use super::{Inference, Options, Selection};
 use crate::buffer::Buffer;
 use crate::catalog::Files;
 use crate::codec::audio_header;
@@ -103,10 +103,8 @@ impl Options {
     }
 
     fn survey_clips(&self, files: &Arc<Files>, sample: &Inference, field: &Field) -> Result<ClipSurvey> {
-        let selection =
-            if self.infer == Infer::All { Selection::all(files) } else { Selection::sample(files) };
         // Reading will meet damage again, after the good records.
-        let selection = selection.on_error(OnError::Skip);
+        let selection = self.inferred_from(files).on_error(OnError::Skip);
         let fields = vec![field.undecoded().expect("audio has a shape of its own")];
         let plan = sample.plan(Query { fields, ..Query::default() }, files)?;
         let work = Surveying { files: files.clone(), selection: selection.clone(), plan };

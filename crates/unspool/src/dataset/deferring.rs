@@ -19,13 +19,6 @@ impl Dataset {
         Deferred::of_audio(bytes, name, self.files.limits)
     }
 
-    /// Reads only the named fields. The first is left as stored if decoding it is real work.
-    #[doc(hidden)]
-    pub fn narrowed(&self, names: &[&str]) -> Result<(Self, Option<Deferred>)> {
-        let (dataset, deferred) = self.deferring(names, |nth, _| nth == 0)?;
-        Ok((dataset, deferred.into_iter().next().flatten()))
-    }
-
     /// Reads only the named fields. Those that `leaves` picks are left as stored if decoding is real work.
     #[doc(hidden)]
     pub fn deferring(

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use super::{Infer, Options, Selection};
+use super::{Options, Selection};
 use crate::buffer::Buffer;
 use crate::catalog::Files;
 use crate::codec::survey_members;
@@ -77,9 +77,7 @@ impl Options {
         asked: BTreeSet<String>,
     ) -> Result<DocumentSurvey> {
         let Documents { name, encoding, .. } = documents;
-        let selection =
-            if self.infer == Infer::All { Selection::all(files) } else { Selection::sample(files) };
-        let selection = selection.on_error(self.on_error);
+        let selection = self.inferred_from(files).on_error(self.on_error);
         let request = ParseRequest {
             wants: vec![WantedField::documents(name, name)],
             stated: vec![None],

@@ -33,17 +33,22 @@ pub struct Indexed {
     pub(crate) pinned: Option<u64>,
 }
 
-/// What `unspool index` reports of a file.
-#[expect(missing_docs, reason = "the names say it")]
-pub struct Saved {
+/// What [`Dataset::save_indexes`] did for one file.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SavedIndex {
+    /// The records of the file.
     pub records: u64,
+    /// The bytes of the index.
     pub size: u64,
+    /// Where the index is. `None` if none is needed, the file is damaged, or no folder can be written.
     pub path: Option<PathBuf>,
+    /// Whether that is beside the data, and not in the cache.
     pub is_beside: bool,
-    /// Whether the file lists its records itself, so that there is nothing to save.
-    pub is_own: bool,
-    /// The first, if damage was skipped.
-    pub fault: Option<Error>,
+    /// False if the file lists its records itself.
+    pub is_needed: bool,
+    /// The first damage that was skipped.
+    pub error: Option<Error>,
 }
 
 impl Dataset {
@@ -69,8 +74,7 @@ impl Dataset {
         Ok(Self { pacing: options.pacing_for(&self.files)?, options, ..self.clone() })
     }
 
-    /// The stored bytes, which progress counts up to.
-    #[doc(hidden)]
+    /// The bytes of its files, as they are stored. A pipe of unknown size counts as 0.
     pub fn stored_size(&self) -> u64 {
         self.files.sources.iter().filter_map(|source| source.size).sum()
     }
@@ -98,22 +102,29 @@ impl Dataset {
         dataset.check_unchanged().and(indexes)
     }
 
-    /// Builds the indexes that are not whole, beside the data unless they are for the cache.
+    /// Builds and saves each file's index ahead of time, as `unspool index` does. A saved one is checked first.
+    ///
+    /// With `beside` they go next to the data where that can be written, so that all users find them. Otherwise they
+    /// go to the cache.
+    pub fn save_indexes(&self, beside: bool) -> Result<Vec<SavedIndex>> {
+        self.save_indexes_watching(beside, &mut |_| true)
+    }
+
     #[doc(hidden)]
-    pub fn save_indexes(&self, beside: bool, watch: Progress<'_>) -> Result<Vec<Saved>> {
+    pub fn save_indexes_watching(&self, beside: bool, watch: Progress<'_>) -> Result<Vec<SavedIndex>> {
         let indexes = self.obtain(Indexer { beside, checks: true, ..self.indexer() }, watch)?;
         let saved = |index: &Arc<Index>| {
             let (path, cache) = (index.path().cloned(), self.files.cache.as_ref());
             let is_beside = path
                 .as_ref()
                 .is_some_and(|path| cache.is_none_or(|it| !path.starts_with(it.join("indexes"))));
-            Saved {
+            SavedIndex {
                 records: index.records,
                 size: index.size,
                 path,
                 is_beside,
-                is_own: index.path().is_none() && index.survey().is_none(),
-                fault: index.faults.first().cloned(),
+                is_needed: index.path().is_some() || index.survey().is_some(),
+                error: index.faults.first().cloned(),
             }
         };
         Ok(indexes.iter().map(saved).collect())

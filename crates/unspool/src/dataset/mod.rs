@@ -27,7 +27,7 @@ use std::sync::Arc;
 pub(crate) use self::arrow::ForArrow;
 pub(crate) use changes::Snapshot;
 pub(crate) use draws::pinned_salt;
-pub use indexed::{Indexed, Saved};
+pub use indexed::{Indexed, SavedIndex};
 pub(crate) use infer::Inference;
 pub use options::{Infer, Options};
 pub(crate) use options::{checked_threads, cores};

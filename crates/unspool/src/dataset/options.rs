@@ -53,7 +53,7 @@ pub struct Options {
     memory: Option<usize>,
     limits: Limits,
     cache_dir: Option<PathBuf>,
-    storage: Storage,
+    pub(crate) storage: Storage,
     pub(crate) cancelled: Arc<AtomicBool>,
     /// What a dataset was opened by, to tell whether that still gives the same files.
     pub(crate) names: Arc<[PathBuf]>,
@@ -184,8 +184,7 @@ impl Options {
     }
 
     /// Takes all splits unless one was chosen, for work on whole files.
-    #[doc(hidden)]
-    pub fn or_all_splits(self) -> Self {
+    pub(crate) fn or_all_splits(self) -> Self {
         Self { split: self.split.or_else(|| Some(ALL_SPLITS.to_owned())), ..self }
     }
 
@@ -281,10 +280,14 @@ impl Options {
         {
             return files.limits.check_fields(sample.survey.fields.len()).map(|()| sample);
         }
-        let selection =
-            if self.infer == Infer::All { Selection::all(files) } else { Selection::sample(files) };
-        let sample = Inference::take(files, selection.on_error(self.on_error), pacing, &self.cancelled)?;
+        let selection = self.inferred_from(files).on_error(self.on_error);
+        let sample = Inference::take(files, selection, pacing, &self.cancelled)?;
         Ok(Inference { is_exact: self.infer == Infer::All, ..sample })
+    }
+
+    /// The records that inference reads.
+    pub(crate) fn inferred_from(&self, files: &Files) -> Selection {
+        if self.infer == Infer::All { Selection::all(files) } else { Selection::sample(files) }
     }
 
     pub(crate) fn resolver<'a>(&self, files: &'a Files, sample: &'a Inference) -> Resolver<'a> {

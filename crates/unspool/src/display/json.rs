@@ -5,15 +5,21 @@ use std::io::{self, Write};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-use super::number_text;
 use crate::codec::{document_json, npz_arrays};
 use crate::column::json::write_text;
 use crate::column::{Array, Document, Value};
 use crate::limits::Limits;
 use crate::schema::{DType, Number, non_finite_name};
 
+impl Value<'_> {
+    /// Writes it as one line of JSON, as `unspool cat` does. Bytes that are not UTF-8 become `{"base64": ...}`.
+    pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
+        write_json(out, self.clone())
+    }
+}
+
 /// Named values, such as those of a record.
-pub fn write_json_object<'a>(
+pub(crate) fn write_json_object<'a>(
     out: &mut impl Write,
     members: impl Iterator<Item = (&'a str, Value<'a>)>,
 ) -> io::Result<()> {
@@ -40,8 +46,7 @@ fn write_each<W: Write, T>(
     out.write_all(&brackets[1..])
 }
 
-/// On one line. Bytes that are not UTF-8 become `{"base64": ...}`.
-pub fn write_json(out: &mut impl Write, value: Value<'_>) -> io::Result<()> {
+fn write_json(out: &mut impl Write, value: Value<'_>) -> io::Result<()> {
     match value {
         Value::Str(text) => write_text(out, text),
         Value::Bytes(bytes) => match str::from_utf8(bytes) {
@@ -90,13 +95,4 @@ fn write_number(out: &mut impl Write, dtype: DType, elements: &[u8], index: usiz
         Some(Number::Float(value)) => serde_json::to_writer(out, &(value as f32)),
         None => serde_json::to_writer(out, &()),
     }?)
-}
-
-/// One element of `dtype`, to go into a larger document.
-pub fn number_json(number: Number, dtype: DType) -> serde_json::Value {
-    match number {
-        Number::Float(value) if let Some(name) = non_finite_name(value) => name.into(),
-        // By way of its text, or a float32 would gain digits.
-        _ => number_text(number, dtype).parse().unwrap_or_default(),
-    }
 }

@@ -1,7 +1,7 @@
-//! Values as text, as the command and the viewer show them.
+//! Values as text, for people and as JSON.
 
 mod json;
 mod preview;
 
-pub use json::{number_json, write_json, write_json_object};
-pub use preview::{LEAST_ROOM, element_text, number_text, preview, reads_as_text, size_text};
+pub(crate) use json::write_json_object;
+pub use preview::{element_text, number_text, preview, reads_as_text, size_text};

@@ -1,5 +1,7 @@
 //! Values and figures, short enough for a line and safe for a terminal.
 
+use std::fmt;
+
 use bytesize::ByteSize;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -10,7 +12,17 @@ use crate::schema::{DType, Number};
 use crate::text::{counted, printable, shape_text};
 
 /// The fewest columns in which a preview still says something.
-pub const LEAST_ROOM: usize = 32;
+const LEAST_ROOM: usize = 32;
+const USUAL_ROOM: usize = 80;
+
+/// One line for a person, in about as many columns as the precision says (`{value:.40}`), or else 80.
+///
+/// What is left out is marked. A single number is always whole, and control characters are escaped.
+impl fmt::Display for Value<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&preview(self.clone(), out.precision().unwrap_or(USUAL_ROOM)))
+    }
+}
 
 /// `value` in about `room` columns. What is left out is marked, and its size given.
 pub fn preview(value: Value<'_>, room: usize) -> String {

@@ -22,7 +22,7 @@ fn summary(number: usize) -> Json {
     let (samples, path) =
         (Path::new(env!("CARGO_MANIFEST_DIR")).join("../../samples"), scratch(&number.to_string()));
     std::fs::copy(samples.join(SAMPLES[number]), &path).unwrap();
-    let saved = options().open(path).unwrap().save_indexes(false, &mut |_| true).unwrap();
+    let saved = options().open(path).unwrap().save_indexes(false).unwrap();
     let index = std::fs::read(saved[0].path.as_ref().unwrap()).unwrap();
     let (rest, start) = index.split_last_chunk().unwrap();
     serde_json::from_slice(&rest[u64::from_le_bytes(*start) as usize..rest.len() - 4]).unwrap()

@@ -1,7 +1,7 @@
-//! What the commands report of a dataset.
+//! The summary of a dataset, and checking its files.
 
 mod summary;
 mod verify;
 
 pub use summary::Summary;
-pub use verify::Verdict;
+pub use verify::Verification;

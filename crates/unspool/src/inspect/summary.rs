@@ -13,29 +13,30 @@ use crate::schema::{Field, FieldPlace};
 /// A record is not decoded just to be shown if that takes more bytes.
 const LARGEST_EXAMPLE: usize = 256 << 20;
 
-/// What inference learnt besides the schema.
+/// What [`Dataset::summary`] gives.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Summary {
-    /// Of the surveyed files, with `"none"` for plain ones.
+    /// The compressions of the surveyed files, with `"none"` for plain ones.
     pub compressions: Vec<&'static str>,
     /// Files in its folders that are not data.
-    pub passed_over: Vec<PathBuf>,
+    pub ignored_files: Vec<PathBuf>,
     /// Stored bytes, unless a pipe hides them.
     pub size: Option<u64>,
-    /// Records surveyed.
+    /// The records that were looked at.
     pub surveyed: u64,
     /// Whether those are all.
     pub exact: bool,
-    /// Records in the dataset, estimated from its size unless `exact`.
+    /// Records before any filter, estimated from the size unless `exact`.
     pub records: Option<u64>,
     /// For each field, the surveyed records that lack it.
     pub missing: Vec<u64>,
     /// Damage that ended the survey.
-    pub fault: Option<Error>,
+    pub error: Option<Error>,
 }
 
 impl Dataset {
-    /// Sizes and counts for `inspect`.
-    #[doc(hidden)]
+    /// Sizes and counts, as `unspool inspect` shows them. It reads no more than inference does.
     pub fn summary(&self) -> Result<Summary> {
         let whole = self.full_sample()?;
         // What indexes tell of all records cannot be set against what a filter keeps of a sample.
@@ -61,19 +62,18 @@ impl Dataset {
         };
         Ok(Summary {
             compressions: sample.compressions.iter().map(|it| it.map_or("none", Compression::name)).collect(),
-            passed_over: self.files.catalog.passed_over.clone(),
+            ignored_files: self.files.catalog.passed_over.clone(),
             size,
             surveyed,
             exact: sample.complete,
             records,
             missing: self.schema().fields.iter().map(missing).collect(),
-            fault: sample.fault.clone(),
+            error: sample.fault.clone(),
         })
     }
 
     fn survey_anew(&self) -> Result<Inference> {
-        let choose = if self.options.infer == Infer::All { Selection::all } else { Selection::sample };
-        let selection = self.trimmed(choose(&self.files)).on_error(self.options.on_error);
+        let selection = self.trimmed(self.options.inferred_from(&self.files)).on_error(self.options.on_error);
         Inference::take(&self.files, selection, self.pacing, &self.options.cancelled)
     }
 

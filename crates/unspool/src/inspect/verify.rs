@@ -13,43 +13,90 @@ use crate::decode::Query;
 use crate::error::{Error, ErrorKind, Partial, Result};
 use crate::format;
 use crate::io;
+use crate::pack::{Pack, is_pack, packs_beside};
 use crate::record::{Framer, Run};
 use crate::scan::{Losses, OnError, Pacing, Scan, Work};
 use crate::text::public_name;
 
-/// What a check found.
-#[derive(Default)]
-pub struct Verdict {
-    /// Those that are there.
+/// What [`Options::verify`] found.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Verification {
+    /// The files that were checked. A sharded checkpoint counts as one.
     pub files: usize,
+    /// How many of those are packs.
+    pub packs: usize,
     /// Their stored bytes.
     pub size: u64,
-    /// The good ones.
+    /// The good records.
     pub records: u64,
-    /// In the order of the files, with the missing ones last.
-    pub faults: Vec<Error>,
-    /// Packs that lay among the files, and are left to the caller.
-    pub packs: Vec<PathBuf>,
-    /// What the user should hear of, though it is no fault.
+    /// In the order of the files, then the missing shards, and then the packs.
+    pub errors: Vec<Error>,
+    /// What is suspicious, but no error.
     pub warnings: Vec<String>,
 }
 
 impl Options {
-    /// Checks every checksum and bound, and with `deep` decodes every value. `watch` is told the stored
-    /// bytes that are done, and all of them.
-    #[doc(hidden)]
+    /// Reads datasets and packs to their ends, as `unspool verify` does, and checks every checksum and bound. With
+    /// `deep` it also decodes every value.
+    ///
+    /// Damage ends nothing, and is listed in the result. All splits are checked unless one was chosen.
+    ///
+    /// ```
+    /// # std::env::set_current_dir("../..").unwrap();
+    /// let found = unspool::Options::new().verify(["samples/reviews.tfrecord"], false)?;
+    /// assert_eq!((found.records, found.errors.len()), (200, 0));
+    /// # Ok::<(), unspool::Error>(())
+    /// ```
     pub fn verify(
+        &self,
+        sources: impl IntoIterator<Item = impl AsRef<Path>>,
+        deep: bool,
+    ) -> Result<Verification> {
+        let sources: Vec<PathBuf> = sources.into_iter().map(|source| source.as_ref().to_owned()).collect();
+        self.verify_watching(&sources, deep, &mut |_, _| {})
+    }
+
+    /// `watch` is told the stored bytes of datasets that are done, and all of them.
+    #[doc(hidden)]
+    pub fn verify_watching(
         &self,
         sources: &[PathBuf],
         deep: bool,
         watch: &mut dyn FnMut(u64, u64),
-    ) -> Result<Verdict> {
+    ) -> Result<Verification> {
+        let storage = &self.storage;
+        let (mut packs, datasets): (Vec<_>, Vec<_>) =
+            sources.iter().cloned().partition(|it| is_pack(it, storage));
+        // An error in a checkpoint's index is reported when that is checked.
+        packs.extend(packs.clone().iter().flat_map(|it| packs_beside(it, storage).unwrap_or_default()));
+        let mut found = Verification::default();
+        if packs.is_empty() || !datasets.is_empty() {
+            let among_shards;
+            (found, among_shards) = self.verify_datasets(&datasets, deep, watch)?;
+            packs.extend(among_shards);
+        }
+        for path in &packs {
+            let checked = Pack::open(path, None, storage).and_then(|pack| pack.check().map(|()| pack.size));
+            let size = checked.as_ref().ok().copied().flatten();
+            found.size += size.or_else(|| Some(path.metadata().ok()?.len())).unwrap_or(0);
+            found.errors.extend(checked.err());
+        }
+        Ok(Verification { files: found.files + packs.len(), packs: packs.len(), ..found })
+    }
+
+    /// Also gives the packs that lie among the files, unchecked.
+    fn verify_datasets(
+        &self,
+        sources: &[PathBuf],
+        deep: bool,
+        watch: &mut dyn FnMut(u64, u64),
+    ) -> Result<(Verification, Vec<PathBuf>)> {
         let client = &self.client()?;
         let (mut catalog, mut absent) =
             Catalog::open_existing(sources, &self.clone().or_all_splits().request(client))?;
-        let is_pack =
-            |it: &mut Shard| !io::is_url(&it.path) && crate::pack::is_pack(&it.path, &Default::default());
-        let packs: Vec<_> = catalog.shards.extract_if(.., is_pack).map(|shard| shard.path).collect();
+        let is_local_pack = |it: &mut Shard| !io::is_url(&it.path) && is_pack(&it.path, &self.storage);
+        let packs: Vec<_> = catalog.shards.extract_if(.., is_local_pack).map(|shard| shard.path).collect();
         let files = loop {
             match self.clone().infer(if deep { Infer::All } else { self.infer }).files(
                 catalog.clone(),
@@ -77,25 +124,25 @@ impl Options {
             }
             None => files,
         };
-        let (mut verdict, counts) = match options.check(&files, deep, watch) {
+        let (mut result, counts) = match options.check(&files, deep, watch) {
             Err(error) if error.outgrew_sample() => options.infer(Infer::All).check(&files, deep, watch),
             outcome => outcome,
         }?;
         let faulty: HashSet<PathBuf> =
-            verdict.faults.iter().filter_map(|it| Some(it.path()?.to_owned())).collect();
+            result.errors.iter().filter_map(|it| Some(it.path()?.to_owned())).collect();
         let counted = files.sources.iter().zip(&files.catalog.shards).zip(counts);
         for ((source, shard), count) in counted.filter(|((it, _), _)| !faulty.contains(&it.path)) {
             if let Some(listed) = shard.records.filter(|&listed| listed != count) {
                 let cause = format!("it has {count} records, but dataset_info.json lists {listed}");
-                verdict.faults.push(Error::damaged(cause).in_file(&source.path));
+                result.errors.push(Error::damaged(cause).in_file(&source.path));
             }
         }
         let named =
             catalog.shards.iter().map(|it| it.path.as_path()).chain(absent.iter().filter_map(Error::path));
         let exists = |path: &Path| io::files(path, format::is_data, client).is_ok();
         let gaps = gaps(named, sources, exists);
-        verdict.faults.extend(absent.into_iter().chain(gaps));
-        Ok(Verdict { packs, warnings: catalog.warnings(&*files.format, None), ..verdict })
+        result.errors.extend(absent.into_iter().chain(gaps));
+        Ok((Verification { warnings: catalog.warnings(&*files.format, None), ..result }, packs))
     }
 
     /// With the records that were found in each file.
@@ -104,7 +151,7 @@ impl Options {
         files: &Arc<Files>,
         deep: bool,
         watch: &mut dyn FnMut(u64, u64),
-    ) -> Result<(Verdict, Vec<u64>)> {
+    ) -> Result<(Verification, Vec<u64>)> {
         let dataset = (deep || !files.format.frames_check_all()).then(|| self.read_schema(files.clone()));
         let (plan, pacing) = match dataset {
             Some(Ok(dataset)) => {
@@ -113,7 +160,7 @@ impl Options {
                 query.fields.iter_mut().for_each(|field| field.guessed_dtype &= !files.format.is_text());
                 (dataset.asking(query)?.plan, dataset.paced(dataset.pacing))
             }
-            // With no file to blame, it is the fields that were asked for. Other faults come up again below.
+            // With no file to blame, it is the fields that were asked for. Other errors come up again below.
             Some(Err(error)) if error.path().is_none() => return Err(error),
             _ => (
                 Arc::new(Inference::default().plan(Query::default(), files)?),
@@ -124,16 +171,19 @@ impl Options {
             (Selection::all(files).checked_against(Snapshot::as_listed(files)), Losses::of_any_kind());
         selection.losses = Some(losses.clone());
         let sizes = crate::access::running(files.sources.iter().map(|source| source.size.unwrap_or(0)));
-        let mut verdict =
-            Verdict { files: files.sources.len(), size: sizes[sizes.len() - 1], ..Verdict::default() };
+        let mut result = Verification {
+            files: files.sources.len(),
+            size: sizes[sizes.len() - 1],
+            ..Verification::default()
+        };
         let mut scan = Scan::start(
             Checking(Pass { files: files.clone(), selection, plan, salt: 0 }),
-            verdict.files,
+            result.files,
             pacing,
         );
-        let (mut counts, mut good, mut done) = (vec![0; verdict.files], vec![0; verdict.files], 0);
+        let (mut counts, mut good, mut done) = (vec![0; result.files], vec![0; result.files], 0);
         loop {
-            watch(done, verdict.size);
+            watch(done, result.size);
             let found = match scan.poll(Instant::now() + Duration::from_millis(100)) {
                 Poll::Pending => continue,
                 Poll::Ready(None) => break,
@@ -146,8 +196,8 @@ impl Options {
             }
         }
         let is_trusted = |file: &usize| !losses.of_file(*file).iter().any(Error::taints_file);
-        verdict.records = (0..verdict.files).filter(is_trusted).map(|file| good[file]).sum();
-        Ok((Verdict { faults: losses.list(), ..verdict }, counts))
+        result.records = (0..result.files).filter(is_trusted).map(|file| good[file]).sum();
+        Ok((Verification { errors: losses.list(), ..result }, counts))
     }
 }
 
@@ -205,7 +255,7 @@ fn gaps<'a>(
     typed: &[PathBuf],
     exists: impl Fn(&Path) -> bool,
 ) -> Vec<Error> {
-    let mut faults = Vec::new();
+    let mut errors = Vec::new();
     for series in Series::incomplete(named) {
         // Whoever names one shard asks about that one.
         if series.numbers.len() == 1 && typed.iter().any(|path| path == series.first) {
@@ -219,8 +269,8 @@ fn gaps<'a>(
                 String::new()
             };
             let error = Error::new(ErrorKind::NotFound, format!("this shard of {count} is missing{others}"));
-            faults.push(error.in_file(&series.shard(run[0])));
+            errors.push(error.in_file(&series.shard(run[0])));
         }
     }
-    faults
+    errors
 }

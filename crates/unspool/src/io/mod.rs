@@ -41,7 +41,7 @@ pub(crate) use remote::{Client, View};
 #[cfg(feature = "remote")]
 use remote::{Folder, Task, run, unheeding};
 pub(crate) use seekable::{ReadAt, Seekable};
-pub use storage::Storage;
+pub(crate) use storage::Storage;
 pub(crate) use unread::{VIDEO_REMEDY, unread};
 pub(crate) use version::Version;
 

@@ -5,7 +5,7 @@ use std::fmt;
 
 /// Keys and values as the user gave them.
 #[derive(Clone, Default)]
-pub struct Storage(pub(super) BTreeMap<String, String>);
+pub(crate) struct Storage(pub(super) BTreeMap<String, String>);
 
 impl Storage {
     /// Adds or replaces a value. It is checked when it is used.
@@ -13,14 +13,6 @@ impl Storage {
     pub fn with(mut self, key: &str, value: &str) -> Self {
         self.0.insert(key.trim().to_lowercase(), value.trim().to_owned());
         self
-    }
-}
-
-impl<K: AsRef<str>, V: AsRef<str>> FromIterator<(K, V)> for Storage {
-    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
-        pairs
-            .into_iter()
-            .fold(Self::default(), |storage, (key, value)| storage.with(key.as_ref(), value.as_ref()))
     }
 }
 

@@ -88,7 +88,7 @@ fn identify(source: &Source) -> Option<PackFormat> {
 }
 
 /// Whether this names one file that is a pack, or a checkpoint's index or local folder. A pipe is left unread, and so is not one.
-pub fn is_pack(path: &Path, storage: &Storage) -> bool {
+pub(crate) fn is_pack(path: &Path, storage: &Storage) -> bool {
     let path = &*crate::text::without_file_scheme(path);
     if sharded::is_index(path) || (path.is_dir() && is_checkpoint(path, storage).unwrap_or(false)) {
         return true;
@@ -101,7 +101,7 @@ pub fn is_pack(path: &Path, storage: &Storage) -> bool {
 }
 
 /// The packs in a checkpoint's folder that are no part of it.
-pub fn packs_beside(folder: &Path, storage: &Storage) -> Result<Vec<PathBuf>> {
+pub(crate) fn packs_beside(folder: &Path, storage: &Storage) -> Result<Vec<PathBuf>> {
     let (folder, client) = (&*crate::text::without_file_scheme(folder), &super::client(storage)?);
     if !folder.is_dir() {
         return Ok(Vec::new());

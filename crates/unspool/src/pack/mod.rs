@@ -20,8 +20,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-pub use detect::{is_pack, packs_beside};
-pub(crate) use detect::{may_start, refuse};
+pub(crate) use detect::{is_pack, may_start, packs_beside, refuse};
 pub use options::PackOptions;
 pub use tensor::Tensor;
 
@@ -97,11 +96,11 @@ impl FromStr for PackFormat {
 pub struct Pack<'a> {
     /// The format that it was read from.
     pub format: Option<PackFormat>,
+    /// The file that it was read from, or the index and the shards of a checkpoint. URLs have no credentials.
+    pub files: Vec<PathBuf>,
     /// The compression of that file as a whole.
-    #[doc(hidden)]
     pub compression: Option<&'static str>,
-    /// The size of that file.
-    #[doc(hidden)]
+    /// The stored bytes of that file, or of the shards.
     pub size: Option<u64>,
     /// In stored order, as is the rest.
     pub tensors: Vec<Tensor<'a>>,
@@ -115,8 +114,11 @@ pub struct Pack<'a> {
 
 impl<'a> Pack<'a> {
     /// Reads all but the tensors. The format is told from content, and must be `expected` if that is given.
-    #[doc(hidden)]
-    pub fn open(path: &Path, expected: Option<PackFormat>, storage: &Storage) -> Result<Pack<'static>> {
+    pub(crate) fn open(
+        path: &Path,
+        expected: Option<PackFormat>,
+        storage: &Storage,
+    ) -> Result<Pack<'static>> {
         let open = || {
             let client = &client(storage)?;
             match locate(path, client)? {
@@ -136,7 +138,7 @@ impl<'a> Pack<'a> {
             Container::Npy => npy::read(&file),
             Container::Safetensors => safetensors::read(&file),
         }?;
-        Pack { compression, size: source.size, ..pack }.checked(expected)
+        Pack { files: vec![source.path.clone()], compression, size: source.size, ..pack }.checked(expected)
     }
 
     fn checked(self, expected: Option<PackFormat>) -> Result<Self> {
@@ -164,32 +166,6 @@ impl<'a> Pack<'a> {
     fn document(&self, name: &str) -> Option<&str> {
         self.documents.iter().find(|document| document.0 == name).map(|document| &*document.1)
     }
-}
-
-/// Writes a pack again, in `format` or else in the one that the new name calls for.
-pub fn convert_pack(
-    (source, expected): (&Path, Option<&str>),
-    (target, format): (&Path, Option<&str>),
-    overwrite: bool,
-    storage: &Storage,
-    go_on: GoOn<'_>,
-) -> Result<Pack<'static>> {
-    let [expected, format] = [expected, format].map(|name| name.map(str::parse).transpose());
-    let (format, pack) = (format?, Pack::open(source, expected?, storage)?);
-    let named = files_of(source, &client(storage)?)?;
-    // A URL has no canonical form but itself.
-    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    if named.iter().any(|it| real(it) == real(target)) {
-        let error = Error::argument("this is a source, which is never overwritten");
-        return Err(error.remedy("Write to another name").in_file(target));
-    }
-    pack.save(target, format, overwrite, storage, go_on).map(|()| pack)
-}
-
-/// Reads all of a pack, checking every checksum and bound.
-pub fn check_pack(path: &Path, storage: &Storage) -> Result<Pack<'static>> {
-    let pack = Pack::open(path, None, storage)?;
-    pack.check().map(|()| pack)
 }
 
 fn repeated<'a>(mut names: impl Iterator<Item = &'a String>) -> Option<&'a String> {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Pack, PackFormat};
+use super::{GoOn, Pack, PackFormat};
 use crate::error::Result;
 use crate::io::Storage;
 
@@ -36,6 +36,11 @@ impl PackOptions {
         Self { storage: self.storage.with(key, value), ..self }
     }
 
+    /// Whether this is a pack and not a dataset, by its content. A pipe is left unread, and so is not one.
+    pub fn is_pack(&self, path: impl AsRef<Path>) -> bool {
+        super::is_pack(path.as_ref(), &self.storage)
+    }
+
     /// Opens a file or a sharded safetensors checkpoint, and reads all but the tensors.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Pack<'static>> {
         Pack::open(path.as_ref(), self.format, &self.storage)
@@ -43,6 +48,12 @@ impl PackOptions {
 
     /// Writes one file, which appears only when it is complete.
     pub fn save(&self, path: impl AsRef<Path>, pack: &Pack<'_>) -> Result<()> {
-        pack.save(path.as_ref(), self.format, self.overwrite, &self.storage, &|| true)
+        self.save_watching(path.as_ref(), pack, &|| true)
+    }
+
+    /// It gives up once `go_on` is false.
+    #[doc(hidden)]
+    pub fn save_watching(&self, path: &Path, pack: &Pack<'_>, go_on: GoOn<'_>) -> Result<()> {
+        pack.save(path, self.format, self.overwrite, &self.storage, go_on)
     }
 }

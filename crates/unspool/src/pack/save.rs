@@ -38,8 +38,7 @@ impl Seek for Watched<'_> {
 
 impl Pack<'_> {
     /// Writes the same bytes for the same content. Without `format` the name decides, or else the pack's own.
-    #[doc(hidden)]
-    pub fn save(
+    pub(crate) fn save(
         &self,
         path: &Path,
         format: Option<PackFormat>,

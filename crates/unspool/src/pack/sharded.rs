@@ -72,6 +72,7 @@ pub(super) fn read(index: &Path, client: &Client) -> Result<Pack<'static>> {
     let files: Vec<PathBuf> = places.values().cloned().collect::<BTreeSet<_>>().into_iter().collect();
     client.look_up(&files)?;
     let mut whole = Pack { format: Some(PackFormat::Safetensors), size: Some(0), ..Pack::default() };
+    whole.files.push(crate::text::public_name(index));
     for file in &files {
         let source = Source::new(file.clone(), Path::new(""), true, client)?;
         let mut shard =
@@ -79,6 +80,7 @@ pub(super) fn read(index: &Path, client: &Client) -> Result<Pack<'static>> {
         // Tied weights may be stored twice, and the index says which counts.
         shard.tensors.retain(|tensor| places.get(&tensor.name).is_none_or(|place| place == file));
         whole.size = whole.size.zip(shard.size).map(|(sum, size)| sum + size);
+        whole.files.append(&mut shard.files);
         whole.tensors.append(&mut shard.tensors);
         let name = source.path.file_name().unwrap_or_default().to_string_lossy();
         merge(&mut whole.documents, shard.documents, &name);
