@@ -23,6 +23,7 @@ mod slices;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 pub(crate) use self::arrow::ForArrow;
 pub(crate) use changes::Snapshot;
@@ -202,9 +203,9 @@ impl Dataset {
             && self.files.sources.iter().all(|source| !source.is_pipe() || source.size.is_some())
     }
 
-    /// The same records, with a schema from all of them.
-    pub(crate) fn reinferred(&self) -> Result<Self> {
-        let whole = (*self.options).clone().infer(Infer::All).reopen(self)?;
+    /// The same records, with a schema from all of them. It gives up once `cancelled` is set.
+    pub(crate) fn reinferred(&self, cancelled: Arc<AtomicBool>) -> Result<Self> {
+        let whole = (*self.options).clone().infer(Infer::All).cancel_on(cancelled).reopen(self)?;
         let filtered = self.filters.iter().try_fold(whole, |it, filter| it.filtered_by(filter.clone()))?;
         Ok(Self { skipped: self.skipped.clone(), ..filtered })
     }

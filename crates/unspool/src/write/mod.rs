@@ -12,7 +12,10 @@ mod shards;
 mod staging;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Poll;
+use std::thread;
 use std::time::Duration;
 
 use arrow_array::{RecordBatch, RecordBatchReader};
@@ -105,7 +108,7 @@ impl WriteOptions {
         };
         match self.copy(target, dataset.schema(), &dataset.skipped, limit, read, watch) {
             Err(error) if error.outgrew_sample() && dataset.can_reinfer() => {
-                self.dataset_watching(target, &dataset.reinferred()?, limit, watch)
+                self.dataset_watching(target, &reinferred(dataset, watch)?, limit, watch)
             }
             outcome => outcome,
         }
@@ -227,6 +230,19 @@ impl WriteOptions {
             self.fields.clone(),
         ))
     }
+}
+
+/// On another thread, since it reads all records and `watch` must be able to stop it.
+fn reinferred(dataset: &Dataset, watch: Watch<'_>) -> Result<Dataset> {
+    let cancelled = Arc::new(AtomicBool::new(false));
+    thread::scope(|scope| {
+        let inference = scope.spawn(|| dataset.reinferred(cancelled.clone()));
+        while !inference.is_finished() {
+            go_on(watch, 0, Vec::new()).inspect_err(|_| cancelled.store(true, Ordering::Relaxed))?;
+            thread::sleep(PATIENCE);
+        }
+        inference.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }
 
 fn go_on(watch: Watch<'_>, records: u64, losses: Vec<Error>) -> Result<()> {
