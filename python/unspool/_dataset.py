@@ -9,7 +9,7 @@ import operator
 import os
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Literal
 
 from unspool import _native
@@ -262,7 +262,7 @@ def open(
 
     Args:
         source: A file, a folder, a glob, braces ("train-{000..127}"), "name@N", a URL, "-" for
-            standard input, or a list of them.
+            standard input, or a list of them. A set is sorted.
         fields: None for all; a list of stored names; or a dict from output name to stored name
             or declaration. Other fields are stepped over. "jpg;png" is the first that a record
             has, "json/score" a member of a document, and "steps/*" all fields under that name.
@@ -294,6 +294,7 @@ def open(
     if isinstance(source, io.IOBase):
         raise TypeError('source is a path, not an open file; "-" reads standard input')
     sources = [source] if isinstance(source, str | bytes | os.PathLike) else source
+    paths = [os.fsdecode(path) for path in _in_order(sources, os.fsencode)]
     settings = {
         "fields": None if fields is None else _fields_json(fields),
         "decode": bool(decode),
@@ -308,7 +309,7 @@ def open(
         "cache_dir": None if cache_dir is None else os.path.abspath(os.fsdecode(cache_dir)),
         "storage": _storage(storage),
     }
-    dataset = Dataset(_native.open([os.fsdecode(path) for path in sources], settings), settings)
+    dataset = Dataset(_native.open(paths, settings), settings)
     for message in dataset._native.warnings():
         warnings.warn(message, stacklevel=2)
     return dataset
@@ -325,11 +326,17 @@ def _unpickle(
     )
 
 
+def _in_order(items: Iterable[Any], key: Callable[[Any], Any] = str) -> list[Any]:
+    """A set is sorted, since its own order differs between processes, and so between ranks."""
+    return sorted(items, key=key) if isinstance(items, set | frozenset) else list(items)
+
+
 def _fields_json(fields: Fields) -> str:
     if isinstance(fields, str | bytes):
         raise TypeError(f"fields is a list or a dict; did you mean [{fields!r}]?")
     members: dict[str, object] = {}
-    for name, field in fields.items() if isinstance(fields, Mapping) else ((n, n) for n in fields):
+    pairs = fields.items() if isinstance(fields, Mapping) else [(n, n) for n in _in_order(fields)]
+    for name, field in pairs:
         if not isinstance(name, str) or not isinstance(field, str | Declaration):
             raise TypeError(f"expected a name with a stored name or a declaration: {name!r}")
         members[name] = field if isinstance(field, str) else field._members

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from unspool import _native, _progress
-from unspool._dataset import Dataset, _positive
+from unspool._dataset import Dataset, _in_order, _positive
 from unspool._declarations import to_json
 from unspool._errors import Error
 from unspool._indexed import check_seed
@@ -17,6 +17,7 @@ Names = str | Iterable[str]
 # The operations of the engine that make a pass.
 _PASSES = ("filter", "split", "join", "episodes", "windows", "pack_sequences")
 _MOST = 2**63 - 1
+_Unordered = set | frozenset
 
 
 class Recipe(Dataset):
@@ -83,10 +84,7 @@ def _apply(sources: Sequence[Dataset], name: str, *arguments: Any) -> list[Recip
 
 
 def _names(names: Names | None) -> list[str]:
-    if isinstance(names, set | frozenset):
-        # Its order differs between processes, and with it the side of a split.
-        return sorted(names)
-    return [] if names is None else [names] if isinstance(names, str) else list(names)
+    return [] if names is None else [names] if isinstance(names, str) else _in_order(names)
 
 
 def _length(length: int | None) -> int | None:
@@ -132,7 +130,7 @@ def take(dataset: Dataset, which: Any) -> Dataset:
 def split(
     dataset: Dataset, fractions: Iterable[float], seed: int, by: Names | None
 ) -> list[Dataset]:
-    if not isinstance(fractions, Iterable) or isinstance(fractions, str | Mapping):
+    if not isinstance(fractions, Iterable) or isinstance(fractions, str | Mapping | _Unordered):
         raise TypeError(f"split takes a list of fractions, such as [0.95, 0.05], not {fractions!r}")
     names = _names(by)
     if by is not None and not names:
@@ -219,8 +217,10 @@ def mix(
         weights: Each source's share of the records, likewise. By default their sizes.
         length: The records in an epoch. By default the sum of the sizes.
     """
-    if isinstance(datasets, Dataset):
+    if isinstance(datasets, Dataset | _Unordered):
         raise TypeError("mix takes a dict or a list of datasets")
+    if isinstance(weights, _Unordered):
+        raise TypeError("the weights are a dict or a list, since a set has no order")
     named: Mapping[Any, Dataset] = (
         datasets if isinstance(datasets, Mapping) else dict(enumerate(datasets))
     )

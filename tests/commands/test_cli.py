@@ -302,3 +302,9 @@ def test_ctrl_c_ends_the_command(endless):
 def test_the_command_does_not_wait_for_numpy():
     code = "import sys, unspool.__main__; assert 'numpy' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_limit_does_not_pass_for_the_count_of_a_filter():
+    for limit, expected in [(5, (None, False)), (500, (100, True))]:
+        found = report(SAMPLE, "--where", "id>=1100", "--limit", limit)
+        assert (found["records"], found["records_exact"]) == expected

@@ -211,3 +211,13 @@ def test_selecting_comes_before_drawing(tmp_path):
 def test_a_missing_weight_is_refused(tmp_path):
     with pytest.raises(ValueError, match="a weight is missing"):
         numbered(tmp_path, 2).resample(np.ma.masked_equal([1, 2], 2))
+
+
+def test_a_set_is_refused_where_order_decides(pair):
+    for call in [
+        lambda: unspool.mix(set(pair)),
+        lambda: unspool.mix(pair, {0.9, 0.1}),
+        lambda: pair[0].split({0.9, 0.1}),
+    ]:
+        with pytest.raises(TypeError, match="list"):
+            call()

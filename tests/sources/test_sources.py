@@ -189,3 +189,12 @@ def test_named_pipe_fed_in_pieces(write, tmp_path):
     """
     words = run_python(feed + READ_TWICE, tmp_path / "pipe", "sample", write(numbered(0, 5)))
     assert words == ["5", "5"]
+
+
+def test_sets_of_files_and_of_fields_have_one_order_in_every_process(tmp_path):
+    names = [f"n{number:02}" for number in range(20)]
+    paths = [tmp_path / f"{name}.jsonl" for name in names]
+    for path in paths:
+        path.write_text("{" + ", ".join(f'"{name}": 1' for name in names) + "}\n")
+    dataset = unspool.open(set(paths), set(names))
+    assert (dataset.files, list(dataset.schema)) == (list(map(str, paths)), names)

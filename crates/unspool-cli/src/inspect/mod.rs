@@ -79,6 +79,10 @@ impl Inspect {
             dataset.schema().fields().iter().zip(&summary.missing).map(seen).collect();
         if self.input.filters() {
             summary.records = summary.records.map(|all| (all as f64 * share).round() as u64);
+            // The records after the limit were not filtered, so the share is unknown.
+            if kept == self.input.limit() as u64 {
+                (summary.records, summary.exact) = (None, false);
+            }
             (summary.surveyed, summary.missing) =
                 (kept, fields.iter().map(|seen| kept - seen.present).collect());
         }
