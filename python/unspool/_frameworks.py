@@ -102,11 +102,11 @@ def _follow_lightning(loader: Loader, trainer: Any) -> None:
 def sampler(loader: Loader) -> Sampler:
     """Under `overfit_batches`, Lightning rebuilds a loader that has no `SequentialSampler`."""
     data = sys.modules.get("torch.utils.data")
-    return (Sampler if data is None else _also(data.SequentialSampler))(loader)
+    return (Sampler if data is None else _sampler_subclass(data.SequentialSampler))(loader)
 
 
 @functools.cache
-def _also(base: type) -> type[Sampler]:
+def _sampler_subclass(base: type) -> type[Sampler]:
     return type("Sampler", (Sampler, base), {})
 
 

@@ -40,7 +40,7 @@ class Indexed:
             self._native = dataset._native.indexed(processes, self._seed, progress)
         self._reported: set[str] = set()
         self._known: list[int] = []
-        self._report()
+        self._warn_of_skipped()
 
     @functools.cached_property
     def schema(self) -> Schema:
@@ -63,14 +63,14 @@ class Indexed:
             return self.__getitems__([index])[0]
         batch = self._native.batch(self._positions(index), worker_seed())
         if VALID in batch and not batch[VALID].all():
-            self._report()
+            self._warn_of_skipped()
         return batch
 
     def __getitems__(self, indices: Iterable[Any]) -> list[dict[str, Any]]:
         """A record for each position. PyTorch's `DataLoader` asks for a batch so."""
         records = self._native.records(self._positions(indices), worker_seed())
         if not all(record.get(VALID, True) for record in records):
-            self._report()
+            self._warn_of_skipped()
         return records
 
     def _positions(self, indices: Any) -> list[int]:
@@ -83,12 +83,12 @@ class Indexed:
             positions.append(operator.index(index) % count)
         return positions
 
-    def _report(self) -> None:
-        losses, self._known = self._native.skipped_after(self._known)
-        for loss in losses:
-            if loss not in self._reported:
-                self._reported.add(loss)
-                warnings.warn(f"skipped {loss}", stacklevel=3)
+    def _warn_of_skipped(self) -> None:
+        messages, self._known = self._native.skipped_after(self._known)
+        for message in messages:
+            if message not in self._reported:
+                self._reported.add(message)
+                warnings.warn(f"skipped {message}", stacklevel=3)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self._source, self._native.fingerprint(), self._seed)

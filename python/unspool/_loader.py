@@ -114,7 +114,7 @@ class Loader:
         with _progress.showing(_progress.reading) as progress:
             self._native = _native.Loader(self._data._native, arguments, progress)
         if budget is not None:
-            self._data._report()
+            self._data._warn_of_skipped()
 
     def __len__(self) -> int:
         """This rank's steps in a whole loop."""

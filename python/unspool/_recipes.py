@@ -17,7 +17,6 @@ Names = str | Iterable[str]
 # The operations of the engine that make a pass.
 _PASSES = ("filter", "split", "join", "episodes", "windows", "pack_sequences")
 _MOST = 2**63 - 1
-_Unordered = set | frozenset
 
 
 class Recipe(Dataset):
@@ -78,7 +77,7 @@ def _apply(sources: Sequence[Dataset], name: str, *arguments: Any) -> list[Recip
     else:
         made = getattr(first, name)(*arguments)
     for it in indexed:
-        it._report()
+        it._warn_of_skipped()
     parts = made if name == "split" else [made]
     return [Recipe(it, sources, (name, *arguments), part) for part, it in enumerate(parts)]
 
@@ -130,7 +129,9 @@ def take(dataset: Dataset, which: Any) -> Dataset:
 def split(
     dataset: Dataset, fractions: Iterable[float], seed: int, by: Names | None
 ) -> list[Dataset]:
-    if not isinstance(fractions, Iterable) or isinstance(fractions, str | Mapping | _Unordered):
+    if not isinstance(fractions, Iterable) or isinstance(
+        fractions, str | Mapping | set | frozenset
+    ):
         raise TypeError(f"split takes a list of fractions, such as [0.95, 0.05], not {fractions!r}")
     names = _names(by)
     if by is not None and not names:
@@ -217,9 +218,9 @@ def mix(
         weights: Each source's share of the records, likewise. By default their sizes.
         length: The records in an epoch. By default the sum of the sizes.
     """
-    if isinstance(datasets, Dataset | _Unordered):
+    if isinstance(datasets, Dataset | set | frozenset):
         raise TypeError("mix takes a dict or a list of datasets")
-    if isinstance(weights, _Unordered):
+    if isinstance(weights, set | frozenset):
         raise TypeError("the weights are a dict or a list, since a set has no order")
     named: Mapping[Any, Dataset] = (
         datasets if isinstance(datasets, Mapping) else dict(enumerate(datasets))

@@ -23,7 +23,7 @@ from unspool._shared import Slot, load
 
 Work = Callable[[dict[str, Any], Sequence[int]], Any]
 
-# The slot's number and its edition, where the pickle lies, and the seed. The slot comes with it.
+# The slot's number and its generation, where the pickle lies, and the seed. The slot comes with it.
 TASK = struct.Struct("8Q")
 # Where the pickle lies, and whether it is of an exception.
 RESULT = struct.Struct("2Q?")
@@ -42,11 +42,11 @@ def serve(work: Work, channel: socket.socket, lifeline: Connection) -> None:
     slots: dict[int, tuple[int, Slot]] = {}
     with contextlib.suppress(ConnectionError):
         while (received := socket.recv_fds(channel, TASK.size, 1))[0]:
-            number, edition, start, end, *seed = TASK.unpack(received[0])
+            number, generation, start, end, *seed = TASK.unpack(received[0])
             sent = Slot(*received[1])
             # The known one has its pages mapped.
-            if number not in slots or slots[number][0] != edition:
-                slots[number] = edition, sent
+            if number not in slots or slots[number][0] != generation:
+                slots[number] = generation, sent
             result = _run(work, slots[number][1], start, end, seed)
             for stream in (sys.stdout, sys.stderr):
                 with contextlib.suppress(AttributeError, ValueError, OSError):

@@ -38,7 +38,7 @@ class _Numbered:
     """A slot, as workers know it."""
 
     number: int
-    edition: int
+    generation: int
     slot: Slot
     # What the arrays of its result keep alive.
     memory: weakref.ref[Bytes] | None = None
@@ -113,7 +113,7 @@ class Workers:
     ) -> tuple[int, _Numbered]:
         self._reclaim()
         used = self._free.pop() if self._free else _Numbered(next(self._numbers), 0, Slot())
-        task = TASK.pack(used.number, used.edition, *used.slot.dump(batch), *seed)
+        task = TASK.pack(used.number, used.generation, *used.slot.dump(batch), *seed)
         # A worker's death is reported in its turn.
         with contextlib.suppress(ConnectionError):
             socket.send_fds(self._channels[worker], [task], [used.slot.descriptor])
@@ -124,7 +124,7 @@ class Workers:
         self._lent = [used for used in self._lent if all(used is not other for other in done)]
         for used in done:
             if used.is_inherited:
-                used = _Numbered(used.number, used.edition + 1, Slot())
+                used = _Numbered(used.number, used.generation + 1, Slot())
             self._free.append(used)
 
     def _receive(self, worker: int, used: _Numbered) -> Any:
@@ -158,11 +158,11 @@ class Workers:
             with self._waiting:
                 process.join(1)
             raise RuntimeError(
-                f"the transform's worker (process {process.pid}) {_fate(process.exitcode)}"
+                f"the transform's worker (process {process.pid}) {_exit_reason(process.exitcode)}"
             )
 
 
-def _fate(code: int | None) -> str:
+def _exit_reason(code: int | None) -> str:
     if code == -signal.SIGKILL:
         return "was killed, perhaps for lack of memory. Use fewer workers or smaller batches"
     how = f"by signal {-code} ({signal.strsignal(-code)})" if code and code < 0 else f"with {code}"

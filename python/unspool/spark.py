@@ -245,16 +245,16 @@ class _Writer(datasource.DataSourceArrowWriter):
         staged = [message for message in messages if isinstance(message, _Staged)]
         filled = [it for it in staged if not it.is_empty] or staged or [self.write(iter([]))]
         files = [file for it in filled for file in it.files]
-        _native.publish(self._target, files, self._is_folder, self._native())
-        _native.discard(self._target, self._staging, self._native())
+        _native.publish(self._target, files, self._is_folder, self._write_settings())
+        _native.discard(self._target, self._staging, self._write_settings())
 
     def abort(self, messages: list[datasource.WriterCommitMessage | None]) -> None:
         # If every task is done, it was the commit that failed. A store cannot put old shards back,
         # so the staged ones may be all that there is.
         if "://" not in self._target or None in messages:
-            _native.discard(self._target, self._staging, self._native())
+            _native.discard(self._target, self._staging, self._write_settings())
 
-    def _native(self) -> dict[str, object]:
+    def _write_settings(self) -> dict[str, object]:
         format, storage = self._settings.get("format"), self._settings["storage"]
         return _writer._settings(None, format, None, None, self._overwrite, None, storage)
 

@@ -7,7 +7,7 @@ use clap::Args;
 use unspool::internal::{parse_size, public_name, without_file_scheme};
 use unspool::{Dataset, LastStep, Loader, LoaderOptions, WriteOptions};
 
-use crate::failure::{Failure, Result, warn, warn_of};
+use crate::failure::{Failure, Result, warn, warn_of_skipped};
 use crate::input::Input;
 use crate::interrupt::Interrupts;
 use crate::progress::bytes_bar;
@@ -55,10 +55,10 @@ impl Convert {
             let shuffled = self.shuffle.map(|seed| shuffled(dataset, seed)).transpose()?;
             let (bar, limit) = (self.input.progress(&dataset.summary()?), self.input.limit() as u64);
             let written = interrupts.defer(|| {
-                let watch = &mut |records, losses: Vec<_>| {
+                let watch = &mut |records, skipped: Vec<_>| {
                     bar.set_position(records);
-                    if !losses.is_empty() {
-                        bar.suspend(|| warn_of(losses));
+                    if !skipped.is_empty() {
+                        bar.suspend(|| warn_of_skipped(skipped));
                     }
                     interrupts.may_go_on()
                 };
@@ -129,7 +129,7 @@ fn shuffled(dataset: &Dataset, seed: u64) -> Result<Loader> {
     let options = LoaderOptions::new().batch_size(batch_size.clamp(1, BATCH_RECORDS) as usize).seed(seed);
     let mut loader = options.last(LastStep::Keep).open(&indexed.into())?;
     drop(bar);
-    warn_of(dataset.skipped());
+    warn_of_skipped(dataset.skipped());
     loader.warnings()?.iter().for_each(warn);
     Ok(loader)
 }

@@ -39,8 +39,8 @@ pub fn warn(message: impl Display) {
     tell("warning", message);
 }
 
-pub fn warn_of(losses: Vec<unspool::Error>) {
-    losses.iter().for_each(|loss| warn(format!("skipped {loss}")));
+pub fn warn_of_skipped(skipped: Vec<unspool::Error>) {
+    skipped.iter().for_each(|error| warn(format!("skipped {error}")));
 }
 
 fn tell(level: &str, message: impl Display) {

@@ -10,7 +10,7 @@ use unspool::{
     Dataset, Fields, Infer, Limits, OnError, Options, Pack, PackFormat, PackOptions, Record, Summary,
 };
 
-use crate::failure::{Failure, Result, warn, warn_of};
+use crate::failure::{Failure, Result, warn, warn_of_skipped};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum InferFrom {
@@ -181,7 +181,7 @@ impl Input {
             let mut records = dataset.records();
             for number in 0..most.min(self.limit()) {
                 let next = records.next();
-                warn_of(records.new_losses());
+                warn_of_skipped(records.new_losses());
                 let Some(record) = next.transpose()? else { break };
                 if number == done {
                     visit(number, &record)?;

@@ -82,7 +82,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Convert(command) => command.run(&mut out),
         Command::Completions(command) => command.run(Arguments::command(), &mut out),
     };
-    // The good records come out before the fault does.
+    // The good records come out before the error does.
     let flushed = out.flush().map_err(Failure::from);
     outcome.and(flushed).map_or_else(Failure::report, |()| 0)
 }

@@ -12,7 +12,7 @@ use pyo3::types::PyCapsule;
 use unspool::internal::imported_names;
 use unspool::{ArrowBatches, Error, ErrorKind};
 
-use crate::errors::warn_of;
+use crate::errors::warn_of_skipped;
 use crate::iterators::PATIENCE;
 
 pub fn stream(py: Python<'_>, batches: ArrowBatches) -> PyResult<Bound<'_, PyCapsule>> {
@@ -49,11 +49,11 @@ impl Iterator for Interruptible {
             if thread::current().id() == self.caller && Python::attach(|py| py.check_signals().is_err()) {
                 return Some(Err(ArrowError::ExternalError("interrupted".into())));
             }
-            let (polled, losses) = (self.batches.poll(PATIENCE), self.batches.new_losses());
+            let (polled, skipped) = (self.batches.poll(PATIENCE), self.batches.new_losses());
             if thread::current().id() != self.caller {
-                losses.iter().for_each(|loss| eprintln!("unspool: warning: skipped {loss}"));
-            } else if !losses.is_empty()
-                && let Err(error) = Python::attach(|py| warn_of(py, losses))
+                skipped.iter().for_each(|error| eprintln!("unspool: warning: skipped {error}"));
+            } else if !skipped.is_empty()
+                && let Err(error) = Python::attach(|py| warn_of_skipped(py, skipped))
             {
                 return Some(Err(ArrowError::ExternalError(error.to_string().into())));
             }
@@ -66,10 +66,10 @@ impl Iterator for Interruptible {
 
 /// The stream carries only a number and a text, and pyarrow makes an `OSError` of this kind.
 fn with_errno(error: ArrowError) -> ArrowError {
-    let is_io = |fault: &Error| matches!(fault.kind(), ErrorKind::Io | ErrorKind::NotFound);
+    let is_io = |cause: &Error| matches!(cause.kind(), ErrorKind::Io | ErrorKind::NotFound);
     match error {
-        ArrowError::ExternalError(fault) if fault.downcast_ref().is_some_and(is_io) => {
-            ArrowError::IoError(fault.to_string(), std::io::Error::other(fault))
+        ArrowError::ExternalError(cause) if cause.downcast_ref().is_some_and(is_io) => {
+            ArrowError::IoError(cause.to_string(), std::io::Error::other(cause))
         }
         error => error,
     }

@@ -23,7 +23,7 @@ use crate::signals::with_progress;
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-pub struct Settings {
+pub struct OpenSettings {
     /// Declarations as JSON.
     fields: Option<String>,
     decode: bool,
@@ -39,7 +39,7 @@ pub struct Settings {
     storage: HashMap<String, String>,
 }
 
-impl Settings {
+impl OpenSettings {
     fn options(self) -> unspool::Result<Options> {
         let mut limits = Limits::default();
         self.limits.iter().try_for_each(|(name, value)| limits.set(name, *value))?;
@@ -65,19 +65,19 @@ impl Settings {
 }
 
 #[pyfunction]
-pub fn open(py: Python<'_>, sources: Vec<PathBuf>, settings: Settings) -> PyResult<Dataset> {
+pub fn open(py: Python<'_>, sources: Vec<PathBuf>, settings: OpenSettings) -> PyResult<Dataset> {
     open_with(py, settings, |options| options.open_all(sources))
 }
 
 #[pyfunction]
-pub fn deserialize(py: Python<'_>, serialized: Serialized, settings: Settings) -> PyResult<Dataset> {
+pub fn deserialize(py: Python<'_>, serialized: Serialized, settings: OpenSettings) -> PyResult<Dataset> {
     open_with(py, settings, |options| options.deserialize(serialized))
 }
 
 /// Opens on another thread, since a pipe or a full survey can take any time.
 fn open_with(
     py: Python<'_>,
-    settings: Settings,
+    settings: OpenSettings,
     open: impl FnOnce(Options) -> unspool::Result<unspool::Dataset> + Send + 'static,
 ) -> PyResult<Dataset> {
     let cancelled = Arc::new(AtomicBool::new(false));
@@ -115,7 +115,7 @@ impl Dataset {
     }
 
     fn skipped(&self, py: Python<'_>) -> Vec<Py<PyBaseException>> {
-        self.0.skipped().into_iter().map(|loss| to_python(loss).into_value(py)).collect()
+        self.0.skipped().into_iter().map(|error| to_python(error).into_value(py)).collect()
     }
 
     fn filter(&self, py: Python<'_>, filter: &Filter) -> PyResult<Self> {

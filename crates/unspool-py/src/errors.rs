@@ -34,8 +34,8 @@ pub fn to_python(error: Error) -> PyErr {
     })
 }
 
-pub fn warn_of(py: Python<'_>, losses: Vec<Error>) -> PyResult<()> {
-    losses.iter().try_for_each(|loss| {
-        py.import("warnings")?.call_method1("warn", (format!("skipped {loss}"),)).map(drop)
+pub fn warn_of_skipped(py: Python<'_>, skipped: Vec<Error>) -> PyResult<()> {
+    skipped.iter().try_for_each(|error| {
+        py.import("warnings")?.call_method1("warn", (format!("skipped {error}"),)).map(drop)
     })
 }

@@ -9,18 +9,18 @@ use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyT
 use unspool::DType;
 use unspool::internal::{Gatherer, Rows};
 
-pub enum Fault {
+pub enum GatherError {
     Engine(unspool::Error),
     Python(PyErr),
 }
 
-impl From<unspool::Error> for Fault {
+impl From<unspool::Error> for GatherError {
     fn from(error: unspool::Error) -> Self {
         Self::Engine(error)
     }
 }
 
-impl From<PyErr> for Fault {
+impl From<PyErr> for GatherError {
     fn from(error: PyErr) -> Self {
         Self::Python(error)
     }
@@ -38,7 +38,7 @@ fn helper<'py>(name: &str, value: &Any<'py>) -> PyResult<Any<'py>> {
 }
 
 /// Adds the current record's value of a field.
-pub fn gather(rows: &mut Rows, field: usize, value: &Any<'_>) -> Result<(), Fault> {
+pub fn gather(rows: &mut Rows, field: usize, value: &Any<'_>) -> Result<(), GatherError> {
     let is_stored =
         || value.is_none() || value.is_instance_of::<PyBytes>() || value.is_instance_of::<PyString>();
     if rows.takes_json(field) && !is_stored() {
@@ -56,11 +56,11 @@ pub fn gather(rows: &mut Rows, field: usize, value: &Any<'_>) -> Result<(), Faul
     push(rows.values(field), &values)
 }
 
-fn json(out: &mut Gatherer, value: &Any<'_>) -> Result<(), Fault> {
+fn json(out: &mut Gatherer, value: &Any<'_>) -> Result<(), GatherError> {
     Ok(out.json(helper("json_text", value)?.extract()?)?)
 }
 
-fn push(out: &mut Gatherer, value: &Any<'_>) -> Result<(), Fault> {
+fn push(out: &mut Gatherer, value: &Any<'_>) -> Result<(), GatherError> {
     if push_usual(out, value)? || push_usual(out, &helper("plain", value)?)? {
         return Ok(());
     }
@@ -68,7 +68,7 @@ fn push(out: &mut Gatherer, value: &Any<'_>) -> Result<(), Fault> {
 }
 
 /// Says whether the value is of a type that needs no help.
-fn push_usual(out: &mut Gatherer, value: &Any<'_>) -> Result<bool, Fault> {
+fn push_usual(out: &mut Gatherer, value: &Any<'_>) -> Result<bool, GatherError> {
     if let Ok(bytes) = value.cast_exact::<PyBytes>() {
         out.string(false, bytes.as_bytes())?;
     } else if let Ok(float) = value.cast_exact::<PyFloat>() {
@@ -101,11 +101,11 @@ fn push_usual(out: &mut Gatherer, value: &Any<'_>) -> Result<bool, Fault> {
     Ok(true)
 }
 
-fn push_list<'py>(out: &mut Gatherer, items: impl Iterator<Item = Any<'py>>) -> Result<(), Fault> {
+fn push_list<'py>(out: &mut Gatherer, items: impl Iterator<Item = Any<'py>>) -> Result<(), GatherError> {
     out.list(|out| items.map(|item| push(out, &item)).try_fold(0, |count, pushed| pushed.map(|()| count + 1)))
 }
 
-fn push_numpy(out: &mut Gatherer, value: &Any<'_>) -> Result<bool, Fault> {
+fn push_numpy(out: &mut Gatherer, value: &Any<'_>) -> Result<bool, GatherError> {
     static SCALAR: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let py = value.py();
     let shape = match value.cast_exact::<PyUntypedArray>() {

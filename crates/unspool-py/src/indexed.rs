@@ -6,7 +6,7 @@ use unspool::Recipe;
 
 use crate::errors::to_python;
 use crate::iterators::Names;
-use crate::signals::heeding_signals;
+use crate::signals::interruptible;
 
 #[pyclass(frozen, module = "unspool._native")]
 pub struct Indexed {
@@ -21,7 +21,7 @@ impl Indexed {
     }
 
     fn read(&self, py: Python<'_>, positions: &[u64], seed: u64) -> PyResult<unspool::Batch> {
-        heeding_signals(py, |go_on| self.inner.batch_heeding(positions, seed, go_on))?.map_err(to_python)
+        interruptible(py, |go_on| self.inner.batch_heeding(positions, seed, go_on))?.map_err(to_python)
     }
 }
 

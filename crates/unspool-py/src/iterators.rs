@@ -10,7 +10,7 @@ use pyo3::sync::MutexExt;
 use pyo3::types::{IntoPyDict, PyDict, PyString};
 use unspool::{Batch, Batches, Schema};
 
-use crate::errors::{to_python, warn_of};
+use crate::errors::{to_python, warn_of_skipped};
 use crate::values;
 
 /// How long a signal may wait to be noticed.
@@ -18,10 +18,10 @@ pub const PATIENCE: Duration = Duration::from_millis(50);
 
 pub fn next_batch(py: Python<'_>, batches: &mut Batches) -> PyResult<Option<Batch>> {
     loop {
-        // Before the batch is taken, so that an interrupt cannot lose one.
+        // Before the batch is taken, so that an interrupt cannot note_skipped one.
         py.check_signals()?;
         let polled = py.detach(|| batches.poll(PATIENCE));
-        warn_of(py, batches.new_losses())?;
+        warn_of_skipped(py, batches.new_losses())?;
         if let Poll::Ready(batch) = polled {
             return batch.transpose().map_err(to_python);
         }
@@ -71,7 +71,7 @@ impl Names {
     }
 }
 
-struct Cursor {
+struct Position {
     batches: Batches,
     /// For records: the batch that is being handed out, and its next row.
     current: Option<(Batch, usize)>,
@@ -83,7 +83,7 @@ pub struct Iterator {
     names: Names,
     by_record: bool,
     process: u32,
-    cursor: Mutex<Cursor>,
+    position: Mutex<Position>,
 }
 
 impl Iterator {
@@ -92,7 +92,7 @@ impl Iterator {
             names: Names::new(py, schema)?,
             by_record,
             process: std::process::id(),
-            cursor: Mutex::new(Cursor { batches, current: None }),
+            position: Mutex::new(Position { batches, current: None }),
         })
     }
 }
@@ -104,8 +104,8 @@ impl Iterator {
     }
 
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
-        let mut cursor = match self.cursor.try_lock() {
-            Ok(cursor) => cursor,
+        let mut position = match self.position.try_lock() {
+            Ok(position) => position,
             Err(TryLockError::WouldBlock) if self.process != std::process::id() => {
                 return Err(PyValueError::new_err(
                     "another thread was using this iterator during a fork. Iterate again in this process",
@@ -113,10 +113,10 @@ impl Iterator {
             }
             failed => {
                 drop(failed);
-                self.cursor.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner)
+                self.position.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner)
             }
         };
-        let Cursor { batches, current } = &mut *cursor;
+        let Position { batches, current } = &mut *position;
         if !self.by_record {
             return next_batch(py, batches)?.map(|batch| self.names.batch(py, batch)).transpose();
         }

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use unspool::{Pack, PackOptions, Tensor};
 
 use crate::errors::to_python;
-use crate::signals::heeding_signals;
+use crate::signals::interruptible;
 
 /// A tensor that is still in its file.
 #[pyclass(frozen, module = "unspool._native")]
@@ -22,7 +22,7 @@ impl StoredTensor {
 
     fn read_into(&self, py: Python<'_>, mut out: PyReadwriteArray1<'_, u8>) -> PyResult<()> {
         let out = out.as_slice_mut()?;
-        heeding_signals(py, |go_on| self.0.read_into(out, go_on))?.map_err(to_python)
+        interruptible(py, |go_on| self.0.read_into(out, go_on))?.map_err(to_python)
     }
 }
 
@@ -41,7 +41,7 @@ type Opened = (
 #[pyfunction]
 pub fn open_pack(py: Python<'_>, path: PathBuf, storage: HashMap<String, String>) -> PyResult<Opened> {
     let Pack { format, tensors, documents, vocabs, others, .. } =
-        heeding_signals(py, |_| options(&storage).open(&path))?.map_err(to_python)?;
+        interruptible(py, |_| options(&storage).open(&path))?.map_err(to_python)?;
     let tensors =
         tensors.into_iter().map(|tensor| (tensor.name().to_owned(), StoredTensor(tensor))).collect();
     Ok((
@@ -93,5 +93,5 @@ pub fn save_pack(
     pack.others = content.others.iter().map(|other| other.get().0.clone()).collect();
     let options =
         parse(format)?.into_iter().fold(options(&storage).overwrite(overwrite), PackOptions::format);
-    heeding_signals(py, |go_on| options.save_watching(&path, &pack, go_on))?.map_err(to_python)
+    interruptible(py, |go_on| options.save_watching(&path, &pack, go_on))?.map_err(to_python)
 }

@@ -71,7 +71,7 @@ impl Recipe {
     }
 
     fn skipped(&self, py: Python<'_>) -> Vec<Py<PyBaseException>> {
-        self.0.skipped().into_iter().map(|loss| to_python(loss).into_value(py)).collect()
+        self.0.skipped().into_iter().map(|error| to_python(error).into_value(py)).collect()
     }
 
     fn next_pass(&self) -> u64 {

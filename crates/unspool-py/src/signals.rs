@@ -10,7 +10,7 @@ use unspool::internal::heeding;
 use crate::iterators::PATIENCE;
 
 /// Runs `job` without Python's lock, and gives it a way to learn of Ctrl-C. Waits for a server use that too.
-pub fn heeding_signals<T: Send>(
+pub fn interruptible<T: Send>(
     py: Python<'_>,
     job: impl FnOnce(&dyn Fn() -> bool) -> T + Send,
 ) -> PyResult<T> {

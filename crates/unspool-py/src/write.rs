@@ -15,16 +15,16 @@ use unspool::{Fields, WriteOptions, Written};
 
 use crate::arrow::take_stream;
 use crate::dataset::Dataset;
-use crate::errors::{to_python, warn_of};
-use crate::gather::{Fault, gather};
+use crate::errors::{to_python, warn_of_skipped};
+use crate::gather::{GatherError, gather};
 use crate::iterators::PATIENCE;
 use crate::loader::Loop;
 use crate::recipe::Recipe;
-use crate::signals::heeding_signals;
+use crate::signals::interruptible;
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-pub struct Settings {
+pub struct WriteSettings {
     /// Declarations as JSON.
     fields: Option<String>,
     format: Option<String>,
@@ -35,7 +35,7 @@ pub struct Settings {
     storage: HashMap<String, String>,
 }
 
-impl Settings {
+impl WriteSettings {
     fn options(self) -> PyResult<WriteOptions> {
         let Self { fields, format, shard_size, shard_records, overwrite, threads, storage } = self;
         let fields = fields.as_deref().map(Fields::from_json).transpose().map_err(to_python)?;
@@ -56,10 +56,10 @@ fn watched<T: Send>(
     work: impl FnOnce(Watch<'_>) -> unspool::Result<T> + Send,
 ) -> PyResult<unspool::Result<T>> {
     let (mut raised, mut told) = (None, Instant::now());
-    let outcome = heeding_signals(py, |go_on| {
-        work(&mut |records, losses| {
-            if !losses.is_empty() {
-                raised = Python::attach(|py| warn_of(py, losses)).err();
+    let outcome = interruptible(py, |go_on| {
+        work(&mut |records, skipped| {
+            if !skipped.is_empty() {
+                raised = Python::attach(|py| warn_of_skipped(py, skipped)).err();
             } else if let Some(progress) = progress.as_ref().filter(|_| told.elapsed() >= PATIENCE) {
                 told = Instant::now();
                 raised = Python::attach(|py| progress.call1(py, (records,))).err();
@@ -79,7 +79,7 @@ pub fn write_dataset(
     py: Python<'_>,
     target: PathBuf,
     dataset: &Dataset,
-    settings: Settings,
+    settings: WriteSettings,
     progress: Option<Py<PyAny>>,
 ) -> PyResult<Vec<OsString>> {
     let options = settings.options()?;
@@ -92,7 +92,7 @@ pub fn write_recipe(
     target: PathBuf,
     recipe: &Recipe,
     current: Option<PyRef<'_, Loop>>,
-    settings: Settings,
+    settings: WriteSettings,
     progress: Option<Py<PyAny>>,
 ) -> PyResult<Vec<OsString>> {
     let (options, epoch) = (settings.options()?, current.map(|it| it.0.epoch()));
@@ -103,14 +103,14 @@ pub fn write_recipe(
 pub fn write_arrow(
     target: PathBuf,
     capsule: &Bound<'_, PyCapsule>,
-    settings: Settings,
+    settings: WriteSettings,
     progress: Option<Py<PyAny>>,
 ) -> PyResult<Vec<OsString>> {
     let (stream, options) = (take_stream(capsule)?, settings.options()?);
     files(watched(capsule.py(), progress, |watch| options.arrow_watching(&target, stream, watch))?)
 }
 
-/// Names the field, if it is the value that is at fault.
+/// Names the field, if it is the value that is wrong.
 fn in_field(error: PyErr, key: &Bound<'_, PyAny>) -> PyErr {
     let (py, message) = (key.py(), format!("field {key:?}: {}", error.value(key.py())));
     if error.is_instance_of::<PyTypeError>(py) {
@@ -128,14 +128,14 @@ pub fn publish(
     target: PathBuf,
     files: Vec<PathBuf>,
     is_folder: bool,
-    settings: Settings,
+    settings: WriteSettings,
 ) -> PyResult<()> {
     let options = settings.options()?;
     py.detach(|| options.publish(&target, &files, is_folder)).map_err(to_python)
 }
 
 #[pyfunction]
-pub fn discard(py: Python<'_>, target: PathBuf, folder: &str, settings: Settings) -> PyResult<()> {
+pub fn discard(py: Python<'_>, target: PathBuf, folder: &str, settings: WriteSettings) -> PyResult<()> {
     let options = settings.options()?;
     py.detach(|| options.discard(&target, folder)).map_err(to_python)
 }
@@ -173,10 +173,10 @@ impl Writer {
                 }
             };
             match number.map(|number| gather(rows, number, &value)) {
-                Some(Err(Fault::Engine(error))) => {
+                Some(Err(GatherError::Engine(error))) => {
                     return Err(to_python(rows.locate(error, &key.to_string())));
                 }
-                Some(Err(Fault::Python(error))) => return Err(in_field(error, &key)),
+                Some(Err(GatherError::Python(error))) => return Err(in_field(error, &key)),
                 _ => {}
             }
         }
@@ -195,9 +195,9 @@ impl Writer {
 #[pymethods]
 impl Writer {
     #[new]
-    fn new(py: Python<'_>, target: PathBuf, settings: Settings) -> PyResult<Self> {
+    fn new(py: Python<'_>, target: PathBuf, settings: WriteSettings) -> PyResult<Self> {
         let options = settings.options()?;
-        let rows = heeding_signals(py, |_| options.rows(&target))?.map_err(to_python)?;
+        let rows = interruptible(py, |_| options.rows(&target))?.map_err(to_python)?;
         Ok(Self { numbers: PyDict::new(py).unbind(), rows: Mutex::new(Some(rows)) })
     }
 

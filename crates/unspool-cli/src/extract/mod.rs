@@ -18,7 +18,7 @@ use indicatif::ProgressBar;
 use unspool::internal::{Deferred, write_whole};
 use unspool::{Dataset, ErrorKind, Record, Value};
 
-use crate::failure::{Failure, Result, warn_of};
+use crate::failure::{Failure, Result, warn_of_skipped};
 use crate::input::Input;
 use crate::terminal::{count_of, with_commas};
 use content::FileType;
@@ -160,7 +160,7 @@ impl Extraction<'_> {
         let (mut records, mut taken) = (dataset.records(), HashSet::new());
         for number in 0..self.flags.input.limit() {
             let next = records.next();
-            self.lose(records.new_losses());
+            self.note_skipped(records.new_losses());
             let Some(record) = next.transpose()?.filter(|_| lock(&self.failure).is_none()) else { break };
             self.bar.inc(1);
             let count = match self.value(&record, None)? {
@@ -222,8 +222,8 @@ impl Extraction<'_> {
     fn perform(&self, job: &Job) {
         match self.save(job) {
             Ok(count) => drop(count.fetch_add(1, Ordering::Relaxed)),
-            Err(Failure::Engine(loss)) if self.flags.input.skips() && loss.kind() != ErrorKind::Io => {
-                self.lose(vec![loss])
+            Err(Failure::Engine(error)) if self.flags.input.skips() && error.kind() != ErrorKind::Io => {
+                self.note_skipped(vec![error])
             }
             Err(failure) => {
                 let mut first = lock(&self.failure);
@@ -256,10 +256,10 @@ impl Extraction<'_> {
         Err(Failure::Target(format!("cannot write {}: {cause}", path.display())))
     }
 
-    fn lose(&self, losses: Vec<unspool::Error>) {
-        if !losses.is_empty() {
-            self.counts.damaged.fetch_add(losses.len() as u64, Ordering::Relaxed);
-            self.bar.suspend(|| warn_of(losses));
+    fn note_skipped(&self, skipped: Vec<unspool::Error>) {
+        if !skipped.is_empty() {
+            self.counts.damaged.fetch_add(skipped.len() as u64, Ordering::Relaxed);
+            self.bar.suspend(|| warn_of_skipped(skipped));
         }
     }
 }

@@ -14,7 +14,7 @@ use unspool::{Dataset, Field, Summary};
 
 use self::report::Report;
 use self::statistics::FieldStatistics;
-use crate::failure::{Result, warn_of};
+use crate::failure::{Result, warn_of_skipped};
 use crate::input::Input;
 use crate::terminal::room_after;
 
@@ -66,7 +66,7 @@ impl Inspect {
                 Err(error) => return Err(error.into()),
             }
         };
-        warn_of(dataset.skipped());
+        warn_of_skipped(dataset.skipped());
         let share = kept as f64 / summary.surveyed.max(1) as f64;
         let seen = |(field, &missing): (&Field, &u64)| {
             fields.remove(field.name()).unwrap_or_else(|| FieldStatistics {

@@ -47,7 +47,7 @@ impl Snapshot {
         let seen = self.version(file)?;
         // A file that is written over while it is opened can seem damaged.
         let inner = open(seen).or_else(|fault| self.files.sources[file].check(seen).and(Err(fault)))?;
-        Ok(inner.map(|inner| Watched { file, snapshot: self.clone() }.around(inner)))
+        Ok(inner.map(|inner| ChangeCheck { file, snapshot: self.clone() }.around(inner)))
     }
 
     /// After bytes were read from it.
@@ -57,12 +57,12 @@ impl Snapshot {
 }
 
 /// A file that is written over can seem damaged, or seem to end, where no record is left to be confirmed.
-struct Watched {
+struct ChangeCheck {
     file: usize,
     snapshot: Arc<Snapshot>,
 }
 
-impl FramerAdapter for Watched {
+impl FramerAdapter for ChangeCheck {
     fn next(&mut self, inner: &mut dyn Framer, reader: Reader) -> Framed {
         let framed = inner.next(reader);
         let is_unconfirmed = framed.end.as_ref().is_some_and(|end| end.is_err() || framed.block.is_none());
@@ -88,7 +88,7 @@ impl Dataset {
                 "the file has changed since the dataset was cut into partitions or slices",
                 "Open the dataset again. A copy on another machine must keep the file's time (cp -p, rsync -t)",
             ),
-            None if self.opens_alike() => return Ok(now),
+            None if self.reopens_the_same() => return Ok(now),
             None => (
                 "the file has changed since the dataset was opened, and so has the list of files or their metadata",
                 "Open the dataset again",
@@ -99,7 +99,7 @@ impl Dataset {
 
     /// Whether the names that it was opened by still give these files, with the same metadata. A dataset that
     /// was written again may have more shards.
-    fn opens_alike(&self) -> bool {
+    fn reopens_the_same(&self) -> bool {
         // A pipe cannot be opened twice.
         if self.files.sources.iter().any(Source::is_pipe) {
             return true;

@@ -28,13 +28,13 @@ pub(crate) struct ClipSurvey {
     channels: BTreeSet<usize>,
 }
 
-struct Surveying {
+struct ClipSurveying {
     files: Arc<Files>,
     selection: Selection,
     plan: Plan,
 }
 
-impl Work for Surveying {
+impl Work for ClipSurveying {
     type Feed = Box<dyn Framer>;
     type Output = ClipSurvey;
 
@@ -107,7 +107,7 @@ impl Options {
         let selection = self.inferred_from(files).on_error(OnError::Skip);
         let fields = vec![field.undecoded().expect("audio has a shape of its own")];
         let plan = sample.plan(Query { fields, ..Query::default() }, files)?;
-        let work = Surveying { files: files.clone(), selection: selection.clone(), plan };
+        let work = ClipSurveying { files: files.clone(), selection: selection.clone(), plan };
         let mut scan = Scan::start(work, selection.len(), self.pacing_for(files)?);
         let mut survey = ClipSurvey::default();
         while !self.cancelled.load(Ordering::Relaxed) {

@@ -1,4 +1,4 @@
-//! Surveying the documents whose members are asked for. It takes the records that inference does.
+//! DocumentSurveying the documents whose members are asked for. It takes the records that inference does.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::record::{Framer, ParseRequest, Parser, Run, WantedField};
 use crate::scan::{Scan, Work, persevere};
 use crate::schema::{DocumentSurvey, Documents, Encoding, Resolver};
 
-struct Surveying {
+struct DocumentSurveying {
     files: Arc<Files>,
     selection: Selection,
     wanted: Arc<HashSet<String>>,
@@ -24,7 +24,7 @@ struct Surveying {
     asked: BTreeSet<String>,
 }
 
-impl Work for Surveying {
+impl Work for DocumentSurveying {
     type Feed = Box<dyn Framer>;
     type Output = DocumentSurvey;
 
@@ -91,7 +91,7 @@ impl Options {
             base: files.base.clone(),
             folders: files.folders.clone(),
         };
-        let work = Surveying {
+        let work = DocumentSurveying {
             files: files.clone(),
             selection: selection.clone(),
             wanted: Arc::new(HashSet::from([name.clone()])),

@@ -1,4 +1,4 @@
-//! Surveying the records that a schema is inferred from.
+//! FieldSurveying the records that a schema is inferred from.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -44,12 +44,12 @@ struct SurveyedRun {
     stored: f64,
 }
 
-struct Surveying {
+struct FieldSurveying {
     files: Arc<Files>,
     selection: Selection,
 }
 
-impl Work for Surveying {
+impl Work for FieldSurveying {
     type Feed = Box<dyn Framer>;
     type Output = Vec<SurveyedRun>;
 
@@ -149,7 +149,7 @@ impl Inference {
         cancelled: &AtomicBool,
     ) -> Result<Self> {
         let mut scan = Scan::start(
-            Surveying { files: files.clone(), selection: selection.clone() },
+            FieldSurveying { files: files.clone(), selection: selection.clone() },
             selection.len(),
             pacing,
         );

@@ -36,7 +36,7 @@ pub(crate) struct Selection {
     reading: Reading,
     cut_short: Arc<AtomicBool>,
     snapshot: Option<Arc<Snapshot>>,
-    /// Where damage is noted, if it is to be passed over.
+    /// Where damage is noted, if it is to be skipped.
     pub losses: Option<Losses>,
 }
 
@@ -118,13 +118,13 @@ impl Selection {
 
     pub fn open(&self, files: &Files, part: usize) -> Result<Option<Box<dyn Framer>>> {
         let (file, allowance) = self.parts[part];
-        let ration = |inner| Rationed { allowance, cut_short: self.cut_short.clone() }.around(inner);
+        let limit = |inner| Limited { allowance, cut_short: self.cut_short.clone() }.around(inner);
         let open = |seen| match &self.ranges {
             Some((ranges, reader)) if let Some(records) = &ranges[part] => {
                 let opened = reader.framer(file, records.clone());
                 files.sources[file].check(seen).and(opened)
             }
-            _ => files.unchanged_framer(file, self.reading, seen).map(|framer| framer.map(ration)),
+            _ => files.unchanged_framer(file, self.reading, seen).map(|framer| framer.map(limit)),
         };
         let opened = match &self.snapshot {
             Some(snapshot) => snapshot.watch(file, open),
@@ -137,12 +137,13 @@ impl Selection {
     }
 }
 
-struct Rationed {
+/// Ends a file at the first record that starts past the allowance.
+struct Limited {
     allowance: u64,
     cut_short: Arc<AtomicBool>,
 }
 
-impl FramerAdapter for Rationed {
+impl FramerAdapter for Limited {
     fn next(&mut self, inner: &mut dyn Framer, reader: Reader) -> Framed {
         let mut framed = inner.next(reader);
         // By the record, since where blocks end depends on who reads them.
