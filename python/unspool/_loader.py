@@ -114,7 +114,7 @@ class Loader:
         with _progress.showing(_progress.reading) as progress:
             self._native = _native.Loader(self._data._native, arguments, progress)
         if budget is not None:
-            self._data._report()
+            self._data._warn_of_skipped()
 
     def __len__(self) -> int:
         """This rank's steps in a whole loop."""
@@ -167,7 +167,7 @@ class Loader:
         loop = self._native.begin(ranks, _frameworks.accelerate_read_ahead(ranks[1]))
         if loop is None:
             return
-        for message in self._native.warnings(loop):
+        for message in self._native.warnings(ranks):
             warnings.warn(message, stacklevel=3)
         batches = self._prepared(loop)
         try:

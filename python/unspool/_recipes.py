@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from unspool import _native, _progress
-from unspool._dataset import Dataset, _positive
+from unspool._dataset import Dataset, _in_order, _positive
 from unspool._declarations import to_json
 from unspool._errors import Error
 from unspool._indexed import check_seed
@@ -28,10 +28,6 @@ class Recipe(Dataset):
         self, native: _native.Recipe, sources: Sequence[Dataset], call: tuple[Any, ...], part: int
     ) -> None:
         self._native, self._sources, self._call, self._part = native, sources, call, part
-
-    def _skipped_after(self, known: dict[int, int]) -> list[Error]:
-        lists = [*(it._skipped_after(known) for it in self._sources), super()._skipped_after(known)]
-        return list({str(loss): loss for losses in lists for loss in losses}.values())
 
     @property
     def _is_pipe(self) -> bool:
@@ -81,16 +77,13 @@ def _apply(sources: Sequence[Dataset], name: str, *arguments: Any) -> list[Recip
     else:
         made = getattr(first, name)(*arguments)
     for it in indexed:
-        it._report()
+        it._warn_of_skipped()
     parts = made if name == "split" else [made]
     return [Recipe(it, sources, (name, *arguments), part) for part, it in enumerate(parts)]
 
 
 def _names(names: Names | None) -> list[str]:
-    if isinstance(names, set | frozenset):
-        # Its order differs between processes, and with it the side of a split.
-        return sorted(names)
-    return [] if names is None else [names] if isinstance(names, str) else list(names)
+    return [] if names is None else [names] if isinstance(names, str) else _in_order(names)
 
 
 def _length(length: int | None) -> int | None:
@@ -136,7 +129,9 @@ def take(dataset: Dataset, which: Any) -> Dataset:
 def split(
     dataset: Dataset, fractions: Iterable[float], seed: int, by: Names | None
 ) -> list[Dataset]:
-    if not isinstance(fractions, Iterable) or isinstance(fractions, str | Mapping):
+    if not isinstance(fractions, Iterable) or isinstance(
+        fractions, str | Mapping | set | frozenset
+    ):
         raise TypeError(f"split takes a list of fractions, such as [0.95, 0.05], not {fractions!r}")
     names = _names(by)
     if by is not None and not names:
@@ -223,8 +218,10 @@ def mix(
         weights: Each source's share of the records, likewise. By default their sizes.
         length: The records in an epoch. By default the sum of the sizes.
     """
-    if isinstance(datasets, Dataset):
+    if isinstance(datasets, Dataset | set | frozenset):
         raise TypeError("mix takes a dict or a list of datasets")
+    if isinstance(weights, set | frozenset):
+        raise TypeError("the weights are a dict or a list, since a set has no order")
     named: Mapping[Any, Dataset] = (
         datasets if isinstance(datasets, Mapping) else dict(enumerate(datasets))
     )

@@ -6,7 +6,7 @@ use unspool::Recipe;
 
 use crate::errors::to_python;
 use crate::iterators::Names;
-use crate::signals::heeding_signals;
+use crate::signals::interruptible;
 
 #[pyclass(frozen, module = "unspool._native")]
 pub struct Indexed {
@@ -21,7 +21,7 @@ impl Indexed {
     }
 
     fn read(&self, py: Python<'_>, positions: &[u64], seed: u64) -> PyResult<unspool::Batch> {
-        heeding_signals(py, |go_on| self.inner.batch_heeding(positions, seed, go_on))?.map_err(to_python)
+        interruptible(py, |go_on| self.inner.batch_heeding(positions, seed, go_on))?.map_err(to_python)
     }
 }
 
@@ -33,6 +33,11 @@ impl Indexed {
 
     fn fingerprint(&self) -> String {
         self.inner.batch_reader().fingerprint()
+    }
+
+    /// The messages of what was skipped since `known`, and the next `known`.
+    fn skipped_after(&self, mut known: Vec<usize>) -> (Vec<String>, Vec<usize>) {
+        (self.inner.skipped_after(&mut known).iter().map(ToString::to_string).collect(), known)
     }
 
     fn batch<'py>(&self, py: Python<'py>, positions: Vec<u64>, seed: u64) -> PyResult<Bound<'py, PyDict>> {

@@ -10,12 +10,11 @@ use std::io::Write;
 use clap::Args;
 use indicatif::ProgressBar;
 use unicode_width::UnicodeWidthStr;
-use unspool::internal::Summary;
-use unspool::{Dataset, Field};
+use unspool::{Dataset, Field, Summary};
 
 use self::report::Report;
 use self::statistics::FieldStatistics;
-use crate::failure::{Result, warn_of};
+use crate::failure::{Result, warn_of_skipped};
 use crate::input::Input;
 use crate::terminal::room_after;
 
@@ -45,7 +44,7 @@ impl Inspect {
         } else {
             report.write(out)?;
         }
-        report.summary.fault.map_or(Ok(()), |fault| Err(fault.into()))
+        report.summary.error.map_or(Ok(()), |error| Err(error.into()))
     }
 
     fn examine(&self, dataset: &Dataset) -> Result<Report> {
@@ -58,16 +57,16 @@ impl Inspect {
             match seen {
                 Ok(kept) => break kept as u64,
                 // An example is not worth gigabytes, so the other fields are read without this one.
-                Err(fault) if fault.outgrew_allowance() => {
-                    let name = fault.field().unwrap_or_default();
-                    too_large.insert(name.to_owned(), format!("not shown, since {}", fault.cause()));
+                Err(error) if error.outgrew_allowance() => {
+                    let name = error.field().unwrap_or_default();
+                    too_large.insert(name.to_owned(), format!("not shown, since {}", error.cause()));
                     let names = read.schema().fields().iter().map(Field::name).filter(|it| *it != name);
                     read = read.deferring(&names.collect::<Vec<_>>(), |_, _| false)?.0;
                 }
-                Err(fault) => return Err(fault.into()),
+                Err(error) => return Err(error.into()),
             }
         };
-        warn_of(dataset.skipped());
+        warn_of_skipped(dataset.skipped());
         let share = kept as f64 / summary.surveyed.max(1) as f64;
         let seen = |(field, &missing): (&Field, &u64)| {
             fields.remove(field.name()).unwrap_or_else(|| FieldStatistics {
@@ -80,6 +79,10 @@ impl Inspect {
             dataset.schema().fields().iter().zip(&summary.missing).map(seen).collect();
         if self.input.filters() {
             summary.records = summary.records.map(|all| (all as f64 * share).round() as u64);
+            // The records after the limit were not filtered, so the share is unknown.
+            if kept == self.input.limit() as u64 {
+                (summary.records, summary.exact) = (None, false);
+            }
             (summary.surveyed, summary.missing) =
                 (kept, fields.iter().map(|seen| kept - seen.present).collect());
         }
@@ -117,11 +120,11 @@ impl Inspect {
                     bar.inc(rows as u64);
                     left = left.saturating_sub(batch.len());
                 }
-                Err(fault) if fault.outgrew_sample() && !self.all => return Err(fault),
-                Err(fault) if fault.outgrew_allowance() && names().any(|it| Some(it) == fault.field()) => {
-                    return Err(fault);
+                Err(error) if error.outgrew_sample() && !self.all => return Err(error),
+                Err(error) if error.outgrew_allowance() && names().any(|it| Some(it) == error.field()) => {
+                    return Err(error);
                 }
-                Err(fault) => summary.fault = Some(fault),
+                Err(error) => summary.error = Some(error),
             }
             let has_example =
                 |(seen, name): (&FieldStatistics, &str)| seen.example_is_full || absent.contains(name);

@@ -1,4 +1,4 @@
-//! Surveying the documents whose members are asked for. It takes the records that inference does.
+//! DocumentSurveying the documents whose members are asked for. It takes the records that inference does.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use super::{Infer, Options, Selection};
+use super::{Options, Selection};
 use crate::buffer::Buffer;
 use crate::catalog::Files;
 use crate::codec::survey_members;
@@ -15,7 +15,7 @@ use crate::record::{Framer, ParseRequest, Parser, Run, WantedField};
 use crate::scan::{Scan, Work, persevere};
 use crate::schema::{DocumentSurvey, Documents, Encoding, Resolver};
 
-struct Surveying {
+struct DocumentSurveying {
     files: Arc<Files>,
     selection: Selection,
     wanted: Arc<HashSet<String>>,
@@ -24,7 +24,7 @@ struct Surveying {
     asked: BTreeSet<String>,
 }
 
-impl Work for Surveying {
+impl Work for DocumentSurveying {
     type Feed = Box<dyn Framer>;
     type Output = DocumentSurvey;
 
@@ -77,9 +77,7 @@ impl Options {
         asked: BTreeSet<String>,
     ) -> Result<DocumentSurvey> {
         let Documents { name, encoding, .. } = documents;
-        let selection =
-            if self.infer == Infer::All { Selection::all(files) } else { Selection::sample(files) };
-        let selection = selection.on_error(self.on_error);
+        let selection = self.inferred_from(files).on_error(self.on_error);
         let request = ParseRequest {
             wants: vec![WantedField::documents(name, name)],
             stated: vec![None],
@@ -93,7 +91,7 @@ impl Options {
             base: files.base.clone(),
             folders: files.folders.clone(),
         };
-        let work = Surveying {
+        let work = DocumentSurveying {
             files: files.clone(),
             selection: selection.clone(),
             wanted: Arc::new(HashSet::from([name.clone()])),

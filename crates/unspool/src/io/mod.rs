@@ -41,7 +41,7 @@ pub use remote::heeding;
 use remote::{BucketFolder, Task, run, uninterruptible};
 pub(crate) use remote::{Client, View};
 pub(crate) use seekable::{ReadAt, Seekable};
-pub use storage::Storage;
+pub(crate) use storage::Storage;
 pub(crate) use unsupported::{VIDEO_REMEDY, unsupported};
 pub(crate) use version::Version;
 

@@ -1,11 +1,11 @@
 //! Warnings at the start of a loop.
 
-use super::epoch::{Epoch, EpochOrder, StepPlan};
+use super::epoch::EpochOrder;
 use super::mixing::Mixing;
 use super::options::Mode;
 use super::share::Last;
 use super::stepper::Stepper;
-use super::{Cursor, Loop};
+use super::{Cursor, Ranks};
 use crate::error::Result;
 
 /// From here on it matters that a rank holds more than by default.
@@ -14,20 +14,21 @@ const MUCH_MEMORY: u64 = 1 << 30;
 const FEW_BLOCKS: u64 = 16;
 
 impl Cursor {
-    /// For a loop that has just begun.
-    pub fn warnings(&mut self, current: &Loop) -> Result<Vec<String>> {
-        let (Epoch { shuffle, share, step_plan, .. }, mut warnings) = (current.epoch(), Vec::new());
-        if let Some(StepPlan { stepper: Stepper::Batches { stretches, .. }, start, steps: None, .. }) =
-            &step_plan
+    /// For the loop that starts at the current position.
+    pub fn warnings(&mut self, ranks: Ranks) -> Result<Vec<String>> {
+        let (shuffle, stepper) = (self.shuffle(ranks)?, self.stepper(ranks)?);
+        let (start, share, mut warnings) = (self.place(), self.share(0, ranks), Vec::new());
+        if let Some(Stepper::Batches { stretches, .. }) = &stepper
+            && self.inner.options.steps.is_none()
             && start.position == 0
             && share.last == Last::Drop
-            && stretches.left(*start, share)?.is_over
+            && stretches.left(start, share)?.is_over
         {
             warnings.push(
                 "there are fewer batches than ranks, so an epoch is empty. Use last=\"pad\" or a smaller budget".to_owned(),
             );
         }
-        if step_plan.is_none() && share.last == Last::Drop && share.len < share.step() {
+        if stepper.is_none() && share.last == Last::Drop && share.len < share.step() {
             warnings.push(format!(
                 "{} records do not fill one step of {}, so an epoch is empty. Use last=\"pad\" or a smaller batch",
                 share.len,

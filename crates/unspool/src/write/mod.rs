@@ -12,7 +12,10 @@ mod shards;
 mod staging;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Poll;
+use std::thread;
 use std::time::Duration;
 
 use arrow_array::{RecordBatch, RecordBatchReader};
@@ -58,7 +61,7 @@ pub struct Written {
 impl WriteOptions {
     /// Writes a dataset. Stored bytes, such as JPEGs, are copied where they need no decoding.
     ///
-    /// As in reading, a record that does not fit a sampled schema is an error. [`Infer::All`](crate::Infer::All) avoids that.
+    /// If a record does not fit a sampled schema, the write starts over with a schema from all records.
     pub fn write(&self, target: impl AsRef<Path>, dataset: &Dataset) -> Result<Written> {
         self.dataset_watching(target.as_ref(), dataset, u64::MAX, &mut |_, _| true)
     }
@@ -103,7 +106,12 @@ impl WriteOptions {
         let read = |format: &Writable| {
             CopyPlan::new(dataset, format, self).map(|(plan, read)| (plan, read.chunks()))
         };
-        self.copy(target, dataset.schema(), &dataset.skipped, limit, read, watch)
+        match self.copy(target, dataset.schema(), &dataset.skipped, limit, read, watch) {
+            Err(error) if error.outgrew_sample() && dataset.can_reinfer() => {
+                self.dataset_watching(target, &reinferred(dataset, watch)?, limit, watch)
+            }
+            outcome => outcome,
+        }
     }
 
     /// Writes the first `limit` records of a recipe, without padding and stand-ins: as it is iterated, or else in the
@@ -222,6 +230,19 @@ impl WriteOptions {
             self.fields.clone(),
         ))
     }
+}
+
+/// On another thread, since it reads all records and `watch` must be able to stop it.
+fn reinferred(dataset: &Dataset, watch: Watch<'_>) -> Result<Dataset> {
+    let cancelled = Arc::new(AtomicBool::new(false));
+    thread::scope(|scope| {
+        let inference = scope.spawn(|| dataset.reinferred(cancelled.clone()));
+        while !inference.is_finished() {
+            go_on(watch, 0, Vec::new()).inspect_err(|_| cancelled.store(true, Ordering::Relaxed))?;
+            thread::sleep(PATIENCE);
+        }
+        inference.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }
 
 fn go_on(watch: Watch<'_>, records: u64, losses: Vec<Error>) -> Result<()> {
