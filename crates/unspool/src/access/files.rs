@@ -1,8 +1,10 @@
 //! Indexed files as a source of records.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::cache::{BlockCache, MOST_CACHED};
 use super::reader::{LoadedRange, Slot};
 use super::{
     AnySource, Costs, Cutting, Found, LoadedBlock, Lookup, Numbering, Origin, RecordReader, RecordSource,
@@ -50,6 +52,7 @@ pub(crate) struct IndexedFiles {
     planner: Arc<dyn Planner>,
     fingerprint: u64,
     costs: Costs,
+    cache: Arc<BlockCache>,
 }
 
 impl IndexedFiles {
@@ -75,18 +78,23 @@ impl IndexedFiles {
             prefers_blocks: (is_remote && !reader.files.format.links_files())
                 || filled().any(|index| !index.is_direct())
                 || total(|index| if index.is_checked_whole() { index.extent } else { 0 }) > CHECKED_AT_ONCE,
+            is_cached: filled().any(|index| !index.is_direct())
+                && extent <= MOST_CACHED.min(reader.pacing.memory as u64)
+                && !is_remote
+                && planner.on_error() == OnError::Raise,
             rereads: filled().any(|index| index.is_sequential() && index.extent > LARGE_FILE),
             is_remote,
             sources: 1,
         };
         let fingerprint = hash::seed(&parts);
-        Self { reader: Arc::new(reader), numbering: Arc::new(numbering), plan, planner, fingerprint, costs }
+        let (reader, numbering) = (Arc::new(reader), Arc::new(numbering));
+        Self { reader, numbering, plan, planner, fingerprint, costs, cache: Arc::default() }
     }
 
     /// The same records with other fields.
     pub fn with_plan(&self, plan: Arc<Plan>) -> Self {
         let costs = Costs { row_size: plan.row_size(), growth: plan.growth(), ..self.costs };
-        Self { plan, costs, ..self.clone() }
+        Self { plan, costs, cache: Arc::default(), ..self.clone() }
     }
 
     /// The files of these positions, each with its records from the first to the last.
@@ -96,6 +104,32 @@ impl IndexedFiles {
             positions.start = positions.end.min(self.numbering.before(file, u64::MAX));
             Some((file, first..self.numbering.place(positions.start - 1).1 + 1))
         })
+    }
+
+    fn read_records(
+        &self,
+        lookups: &[Lookup<'_>],
+        losses: Option<&Losses>,
+        scratch: &mut Buffer,
+    ) -> Result<Found> {
+        // Another source of the same recipe may be the one that skips.
+        let losses = losses.filter(|_| self.planner.on_error() == OnError::Skip);
+        let (runs, found) = self.runs(lookups, losses)?;
+        let (mut parts, mut is_good, mut found) = (Vec::new(), vec![false; lookups.len()], found.into_iter());
+        let parsed = persevere(losses, &runs, |runs| {
+            let salt = |record: usize| lookups[found.as_slice()[record]].salt;
+            let Attempt { batch, fault } = self.plan.batch(runs, &salt, scratch);
+            found.by_ref().take(batch.len()).for_each(|nth| is_good[nth] = true);
+            parts.push(batch);
+            fault.inspect(|_| _ = found.next())
+        });
+        self.reader.check_left(&runs).and(parsed)?;
+        Ok(Found { batch: Batch::concatenated(parts), is_good })
+    }
+
+    fn check_unchanged(&self, lookups: &[Lookup<'_>]) -> Result<()> {
+        let files: BTreeSet<usize> = lookups.iter().map(|it| self.numbering.place(it.position).0).collect();
+        files.into_iter().try_for_each(|file| self.reader.check_unchanged(file))
     }
 
     /// The records that are sound as far as the index knows, and which lookups they are of.
@@ -193,19 +227,17 @@ impl RecordSource for IndexedFiles {
     }
 
     fn read(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>, scratch: &mut Buffer) -> Result<Found> {
-        // Another source of the same recipe may be the one that skips.
-        let losses = losses.filter(|_| self.planner.on_error() == OnError::Skip);
-        let (runs, found) = self.runs(lookups, losses)?;
-        let (mut parts, mut is_good, mut found) = (Vec::new(), vec![false; lookups.len()], found.into_iter());
-        let parsed = persevere(losses, &runs, |runs| {
-            let salt = |record: usize| lookups[found.as_slice()[record]].salt;
-            let Attempt { batch, fault } = self.plan.batch(runs, &salt, scratch);
-            found.by_ref().take(batch.len()).for_each(|nth| is_good[nth] = true);
-            parts.push(batch);
-            fault.inspect(|_| _ = found.next())
-        });
-        self.reader.check_left(&runs).and(parsed)?;
-        Ok(Found { batch: Batch::concatenated(parts), is_good })
+        if self.costs.is_cached
+            && lookups.first().is_some_and(|_| lookups.iter().all(|lookup| lookup.block.is_none()))
+            && let Some(blocks) = self.cache.blocks(self)
+        {
+            let found = self.read_records(&blocks.attach(self, lookups), losses, scratch);
+            match found.and_then(|found| self.check_unchanged(lookups).map(|()| found)) {
+                Err(error) if !error.outgrew_allowance() => self.cache.turn_off(),
+                found => return found,
+            }
+        }
+        self.read_records(lookups, losses, scratch)
     }
 
     fn field(&self, name: &str) -> Result<Field> {

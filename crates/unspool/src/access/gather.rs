@@ -130,7 +130,11 @@ impl BatchReader {
         size: usize,
         pads: bool,
     ) -> Result<Batches> {
-        Ok(self.scan(Gather::new(self, indices, rows, pads)?, Some(size), size))
+        Ok(self.scan(
+            Gather::new(self, indices, rows, pads)?,
+            Pacing { batch_size: Some(size), ..self.pacing },
+            size,
+        ))
     }
 
     /// On this thread, for a scan that cuts its own batches.
@@ -153,15 +157,18 @@ impl BatchReader {
         go_on: &dyn Fn() -> bool,
     ) -> Result<Batch> {
         let (gather, costs) = (Gather::new(self, indices, rows as u64, false)?, self.source.costs());
-        let least = if costs.prefers_blocks { BLOCK_WORK } else { 0.0 };
+        let least = if costs.prefers_blocks && !costs.is_cached { BLOCK_WORK } else { 0.0 };
         let work = rows as f64 * least.max(costs.mean_size as f64 * costs.growth);
         if rows == 0 || ((rows == 1 || work < INLINE_BELOW) && !costs.rereads) {
             let batch = gather.batch(0..rows as u64, &mut Buffer::default());
             gather.losses.iter().for_each(|losses| drop(losses.hand_to(&self.skipped)));
             return batch;
         }
-        // Pieces that ended only where the batch does would be left to one thread.
-        let mut batches = self.scan(gather, None, rows);
+        // Each thread gets a piece, however small the records are. But each piece would reread a file.
+        let share = rows.div_ceil(self.pacing.threads).saturating_mul(gather.rows.size);
+        let piece_size =
+            if costs.rereads { self.pacing.piece_size } else { share.min(self.pacing.piece_size) };
+        let mut batches = self.scan(gather, Pacing { batch_size: None, piece_size, ..self.pacing }, rows);
         while go_on() {
             if let Poll::Ready(batch) = batches.poll(POLL_INTERVAL) {
                 return batch.unwrap_or_else(|| Err(Error::argument("there are no records")));
@@ -170,8 +177,8 @@ impl BatchReader {
         Err(Error::new(ErrorKind::Io, "interrupted"))
     }
 
-    fn scan(&self, gather: Gather<impl Indices>, batch_size: Option<usize>, size: usize) -> Batches {
-        let (pacing, losses) = (self.paced(Pacing { batch_size, ..self.pacing }), gather.losses.clone());
+    fn scan(&self, gather: Gather<impl Indices>, pacing: Pacing, size: usize) -> Batches {
+        let (pacing, losses) = (self.paced(pacing), gather.losses.clone());
         Batches::new(gather, 1, pacing, Cut::Every(size), losses, self.skipped.clone(), self.limits)
             .only_whole()
     }

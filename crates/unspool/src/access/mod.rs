@@ -1,5 +1,6 @@
 //! Reading records by position.
 
+mod cache;
 mod cursors;
 mod files;
 mod flags;

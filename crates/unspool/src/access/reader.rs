@@ -12,7 +12,7 @@ use crate::catalog::Files;
 use crate::error::{Error, Partial, Result};
 use crate::hash;
 use crate::index::{Budget, Index, Indexer, Stamp};
-use crate::io::{Input, Reading, Seekable, Source, most_open_files};
+use crate::io::{Input, Seekable, Source, most_open_files};
 use crate::record::{Block, Bytes, Framed, Framer, OpenFile, Reader, RecordLayout, Run};
 use crate::scan::Pacing;
 
@@ -26,7 +26,7 @@ const LEFT_FROM: u64 = 1 << 20;
 
 pub(crate) struct RecordReader {
     pub(crate) files: Arc<Files>,
-    pacing: Pacing,
+    pub(super) pacing: Pacing,
     entries: Vec<Option<Entry>>,
     pages: Budget,
     /// Never waited for, since after a `fork` the lock may belong to a thread that does not exist.
@@ -386,13 +386,7 @@ impl RecordReader {
     }
 
     pub(super) fn format_framer(&self, file: usize, start: u64) -> Result<Option<Box<dyn Framer>>> {
-        self.data(file)?;
-        let mut framer = self.files.framer(file, Reading::Whole)?;
-        // The file is opened by its name again, which may be another's by now.
-        let stamp = &self.index(file).stamp;
-        stamp
-            .reopen(&self.files.sources[file])
-            .map_err(|fault| fault.in_file(&self.entry(file).opened.path))?;
+        let mut framer = self.files.framer_of(file, self.data(file)?)?;
         if let Some(framer) = &mut framer {
             let [record, bound] = self.ask(file, |index| index.last_cut(start))?;
             framer.skip_to(start);

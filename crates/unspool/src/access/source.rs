@@ -122,6 +122,8 @@ pub(crate) struct Costs {
     pub growth: f64,
     /// Whether a record is much slower to read alone than among its neighbours.
     pub prefers_blocks: bool,
+    /// Whether it is small enough that blocks stay in memory, once several of their records were read alone.
+    pub is_cached: bool,
     /// Whether some large file is decompressed from its start for every read.
     pub rereads: bool,
     pub is_remote: bool,

@@ -193,6 +193,12 @@ impl Files {
         Ok(format.map(|_| (self.frame(index, input), compression)))
     }
 
+    /// For the open file `data`.
+    pub fn framer_of(&self, index: usize, data: Seekable) -> Result<Option<Box<dyn Framer>>> {
+        let (input, format) = self.detect(index, Input::of_seekable(data))?;
+        Ok(format.map(|_| self.frame(index, input)))
+    }
+
     /// Whether the open file `data` has content, which is not compressed.
     pub fn is_plain(&self, index: usize, data: Seekable) -> Result<bool> {
         let (input, format) = self.detect(index, Input::of_seekable(data))?;

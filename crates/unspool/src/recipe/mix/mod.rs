@@ -102,6 +102,7 @@ impl Mix {
             costs.mean_size += shared.tree.share(nth, own.mean_size);
             costs.growth = costs.growth.max(own.growth);
             costs.prefers_blocks |= own.prefers_blocks;
+            costs.is_cached &= own.is_cached;
             costs.rereads |= own.rereads;
             costs.is_remote |= own.is_remote;
             costs.sources += own.sources;
