@@ -1,10 +1,12 @@
 //! Records to row groups. Any thread encodes one, and the file takes it as it is.
 
 use std::any::Any;
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
-use arrow_schema::{Field, Schema, SchemaRef};
+use arrow_array::{ArrayRef, make_array};
+use arrow_data::transform::MutableArrayData;
+use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
 use parquet::arrow::arrow_writer::{
     ArrowRowGroupWriterFactory, ArrowWriter, ArrowWriterOptions, compute_leaves,
 };
@@ -18,11 +20,11 @@ use parquet::schema::types::{self, SchemaDescPtr, SchemaDescriptor, TypePtr};
 use super::chunks::Chunk;
 use super::{categories, logical};
 use crate::codec::ImageFormat;
-use crate::column::Data;
+use crate::column::{Column, Data};
 use crate::error::{Error, Result};
 use crate::payload::arrow::writer;
 use crate::record::writing::{Encode, Piece, Records, Uniformity, Writable, Writing, notes};
-use crate::schema::arrow_types::{is_file, members};
+use crate::schema::arrow_types::{innermost, is_file, members};
 use crate::schema::hugging_face;
 
 pub(in crate::format) static WRITABLE: Writable = Writable {
@@ -38,6 +40,11 @@ pub(in crate::format) static WRITABLE: Writable = Writable {
 /// The most that the footer and the page index say of a column chunk and of a page, besides values.
 const CHUNK_ENTRY: usize = 192;
 const PAGE_ENTRY: usize = 64;
+
+/// The values that show whether a dictionary is worth trying.
+const SAMPLED: usize = 8192;
+/// Of lists that are encoded at once. The library takes over 12 bytes more for each item, which should stay in the cache.
+const LIST_BYTES: usize = 256 << 10;
 
 type File = SerializedFileWriter<Vec<u8>>;
 
@@ -159,11 +166,51 @@ fn settings(sample: &Records) -> Result<Settings> {
                 .set_column_dictionary_enabled(column.path().clone(), false)
                 .set_column_statistics_enabled(column.path().clone(), EnabledStatistics::None);
         }
+        let is_categorical = matches!(innermost(stored.field(root)).0.data_type(), DataType::Dictionary(..));
+        if !is_categorical && is_nearly_distinct(leaf) {
+            properties = properties.set_column_dictionary_enabled(column.path().clone(), false);
+        }
         if is_image {
             properties = properties.set_column_compression(column.path().clone(), Compression::UNCOMPRESSED);
         }
     }
     Ok(Settings { given, stored, parquet, properties: Arc::new(properties.build()) })
+}
+
+/// Then a dictionary saves nothing, or outgrows its page and is given up.
+fn is_nearly_distinct(leaf: &Column) -> bool {
+    let sample: Vec<&[u8]> = match &leaf.data {
+        Data::Dense { dtype, values, .. } | Data::Tensors { dtype, values, .. } => {
+            let all = values.chunks_exact(dtype.size());
+            all.clone().step_by(all.len().div_ceil(SAMPLED).max(1)).collect()
+        }
+        Data::Strings { .. } => {
+            let spread = leaf.each_string().step_by(leaf.len().div_ceil(SAMPLED).max(1));
+            spread.map(|text| &text[..text.len().min(256)]).collect()
+        }
+        _ => Vec::new(),
+    };
+    100 * sample.iter().collect::<HashSet<_>>().len() > 99 * sample.len().max(100)
+}
+
+/// A long column of lists in short parts. They are copies, since the library converts all the items of a slice.
+fn parts(array: ArrayRef) -> impl Iterator<Item = Result<ArrayRef, ArrowError>> {
+    let is_list = matches!(
+        array.data_type(),
+        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _)
+            if item.data_type().is_primitive()
+    );
+    let (data, len) = (array.to_data(), array.len());
+    let step =
+        if is_list { len.div_ceil(array.get_buffer_memory_size().div_ceil(LIST_BYTES).max(1)) } else { len };
+    (0..len).step_by(step.max(1)).map(move |start| {
+        if step == len {
+            return Ok(array.clone());
+        }
+        let mut part = MutableArrayData::new(vec![&data], false, step);
+        part.try_extend(0, start, len.min(start + step))?;
+        Ok(make_array(part.freeze()))
+    })
 }
 
 impl ColumnEncoder {
@@ -180,12 +227,13 @@ impl ColumnEncoder {
     }
 
     fn encode(&self, array: ArrayRef, chunks: &mut Vec<Chunk>) -> Result<(), ParquetError> {
-        let leaves = compute_leaves(&self.field, &logical::stored(array.clone(), self.field.data_type())?)?;
-        let mut encoded = Vec::new();
-        for (leaf, mut writer) in leaves.into_iter().zip(self.factory.create_column_writers(0)?) {
-            writer.write(&leaf)?;
-            encoded.push(writer.close()?);
+        let mut writers = self.factory.create_column_writers(0)?;
+        for part in parts(logical::stored(array.clone(), self.field.data_type())?) {
+            for (leaf, writer) in compute_leaves(&self.field, &part?)?.iter().zip(&mut writers) {
+                writer.write(leaf)?;
+            }
         }
+        let encoded = writers.into_iter().map(|writer| writer.close()).collect::<Result<Vec<_>, _>>()?;
         match &encoded[..] {
             [own] if self.field.dict_is_ordered() == Some(true) => {
                 chunks.push(categories::chunk(&array, own.close().clone())?)
