@@ -1,5 +1,6 @@
 //! Element types, and exact conversion between the numeric ones.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
 
@@ -228,6 +229,16 @@ macro_rules! integers {
 }
 integers!(i8: Int8, i16: Int16, i32: Int32, i64: Int64, u8: UInt8, u16: UInt16, u32: UInt32, u64: UInt64);
 
+/// `f16::from_f64` rounds twice. Rounding to an odd `f32` first keeps what the second step needs to know.
+pub(crate) fn nearest_f16(value: f64) -> f16 {
+    let single = value as f32;
+    f16::from_f32(match value.partial_cmp(&single.into()) {
+        Some(Ordering::Less) if single.to_bits().is_multiple_of(2) => single.next_down(),
+        Some(Ordering::Greater) if single.to_bits().is_multiple_of(2) => single.next_up(),
+        _ => single,
+    })
+}
+
 macro_rules! floats {
     ($($type:ty: $dtype:ident, $of_int:expr, $of_float:expr;)*) => {$(
         impl sealed::Sealed for $type {}
@@ -251,7 +262,7 @@ macro_rules! floats {
     )*};
 }
 floats! {
-    f16: Float16, |value| f16::from_f64(value as f64), f16::from_f64;
+    f16: Float16, |value| nearest_f16(value as f64), nearest_f16;
     f32: Float32, |value| value as f32, |value| value as f32;
     f64: Float64, |value| value as f64, |value| value;
 }

@@ -8,7 +8,7 @@ use std::ops::{Add, Mul};
 use super::placement::{Axis, support};
 use super::render::Pixels;
 use crate::error::{Error, Result};
-use crate::schema::{DType, Interpolation};
+use crate::schema::{DType, Interpolation, nearest_f16};
 
 /// Of the fraction of a weight, for 8-bit samples.
 const BITS: u32 = 22;
@@ -62,7 +62,7 @@ summed_as_floats! {
     i32: f64::from, |sum: f64| sum.round() as i32;
     u16: f64::from, |sum: f64| sum.round() as u16;
     u32: f64::from, |sum: f64| sum.round() as u32;
-    half::f16: f64::from, half::f16::from_f64;
+    half::f16: f64::from, nearest_f16;
     f32: f64::from, |sum| sum as f32;
     f64: f64::from, f64::from;
 }
