@@ -143,7 +143,6 @@ def _words(name: str, words: Iterable[str]) -> list[str]:
 
 def _json(name: str, document: Any) -> str:
     """The text that slovnet would write."""
-    from unspool._values import check_keys
 
     def plain(value: Any) -> Any:
         if hasattr(value, "tolist") and not isinstance(listed := value.tolist(), type(value)):
@@ -151,5 +150,16 @@ def _json(name: str, document: Any) -> str:
         raise TypeError(f"the document {name!r} has a {type(value).__name__}, which is not JSON")
 
     text = json.dumps(document, ensure_ascii=False, indent=2, default=plain)
-    check_keys(document, f"the document {name!r}")
+    _check_keys(document, f"the document {name!r}")
     return text
+
+
+def _check_keys(value: object, what: str) -> None:
+    if isinstance(value, dict):
+        for key in value:
+            if not isinstance(key, str):
+                raise TypeError(f"the key {key!r} in {what} would become a str")
+        value = list(value.values())
+    for item in value if isinstance(value, list | tuple) else ():
+        if isinstance(item, dict | list | tuple):
+            _check_keys(item, what)

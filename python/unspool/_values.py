@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -53,25 +52,3 @@ def sparse_parts(value: Any) -> tuple[list[Any], list[Any], int | None] | None:
         [part[step] for step in steps] or part[:0].reshape(0, 0) for part in (value.indices, values)
     ]
     return rows[0], rows[1], value.shape[1]
-
-
-def json_text(value: object) -> str:
-    def listed(item: Any) -> object:
-        if hasattr(item, "tolist"):
-            return item.tolist()
-        raise TypeError(f"a dict is written as JSON, which cannot hold a {type(item).__name__}")
-
-    text = json.dumps(value, ensure_ascii=False, default=listed)
-    check_keys(value, "a dict that is written as JSON")
-    return text
-
-
-def check_keys(value: object, what: str) -> None:
-    if isinstance(value, dict):
-        for key in value:
-            if not isinstance(key, str):
-                raise TypeError(f"the key {key!r} in {what} would become a str")
-        value = list(value.values())
-    for item in value if isinstance(value, list | tuple) else ():
-        if isinstance(item, dict | list | tuple):
-            check_keys(item, what)

@@ -57,7 +57,7 @@ pub fn gather(rows: &mut Rows, field: usize, value: &Any<'_>) -> Result<(), Gath
 }
 
 fn json(out: &mut Gatherer, value: &Any<'_>) -> Result<(), GatherError> {
-    Ok(out.json(helper("json_text", value)?.extract()?)?)
+    Ok(out.json(&crate::json::dumps(value)?)?)
 }
 
 fn push(out: &mut Gatherer, value: &Any<'_>) -> Result<(), GatherError> {

@@ -9,6 +9,7 @@ mod filter;
 mod gather;
 mod indexed;
 mod iterators;
+mod json;
 mod loader;
 mod pack;
 mod pad;

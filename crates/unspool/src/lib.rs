@@ -144,6 +144,7 @@ pub mod internal {
     pub use crate::access::{BatchReader, VALID};
     pub use crate::buffer::Buffer;
     pub use crate::codec::{AudioFormat, ImageFormat, document_json, encode_npy, npz_arrays, wav_file};
+    pub use crate::column::json::write_text;
     pub use crate::column::{Data, Gatherer, NOTE, imported_names};
     pub use crate::dataset::Serialized;
     pub use crate::decode::{Comparison, Deferred, Filter, ItemTest, Operator, Scalar, Values};

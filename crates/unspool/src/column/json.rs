@@ -1,4 +1,4 @@
-//! JSON values on their way into columns, and text on its way out.
+//! JSON values on their way into columns, and text and numbers on their way out.
 
 use std::io::{self, Write};
 
@@ -10,7 +10,7 @@ use rmpv::ValueRef;
 use super::{Column, Document, push_number};
 use crate::buffer::Buffer;
 use crate::error::{Error, Partial, Result};
-use crate::schema::{DType, Number};
+use crate::schema::{DType, Element, Number, non_finite_name, with_number_type};
 
 /// As Python's, it takes `NaN` and `Infinity`.
 #[inline]
@@ -19,7 +19,7 @@ pub(crate) fn parser(text: &[u8]) -> Jiter<'_> {
 }
 
 /// The same bytes as `serde_json` writes, which looks at each by itself.
-pub(crate) fn write_text(out: &mut impl Write, text: &str) -> io::Result<()> {
+pub fn write_text(out: &mut impl Write, text: &str) -> io::Result<()> {
     let is_escaped = |byte: &u8| (*byte < b' ') | (*byte == b'"') | (*byte == b'\\');
     let mut rest = text.as_bytes();
     out.write_all(b"\"")?;
@@ -37,6 +37,51 @@ pub(crate) fn write_text(out: &mut impl Write, text: &str) -> io::Result<()> {
     }
     out.write_all(rest)?;
     out.write_all(b"\"")
+}
+
+/// Real numbers as nested lists, with the shortest digits that give the same values. `quote` goes around `NaN` and `Infinity`.
+pub(crate) fn write_numbers(
+    out: &mut impl Write,
+    dtype: DType,
+    elements: &[u8],
+    shape: &[usize],
+    quote: &str,
+) -> io::Result<()> {
+    out.write_all(if shape.is_empty() { b"" } else { b"[" })?;
+    if let [len, inner @ ..] = shape
+        && !inner.is_empty()
+    {
+        for nth in 0..*len {
+            let size = elements.len() / len;
+            out.write_all(if nth == 0 { b"" } else { b"," })?;
+            write_numbers(out, dtype, &elements[nth * size..][..size], inner, quote)?;
+        }
+    } else if !elements.is_empty() {
+        with_number_type!(dtype, T => write_flat::<T>(out, dtype, bytemuck::cast_slice(elements), quote)?, _ => unreachable!("they are real"));
+    }
+    out.write_all(if shape.is_empty() { b"" } else { b"]" })
+}
+
+fn write_flat<T: Element>(out: &mut impl Write, dtype: DType, values: &[T], quote: &str) -> io::Result<()> {
+    for (nth, value) in values.iter().enumerate() {
+        if nth > 0 {
+            out.write_all(b",")?;
+        }
+        match value.number() {
+            Number::Int(value) if dtype == DType::Bool => serde_json::to_writer(&mut *out, &(value != 0))?,
+            // Printing 128 bits takes longer.
+            Number::Int(value) if T::DTYPE == DType::UInt64 => {
+                serde_json::to_writer(&mut *out, &(value as u64))?
+            }
+            Number::Int(value) => serde_json::to_writer(&mut *out, &(value as i64))?,
+            Number::Float(value) if let Some(name) = non_finite_name(value) => {
+                write!(out, "{quote}{name}{quote}")?
+            }
+            Number::Float(value) if T::DTYPE == DType::Float64 => serde_json::to_writer(&mut *out, &value)?,
+            Number::Float(value) => serde_json::to_writer(&mut *out, &(value as f32))?,
+        }
+    }
+    Ok(())
 }
 
 /// Steps over a value, and gives it as it is written.

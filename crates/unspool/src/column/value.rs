@@ -171,7 +171,9 @@ impl Column {
                 if let Some(document) = self.document {
                     return Value::Document(document, bytes);
                 }
-                text.then(|| str::from_utf8(bytes).ok()).flatten().map_or(Value::Bytes(bytes), Value::Str)
+                text.then(|| simdutf8::basic::from_utf8(bytes).ok())
+                    .flatten()
+                    .map_or(Value::Bytes(bytes), Value::Str)
             }
             Data::Tensors { dtype, rank, values, offsets, shapes } => {
                 let shape = shapes[scaled(row..row + 1, *rank)].iter().map(|&size| size as usize).collect();

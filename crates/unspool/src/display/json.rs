@@ -6,10 +6,9 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use crate::codec::{document_json, npz_arrays};
-use crate::column::json::write_text;
+use crate::column::json::{write_numbers, write_text};
 use crate::column::{Array, Document, Value};
 use crate::limits::Limits;
-use crate::schema::{DType, Number, non_finite_name};
 
 impl Value<'_> {
     /// Writes it as one line of JSON, as `unspool cat` does. Bytes that are not UTF-8 become `{"base64": ...}`.
@@ -49,11 +48,11 @@ fn write_each<W: Write, T>(
 fn write_json(out: &mut impl Write, value: Value<'_>) -> io::Result<()> {
     match value {
         Value::Str(text) => write_text(out, text),
-        Value::Bytes(bytes) => match str::from_utf8(bytes) {
+        Value::Bytes(bytes) => match simdutf8::basic::from_utf8(bytes) {
             Ok(text) => write_text(out, text),
             Err(_) => write!(out, "{{\"base64\":\"{}\"}}", BASE64_STANDARD.encode(bytes)),
         },
-        Value::Array(array) => write_array(out, &array, array.shape(), &mut 0),
+        Value::Array(array) => write_array(out, &array),
         Value::Document(Document::Npz, file) => {
             let arrays = npz_arrays(file, &Limits::NONE).map_err(io::Error::other)?;
             write_json_object(out, arrays.iter().map(|(name, array)| (&**name, array.value(0))))
@@ -63,7 +62,7 @@ fn write_json(out: &mut impl Write, value: Value<'_>) -> io::Result<()> {
             out.write_all(b"{\"indices\":")?;
             serde_json::to_writer(&mut *out, indices)?;
             out.write_all(b",\"values\":")?;
-            write_array(out, &values, values.shape(), &mut 0)?;
+            write_array(out, &values)?;
             out.write_all(b"}")
         }),
         Value::List(items) => write_each(out, b"[]", items, write_json),
@@ -71,28 +70,9 @@ fn write_json(out: &mut impl Write, value: Value<'_>) -> io::Result<()> {
     }
 }
 
-fn write_array(out: &mut impl Write, array: &Array<'_>, shape: &[usize], next: &mut usize) -> io::Result<()> {
-    if let Some((&len, inner)) = shape.split_first() {
-        return write_each(out, b"[]", 0..len, |out, _| write_array(out, array, inner, next));
-    }
-    let index = std::mem::replace(next, *next + 1);
+fn write_array(out: &mut impl Write, array: &Array<'_>) -> io::Result<()> {
     match array.dtype().complex_part() {
-        Some(part) => {
-            write_each(out, b"[]", 0..2, |out, half| write_number(out, part, array.bytes(), 2 * index + half))
-        }
-        None => write_number(out, array.dtype(), array.bytes(), index),
+        Some(part) => write_numbers(out, part, array.bytes(), &[array.shape(), &[2]].concat(), "\""),
+        None => write_numbers(out, array.dtype(), array.bytes(), array.shape(), "\""),
     }
-}
-
-fn write_number(out: &mut impl Write, dtype: DType, elements: &[u8], index: usize) -> io::Result<()> {
-    Ok(match dtype.number(elements, index) {
-        Some(Number::Int(value)) if dtype == DType::Bool => serde_json::to_writer(out, &(value != 0)),
-        Some(Number::Int(value)) => serde_json::to_writer(out, &value),
-        Some(Number::Float(value)) if let Some(name) = non_finite_name(value) => {
-            serde_json::to_writer(out, name)
-        }
-        Some(Number::Float(value)) if dtype == DType::Float64 => serde_json::to_writer(out, &value),
-        Some(Number::Float(value)) => serde_json::to_writer(out, &(value as f32)),
-        None => serde_json::to_writer(out, &()),
-    }?)
 }

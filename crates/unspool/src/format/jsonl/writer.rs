@@ -7,13 +7,13 @@ use rmpv::ValueRef;
 use serde::Serialize;
 
 use super::record::trim_start;
-use crate::column::json::write_text;
-use crate::column::{Array, Value, is_json};
+use crate::column::json::{write_numbers, write_text};
+use crate::column::{Value, is_json};
 use crate::error::{Error, Result};
 use crate::io::Compression;
 use crate::record::writing::{Encode, Piece, Records, Uniformity, Writable, Writing};
 use crate::schema::arrow_types::{innermost, members};
-use crate::schema::{DType, Encoding, Number, StoredField, non_finite_name};
+use crate::schema::{DType, Encoding, StoredField};
 
 pub(in crate::format) static WRITABLE: Writable = Writable {
     format: &super::JsonLines,
@@ -61,7 +61,7 @@ fn holds_json(arrow: &Field) -> bool {
 fn lines(Records { first, len, fields, columns }: Records) -> Result<Piece> {
     let key = |field: &StoredField| format!("{}:", serde_json::Value::from(field.name.as_str()));
     let keys: Vec<_> = fields.iter().map(|field| (key(field), Content::of(field))).collect();
-    let mut out = Vec::new();
+    let mut out = Vec::with_capacity(2 * WRITABLE.piece_size);
     for row in 0..len {
         push_each(&mut out, b"{}", keys.iter().zip(&columns).enumerate(), |out, (nth, (key, column))| {
             out.extend(key.0.as_bytes());
@@ -97,7 +97,10 @@ fn push_value(out: &mut Vec<u8>, value: Value<'_>, content: Content<'_>) -> Resu
         Value::Str(text) if matches!(content, Content::Text) => Ok(write_text(out, text)?),
         Value::Str(text) => push_string(out, text.as_bytes(), content),
         Value::Bytes(bytes) | Value::Document(_, bytes) => push_string(out, bytes, content),
-        Value::Array(array) => push_array(out, &array, array.shape(), &mut 0),
+        Value::Array(array) if array.dtype().complex_part().is_some() => {
+            Err(Error::schema("JSON has no complex numbers").remedy("Leave the field out, or write Parquet"))
+        }
+        Value::Array(array) => Ok(write_numbers(out, array.dtype(), array.bytes(), array.shape(), "")?),
         Value::List(items) => push_each(out, b"[]", items, |out, item| push_value(out, item, content)),
         Value::Sparse(_) => unreachable!("a sparse field is written as its parts"),
         Value::Missing => push(out, ()),
@@ -111,7 +114,7 @@ fn no_bytes() -> Error {
 
 fn push_string(out: &mut Vec<u8>, mut bytes: &[u8], content: Content<'_>) -> Result<()> {
     match content {
-        Content::Text => Ok(write_text(out, str::from_utf8(bytes).map_err(|_| no_bytes())?)?),
+        Content::Text => Ok(write_text(out, simdutf8::basic::from_utf8(bytes).map_err(|_| no_bytes())?)?),
         Content::Packed(arrow) if arrow.is_none() || !is_json(bytes) => {
             let value = rmpv::decode::read_value_ref(&mut bytes);
             push_packed(out, &value.map_err(|error| Error::corrupt(error.to_string()))?, arrow)
@@ -136,8 +139,8 @@ fn push_packed(out: &mut Vec<u8>, value: &ValueRef<'_>, arrow: Option<&Field>) -
         ValueRef::Integer(value) => {
             push(out, value.as_i64().map(i128::from).or(value.as_u64().map(i128::from)))
         }
-        ValueRef::F32(value) => push_float(out, (*value).into(), DType::Float32),
-        ValueRef::F64(value) => push_float(out, *value, DType::Float64),
+        ValueRef::F32(value) => Ok(write_numbers(out, DType::Float32, bytemuck::bytes_of(value), &[], "")?),
+        ValueRef::F64(value) => Ok(write_numbers(out, DType::Float64, bytemuck::bytes_of(value), &[], "")?),
         ValueRef::String(text) => push_string(out, text.as_bytes(), content()),
         ValueRef::Binary(bytes) => push_string(out, bytes, content()),
         ValueRef::Ext(..) => Err(no_bytes()),
@@ -157,30 +160,4 @@ fn push_packed(out: &mut Vec<u8>, value: &ValueRef<'_>, arrow: Option<&Field>) -
             })
         }
     }
-}
-
-/// `next` counts the elements that are done.
-fn push_array(out: &mut Vec<u8>, array: &Array<'_>, shape: &[usize], next: &mut usize) -> Result<()> {
-    if let Some((&len, inner)) = shape.split_first() {
-        return push_each(out, b"[]", 0..len, |out, _| push_array(out, array, inner, next));
-    }
-    let (dtype, index) = (array.dtype(), std::mem::replace(next, *next + 1));
-    match dtype.number(array.bytes(), index) {
-        Some(Number::Int(value)) if dtype == DType::Bool => push(out, value != 0),
-        Some(Number::Int(value)) => push(out, value),
-        Some(Number::Float(value)) => push_float(out, value, dtype),
-        None => {
-            Err(Error::schema("JSON has no complex numbers").remedy("Leave the field out, or write Parquet"))
-        }
-    }
-}
-
-/// The shortest digits that give the same value in its dtype.
-fn push_float(out: &mut Vec<u8>, value: f64, dtype: DType) -> Result<()> {
-    match non_finite_name(value) {
-        Some(name) => out.extend(name.as_bytes()),
-        None if dtype == DType::Float64 => push(out, value)?,
-        None => push(out, value as f32)?,
-    }
-    Ok(())
 }
