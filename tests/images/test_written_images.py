@@ -9,7 +9,7 @@ import pytest
 
 import unspool
 from decoding import values
-from helpers import read
+from helpers import example, read
 from pictures import (
     assert_same,
     coordinates,
@@ -98,3 +98,16 @@ def test_lossless_file_keeps_every_channel(tmp_path, ending, channels):
     pixels = np.random.default_rng(0).integers(0, 256, (3, 4, channels), "uint8")
     [path] = unspool.write(tmp_path / "a.tar", [{ending: pixels}], {ending: image(channels=None)})
     assert read(path, {"x": image(ending, channels=channels)}) == [{"x": pixels.tolist()}]
+
+
+@pytest.mark.parametrize("shape", [None, (3, 4, 3)])
+def test_a_recipe_copies_files_with_their_declaration(write, tmp_path, shape):
+    grey = png(CLASSES)
+    declared = unspool.tensor(encoding="image", shape=shape) if shape else image()
+    dataset = unspool.open(write([example({"id": 0, "x": grey})] * 2), {"id": "id", "x": declared})
+    pixels = CLASSES.repeat(3, 2).tolist()
+    unspool.write(path := tmp_path / "mix.parquet", unspool.mix([dataset, dataset]))
+    assert read(path, ["x"]) == [{"x": pixels}] * 4
+    assert read(path, ["x"], decode=False)[0]["x"] == grey
+    unspool.write(path := tmp_path / "windows.parquet", dataset.windows({"x": [0, 1]}, by="id"))
+    assert read(path, ["x"]) == [{"x": [pixels] * 2}] * 2

@@ -148,12 +148,20 @@ impl CopyPlan {
             field.undecoded().filter(|_| stays).unwrap_or_else(|| field.clone())
         };
         let read = source.select(&source.schema().fields.iter().map(form).collect::<Vec<_>>())?;
+        let decoded_as = |field: &Field| match source.schema().field(&field.name) {
+            Some(own) if field.is_undecoded => {
+                // A window's steps of one shape are one array, but their files are a list.
+                let dims = own.dims.iter().skip(field.steps.saturating_sub(own.steps)).cloned().collect();
+                of_stored_bytes(&Field { steps: field.steps, dims, ..own.clone() })
+            }
+            _ => encoded_again(field, true),
+        };
         let written = |(field, kept): (&Field, Option<ArrowColumn>)| match kept {
             Some(kept) if target.holds_arrow() && !options.changes(&field.name) => as_column(field, kept),
             _ => StoredField {
                 is_feature_list: field.steps > 0,
                 is_from_other_format: true,
-                decoded_as: encoded_again(field, true).filter(|_| !field.is_undecoded),
+                decoded_as: decoded_as(field),
                 ..StoredField::of_field(field)
             },
         };
@@ -236,6 +244,16 @@ fn is_media_file(field: &Field) -> bool {
         && !field.transforms_image()
         && field.stored_dtype.is_none_or(|it| it == field.dtype)
         && field.default.as_ref().is_none_or(|it| it.is_null())
+}
+
+/// What reads a field's stored bytes as it did, once they are copied.
+fn of_stored_bytes(field: &Field) -> Option<Declaration> {
+    // What a sample of the bytes showed, the bytes show again, and later ones may differ from it.
+    let is_evident = field.guessed_dtype
+        && field.image().is_none_or(|it| it.upright.is_none())
+        && matches!(field.encoding, Some(Encoding::Image(_) | Encoding::TensorProto));
+    let declaration = Declaration { source: None, default: None, ..field.declaration() };
+    Some(declaration).filter(|it| it.encoding.is_some() && !is_evident)
 }
 
 /// The encoding that a field's values get again. `has_members` says that NumPy files and integers were only how a tar
@@ -439,13 +457,7 @@ impl Chooser<'_> {
             return copy;
         };
         let mut copy = self.copy(Field { default: field.default.clone(), ..stored }, field);
-        // What a sample of the bytes showed, the bytes show again, and later ones may differ from it.
-        let is_evident = field.guessed_dtype
-            && field.image().is_none_or(|it| it.upright.is_none())
-            && matches!(field.encoding, Some(Encoding::Image(_) | Encoding::TensorProto));
-        let decoded_as = Declaration { source: None, default: None, ..field.declaration() };
-        copy.written.decoded_as =
-            Some(decoded_as).filter(|it| it.encoding.is_some() && !is_evident && !is_packed);
+        copy.written.decoded_as = of_stored_bytes(field).filter(|_| !is_packed);
         copy.written.is_member = is_same_member;
         copy
     }
