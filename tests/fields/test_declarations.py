@@ -364,3 +364,16 @@ def test_raw_dimensions_that_do_not_fit(write, sizes):
 def test_bad_declaration(declare):
     with pytest.raises((ValueError, TypeError)):
         unspool.open(SAMPLE, {"id": declare()})
+
+
+@pytest.mark.parametrize("encoding", ["json", "msgpack", "npz"])
+@pytest.mark.parametrize("default", [b"\x92", ""])
+def test_the_default_of_a_document_must_be_one(write, encoding, default):
+    path = write([example({"id": 0}), example({"x": b"1"})])
+    with pytest.raises(ValueError, match="the default cannot be decoded"):
+        read(path, {"x": tensor(encoding=encoding, default=default)})
+
+
+def test_the_default_of_a_document_is_decoded(write):
+    path = write([example({"x": b"[1]"}), example({"id": 0})])
+    assert read(path, {"x": tensor(encoding="json", default="[2]")}) == [{"x": [1]}, {"x": [2]}]

@@ -295,3 +295,13 @@ def test_a_damaged_size_does_not_slow_down_the_rest_of_a_stream(tmp_path):
     path, start = shard(tmp_path, bytes(data), compression="gzip"), time.process_time()
     assert len(read(path, on_error="skip")) == 19_999
     assert time.process_time() - start < 4
+
+
+@BOTH
+@pytest.mark.filterwarnings("ignore:skipped")
+def test_a_member_that_is_named_as_the_key(tmp_path, compression):
+    members = [*labelled(0, 2), ("s1.__key__", b"other"), *labelled(2, 3)]
+    path = shard(tmp_path, members, compression=compression)
+    records, error = read_until_error(path)
+    assert records == labels(0, 1) and "s1.__key__" in str(error)
+    assert read(path, on_error="skip") == labels(0, 1) + labels(2, 3)

@@ -3,7 +3,7 @@
 use super::annotations;
 use super::views::{ColumnView, Following};
 use crate::codec::{self, Context, View};
-use crate::column::{Column, Data, OnMissing};
+use crate::column::{Column, Data, Document, OnMissing, scalar_of_json};
 use crate::error::{Error, Partial, Result};
 use crate::limits::Limits;
 use crate::record::{FieldStorage, ValuePart, WantedField};
@@ -63,6 +63,7 @@ impl Finisher {
             _ if field.is_media() && field.default.is_none() => OnMissing::Refused,
             _ => OnMissing::new(field.default.as_ref(), field.dtype, &field.dims).map_err(in_field)?,
         };
+        check_default(&field, limits).map_err(in_field)?;
         let (absent, absent_step) = match value {
             OnMissing::Missing => (OnMissing::Missing, value),
             _ if field.steps > 0 => (OnMissing::Blank, value),
@@ -310,6 +311,23 @@ impl Finisher {
             ))
         })
     }
+}
+
+/// The default of a document is given as stored, and filled in after the stored ones are checked.
+fn check_default(field: &Field, limits: &Limits) -> Result<()> {
+    let document = match field.encoding {
+        Some(Encoding::Json) => Document::Json,
+        Some(Encoding::MessagePack) => Document::MessagePack,
+        Some(Encoding::Npz) => Document::Npz,
+        _ => return Ok(()),
+    };
+    let stored = field.default.as_ref().and_then(|it| scalar_of_json(it, DType::Bytes));
+    let Some(error) = stored.and_then(|it| codec::check_documents(it, document, limits).into_result().err())
+    else {
+        return Ok(());
+    };
+    Err(Error::argument(format!("the default cannot be decoded: {}", error.cause()))
+        .remedy("Give it as it would be stored; default=None keeps the value missing"))
 }
 
 /// Finishes the items of a list.

@@ -24,7 +24,7 @@ use crate::error::{Error, Result};
 use crate::io::tar::{Entry, Walker};
 use crate::io::{Input, Seekable};
 use crate::limits::Limits;
-use crate::record::{BLOCK_SIZE, Block, Bytes, Framed, Framer, OpenFile, Reader, Run};
+use crate::record::{BLOCK_SIZE, Block, Bytes, Framed, Framer, KEY_FIELD, OpenFile, Reader, Run};
 
 /// A block that is left in its file keeps it open, so smaller files are loaded.
 const LEFT_FROM: u64 = 1 << 20;
@@ -186,6 +186,10 @@ impl TarFramer {
                 sample
                     .fault
                     .get_or_insert_with(|| twice().remedy("Make the archive with one file of each name"));
+            }
+            if *field == *KEY_FIELD {
+                let cause = format!("the member {:?} would hide its sample's key", name_as_text(&entry.name));
+                sample.fault.get_or_insert(Error::corrupt(cause).remedy("Give it another extension"));
             }
             sample.size += data.end - data.start;
             sample.has_hard_link |= entry.link.is_some();
