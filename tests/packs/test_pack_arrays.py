@@ -235,3 +235,12 @@ def test_several_arrays_saved_to_one_npy_file(tmp_path):
     tensors = unspool.open_pack(tmp_path / "a.npy").tensors
     assert list(tensors) == ["array", "array_1", "array_2"]
     assert all(map(np.array_equal, tensors.values(), arrays))
+
+
+@pytest.mark.parametrize("ending", ["npz", "safetensors"])
+def test_arrays_after_a_pickle_are_not_dropped_in_silence(tmp_path, ending):
+    with open(tmp_path / "a.npy", "wb") as file:
+        for array in [np.arange(3), np.array([{}]), np.arange(4)]:
+            np.save(file, array)
+    with pytest.raises(unspool.SchemaError, match="the dtype object"):
+        unspool.open_pack(tmp_path / "a.npy").save(tmp_path / f"out.{ending}")
