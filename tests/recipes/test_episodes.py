@@ -116,3 +116,10 @@ def test_nothing_is_cut_twice(tmp_path):
     windows = opened(tmp_path, "example").windows({"action": [0]})
     with pytest.raises(ValueError, match="cannot come after windows"):
         windows.episodes("id")
+
+
+def test_a_gap_ends_a_run_of_episodes(write):
+    path = write([example({"a": n // 2, "b": 0}) for n in range(8)])
+    episodes = unspool.open(path).filter([("a", "!=", 2)]).episodes(["a", "b"])
+    assert [it["a"] for it in records(episodes.episodes("b"))] == [[[0, 0], [1, 1]], [[3, 3]]]
+    assert [it["__step__"] for it in records(episodes.windows({"a": [0]}, by="b"))] == [0, 1, 0]

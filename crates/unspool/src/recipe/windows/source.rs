@@ -311,6 +311,11 @@ impl RecordSource for Windows {
         self.early.origin(self.record(&self.place(position).ok()?), field)
     }
 
+    /// Asked only of episodes, and once they have been read, so their places are known.
+    fn is_after_gap(&self, position: u64) -> bool {
+        self.place(position).is_ok_and(|place| self.early.is_after_gap(place.step))
+    }
+
     fn episode(&self, position: u64) -> Result<Option<u64>> {
         (self.kind() != Kind::EpisodesOfRuns).then(|| Ok(self.place(position)?.episode)).transpose()
     }
