@@ -207,3 +207,16 @@ def test_faults_of_the_index(tmp_path):
     (tmp_path / "shard.00001.mds").unlink()
     with pytest.raises(FileNotFoundError, match=r"shard\.00001"):
         unspool.open(tmp_path)
+
+
+def test_a_card_finds_the_shards_of_an_index_that_is_not_sorted(tmp_path):
+    entries = []
+    for name, count in [("c", 1), ("a", 2), ("b", 4)]:
+        index = mds_folder(tmp_path / name, [count]) / "index.json"
+        [entry] = json.loads(index.read_text())["shards"]
+        entry["raw_data"]["basename"] = f"{name}/shard.00000.mds"
+        entries.append(entry)
+    (tmp_path / "index.json").write_text(json.dumps({"version": 2, "shards": entries}))
+    card = "---\nconfigs:\n- config_name: default\n  data_files: [a/*, b/*, c/*]\n---\n"
+    (tmp_path / "README.md").write_text(card)
+    assert read_ids(tmp_path) == [0, 0, 1, 0, 1, 2, 3]

@@ -28,7 +28,9 @@ impl Manifest for DatasetCard {
                 .remedy("Fix it, or name the files with a glob")
                 .in_file(&card)
         })?;
-        let paths = folder.relative_paths();
+        // A manifest may have put the shards in an order of its own.
+        let mut paths: Vec<(String, usize)> = folder.relative_paths().into_iter().zip(0..).collect();
+        paths.sort_unstable();
         // A download may hold only some configs and splits.
         let configs: Vec<Config<'_>> =
             items(&header["configs"]).filter_map(|it| Config::new(it, &paths)).collect();
@@ -79,7 +81,7 @@ struct Matches<'a> {
 
 impl<'a> Config<'a> {
     /// `None` if none of its files is among `paths`.
-    fn new(config: &'a Value, paths: &[String]) -> Option<Self> {
+    fn new(config: &'a Value, paths: &[(String, usize)]) -> Option<Self> {
         let name = config["config_name"].as_str()?;
         let data_dir = config["data_dir"].as_str().unwrap_or_default();
         let mut patterns: Vec<(Option<&str>, &str)> = Vec::new();
@@ -109,15 +111,15 @@ fn items(value: &Value) -> impl Iterator<Item = &Value> {
 }
 
 /// `paths` are sorted, so only those with the pattern's start are tried: a card can have thousands of configs.
-fn matching(pattern: &str, paths: &[String]) -> Vec<usize> {
+fn matching(pattern: &str, paths: &[(String, usize)]) -> Vec<usize> {
     let start = pattern.split(['*', '?', '[']).next().unwrap_or_default();
     let (glob, options) =
         (Pattern::new(pattern), MatchOptions { require_literal_separator: true, ..MatchOptions::new() });
-    (paths.partition_point(|path| path.as_str() < start)..paths.len())
-        .take_while(|&at| paths[at].starts_with(start))
-        .filter(|&at| {
-            paths[at] == pattern || glob.as_ref().is_ok_and(|it| it.matches_with(&paths[at], options))
-        })
+    paths[paths.partition_point(|(path, _)| path.as_str() < start)..]
+        .iter()
+        .take_while(|(path, _)| path.starts_with(start))
+        .filter(|(path, _)| path == pattern || glob.as_ref().is_ok_and(|it| it.matches_with(path, options)))
+        .map(|(_, place)| *place)
         .collect()
 }
 
