@@ -190,3 +190,11 @@ def test_all_before_the_cut_of_a_gzip_file_is_kept(write):
         records, (loss,) = skipping(write(stored[:cut]))
         assert ids(records) == list(range((whole <= inflated).sum()))
         assert "truncated" in str(loss)
+
+
+def test_a_folder_that_exists_is_no_pattern(write, tmp_path):
+    for n in range(2):
+        write(numbered(0, 3), f"{{a,b}}/{n}.tfrecord")
+    folder = tmp_path / "{a,b}"
+    assert places(verify(f"{folder}/{{0..1}}.tfrecord::{folder}/{{0,1}}.tfrecord", status=0)) == []
+    assert [it[0] for it in places(verify(folder / "{0..2}.tfrecord"))] == ["2.tfrecord"]

@@ -80,6 +80,12 @@ pub(crate) fn names_in(folder: &Path, client: &Client) -> Result<Vec<String>> {
     })
 }
 
+/// The folders at the start that exist, which are no pattern whatever brackets they have, and the rest.
+pub(super) fn split_at_pattern(text: &str) -> (&str, &str) {
+    let ends = text.match_indices('/').map(|(at, _)| at + 1);
+    text.split_at(ends.take_while(|&end| Path::new(&text[..end]).is_dir()).last().unwrap_or(0))
+}
+
 pub(super) struct Lister<'a> {
     pub discover: Discover<'a>,
     claim: Claim<'a>,
@@ -106,10 +112,7 @@ impl Lister<'_> {
             return remote::add_to_listing(self, text);
         }
         let text = expand_home(text).to_string_lossy().into_owned();
-        // Nor is a folder that exists, at the start of a pattern.
-        let ends = text.match_indices('/').map(|(at, _)| at + 1);
-        let (folder, rest) =
-            text.split_at(ends.take_while(|&end| Path::new(&text[..end]).is_dir()).last().unwrap_or(0));
+        let (folder, rest) = split_at_pattern(&text);
         if let Some((first, later)) = rest.split_once("::") {
             self.add(Path::new(&format!("{folder}{first}")))?;
             return later.split("::").try_for_each(|part| self.add(Path::new(part)));

@@ -215,8 +215,17 @@ pub(crate) fn names(pattern: &Path) -> Result<Vec<PathBuf>> {
     else {
         return Ok(vec![pattern.to_owned()]);
     };
-    let mut names = Vec::new();
-    for name in text.split("::").map(braces::expand).collect::<Result<Vec<_>>>()?.concat() {
+    let (text, mut names) = (expand_home(text).to_string_lossy().into_owned(), Vec::new());
+    let (folder, rest) = listing::split_at_pattern(&text);
+    if let Some((first, later)) = rest.split_once("::") {
+        let (first, mut all) = (format!("{folder}{first}"), Vec::new());
+        for part in [&*first].into_iter().chain(later.split("::")) {
+            all.extend(self::names(Path::new(part))?);
+            braces::check_count(all.len())?;
+        }
+        return Ok(all);
+    }
+    for name in braces::expand(rest)?.iter().map(|name| format!("{folder}{name}")) {
         names.extend(
             braces::shards(&name)?.filter(|_| !Path::new(&name).exists()).unwrap_or_else(|| vec![name]),
         );
