@@ -117,12 +117,14 @@ fn binary(bytes: &[u8], room: usize) -> String {
 /// At least the first item, and as many more as fit.
 fn sequence(items: impl Iterator<Item = String>, total: &str, room: usize) -> String {
     let ending = if total.is_empty() { ", …]".to_owned() } else { format!(", …] ({total})") };
-    let (mut out, mut cut_at) = (String::from('['), 1);
+    let (mut out, mut width, mut cut_at) = (String::from('['), 1, 1);
     for (index, item) in items.enumerate() {
-        out = if index == 0 { out + &item } else { format!("{out}, {item}") };
-        if index == 0 || out.width() + ending.width() <= room {
+        let comma = if index == 0 { "" } else { ", " };
+        out.extend([comma, &item]);
+        width += comma.len() + item.width();
+        if index == 0 || width + ending.width() <= room {
             cut_at = out.len();
-        } else if out.width() >= room {
+        } else if width >= room {
             out.truncate(cut_at);
             return out + &ending;
         }
