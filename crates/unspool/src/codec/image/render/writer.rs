@@ -1,13 +1,12 @@
 //! The last pass over an image, which writes it into the batch.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use half::f16;
 
 use super::super::placement::{Placement, Rectangle};
 use super::{Pixels, Samples};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
-use crate::schema::{DType, Element, Field, Image, Layout, Normalization, with_number_type};
+use crate::schema::{DType, Element, Field, Image, Layout, Normalization, nearest_f16, with_number_type};
 
 /// Turns, flips and pads pixels of their final size, and gives them the layout and the dtype.
 pub(super) struct Writer<'a> {
@@ -112,7 +111,7 @@ impl<'a> Writer<'a> {
 fn push_floats(out: &mut Buffer, dtype: DType, floats: impl IntoIterator<Item = f64>) {
     let floats = floats.into_iter();
     match dtype {
-        DType::Float16 => floats.for_each(|float| out.push(f16::from_f64(float))),
+        DType::Float16 => floats.for_each(|float| out.push(nearest_f16(float))),
         DType::Float32 => floats.for_each(|float| out.push(float as f32)),
         _ => floats.for_each(|float| out.push(float)),
     }
