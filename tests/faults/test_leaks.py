@@ -85,3 +85,24 @@ def test_200_epochs(tmp_path, case):
     assert resident_later - resident < 3 * MIB
     # Python's caches still fill a little, but by less than one object for each batch.
     assert objects_later - objects < 400
+
+
+@pytest.mark.parametrize("ending", ["parquet", "tfrecord.gz"])
+def test_cached_blocks_hold_no_files_open_and_notice_changes(tmp_path, ending):
+    unspool.write(tmp_path / f"%03d.{ending}", ({"id": n} for n in range(1200)), shard_records=3)
+    code = """
+        import glob, json
+
+        data, before = unspool.open(sys.argv[1]).indexed(), len(os.listdir("/proc/self/fd"))
+        for n in [*range(1, 1200, 3)] * 8:
+            assert data[n]["id"] == n
+        held = len(os.listdir("/proc/self/fd")) - before
+        os.utime(max(glob.glob(sys.argv[1] + "/[0-9]*." + sys.argv[2])), (1, 1))
+        data[1195]
+        try:
+            print(json.dumps([held, str(data[1198])]))
+        except OSError as error:
+            print(json.dumps([held, str(error)]))
+    """
+    held, outcome = run_capped(code, tmp_path, ending, memory=1024 * MIB)
+    assert held < 300 and "has changed" in outcome

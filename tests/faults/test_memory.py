@@ -6,6 +6,7 @@ import io
 import struct
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from PIL import Image
 
@@ -75,6 +76,14 @@ def test_images_that_grow(write, loop, on_error):
 def test_images_that_grow_before_they_are_resized(write):
     path = write([example(record) for record in growing(picture)])
     assert peak(path, "unspool.image(size=(4, 4))") < 100 * MIB
+
+
+@pytest.mark.slow
+def test_progressive_images_that_grow(write):
+    photo = functools.partial(picture, kind="JPEG", progressive=True, subsampling=0)
+    path = write([example(record) for record in growing(photo)])
+    # One takes 81 MB while it is decoded.
+    assert peak(path, "unspool.image(size=(4, 4))") < 130 * MIB
 
 
 def test_images_that_grow_in_files_that_are_swept(write, tmp_path):
@@ -162,3 +171,20 @@ def test_a_window_that_does_not_fit_is_no_damage(write):
     path = write(frame)
     assert unspool.open(path).count() == 1
     assert "not enough memory for the window of the zstd stream" in run_capped(OUTCOME, path)
+
+
+def test_blocks_that_are_larger_than_their_file_suggests_are_not_cached(tmp_path):
+    words = pa.array(["x" * 20_000, *map(str, range(20_000))])
+    table = pa.table({"x": pa.DictionaryArray.from_arrays(np.zeros(40_000, "int32"), words)})
+    with pa.ipc.new_file(tmp_path / "a.arrow", table.schema) as file:
+        file.write_table(table, max_chunksize=2000)
+    code = """
+        def resident():
+            return int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
+
+        data, before = unspool.open(sys.argv[1]).indexed(), resident()
+        for n in range(0, 40_000, 200):
+            assert len(data[n]["x"]) == 20_000
+        print(resident() - before)
+    """
+    assert run_capped(code, tmp_path / "a.arrow", memory=4096 * MIB) < 100 * MIB

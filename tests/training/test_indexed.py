@@ -11,7 +11,18 @@ import pytest
 import tars
 import unspool
 from command import run
-from helpers import ROOT, SAMPLE, example, frames, ids, numbered, offset_of, plain, unbatch
+from helpers import (
+    ROOT,
+    SAMPLE,
+    example,
+    frames,
+    ids,
+    numbered,
+    offset_of,
+    plain,
+    run_capped,
+    unbatch,
+)
 from layouts import LAYOUTS, comparable, content, numbers, open_numbers, shards, tfrecord
 
 COUNTS = [13, 0, 1, 530, 9]
@@ -231,3 +242,27 @@ def test_partitions_flip_the_same_images():
     dataset = unspool.open([ROOT / "samples/detection.tfrecord"] * 3, fields)
     whole = plain(list(unspool.open(dataset.files, fields)))
     assert [plain(it) for part in dataset.partitions(3) for it in part] == whole
+
+
+def test_a_fork_while_another_thread_reads(tmp_path):
+    records = ({"id": n, "x": b"%d" % n * 20} for n in range(10_000))
+    unspool.write(tmp_path / "a.parquet", records)
+    code = """
+        import signal, threading, warnings
+
+        warnings.simplefilter("ignore")
+        # Skipping caches no blocks, so each of these reads decodes a page.
+        data, children = unspool.open(sys.argv[1], on_error="skip").indexed(), []
+        data[9999]
+        thread = threading.Thread(target=lambda: [data[n] for n in range(9000, 0, -30)])
+        thread.start()
+        for _ in range(8):
+            time.sleep(0.002)
+            if not (child := os.fork()):
+                signal.alarm(10)
+                os._exit(int(data[9001]["id"] != 9001))
+            children.append(child)
+        thread.join()
+        print([os.waitpid(child, 0)[1] for child in children])
+    """
+    assert run_capped(code, tmp_path / "a.parquet", memory=1 << 30) == [0] * 8

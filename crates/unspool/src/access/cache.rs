@@ -5,7 +5,9 @@
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::{Cutting, LoadedBlock, Lookup, RecordSource, Span};
+use super::{Costs, Cutting, LoadedBlock, Lookup, RecordSource, Span};
+use crate::batch::Batch;
+use crate::column::Column;
 
 /// In the whole process, however many datasets it has.
 pub(super) const MOST_CACHED: u64 = 256 << 20;
@@ -27,6 +29,8 @@ pub(super) struct Blocks {
     process: u32,
     size: u64,
     entries: Vec<Entry>,
+    /// The records that were read, and about the bytes that they take in a block.
+    seen: [AtomicU64; 2],
 }
 
 struct Entry {
@@ -67,11 +71,30 @@ impl Blocks {
             .fetch_update(Relaxed, Relaxed, |all| Some(all + size).filter(|&all| all <= MOST_CACHED))
             .ok()?;
         let entry = |span| Entry { span, reads: AtomicU32::new(0), loaded: OnceLock::new() };
-        Some(Self { process: std::process::id(), size, entries: spans.into_iter().map(entry).collect() })
+        let entries = spans.into_iter().map(entry).collect();
+        Some(Self { process: std::process::id(), size, entries, seen: Default::default() })
+    }
+
+    pub fn note(&self, batch: &Batch, costs: Costs) {
+        let size = batch.columns.iter().map(Column::size).sum::<usize>();
+        let varying = size.saturating_sub(batch.len().saturating_mul(costs.row_size));
+        self.seen[0].fetch_add(batch.len() as u64, Relaxed);
+        self.seen[1].fetch_add((varying as f64 / costs.growth) as u64, Relaxed);
+    }
+
+    /// Whether so many records fit, to judge by those that were read. A file only suggests what its columns decode to.
+    pub fn seem_to_fit(&self, records: u64) -> bool {
+        let [count, size] = self.seen.each_ref().map(|it| it.load(Relaxed));
+        (size / count.max(1)).saturating_mul(records) <= MOST_CACHED
     }
 
     /// Gives each lookup its block, if that is loaded or has now been read often enough.
-    pub fn attach<'a>(&'a self, source: &dyn RecordSource, lookups: &[Lookup<'_>]) -> Vec<Lookup<'a>> {
+    pub fn attach<'a>(
+        &'a self,
+        source: &dyn RecordSource,
+        lookups: &[Lookup<'_>],
+        may_load: impl Fn(&Span) -> bool,
+    ) -> Vec<Lookup<'a>> {
         let number =
             |it: &Lookup<'_>| self.entries.partition_point(|entry| entry.span.positions.end <= it.position);
         let numbers: Vec<usize> = lookups.iter().map(number).collect();
@@ -81,7 +104,7 @@ impl Blocks {
         missing.sort_unstable();
         missing.dedup();
         for Entry { span, reads, loaded } in missing.into_iter().map(|number| &self.entries[number]) {
-            if reads.fetch_add(1, Relaxed) >= READS_BEFORE_LOADING {
+            if reads.fetch_add(1, Relaxed) >= READS_BEFORE_LOADING && may_load(span) {
                 loaded.get_or_init(|| source.load(span.positions.clone()));
             }
         }

@@ -231,7 +231,14 @@ impl RecordSource for IndexedFiles {
             && lookups.first().is_some_and(|_| lookups.iter().all(|lookup| lookup.block.is_none()))
             && let Some(blocks) = self.cache.blocks(self)
         {
-            let found = self.read_records(&blocks.attach(self, lookups), losses, scratch);
+            let may_load = |span: &Span| {
+                let file = self.numbering.place(span.positions.start).0;
+                // Only of a file that is kept open is a change noticed, and one descriptor shared.
+                self.reader.keeps_open(file)
+                    && (self.reader.index(file).has_ranges || blocks.seem_to_fit(self.len()))
+            };
+            let found = self.read_records(&blocks.attach(self, lookups, may_load), losses, scratch);
+            found.iter().for_each(|found| blocks.note(&found.batch, self.costs));
             match found.and_then(|found| self.check_unchanged(lookups).map(|()| found)) {
                 Err(error) if !error.outgrew_allowance() => self.cache.turn_off(),
                 found => return found,

@@ -67,6 +67,8 @@ impl Drop for KeptOpen {
 #[derive(Default)]
 struct Spares {
     framed: Option<(usize, Vec<Run>)>,
+    /// The one that framed them. After a `fork`, a thread that does not exist may be decoding them.
+    process: u32,
 }
 
 /// Consecutive records of one file, and what kept any of them from being read.
@@ -148,6 +150,10 @@ impl RecordReader {
             let _another_thread_was_first = entry.data.set(kept);
         }
         Ok(data)
+    }
+
+    pub(super) fn keeps_open(&self, file: usize) -> bool {
+        self.entry(file).data.get().is_some()
     }
 
     /// A file that is kept open can still be written over in place.
@@ -403,7 +409,9 @@ impl RecordReader {
                 first.records().start <= records.start && records.end <= last.records().end
             })
         };
-        if let Some((_, runs)) = self.spares.try_lock().ok().and_then(|it| it.framed.clone().filter(covers)) {
+        let process = std::process::id();
+        let spares = self.spares.try_lock().ok().filter(|it| it.process == process);
+        if let Some((_, runs)) = spares.and_then(|it| it.framed.clone().filter(covers)) {
             return Ok(Partial::whole(runs));
         }
         let (mut framer, mut read) = (self.format_framer(file, records.start)?, Partial::whole(Vec::new()));
@@ -426,7 +434,7 @@ impl RecordReader {
         // A part of a unit is decoded only up to `stop`, though its last run may reach further.
         let serves_others = stop == u64::MAX || !self.files.format.splits_units();
         if serves_others && let (None, Ok(mut spares)) = (&read.fault, self.spares.try_lock()) {
-            spares.framed = Some((file, read.good.clone()));
+            *spares = Spares { framed: Some((file, read.good.clone())), process };
         }
         Ok(read)
     }

@@ -21,6 +21,8 @@ pub(crate) struct Fields {
     pub places: HashMap<String, (usize, usize)>,
     features: Json,
     digest: OnceLock<u128>,
+    /// The one that made it.
+    pub process: u32,
 }
 
 /// A column at the top of the schema.
@@ -85,7 +87,14 @@ impl Fields {
                 }
             }
         }
-        Ok(Self { schema: schema.clone(), roots, places, features, digest: OnceLock::new() })
+        Ok(Self {
+            schema: schema.clone(),
+            roots,
+            places,
+            features,
+            digest: OnceLock::new(),
+            process: std::process::id(),
+        })
     }
 
     /// Whether rows of both files can be read as if they were of one. A shuffle asks this for each row.

@@ -30,7 +30,13 @@ fn survey<C: HasCategories>(run: &Run, limits: &Limits) -> Survey {
     let mut survey = Survey { records, structured: records, arrow, ..Survey::default() };
     for (index, root) in group.fields().columns().iter().enumerate() {
         let has_bytes = !rows.is_empty() && root.fields.iter().any(|field| field.dtype == DType::Bytes);
-        let looks = has_bytes && !root.is_plain.get_or_init(|| is_plain(group, index, limits));
+        let find = || is_plain(group, index, limits);
+        let looks = has_bytes
+            && !match group.fields().process == std::process::id() {
+                true => *root.is_plain.get_or_init(find),
+                // After a `fork`, the thread that was finding it does not exist.
+                false => root.is_plain.get().copied().unwrap_or_else(find),
+            };
         let missing = if rows.is_empty() { Some(0) } else { group.missing(index, &rows) };
         // Damage is left to reading, which may not want this column.
         let has_long_integers = !rows.is_empty() && root.kinds.contains(&Kind::LongIntegers);

@@ -28,14 +28,18 @@ pub(super) fn header(bytes: &[u8]) -> Option<Header> {
                 if !matches!(marker, 0xc4 | 0xc8 | 0xcc) =>
             {
                 let size = [[h1, h0], [w1, w0]].map(|side| u16::from_be_bytes(side).into());
-                return Some(Header::new(
+                let header = Header::new(
                     ImageFormat::Jpeg,
                     size,
                     PixelLayout {
                         model: if channels == 4 { Model::Cmyk } else { Model::Colour },
                         ..PixelLayout::colour(channels.into(), false)
                     },
-                ));
+                );
+                let components = rest[10..].as_chunks().0.iter().take(channels.into());
+                let is_progressive = marker & 3 == 2;
+                let library_size = if is_progressive { coefficients_size(size, components) } else { 0 };
+                return Some(Header { library_size, ..header });
             }
             [] | [0xff, 0xda | 0xd9, ..] => return None,
             [0xff, 0xc0..=0xcf | 0xdb..=0xfe, high, low, ..] => {
@@ -44,6 +48,13 @@ pub(super) fn header(bytes: &[u8]) -> Option<Header> {
             _ => &rest[1..],
         };
     }
+}
+
+/// A progressive file is held whole while its scans are read, at two bytes for each sample of each component.
+fn coefficients_size<'a>(size: [usize; 2], components: impl Iterator<Item = &'a [u8; 3]> + Clone) -> usize {
+    let blocks = components.map(|[_, sampling, _]| usize::from((sampling >> 4) * (sampling & 15)));
+    let most = blocks.clone().fold(1, usize::max);
+    (size[0] * size[1] / most).saturating_mul(2 * blocks.sum::<usize>())
 }
 
 /// The largest reduction that [`read_region`] takes on this processor.
