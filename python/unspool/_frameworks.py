@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import sys
 import weakref
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -30,7 +30,9 @@ def accelerate_read_ahead(world_size: int | None) -> int:
 
     Accelerate tells a dataset nothing, so only the stack shows it.
     """
-    module, frame = sys.modules.get("accelerate.data_loader"), inspect.currentframe()
+    module = sys.modules.get("accelerate.data_loader")
+    # Not this frame, which would refer to itself and keep the loader alive.
+    frame: FrameType | None = sys._getframe(1)
     while module is not None and frame is not None:
         wrapper: Any = frame.f_locals.get("self") if frame.f_globals is vars(module) else None
         if isinstance(wrapper, module.DataLoaderShard | module.DataLoaderDispatcher):

@@ -17,6 +17,7 @@ from unspool import _frameworks, _native, _progress
 from unspool._batches import Batches, only_valid
 from unspool._dataset import Dataset
 from unspool._indexed import Indexed
+from unspool._peeks import Peeks
 from unspool._ranks import Ranks
 
 if TYPE_CHECKING:
@@ -97,6 +98,7 @@ class Loader:
             raise ValueError("workers run a transform. Reading has threads: see open(threads=...)")
         self._workers = operator.index(workers)
         self._to, self._transform, self._pin_memory = to, transform, bool(pin_memory)
+        self._peeks = Peeks()
         self._ranks = Ranks(rank, world_size)
         shuffle = bool(shuffle) if shuffle in (0, 1) else shuffle
         arguments = {
@@ -164,12 +166,21 @@ class Loader:
     def _loop(self) -> Iterator[Any]:
         # Nothing moves before the first batch: Lightning sets the epoch after it calls `iter`.
         ranks = self._ranks()
-        loop = self._native.begin(ranks, _frameworks.accelerate_read_ahead(ranks[1]))
+        read_ahead = _frameworks.accelerate_read_ahead(ranks[1])
+        loop = self._native.begin(ranks, read_ahead)
         if loop is None:
             return
         for message in self._native.warnings(ranks):
             warnings.warn(message, stacklevel=3)
-        batches = self._prepared(loop)
+
+        def place() -> object:
+            # Under Accelerate, the state lags behind the batches.
+            if read_ahead or loop.is_finished():
+                return None
+            return os.getpid(), ranks, self._native.state(ranks)
+
+        batches = self._peeks.resume(place()) or self._prepared(loop)
+        steps, after_first = 0, None
         try:
             for batch in batches:
                 if not self._native.deliver(loop):
@@ -179,12 +190,15 @@ class Loader:
                 if loop.is_finished():
                     # A caller that counts the steps never lets this loop end.
                     batches.close()
+                steps += 1
+                after_first = place() if steps == 1 else None
                 yield batch
+                after_first = None
                 # So that the next batch can reuse its memory.
                 del batch
             self._native.end(loop)
         finally:
-            batches.close()
+            self._peeks.leave(batches, after_first)
 
     def _prepared(self, loop: _native.Loop, to_write: bool = False) -> Generator[Any]:
         work = functools.partial(_prepare, self._to, self._transform)
@@ -208,7 +222,11 @@ class Loader:
                 batches = map(work, batches)
             if self._pin_memory:
                 batches = map(pinner(), batches)
-            yield from _ahead(batches) if self._transform or self._pin_memory else batches
+            if self._transform or self._pin_memory:
+                batches = _ahead(batches)
+            # The loader may keep this generator, and must not be kept by it.
+            del self
+            yield from batches
 
     @property
     def dataset(self) -> _frameworks.Records:
@@ -228,7 +246,8 @@ class Loader:
         return batch
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (type(self), vars(self) | {"_native": self._native.serialize()})
+        members = vars(self) | {"_native": self._native.serialize(), "_peeks": Peeks()}
+        return _unpickle, (type(self), members)
 
 
 def _unpickle(kind: type[Loader], members: dict[str, Any]) -> Loader:

@@ -3,7 +3,10 @@
 import itertools
 import json
 import pickle
+import threading
+import time
 import warnings
+import weakref
 
 import numpy as np
 import pytest
@@ -179,3 +182,35 @@ def test_arguments_are_checked_before_the_data_is_indexed(tmp_path, cache):
     with pytest.raises(ValueError, match="seed"):
         dataset.indexed(seed=-1)
     assert not cache.exists()
+
+
+def with_draw(batch, random):
+    return batch["id"].tolist(), random.random()
+
+
+@pytest.mark.parametrize("shuffle", ["full", "block"])
+@pytest.mark.parametrize("options", [{}, {"steps": 7}, {"last": "pad", "rank": 1, "world_size": 2}])
+def test_a_loop_for_each_step_gives_the_batches_of_whole_loops(data, shuffle, options):
+    whole, peeked = (Loader(data, 4, shuffle=shuffle, transform=with_draw, **options) for _ in "ab")
+    expected = [batch for _ in range(4) for batch in whole]
+    assert [next(iter(peeked)) for _ in range(4)] == expected[:4]
+    state, copy = peeked.state_dict(), pickle.loads(pickle.dumps(peeked))
+    assert [next(iter(peeked)) for _ in expected[4:]] == expected[4:]
+    assert [next(iter(copy)) for _ in range(3)] == expected[4:7]
+    copy.load_state_dict(state)
+    assert list(copy) == expected[4 : len(whole)]
+
+
+def test_a_loop_for_each_step_prepares_each_batch_once_and_ends_with_the_loader(data):
+    seen, threads = [], threading.active_count()
+    loader = Loader(data, 1, transform=lambda batch, _: seen.append(batch["id"][0]))
+    for _ in range(30):
+        next(iter(loader))
+    assert len(seen) < 45
+    gone = weakref.ref(loader)
+    del loader
+    assert gone() is None
+    deadline = time.monotonic() + 10
+    while threading.active_count() > threads:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
