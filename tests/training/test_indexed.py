@@ -1,8 +1,10 @@
 """Records by position, and partitions."""
 
 import gzip
+import os
 import pickle
 import random
+import sys
 import zlib
 
 import numpy as np
@@ -231,3 +233,35 @@ def test_partitions_flip_the_same_images():
     dataset = unspool.open([ROOT / "samples/detection.tfrecord"] * 3, fields)
     whole = plain(list(unspool.open(dataset.files, fields)))
     assert [plain(it) for part in dataset.partitions(3) for it in part] == whole
+
+
+def bytes_read():
+    with open("/proc/self/io") as counts:
+        return int(counts.readline().split()[1])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it asks /proc for the bytes that were read")
+@pytest.mark.parametrize("layout", ["parquet", "arrow", "feather", "tfrecord.gzip", "jsonl.zstd"])
+@pytest.mark.parametrize(("memory", "is_kept"), [("100MB", True), ("100kB", False)])
+def test_blocks_that_fit_in_memory_are_decoded_once(tmp_path, layout, memory, is_kept):
+    paths = shards(tmp_path, layout, [150, 150], size=1000)
+    records = list(map(comparable, unspool.open(paths)))
+    data, order = (
+        unspool.open(paths, memory=memory).indexed(),
+        random.Random(0).sample(range(300), 300),
+    )
+    for _ in range(2):
+        before = bytes_read()
+        assert [comparable(data[n]) for n in order] == [records[n] for n in order]
+    assert (bytes_read() - before < 1000) == is_kept
+
+
+@pytest.mark.parametrize("layout", ["parquet", "arrow", "tfrecord.gzip"])
+def test_kept_blocks_of_a_file_that_is_written_over_are_not_served(tmp_path, layout):
+    [path] = shards(tmp_path, layout, [50])
+    data = open_numbers([path]).indexed()
+    assert [data[n]["id"] for n in range(50)] == list(range(50))
+    path.write_bytes(content(layout, 100, 150, 5))
+    os.utime(path, (0, 0))
+    with pytest.raises((OSError, unspool.Error), match="has changed"):
+        data[7]

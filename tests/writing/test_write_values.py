@@ -2,6 +2,7 @@
 
 import collections
 import enum
+import json
 
 import duckdb
 import numpy as np
@@ -302,3 +303,47 @@ def test_none_in_a_sparse_vector_is_refused(indices, values, tmp_path):
 def test_huge_declared_shape_is_refused(trip):
     with pytest.raises(unspool.LimitError, match="past the limit"):
         trip([None], unspool.tensor(dtype="int8", shape=(2**40, 2**40), default=None))
+
+
+def test_json_is_what_python_would_write(tmp_path):
+    ordered = collections.OrderedDict(a=1, b=2)
+    ordered.move_to_end("a")
+    value = {
+        "numbers": [0, -(2**70), 2**63, True, 1e16, 1e-5, 0.1, -0.0, np.nan, np.inf, -np.inf],
+        "others": (None, {}, [], ordered, enum.IntEnum("Size", "S")(1), np.float64(1.5)),
+        'é"\n': "\\\x00\x1f\x7f\u2028😀",
+    }
+    [path] = unspool.write(tmp_path / "a.tar", [{"json": value}])
+    [record] = unspool.open(path, decode=False)
+    assert record["json"] == json.dumps(value, ensure_ascii=False).encode()
+    value["itself"] = value
+    with pytest.raises(ValueError, match="contains itself"):
+        unspool.write(tmp_path / "b.tar", [{"json": value}])
+
+
+def test_float16_is_rounded_as_numpy_does(tmp_path):
+    halves = np.arange(0x7BFF, dtype="uint16").view("float16").astype("float64")
+    ties = (halves[1:] + halves[:-1]) / 2
+    values = np.concatenate([ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf), [1e-300]])
+    values = np.concatenate([values, -values])
+    [path] = unspool.write(tmp_path / "a.parquet", [{"x": values}])
+    [record] = unspool.open(path, {"x": unspool.tensor(dtype="float16")})
+    assert record["x"].tobytes() == values.astype("float16").tobytes()
+
+
+def test_parquet_has_dictionaries_only_where_values_repeat(tmp_path):
+    random, count = np.random.default_rng(0), 30_000
+    ends = np.cumsum([0, *random.integers(0, 40, count)])
+    tokens = random.integers(0, 500, ends[-1], "int16")
+    table = pa.table(
+        {
+            "id": np.arange(count),
+            "label": np.arange(count) % 7,
+            "tokens": pa.ListArray.from_arrays(ends, tokens, mask=pa.array(np.diff(ends) == 0)),
+            "vector": pa.FixedSizeListArray.from_arrays(random.random(16 * count, "float32"), 16),
+        }
+    )
+    [path] = unspool.write(tmp_path / "a.parquet", table)
+    assert pq.read_table(path).equals(table)
+    group = pq.read_metadata(path).row_group(0)
+    assert [group.column(n).has_dictionary_page for n in range(4)] == [False, True, True, False]
