@@ -17,12 +17,19 @@ from pathlib import Path
 
 from bench import environments, everyday, memory, remote, report, runner, training, view, workloads
 from bench.containers import parts as containers
+from bench.interfaces import parts as interfaces
 from bench.jobs import JOBS, Job
 from bench.readers import PEERS, READERS, Reader
 from bench.recipes import parts
 from bench.tables import parts as tables
 
-SUITES = {"recipes": parts, "tables": tables, "containers": containers, "everyday": everyday}
+SUITES = {
+    "recipes": parts,
+    "tables": tables,
+    "containers": containers,
+    "everyday": everyday,
+    "interfaces": interfaces,
+}
 
 
 def positive(text: str) -> int:

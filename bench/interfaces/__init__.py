@@ -1,0 +1,1 @@
+"""The same tables through each interface, against Polars, pyarrow and `datasets`."""
