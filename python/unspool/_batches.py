@@ -69,7 +69,7 @@ def only_valid(batch: dict[str, Any]) -> dict[str, Any]:
 
 
 def records(batch: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """Without padding and stand-ins."""
+    """Without padding and replacements."""
     from unspool._ragged import rows
 
     if not isinstance(batch, Mapping):

@@ -238,7 +238,7 @@ class Dataset:
         from unspool._notebook import table
 
         # Showing it must neither use up a pipe nor change the random crops of later passes.
-        records = None if self._is_pipe else self._native.aside().records()
+        records = None if self._is_pipe else self._native.with_own_draws().records()
         return table(self.schema, self._title, records)
 
 

@@ -7,7 +7,7 @@ import sys
 
 
 class Ranks:
-    """Asks anew each time, since a loader is often made before its process group."""
+    """Asks again each time, since a loader is often made before its process group."""
 
     def __init__(self, rank: int | None, world_size: int | None) -> None:
         self._rank, self._world_size = rank, world_size

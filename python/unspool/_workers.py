@@ -24,7 +24,7 @@ DEPTH = 2
 # Results that may lie in shared memory. If the caller keeps more, the later ones are copies.
 MOST_LENT = 6
 # Seconds between looks at a worker, whose own children may keep its socket open after its death.
-PATIENCE = 0.2
+POLL_INTERVAL = 0.2
 
 _POOLS: weakref.WeakSet[Workers] = weakref.WeakSet()
 
@@ -69,7 +69,7 @@ class Workers:
         try:
             for _ in range(count):
                 ours, theirs = socket.socketpair()
-                ours.settimeout(PATIENCE)
+                ours.settimeout(POLL_INTERVAL)
                 self._channels.append(ours)
                 with theirs:
                     arguments = work, theirs, lifeline

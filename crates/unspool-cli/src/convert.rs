@@ -60,7 +60,7 @@ impl Convert {
                     if !skipped.is_empty() {
                         bar.suspend(|| warn_of_skipped(skipped));
                     }
-                    interrupts.may_go_on()
+                    interrupts.should_continue()
                 };
                 let written = match shuffled {
                     Some(mut loader) => options.epoch_watching(&self.target, &mut loader, limit, watch),
@@ -113,7 +113,8 @@ impl Convert {
                 public_name(&self.target).display()
             )));
         }
-        interrupts.defer(|| options.save_watching(&self.target, &pack, &|| interrupts.may_go_on()))??;
+        interrupts
+            .defer(|| options.save_watching(&self.target, &pack, &|| interrupts.should_continue()))??;
         Ok(writeln!(out, "{} written to 1 file", count_of(pack.tensors.len() as u64, "tensor"))?)
     }
 }

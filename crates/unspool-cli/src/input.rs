@@ -181,7 +181,7 @@ impl Input {
             let mut records = dataset.records();
             for number in 0..most.min(self.limit()) {
                 let next = records.next();
-                warn_of_skipped(records.new_losses());
+                warn_of_skipped(records.newly_skipped());
                 let Some(record) = next.transpose()? else { break };
                 if number == done {
                     visit(number, &record)?;

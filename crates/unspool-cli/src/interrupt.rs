@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::{flag, low_level};
-use unspool::internal::heeding;
+use unspool::internal::interruptible;
 
 pub struct Interrupts {
     /// Whether a signal ends the process at once, as it does outside a write and the second time.
@@ -27,7 +27,7 @@ impl Interrupts {
         Ok(Self { is_fatal, caught })
     }
 
-    pub fn may_go_on(&self) -> bool {
+    pub fn should_continue(&self) -> bool {
         self.caught.load(SeqCst) == 0
     }
 
@@ -35,9 +35,9 @@ impl Interrupts {
     pub fn defer<T>(&self, work: impl FnOnce() -> T) -> io::Result<T> {
         self.is_fatal.store(false, SeqCst);
         let caught = self.caught.clone();
-        let outcome = heeding(Rc::new(move || caught.load(SeqCst) == 0), work);
+        let outcome = interruptible(Rc::new(move || caught.load(SeqCst) == 0), work);
         self.is_fatal.store(true, SeqCst);
-        if !self.may_go_on() {
+        if !self.should_continue() {
             low_level::emulate_default_handler(self.caught.load(SeqCst) as i32)?;
         }
         Ok(outcome)

@@ -13,7 +13,7 @@ use unspool::internal::imported_names;
 use unspool::{ArrowBatches, Error, ErrorKind};
 
 use crate::errors::warn_of_skipped;
-use crate::iterators::PATIENCE;
+use crate::iterators::POLL_INTERVAL;
 
 pub fn stream(py: Python<'_>, batches: ArrowBatches) -> PyResult<Bound<'_, PyCapsule>> {
     let reader = Interruptible { batches, caller: thread::current().id() };
@@ -49,7 +49,7 @@ impl Iterator for Interruptible {
             if thread::current().id() == self.caller && Python::attach(|py| py.check_signals().is_err()) {
                 return Some(Err(ArrowError::ExternalError("interrupted".into())));
             }
-            let (polled, skipped) = (self.batches.poll(PATIENCE), self.batches.new_losses());
+            let (polled, skipped) = (self.batches.poll(POLL_INTERVAL), self.batches.newly_skipped());
             if thread::current().id() != self.caller {
                 skipped.iter().for_each(|error| eprintln!("unspool: warning: skipped {error}"));
             } else if !skipped.is_empty()

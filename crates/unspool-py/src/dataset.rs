@@ -18,7 +18,7 @@ use unspool::{Fields, Infer, Limits, OnError, Options};
 use crate::errors::to_python;
 use crate::filter::Filter;
 use crate::indexed::Indexed;
-use crate::iterators::{Iterator, PATIENCE, next_batch};
+use crate::iterators::{Iterator, POLL_INTERVAL, next_batch};
 use crate::signals::with_progress;
 
 #[derive(FromPyObject)]
@@ -86,7 +86,7 @@ fn open_with(
     let opener = thread::Builder::new().spawn(move || drop(sender.send(open(options))))?;
     loop {
         let receiver = &mut receiver;
-        match py.detach(move || receiver.recv_timeout(PATIENCE)) {
+        match py.detach(move || receiver.recv_timeout(POLL_INTERVAL)) {
             Ok(opened) => {
                 let _it_has_answered = opener.join();
                 return opened.map(Dataset).map_err(to_python);
@@ -132,8 +132,8 @@ impl Dataset {
         self.0.next_pass()
     }
 
-    fn aside(&self) -> Self {
-        Self(self.0.aside())
+    fn with_own_draws(&self) -> Self {
+        Self(self.0.with_own_draws())
     }
 
     fn seeded(&self, seed: u64) -> Self {

@@ -21,7 +21,8 @@ impl Indexed {
     }
 
     fn read(&self, py: Python<'_>, positions: &[u64], seed: u64) -> PyResult<unspool::Batch> {
-        interruptible(py, |go_on| self.inner.batch_heeding(positions, seed, go_on))?.map_err(to_python)
+        interruptible(py, |should_continue| self.inner.batch_interruptible(positions, seed, should_continue))?
+            .map_err(to_python)
     }
 }
 

@@ -14,14 +14,14 @@ use crate::errors::{to_python, warn_of_skipped};
 use crate::values;
 
 /// How long a signal may wait to be noticed.
-pub const PATIENCE: Duration = Duration::from_millis(50);
+pub const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub fn next_batch(py: Python<'_>, batches: &mut Batches) -> PyResult<Option<Batch>> {
     loop {
         // Before the batch is taken, so that an interrupt cannot note_skipped one.
         py.check_signals()?;
-        let polled = py.detach(|| batches.poll(PATIENCE));
-        warn_of_skipped(py, batches.new_losses())?;
+        let polled = py.detach(|| batches.poll(POLL_INTERVAL));
+        warn_of_skipped(py, batches.newly_skipped())?;
         if let Poll::Ready(batch) = polled {
             return batch.transpose().map_err(to_python);
         }

@@ -22,7 +22,7 @@ impl StoredTensor {
 
     fn read_into(&self, py: Python<'_>, mut out: PyReadwriteArray1<'_, u8>) -> PyResult<()> {
         let out = out.as_slice_mut()?;
-        interruptible(py, |go_on| self.0.read_into(out, go_on))?.map_err(to_python)
+        interruptible(py, |should_continue| self.0.read_into(out, should_continue))?.map_err(to_python)
     }
 }
 
@@ -93,5 +93,6 @@ pub fn save_pack(
     pack.others = content.others.iter().map(|other| other.get().0.clone()).collect();
     let options =
         parse(format)?.into_iter().fold(options(&storage).overwrite(overwrite), PackOptions::format);
-    interruptible(py, |go_on| options.save_watching(&path, &pack, go_on))?.map_err(to_python)
+    interruptible(py, |should_continue| options.save_watching(&path, &pack, should_continue))?
+        .map_err(to_python)
 }

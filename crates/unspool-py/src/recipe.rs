@@ -78,8 +78,8 @@ impl Recipe {
         self.0.next_pass()
     }
 
-    fn aside(&self) -> Self {
-        Self(self.0.aside())
+    fn with_own_draws(&self) -> Self {
+        Self(self.0.with_own_draws())
     }
 
     fn seeded(&self, seed: u64) -> Self {

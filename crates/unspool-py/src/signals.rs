@@ -5,9 +5,9 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use pyo3::prelude::*;
-use unspool::internal::heeding;
+use unspool::internal;
 
-use crate::iterators::PATIENCE;
+use crate::iterators::POLL_INTERVAL;
 
 /// Runs `job` without Python's lock, and gives it a way to learn of Ctrl-C. Waits for a server use that too.
 pub fn interruptible<T: Send>(
@@ -17,8 +17,8 @@ pub fn interruptible<T: Send>(
     py.detach(|| {
         let (asked, raised) = (Cell::new(Instant::now()), Rc::new(OnceCell::new()));
         let slot = raised.clone();
-        let go_on = Rc::new(move || {
-            if asked.get().elapsed() >= PATIENCE {
+        let should_continue = Rc::new(move || {
+            if asked.get().elapsed() >= POLL_INTERVAL {
                 asked.set(Instant::now());
                 if let Err(error) = Python::attach(|py| py.check_signals()) {
                     slot.get_or_init(|| error);
@@ -26,7 +26,7 @@ pub fn interruptible<T: Send>(
             }
             slot.get().is_none()
         });
-        let outcome = heeding(go_on.clone(), || job(&*go_on));
+        let outcome = internal::interruptible(should_continue.clone(), || job(&*should_continue));
         raised.get().map_or(Ok(outcome), |error| Err(Python::attach(|py| error.clone_ref(py))))
     })
 }

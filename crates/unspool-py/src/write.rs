@@ -17,7 +17,7 @@ use crate::arrow::take_stream;
 use crate::dataset::Dataset;
 use crate::errors::{to_python, warn_of_skipped};
 use crate::gather::{GatherError, gather};
-use crate::iterators::PATIENCE;
+use crate::iterators::POLL_INTERVAL;
 use crate::loader::Loop;
 use crate::recipe::Recipe;
 use crate::signals::interruptible;
@@ -56,15 +56,15 @@ fn watched<T: Send>(
     work: impl FnOnce(Watch<'_>) -> unspool::Result<T> + Send,
 ) -> PyResult<unspool::Result<T>> {
     let (mut raised, mut told) = (None, Instant::now());
-    let outcome = interruptible(py, |go_on| {
+    let outcome = interruptible(py, |should_continue| {
         work(&mut |records, skipped| {
             if !skipped.is_empty() {
                 raised = Python::attach(|py| warn_of_skipped(py, skipped)).err();
-            } else if let Some(progress) = progress.as_ref().filter(|_| told.elapsed() >= PATIENCE) {
+            } else if let Some(progress) = progress.as_ref().filter(|_| told.elapsed() >= POLL_INTERVAL) {
                 told = Instant::now();
                 raised = Python::attach(|py| progress.call1(py, (records,))).err();
             }
-            raised.is_none() && go_on()
+            raised.is_none() && should_continue()
         })
     })?;
     raised.map_or(Ok(outcome), Err)

@@ -104,8 +104,8 @@ fn rate(record: &LoadedRecord, clip: &Cell<'_>) -> Option<u32> {
     clip.field.rate().or_else(|| Some(record.cells().filter_map(stated).max_by_key(|it| it.0)?.1))
 }
 
-fn problem(cell: &Cell<'_>, fault: AudioError) -> Problem {
-    let cause = match fault {
+fn problem(cell: &Cell<'_>, error: AudioError) -> Problem {
+    let cause = match error {
         AudioError::Damaged(cause) | AudioError::Unsupported(cause) => cause,
         AudioError::OutOfMemory => "there is not enough memory for the audio".to_owned(),
     };
@@ -139,7 +139,7 @@ pub fn facts(record: &LoadedRecord, cell: &Cell<'_>, points: usize) -> Answer<Js
         Err(AudioError::Unsupported(_)) if format(bytes, cell.field.name()).is_some() => {
             return Ok(json!({"kind": "audio"}));
         }
-        Err(fault) => return Err(problem(cell, fault)),
+        Err(error) => return Err(problem(cell, error)),
     };
     let is_short = header.frames.saturating_mul(header.channels as u64) <= SAMPLES_FOR_POINT * points as u64;
     let decoder = cell.dataset.audio_decoder(bytes, cell.field.name()).filter(|_| is_short);
@@ -158,7 +158,7 @@ pub fn file(record: &LoadedRecord, cell: &Cell<'_>) -> Answer {
         }
         Value::Array(array) if let Some(samples) = Samples::new(array) => {
             let file = samples.wav(rate(record, cell).unwrap_or(ASSUMED_RATE));
-            Ok(Reply::new("audio/wav", file.map_err(|fault| problem(cell, fault))?))
+            Ok(Reply::new("audio/wav", file.map_err(|error| problem(cell, error))?))
         }
         _ => Err(no_sound()),
     }

@@ -8,7 +8,7 @@ use crate::http::Problem;
 /// Enough for a few tabs. An older scan is dropped, which ends it.
 const KEPT: usize = 4;
 /// A scan that is over this soon is never seen half done.
-const PATIENCE: Duration = Duration::from_millis(150);
+const INITIAL_WAIT: Duration = Duration::from_millis(150);
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -61,7 +61,7 @@ impl<K: PartialEq, T: Send + 'static> Jobs<K, T> {
                 }
             }
         });
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + INITIAL_WAIT;
         while !worker.is_finished() && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(3));
         }

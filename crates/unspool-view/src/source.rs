@@ -249,20 +249,23 @@ impl Source {
     ) -> Option<Vec<T>> {
         let end = Some(positions.last().map_or(0, |last| last + 1)).filter(|&end| end <= EARLY)?;
         // Each request draws the same crops, so that boxes fit the picture that is asked for after them.
-        let (mut records, mut losses, mut seen, mut next) =
-            (selection.dataset.aside().records(), Vec::new(), Vec::new(), 0);
+        let (mut records, mut skipped, mut seen, mut next) =
+            (selection.dataset.with_own_draws().records(), Vec::new(), Vec::new(), 0);
         let wanted = |range: Range<u64>| positions.iter().copied().filter(move |at| range.contains(at));
         while next < end {
             let record = records.next().transpose().ok()?;
-            losses.extend(records.new_losses());
-            let Some(record) = record else { return losses.is_empty().then_some(seen) };
+            skipped.extend(records.newly_skipped());
+            let Some(record) = record else { return skipped.is_empty().then_some(seen) };
             let position = match record.place() {
                 Some((0, number)) if !self.is_filtered => number,
-                _ if losses.is_empty() => next,
+                _ if skipped.is_empty() => next,
                 _ => return None,
             };
             for lost in wanted(next..position) {
-                seen.push(visit(lost, Err(losses.iter().find(|loss| loss.record() == Some(lost))?.clone())));
+                seen.push(visit(
+                    lost,
+                    Err(skipped.iter().find(|error| error.record() == Some(lost))?.clone()),
+                ));
             }
             if positions.contains(&position) {
                 seen.push(visit(position, Ok(LoadedRecord::new(position, selection, record))));

@@ -273,7 +273,7 @@ fn take_pages(bytes: usize) -> Option<MmapMut> {
             let _only_advice = pages.advise_range(memmap2::Advice::NoHugePage, filled, size - filled);
         }
     } else {
-        // One call costs much less than a fault for each page.
+        // One call costs much less than a page fault for each page.
         let _only_advice = pages.advise_range(memmap2::Advice::PopulateWrite, 0, bytes);
     }
     Some(pages)

@@ -219,18 +219,19 @@ impl Error {
     }
 
     /// For damage to a compressed stream, whose output may have been wrong long before it was detected.
-    pub(crate) fn garbling(mut self) -> Self {
+    pub(crate) fn mark_earlier_unchecked(mut self) -> Self {
         self.0.earlier = Earlier::Unchecked;
         self
     }
 
-    pub(crate) fn is_garbling(&self) -> bool {
+    pub(crate) fn is_earlier_unchecked(&self) -> bool {
         self.0.earlier == Earlier::Unchecked
     }
 
-    /// Adds that earlier records may be wrong too, after [`garbling`](Self::garbling) in a format with no checksums.
-    pub(crate) fn doubting_earlier(mut self) -> Self {
-        if self.is_garbling() {
+    /// Adds that earlier records may be wrong too, after
+    /// [`mark_earlier_unchecked`](Self::mark_earlier_unchecked) in a format with no checksums.
+    pub(crate) fn note_if_earlier_unchecked(mut self) -> Self {
+        if self.is_earlier_unchecked() {
             self.0.earlier = Earlier::MaybeWrong;
             self.0.cause += "; records before it may be wrong too";
         }
@@ -238,12 +239,12 @@ impl Error {
     }
 
     /// For an error that shows delivered records to be incomplete, so that it is never skipped.
-    pub(crate) fn splitting_earlier(mut self) -> Self {
+    pub(crate) fn mark_earlier_incomplete(mut self) -> Self {
         self.0.earlier = Earlier::Partial;
         self
     }
 
-    pub(crate) fn splits_earlier(&self) -> bool {
+    pub(crate) fn is_earlier_incomplete(&self) -> bool {
         self.0.earlier == Earlier::Partial
     }
 
@@ -254,7 +255,7 @@ impl Error {
     }
 
     /// For damage to something that several records share, such as a page.
-    pub(crate) fn costing(mut self, records: Range<u64>) -> Self {
+    pub(crate) fn with_lost_records(mut self, records: Range<u64>) -> Self {
         self.0.costs = Some(records);
         self
     }
@@ -277,12 +278,12 @@ impl Error {
         self.0.kind
     }
 
-    /// The file at fault.
+    /// The file with the error.
     pub fn path(&self) -> Option<&Path> {
         self.0.path.as_deref()
     }
 
-    /// The record at fault, counted from 0 in its file.
+    /// The record with the error, counted from 0 in its file.
     pub fn record(&self) -> Option<u64> {
         self.0.record
     }
@@ -292,7 +293,7 @@ impl Error {
         self.0.offset
     }
 
-    /// The field at fault.
+    /// The field with the error.
     pub fn field(&self) -> Option<&str> {
         self.0.field.as_deref()
     }
@@ -358,30 +359,30 @@ impl From<io::Error> for Error {
 /// All that was good before an error. The error concerns the first row that is not there.
 pub(crate) struct Partial<T> {
     pub good: T,
-    pub fault: Option<Error>,
+    pub error: Option<Error>,
 }
 
 impl<T> Partial<T> {
     /// All of it, or else `nothing` before the error.
     pub fn all_or(result: Result<T>, nothing: impl FnOnce() -> T) -> Self {
-        result.map_or_else(|fault| Self { good: nothing(), fault: Some(fault) }, Self::whole)
+        result.map_or_else(|error| Self { good: nothing(), error: Some(error) }, Self::whole)
     }
 
     pub fn whole(good: T) -> Self {
-        Self { good, fault: None }
+        Self { good, error: None }
     }
 
     /// Runs the next step on the good rows. An error there is in an earlier row, so it wins.
     pub fn then<U>(self, step: impl FnOnce(T) -> Partial<U>) -> Partial<U> {
         let next = step(self.good);
-        Partial { good: next.good, fault: next.fault.or(self.fault) }
+        Partial { good: next.good, error: next.error.or(self.error) }
     }
 
     pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Partial<U> {
-        Partial { good: change(self.good), fault: self.fault }
+        Partial { good: change(self.good), error: self.error }
     }
 
     pub fn into_result(self) -> Result<T> {
-        self.fault.map_or(Ok(self.good), Err)
+        self.error.map_or(Ok(self.good), Err)
     }
 }

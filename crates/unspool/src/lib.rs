@@ -86,7 +86,7 @@ mod scan;
 
 mod index;
 
-mod kept;
+mod pass_cache;
 
 mod batch;
 
@@ -149,7 +149,7 @@ pub mod internal {
     pub use crate::dataset::Serialized;
     pub use crate::decode::{Comparison, Deferred, Filter, ItemTest, Operator, Scalar, Values};
     pub use crate::display::{element_text, number_text, preview, reads_as_text, size_text};
-    pub use crate::io::heeding;
+    pub use crate::io::interruptible;
     pub use crate::io::sink::write_whole;
     pub use crate::limits::parse_size;
     pub use crate::loader::{Cursor, Epoch, Loop, Ranks};

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 thread_local!(static IS_EXPECTED: Cell<bool> = const { Cell::new(false) });
 
-/// `None` if `decode` panics. That is the data's fault, so nothing is printed. Other panics are reported as before.
+/// `None` if `decode` panics. The data caused that, so nothing is printed. Other panics are reported as before.
 pub(crate) fn contained<T>(decode: impl FnOnce() -> T) -> Option<T> {
     // Not a `Once`, which a forked child could wait on for ever.
     static IS_HOOKED: AtomicBool = AtomicBool::new(false);

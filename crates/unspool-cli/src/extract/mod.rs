@@ -160,7 +160,7 @@ impl Extraction<'_> {
         let (mut records, mut taken) = (dataset.records(), HashSet::new());
         for number in 0..self.flags.input.limit() {
             let next = records.next();
-            self.note_skipped(records.new_losses());
+            self.note_skipped(records.newly_skipped());
             let Some(record) = next.transpose()?.filter(|_| lock(&self.failure).is_none()) else { break };
             self.bar.inc(1);
             let count = match self.value(&record, None)? {

@@ -42,7 +42,7 @@ function arrival() {
   };
 }
 
-/** Another split is other data, so the page starts anew. */
+/** Another split is other data, so the page starts over. */
 function offerSplits(names) {
   const chosen = param("split") ?? names[0];
   const options = names.map((name) => h("option", { value: name, selected: name === chosen }, name));

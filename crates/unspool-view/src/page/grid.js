@@ -236,7 +236,7 @@ export const grid = {
     const key = JSON.stringify([link({ record: null, marks: null, tab: null }), about.fields]);
     if (key !== shownKey) {
       [shownKey, tiles.ariaBusy] = [null, true];
-      // Fading draws the old page anew, which is not worth it for a quick answer.
+      // Fading draws the old page again, which is not worth it for a quick answer.
       const fading = setTimeout(() => tiles.classList.add("slow"), 200);
       try {
         await fill(signal, arrive);

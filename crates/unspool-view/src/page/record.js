@@ -12,7 +12,7 @@ import { prose, values } from "./values.js";
 /** The longest side that the server sends. */
 const MOST_SIDE = 4096;
 /** The milliseconds that a record waits for the colour scales of its episode, before it is drawn with its own. */
-const PATIENCE = 400;
+const SCALES_TIMEOUT = 400;
 
 const element = h("section.record");
 const current = () => whole("record");
@@ -155,7 +155,7 @@ export const record = {
       const record = await ask("record", { at: current() }, signal, waiting);
       // The episode's strip says what went wrong.
       const sharing = shareScales(record).catch(() => {});
-      const isLate = await Promise.race([sharing, sleep(PATIENCE).then(() => true)]);
+      const isLate = await Promise.race([sharing, sleep(SCALES_TIMEOUT).then(() => true)]);
       signal.throwIfAborted();
       draw(record);
       const drawn = element.firstChild;

@@ -18,7 +18,7 @@ use crate::hash;
 use crate::index::Index;
 use crate::payload::tokens;
 use crate::record::Run;
-use crate::scan::{Losses, OnError, persevere};
+use crate::scan::{OnError, SkipLog, retry_skipping};
 use crate::schema::{Dim, Field, Schema};
 
 /// From this size on, a file without random access is slow to shuffle.
@@ -109,19 +109,19 @@ impl IndexedFiles {
     fn read_records(
         &self,
         lookups: &[Lookup<'_>],
-        losses: Option<&Losses>,
+        skip_log: Option<&SkipLog>,
         scratch: &mut Buffer,
     ) -> Result<Found> {
         // Another source of the same recipe may be the one that skips.
-        let losses = losses.filter(|_| self.planner.on_error() == OnError::Skip);
-        let (runs, found) = self.runs(lookups, losses)?;
+        let skip_log = skip_log.filter(|_| self.planner.on_error() == OnError::Skip);
+        let (runs, found) = self.runs(lookups, skip_log)?;
         let (mut parts, mut is_good, mut found) = (Vec::new(), vec![false; lookups.len()], found.into_iter());
-        let parsed = persevere(losses, &runs, |runs| {
+        let parsed = retry_skipping(skip_log, &runs, |runs| {
             let salt = |record: usize| lookups[found.as_slice()[record]].salt;
-            let Attempt { batch, fault } = self.plan.batch(runs, &salt, scratch);
+            let Attempt { batch, error } = self.plan.batch(runs, &salt, scratch);
             found.by_ref().take(batch.len()).for_each(|nth| is_good[nth] = true);
             parts.push(batch);
-            fault.inspect(|_| _ = found.next())
+            error.inspect(|_| _ = found.next())
         });
         self.reader.check_left(&runs).and(parsed)?;
         Ok(Found { batch: Batch::concatenated(parts), is_good })
@@ -133,7 +133,7 @@ impl IndexedFiles {
     }
 
     /// The records that are sound as far as the index knows, and which lookups they are of.
-    fn runs(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>) -> Result<(Vec<Run>, Vec<usize>)> {
+    fn runs(&self, lookups: &[Lookup<'_>], skip_log: Option<&SkipLog>) -> Result<(Vec<Run>, Vec<usize>)> {
         let unloaded = lookups.iter().filter(|lookup| lookup.block.is_none());
         let places: Vec<_> = unloaded.map(|lookup| self.numbering.place(lookup.position)).collect();
         if places.len() == lookups.len()
@@ -144,13 +144,15 @@ impl IndexedFiles {
         }
         let (mut runs, mut found) = (Vec::with_capacity(lookups.len()), Vec::new());
         for (nth, slot) in self.slots(lookups, &places).enumerate() {
-            match (slot, losses) {
+            match (slot, skip_log) {
                 (Ok(run), _) => {
                     found.extend(run.as_ref().map(|_| nth));
                     runs.extend(run);
                 }
-                (Err(fault), Some(losses)) => losses.absorb(self.reader.files.number_of(&fault), fault)?,
-                (Err(fault), None) => return Err(fault),
+                (Err(error), Some(skip_log)) => {
+                    skip_log.absorb(self.reader.files.number_of(&error), error)?
+                }
+                (Err(error), None) => return Err(error),
             }
         }
         Ok((Run::gather(runs), found))
@@ -226,18 +228,23 @@ impl RecordSource for IndexedFiles {
         Box::new(loaded.collect::<Vec<_>>())
     }
 
-    fn read(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>, scratch: &mut Buffer) -> Result<Found> {
+    fn read(
+        &self,
+        lookups: &[Lookup<'_>],
+        skip_log: Option<&SkipLog>,
+        scratch: &mut Buffer,
+    ) -> Result<Found> {
         if self.costs.is_cached
             && lookups.first().is_some_and(|_| lookups.iter().all(|lookup| lookup.block.is_none()))
             && let Some(blocks) = self.cache.blocks(self)
         {
-            let found = self.read_records(&blocks.attach(self, lookups), losses, scratch);
+            let found = self.read_records(&blocks.attach(self, lookups), skip_log, scratch);
             match found.and_then(|found| self.check_unchanged(lookups).map(|()| found)) {
                 Err(error) if !error.outgrew_allowance() => self.cache.turn_off(),
                 found => return found,
             }
         }
-        self.read_records(lookups, losses, scratch)
+        self.read_records(lookups, skip_log, scratch)
     }
 
     fn field(&self, name: &str) -> Result<Field> {

@@ -1,6 +1,6 @@
 //! A set of positions as a bit for each, which can be counted and picked from.
 
-use super::running;
+use super::prefix_sums;
 
 /// Words for each count of the bits before.
 const GROUP: usize = 8;
@@ -26,7 +26,7 @@ impl Flags {
     }
 
     pub fn new(words: Vec<u64>) -> Self {
-        Self { counts: running(words.chunks(GROUP).map(ones)), words }
+        Self { counts: prefix_sums(words.chunks(GROUP).map(ones)), words }
     }
 
     pub fn count(&self) -> u64 {

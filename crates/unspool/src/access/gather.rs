@@ -9,19 +9,19 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use super::stand_ins::with_stand_ins;
+use super::replacements::with_replacements;
 use super::{AnySource, Found, Lookup, Operations, Order, RecordSource};
 use crate::batch::{Batch, Batches, Cut};
 use crate::buffer::Buffer;
 use crate::column::{Column, Data};
 use crate::error::{Error, ErrorKind, Partial, Result};
 use crate::index::Progress;
-use crate::kept::{Keeper, Kept};
 use crate::limits::Limits;
-use crate::scan::{Losses, OnError, Pacing, Positions, Work};
+use crate::pass_cache::{CachedPass, PassWriter};
+use crate::scan::{OnError, Pacing, Positions, SkipLog, Work};
 use crate::schema::{DType, Field, Schema};
 
-/// The column that tells records from stand-ins and padding.
+/// The column that tells records from replacements and padding.
 pub const VALID: &str = "__valid__";
 /// Work below this many bytes is not worth starting threads for.
 const INLINE_BELOW: f64 = (4 << 20) as f64;
@@ -45,14 +45,14 @@ pub(crate) trait Indices: Send + Sync + 'static {
     /// Called when some rows were given up, which may come again late or never.
     fn abandon(&self) {}
 
-    /// How many distances [`stand_ins`](Self::stand_ins) takes, counted from 1.
+    /// How many distances [`replacements`](Self::replacements) takes, counted from 1.
     fn distances(&self) -> u64;
 
     /// For each row, a record that is not in its batch, and that no other row of it gets at any distance.
-    fn stand_ins(&self, rows: &[u64], distance: u64) -> Vec<Option<u64>>;
+    fn replacements(&self, rows: &[u64], distance: u64) -> Vec<Option<u64>>;
 
-    /// Calls `read` for what [`stand_ins`](Self::stand_ins) gave.
-    fn read_stand_ins(&self, positions: &[u64], read: Read<'_>) -> Result<Found> {
+    /// Calls `read` for what [`replacements`](Self::replacements) gave.
+    fn read_replacements(&self, positions: &[u64], read: Read<'_>) -> Result<Found> {
         read(&positions.iter().map(|&position| Lookup::new(position, 0)).collect::<Vec<_>>())
     }
 
@@ -75,7 +75,7 @@ pub struct BatchReader {
     pub(crate) pacing: Pacing,
     pub(crate) on_error: OnError,
     /// The dataset's list.
-    pub(crate) skipped: Losses,
+    pub(crate) skipped: SkipLog,
     pub(crate) limits: Limits,
     pub(crate) cache: Option<PathBuf>,
 }
@@ -97,19 +97,19 @@ impl BatchReader {
     }
 
     /// What `fill` finds in these fields, of which it gets a reader. `what` names the pass and its arguments.
-    pub(crate) fn kept(
+    pub(crate) fn cached_pass(
         &self,
         what: &str,
         fields: &[Field],
         columns: usize,
         watch: Progress<'_>,
-        fill: impl FnOnce(&mut Keeper, &Self, Progress<'_>) -> Result<bool>,
-    ) -> Result<Kept> {
+        fill: impl FnOnce(&mut PassWriter, &Self, Progress<'_>) -> Result<bool>,
+    ) -> Result<CachedPass> {
         let key = format!("{what} {:x} {fields:?}", self.source.version());
-        let fill = |keeper: &mut Keeper, watch: Progress<'_>| {
-            fill(keeper, &self.of(self.source.select(fields)?), watch)
+        let fill = |writer: &mut PassWriter, watch: Progress<'_>| {
+            fill(writer, &self.of(self.source.select(fields)?), watch)
         };
-        Kept::obtain(self.cache.as_deref(), &key, columns, watch, fill)
+        CachedPass::obtain(self.cache.as_deref(), &key, columns, watch, fill)
     }
 
     pub(crate) fn paced(&self, pacing: Pacing) -> Pacing {
@@ -143,25 +143,25 @@ impl BatchReader {
         indices: impl Indices,
         rows: u64,
         pads: bool,
-        losses: Option<Losses>,
+        skip_log: Option<SkipLog>,
         scratch: &mut Buffer,
     ) -> Result<Batch> {
-        Gather { losses, ..Gather::new(self, indices, rows, pads)? }.batch(0..rows, scratch)
+        Gather { skip_log, ..Gather::new(self, indices, rows, pads)? }.batch(0..rows, scratch)
     }
 
-    /// Gives up once `go_on` is false.
+    /// Gives up once `should_continue` is false.
     pub(crate) fn batch(
         &self,
         indices: impl Indices,
         rows: usize,
-        go_on: &dyn Fn() -> bool,
+        should_continue: &dyn Fn() -> bool,
     ) -> Result<Batch> {
         let (gather, costs) = (Gather::new(self, indices, rows as u64, false)?, self.source.costs());
         let least = if costs.prefers_blocks && !costs.is_cached { BLOCK_WORK } else { 0.0 };
         let work = rows as f64 * least.max(costs.mean_size as f64 * costs.growth);
         if rows == 0 || ((rows == 1 || work < INLINE_BELOW) && !costs.rereads) {
             let batch = gather.batch(0..rows as u64, &mut Buffer::default());
-            gather.losses.iter().for_each(|losses| drop(losses.hand_to(&self.skipped)));
+            gather.skip_log.iter().for_each(|skip_log| drop(skip_log.hand_to(&self.skipped)));
             return batch;
         }
         // Each thread gets a piece, however small the records are. But each piece would reread a file.
@@ -169,7 +169,7 @@ impl BatchReader {
         let piece_size =
             if costs.rereads { self.pacing.piece_size } else { share.min(self.pacing.piece_size) };
         let mut batches = self.scan(gather, Pacing { batch_size: None, piece_size, ..self.pacing }, rows);
-        while go_on() {
+        while should_continue() {
             if let Poll::Ready(batch) = batches.poll(POLL_INTERVAL) {
                 return batch.unwrap_or_else(|| Err(Error::argument("there are no records")));
             }
@@ -178,8 +178,8 @@ impl BatchReader {
     }
 
     fn scan(&self, gather: Gather<impl Indices>, pacing: Pacing, size: usize) -> Batches {
-        let (pacing, losses) = (self.paced(pacing), gather.losses.clone());
-        Batches::new(gather, 1, pacing, Cut::Every(size), losses, self.skipped.clone(), self.limits)
+        let (pacing, skip_log) = (self.paced(pacing), gather.skip_log.clone());
+        Batches::new(gather, 1, pacing, Cut::Every(size), skip_log, self.skipped.clone(), self.limits)
             .only_whole()
     }
 }
@@ -190,7 +190,7 @@ struct Gather<I> {
     rows: Positions,
     /// With `__valid__`, if batches have that.
     flagged: Option<Arc<Schema>>,
-    losses: Option<Losses>,
+    skip_log: Option<SkipLog>,
 }
 
 /// Abandons the rows unless it is forgotten, so also in a panic.
@@ -203,22 +203,27 @@ impl Drop for Unfinished<'_> {
 }
 
 impl<I: Indices> Gather<I> {
-    fn new(access: &BatchReader, indices: I, rows: u64, pads: bool) -> Result<Self> {
-        let (schema, losses) = (access.source.schema(), access.on_error.losses());
+    fn new(reader: &BatchReader, indices: I, rows: u64, pads: bool) -> Result<Self> {
+        let (schema, skip_log) = (reader.source.schema(), reader.on_error.skip_log());
         let fields =
             || schema.fields.iter().cloned().chain([Field::plain(VALID, DType::Bool, &[])]).collect();
-        let flagged = (pads || losses.is_some()).then(|| Arc::new(Schema { fields: fields() }));
+        let flagged = (pads || skip_log.is_some()).then(|| Arc::new(Schema { fields: fields() }));
         if flagged.is_some() && schema.field(VALID).is_some() {
             let error = Error::schema("the loader needs this name").in_field(VALID);
             return Err(error.remedy("Read the field under another"));
         }
-        Ok(Self { source: access.source.clone(), indices, rows: access.positions(rows), flagged, losses })
+        Ok(Self { source: reader.source.clone(), indices, rows: reader.positions(rows), flagged, skip_log })
     }
 
-    fn read(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>, scratch: &mut Buffer) -> Result<Found> {
+    fn read(
+        &self,
+        lookups: &[Lookup<'_>],
+        skip_log: Option<&SkipLog>,
+        scratch: &mut Buffer,
+    ) -> Result<Found> {
         match self.indices.order() {
-            Some(order) => order.read(lookups, losses, scratch),
-            None => self.source.read(lookups, losses, scratch),
+            Some(order) => order.read(lookups, skip_log, scratch),
+            None => self.source.read(lookups, skip_log, scratch),
         }
     }
 
@@ -227,13 +232,13 @@ impl<I: Indices> Gather<I> {
         while let start = rows.start + valid.len() as u64
             && (start < rows.end || parts.is_empty())
         {
-            let read = &mut |lookups: &[Lookup<'_>]| self.read(lookups, self.losses.as_ref(), scratch);
+            let read = &mut |lookups: &[Lookup<'_>]| self.read(lookups, self.skip_log.as_ref(), scratch);
             let Found { mut batch, is_good } = self.indices.read(start..rows.end, read)?;
             if is_good.contains(&false) {
-                // Damage among the stand-ins is reported in its own row.
+                // Damage among the replacements is reported in its own row.
                 let read =
-                    &mut |lookups: &[Lookup<'_>]| self.read(lookups, Some(&Losses::default()), scratch);
-                batch = with_stand_ins(self.source.len(), &self.indices, batch, start, &is_good, read)?;
+                    &mut |lookups: &[Lookup<'_>]| self.read(lookups, Some(&SkipLog::default()), scratch);
+                batch = with_replacements(self.source.len(), &self.indices, batch, start, &is_good, read)?;
             }
             self.indices.release(start..start + is_good.len() as u64);
             parts.push(batch);

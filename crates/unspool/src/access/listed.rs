@@ -45,14 +45,14 @@ impl Indices for Listed {
         self.source.len().div_ceil(self.positions.len() as u64)
     }
 
-    fn stand_ins(&self, rows: &[u64], distance: u64) -> Vec<Option<u64>> {
+    fn replacements(&self, rows: &[u64], distance: u64) -> Vec<Option<u64>> {
         let (count, own) = (self.positions.len() as u64, self.positions.iter().collect::<HashSet<_>>());
         let len = self.source.len();
         let position = |row: &u64| {
             let offset = Some((distance - 1) * count + (row + distance) % count).filter(|&it| it < len)?;
             let candidate = (self.positions[0] + offset) % len;
             self.source
-                .stand_in(self.positions[*row as usize], candidate)
+                .replacement(self.positions[*row as usize], candidate)
                 .filter(|position| !own.contains(position))
         };
         rows.iter().map(position).collect()

@@ -11,16 +11,16 @@ mod operations;
 mod order;
 mod ranges;
 mod reader;
+mod replacements;
 mod scattered;
 mod source;
-mod stand_ins;
 
 pub(crate) use files::{IndexedFiles, Planner};
 pub(crate) use flags::Flags;
 pub use gather::{BatchReader, VALID};
 pub(crate) use gather::{Indices, Read};
 pub(crate) use listed::Listed;
-pub(crate) use numbering::{Numbering, running};
+pub(crate) use numbering::{Numbering, prefix_sums};
 pub(crate) use operations::Operations;
 pub(crate) use order::{Order, Shuffle, ShuffleMode};
 pub(crate) use reader::RecordReader;

@@ -15,7 +15,7 @@ pub(crate) struct Numbering {
 
 impl Numbering {
     pub fn new(ranges: Vec<Range<u64>>) -> Self {
-        let starts = running(ranges.iter().map(|range| range.end - range.start));
+        let starts = prefix_sums(ranges.iter().map(|range| range.end - range.start));
         Self { ranges, starts, flags: None }
     }
 
@@ -69,7 +69,7 @@ impl Numbering {
 }
 
 /// The sum before each, and of all.
-pub(crate) fn running(counts: impl Iterator<Item = u64>) -> Vec<u64> {
+pub(crate) fn prefix_sums(counts: impl Iterator<Item = u64>) -> Vec<u64> {
     let mut sums = vec![0];
     counts.for_each(|count| sums.push(sums[sums.len() - 1] + count));
     sums

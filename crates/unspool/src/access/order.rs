@@ -4,7 +4,7 @@ use super::{Found, Lookup};
 use crate::buffer::Buffer;
 use crate::error::Result;
 use crate::hash;
-use crate::scan::Losses;
+use crate::scan::SkipLog;
 
 /// All that decides the order of an epoch. Stored states pin the orders.
 #[derive(Clone, Copy)]
@@ -53,13 +53,14 @@ impl Shuffle {
 /// The records of one epoch by their position in its order, with the blocks that are held for them.
 pub(crate) trait Order: Send + Sync {
     /// As [`RecordSource::read`](super::RecordSource::read). The lookups have no blocks, and come roughly in order.
-    fn read(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>, scratch: &mut Buffer) -> Result<Found>;
+    fn read(&self, lookups: &[Lookup<'_>], skip_log: Option<&SkipLog>, scratch: &mut Buffer)
+    -> Result<Found>;
 
     /// Promises that no earlier position will be read again.
     fn release(&self, before: u64);
 
     /// The first position from `candidate` on, in its lane, whose record can stand in for that at `damaged`.
-    fn stand_in(&self, _damaged: u64, candidate: u64) -> Option<u64> {
+    fn replacement(&self, _damaged: u64, candidate: u64) -> Option<u64> {
         Some(candidate)
     }
 }

@@ -46,7 +46,7 @@ impl Framer for Ranges {
             });
         match self.indexed.check_unchanged(self.file).and(block) {
             Ok(block) => Framed { block: Some(block), end: self.records.is_empty().then_some(Ok(())) },
-            Err(fault) => Framed { block: None, end: Some(Err(fault)) },
+            Err(error) => Framed { block: None, end: Some(Err(error)) },
         }
     }
 

@@ -121,7 +121,7 @@ impl RecordReader {
         &self.entry(file).index
     }
 
-    /// Asks the index, and builds it anew if it proves damaged.
+    /// Asks the index, and builds it again if it proves damaged.
     pub(crate) fn ask<T>(&self, file: usize, question: impl Fn(&Index) -> Option<T>) -> Result<T> {
         let entry = self.entry(file);
         if let Some(answer) = question(entry.rebuilt.get().unwrap_or(&entry.index)) {
@@ -143,7 +143,7 @@ impl RecordReader {
             return Ok(kept.data.clone());
         }
         let data = entry.index.stamp.reopen(&self.files.sources[file]);
-        let data = data.map_err(|fault| fault.in_file(&entry.opened.path))?;
+        let data = data.map_err(|error| error.in_file(&entry.opened.path))?;
         if let Some(kept) = KeptOpen::new(&data) {
             let _another_thread_was_first = entry.data.set(kept);
         }
@@ -192,7 +192,7 @@ impl RecordReader {
         let loaded = self.read_unchecked(file, records.clone(), records.end);
         match self.check_unchanged(file) {
             Ok(()) => loaded,
-            Err(fault) => LoadedRange(Partial { good: Vec::new(), fault: Some(fault) }),
+            Err(error) => LoadedRange(Partial { good: Vec::new(), error: Some(error) }),
         }
     }
 
@@ -220,7 +220,7 @@ impl RecordReader {
                 Ok(Partial::whole(vec![Run::whole(block)]))
             })
         };
-        LoadedRange(read.unwrap_or_else(|fault| Partial { good: Vec::new(), fault: Some(fault) }))
+        LoadedRange(read.unwrap_or_else(|error| Partial { good: Vec::new(), error: Some(error) }))
     }
 
     /// Some bytes of a plain file.
@@ -242,17 +242,17 @@ impl RecordReader {
             }
             Ok((bytes, bounds[0]))
         };
-        read().map_err(|fault: Error| self.entry(file).opened.locate(fault, record, bounds[0]))
+        read().map_err(|error: Error| self.entry(file).opened.locate(error, record, bounds[0]))
     }
 
     pub fn pick(&self, loaded: &LoadedRange, file: usize, record: u64) -> Slot {
-        let Partial { good: runs, fault } = &loaded.0;
+        let Partial { good: runs, error } = &loaded.0;
         if self.index(file).is_lost(record) {
             return Ok(None);
         }
         let run = runs.get(runs.partition_point(|run| run.records().end <= record));
         let Some(Run { block, .. }) = run.filter(|run| run.records().contains(&record)) else {
-            return Err(fault
+            return Err(error
                 .clone()
                 .unwrap_or_else(|| Stamp::changed().in_file(&self.entry(file).opened.path)));
         };
@@ -281,8 +281,8 @@ impl RecordReader {
             left = rest;
         }
         for of_one_file in order.chunk_by(|&a, &b| places[a].0 == places[b].0) {
-            if let Err(fault) = self.check_unchanged(places[of_one_file[0]].0) {
-                of_one_file.iter().for_each(|&nth| slots[nth] = Err(fault.clone()));
+            if let Err(error) = self.check_unchanged(places[of_one_file[0]].0) {
+                of_one_file.iter().for_each(|&nth| slots[nth] = Err(error.clone()));
             }
         }
         slots
@@ -303,7 +303,7 @@ impl RecordReader {
             // A limit counts neither the framing nor what is no part of a record.
             let checked = self.files.limits.check_record((pair[1] - pair[0]).saturating_sub(LEFT_FROM));
             if !self.index(file).is_lost(record) {
-                checked.map_err(|fault| opened.locate(fault, record, pair[0]))?;
+                checked.map_err(|error| opened.locate(error, record, pair[0]))?;
             }
         }
         let index = self.index(file);
@@ -329,10 +329,10 @@ impl RecordReader {
             }
             Ok(Bytes::Loaded(bytes))
         };
-        let bytes = read().map_err(|fault: Error| opened.locate(fault, first_record, start))?;
+        let bytes = read().map_err(|error: Error| opened.locate(error, first_record, start))?;
         let loaded =
             if let (Bytes::Loaded(bytes), true) = (&bytes, is_all) { Some(&bytes[..]) } else { None };
-        index.check_whole(loaded).map_err(|fault| fault.in_file(&opened.path))?;
+        index.check_whole(loaded).map_err(|error| error.in_file(&opened.path))?;
         let block = Block {
             file: opened.clone(),
             first_record,
@@ -419,13 +419,13 @@ impl RecordReader {
             let Framed { block, end: ending } = next.next(Reader::Other);
             read.good.extend(block.map(Run::whole));
             let goes_on = ending.as_ref().is_none_or(|ending| ending.is_err() && next.recover());
-            read.fault = read.fault.or(ending.and_then(Result::err));
+            read.error = read.error.or(ending.and_then(Result::err));
             framer =
                 (goes_on && read.good.last().is_none_or(|run: &Run| run.records().end < end)).then_some(next);
         }
         // A part of a unit is decoded only up to `stop`, though its last run may reach further.
         let serves_others = stop == u64::MAX || !self.files.format.splits_units();
-        if serves_others && let (None, Ok(mut spares)) = (&read.fault, self.spares.try_lock()) {
+        if serves_others && let (None, Ok(mut spares)) = (&read.error, self.spares.try_lock()) {
             spares.framed = Some((file, read.good.clone()));
         }
         Ok(read)

@@ -8,7 +8,7 @@ use super::{Order, RecordReader, Shuffle};
 use crate::batch::Batch;
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
-use crate::scan::{Losses, OnError};
+use crate::scan::{OnError, SkipLog};
 use crate::schema::{Field, Schema};
 
 pub(crate) type AnySource = Arc<dyn RecordSource>;
@@ -39,8 +39,9 @@ pub(crate) trait RecordSource: Any + Send + Sync {
     /// Reads a block, a part of one, or a few neighbours into memory. An error is reported by [`read`](Self::read), for its own records.
     fn load(&self, positions: Range<u64>) -> LoadedBlock;
 
-    /// The records in this order. With `losses`, damaged ones are noted there and left out.
-    fn read(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>, scratch: &mut Buffer) -> Result<Found>;
+    /// The records in this order. With `skip_log`, damaged ones are noted there and left out.
+    fn read(&self, lookups: &[Lookup<'_>], skip_log: Option<&SkipLog>, scratch: &mut Buffer)
+    -> Result<Found>;
 
     /// A field of the schema, or else one that can be selected.
     fn field(&self, name: &str) -> Result<Field> {
@@ -83,8 +84,8 @@ pub(crate) trait RecordSource: Any + Send + Sync {
         Ok(None)
     }
 
-    /// As [`Order::stand_in`], for the positions that [`read`](Self::read) takes.
-    fn stand_in(&self, _damaged: u64, candidate: u64) -> Option<u64> {
+    /// As [`Order::replacement`], for the positions that [`read`](Self::read) takes.
+    fn replacement(&self, _damaged: u64, candidate: u64) -> Option<u64> {
         Some(candidate)
     }
 
@@ -93,7 +94,7 @@ pub(crate) trait RecordSource: Any + Send + Sync {
         Ok(None)
     }
 
-    /// If it only picks the records of others anew in each epoch: the same picks of their changed forms.
+    /// If it only picks the records of others again in each epoch: the same picks of their changed forms.
     fn with_sources(&self, _change: Change<'_>) -> Result<Option<AnySource>> {
         Ok(None)
     }

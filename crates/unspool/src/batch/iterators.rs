@@ -11,7 +11,7 @@ use super::cuts::{Cut, PendingRows};
 use super::{Batch, Record};
 use crate::error::{Error, Result};
 use crate::limits::Limits;
-use crate::scan::{Losses, Pacing, Scan, Work};
+use crate::scan::{Pacing, Scan, SkipLog, Work};
 use crate::schema::arrow_types::ArrowColumn;
 
 /// Waits until a deadline for the next output of a scan, which it starts when it is first called.
@@ -32,8 +32,8 @@ pub struct Batches {
     pending: PendingRows,
     error: Option<Error>,
     /// This pass's list, and the dataset's.
-    losses: Option<Losses>,
-    skipped: Losses,
+    skip_log: Option<SkipLog>,
+    skipped: SkipLog,
     unreported: Vec<Error>,
 }
 
@@ -43,8 +43,8 @@ impl Batches {
         parts: usize,
         pacing: Pacing,
         cut: Cut,
-        losses: Option<Losses>,
-        skipped: Losses,
+        skip_log: Option<SkipLog>,
+        skipped: SkipLog,
         limits: Limits,
     ) -> Self {
         let (mut work, mut scan) = (Some(work), None);
@@ -56,7 +56,7 @@ impl Batches {
         };
         let (drop_last, pending, error, unreported) = Default::default();
         let (scan, only_whole) = (Some(Box::new(outputs) as Outputs), matches!(cut, Cut::Between(_)));
-        Self { limits, drop_last, only_whole, scan, cut, pending, error, losses, skipped, unreported }
+        Self { limits, drop_last, only_whole, scan, cut, pending, error, skip_log, skipped, unreported }
     }
 
     pub(crate) fn only_whole(self) -> Self {
@@ -70,19 +70,19 @@ impl Batches {
 
     /// What was skipped since the last call.
     #[doc(hidden)]
-    pub fn new_losses(&mut self) -> Vec<Error> {
+    pub fn newly_skipped(&mut self) -> Vec<Error> {
         std::mem::take(&mut self.unreported)
     }
 
-    /// [`next`](Iterator::next), unless that would wait longer than `patience`.
+    /// [`next`](Iterator::next), unless that would wait longer than `timeout`.
     #[doc(hidden)]
-    pub fn poll(&mut self, patience: Duration) -> Poll<Option<Result<Batch>>> {
-        let deadline = Instant::now() + patience;
+    pub fn poll(&mut self, timeout: Duration) -> Poll<Option<Result<Batch>>> {
+        let deadline = Instant::now() + timeout;
         while self.pending.next_len(&self.cut).is_none()
             && let Some(scan) = &mut self.scan
         {
             let arrived = ready!(scan(deadline));
-            self.unreported.extend(self.losses.iter().flat_map(|losses| losses.hand_to(&self.skipped)));
+            self.unreported.extend(self.skip_log.iter().flat_map(|skip_log| skip_log.hand_to(&self.skipped)));
             let limits = &self.limits;
             let push = |part: Batch| {
                 if part.is_empty() { Ok(()) } else { self.pending.push(part, &self.cut, limits) }
@@ -131,8 +131,8 @@ pub struct Records {
 impl Records {
     /// What was skipped since the last call.
     #[doc(hidden)]
-    pub fn new_losses(&mut self) -> Vec<Error> {
-        self.batches.new_losses()
+    pub fn newly_skipped(&mut self) -> Vec<Error> {
+        self.batches.newly_skipped()
     }
 }
 
@@ -167,16 +167,16 @@ impl ArrowBatches {
         Ok(Self { batches, schema: empty.arrow_schema(kept)?, kept: kept.to_vec() })
     }
 
-    /// [`next`](Iterator::next), unless that would wait longer than `patience`.
+    /// [`next`](Iterator::next), unless that would wait longer than `timeout`.
     #[doc(hidden)]
-    pub fn poll(&mut self, patience: Duration) -> Poll<Option<Result<RecordBatch, ArrowError>>> {
-        self.batches.poll(patience).map(|item| item.map(|batch| self.convert(batch)))
+    pub fn poll(&mut self, timeout: Duration) -> Poll<Option<Result<RecordBatch, ArrowError>>> {
+        self.batches.poll(timeout).map(|item| item.map(|batch| self.convert(batch)))
     }
 
     /// What was skipped since the last call.
     #[doc(hidden)]
-    pub fn new_losses(&mut self) -> Vec<Error> {
-        self.batches.new_losses()
+    pub fn newly_skipped(&mut self) -> Vec<Error> {
+        self.batches.newly_skipped()
     }
 
     fn convert(&self, batch: Result<Batch>) -> Result<RecordBatch, ArrowError> {

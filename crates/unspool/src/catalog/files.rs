@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::Catalog;
 use crate::error::{Error, Result};
 use crate::format::{self, JsonLines, MediaFiles};
-use crate::io::impostor::{impostor, is_stand_in};
+use crate::io::impostor::{impostor, is_placeholder};
 use crate::io::{
     CheckpointLog, Client, Compression, Input, JsonName, Medium, Reading, Seekable, Source, Version,
     unsupported,
@@ -102,7 +102,7 @@ impl Files {
         })
     }
 
-    pub fn some(&self, files: Range<usize>) -> Self {
+    pub fn slice(&self, files: Range<usize>) -> Self {
         self.picked(files)
     }
 
@@ -209,7 +209,7 @@ impl Files {
     fn detect(&self, index: usize, input: Input) -> Result<(Input, Option<&dyn Format>)> {
         let source = &self.sources[index];
         let content =
-            if is_stand_in(input.head()) { Ok(Err(input)) } else { self.format.content(input, source) };
+            if is_placeholder(input.head()) { Ok(Err(input)) } else { self.format.content(input, source) };
         let input = match content.map_err(|error| error.in_file(&source.path))? {
             Ok(content) => return Ok((content, Some(&*self.format))),
             Err(input) => input,

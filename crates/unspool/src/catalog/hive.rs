@@ -92,7 +92,7 @@ struct FolderValues {
     /// A row for each shard.
     column: Column,
     /// By shard: the texts that are not of the field's type.
-    misfits: HashMap<usize, String>,
+    mismatches: HashMap<usize, String>,
     /// Whether some sampled file has a column of this name, so that folders only stand in for it.
     is_stored: bool,
 }
@@ -102,15 +102,15 @@ impl Catalog {
         let key = self.partition_keys.iter().find(|key| key.name == name)?;
         let observed = survey.get(name, FieldPlace::Value)?;
         let field = observed.stored_field.as_deref().filter(|it| it.rank() == 0)?;
-        let (mut column, absent, mut misfits) =
+        let (mut column, absent, mut mismatches) =
             (Column::absent(0, field), Column::absent(1, field), HashMap::new());
         for (nth, shard) in self.shards.iter().enumerate() {
             let text = value(shard, name, key.skipped);
             let parsed = text.as_deref().and_then(|text| parse(text, field));
-            misfits.extend(text.filter(|_| parsed.is_none()).map(|text| (nth, text)));
+            mismatches.extend(text.filter(|_| parsed.is_none()).map(|text| (nth, text)));
             column.append(parsed.as_ref().unwrap_or(&absent), 0..1);
         }
-        Some(FolderValues { column, misfits, is_stored: !observed.is_partition_key })
+        Some(FolderValues { column, mismatches, is_stored: !observed.is_partition_key })
     }
 
     /// A row for each shard, if the survey says that folders alone give this field.
@@ -173,7 +173,7 @@ struct PartitionField {
 impl PartitionField {
     /// `stored` is what `parser` gave for the runs, or for those of their rows that come before an error.
     fn complete(&self, stored: Column, runs: &[Run], parser: &dyn Parser) -> Partial<Column> {
-        let Self { want, values: FolderValues { column: values, misfits, is_stored }, .. } = self;
+        let Self { want, values: FolderValues { column: values, mismatches, is_stored }, .. } = self;
         let has_column = |run: &Run| parser.has_column(run, &want.name);
         if *is_stored && runs.iter().all(|run| has_column(run) == Some(true)) {
             return Partial::whole(stored);
@@ -191,11 +191,11 @@ impl PartitionField {
             if is_own && *is_stored { (&absent, 0..1) } else { (values, file..file + 1) }
         };
         let named = values.joined(rows.iter().map(of_folder)).convert(&want.layout(), want.guessed);
-        if misfits.is_empty() && rows.iter().all(|(_, is_own)| !is_own) {
+        if mismatches.is_empty() && rows.iter().all(|(_, is_own)| !is_own) {
             return named;
         }
         let check = |named: &Column, row: usize| match rows[row] {
-            (file, false) if let Some(text) = misfits.get(&file) => {
+            (file, false) if let Some(text) = mismatches.get(&file) => {
                 let cause =
                     format!("its folder has {text:?}, which is not of the type that other files store");
                 Err(Error::schema(cause).remedy("Open the files apart, or leave this field out"))
@@ -220,16 +220,16 @@ struct Partitioned {
 
 impl Parser for Partitioned {
     fn parse(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Table> {
-        let Partial { good: Table { mut len, mut columns }, mut fault } = self.inner.parse(runs, scratch);
+        let Partial { good: Table { mut len, mut columns }, mut error } = self.inner.parse(runs, scratch);
         for field in &self.fields.0 {
             let stored = std::mem::replace(&mut columns[field.at], Column::of_strings::<&str>(true, []));
             let whole = field.complete(stored, runs, &*self.inner);
             if whole.good.len() < len {
-                (len, fault) = (whole.good.len(), whole.fault.map(|fault| fault.in_field(&field.want.label)));
+                (len, error) = (whole.good.len(), whole.error.map(|error| error.in_field(&field.want.label)));
             }
             columns[field.at] = whole.good;
         }
         columns.iter_mut().for_each(|column| column.truncate(len));
-        Partial { good: Table { len, columns }, fault }
+        Partial { good: Table { len, columns }, error }
     }
 }

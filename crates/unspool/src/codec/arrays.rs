@@ -73,7 +73,7 @@ pub(super) fn push_each<T>(
     };
     let mut list = Column::list(row_ends, flat).with_missing(missing);
     list.truncate(rows);
-    Partial { good: list, fault: outcome.err() }
+    Partial { good: list, error: outcome.err() }
         .then(|list| list.cast(field.dtype))
         .map(|list| list.shaped(&field.dims, shapes))
 }
@@ -99,7 +99,7 @@ impl Arrays<'_> {
             self.staging.truncate(0);
             write(self.staging.try_reserve(count * dtype.size())?.append(count * dtype.size()))?;
             append_cast(&self.staging, dtype, self.field.dtype, &mut self.values)
-                .map_err(|(_, fault)| fault)?;
+                .map_err(|(_, error)| error)?;
         }
         self.end_row(&shape, count);
         Ok(())

@@ -107,8 +107,8 @@ pub(crate) fn lists_of_msgpack(stored: &Column, stored_field: &StoredField) -> P
     for (row, bytes) in stored.each_string().enumerate() {
         let parsed =
             if stored.is_missing(row) { Ok(ValueRef::Nil) } else { super::document::parse_msgpack(bytes) };
-        if let Err(fault) = parsed.and_then(|parsed| gather(&parsed, &mut values)) {
-            return Partial { good: Column::absent(row, stored_field), fault: Some(fault) };
+        if let Err(error) = parsed.and_then(|parsed| gather(&parsed, &mut values)) {
+            return Partial { good: Column::absent(row, stored_field), error: Some(error) };
         }
     }
     values.take(Some(stored_field.dtype), stored_field.rank()).map(|gathered| gathered.column)

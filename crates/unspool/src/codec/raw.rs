@@ -36,7 +36,7 @@ pub(super) fn inflate(stored: &Column, limits: &Limits) -> Partial<Column> {
         while !bytes.is_empty() {
             let count = stream
                 .read(values.try_reserve(STEP)?.spare(STEP))
-                .map_err(|error| Error::corrupt(format!("the zlib stream is damaged: {error}")))?;
+                .map_err(|cause| Error::corrupt(format!("the zlib stream is damaged: {cause}")))?;
             values.advance::<u8>(count);
             limits.check_value((values.len() - start) as u64)?;
             allowance::take(count)?;
@@ -49,7 +49,7 @@ pub(super) fn inflate(stored: &Column, limits: &Limits) -> Partial<Column> {
     });
     let mut good = Column::strings(false, values, offsets).with_missing(stored.missing.clone());
     good.truncate(usize::MAX);
-    Partial { good, fault: outcome.err() }
+    Partial { good, error: outcome.err() }
 }
 
 /// Brings stored elements to this machine's byte order, and bools to 0 and 1.

@@ -23,18 +23,18 @@ impl Column {
             return Partial::whole(self);
         }
         let mut converted = Buffer::default();
-        let misfit = append_cast(values, *dtype, to, &mut converted).err();
+        let mismatch = append_cast(values, *dtype, to, &mut converted).err();
         (*dtype, *values) = (to, converted);
-        let fault = misfit.map(|(element, fault)| {
+        let error = mismatch.map(|(element, error)| {
             self.truncate(match &self.data {
                 Data::Dense { shape, .. } => element / shape.iter().product::<usize>().max(1),
                 _ => {
                     self.offsets().map_or(0, |ends| ends[1..].partition_point(|&end| end as usize <= element))
                 }
             });
-            fault
+            error
         });
-        Partial { good: self, fault }
+        Partial { good: self, error }
     }
 
     /// For unsigned numbers that were stored in the bits of signed ones.
@@ -79,7 +79,7 @@ pub(crate) fn append_cast(
 ) -> Result<(), (usize, Error)> {
     let refuse = || Err((0, Error::schema(format!("{from} cannot be read as {to}"))));
     if let (Some(from), Some(to)) = (from.complex_part(), to.complex_part()) {
-        return append_cast(bytes, from, to, out).map_err(|(at, fault)| (at / 2, fault));
+        return append_cast(bytes, from, to, out).map_err(|(at, error)| (at / 2, error));
     }
     if bytes.is_empty() {
         return Ok(());
@@ -124,8 +124,8 @@ fn convert<S: Element, T: Element>(source: &[S], to: DType, out: &mut Buffer) ->
         all_fit &= fitted.is_some();
         *slot = fitted.unwrap_or(T::zeroed());
     }
-    let misfit = (!all_fit)
+    let mismatch = (!all_fit)
         .then(|| source.iter().position(|element| cast_number::<T>(element.number(), to).is_none()));
-    let fault = |at: usize| (at, Error::schema(format!("{} does not fit {to}", source[at].number())));
-    misfit.flatten().map(fault).map_or(Ok(()), Err)
+    let error = |at: usize| (at, Error::schema(format!("{} does not fit {to}", source[at].number())));
+    mismatch.flatten().map(error).map_or(Ok(()), Err)
 }

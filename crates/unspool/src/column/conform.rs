@@ -252,7 +252,7 @@ impl Column {
                     .map_items(|items, _| items.conform(steps - 1, dims));
             }
         }
-        let misfit = |found: String| {
+        let mismatch = |found: String| {
             Error::schema(format!("the record has the shape {found} where {} is expected", shape_text(dims)))
         };
         // Strings stay a list at any length, so one of them can be missing.
@@ -262,14 +262,14 @@ impl Column {
         {
             return self.checked(|column, row| match column.first_dimension(row) {
                 found if found == size || column.is_missing(row) => Ok(()),
-                found => Err(misfit(shape_text([found]))),
+                found => Err(mismatch(shape_text([found]))),
             });
         }
         if shape.len() != dims.len() {
             let is_clear = dims.iter().filter(|dim| **dim == Dim::Any).count() < 2;
             let usable = self.checked(|column, row| match is_clear || column.is_missing(row) {
                 true => Ok(()),
-                false => Err(misfit(shape_text(&shape))),
+                false => Err(mismatch(shape_text(&shape))),
             });
             return usable
                 .then(Self::flattened)
@@ -287,7 +287,7 @@ impl Column {
             let telling = found.iter().position(|&size| size == 0).map_or(found.len(), |axis| axis + 1);
             let fits = |(dim, &size): (&Dim, &i64)| dim.fixed().is_none_or(|fixed| fixed as i64 == size);
             if !dims.iter().zip(&found[..telling]).all(fits) {
-                return Err(misfit(shape_text(found)));
+                return Err(mismatch(shape_text(found)));
             }
             let sizes = dims.iter().zip(&mut shapes[row * dims.len()..]);
             sizes.for_each(|(dim, size)| *size = dim.fixed().map_or(*size, |fixed| fixed as i64));
@@ -308,7 +308,7 @@ impl Column {
             } else {
                 "it is not sparse"
             };
-            return Partial { good: Self::absent(0, field), fault: Some(Error::schema(cause)) };
+            return Partial { good: Self::absent(0, field), error: Some(Error::schema(cause)) };
         }
         let cast = match own.is_string() == dtype.is_string() {
             true if exactly => self.cast_exactly(dtype),
@@ -387,6 +387,6 @@ impl Column {
         });
         let mut good = Self::strings(false, values, offsets).with_missing(missing);
         good.truncate(usize::MAX);
-        Partial { good, fault: outcome.err() }
+        Partial { good, error: outcome.err() }
     }
 }

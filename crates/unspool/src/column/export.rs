@@ -26,7 +26,7 @@ use crate::schema::{DType, Dim};
 /// `kept` for a field that is laid out as `column`, which has no rows. Where that has other dimensions, as
 /// a member of a list or a window has, only what lies in them keeps its type.
 pub(crate) fn fitted(kept: &ArrowColumn, name: &str, column: &Column) -> Option<ArrowColumn> {
-    // A dictionary is made anew. Unless its categories are known, it has its values in the order in which they come.
+    // A dictionary is made again. Unless its categories are known, it has its values in the order in which they come.
     let own = map_leaves(&kept.field, &mut |leaf| leaf.clone().with_dict_is_ordered(false));
     let (inner, stored) = match members(&own) {
         Some(_) => (&own, Column::of_strings::<&[u8]>(false, [])),
@@ -57,7 +57,7 @@ pub(crate) fn export_root(
 ) -> Result<ArrayRef> {
     let refused = |error: ArrowError| Error::schema(error.to_string());
     let array = match column {
-        _ if !field.is_nullable() && column.any_missing() => Err(misfit(field)),
+        _ if !field.is_nullable() && column.any_missing() => Err(mismatch(field)),
         _ if are_files => files(column, field),
         _ if is_ordered_text(field) => {
             let (first, len) = (Column::of_strings(true, categories), column.len);
@@ -72,7 +72,7 @@ pub(crate) fn export_root(
     array.map_err(|error| error.in_field(field.name()))
 }
 
-pub(super) fn misfit(field: &Field) -> Error {
+pub(super) fn mismatch(field: &Field) -> Error {
     let kind = if field.is_nullable() { "" } else { ", never null" };
     Error::schema(format!("a value does not fit the Arrow type of the others, {}{kind}", field.data_type()))
         .beyond_sample()
@@ -94,9 +94,9 @@ fn files(column: Column, field: &Field) -> Result<ArrayRef> {
             let others = members[1..].iter().map(|member| new_null_array(member.data_type(), len));
             let array =
                 StructArray::try_new(members.clone(), [bytes].into_iter().chain(others).collect(), nulls);
-            Ok(Arc::new(array.map_err(|_| misfit(field))?))
+            Ok(Arc::new(array.map_err(|_| mismatch(field))?))
         }
-        _ => Err(misfit(field)),
+        _ => Err(mismatch(field)),
     }
 }
 
@@ -107,7 +107,7 @@ pub(super) fn export(column: Column, field: &Field) -> Result<ArrayRef> {
         (Data::Strings { .. }, _) if members(field).is_some() => nested::unpack(&column, field),
         (Data::Tensors { .. }, None) => arrow_array(column).map_err(|error| Error::schema(error.to_string())),
         (_, Some(item)) if let DataType::FixedSizeList(_, size) = kind => {
-            let items = fixed_items(column, *size as usize).ok_or_else(|| misfit(field))?;
+            let items = fixed_items(column, *size as usize).ok_or_else(|| mismatch(field))?;
             list_array(field, vec![0; len + 1], export(items, item)?, nulls)
         }
         (_, Some(item)) => {
@@ -117,7 +117,7 @@ pub(super) fn export(column: Column, field: &Field) -> Result<ArrayRef> {
             list_array(field, offsets, export(*items, item)?, nulls)
         }
         _ if let DataType::Dictionary(keys, values) = kind => dictionary(column, field, keys, values),
-        _ => leaf(column, kind, nulls).ok_or_else(|| misfit(field)),
+        _ => leaf(column, kind, nulls).ok_or_else(|| mismatch(field)),
     }
 }
 
@@ -170,7 +170,7 @@ pub(super) fn list_array(
             _ => unreachable!("it is a list"),
         })
     };
-    build().map_err(|_| misfit(field))
+    build().map_err(|_| mismatch(field))
 }
 
 fn narrow(offsets: &[i64]) -> Option<OffsetBuffer<i32>> {
@@ -195,7 +195,7 @@ fn dictionary(column: Column, field: &Field, keys: &DataType, values: &DataType)
         }))
     };
     let indices: Vec<i64> =
-        (0..column.len).map(number).collect::<Option<_>>().ok_or_else(|| misfit(field))?;
+        (0..column.len).map(number).collect::<Option<_>>().ok_or_else(|| mismatch(field))?;
     let distinct = column.joined(firsts.iter().map(|&row| (&column, row..row + 1)));
     let distinct = export(distinct, &Field::new("", values.clone(), true))?;
     let indices = Column::scalars(DType::Int64, Buffer::copy_of(&indices)).with_missing(column.missing);
@@ -207,7 +207,7 @@ fn dictionary(column: Column, field: &Field, keys: &DataType, values: &DataType)
         let builder = indices.to_data().into_builder().data_type(field.data_type().clone());
         builder.child_data(vec![distinct.to_data()]).build()
     });
-    data.map(make_array).map_err(|_| misfit(field))
+    data.map(make_array).map_err(|_| mismatch(field))
 }
 
 fn leaf(mut column: Column, kind: &DataType, nulls: Option<NullBuffer>) -> Option<ArrayRef> {

@@ -91,7 +91,7 @@ impl Gatherer {
         let cast = |dtype, values| Column::scalars(dtype, values).cast_exactly(common).into_result();
         let is_wide = |dtype: DType, bytes: &[u8]| {
             dtype.is_integer()
-                && Column::scalars(dtype, Buffer::copy_of(bytes)).cast_exactly(DType::Float32).fault.is_some()
+                && Column::scalars(dtype, Buffer::copy_of(bytes)).cast_exactly(DType::Float32).error.is_some()
         };
         self.had_float64 |= common == DType::Float64 && (is_wide(own, &self.values) || is_wide(dtype, bytes));
         if own != common {
@@ -220,7 +220,7 @@ impl Gatherer {
             seen: vec![None; rank],
             has_rows,
         };
-        let fault = (0..self.rows).find_map(|row| Some((row, builder.node(0).err()?)));
+        let error = (0..self.rows).find_map(|row| Some((row, builder.node(0).err()?)));
         builder.shape_empty_arrays();
         let ListBuilder { levels: mut lists, shapes, seen, .. } = builder;
         let values = std::mem::take(&mut self.values);
@@ -235,7 +235,7 @@ impl Gatherer {
         };
         let cells = lists.pop().into_iter().fold(flat, wrap).shaped(&vec![Dim::Any; rank - levels], shapes);
         let mut column = lists.into_iter().rev().fold(cells, wrap);
-        column.truncate(fault.as_ref().map_or(usize::MAX, |fault| fault.0));
+        column.truncate(error.as_ref().map_or(usize::MAX, |error| error.0));
         (self.dtype, self.hint, self.rows) = (None, None, 0);
         self.nodes.clear();
         self.sizes.clear();
@@ -244,7 +244,7 @@ impl Gatherer {
             seen.into_iter().map(|dim| dim.filter(|dim| *dim != Dim::Fixed(0)).unwrap_or(Dim::Any)).collect();
         Partial {
             good: Gathered { column, shape, has_dtype: known.is_some() },
-            fault: fault.map(|fault| fault.1),
+            error: error.map(|error| error.1),
         }
     }
 }

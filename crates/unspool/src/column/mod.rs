@@ -258,11 +258,11 @@ impl Column {
         mut check: impl FnMut(&Self, usize) -> Result<(), Error>,
     ) -> Partial<Self> {
         let found = (0..self.len).find_map(|row| Some((row, check(&self, row).err()?)));
-        let fault = found.map(|(row, fault)| {
+        let error = found.map(|(row, error)| {
             self.truncate(row);
-            fault
+            error
         });
-        Partial { good: self, fault }
+        Partial { good: self, error }
     }
 
     /// The rows of a column of bytes or text. A missing one is empty.

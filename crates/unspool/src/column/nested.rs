@@ -11,7 +11,7 @@ use jiter::{Jiter, Peek};
 use rmp::encode::{self, ByteBuf};
 use rmpv::ValueRef;
 
-use super::export::{export, list_array, misfit, nulls_of};
+use super::export::{export, list_array, mismatch, nulls_of};
 use super::import::{list_parts, scalars, undictionaried};
 use super::{Column, Data, json, mark, push_number, row_span};
 use crate::buffer::Buffer;
@@ -88,7 +88,7 @@ pub(crate) fn member_of(packed: &Column, path: &str) -> Partial<Column> {
         Ok(())
     });
     let good = Column::strings(false, Buffer::copy_of(&values), offsets).with_missing(missing);
-    Partial { good, fault: outcome.err() }
+    Partial { good, error: outcome.err() }
 }
 
 /// In MessagePack these bytes are numbers, which no nested value is.
@@ -104,9 +104,9 @@ pub(super) fn unpack(column: &Column, field: &Field) -> Result<ArrayRef> {
         } else if is_json(document) {
             let mut json = json::parser(document);
             let read = json.peek().ok().and_then(|next| root.read_json(&mut json, next, field));
-            read.ok_or_else(|| misfit(field))?;
+            read.ok_or_else(|| mismatch(field))?;
         } else {
-            root.read(&mut document).ok_or_else(|| misfit(field))?;
+            root.read(&mut document).ok_or_else(|| mismatch(field))?;
         }
     }
     root.finish(field)
@@ -305,9 +305,9 @@ impl Node {
                 let arrays = nodes.into_iter().zip(members).map(|((_, node), member)| node.finish(member));
                 let arrays = arrays.collect::<Result<_>>()?;
                 let array = StructArray::try_new_with_length(members.clone(), arrays, nulls, len);
-                Ok(std::sync::Arc::new(array.map_err(|_| misfit(field))?))
+                Ok(std::sync::Arc::new(array.map_err(|_| mismatch(field))?))
             }
-            _ => Err(misfit(field)),
+            _ => Err(mismatch(field)),
         }
     }
 }

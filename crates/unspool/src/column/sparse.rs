@@ -33,15 +33,15 @@ impl Column {
         };
         let (indices, values) =
             (lists(indices, DType::Int32), lists(values, dtype.unwrap_or(DType::Float32)));
-        let fault =
-            if indices.good.len < values.good.len { indices.fault } else { values.fault.or(indices.fault) };
+        let error =
+            if indices.good.len < values.good.len { indices.error } else { values.error.or(indices.error) };
         let (mut indices, mut values) = (indices.good, values.good);
         values.truncate(indices.len);
         let agreeing = values.checked(|values, row| match lengths(values, row).eq(lengths(&indices, row)) {
             true if values.is_missing(row) == indices.is_missing(row) => Ok(()),
             _ => Err(Error::schema("its indices and its values differ in number")),
         });
-        let joined = Partial { good: agreeing.good, fault: agreeing.fault.or(fault) }.map(|values| {
+        let joined = Partial { good: agreeing.good, error: agreeing.error.or(error) }.map(|values| {
             indices.truncate(values.len);
             let [(rows, offsets, dtype, elements), (.., indices)] = [values.data, indices.data].map(|part| {
                 let Data::List { offsets: rows, items } = part else { unreachable!("it has steps") };

@@ -46,7 +46,7 @@ impl Snapshot {
     ) -> Result<Option<Box<dyn Framer>>> {
         let seen = self.version(file)?;
         // A file that is written over while it is opened can seem damaged.
-        let inner = open(seen).or_else(|fault| self.files.sources[file].check(seen).and(Err(fault)))?;
+        let inner = open(seen).or_else(|error| self.files.sources[file].check(seen).and(Err(error)))?;
         Ok(inner.map(|inner| ChangeCheck { file, snapshot: self.clone() }.around(inner)))
     }
 
@@ -67,7 +67,7 @@ impl FramerAdapter for ChangeCheck {
         let framed = inner.next(reader);
         let is_unconfirmed = framed.end.as_ref().is_some_and(|end| end.is_err() || framed.block.is_none());
         match is_unconfirmed.then(|| self.snapshot.confirm(self.file)) {
-            Some(Err(fault)) => Framed { block: None, end: Some(Err(fault)) },
+            Some(Err(error)) => Framed { block: None, end: Some(Err(error)) },
             _ => framed,
         }
     }
@@ -123,7 +123,7 @@ impl Dataset {
         if !self.files.sources.iter().zip(&now).any(|(source, now)| has_changed(source, *now)) {
             return Ok(Cow::Borrowed(self));
         }
-        let mut files = self.files.some(0..now.len());
+        let mut files = self.files.slice(0..now.len());
         for (source, version) in files.sources.iter_mut().zip(now) {
             version.into_iter().for_each(|version| source.set_version(version));
         }

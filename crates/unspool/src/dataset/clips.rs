@@ -45,7 +45,7 @@ impl Work for ClipSurveying {
     }
 
     fn run(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<ClipSurvey> {
-        self.plan.read(runs, self.selection.losses.as_ref(), 0, scratch).map(|batch| {
+        self.plan.read(runs, self.selection.skip_log.as_ref(), 0, scratch).map(|batch| {
             let headers = batch.columns[0].leaf().each_string().filter_map(|it| audio_header(it).ok());
             let (rates, channels) = headers.map(|it| (it.rate, it.channels)).unzip();
             ClipSurvey { rates, channels }
@@ -117,7 +117,7 @@ impl Options {
                     survey.rates.extend(later.rates);
                     survey.channels.extend(later.channels);
                 }
-                Poll::Ready(Some(Err(fault))) if fault.kind() == ErrorKind::Io => return Err(fault),
+                Poll::Ready(Some(Err(error))) if error.kind() == ErrorKind::Io => return Err(error),
                 Poll::Ready(_) => return Ok(survey),
             }
         }

@@ -12,7 +12,7 @@ use crate::catalog::Files;
 use crate::codec::survey_members;
 use crate::error::{Error, ErrorKind, Partial, Result};
 use crate::record::{Framer, ParseRequest, Parser, Run, WantedField};
-use crate::scan::{Scan, Work, persevere};
+use crate::scan::{Scan, Work, retry_skipping};
 use crate::schema::{DocumentSurvey, Documents, Encoding, Resolver};
 
 struct DocumentSurveying {
@@ -36,13 +36,13 @@ impl Work for DocumentSurveying {
 
     fn run(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<DocumentSurvey> {
         let mut survey = DocumentSurvey::asking(self.asked.clone());
-        let outcome = persevere(self.selection.losses.as_ref(), runs, |runs| {
-            let Partial { good: documents, fault } =
+        let outcome = retry_skipping(self.selection.skip_log.as_ref(), runs, |runs| {
+            let Partial { good: documents, error } =
                 self.parser.parse(runs, scratch).then(|mut table| table.columns.remove(0).at_most_one());
             survey_members(&documents, self.encoding, &self.files.limits, &mut survey);
-            Some((documents.len(), Run::locate(runs, documents.len(), fault?)))
+            Some((documents.len(), Run::locate(runs, documents.len(), error?)))
         });
-        Partial { good: survey, fault: outcome.err() }
+        Partial { good: survey, error: outcome.err() }
     }
 
     fn decodes(&self) -> bool {
@@ -84,7 +84,7 @@ impl Options {
             members: HashMap::new(),
             untyped: HashSet::new(),
             all: false,
-            twins: HashSet::from([name.clone()]),
+            in_both_places: HashSet::from([name.clone()]),
             streams: HashMap::new(),
             json: resolver.survey.json.clone(),
             limits: files.limits,
@@ -106,9 +106,9 @@ impl Options {
                 Poll::Pending => {}
                 Poll::Ready(Some(Ok(later))) => survey.merge(later),
                 // Reading will meet damage again, after the good records.
-                Poll::Ready(Some(Err(fault))) => {
-                    let is_damage = fault.kind() != ErrorKind::Io && survey.sound + survey.others > 0;
-                    return if is_damage { Ok(survey) } else { Err(fault) };
+                Poll::Ready(Some(Err(error))) => {
+                    let is_damage = error.kind() != ErrorKind::Io && survey.sound + survey.others > 0;
+                    return if is_damage { Ok(survey) } else { Err(error) };
                 }
                 Poll::Ready(None) => {
                     return Ok(DocumentSurvey { complete: selection.was_complete(files), ..survey });

@@ -46,7 +46,7 @@ impl Dataset {
 
     /// With counts of its own, so that it reads as in a first pass and changes no later one.
     #[doc(hidden)]
-    pub fn aside(&self) -> Self {
+    pub fn with_own_draws(&self) -> Self {
         Self { draws: Draws::starting_with(self.draws.seed), ..self.clone() }
     }
 

@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 use super::Dataset;
 use crate::decode::Filter;
 use crate::error::{Error, Result};
-use crate::scan::Losses;
+use crate::scan::SkipLog;
 use crate::schema::Field;
 
 /// Makes a filter, given the field of each name. It is kept, since another schema can give other fields.
@@ -61,7 +61,7 @@ impl Dataset {
         query.conditions.extend(make(&field)?.resolve(&field)?);
         let dataset = surveyed.into_inner().unwrap_or_else(|| Ok(self.clone()))?;
         let filters = self.filters.iter().cloned().chain([make]).collect();
-        Self { skipped: Losses::default(), filters, ..dataset.asking(query)? }.without_failing_files()
+        Self { skipped: SkipLog::default(), filters, ..dataset.asking(query)? }.without_failing_files()
     }
 
     /// Leaves out the files that fail the filter by their folders, so that they are neither read nor indexed.

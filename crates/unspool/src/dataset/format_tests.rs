@@ -68,9 +68,9 @@ fn own_index_serves_positions_and_is_not_saved() {
 fn own_index_past_the_end_is_damage() {
     let (fixture, whole) = (Fixture::new(), Toy::file(&records(10)));
     let path = fixture.file("cut", &whole[..whole.len() - 3]);
-    let Err(fault) = fixture.options(&[]).open(&path).unwrap().indexed() else { panic!("it is cut") };
-    assert_eq!((fault.kind(), fault.path()), (ErrorKind::Corrupt, Some(&*path)));
-    assert!(fault.to_string().contains("it lists records up to"), "{fault}");
+    let Err(error) = fixture.options(&[]).open(&path).unwrap().indexed() else { panic!("it is cut") };
+    assert_eq!((error.kind(), error.path()), (ErrorKind::Corrupt, Some(&*path)));
+    assert!(error.to_string().contains("it lists records up to"), "{error}");
     let skipping = fixture.options(&[]).on_error(OnError::Skip).open(&path).unwrap();
     assert_eq!((skipping.indexed().unwrap().len(), skipping.skipped().len()), (9, 1));
 }

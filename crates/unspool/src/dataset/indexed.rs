@@ -15,8 +15,8 @@ use crate::decode::{Condition, Plan, Query};
 use crate::error::{Error, Result};
 use crate::index::{Index, Indexer, Progress, report};
 use crate::io::Source;
-use crate::kept::Kept;
-use crate::scan::{Losses, OnError};
+use crate::pass_cache::CachedPass;
+use crate::scan::{OnError, SkipLog};
 use crate::schema::{Field, Schema};
 
 /// A dataset with the index of every file, for reading records by position.
@@ -28,7 +28,7 @@ pub struct Indexed {
     /// With the exact schema, and no filter.
     pub(crate) dataset: Dataset,
     files: Arc<IndexedFiles>,
-    pub(crate) access: BatchReader,
+    pub(crate) reader: BatchReader,
     /// The salt of all random choices, if they are pinned.
     pub(crate) pinned: Option<u64>,
 }
@@ -124,7 +124,7 @@ impl Dataset {
                 path,
                 is_beside,
                 is_needed: index.path().is_some() || index.survey().is_some(),
-                error: index.faults.first().cloned(),
+                error: index.errors.first().cloned(),
             }
         };
         Ok(indexes.iter().map(saved).collect())
@@ -134,7 +134,7 @@ impl Dataset {
     pub fn indexed_watching(&self, watch: Progress<'_>) -> Result<Indexed> {
         let indexes = self.obtain(self.indexer(), watch)?;
         for (file, index) in indexes.iter().enumerate() {
-            index.faults.iter().try_for_each(|fault| self.skipped.absorb(file, fault.clone()))?;
+            index.errors.iter().try_for_each(|error| self.skipped.absorb(file, error.clone()))?;
         }
         // A part has the schema of the whole.
         let exact = Inference::of_indexes(&indexes, &self.files).filter(|_| self.trims.is_none());
@@ -156,14 +156,14 @@ impl Dataset {
     fn passing(&self, all: &Numbering, reader: &RecordReader, watch: Progress<'_>) -> Result<Vec<u64>> {
         let conditions = self.plan.query.conditions.clone();
         // The indexes report these on every run, so they do not keep the result from being saved.
-        let listed = |file: usize| reader.index(file).faults.iter().map(move |it| (file, it.record()));
+        let listed = |file: usize| reader.index(file).errors.iter().map(move |it| (file, it.record()));
         let known: BTreeSet<_> = (0..all.ranges.len()).flat_map(listed).collect();
         let (version, filter) = (reader.version(), Condition::describe(&conditions));
         let key = format!("filter {version:x} {:?} {known:?} {filter}", all.ranges);
         let watch = &mut |_| watch(self.stored_size());
-        let kept = Kept::obtain(self.files.cache.as_deref(), &key, 1, watch, |keeper, watch| {
+        let kept = CachedPass::obtain(self.files.cache.as_deref(), &key, 1, watch, |writer, watch| {
             let query = Query { conditions, locates: true, ..Query::default() };
-            let own = Self { skipped: Losses::default(), ..self.asking(query)? };
+            let own = Self { skipped: SkipLog::default(), ..self.asking(query)? };
             let (mut batches, mut words) = (own.chunks(), Flags::clear(all.stored()));
             loop {
                 report(watch, 0)?;
@@ -178,7 +178,7 @@ impl Dataset {
             let is_whole =
                 own.skipped().iter().all(|it| known.contains(&(self.files.number_of(it), it.record())));
             own.skipped.hand_to(&self.skipped);
-            keeper.extend(0, &words).map(|()| is_whole)
+            writer.extend(0, &words).map(|()| is_whole)
         })?;
         kept.columns[0].all()
     }
@@ -191,7 +191,7 @@ impl Dataset {
     /// The number of records, if saved indexes tell it.
     #[doc(hidden)]
     pub fn indexed_count(&self) -> Option<u64> {
-        let indexes = self.plan.query.conditions.is_empty().then(|| self.indexer().at_hand())??;
+        let indexes = self.plan.query.conditions.is_empty().then(|| self.indexer().find_available())??;
         if indexes.iter().any(|index| index.is_unchecked(&self.files)) {
             return None;
         }
@@ -221,7 +221,7 @@ impl Planner for Dataset {
 impl Indexed {
     fn new(files: IndexedFiles, dataset: Dataset, pinned: Option<u64>) -> Self {
         let files = Arc::new(files);
-        let access = BatchReader {
+        let reader = BatchReader {
             source: files.clone(),
             pacing: dataset.pacing,
             on_error: dataset.options.on_error,
@@ -230,12 +230,12 @@ impl Indexed {
             cache: dataset.files.cache.clone(),
             operations: Operations::default(),
         };
-        Self { dataset, files, access, pinned }
+        Self { dataset, files, reader, pinned }
     }
 
     /// The number of records.
     pub fn len(&self) -> u64 {
-        self.access.source.len()
+        self.reader.source.len()
     }
 
     /// Whether there are no records.
@@ -255,24 +255,29 @@ impl Indexed {
 
     /// The records at these positions, in this order.
     pub fn batch(&self, positions: &[u64]) -> Result<Batch> {
-        self.batch_heeding(positions, 0, &|| true)
+        self.batch_interruptible(positions, 0, &|| true)
     }
 
-    /// Pins random crops and flips, which are otherwise drawn anew for each read. A record gets those that it has in
+    /// Pins random crops and flips, which are otherwise drawn again for each read. A record gets those that it has in
     /// the first epoch of a loader with this seed.
     #[must_use]
     pub fn with_seed(self, seed: u64) -> Self {
         Self { pinned: Some(super::pinned_salt(seed)), ..self }
     }
 
-    /// `seed` sets apart processes whose counts of reads are equal. It gives up once `go_on` is false.
+    /// `seed` sets apart processes whose counts of reads are equal. It gives up once `should_continue` is false.
     #[doc(hidden)]
-    pub fn batch_heeding(&self, positions: &[u64], seed: u64, go_on: &dyn Fn() -> bool) -> Result<Batch> {
+    pub fn batch_interruptible(
+        &self,
+        positions: &[u64],
+        seed: u64,
+        should_continue: &dyn Fn() -> bool,
+    ) -> Result<Batch> {
         let next = || self.dataset.draws.next_reads(positions.len(), seed);
-        self.access.batch(
-            Listed::new(positions, &self.access.source, self.pinned, next)?,
+        self.reader.batch(
+            Listed::new(positions, &self.reader.source, self.pinned, next)?,
             positions.len(),
-            go_on,
+            should_continue,
         )
     }
 
@@ -292,7 +297,7 @@ impl Indexed {
     /// What a loader reads from.
     #[doc(hidden)]
     pub fn batch_reader(&self) -> &BatchReader {
-        &self.access
+        &self.reader
     }
 
     /// The file, by its number, and the record in it.

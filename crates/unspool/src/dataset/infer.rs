@@ -15,7 +15,7 @@ use crate::error::{Error, ErrorKind, Partial, Result};
 use crate::index::Index;
 use crate::io::{Compression, Reading};
 use crate::record::{Framer, OpenFile, Reader, Run};
-use crate::scan::{Pacing, Scan, Work, persevere};
+use crate::scan::{Pacing, Scan, Work, retry_skipping};
 use crate::schema::{DocumentSurveys, FieldPlace, Fields, Survey};
 
 /// What inference found.
@@ -33,7 +33,7 @@ pub(crate) struct Inference {
     pub stored: f64,
     pub compressions: BTreeSet<Option<Compression>>,
     /// What ended it early. Reading will meet this again, after the good records.
-    pub fault: Option<Error>,
+    pub error: Option<Error>,
 }
 
 /// The survey of consecutive records of one file.
@@ -59,10 +59,10 @@ impl Work for FieldSurveying {
 
     fn run(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Vec<SurveyedRun>> {
         let mut parts = Vec::new();
-        let outcome = persevere(self.selection.losses.as_ref(), runs, |runs| {
+        let outcome = retry_skipping(self.selection.skip_log.as_ref(), runs, |runs| {
             let mut done = 0;
             runs.iter().find_map(|run| {
-                let Partial { good: survey, fault } =
+                let Partial { good: survey, error } =
                     self.files.format.surveyor(self.files.limits).survey(run, scratch);
                 let good = survey.records as usize;
                 parts.push(SurveyedRun {
@@ -71,10 +71,10 @@ impl Work for FieldSurveying {
                     stored: run.bounds()[good] as f64 * run.block.density,
                 });
                 done += good;
-                Some((done, Run::locate(runs, done, fault?)))
+                Some((done, Run::locate(runs, done, error?)))
             })
         });
-        Partial { good: parts, fault: outcome.err() }
+        Partial { good: parts, error: outcome.err() }
     }
 
     fn size(parts: &Vec<SurveyedRun>) -> usize {
@@ -84,7 +84,7 @@ impl Work for FieldSurveying {
 
 impl Inference {
     pub fn plan(&self, query: Query, files: &Files) -> Result<Plan> {
-        Plan::new(query, files, &self.survey, !self.complete && self.fault.is_none())
+        Plan::new(query, files, &self.survey, !self.complete && self.error.is_none())
     }
 
     pub fn of_indexes(indexes: &[Arc<Index>], files: &Files) -> Option<Self> {
@@ -107,9 +107,9 @@ impl Inference {
 
     /// An index of release 0.1 has no Arrow schema, and nothing of what Hugging Face's features say besides.
     fn add_arrow_types(&mut self, files: &Files) {
-        let glance = Self::glance(files, None).survey;
-        let Some(arrow) = glance.arrow else { return };
-        for ((name, place), seen) in glance.fields {
+        let first_block = Self::of_first_block(files, None).survey;
+        let Some(arrow) = first_block.arrow else { return };
+        for ((name, place), seen) in first_block.fields {
             // The lists of an `Array2D` were steps.
             let other = if place == FieldPlace::Value { FieldPlace::Steps } else { FieldPlace::Value };
             if self.survey.fields.remove(&(name.clone(), other)).is_some() {
@@ -127,7 +127,7 @@ impl Inference {
     }
 
     /// The first block alone: enough to confirm the names of fully declared fields.
-    pub fn glance(files: &Files, fields: Option<&Fields>) -> Self {
+    pub fn of_first_block(files: &Files, fields: Option<&Fields>) -> Self {
         let block = files.framer(0, Reading::Sample).ok().flatten().and_then(|mut framer| {
             fields.inspect(|fields| framer.preview(&fields.stored_names()));
             framer.next(Reader::Same).block
@@ -161,7 +161,7 @@ impl Inference {
             match scan.poll(Instant::now() + Duration::from_millis(50)) {
                 Poll::Pending => {}
                 Poll::Ready(None) => break,
-                Poll::Ready(Some(Err(fault))) => sample.fault = Some(fault),
+                Poll::Ready(Some(Err(error))) => sample.error = Some(error),
                 Poll::Ready(Some(Ok(parts))) => {
                     for part in parts {
                         sample.add(current.take_if(|current| current.file.index != part.file.index));
@@ -184,7 +184,7 @@ impl Inference {
         sample.add(current);
         files.survey_partitions(&mut sample.survey);
         files.limits.check_fields(sample.survey.fields.len())?;
-        sample.complete = selection.was_complete(files) && sample.fault.is_none();
+        sample.complete = selection.was_complete(files) && sample.error.is_none();
         Ok(sample)
     }
 

@@ -12,7 +12,7 @@ use crate::error::{Partial, Result};
 use crate::format;
 use crate::io::Input;
 use crate::record::{Framed, OpenFile, Reader, Run};
-use crate::scan::{Losses, OnError, persevere};
+use crate::scan::{OnError, SkipLog, retry_skipping};
 
 /// A dataset of the options' format, with no files.
 pub(crate) struct Inline(Arc<Files>);
@@ -28,8 +28,8 @@ impl Inline {
             let (input, format) = format::detect(input, Some(&*self.0.format))?;
             let file = Arc::new(OpenFile::new(0, None, input.compression()));
             let mut framer = format.map(|format| format.framer(input, file, self.0.limits));
-            if let Some(losses) = on_error.losses() {
-                framer = losses.tolerate(0, Ok(framer))?;
+            if let Some(skip_log) = on_error.skip_log() {
+                framer = skip_log.tolerate(0, Ok(framer))?;
             }
             while let Some(Framed { block, end }) = framer.as_mut().map(|it| it.next(Reader::Same)) {
                 runs.extend(block.map(Run::whole));
@@ -39,20 +39,20 @@ impl Inline {
             }
             Ok(())
         };
-        let fault = frame().err();
-        Partial { good: runs, fault }
+        let error = frame().err();
+        Partial { good: runs, error }
     }
 
     /// With the schema of all good records.
     pub fn infer(&self, options: &Options, runs: &[Run]) -> Result<Dataset> {
         let mut sample = Inference { complete: true, is_exact: true, ..Inference::default() };
         for run in runs {
-            persevere(Some(&Losses::default()), std::slice::from_ref(run), |runs| {
+            retry_skipping(Some(&SkipLog::default()), std::slice::from_ref(run), |runs| {
                 let surveyor = self.0.format.surveyor(self.0.limits);
-                let Partial { good, fault } = surveyor.survey(runs.first()?, &mut Buffer::default());
+                let Partial { good, error } = surveyor.survey(runs.first()?, &mut Buffer::default());
                 let row = good.records as usize;
                 sample.survey.merge(good);
-                Some((row, Run::locate(runs, row, fault?)))
+                Some((row, Run::locate(runs, row, error?)))
             })?;
         }
         sample.survey.close_file();
@@ -62,7 +62,7 @@ impl Inline {
 
 impl Dataset {
     pub(crate) fn parse(&self, runs: &[Run], on_error: OnError) -> Partial<Batch> {
-        self.plan.read(runs, on_error.losses().as_ref(), 0, &mut Buffer::default())
+        self.plan.read(runs, on_error.skip_log().as_ref(), 0, &mut Buffer::default())
     }
 }
 

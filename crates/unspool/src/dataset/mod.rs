@@ -40,7 +40,7 @@ use crate::batch::{Batches, Cut, Records};
 use crate::catalog::Files;
 use crate::decode::{Plan, Query, check_key};
 use crate::error::{Error, Result};
-use crate::scan::{Losses, Pacing};
+use crate::scan::{Pacing, SkipLog};
 use crate::schema::{Conventions, Declaration, Field, Schema};
 
 /// Large enough that Arrow consumers spend their time on values, not on batches.
@@ -54,9 +54,9 @@ pub struct Dataset {
     pub(crate) pacing: Pacing,
     pub(crate) options: Arc<Options>,
     pub(crate) sample: Arc<Inference>,
-    /// Whether the declarations made more than a glance at the data needless.
-    is_glance: bool,
-    pub(crate) skipped: Losses,
+    /// Whether only the first block was surveyed, since the declarations needed no more.
+    is_first_block_only: bool,
+    pub(crate) skipped: SkipLog,
     warnings: Vec<String>,
     /// Only a partition or a slice has these.
     trims: Option<Arc<partitions::Trims>>,
@@ -158,7 +158,7 @@ impl Dataset {
         if self.trims.is_some() {
             Arc::make_mut(&mut sample);
         }
-        Ok(Self { sample, is_glance: false, ..self.clone() })
+        Ok(Self { sample, is_first_block_only: false, ..self.clone() })
     }
 
     /// For one that is [`surveyed`](Self::surveyed).
@@ -176,7 +176,7 @@ impl Dataset {
     }
 
     pub(crate) fn full_sample(&self) -> Result<Arc<Inference>> {
-        Ok(if self.is_glance {
+        Ok(if self.is_first_block_only {
             Arc::new(self.options.sample(&self.files, self.pacing)?)
         } else {
             self.sample.clone()
@@ -216,10 +216,10 @@ impl Dataset {
 
     pub(crate) fn read(&self, selection: Selection, pacing: Pacing, cut: Cut) -> Batches {
         let selection = selection.on_error(self.options.on_error).checked_against(Snapshot::of_dataset(self));
-        let (parts, losses) = (selection.len(), selection.losses.clone());
+        let (parts, skip_log) = (selection.len(), selection.skip_log.clone());
         let salt = self.next_pass();
         let pass = Pass { files: self.files.clone(), selection, plan: self.plan.clone(), salt };
-        Batches::new(pass, parts, self.paced(pacing), cut, losses, self.skipped.clone(), self.files.limits)
+        Batches::new(pass, parts, self.paced(pacing), cut, skip_log, self.skipped.clone(), self.files.limits)
     }
 }
 

@@ -17,7 +17,7 @@ use crate::index::Indexer;
 use crate::io::{Client, Storage};
 use crate::limits::Limits;
 use crate::record::FormatOptions;
-use crate::scan::{Losses, OnError, Pacing};
+use crate::scan::{OnError, Pacing, SkipLog};
 use crate::schema::{Fields, Resolver};
 
 const MOST_THREADS: usize = 1024;
@@ -224,32 +224,33 @@ impl Options {
         files.catalog.fields.check(self.fields.as_ref())?;
         let pacing = self.pacing_for(&files)?;
         let settled = self.fields.as_ref().filter(|_| self.infer == Infer::Sample).and_then(|fields| {
-            Some(Inference::glance(&files, Some(fields)))
-                .filter(|glance| glance.survey.records > 0 && self.resolver(&files, glance).settles(fields))
+            Some(Inference::of_first_block(&files, Some(fields))).filter(|first_block| {
+                first_block.survey.records > 0 && self.resolver(&files, first_block).settles(fields)
+            })
         });
-        let is_glance = settled.is_some();
+        let is_first_block_only = settled.is_some();
         let mut sample = settled.map_or_else(|| self.sample(&files, pacing), Ok)?;
-        if sample.survey.records == 0 && sample.fault.is_none() {
+        if sample.survey.records == 0 && sample.error.is_none() {
             // A footer describes a file with no records too.
-            sample.survey = Inference::glance(&files, None).survey;
+            sample.survey = Inference::of_first_block(&files, None).survey;
         }
-        self.dataset(files, sample, is_glance)
+        self.dataset(files, sample, is_first_block_only)
     }
 
     pub(crate) fn dataset(
         &self,
         files: Arc<Files>,
         mut sample: Inference,
-        is_glance: bool,
+        is_first_block_only: bool,
     ) -> Result<Dataset> {
         let resolver = self.resolver(&files, &sample);
         self.survey_documents(&files, &resolver, self.fields.iter().flat_map(Fields::sources))?;
         let resolved = resolver.schema(self.fields.as_ref());
-        let (mut schema, mut warnings) = match (resolved, &sample.fault) {
-            // With nothing good before the fault, or a name that may lie behind it, the fault is the news.
-            (_, Some(fault)) if sample.survey.records == 0 => return Err(fault.clone()),
-            (Err(error), Some(fault)) if error.kind() == crate::ErrorKind::Schema => {
-                return Err(fault.clone());
+        let (mut schema, mut warnings) = match (resolved, &sample.error) {
+            // With nothing good before the error, or a name that may lie behind it, that error is the one to report.
+            (_, Some(error)) if sample.survey.records == 0 => return Err(error.clone()),
+            (Err(unresolved), Some(error)) if unresolved.kind() == crate::ErrorKind::Schema => {
+                return Err(error.clone());
             }
             (resolved, _) => resolved?,
         };
@@ -265,9 +266,9 @@ impl Options {
             pacing,
             options,
             sample,
-            is_glance,
+            is_first_block_only,
             warnings,
-            skipped: Losses::default(),
+            skipped: SkipLog::default(),
             trims: None,
             filters: Vec::new(),
             draws: Default::default(),

@@ -10,7 +10,7 @@ use crate::access::RecordReader;
 use crate::catalog::Files;
 use crate::error::{Error, Result};
 use crate::index::{Chunk, Index, Stamp};
-use crate::scan::Losses;
+use crate::scan::SkipLog;
 
 /// With more files than this, each thread has whole ones to inflate.
 const FEW_FILES: usize = 256;
@@ -32,7 +32,8 @@ impl Dataset {
         let whole = self.refreshed()?;
         // Many files share out well as they are, which spares opening each.
         let is_few = self.files.sources.len() < count.saturating_mul(4);
-        let indexes = whole.indexer().at_hand().or_else(|| is_few.then(|| whole.indexer().of_tables())?);
+        let indexes =
+            whole.indexer().find_available().or_else(|| is_few.then(|| whole.indexer().of_tables())?);
         let units = whole.units(indexes.as_deref(), count)?;
         let (mut starts, mut next, mut left) =
             (vec![(0, 0)], 0, units.iter().map(|unit| unit.2).sum::<u64>());
@@ -96,13 +97,13 @@ impl Dataset {
                 trims.insert(file - start.0, (index.clone(), records));
             }
         }
-        self.with_files(self.files.some(files), trims)
+        self.with_files(self.files.slice(files), trims)
     }
 
     /// A part of it, with its schema and filter.
     pub(super) fn with_files(&self, files: Files, trims: Trims) -> Result<Self> {
         let (files, trims) = (Arc::new(files), Some(Arc::new(trims)));
-        Self { files, trims, skipped: Losses::default(), ..self.clone() }.asking(self.plan.query.clone())
+        Self { files, trims, skipped: SkipLog::default(), ..self.clone() }.asking(self.plan.query.clone())
     }
 
     /// Whether it is a partition or a slice, whose schema is that of other records too.

@@ -30,7 +30,7 @@ impl Work for Pass {
     }
 
     fn run(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Batch> {
-        self.plan.read(runs, self.selection.losses.as_ref(), self.salt, scratch)
+        self.plan.read(runs, self.selection.skip_log.as_ref(), self.salt, scratch)
     }
 
     fn decodes(&self) -> bool {

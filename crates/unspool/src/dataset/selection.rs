@@ -13,7 +13,7 @@ use crate::catalog::Files;
 use crate::error::Result;
 use crate::io::Reading;
 use crate::record::{Framed, Framer, FramerAdapter, Reader};
-use crate::scan::{Losses, OnError, Pacing};
+use crate::scan::{OnError, Pacing, SkipLog};
 
 /// A dataset stored in at most this many bytes is read whole,
 const SMALL: u64 = 64 << 20;
@@ -37,7 +37,7 @@ pub(crate) struct Selection {
     cut_short: Arc<AtomicBool>,
     snapshot: Option<Arc<Snapshot>>,
     /// Where damage is noted, if it is to be skipped.
-    pub losses: Option<Losses>,
+    pub skip_log: Option<SkipLog>,
 }
 
 impl Selection {
@@ -48,12 +48,12 @@ impl Selection {
             reading,
             cut_short: Arc::default(),
             snapshot: None,
-            losses: None,
+            skip_log: None,
         }
     }
 
     pub fn on_error(self, on_error: OnError) -> Self {
-        Self { losses: on_error.losses(), ..self }
+        Self { skip_log: on_error.skip_log(), ..self }
     }
 
     pub fn checked_against(self, snapshot: Snapshot) -> Self {
@@ -130,8 +130,8 @@ impl Selection {
             Some(snapshot) => snapshot.watch(file, open),
             None => open(None),
         };
-        match &self.losses {
-            Some(losses) => losses.tolerate(file, opened),
+        match &self.skip_log {
+            Some(skip_log) => skip_log.tolerate(file, opened),
             None => opened,
         }
     }

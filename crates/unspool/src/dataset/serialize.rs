@@ -36,7 +36,7 @@ struct Findings {
     #[serde(default)]
     format_options: Option<FormatOptions>,
     first: u64,
-    /// The file, the fingerprint of its index and the faults there, and the records that are kept.
+    /// The file, the fingerprint of its index and the errors there, and the records that are kept.
     trims: Option<Vec<Trim>>,
     names: Vec<String>,
     #[serde(default)]
@@ -53,7 +53,8 @@ struct Findings {
     clips: super::clips::ClipSurveys,
     complete: bool,
     is_exact: bool,
-    is_glance: bool,
+    #[serde(rename = "is_glance")]
+    is_first_block_only: bool,
     compressions: Vec<String>,
 }
 
@@ -70,7 +71,7 @@ impl Dataset {
         let trims = self.trims.as_ref().map(|trims| {
             trims
                 .iter()
-                .map(|(file, (index, it))| (*file, (index.fingerprint, index.faults.len()), it.clone()))
+                .map(|(file, (index, it))| (*file, (index.fingerprint, index.errors.len()), it.clone()))
                 .collect()
         });
         let MergedFeatures { folders, undescribed, .. } = &*files.catalog.fields;
@@ -102,7 +103,7 @@ impl Dataset {
             clips: sample.clips.clone(),
             complete: sample.complete,
             is_exact: sample.is_exact,
-            is_glance: self.is_glance,
+            is_first_block_only: self.is_first_block_only,
             compressions: sample.compressions.iter().flatten().map(|it| it.name().to_owned()).collect(),
         };
         Some((
@@ -164,11 +165,11 @@ impl Options {
                 then.filter(|it| source.version.is_some_and(|now| it.differs_from(&now))).or(source.version);
         }
         options.names = found.names.into_iter().map(PathBuf::from).collect();
-        let mut dataset = options.dataset(Arc::new(files), sample, found.is_glance)?;
+        let mut dataset = options.dataset(Arc::new(files), sample, found.is_first_block_only)?;
         let trim = |(file, then, records): Trim| {
             let (source, index) =
                 (dataset.files.sources.get(file).ok_or_else(unknown)?, dataset.indexer().one(file)?);
-            if (index.fingerprint, index.faults.len()) != then {
+            if (index.fingerprint, index.errors.len()) != then {
                 return Err(Stamp::changed().in_file(&source.path));
             }
             Ok((file, (index, records)))

@@ -154,7 +154,7 @@ impl Dataset {
 
     /// With what the indexes of its files show added to a sample.
     fn widened(self, watch: Progress<'_>) -> Result<Self> {
-        if self.sample.complete || self.is_glance {
+        if self.sample.complete || self.is_first_block_only {
             return Ok(self);
         }
         let indexes = self.indexer().obtain((0..self.files.sources.len()).collect(), watch)?;

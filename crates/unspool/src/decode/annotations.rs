@@ -66,7 +66,7 @@ pub(super) fn finish(
         rows.len() / 4 / width,
         Data::Dense { dtype: DType::Float32, shape: vec![width], values: rows },
     );
-    nestings[0].around(Partial { good: Column::list(offsets, rows), fault: outcome.err() })
+    nestings[0].around(Partial { good: Column::list(offsets, rows), error: outcome.err() })
 }
 
 /// A record without a picture has zeros, which are missing if the picture is.

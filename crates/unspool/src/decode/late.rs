@@ -66,14 +66,14 @@ impl LateDecoder {
         on_error: OnError<'_>,
     ) -> Result<Vec<Column>> {
         let spare = (skips && self.finishers.iter().any(Option::is_some)).then(|| parts.clone());
-        let Partial { good: (mut done, mut columns), mut fault } = self.attempt(parts, seeds);
-        while let Some(found) = fault {
+        let Partial { good: (mut done, mut columns), mut error } = self.attempt(parts, seeds);
+        while let Some(found) = error {
             on_error(done, found)?;
             let rest = done + 1..seeds.len();
             let slice = |columns: &Vec<Column>| columns.iter().map(|it| sliced(it, rest.clone())).collect();
             let next = self.attempt(spare.iter().flatten().map(slice).collect(), &seeds[rest.clone()]);
             columns.iter_mut().zip(&next.good.1).for_each(|(all, more)| all.append(more, 0..more.len()));
-            (done, fault) = (rest.start + next.good.0, next.fault);
+            (done, error) = (rest.start + next.good.0, next.error);
         }
         Ok(columns)
     }
@@ -95,9 +95,9 @@ impl LateDecoder {
             };
             let mut own = std::mem::take(&mut parts[*nth]);
             own.iter_mut().for_each(|column| column.truncate(len));
-            let Partial { good, fault } = finisher.finish_parts(own, len, ctx);
-            if let Some(fault) = fault {
-                (len, first_error) = (good.len(), Some(fault.in_field(&finisher.field.name)));
+            let Partial { good, error } = finisher.finish_parts(own, len, ctx);
+            if let Some(error) = error {
+                (len, first_error) = (good.len(), Some(error.in_field(&finisher.field.name)));
             }
             parts[*nth] = vec![good];
         }
@@ -115,17 +115,17 @@ impl LateDecoder {
                 let is_along = field.name == boxes.name || along.contains(&field.name);
                 let Some(mut column) = slot.pop_if(|_| is_along) else { continue };
                 column.truncate(len);
-                let Partial { good, fault } =
+                let Partial { good, error } =
                     column.within(boxes.steps, &mut |it| kept.apply(it, field, boxes));
-                if let Some(fault) = fault {
-                    (len, first_error) = (good.len(), Some(fault.in_field(&field.name)));
+                if let Some(error) = error {
+                    (len, first_error) = (good.len(), Some(error.in_field(&field.name)));
                 }
                 slot.push(good);
             }
         }
         let mut columns: Vec<Column> = parts.into_iter().flatten().collect();
         columns.iter_mut().for_each(|column| column.truncate(len));
-        Partial { good: (len, columns), fault: first_error }
+        Partial { good: (len, columns), error: first_error }
     }
 }
 

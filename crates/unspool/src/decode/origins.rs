@@ -108,19 +108,19 @@ struct OriginParser {
 
 impl Parser for OriginParser {
     fn parse(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Table> {
-        let Partial { good: Table { mut len, columns }, mut fault } = self.inner.parse(runs, scratch);
+        let Partial { good: Table { mut len, columns }, mut error } = self.inner.parse(runs, scratch);
         let mut settle = |column: Partial<Column>| {
-            if column.fault.is_some() && column.good.len() < len {
-                (len, fault) = (column.good.len(), column.fault);
+            if column.error.is_some() && column.good.len() < len {
+                (len, error) = (column.good.len(), column.error);
             }
             column.good
         };
         let mut stored: Vec<Option<Column>> = columns.into_iter().map(Some).collect();
         let mut members: Vec<Vec<Option<Column>>> = Vec::new();
         for (column, wants) in &self.origins.documents {
-            let Partial { good, fault } = once(&mut stored[*column]).at_most_one();
+            let Partial { good, error } = once(&mut stored[*column]).at_most_one();
             let documents =
-                settle(Partial { good, fault: fault.map(|it| it.in_field(&wants[0].layout.name)) });
+                settle(Partial { good, error: error.map(|it| it.in_field(&wants[0].layout.name)) });
             let columns = member_columns(&documents, wants, &self.origins.limits);
             members.push(columns.into_iter().map(|it| Some(settle(it))).collect());
         }
@@ -147,7 +147,7 @@ impl Parser for OriginParser {
             });
         }
         columns.iter_mut().for_each(|column| column.truncate(len));
-        Partial { good: Table { len, columns }, fault }
+        Partial { good: Table { len, columns }, error }
     }
 }
 

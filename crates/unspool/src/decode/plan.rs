@@ -16,7 +16,7 @@ use crate::column::Column;
 use crate::error::{Error, ErrorKind, Partial, Result};
 use crate::limits::Limits;
 use crate::record::{FieldStorage, ParseRequest, Parser, Run, Table, WantedField};
-use crate::scan::{Losses, persevere};
+use crate::scan::{SkipLog, retry_skipping};
 use crate::schema::{Annotation, Encoding, Field, FieldPlace, Schema, Survey};
 
 /// What a plan is made from.
@@ -52,7 +52,7 @@ pub(crate) struct Plan {
 pub(crate) struct Attempt {
     pub batch: Batch,
     /// The record that ended it, counted in the runs, with what is wrong with it.
-    pub fault: Option<(usize, Error)>,
+    pub error: Option<(usize, Error)>,
 }
 
 impl Plan {
@@ -73,10 +73,11 @@ impl Plan {
             .filter(|want| want.place != FieldPlace::File)
             .collect();
         let origins = Origins::take(&mut wants, files.format.holds_vectors(), files.limits);
-        let is_twin = |name: &&String| {
+        let is_in_both_places = |name: &&String| {
             [FieldPlace::Value, FieldPlace::Steps].iter().all(|&place| survey.get(name, place).is_some())
         };
-        let twins: HashSet<String> = wants.iter().map(|want| &want.name).filter(is_twin).cloned().collect();
+        let in_both_places: HashSet<String> =
+            wants.iter().map(|want| &want.name).filter(is_in_both_places).cloned().collect();
         let stated =
             wants.iter().map(|want| survey.get(&want.name, want.place)?.stored_field.clone()).collect();
         let untyped = wants
@@ -91,7 +92,7 @@ impl Plan {
             stated,
             untyped,
             all: query.all && !survey.is_opaque(),
-            twins,
+            in_both_places,
             streams: survey.streams(),
             json: survey.json.clone(),
             limits: files.limits,
@@ -144,11 +145,11 @@ impl Plan {
         }
     }
 
-    /// The records up to the first error, or with `losses` all that are good.
+    /// The records up to the first error, or with `skip_log` all that are good.
     pub fn read(
         &self,
         runs: &[Run],
-        losses: Option<&Losses>,
+        skip_log: Option<&SkipLog>,
         salt: u64,
         scratch: &mut Buffer,
     ) -> Partial<Batch> {
@@ -157,12 +158,12 @@ impl Plan {
         if !conditions.is_empty() && !runs.iter().all(may_pass) {
             runs.to_mut().retain(may_pass);
         }
-        let outcome = persevere(losses, &runs, |runs| {
-            let Attempt { batch, fault } = self.batch(runs, &|_| salt, scratch);
+        let outcome = retry_skipping(skip_log, &runs, |runs| {
+            let Attempt { batch, error } = self.batch(runs, &|_| salt, scratch);
             parts.push(batch);
-            fault
+            error
         });
-        Partial { good: Batch::concatenated(parts), fault: outcome.err() }
+        Partial { good: Batch::concatenated(parts), error: outcome.err() }
     }
 
     /// A batch with no records.
@@ -172,14 +173,14 @@ impl Plan {
 
     /// Random choices depend on each record's place, and on the salt for its number in the runs.
     pub fn batch(&self, runs: &[Run], salt: &dyn Fn(usize) -> u64, scratch: &mut Buffer) -> Attempt {
-        let Partial { good: Table { len, columns }, fault } = self.parser.parse(runs, scratch);
+        let Partial { good: Table { len, columns }, error } = self.parser.parse(runs, scratch);
         let mut parsed = columns.into_iter();
         let mut stored = self.finishers.iter().zip(&self.stored).map(|(finisher, &(count, scalar))| {
             let path = (finisher.field.place == FieldPlace::File).then(|| paths(runs, scalar));
             (finisher, path.into_iter().chain(parsed.by_ref()).take(count).collect::<Vec<Column>>())
         });
         let mut rows =
-            Rows { runs, kept: None, len, fault: fault.map(|fault| (len, fault)), plan: self, salt };
+            Rows { runs, kept: None, len, error: error.map(|error| (len, error)), plan: self, salt };
         for condition in &self.query.conditions {
             let columns: Vec<Column> = stored
                 .by_ref()
@@ -194,41 +195,41 @@ impl Plan {
             None => stored.map(|(finisher, stored)| rows.finish(finisher, stored, None)).collect(),
             Some(dependencies) => rows.finish_dependent(dependencies, stored.collect()),
         };
-        if rows.fault.is_some() {
+        if rows.error.is_some() {
             columns.iter_mut().for_each(|column| column.truncate(rows.len));
         }
         let located = (0..rows.len)
             .take_while(|_| self.query.locates)
             .filter_map(|row| Run::place(runs, rows.record(row)));
         let places = located.map(|(file, record, offset)| (file.clone(), record, offset)).collect();
-        let fault = rows.fault.map(|(record, fault)| (record, Run::locate(runs, record, self.advise(fault))));
-        Attempt { batch: Batch { schema: self.schema.clone(), len: rows.len, columns, places }, fault }
+        let error = rows.error.map(|(record, error)| (record, Run::locate(runs, record, self.advise(error))));
+        Attempt { batch: Batch { schema: self.schema.clone(), len: rows.len, columns, places }, error }
     }
 
     /// Adds the remedy for a record that does not fit its field.
-    fn advise(&self, fault: Error) -> Error {
+    fn advise(&self, error: Error) -> Error {
         let Some(field) =
-            self.finishers.iter().map(|it| &it.field).find(|field| Some(field.name()) == fault.field())
+            self.finishers.iter().map(|it| &it.field).find(|field| Some(field.name()) == error.field())
         else {
-            return fault;
+            return error;
         };
         let guessed = field.guessed_dtype || field.guessed_shape;
         let skip = "Skip such records with on_error=\"skip\" (--on-error skip), \
                     or read the field with dtype=\"bytes\"";
-        match (fault.kind(), field.encoding) {
-            _ if field.derived.is_some() => fault,
-            (ErrorKind::Corrupt, Some(Encoding::Sparse)) => fault,
-            (ErrorKind::Corrupt, Some(_)) => fault.remedy(skip),
-            (ErrorKind::Schema, Some(Encoding::Raw(_))) if guessed => fault.remedy(skip),
+        match (error.kind(), field.encoding) {
+            _ if field.derived.is_some() => error,
+            (ErrorKind::Corrupt, Some(Encoding::Sparse)) => error,
+            (ErrorKind::Corrupt, Some(_)) => error.remedy(skip),
+            (ErrorKind::Schema, Some(Encoding::Raw(_))) if guessed => error.remedy(skip),
             (ErrorKind::Schema, Some(Encoding::Image(_))) if !guessed && field.steps == 0 => {
-                fault.remedy("A list of images is declared with steps(image(...))")
+                error.remedy("A list of images is declared with steps(image(...))")
             }
-            (ErrorKind::Schema, _) if guessed && self.from_sample => fault.beyond_sample(),
+            (ErrorKind::Schema, _) if guessed && self.from_sample => error.beyond_sample(),
             (ErrorKind::Schema, _) if field.guessed_dtype && field.guessed_shape => {
-                fault.remedy("Other records differ: declare the field, or select the others")
+                error.remedy("Other records differ: declare the field, or select the others")
             }
-            (ErrorKind::Schema, _) => fault.remedy("Check its declaration against `unspool inspect`"),
-            _ => fault,
+            (ErrorKind::Schema, _) => error.remedy("Check its declaration against `unspool inspect`"),
+            _ => error,
         }
     }
 }
@@ -239,7 +240,7 @@ struct Rows<'a> {
     /// Their numbers in the runs, once a condition has left some out.
     kept: Option<Vec<usize>>,
     len: usize,
-    fault: Option<(usize, Error)>,
+    error: Option<(usize, Error)>,
     plan: &'a Plan,
     salt: &'a dyn Fn(usize) -> u64,
 }
@@ -309,10 +310,10 @@ impl Rows<'_> {
     }
 
     /// An error here is in an earlier record than any found so far, and ends the batch in its place.
-    fn settle(&mut self, Partial { good, fault }: Partial<Column>, field: &Field) -> Column {
-        if let Some(fault) = fault {
-            (self.len, self.fault) =
-                (good.len(), Some((self.record(good.len()), fault.in_field(&field.name))));
+    fn settle(&mut self, Partial { good, error }: Partial<Column>, field: &Field) -> Column {
+        if let Some(error) = error {
+            (self.len, self.error) =
+                (good.len(), Some((self.record(good.len()), error.in_field(&field.name))));
         }
         good
     }

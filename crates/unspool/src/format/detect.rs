@@ -43,7 +43,7 @@ pub(crate) fn detect(input: Input, expected: Option<&dyn Format>) -> Result<(Inp
     let start = head[..head.len().min(24)].escape_ascii();
     let error = Error::format(format!("this is {what}, not {wanted} (it starts \"{start}\")")).remedy(remedy);
     // The other shards may be a mix of old and new, so this is no damage to skip.
-    Err(if head.starts_with(UNFINISHED) { error.splitting_earlier() } else { error })
+    Err(if head.starts_with(UNFINISHED) { error.mark_earlier_incomplete() } else { error })
 }
 
 /// Whether the content is surely a dataset's. JSON may as well describe one.

@@ -52,23 +52,23 @@ pub(super) fn check_with(options: Options, bytes: &[u8], mode: u8) {
     let runs = inline.frame(file(bytes), OnError::Skip).good;
     let Ok(dataset) = inline.infer(&options, &runs) else { return };
     let read = |input| inline.frame(input, OnError::Raise).then(|runs| dataset.parse(&runs, OnError::Raise));
-    let Partial { good: skipping, fault } = dataset.parse(&runs, OnError::Skip);
+    let Partial { good: skipping, error } = dataset.parse(&runs, OnError::Skip);
     let all = rows(&skipping);
     match mode % 8 {
         0 => {
-            let Partial { good, fault } = read(file(bytes));
-            assert!(all.starts_with(&rows(&good)), "skipping changes the records before a fault");
-            assert!(fault.is_some() || good.len() == all.len(), "records are lost with no fault");
+            let Partial { good, error } = read(file(bytes));
+            assert!(all.starts_with(&rows(&good)), "skipping changes the records before an error");
+            assert!(error.is_some() || good.len() == all.len(), "records are lost with no error");
         }
         // Nothing is left in a pipe to go back to, so it may end sooner.
         1 => {
             let (piped, direct) = (read(stream(bytes)), read(file(bytes)));
-            if piped.fault.is_none() && direct.fault.is_none() {
+            if piped.error.is_none() && direct.error.is_none() {
                 assert_eq!(rows(&piped.good), rows(&direct.good), "a pipe gives other records");
             }
             dataset.parse(&inline.frame(stream(bytes), OnError::Skip).good, OnError::Skip);
         }
-        2 | 3 if fault.is_none() => {
+        2 | 3 if error.is_none() => {
             let alone = |row| dataset.parse(&Run::slice(&runs, row..row + 1), OnError::Raise).good;
             let singles: Vec<Batch> = (0..runs.iter().map(Run::len).sum()).map(alone).collect();
             assert_eq!(singles.iter().flat_map(rows).collect::<Vec<_>>(), all, "batches change values");

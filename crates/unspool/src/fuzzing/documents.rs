@@ -22,10 +22,10 @@ pub fn documents(input: &[u8]) {
             Member { encoding, path: path.clone(), whole_within, may_be_empty: false, is_sampled: false };
         let want = WantedMember { member, layout, guessed_dtype: true, guessed_shape: true };
         let read = member_columns(&documents, &[want], &limits).remove(0);
-        match read.fault {
+        match read.error {
             None => assert_eq!(read.good.len(), documents.len()),
-            Some(fault) if fault.kind() == ErrorKind::Corrupt && !fault.cause().contains("escape") => {
-                assert!(read.good.len() >= sound, "{fault}");
+            Some(error) if error.kind() == ErrorKind::Corrupt && !error.cause().contains("escape") => {
+                assert!(read.good.len() >= sound, "{error}");
             }
             Some(_) => {}
         }

@@ -66,7 +66,7 @@ pub fn index(input: &[u8]) {
     let Ok(indexed) = options().open(scratch(&number.to_string())).and_then(|it| it.indexed()) else {
         return;
     };
-    let _any_outcome = indexed.access.source.blocks(crate::access::Cutting::shuffled(1 << 20));
+    let _any_outcome = indexed.reader.source.blocks(crate::access::Cutting::shuffled(1 << 20));
     if let Some(last) = indexed.len().checked_sub(1) {
         let _any_outcome = indexed.stored(last);
         for position in [last / 2, last, 0] {

@@ -54,7 +54,7 @@ pub fn inflate(input: &[u8]) {
     };
     if !is_sound {
         let (found, is_clean) = ours(&[head, input].concat(), compression);
-        assert!(!is_clean && found == expected, "a fault comes after all the bytes before it");
+        assert!(!is_clean && found == expected, "an error comes after all the bytes before it");
         return;
     }
     let stored =

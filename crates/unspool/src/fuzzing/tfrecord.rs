@@ -61,11 +61,11 @@ pub fn frames(input: &[u8]) {
     let read = |on_error| inline.frame(open(), on_error).then(|runs| dataset.parse(&runs, on_error));
     let (strict, skipping) = (read(OnError::Raise), read(OnError::Skip));
     assert_eq!(rows(&strict.good), expected);
-    let place = strict.fault.map(|fault| (fault.record(), fault.offset()));
+    let place = strict.error.map(|error| (error.record(), error.offset()));
     let at = (Some(expected.len() as u64), Some((bytes.len() - rest.len()) as u64));
     assert_eq!(place, (!rest.is_empty()).then_some(at));
     let salvaged = rows(&skipping.good);
-    assert!(skipping.fault.is_none() && salvaged.starts_with(&expected));
+    assert!(skipping.error.is_none() && salvaged.starts_with(&expected));
     for row in &salvaged[expected.len()..] {
         let [Value::Bytes(found)] = row[..] else { panic!("{row:?} is no payload") };
         let whole = frame(found);

@@ -176,8 +176,8 @@ impl Builder {
         Ok(())
     }
 
-    /// `faults` are the errors that were skipped in the file. Without any, it is given to `keep`.
-    pub fn finish(mut self, faults: Vec<Error>, keep: impl FnOnce(Buffer) -> Option<Index>) -> Result<Index> {
+    /// `errors` are those that were skipped in the file. Without any, it is given to `keep`.
+    pub fn finish(mut self, errors: Vec<Error>, keep: impl FnOnce(Buffer) -> Option<Index>) -> Result<Index> {
         self.take_checkpoints()?;
         if self.records > 0 {
             self.starts.push(self.extent);
@@ -229,9 +229,9 @@ impl Builder {
         });
         let [start, _] = append(out, summary.to_string().as_bytes());
         out.extend(&start.to_le_bytes());
-        let index = if faults.is_empty() { keep(self.out) } else { Index::in_memory(self.out) };
+        let index = if errors.is_empty() { keep(self.out) } else { Index::in_memory(self.out) };
         let index = index.ok_or_else(|| Error::corrupt("the new index cannot be read, which is a bug"))?;
-        Ok(Index { lost: self.lost, faults, ..index })
+        Ok(Index { lost: self.lost, errors, ..index })
     }
 }
 

@@ -11,7 +11,7 @@ use crate::catalog::Files;
 use crate::error::{Error, ErrorKind, Partial, Result};
 use crate::io::{CheckpointLog, Source};
 use crate::record::{Framer, RandomAccess, Run, Surveyor};
-use crate::scan::{Losses, OnError, Pacing, Scan, Work, persevere};
+use crate::scan::{OnError, Pacing, Scan, SkipLog, Work, retry_skipping};
 
 /// Files in one scan, each of which holds a lock open.
 const ROUND: usize = 128;
@@ -74,7 +74,7 @@ impl Indexer {
     }
 
     /// The same, or else those of listings, which are in memory.
-    pub fn at_hand(&self) -> Option<Vec<Arc<Index>>> {
+    pub fn find_available(&self) -> Option<Vec<Arc<Index>>> {
         match self.files.format.links_files() {
             true => (0..self.files.sources.len()).map(|file| self.own(file).ok()?).collect(),
             false => self.find_all(),
@@ -121,12 +121,12 @@ impl Indexer {
         watch: Progress<'_>,
     ) -> Result<()> {
         let (count, in_progress) = (files.len(), InProgress::default());
-        let losses = (self.on_error == OnError::Skip).then(Losses::default);
+        let skip_log = (self.on_error == OnError::Skip).then(SkipLog::default);
         let work = Indexing {
             indexer: self.clone(),
             files,
             in_progress: in_progress.clone(),
-            losses: losses.clone(),
+            skip_log: skip_log.clone(),
         };
         let (mut scan, mut within) = (Scan::start(work, count, self.pacing), 0);
         let mut current: Option<(usize, Building)> = None;
@@ -136,8 +136,8 @@ impl Indexer {
             let ended = std::mem::replace(&mut *earlier, later);
             drop(earlier);
             for (file, Building { builder, _lock }) in current.take().into_iter().chain(ended) {
-                let faults = losses.as_ref().map(|losses| losses.of_file(file)).unwrap_or_default();
-                let index = builder.finish(faults, |bytes| self.paths(file).keep(bytes, self.beside))?;
+                let errors = skip_log.as_ref().map(|skip_log| skip_log.of_file(file)).unwrap_or_default();
+                let index = builder.finish(errors, |bytes| self.paths(file).keep(bytes, self.beside))?;
                 *done += index.stamp.size;
                 found.insert(file, Arc::new(index));
             }
@@ -198,7 +198,7 @@ struct Indexing {
     indexer: Indexer,
     files: Vec<usize>,
     in_progress: InProgress,
-    losses: Option<Losses>,
+    skip_log: Option<SkipLog>,
 }
 
 impl Work for Indexing {
@@ -210,15 +210,15 @@ impl Work for Indexing {
         let lock = self.indexer.paths(file).lock().filter(|_| self.indexer.find(file).is_none());
         let Some(_lock) = lock else { return Ok(None) };
         let (source, log) = (&files.sources[file], CheckpointLog::default());
-        let (stamp, data) = Stamp::take(source).map_err(|fault| fault.in_file(&source.path))?;
+        let (stamp, data) = Stamp::take(source).map_err(|error| error.in_file(&source.path))?;
         let opened = files.recording_framer(file, data, log.clone());
         let compression = opened.as_ref().ok().and_then(|opened| opened.as_ref()?.1);
         let mut builder = Builder::new(stamp, files.format_id(), compression, log);
         builder.zeros_checked = files.format.has_members();
         self.in_progress.lock().insert(file, Building { builder, _lock });
         let opened = opened.map(|opened| opened.map(|(framer, _)| framer));
-        match &self.losses {
-            Some(losses) => losses.tolerate(file, opened),
+        match &self.skip_log {
+            Some(skip_log) => skip_log.tolerate(file, opened),
             None => opened,
         }
     }
@@ -234,18 +234,20 @@ impl Work for Indexing {
         scratch: &mut Buffer,
     ) -> Partial<Vec<IndexedRun>> {
         let (Files { format, limits, .. }, mut parts) = (&*self.indexer.files, Vec::new());
-        let fault = runs.iter().find_map(|whole| {
+        let error = runs.iter().find_map(|whole| {
             let (file, mut lost) = (whole.block.file.index, Vec::new());
             let last = parts.last_mut().or(earlier.last_mut()).filter(|last| last.file == file);
-            let known = last.and_then(|last| last.surveyor.take_if(|surveyor| surveyor.can_go_on()));
+            let known = last.and_then(|last| last.surveyor.take_if(|surveyor| surveyor.can_continue()));
             let mut surveyor = known.unwrap_or_else(|| format.surveyor(*limits));
-            let outcome = persevere(self.losses.as_ref(), std::slice::from_ref(whole), |runs| {
-                let (run, flaw) = (runs.first()?, runs.first()?.first_error());
-                let sound = run.clone().split_front(flaw.as_ref().map_or(run.len(), |flaw| flaw.0));
-                let Partial { good: row, fault } = surveyor.see(&sound, scratch);
-                let fault = fault.or(flaw.map(|flaw| flaw.1))?;
+            let outcome = retry_skipping(self.skip_log.as_ref(), std::slice::from_ref(whole), |runs| {
+                let (run, framing_error) = (runs.first()?, runs.first()?.first_error());
+                let sound = run
+                    .clone()
+                    .split_front(framing_error.as_ref().map_or(run.len(), |framing_error| framing_error.0));
+                let Partial { good: row, error } = surveyor.see(&sound, scratch);
+                let error = error.or(framing_error.map(|framing_error| framing_error.1))?;
                 lost.push(run.records().start + row as u64);
-                Some((row, Run::locate(runs, row, fault)))
+                Some((row, Run::locate(runs, row, error)))
             });
             parts.push(IndexedRun {
                 file,
@@ -258,7 +260,7 @@ impl Work for Indexing {
             });
             outcome.err()
         });
-        Partial { good: parts, fault }
+        Partial { good: parts, error }
     }
 
     fn size(parts: &Vec<IndexedRun>) -> usize {

@@ -54,7 +54,7 @@ pub(crate) struct Index {
     pub has_ranges: bool,
     /// Records that were found damaged. An index with any error is never saved.
     pub lost: Vec<Range<u64>>,
-    pub faults: Vec<Error>,
+    pub errors: Vec<Error>,
     pub size: u64,
     zeros_checked: bool,
     /// What a walk of the file's start, and one of all of it, found since.
@@ -146,7 +146,7 @@ impl Index {
             zeros_checked,
             rechecked: Default::default(),
             lost: Vec::new(),
-            faults: Vec::new(),
+            errors: Vec::new(),
             size: stored.size,
             survey: Some(part(&stored, parts.survey[0]..parts.survey[1])?),
             backing,

@@ -65,7 +65,7 @@ impl FileIndex for IndexOf<'_> {
                 let remedy = format!(
                     "Copy or download the file again. To skip the damage, first delete the old index {place}, which hides it"
                 );
-                Some(Error::corrupt(error.cause()).remedy(remedy).splitting_earlier())
+                Some(Error::corrupt(error.cause()).remedy(remedy).mark_earlier_incomplete())
             }
             Err(other) => return Some(other),
         };

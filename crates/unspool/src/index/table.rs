@@ -64,7 +64,7 @@ impl Index {
             if whole.outcome.get().is_none() {
                 let outcome = match table.check(loaded) {
                     Err(error) if error.kind() != ErrorKind::Corrupt => return Err(error),
-                    outcome => outcome.map_err(|error| error.costing(0..self.records)),
+                    outcome => outcome.map_err(|error| error.with_lost_records(0..self.records)),
                 };
                 let _is_the_first = whole.outcome.set(outcome);
             }

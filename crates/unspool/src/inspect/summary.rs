@@ -43,7 +43,7 @@ impl Dataset {
         let outruns_filter =
             whole.is_exact && self.options.infer == Infer::Sample && !self.plan.query.conditions.is_empty();
         let sample =
-            if self.is_part() || outruns_filter { Arc::new(self.survey_anew()?) } else { whole.clone() };
+            if self.is_part() || outruns_filter { Arc::new(self.survey_again()?) } else { whole.clone() };
         let (size, surveyed) =
             (self.files.sources.iter().map(|source| source.size).sum::<Option<u64>>(), sample.survey.records);
         let estimate = |size: u64| (whole.survey.records as f64 * size as f64 / whole.stored.max(1.0)) as u64;
@@ -68,11 +68,11 @@ impl Dataset {
             exact: sample.complete,
             records,
             missing: self.schema().fields.iter().map(missing).collect(),
-            error: sample.fault.clone(),
+            error: sample.error.clone(),
         })
     }
 
-    fn survey_anew(&self) -> Result<Inference> {
+    fn survey_again(&self) -> Result<Inference> {
         let selection = self.trimmed(self.options.inferred_from(&self.files)).on_error(self.options.on_error);
         Inference::take(&self.files, selection, self.pacing, &self.options.cancelled)
     }

@@ -15,7 +15,7 @@ use crate::format;
 use crate::io;
 use crate::pack::{Pack, is_pack, packs_beside};
 use crate::record::{Framer, Run};
-use crate::scan::{Losses, OnError, Pacing, Scan, Work};
+use crate::scan::{OnError, Pacing, Scan, SkipLog, Work};
 use crate::text::public_name;
 
 /// What [`Options::verify`] found.
@@ -104,13 +104,13 @@ impl Options {
                 client,
             ) {
                 Ok(files) => break Arc::new(files),
-                Err(fault) => {
-                    match catalog.shards.iter().position(|it| Some(&*public_name(&it.path)) == fault.path()) {
+                Err(error) => {
+                    match catalog.shards.iter().position(|it| Some(&*public_name(&it.path)) == error.path()) {
                         Some(file) => {
                             catalog.shards.remove(file);
-                            absent.push(fault);
+                            absent.push(error);
                         }
-                        None => return Err(fault),
+                        None => return Err(error),
                     }
                 }
             }
@@ -125,13 +125,13 @@ impl Options {
             None => files,
         };
         let (mut result, counts) = match options.check(&files, deep, watch) {
-            Err(error) if error.outgrew_sample() => options.infer(Infer::All).check(&files, deep, watch),
+            Err(failure) if failure.outgrew_sample() => options.infer(Infer::All).check(&files, deep, watch),
             outcome => outcome,
         }?;
-        let faulty: HashSet<PathBuf> =
+        let with_errors: HashSet<PathBuf> =
             result.errors.iter().filter_map(|it| Some(it.path()?.to_owned())).collect();
         let counted = files.sources.iter().zip(&files.catalog.shards).zip(counts);
-        for ((source, shard), count) in counted.filter(|((it, _), _)| !faulty.contains(&it.path)) {
+        for ((source, shard), count) in counted.filter(|((it, _), _)| !with_errors.contains(&it.path)) {
             if let Some(listed) = shard.records.filter(|&listed| listed != count) {
                 let cause = format!("it has {count} records, but dataset_info.json lists {listed}");
                 result.errors.push(Error::damaged(cause).in_file(&source.path));
@@ -156,7 +156,7 @@ impl Options {
         let (plan, pacing) = match dataset {
             Some(Ok(dataset)) => {
                 let mut query = dataset.plan.query.clone();
-                // Text states no dtype, so a number that the usual one would round is no fault of the file.
+                // Text states no dtype, so a number that the usual one would round is no error in the file.
                 query.fields.iter_mut().for_each(|field| field.guessed_dtype &= !files.format.is_text());
                 (dataset.asking(query)?.plan, dataset.paced(dataset.pacing))
             }
@@ -167,10 +167,10 @@ impl Options {
                 Pacing { growth: 0.0, ..self.pacing_for(files)? },
             ),
         };
-        let (mut selection, losses) =
-            (Selection::all(files).checked_against(Snapshot::as_listed(files)), Losses::of_any_kind());
-        selection.losses = Some(losses.clone());
-        let sizes = crate::access::running(files.sources.iter().map(|source| source.size.unwrap_or(0)));
+        let (mut selection, skip_log) =
+            (Selection::all(files).checked_against(Snapshot::as_listed(files)), SkipLog::of_any_kind());
+        selection.skip_log = Some(skip_log.clone());
+        let sizes = crate::access::prefix_sums(files.sources.iter().map(|source| source.size.unwrap_or(0)));
         let mut result = Verification {
             files: files.sources.len(),
             size: sizes[sizes.len() - 1],
@@ -195,9 +195,9 @@ impl Options {
                 done = sizes[file] + stored_end;
             }
         }
-        let is_trusted = |file: &usize| !losses.of_file(*file).iter().any(Error::taints_file);
+        let is_trusted = |file: &usize| !skip_log.of_file(*file).iter().any(Error::taints_file);
         result.records = (0..result.files).filter(is_trusted).map(|file| good[file]).sum();
-        Ok((Verification { errors: losses.list(), ..result }, counts))
+        Ok((Verification { errors: skip_log.list(), ..result }, counts))
     }
 }
 
@@ -222,15 +222,15 @@ impl Work for Checking {
     fn run(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Self::Output> {
         let mut found = Vec::new();
         for runs in runs.chunk_by(|a, b| a.block.file.index == b.block.file.index) {
-            let (Partial { good, fault }, last) = (self.0.run(runs, scratch), &runs[runs.len() - 1]);
+            let (Partial { good, error }, last) = (self.0.run(runs, scratch), &runs[runs.len() - 1]);
             found.push(Checked {
                 file: last.block.file.index,
                 records: runs.iter().map(|run| run.len() as u64).sum(),
                 good: good.len() as u64,
                 stored_end: last.stored_end(),
             });
-            if fault.is_some() {
-                return Partial { good: found, fault };
+            if error.is_some() {
+                return Partial { good: found, error };
             }
         }
         Partial::whole(found)
@@ -249,7 +249,7 @@ impl Work for Checking {
     }
 }
 
-/// A fault for each run of shards that the names of the others promise, and that are not there.
+/// An error for each run of shards that the names of the others promise, and that are not there.
 fn gaps<'a>(
     named: impl Iterator<Item = &'a Path>,
     typed: &[PathBuf],

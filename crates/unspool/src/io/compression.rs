@@ -224,7 +224,8 @@ impl Decompressor {
                     let what = if self.between_members { "is followed by other bytes" } else { "is damaged" };
                     let error =
                         Error::damaged(format!("the {name} stream {what} near stored byte {at} ({cause})"));
-                    self.error = Some(if self.between_members { error } else { error.garbling() });
+                    self.error =
+                        Some(if self.between_members { error } else { error.mark_earlier_unchecked() });
                 }
             }
             if step.produced > 0 {

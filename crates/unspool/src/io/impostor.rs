@@ -8,7 +8,7 @@ const LFS_POINTER: &str = "a Git LFS pointer";
 const HTML_PAGE: &str = "an HTML page";
 
 /// Whether a file only stands in the place of data, in whatever format that is.
-pub(crate) fn is_stand_in(head: &[u8]) -> bool {
+pub(crate) fn is_placeholder(head: &[u8]) -> bool {
     head.starts_with(UNFINISHED) || is_failed_download(head)
 }
 

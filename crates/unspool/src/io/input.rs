@@ -63,12 +63,18 @@ impl Input {
     }
 
     pub fn of_seekable(file: Seekable) -> Self {
-        Self::new(Reader::File(file.anew()))
+        Self::new(Reader::File(file.for_new_reader()))
     }
 
     /// From an offset on, with no [`head`](Self::head).
     pub fn starting_at(file: Seekable, offset: u64) -> Self {
-        Self { reader: Reader::File(file.anew()), read: offset, ahead: Vec::new(), taken: 0, end: None }
+        Self {
+            reader: Reader::File(file.for_new_reader()),
+            read: offset,
+            ahead: Vec::new(),
+            taken: 0,
+            end: None,
+        }
     }
 
     /// Decompresses a whole file, and notes in `log` where that can resume.

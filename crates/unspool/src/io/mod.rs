@@ -36,7 +36,7 @@ pub(crate) use listing::{
 };
 pub(crate) use local::most_open_files;
 pub(crate) use pipe::Reading;
-pub use remote::heeding;
+pub use remote::interruptible;
 #[cfg(feature = "remote")]
 use remote::{BucketFolder, Task, run, uninterruptible};
 pub(crate) use remote::{Client, View};

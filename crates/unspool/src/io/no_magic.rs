@@ -54,7 +54,7 @@ impl NoMagic {
         match &mut self.decoder {
             Decoder::Snappy(plain) => Ok(plain.read(out)?),
             Decoder::Brotli(decoder) => decoder.read(out).or_else(|cause| {
-                decoder.get_ref().0.end().and(Err(damaged(self.compression, cause).garbling()))
+                decoder.get_ref().0.end().and(Err(damaged(self.compression, cause).mark_earlier_unchecked()))
             }),
         }
     }

@@ -98,8 +98,8 @@ impl Seekable {
     }
 
     /// The same for a reader of its own, who may [`read_on`](Self::read_on).
-    pub fn anew(self) -> Self {
-        self.remote().map(|view| Self { store: view.anew().store, ..self }).unwrap_or(self)
+    pub fn for_new_reader(self) -> Self {
+        self.remote().map(|view| Self { store: view.for_new_reader().store, ..self }).unwrap_or(self)
     }
 
     /// Reads bytes that lay within the file when it was opened.

@@ -122,7 +122,7 @@ pub(crate) fn missing_data(zeros: &Range<u64>) -> Error {
 
 /// What was stepped over from a damaged header, or from zeros, to the next sound header.
 pub(crate) struct Gap {
-    pub fault: Error,
+    pub error: Error,
     pub start: u64,
     header: [u8; BLOCK],
     /// What a sound header before it said.
@@ -222,21 +222,21 @@ impl Walker {
                 BLOCK if is_header(&block) => {}
                 BLOCK => {
                     let name = shown(until_nul(&block[..100]));
-                    let fault = Error::damaged(format!(
+                    let error = Error::damaged(format!(
                         "the checksum of the tar header at offset {at} is wrong (its name reads {name})"
                     ));
                     let is_first = self.gap.is_none();
                     let gap = Gap {
-                        fault,
+                        error,
                         start: start.unwrap_or(at),
                         header: block,
                         long_name: extensions.name,
                         is_local: false,
                     };
                     let gap = self.gap.take().unwrap_or(gap);
-                    let is_local = self
-                        .step_over(&block)
-                        .map_err(|fault| if fault.is_garbling() { fault } else { gap.fault.clone() })?;
+                    let is_local = self.step_over(&block).map_err(|error| {
+                        if error.is_earlier_unchecked() { error } else { gap.error.clone() }
+                    })?;
                     self.gap = Some(Gap { is_local: is_local && is_first, ..gap });
                     (extensions, start) = Default::default();
                     continue;
@@ -275,8 +275,8 @@ impl Walker {
                     b'x' | b'X' if extensions.read_pax(&data).is_some() => {}
                     _ => {
                         let what = if kind == b'L' { "an empty name" } else { "malformed pax records" };
-                        let (fault, is_local) = (wrong(what), self.gap.is_none());
-                        let gap = Gap { fault, start: first, header: block, long_name: None, is_local };
+                        let (error, is_local) = (wrong(what), self.gap.is_none());
+                        let gap = Gap { error, start: first, header: block, long_name: None, is_local };
                         self.gap = Some(Gap { is_local, ..self.gap.take().unwrap_or(gap) });
                         (extensions, start) = Default::default();
                     }
@@ -306,8 +306,8 @@ impl Walker {
             return;
         }
         let zeros = std::mem::take(&mut self.zeros);
-        let (fault, header) = (missing_data(&zeros), [0; BLOCK]);
-        let gap = Gap { fault, start: zeros.start, header, long_name: None, is_local: false };
+        let (error, header) = (missing_data(&zeros), [0; BLOCK]);
+        let gap = Gap { error, start: zeros.start, header, long_name: None, is_local: false };
         self.gap = Some(Gap { is_local: false, ..self.gap.take().unwrap_or(gap) });
     }
 

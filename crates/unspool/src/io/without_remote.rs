@@ -18,7 +18,7 @@ pub(super) fn lacking<T>() -> Result<T> {
 }
 
 /// Runs `work`, which never waits for a server.
-pub fn heeding<T>(_: Rc<dyn Fn() -> bool>, work: impl FnOnce() -> T) -> T {
+pub fn interruptible<T>(_: Rc<dyn Fn() -> bool>, work: impl FnOnce() -> T) -> T {
     work()
 }
 
@@ -108,7 +108,7 @@ impl Object {
 pub(crate) enum View {}
 
 impl View {
-    pub fn anew(&self) -> Seekable {
+    pub fn for_new_reader(&self) -> Seekable {
         match *self {}
     }
 

@@ -110,7 +110,7 @@ impl LoaderOptions {
         arguments.extend(self.arguments.clone());
         let arguments = Json::Object(arguments);
         let ranks = Ranks::new(&arguments["rank"], &arguments["world_size"])?;
-        let cursor = Cursor::new(&records.access, &arguments, &mut |_| true)?;
+        let cursor = Cursor::new(&records.reader, &arguments, &mut |_| true)?;
         Ok(Loader { cursor, ranks, records: records.clone() })
     }
 }

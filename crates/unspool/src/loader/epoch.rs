@@ -60,20 +60,20 @@ impl Epoch {
     }
 
     /// The batches that are left.
-    pub fn batches(&self, access: &BatchReader) -> Result<Batches> {
+    pub fn batches(&self, reader: &BatchReader) -> Result<Batches> {
         let share = self.share;
         if let Some(StepPlan { stepper, orders, start, steps }) = self.step_plan.clone() {
-            let orders = orders.of(&access.source);
+            let orders = orders.of(&reader.source);
             return match stepper {
-                Stepper::Records { .. } => stream::batches(access, orders, share, start, steps.unwrap_or(0)),
+                Stepper::Records { .. } => stream::batches(reader, orders, share, start, steps.unwrap_or(0)),
                 Stepper::Batches { stretches, .. } => {
-                    Ok(budget::batches(access, orders, stretches, share, start, steps))
+                    Ok(budget::batches(reader, orders, stretches, share, start, steps))
                 }
             };
         }
-        let (source, key) = (&access.source, hash::seed(&[self.seed, self.number]));
+        let (source, key) = (&reader.source, hash::seed(&[self.seed, self.number]));
         let plain = |sampler| EpochRows { sampler, held: Held::Nothing, share, key };
-        let by_blocks = |sampler| EpochRows::by_blocks(Arc::new(sampler), access, share, key);
+        let by_blocks = |sampler| EpochRows::by_blocks(Arc::new(sampler), reader, share, key);
         let order = match self.shuffle {
             _ if let Some(drawn) = source.draw(self.shuffle_for_source())? => {
                 EpochRows { held: Held::Drawn(drawn, Mutex::default()), ..plain(Arc::new(Sequential)) }
@@ -89,7 +89,7 @@ impl Epoch {
             )),
             EpochOrder::None => plain(Arc::new(Sequential)),
         };
-        access.batches(order, share.rows(), share.batch_size as usize, share.last == Last::Pad)
+        reader.batches(order, share.rows(), share.batch_size as usize, share.last == Last::Pad)
     }
 }
 
@@ -109,8 +109,8 @@ enum Held {
 }
 
 impl EpochRows {
-    fn by_blocks(sampler: Arc<BlockSampler>, access: &BatchReader, share: Share, key: u64) -> Self {
-        let held = Held::Windows(LoadedWindows::of_rank(sampler.clone(), access, share.world_size));
+    fn by_blocks(sampler: Arc<BlockSampler>, reader: &BatchReader, share: Share, key: u64) -> Self {
+        let held = Held::Windows(LoadedWindows::of_rank(sampler.clone(), reader, share.world_size));
         Self { held, sampler, share, key }
     }
 
@@ -159,17 +159,17 @@ impl Indices for EpochRows {
     }
 
     /// What the same row of a later step has, so no two are the same on any rank.
-    fn stand_ins(&self, rows: &[u64], distance: u64) -> Vec<Option<u64>> {
+    fn replacements(&self, rows: &[u64], distance: u64) -> Vec<Option<u64>> {
         let (len, step) = (self.share.len, self.share.step());
         let later = |&row: &u64| (self.share.position(row) + distance * step) % len.next_multiple_of(step);
-        let stand_in = |row: &u64| {
+        let replacement = |row: &u64| {
             let later = Some(later(row)).filter(|&position| position < len)?;
-            self.order().map_or(Some(later), |order| order.stand_in(self.share.position(*row), later))
+            self.order().map_or(Some(later), |order| order.replacement(self.share.position(*row), later))
         };
-        rows.iter().map(stand_in).collect()
+        rows.iter().map(replacement).collect()
     }
 
-    fn read_stand_ins(&self, positions: &[u64], read: Read<'_>) -> Result<Found> {
+    fn read_replacements(&self, positions: &[u64], read: Read<'_>) -> Result<Found> {
         match &self.held {
             Held::Windows(windows) => windows.read_held(positions, read),
             _ => self.read_each(positions.iter().copied(), 0, read),

@@ -56,7 +56,7 @@ impl Cursor {
             self.inner.progress.move_to(epoch + done / steps, 0);
             if self.inner.options.steps.is_some() {
                 self.inner.progress.position = done % steps;
-                // A loader that was made anew for this epoch knows nothing of those before.
+                // A loader that was made again for this epoch knows nothing of those before.
                 if count.ignores_state || self.inner.stream == Place::default() {
                     self.place_stream(epoch.saturating_mul(count.steps).saturating_add(done), ranks)?;
                 }

@@ -43,7 +43,7 @@ impl Loader {
         let Some(current) = self.cursor.begin(self.ranks, 0)? else {
             return Ok(LoaderBatches { loader: self, running: None });
         };
-        let batches = current.epoch().batches(&self.records.access)?;
+        let batches = current.epoch().batches(&self.records.reader)?;
         Ok(LoaderBatches { loader: self, running: Some((current, batches)) })
     }
 

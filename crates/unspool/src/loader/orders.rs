@@ -10,7 +10,7 @@ use crate::buffer::Buffer;
 use crate::error::Result;
 use crate::hash;
 use crate::order;
-use crate::scan::Losses;
+use crate::scan::SkipLog;
 
 pub(super) struct Orders {
     source: AnySource,
@@ -69,18 +69,23 @@ impl Chain {
 }
 
 impl Order for Chain {
-    fn read(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>, scratch: &mut Buffer) -> Result<Found> {
+    fn read(
+        &self,
+        lookups: &[Lookup<'_>],
+        skip_log: Option<&SkipLog>,
+        scratch: &mut Buffer,
+    ) -> Result<Found> {
         let places: Vec<_> = lookups.iter().map(|it| self.place(it.position)).collect();
         let (mut parts, mut is_good) = (Vec::new(), Vec::new());
         for run in places.chunk_by(|a, b| a.epoch == b.epoch) {
             let salt = hash::seed(&[self.orders.seed, run[0].epoch]);
             let lookups: Vec<_> = run.iter().map(|it| Lookup::new(it.position, salt)).collect();
-            let found = self.orders.epoch(run[0].epoch)?.read(&lookups, losses, scratch)?;
+            let found = self.orders.epoch(run[0].epoch)?.read(&lookups, skip_log, scratch)?;
             parts.push(found.batch);
             is_good.extend(found.is_good);
         }
         if parts.is_empty() {
-            return self.orders.source.read(&[], losses, scratch);
+            return self.orders.source.read(&[], skip_log, scratch);
         }
         Ok(Found { batch: Batch::concatenated(parts), is_good })
     }
@@ -90,9 +95,9 @@ impl Order for Chain {
     }
 
     /// Both lie in one epoch.
-    fn stand_in(&self, damaged: u64, candidate: u64) -> Option<u64> {
+    fn replacement(&self, damaged: u64, candidate: u64) -> Option<u64> {
         let Place { epoch, position } = self.place(damaged);
         let start = damaged - position;
-        Some(start + self.orders.epoch(epoch).ok()?.stand_in(position, candidate - start)?)
+        Some(start + self.orders.epoch(epoch).ok()?.replacement(position, candidate - start)?)
     }
 }

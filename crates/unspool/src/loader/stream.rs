@@ -13,7 +13,7 @@ use crate::order::DoneRows;
 
 /// Those of `steps` steps from `start`, for the rank and the batch size of `share`.
 pub(super) fn batches(
-    access: &BatchReader,
+    reader: &BatchReader,
     orders: Arc<Orders>,
     share: Share,
     start: Place,
@@ -30,7 +30,7 @@ pub(super) fn batches(
     let first = start.position + (rank + world_size - turn) % world_size;
     let rows =
         StreamRows { chain: Chain { orders, first: start.epoch }, share, first, done: Mutex::default() };
-    access.batches(rows, steps * share.batch_size, share.batch_size as usize, false)
+    reader.batches(rows, steps * share.batch_size, share.batch_size as usize, false)
 }
 
 struct StreamRows {
@@ -66,13 +66,13 @@ impl Indices for StreamRows {
     }
 
     /// What the same row of another step of its epoch has.
-    fn stand_ins(&self, rows: &[u64], distance: u64) -> Vec<Option<u64>> {
+    fn replacements(&self, rows: &[u64], distance: u64) -> Vec<Option<u64>> {
         let (len, step) = (self.share.len, self.share.step());
-        let stand_in = |&row: &u64| {
+        let replacement = |&row: &u64| {
             let damaged = self.position(row);
             let later = (damaged % len + distance * step) % len.next_multiple_of(step);
-            (later < len).then(|| self.chain.stand_in(damaged, damaged - damaged % len + later))?
+            (later < len).then(|| self.chain.replacement(damaged, damaged - damaged % len + later))?
         };
-        rows.iter().map(stand_in).collect()
+        rows.iter().map(replacement).collect()
     }
 }

@@ -16,7 +16,7 @@ pub(crate) use windows::LoadedWindows;
 use crate::access::{AnySource, Cutting, Found, Lookup, Order, RecordSource, Shuffle, ShuffleMode, Span};
 use crate::buffer::Buffer;
 use crate::error::Result;
-use crate::scan::Losses;
+use crate::scan::SkipLog;
 
 // These decide the order, so other values need a new version of the state.
 const BLOCKS_IN_A_WINDOW: u64 = 16;
@@ -55,9 +55,14 @@ pub(crate) fn blocks(source: &dyn RecordSource, shuffle: Shuffle) -> Result<Vec<
 struct Sampled<S>(AnySource, S);
 
 impl<S: Sampler> Order for Sampled<S> {
-    fn read(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>, scratch: &mut Buffer) -> Result<Found> {
+    fn read(
+        &self,
+        lookups: &[Lookup<'_>],
+        skip_log: Option<&SkipLog>,
+        scratch: &mut Buffer,
+    ) -> Result<Found> {
         let lookups: Vec<_> = lookups.iter().map(|it| it.at(self.1.at(it.position))).collect();
-        self.0.read(&lookups, losses, scratch)
+        self.0.read(&lookups, skip_log, scratch)
     }
 
     fn release(&self, _: u64) {}

@@ -1,4 +1,4 @@
-//! All records of a source in stored order, with no stand-ins for damaged ones.
+//! All records of a source in stored order, with no replacements for damaged ones.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -11,7 +11,7 @@ use crate::batch::{Batch, Batches, Cut};
 use crate::buffer::Buffer;
 use crate::error::{Partial, Result};
 use crate::index::{Progress, report};
-use crate::scan::{Losses, Pacing, Positions, Scan, Work};
+use crate::scan::{Pacing, Positions, Scan, SkipLog, Work};
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -20,7 +20,7 @@ struct Pass<F> {
     order: Arc<dyn Order>,
     positions: Positions,
     done: Mutex<DoneRows>,
-    losses: Option<Losses>,
+    skip_log: Option<SkipLog>,
     salt: u64,
     digest: F,
 }
@@ -40,20 +40,20 @@ impl<F> Pass<F> {
     /// The records before the first error.
     fn read(&self, positions: Range<u64>, scratch: &mut Buffer) -> Partial<Found> {
         let lookups: Vec<_> = positions.map(|position| Lookup::new(position, self.salt)).collect();
-        let mut read = |count: usize| self.order.read(&lookups[..count], self.losses.as_ref(), scratch);
-        let mut fault = match read(lookups.len()) {
+        let mut read = |count: usize| self.order.read(&lookups[..count], self.skip_log.as_ref(), scratch);
+        let mut error = match read(lookups.len()) {
             Ok(found) => return Partial::whole(found),
-            Err(fault) => fault,
+            Err(error) => error,
         };
         let (mut good, mut bad) = (Found { batch: Batch::nothing(), is_good: Vec::new() }, lookups.len());
-        while bad - good.is_good.len() > 1 && !fault.outgrew_allowance() {
+        while bad - good.is_good.len() > 1 && !error.outgrew_allowance() {
             let middle = bad.midpoint(good.is_good.len());
             match read(middle) {
                 Ok(found) => good = found,
-                Err(earlier) => (fault, bad) = (earlier, middle),
+                Err(earlier) => (error, bad) = (earlier, middle),
             }
         }
-        Partial { good, fault: Some(fault) }
+        Partial { good, error: Some(error) }
     }
 }
 
@@ -68,7 +68,7 @@ impl<T: Digest, F: Fn(u64, Partial<Found>) -> Partial<T> + Send + Sync + 'static
     fn run(&self, rows: &[Positions], scratch: &mut Buffer) -> Partial<T> {
         let positions = rows[0].range.start..rows[rows.len() - 1].range.end;
         let digest = (self.digest)(positions.start, self.read(positions.clone(), scratch));
-        if digest.fault.is_none() {
+        if digest.error.is_none() {
             let before = self.done.lock().unwrap_or_else(PoisonError::into_inner).add(positions);
             self.order.release(before);
         }
@@ -90,7 +90,7 @@ impl BatchReader {
             order: super::of(&self.source, Shuffle::NONE)?,
             positions: self.positions(self.source.len()),
             done: Mutex::default(),
-            losses: self.on_error.losses(),
+            skip_log: self.on_error.skip_log(),
             salt,
             digest,
         })
@@ -99,8 +99,8 @@ impl BatchReader {
     /// As a dataset's batches: an error comes after all good records before it.
     pub(crate) fn in_order(&self, pacing: Pacing, cut: Cut, salt: u64) -> Result<Batches> {
         let work = self.work(salt, |_, found: Partial<Found>| found.map(|it| it.batch))?;
-        let losses = work.losses.clone();
-        Ok(Batches::new(work, 1, self.paced(pacing), cut, losses, self.skipped.clone(), self.limits))
+        let skip_log = work.skip_log.clone();
+        Ok(Batches::new(work, 1, self.paced(pacing), cut, skip_log, self.skipped.clone(), self.limits))
     }
 
     /// Threads `digest` the positions and values of the good records, and `take` gets the results in order.
@@ -119,7 +119,7 @@ impl BatchReader {
             });
             Partial::all_or(digested, || Digested(0, 0, Vec::new()))
         })?;
-        let (losses, mut done) = (work.losses.clone(), 0);
+        let (skip_log, mut done) = (work.skip_log.clone(), 0);
         let mut scan = Scan::start(work, 1, self.paced(self.pacing));
         let mut due = Instant::now();
         loop {
@@ -137,8 +137,8 @@ impl BatchReader {
                 }
             }
         }
-        let is_whole = losses.as_ref().is_none_or(|losses| losses.list().is_empty());
-        losses.iter().for_each(|losses| drop(losses.hand_to(&self.skipped)));
+        let is_whole = skip_log.as_ref().is_none_or(|skip_log| skip_log.list().is_empty());
+        skip_log.iter().for_each(|skip_log| drop(skip_log.hand_to(&self.skipped)));
         Ok(is_whole)
     }
 }

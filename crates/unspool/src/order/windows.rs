@@ -9,7 +9,7 @@ use super::{BlockSampler, DoneRows, Sampler, Window};
 use crate::access::{AnySource, BatchReader, Found, LoadedBlock, Lookup, Order, Read};
 use crate::buffer::Buffer;
 use crate::error::Result;
-use crate::scan::Losses;
+use crate::scan::SkipLog;
 
 pub(crate) struct LoadedWindows {
     sampler: Arc<BlockSampler>,
@@ -53,13 +53,13 @@ impl LoadedWindows {
     }
 
     /// To be read by the rows of one rank.
-    pub fn of_rank(sampler: Arc<BlockSampler>, access: &BatchReader, world_size: u64) -> Self {
+    pub fn of_rank(sampler: Arc<BlockSampler>, reader: &BatchReader, world_size: u64) -> Self {
         // With several lanes on a rank, it would take the room that the others need for their windows.
-        let looks_ahead = access.source.costs().is_remote && world_size.is_multiple_of(sampler.lanes());
+        let looks_ahead = reader.source.costs().is_remote && world_size.is_multiple_of(sampler.lanes());
         Self {
-            threads: access.pacing.threads as u64,
+            threads: reader.pacing.threads as u64,
             looks_ahead,
-            ..Self::new(sampler, access.source.clone())
+            ..Self::new(sampler, reader.source.clone())
         }
     }
 
@@ -178,7 +178,12 @@ impl LoadedWindows {
 }
 
 impl Order for LoadedWindows {
-    fn read(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>, scratch: &mut Buffer) -> Result<Found> {
+    fn read(
+        &self,
+        lookups: &[Lookup<'_>],
+        skip_log: Option<&SkipLog>,
+        scratch: &mut Buffer,
+    ) -> Result<Found> {
         let numbers: Vec<usize> = lookups.iter().map(|it| self.sampler.window_of(it.position)).collect();
         let mut windows = BTreeMap::new();
         for &number in &numbers {
@@ -186,7 +191,7 @@ impl Order for LoadedWindows {
         }
         let lookup =
             |(it, number): (&Lookup<'_>, &usize)| self.lookup(&windows[number], it.position, it.salt);
-        self.source.read(&lookups.iter().zip(&numbers).map(lookup).collect::<Vec<_>>(), losses, scratch)
+        self.source.read(&lookups.iter().zip(&numbers).map(lookup).collect::<Vec<_>>(), skip_log, scratch)
     }
 
     fn release(&self, before: u64) {

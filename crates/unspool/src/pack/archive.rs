@@ -142,7 +142,7 @@ pub(super) fn read(file: &PackFile) -> Result<Pack<'static>> {
         ranges.extend(range.map(|range| (name, range)));
     }
     if let Some(gap) = walker.gap {
-        return Err(gap.fault);
+        return Err(gap.error);
     }
     if end >= file.size() {
         // Nothing else shows that a word list is gone.

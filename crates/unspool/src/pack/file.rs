@@ -56,7 +56,7 @@ impl PackFile {
 
     /// For one reader, who will go on in order to `end`.
     pub fn stream(&self, end: u64) -> Seekable {
-        self.bytes.up_to(end).anew()
+        self.bytes.up_to(end).for_new_reader()
     }
 
     /// As much of `range` as the file has. The caller bounds its size.

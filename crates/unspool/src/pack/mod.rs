@@ -36,7 +36,7 @@ use file::PackFile;
 const MOST_TEXT: u64 = 256 << 20;
 
 /// Asked between the steps of a long read or write, which ends if it says no.
-type GoOn<'a> = &'a dyn Fn() -> bool;
+type ShouldContinue<'a> = &'a dyn Fn() -> bool;
 
 /// The formats of packs. Each prints and parses as its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

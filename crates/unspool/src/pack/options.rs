@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{GoOn, Pack, PackFormat};
+use super::{Pack, PackFormat, ShouldContinue};
 use crate::error::Result;
 use crate::io::Storage;
 
@@ -51,9 +51,14 @@ impl PackOptions {
         self.save_watching(path.as_ref(), pack, &|| true)
     }
 
-    /// It gives up once `go_on` is false.
+    /// It gives up once `should_continue` is false.
     #[doc(hidden)]
-    pub fn save_watching(&self, path: &Path, pack: &Pack<'_>, go_on: GoOn<'_>) -> Result<()> {
-        pack.save(path, self.format, self.overwrite, &self.storage, go_on)
+    pub fn save_watching(
+        &self,
+        path: &Path,
+        pack: &Pack<'_>,
+        should_continue: ShouldContinue<'_>,
+    ) -> Result<()> {
+        pack.save(path, self.format, self.overwrite, &self.storage, should_continue)
     }
 }

@@ -9,7 +9,7 @@ use flate2::write::GzEncoder;
 use rustix::io::Errno;
 
 use super::tensor::interrupted;
-use super::{GoOn, Pack, PackFormat, json_text, navec, npy, npz, repeated, safetensors, slovnet};
+use super::{Pack, PackFormat, ShouldContinue, json_text, navec, npy, npz, repeated, safetensors, slovnet};
 use crate::error::{Error, Result};
 use crate::format::WRITABLE;
 use crate::io::sink::{self, Target, write_whole_by};
@@ -18,7 +18,7 @@ use crate::io::{Storage, is_url};
 pub(super) type Output<'a> = BufWriter<InterruptibleFile<'a>>;
 
 /// A file whose writes fail once the caller asks to stop.
-pub(super) struct InterruptibleFile<'a>(&'a File, GoOn<'a>);
+pub(super) struct InterruptibleFile<'a>(&'a File, ShouldContinue<'a>);
 
 impl Write for InterruptibleFile<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
@@ -44,7 +44,7 @@ impl Pack<'_> {
         format: Option<PackFormat>,
         overwrite: bool,
         storage: &Storage,
-        go_on: GoOn<'_>,
+        should_continue: ShouldContinue<'_>,
     ) -> Result<()> {
         let path = &*crate::text::without_file_scheme(path);
         let save = || {
@@ -72,14 +72,16 @@ impl Pack<'_> {
                 if gzip {
                     // The tar and zip writers go back to fill in sizes.
                     let mut plain = tempfile::tempfile()?;
-                    self.write(format, InterruptibleFile(&plain, go_on))?;
+                    self.write(format, InterruptibleFile(&plain, should_continue))?;
                     plain.rewind()?;
-                    let mut encoder =
-                        GzEncoder::new(InterruptibleFile(file, go_on), flate2::Compression::default());
+                    let mut encoder = GzEncoder::new(
+                        InterruptibleFile(file, should_continue),
+                        flate2::Compression::default(),
+                    );
                     io::copy(&mut plain, &mut encoder)?;
                     encoder.finish()?;
                 } else {
-                    self.write(format, InterruptibleFile(file, go_on))?;
+                    self.write(format, InterruptibleFile(file, should_continue))?;
                 }
                 Ok(file.sync_all()?)
             };
@@ -91,7 +93,7 @@ impl Pack<'_> {
             fill(&mut file)?;
             file.rewind()?;
             store.begin_shard()?;
-            let mut check_interrupt = || if go_on() { Ok(()) } else { Err(interrupted().into()) };
+            let mut check_interrupt = || if should_continue() { Ok(()) } else { Err(interrupted().into()) };
             while let count @ 1.. = file.read(&mut part)? {
                 check_interrupt().and_then(|()| store.append(&part[..count]))?;
             }

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::dtype::TensorDType;
 use super::file::PackFile;
-use super::{GoOn, npz};
+use super::{ShouldContinue, npz};
 use crate::error::{Error, Result};
 use crate::limits::check_dims;
 use crate::schema::{DType, Element};
@@ -152,12 +152,13 @@ impl<'a> Tensor<'a> {
 
     /// Reads the elements into [`size`](Self::size) bytes.
     #[doc(hidden)]
-    pub fn read_into(&self, out: &mut [u8], go_on: GoOn<'_>) -> Result<()> {
+    pub fn read_into(&self, out: &mut [u8], should_continue: ShouldContinue<'_>) -> Result<()> {
         assert_eq!(out.len(), self.size, "room for the elements");
         let read = |out: &mut [u8]| {
             self.with_stored(&mut |fill| {
-                out.chunks_mut(PART)
-                    .try_for_each(|part| if go_on() { fill(part) } else { Err(interrupted().into()) })
+                out.chunks_mut(PART).try_for_each(|part| {
+                    if should_continue() { fill(part) } else { Err(interrupted().into()) }
+                })
             })
         };
         if !self.is_transposed() {

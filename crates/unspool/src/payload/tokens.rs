@@ -61,7 +61,7 @@ impl TokenParser {
     /// The first records, as far as they have one dtype.
     fn alike(&self, runs: &[Run], limits: &Limits) -> Partial<Column> {
         let (mut values, mut offsets) = (Buffer::with_capacity(runs.iter().map(Run::size).sum()), vec![0]);
-        let (mut dtype, mut fault) = (None, None);
+        let (mut dtype, mut error) = (None, None);
         for run in runs {
             let (mut count, first) = (0, offsets.len());
             for (row, pair) in run.rows.clone().zip(run.bounds().windows(2)) {
@@ -73,7 +73,7 @@ impl TokenParser {
                         count += 1;
                     }
                     other => {
-                        fault =
+                        error =
                             other.err().or_else(|| Some(Error::damaged("the record ends within a token")));
                         break;
                     }
@@ -81,21 +81,21 @@ impl TokenParser {
             }
             if let Err(unread) = append_records(&run.clone().split_front(count), &mut values) {
                 offsets.truncate(first);
-                fault = Some(unread);
+                error = Some(unread);
             }
-            if fault.is_some() || count < run.len() {
+            if error.is_some() || count < run.len() {
                 break;
             }
         }
         let mut good = Column::list(offsets, Column::scalars(dtype.unwrap_or(DType::UInt8), values));
         good.truncate(usize::MAX);
-        Partial { good, fault }
+        Partial { good, error }
     }
 }
 
 impl Parser for TokenParser {
     fn parse(&self, runs: &[Run], _: &mut Buffer) -> Partial<Table> {
-        let (mut len, mut fault, mut columns) = (runs.iter().map(Run::len).sum(), None, Vec::new());
+        let (mut len, mut error, mut columns) = (runs.iter().map(Run::len).sum(), None, Vec::new());
         for want in &self.request.wants {
             let (mut parts, mut done) = (Vec::new(), 0);
             while done < len && want.name == FIELD {
@@ -103,13 +103,13 @@ impl Parser for TokenParser {
                 let part = stored.then(|stored| want.fitted(stored));
                 done += part.good.len();
                 parts.push(part.good);
-                if let Some(own) = part.fault {
-                    (len, fault) = (done, Some(own.in_field(&want.label)));
+                if let Some(own) = part.error {
+                    (len, error) = (done, Some(own.in_field(&want.label)));
                 }
             }
             columns.push(want.joined(parts, len));
         }
         columns.iter_mut().for_each(|column| column.truncate(len));
-        Partial { good: Table { len, columns }, fault }
+        Partial { good: Table { len, columns }, error }
     }
 }

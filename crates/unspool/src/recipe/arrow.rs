@@ -19,13 +19,13 @@ impl Recipe {
             Some(dataset) => dataset.all_for_arrow(&|_| false)?.into_iter().unzip(),
             None => (Vec::new(), self.arrow_columns()?),
         };
-        let access = match fields.is_empty() || kept.iter().all(Option::is_none) {
-            true => self.access.clone(),
-            false => self.access.of(self.source().select(&fields)?),
+        let reader = match fields.is_empty() || kept.iter().all(Option::is_none) {
+            true => self.reader.clone(),
+            false => self.reader.of(self.source().select(&fields)?),
         };
-        let pacing = Pacing { piece_size: ARROW_PIECE_SIZE, ..access.pacing };
-        let batches = access.in_order(pacing, Cut::AsDelivered, self.next_pass())?;
-        ArrowBatches::new(batches, &access.source.read(&[], None, &mut Buffer::default())?.batch, &kept)
+        let pacing = Pacing { piece_size: ARROW_PIECE_SIZE, ..reader.pacing };
+        let batches = reader.in_order(pacing, Cut::AsDelivered, self.next_pass())?;
+        ArrowBatches::new(batches, &reader.source.read(&[], None, &mut Buffer::default())?.batch, &kept)
     }
 
     /// The dataset whose records it has as they are, if it only chooses and orders them.

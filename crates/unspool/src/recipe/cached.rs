@@ -10,7 +10,7 @@ use crate::access::Origin;
 use crate::buffer::Buffer;
 use crate::column::{Column, take_word};
 use crate::error::{Error, Result};
-use crate::kept::{Keeper, Kept, KeptFile, Numbers, checksum};
+use crate::pass_cache::{CachedPass, Numbers, PassFile, PassWriter, checksum};
 use crate::schema::Field;
 
 /// The size from which a value is worth a read of its own.
@@ -69,9 +69,9 @@ impl<'a> Encoder<'a> {
 }
 
 /// Stores one row. A row that is left out has size 0, and must never be read.
-pub(super) fn keep(keeper: &mut Keeper, first_column: usize, row: u64, bytes: &[u8]) -> Result<()> {
-    let offset = keeper.write(bytes)?;
-    keeper.put(first_column, row, offset).and_then(|()| keeper.put(first_column + 1, row, bytes.len() as u64))
+pub(super) fn keep(writer: &mut PassWriter, first_column: usize, row: u64, bytes: &[u8]) -> Result<()> {
+    let offset = writer.write(bytes)?;
+    writer.put(first_column, row, offset).and_then(|()| writer.put(first_column + 1, row, bytes.len() as u64))
 }
 
 /// By the fields that they were read as.
@@ -79,12 +79,12 @@ pub(super) fn keep(keeper: &mut Keeper, first_column: usize, row: u64, bytes: &[
 pub(super) struct Columns(Arc<[(Field, Cached)]>);
 
 impl Columns {
-    pub fn new(kept: &Kept, first_column: usize, fields: Vec<Field>) -> Self {
-        let cached = kept.columns[first_column..].as_chunks::<NUMBERS>().0.iter().cloned();
+    pub fn new(pass: &CachedPass, first_column: usize, fields: Vec<Field>) -> Self {
+        let cached = pass.columns[first_column..].as_chunks::<NUMBERS>().0.iter().cloned();
         Self(
             fields
                 .into_iter()
-                .zip(cached.map(|[offsets, sizes]| Cached { offsets, sizes, file: kept.file.clone() }))
+                .zip(cached.map(|[offsets, sizes]| Cached { offsets, sizes, file: pass.file.clone() }))
                 .collect(),
         )
     }
@@ -101,7 +101,7 @@ impl Columns {
 pub(super) struct Cached {
     offsets: Arc<Numbers>,
     sizes: Arc<Numbers>,
-    file: Arc<KeptFile>,
+    file: Arc<PassFile>,
 }
 
 impl Cached {

@@ -16,8 +16,12 @@ impl Recipe {
         let conditions = filter.resolve(&|name| self.source().compared(name))?;
         let fields: Vec<_> = conditions.iter().flat_map(|it| it.fields.clone()).collect();
         let what = format!("filter {}", Condition::describe(&conditions));
-        let kept =
-            self.in_stored_order().access.kept(&what, &fields, 1, watch, |keeper, reader, watch| {
+        let kept = self.in_stored_order().reader.cached_pass(
+            &what,
+            &fields,
+            1,
+            watch,
+            |writer, reader, watch| {
                 let digest = move |positions: &[u64], batch: Batch| {
                     let (mut met, mut columns) = (vec![0; batch.len], &batch.columns[..]);
                     for condition in &conditions {
@@ -36,8 +40,9 @@ impl Recipe {
                     Flags::set(&mut words, position);
                     Ok(())
                 })?;
-                keeper.extend(0, &words).map(|()| is_whole)
-            })?;
+                writer.extend(0, &words).map(|()| is_whole)
+            },
+        )?;
         let flags = Flags::new(kept.columns[0].all()?);
         let mut names: Vec<&str> = fields.iter().map(|field| field.name()).collect();
         names.dedup();

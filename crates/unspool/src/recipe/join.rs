@@ -19,9 +19,9 @@ use crate::display::preview;
 use crate::error::{Error, Result};
 use crate::hash;
 use crate::index::Progress;
-use crate::kept::Numbers;
 use crate::limits::Limits;
-use crate::scan::Losses;
+use crate::pass_cache::Numbers;
+use crate::scan::SkipLog;
 use crate::schema::{Field, Schema};
 
 // The kept columns: 1 more than each partner's position, or 0; and the flags of the records that stay.
@@ -58,8 +58,8 @@ impl Recipe {
         let schema = schema_of([&self.schema().fields[..], &added].concat(), remedy)?;
 
         let what = format!("join {keeps_all} {:x} {theirs:?}", right.source().version());
-        let kept = self.access.kept(&what, &own, FLAGS + 1, watch, |keeper, reader, watch| {
-            let (partners, is_whole) = sorted_keys(&right.access.of(right.source().select(&theirs)?), watch)?;
+        let kept = self.reader.cached_pass(&what, &own, FLAGS + 1, watch, |writer, reader, watch| {
+            let (partners, is_whole) = sorted_keys(&right.reader.of(right.source().select(&theirs)?), watch)?;
             let digest = move |positions: &[u64], batch: Batch| {
                 let find = |key: u128| partners.binary_search_by_key(&halves(key), |it| it.0).ok();
                 let partner = keys(&batch).map(|key| find(key.hash).map_or(0, |at| partners[at].1 + 1));
@@ -68,9 +68,9 @@ impl Recipe {
             let mut words = Flags::clear(self.len());
             let is_also_whole = reader.pass(watch, digest, |(position, partner)| {
                 Flags::set(&mut words, position);
-                keeper.push(PARTNERS, partner)
+                writer.push(PARTNERS, partner)
             })?;
-            keeper.extend(FLAGS, &words).map(|()| is_whole && is_also_whole)
+            writer.extend(FLAGS, &words).map(|()| is_whole && is_also_whole)
         })?;
         let left = Arc::new(Selected::new(self.source(), Flags::new(kept.columns[FLAGS].all()?)));
         let (partners, right_side) = (kept.columns[PARTNERS].clone(), Right::new(right, &added, watch)?);
@@ -80,8 +80,8 @@ impl Recipe {
         let (fingerprint, added) = (partners.fingerprint(), Arc::new(Schema { fields: added }));
         let join = Join { left, right: right_side, added, partners, fingerprint, schema, sides };
         let joined = Self::of(&[self, right], "join", arguments, join);
-        Ok(match SharedViews::of(&joined.access, self.schema().fields.len())? {
-            Some(shared) => Self { access: joined.access.of(Arc::new(shared)), ..joined },
+        Ok(match SharedViews::of(&joined.reader, self.schema().fields.len())? {
+            Some(shared) => Self { reader: joined.reader.of(Arc::new(shared)), ..joined },
             None => joined,
         })
     }
@@ -134,20 +134,20 @@ struct Right {
 
 impl Right {
     fn new(recipe: &Recipe, fields: &[Field], watch: Progress<'_>) -> Result<Self> {
-        let (all, limits) = (recipe.source().clone(), recipe.access.limits);
+        let (all, limits) = (recipe.source().clone(), recipe.reader.limits);
         let (staged, mut cached) =
             (Staged::of_records(fields, &|name| all.field(name), limits)?, Columns::default());
         let can_be_kept = !staged.early.is_empty()
             && staged.drawn_early().is_none()
-            && !recipe.access.operations.has("windows");
+            && !recipe.reader.operations.has("windows");
         if all.costs().prefers_blocks && can_be_kept {
             let early = staged.early_fields();
-            let kept = recipe.access.kept(
+            let kept = recipe.reader.cached_pass(
                 "columns",
                 &early,
                 early.len() * cached::NUMBERS,
                 watch,
-                |keeper, reader, watch| {
+                |writer, reader, watch| {
                     let digest = |positions: &[u64], batch: Batch| {
                         let row = |row| {
                             batch.columns.iter().map(|it| Encoder::new(None).row(it, row)).collect::<Vec<_>>()
@@ -156,7 +156,7 @@ impl Right {
                     };
                     reader.pass(watch, digest, |(position, values): (u64, Vec<Vec<u8>>)| {
                         let keep = |(nth, bytes): (usize, &Vec<u8>)| {
-                            cached::keep(keeper, nth * cached::NUMBERS, position, bytes)
+                            cached::keep(writer, nth * cached::NUMBERS, position, bytes)
                         };
                         values.iter().enumerate().try_for_each(keep)
                     })
@@ -182,7 +182,12 @@ impl Right {
         })
     }
 
-    fn read(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>, scratch: &mut Buffer) -> Result<Found> {
+    fn read(
+        &self,
+        lookups: &[Lookup<'_>],
+        skip_log: Option<&SkipLog>,
+        scratch: &mut Buffer,
+    ) -> Result<Found> {
         let schema = self.source.schema();
         if schema.fields.is_empty() {
             return Ok(Found {
@@ -191,7 +196,7 @@ impl Right {
             });
         }
         let Some((staged, cached, empty)) = self.staged.as_deref() else {
-            return self.source.read(lookups, losses, scratch);
+            return self.source.read(lookups, skip_log, scratch);
         };
         // The pass that filled the cache has reported what it lacks.
         let mut is_good = lookups.iter().map(|it| cached[0].has(it.position)).collect::<Result<Vec<_>>>()?;
@@ -204,7 +209,7 @@ impl Right {
             .zip(&mut columns)
             .try_for_each(|(cached, column)| cached.read(&positions, None, column))?;
         let mut columns =
-            staged.finish(columns, &rows, &*self.all, losses, |row| is_good[good[row]] = false)?;
+            staged.finish(columns, &rows, &*self.all, skip_log, |row| is_good[good[row]] = false)?;
         columns.truncate(schema.fields.len());
         Ok(Found { batch: Batch::new(schema, columns[0].len(), columns), is_good })
     }
@@ -263,10 +268,15 @@ impl RecordSource for Join {
         self.left.load(positions)
     }
 
-    fn read(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>, scratch: &mut Buffer) -> Result<Found> {
+    fn read(
+        &self,
+        lookups: &[Lookup<'_>],
+        skip_log: Option<&SkipLog>,
+        scratch: &mut Buffer,
+    ) -> Result<Found> {
         // Not 0, which would give the right sides of a chain of joins one number.
-        let left_losses = losses.map(|it| it.of_source(2));
-        let Found { batch: left, mut is_good } = self.left.read(lookups, left_losses.as_ref(), scratch)?;
+        let left_skip_log = skip_log.map(|it| it.of_source(2));
+        let Found { batch: left, mut is_good } = self.left.read(lookups, left_skip_log.as_ref(), scratch)?;
         let mut partners = Vec::with_capacity(left.len);
         for (lookup, _) in lookups.iter().zip(&is_good).filter(|it| *it.1) {
             // Records that share a partner have their own draws of it.
@@ -274,7 +284,7 @@ impl RecordSource for Join {
             partners.push(self.partners.get(lookup.position)?.checked_sub(1).map(|it| Lookup::new(it, salt)));
         }
         let wanted: Vec<_> = partners.iter().flatten().copied().collect();
-        let right = self.right.read(&wanted, losses.map(|it| it.of_source(1)).as_ref(), scratch)?;
+        let right = self.right.read(&wanted, skip_log.map(|it| it.of_source(1)).as_ref(), scratch)?;
 
         // The rows of both sides for each record that is good.
         let (mut rows, mut is_found, mut next) = (Vec::new(), right.is_good.iter(), 0..);

@@ -9,8 +9,8 @@ use crate::buffer::Buffer;
 use crate::column::{Column, Value};
 use crate::error::{Error, Result};
 use crate::index::Progress;
-use crate::kept::Numbers;
-use crate::scan::Losses;
+use crate::pass_cache::Numbers;
+use crate::scan::SkipLog;
 use crate::schema::{DType, Field, Schema};
 
 /// A source with the orders of `reader`'s, and one column of float64: the first dimension of a field, or the number
@@ -35,7 +35,7 @@ pub(crate) fn lengths_of(
         return Err(Error::schema(cause).remedy(remedy).in_field(name));
     }
     let fields = [field.undecoded().filter(|it| it.steps > 0).unwrap_or(field)];
-    let kept = reader.kept("lengths", &fields, 2, watch, |keeper, selected, watch| {
+    let kept = reader.cached_pass("lengths", &fields, 2, watch, |writer, selected, watch| {
         let (origins, name) = (source.clone(), name.to_owned());
         let digest = move |positions: &[u64], batch: Batch| {
             let column = &batch.columns[0];
@@ -59,10 +59,10 @@ pub(crate) fn lengths_of(
             if unpacked(length) > unpacked(longest.1) {
                 longest = (position, length);
             }
-            keeper.put(0, position, length)
+            writer.put(0, position, length)
         })?;
-        keeper.push(1, longest.0).and_then(|()| keeper.push(1, longest.1))?;
-        keeper.fill_to(0, source.len()).map(|()| is_whole)
+        writer.push(1, longest.0).and_then(|()| writer.push(1, longest.1))?;
+        writer.fill_to(0, source.len()).map(|()| is_whole)
     })?;
     let (position, longest) = (kept.columns[1].get(0)?, unpacked(kept.columns[1].get(1)?));
     if longest > budget {
@@ -120,7 +120,7 @@ impl RecordSource for RecordLengths {
         Box::new(())
     }
 
-    fn read(&self, lookups: &[Lookup<'_>], _: Option<&Losses>, _: &mut Buffer) -> Result<Found> {
+    fn read(&self, lookups: &[Lookup<'_>], _: Option<&SkipLog>, _: &mut Buffer) -> Result<Found> {
         let lengths = lookups.iter().map(|it| self.lengths.get(it.position).map(unpacked));
         let column = Column::scalars(DType::Float64, Buffer::copy_of(&lengths.collect::<Result<Vec<_>>>()?));
         Ok(Found {

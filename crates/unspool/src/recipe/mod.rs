@@ -35,7 +35,7 @@ pub use windows::Offsets;
 use crate::access::{AnySource, BatchReader, Operations, RecordSource};
 use crate::dataset::{Dataset, Indexed};
 use crate::error::{Error, Result};
-use crate::scan::{Losses, OnError};
+use crate::scan::{OnError, SkipLog};
 use crate::schema::{Field, Schema};
 
 /// After these, a position has another record in each epoch, or no one record.
@@ -62,18 +62,18 @@ const DRAWING: [&str; 3] = ["mix", "resample", "pack_sequences"];
 /// ```
 #[derive(Clone)]
 pub struct Recipe {
-    pub(crate) access: BatchReader,
+    pub(crate) reader: BatchReader,
     /// With exact schemas. The first counts the passes and reads that random crops are drawn from.
     pub(crate) datasets: Vec<Dataset>,
     /// What the recipes that it was made of have skipped.
-    earlier_losses: Vec<Losses>,
+    earlier_skip_logs: Vec<SkipLog>,
     /// The salt of all random choices, if they are pinned.
     pinned: Option<u64>,
 }
 
 impl From<Indexed> for Recipe {
-    fn from(Indexed { dataset, access, pinned, .. }: Indexed) -> Self {
-        Self { access, datasets: vec![dataset], earlier_losses: Vec::new(), pinned }
+    fn from(Indexed { dataset, reader, pinned, .. }: Indexed) -> Self {
+        Self { reader, datasets: vec![dataset], earlier_skip_logs: Vec::new(), pinned }
     }
 }
 
@@ -93,39 +93,39 @@ impl fmt::Debug for Recipe {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.debug_struct("Recipe")
             .field("len", &self.len())
-            .field("operations", &self.access.operations.0)
+            .field("operations", &self.reader.operations.0)
             .finish()
     }
 }
 
 impl Recipe {
     fn source(&self) -> &AnySource {
-        &self.access.source
+        &self.reader.source
     }
 
     /// The result of an operation on `parts`, of which this is the first.
     fn of(parts: &[&Self], name: &'static str, arguments: String, source: impl RecordSource) -> Self {
-        let operations = |part: &&Self| match part.access.operations.0.clone() {
+        let operations = |part: &&Self| match part.reader.operations.0.clone() {
             none if none.is_empty() => vec![("open", format!("{:04x}", part.source().fingerprint() as u16))],
             operations => operations,
         };
-        let skips = parts.iter().any(|part| part.access.on_error == OnError::Skip);
-        let slowest = parts.iter().max_by_key(|part| part.access.pacing.waiting_threads).unwrap_or(&parts[0]);
-        let access = BatchReader {
+        let skips = parts.iter().any(|part| part.reader.on_error == OnError::Skip);
+        let slowest = parts.iter().max_by_key(|part| part.reader.pacing.waiting_threads).unwrap_or(&parts[0]);
+        let reader = BatchReader {
             source: Arc::new(source),
             operations: Operations(parts.iter().flat_map(operations).chain([(name, arguments)]).collect()),
             on_error: if skips { OnError::Skip } else { OnError::Raise },
-            skipped: Losses::default(),
-            pacing: if slowest.access.pacing.waiting_threads > 0 { slowest } else { parts[0] }.access.pacing,
-            ..parts[0].access.clone()
+            skipped: SkipLog::default(),
+            pacing: if slowest.reader.pacing.waiting_threads > 0 { slowest } else { parts[0] }.reader.pacing,
+            ..parts[0].reader.clone()
         };
         let datasets = parts.iter().flat_map(|part| part.datasets.clone()).collect();
-        let earlier_losses = parts.iter().flat_map(|part| part.losses().cloned()).collect();
-        Self { access, datasets, earlier_losses, pinned: None }
+        let earlier_skip_logs = parts.iter().flat_map(|part| part.skip_logs().cloned()).collect();
+        Self { reader, datasets, earlier_skip_logs, pinned: None }
     }
 
-    fn losses(&self) -> impl Iterator<Item = &Losses> {
-        self.earlier_losses.iter().chain([&self.access.skipped])
+    fn skip_logs(&self) -> impl Iterator<Item = &SkipLog> {
+        self.earlier_skip_logs.iter().chain([&self.reader.skipped])
     }
 
     fn then(&self, name: &'static str, arguments: String, source: impl RecordSource) -> Self {
@@ -134,7 +134,7 @@ impl Recipe {
 
     /// Select first, then draw.
     fn check_not_drawn(&self, name: &str) -> Result<()> {
-        let Some(drawing) = self.access.operations.0.iter().rfind(|it| DRAWING.contains(&it.0)) else {
+        let Some(drawing) = self.reader.operations.0.iter().rfind(|it| DRAWING.contains(&it.0)) else {
             return Ok(());
         };
         let (cause, drawing) = (format!("{name} cannot come after {}", drawing.0), drawing.0);

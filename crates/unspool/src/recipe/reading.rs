@@ -7,7 +7,7 @@ use crate::access::{BatchReader, Listed};
 use crate::batch::{Batch, Batches, Cut};
 use crate::dataset::{Dataset, pinned_salt};
 use crate::error::{Error, Result};
-use crate::scan::{Losses, Pacing};
+use crate::scan::{Pacing, SkipLog};
 use crate::schema::Schema;
 
 impl Recipe {
@@ -28,7 +28,7 @@ impl Recipe {
 
     #[doc(hidden)]
     pub fn batch_reader(&self) -> &BatchReader {
-        &self.access
+        &self.reader
     }
 
     /// Those that it reads, each as often as it was given.
@@ -45,14 +45,14 @@ impl Recipe {
     /// Without what earlier calls with this `known` gave. It starts empty, and counts the errors of each source.
     #[doc(hidden)]
     pub fn skipped_after(&self, known: &mut Vec<usize>) -> Vec<Error> {
-        known.resize(self.losses().count(), 0);
-        let new = |(losses, known): (&Losses, &mut usize)| {
-            let new = losses.list_after(*known);
+        known.resize(self.skip_logs().count(), 0);
+        let new = |(skip_log, known): (&SkipLog, &mut usize)| {
+            let new = skip_log.list_after(*known);
             *known += new.len();
             new
         };
         let mut seen = HashSet::new();
-        self.losses().zip(known).flat_map(new).filter(|loss| seen.insert(loss.to_string())).collect()
+        self.skip_logs().zip(known).flat_map(new).filter(|error| seen.insert(error.to_string())).collect()
     }
 
     /// Pins the random crops and flips of [`batch`](Self::batch), as [`Indexed::with_seed`](crate::Indexed::with_seed) does.
@@ -71,10 +71,10 @@ impl Recipe {
 
     #[must_use]
     #[doc(hidden)]
-    pub fn aside(&self) -> Self {
-        let mut aside = self.clone();
-        aside.datasets[0] = self.datasets[0].aside();
-        aside
+    pub fn with_own_draws(&self) -> Self {
+        let mut copy = self.clone();
+        copy.datasets[0] = self.datasets[0].with_own_draws();
+        copy
     }
 
     #[doc(hidden)]
@@ -88,22 +88,31 @@ impl Recipe {
 
     /// The records at these positions, in this order.
     pub fn batch(&self, positions: &[u64]) -> Result<Batch> {
-        self.batch_heeding(positions, 0, &|| true)
+        self.batch_interruptible(positions, 0, &|| true)
     }
 
     #[doc(hidden)]
-    pub fn batch_heeding(&self, positions: &[u64], seed: u64, go_on: &dyn Fn() -> bool) -> Result<Batch> {
+    pub fn batch_interruptible(
+        &self,
+        positions: &[u64],
+        seed: u64,
+        should_continue: &dyn Fn() -> bool,
+    ) -> Result<Batch> {
         let next = || self.datasets[0].draws.next_reads(positions.len(), seed);
-        self.access.batch(Listed::new(positions, self.source(), self.pinned, next)?, positions.len(), go_on)
+        self.reader.batch(
+            Listed::new(positions, self.source(), self.pinned, next)?,
+            positions.len(),
+            should_continue,
+        )
     }
 
     fn read(&self, pacing: Pacing, cut: Cut) -> Result<Batches> {
-        self.access.in_order(pacing, cut, self.next_pass())
+        self.reader.in_order(pacing, cut, self.next_pass())
     }
 
     #[doc(hidden)]
     pub fn chunks(&self) -> Result<Batches> {
-        self.read(self.access.pacing, Cut::AsDelivered)
+        self.read(self.reader.pacing, Cut::AsDelivered)
     }
 
     /// Reads batches of `size` records, unshuffled. Only the last is shorter.
@@ -111,11 +120,11 @@ impl Recipe {
         if size == 0 {
             return Err(Error::argument("a batch has at least one record"));
         }
-        self.read(Pacing { batch_size: Some(size), ..self.access.pacing }, Cut::Every(size))
+        self.read(Pacing { batch_size: Some(size), ..self.reader.pacing }, Cut::Every(size))
     }
 
     /// Reads a batch for each run of records that are equal in these scalar fields.
     pub fn groups(&self, keys: &[&str]) -> Result<Batches> {
-        self.read(self.access.pacing, crate::dataset::between(self.schema(), keys)?)
+        self.read(self.reader.pacing, crate::dataset::between(self.schema(), keys)?)
     }
 }

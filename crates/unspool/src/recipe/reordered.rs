@@ -13,7 +13,7 @@ use crate::buffer::Buffer;
 use crate::error::Result;
 use crate::hash;
 use crate::order;
-use crate::scan::Losses;
+use crate::scan::SkipLog;
 use crate::schema::{Field, Schema};
 
 impl Recipe {
@@ -24,7 +24,7 @@ impl Recipe {
     /// The same records as they are stored.
     pub(super) fn in_stored_order(&self) -> Self {
         let source = self.reordered().map_or(self.source(), |it| &it.sorted);
-        Self { access: self.access.of(source.clone()), ..self.clone() }
+        Self { reader: self.reader.of(source.clone()), ..self.clone() }
     }
 
     /// Where each record is in the stored order, unless that is its own.
@@ -116,9 +116,14 @@ impl RecordSource for Reordered {
         Box::new(())
     }
 
-    fn read(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>, scratch: &mut Buffer) -> Result<Found> {
+    fn read(
+        &self,
+        lookups: &[Lookup<'_>],
+        skip_log: Option<&SkipLog>,
+        scratch: &mut Buffer,
+    ) -> Result<Found> {
         let below = lookups.iter().map(|it| Lookup::new(self.ranks[it.position as usize], it.salt));
-        self.sorted.read(&below.collect::<Vec<_>>(), losses, scratch)
+        self.sorted.read(&below.collect::<Vec<_>>(), skip_log, scratch)
     }
 
     fn field(&self, name: &str) -> Result<Field> {

@@ -1,4 +1,4 @@
-//! Records drawn by weight, anew in each epoch.
+//! Records drawn by weight, again in each epoch.
 //!
 //! The weights lie end to end and are cut into as many equal strata as there are draws, each of which gives one.
 //! So a record comes its expected number of times to within two, and an epoch's draws are a selection in stored order,
@@ -11,13 +11,13 @@ use super::Recipe;
 use super::selected::{Selected, SortedPositions};
 use crate::access::{
     AnySource, Change, Costs, Cutting, Found, LoadedBlock, Lookup, Order, RecordSource, Shuffle, Span,
-    running,
+    prefix_sums,
 };
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 use crate::hash;
 use crate::order;
-use crate::scan::Losses;
+use crate::scan::SkipLog;
 use crate::schema::{Field, Schema};
 
 /// Of records in an epoch, so that strata and shares stay exact.
@@ -57,11 +57,11 @@ impl Recipe {
             )));
         }
         let starts: Arc<[u64]> = match (proportions(weights)?, self.ranks()) {
-            (shares, None) => running(shares).into(),
+            (shares, None) => prefix_sums(shares).into(),
             (shares, Some(ranks)) => {
                 let mut stored = vec![0; ranks.len()];
                 shares.zip(ranks).for_each(|(share, &rank)| stored[rank as usize] = share);
-                running(stored.into_iter()).into()
+                prefix_sums(stored.into_iter()).into()
             }
         };
         let (len, weights) = (check_length(length.unwrap_or(self.len()))?, hash::seed(&starts));
@@ -160,8 +160,13 @@ impl RecordSource for Resampled {
         self.first.load(positions)
     }
 
-    fn read(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>, scratch: &mut Buffer) -> Result<Found> {
-        self.first.read(lookups, losses, scratch)
+    fn read(
+        &self,
+        lookups: &[Lookup<'_>],
+        skip_log: Option<&SkipLog>,
+        scratch: &mut Buffer,
+    ) -> Result<Found> {
+        self.first.read(lookups, skip_log, scratch)
     }
 
     fn select(&self, fields: &[Field]) -> Result<AnySource> {

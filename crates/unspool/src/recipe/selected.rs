@@ -9,7 +9,7 @@ use crate::access::{
 use crate::buffer::Buffer;
 use crate::error::Result;
 use crate::hash;
-use crate::scan::Losses;
+use crate::scan::SkipLog;
 use crate::schema::{Field, Schema};
 
 /// Positions of a source in ascending order, which may repeat.
@@ -153,7 +153,12 @@ impl RecordSource for Selected {
         self.source.load(self.covered(positions))
     }
 
-    fn read(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>, scratch: &mut Buffer) -> Result<Found> {
+    fn read(
+        &self,
+        lookups: &[Lookup<'_>],
+        skip_log: Option<&SkipLog>,
+        scratch: &mut Buffer,
+    ) -> Result<Found> {
         let mut below: Vec<_> = lookups.iter().map(|it| it.at(self.positions.nth(it.position))).collect();
         if self.positions.may_repeat() {
             for (below, own) in below.iter_mut().zip(lookups) {
@@ -161,7 +166,7 @@ impl RecordSource for Selected {
                 below.salt = hash::seed(&[own.salt, own.position - self.positions.before(below.position)]);
             }
         }
-        self.source.read(&below, losses, scratch)
+        self.source.read(&below, skip_log, scratch)
     }
 
     fn field(&self, name: &str) -> Result<Field> {

@@ -12,7 +12,7 @@ use crate::batch::Batch;
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 use crate::limits::Limits;
-use crate::scan::Losses;
+use crate::scan::SkipLog;
 use crate::schema::{Field, Schema, follows};
 
 pub(super) struct SharedViews {
@@ -99,13 +99,18 @@ impl RecordSource for SharedViews {
         self.early.load(positions)
     }
 
-    fn read(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>, scratch: &mut Buffer) -> Result<Found> {
-        let Found { batch, mut is_good } = self.early.read(lookups, losses, scratch)?;
+    fn read(
+        &self,
+        lookups: &[Lookup<'_>],
+        skip_log: Option<&SkipLog>,
+        scratch: &mut Buffer,
+    ) -> Result<Found> {
+        let Found { batch, mut is_good } = self.early.read(lookups, skip_log, scratch)?;
         let good: Vec<usize> = (0..lookups.len()).filter(|&nth| is_good[nth]).collect();
         let rows: Vec<_> = good.iter().map(|&nth| (lookups[nth], 0)).collect();
         let mut columns = self
             .staged
-            .finish(batch.columns, &rows, &*self.join, losses, |row| is_good[good[row]] = false)?;
+            .finish(batch.columns, &rows, &*self.join, skip_log, |row| is_good[good[row]] = false)?;
         columns.truncate(self.schema.fields.len());
         let len = is_good.iter().filter(|it| **it).count();
         Ok(Found { batch: Batch::new(&self.schema, len, columns), is_good })

@@ -39,14 +39,19 @@ impl Recipe {
         let arguments = format!("{fractions:?}, seed={seed}");
         let what = format!("split {arguments}");
         let stored = self.in_stored_order();
-        let kept = stored.access.kept(&what, &fields, fractions.len(), watch, |keeper, reader, watch| {
-            let mut parts = vec![Flags::clear(self.len()); fractions.len()];
-            let is_whole = match by {
-                [] => at_random(stored.source(), &ends, seed, &mut parts, watch).map(|()| true)?,
-                _ => by_key(reader, ends, seed, &mut parts, watch)?,
-            };
-            parts.iter().enumerate().try_for_each(|(nth, words)| keeper.extend(nth, words)).map(|()| is_whole)
-        })?;
+        let kept =
+            stored.reader.cached_pass(&what, &fields, fractions.len(), watch, |writer, reader, watch| {
+                let mut parts = vec![Flags::clear(self.len()); fractions.len()];
+                let is_whole = match by {
+                    [] => at_random(stored.source(), &ends, seed, &mut parts, watch).map(|()| true)?,
+                    _ => by_key(reader, ends, seed, &mut parts, watch)?,
+                };
+                parts
+                    .iter()
+                    .enumerate()
+                    .try_for_each(|(nth, words)| writer.extend(nth, words))
+                    .map(|()| is_whole)
+            })?;
         let by = if by.is_empty() { String::new() } else { format!(", by={by:?}") };
         let part = |nth: usize| {
             let flags = Flags::new(kept.columns[nth].all()?);

@@ -6,7 +6,7 @@ use crate::decode::LateDecoder;
 use crate::error::{Error, Result};
 use crate::hash;
 use crate::limits::Limits;
-use crate::scan::{Losses, OnError};
+use crate::scan::{OnError, SkipLog};
 use crate::schema::Field;
 
 pub(super) struct Staged {
@@ -62,14 +62,14 @@ impl Staged {
     }
 
     /// A column for each field, from one for each early field. Each row is of a record of `source`, and has a number
-    /// that sets its draws apart from others of that. `on_loss` is called for each row that is left out.
+    /// that sets its draws apart from others of that. `on_skip` is called for each row that is left out.
     pub fn finish(
         &self,
         columns: Vec<Column>,
         rows: &[(Lookup<'_>, u64)],
         source: &dyn RecordSource,
-        losses: Option<&Losses>,
-        mut on_loss: impl FnMut(usize),
+        skip_log: Option<&SkipLog>,
+        mut on_skip: impl FnMut(usize),
     ) -> Result<Vec<Column>> {
         if !self.is_late.contains(&true) {
             return Ok(columns);
@@ -83,9 +83,9 @@ impl Staged {
             hash::salted(hash::salted(hash::seed(&place.unwrap_or_default()), *number), lookup.salt)
         };
         let seeds: Vec<u64> = rows.iter().map(seed).collect();
-        self.late.finish(parts, &seeds, losses.is_some(), &mut |row, fault| {
-            on_loss(row);
-            absorb(source, rows[row].0.position, fault, losses)
+        self.late.finish(parts, &seeds, skip_log.is_some(), &mut |row, error| {
+            on_skip(row);
+            absorb(source, rows[row].0.position, error, skip_log)
         })
     }
 }
@@ -94,13 +94,13 @@ impl Staged {
 pub(super) fn absorb(
     source: &dyn RecordSource,
     position: u64,
-    fault: Error,
-    losses: Option<&Losses>,
+    error: Error,
+    skip_log: Option<&SkipLog>,
 ) -> Result<()> {
-    let origin = source.origin(position, fault.field()).filter(|it| it.on_error == OnError::Skip);
-    let fault = source.locate(position, fault);
-    match losses.zip(origin) {
-        Some((losses, origin)) => losses.of_source(origin.side).absorb(origin.file, fault),
-        None => Err(fault),
+    let origin = source.origin(position, error.field()).filter(|it| it.on_error == OnError::Skip);
+    let error = source.locate(position, error);
+    match skip_log.zip(origin) {
+        Some((skip_log, origin)) => skip_log.of_source(origin.side).absorb(origin.file, error),
+        None => Err(error),
     }
 }

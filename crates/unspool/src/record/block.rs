@@ -290,11 +290,11 @@ impl Run {
                 let bounds = &left[..fitting.max(2)];
                 let outcome = match run.block.load(bounds[0]..bounds[bounds.len() - 1], scratch) {
                     Ok(bytes) => visit(Group { bytes, bounds }),
-                    Err(fault) => Partial { good: 0, fault: Some(fault) },
+                    Err(error) => Partial { good: 0, error: Some(error) },
                 };
                 done += outcome.good;
-                if outcome.fault.is_some() {
-                    return Partial { good: done, fault: outcome.fault };
+                if outcome.error.is_some() {
+                    return Partial { good: done, error: outcome.error };
                 }
                 left = &left[bounds.len() - 1..];
             }

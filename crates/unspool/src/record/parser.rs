@@ -39,7 +39,7 @@ pub(crate) struct ParseRequest {
     /// Whether all fields were asked for, so that another one must not be skipped.
     pub all: bool,
     /// Wanted names that inference also saw in the other place, as a separate field.
-    pub twins: HashSet<String>,
+    pub in_both_places: HashSet<String>,
     /// What inference saw of CNTK's streams, wanted or not.
     pub streams: HashMap<String, Stream>,
     /// What it saw of records that are JSON objects.
@@ -99,11 +99,11 @@ impl WantedField {
         let (layout, shape) = (self.layout(), stored.shape());
         if self.guessed_shape && self.finished.is_some() && layout.rank() != shape.len() {
             let (found, expected) = (shape_text(&shape), shape_text(layout.shape()));
-            let fault =
+            let error =
                 Error::schema(format!("the record has the shape {found} where {expected} is expected"));
             return Partial {
                 good: Column::absent(0, &layout),
-                fault: (!stored.is_empty()).then_some(fault),
+                error: (!stored.is_empty()).then_some(error),
             };
         }
         stored.convert(&layout, self.guessed)

@@ -15,7 +15,7 @@ pub(crate) trait Surveyor: Send {
     fn fields(&self) -> usize;
 
     /// False once it holds what would only count against a limit in further runs.
-    fn can_go_on(&self) -> bool {
+    fn can_continue(&self) -> bool {
         true
     }
 

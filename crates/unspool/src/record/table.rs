@@ -45,18 +45,18 @@ pub(crate) trait RecordTable: Send + Sync {
     }
 }
 
-/// Cuts `bounds` at the first record that `fault` rejects. That gets each record's row, start and end.
+/// Cuts `bounds` at the first record that `check` rejects. That gets each record's row, start and end.
 pub(crate) fn valid_bounds(
     mut bounds: Vec<u64>,
-    fault: impl Fn(usize, u64, u64) -> Option<Error>,
+    check: impl Fn(usize, u64, u64) -> Option<Error>,
 ) -> Partial<Vec<u64>> {
     let found =
-        bounds.windows(2).enumerate().find_map(|(row, pair)| Some((row, fault(row, pair[0], pair[1])?)));
-    let fault = found.map(|(row, fault)| {
+        bounds.windows(2).enumerate().find_map(|(row, pair)| Some((row, check(row, pair[0], pair[1])?)));
+    let error = found.map(|(row, error)| {
         bounds.truncate(row + 1);
-        fault
+        error
     });
-    Partial { good: bounds, fault }
+    Partial { good: bounds, error }
 }
 
 /// A checksum of a whole file.
@@ -96,7 +96,7 @@ impl TableFramer {
     /// The bounds of the next records, unless the first of them is invalid.
     fn next_bounds(&mut self, block_size: u64) -> Result<Vec<u64>> {
         while self.taken + 1 >= self.listed.good.len() {
-            self.listed.fault.take().map_or(Ok(()), Err)?;
+            self.listed.error.take().map_or(Ok(()), Err)?;
             let end = self.table.records().min(self.record + STRETCH);
             (self.listed, self.taken) = (self.table.bounds(self.record..end), 0);
         }
@@ -105,13 +105,13 @@ impl TableFramer {
             return Err(Error::damaged(format!("its index has the record at byte {}", left[0])));
         }
         let size = self.input.seekable().map_or(u64::MAX, |file| file.size);
-        let fault = |_, start, end| match end > size {
+        let error = |_, start, end| match end > size {
             true => Some(cut(size - start, end - start)),
             false => self.limits.check_record(end - start).err(),
         };
         let count = left.partition_point(|end| end - start <= block_size).max(2);
-        match valid_bounds(left[..count].to_vec(), fault) {
-            Partial { good, fault: Some(fault) } if good.len() == 1 => Err(fault),
+        match valid_bounds(left[..count].to_vec(), error) {
+            Partial { good, error: Some(error) } if good.len() == 1 => Err(error),
             sound => Ok(sound.good),
         }
     }
@@ -128,9 +128,9 @@ impl TableFramer {
             if count < wanted {
                 let end = start + bytes.len() as u64;
                 let whole = bounds.partition_point(|&bound| bound <= end);
-                let fault = cut(end - bounds[whole - 1], bounds[whole] - bounds[whole - 1]);
+                let error = cut(end - bounds[whole - 1], bounds[whole] - bounds[whole - 1]);
                 bounds.truncate(whole);
-                return Partial { good: bytes, fault: Some(self.input.end().err().unwrap_or(fault)) };
+                return Partial { good: bytes, error: Some(self.input.end().err().unwrap_or(error)) };
             }
         }
         self.digest.iter_mut().for_each(|digest| digest.update(&bytes));
@@ -180,13 +180,13 @@ impl TableFramer {
 impl Framer for TableFramer {
     fn next(&mut self, reader: Reader) -> Framed {
         let mut offset = self.input.position();
-        let (block, fault) = match (self.record < self.table.records()).then(|| self.block(reader)) {
-            Some(Ok(Partial { good, fault })) => (Some(good), fault),
+        let (block, error) = match (self.record < self.table.records()).then(|| self.block(reader)) {
+            Some(Ok(Partial { good, error })) => (Some(good), error),
             other => (None, other.and_then(Result::err)),
         };
         offset = block.as_ref().map_or(offset, |block| block.bounds[block.bounds.len() - 1]);
-        let end = fault.map(Err).or_else(|| (self.record == self.table.records()).then(|| self.finish()));
-        let locate = |fault: Error| self.file.locate(fault.doubting_earlier(), self.record, offset);
+        let end = error.map(Err).or_else(|| (self.record == self.table.records()).then(|| self.finish()));
+        let locate = |error: Error| self.file.locate(error.note_if_earlier_unchecked(), self.record, offset);
         Framed { block: block.filter(|it| it.bounds.len() > 1), end: end.map(|end| end.map_err(locate)) }
     }
 
@@ -200,8 +200,8 @@ fn cut(present: u64, size: u64) -> Error {
 }
 
 /// For a file whose header cannot be read.
-pub(crate) fn failing_framer(file: &OpenFile, fault: Error) -> Box<dyn Framer> {
-    Box::new(FailingFramer(if fault.path().is_some() { fault } else { file.locate(fault, 0, 0) }))
+pub(crate) fn failing_framer(file: &OpenFile, error: Error) -> Box<dyn Framer> {
+    Box::new(FailingFramer(if error.path().is_some() { error } else { file.locate(error, 0, 0) }))
 }
 
 struct FailingFramer(Error);

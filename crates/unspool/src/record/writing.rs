@@ -54,11 +54,11 @@ pub(crate) struct Records {
 /// The column, or its error with the place. `first` is the number of its first record.
 pub(crate) fn whole(column: Partial<Column>, first: u64, name: &str) -> Result<Column> {
     let record = first + column.good.len() as u64;
-    column.into_result().map_err(|fault| fault.in_record(record).in_field(name))
+    column.into_result().map_err(|error| error.in_record(record).in_field(name))
 }
 
 /// For a field that a format cannot hold.
-pub(crate) fn misfit(field: &StoredField, cause: String, declaration: &str) -> Error {
+pub(crate) fn mismatch(field: &StoredField, cause: String, declaration: &str) -> Error {
     Error::schema(cause)
         .remedy(format!("Declare it in fields= (--schema) as {declaration}"))
         .in_field(&field.name)

@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 pub(crate) use feed::{Feed, Positions, RowRange};
 use schedule::{Done, Schedule};
 pub use skipping::OnError;
-pub(crate) use skipping::{Losses, persevere};
+pub(crate) use skipping::{SkipLog, retry_skipping};
 pub(crate) use work::{Pacing, Work};
 use worker::Shared;
 
@@ -80,11 +80,11 @@ impl<W: Work> Scan<W> {
         while self.outputs.is_empty() && !self.ended {
             if self.process != std::process::id() {
                 self.ended = true;
-                let error =
+                let forked =
                     Error::argument("this iterator was started before a fork, and its threads stayed behind");
-                return Poll::Ready(Some(
-                    Err(error.remedy("Iterate over the dataset again in this process")),
-                ));
+                return Poll::Ready(Some(Err(
+                    forked.remedy("Iterate over the dataset again in this process")
+                )));
             }
             let mut schedule = self.shared.lock();
             let done = loop {
@@ -102,9 +102,9 @@ impl<W: Work> Scan<W> {
                 }
             };
             self.shared.release(schedule);
-            self.ended = done.as_ref().is_none_or(|done| done.fault.is_some());
-            if let Some(Done { outputs, fault, .. }) = done {
-                self.outputs.extend(outputs.into_iter().map(Ok).chain(fault.map(Err)));
+            self.ended = done.as_ref().is_none_or(|done| done.error.is_some());
+            if let Some(Done { outputs, error, .. }) = done {
+                self.outputs.extend(outputs.into_iter().map(Ok).chain(error.map(Err)));
             }
             if self.ended {
                 self.stop();

@@ -22,8 +22,8 @@ pub enum OnError {
 
 impl OnError {
     /// An empty list, if damage is skipped.
-    pub(crate) fn losses(self) -> Option<Losses> {
-        (self == Self::Skip).then(Losses::default)
+    pub(crate) fn skip_log(self) -> Option<SkipLog> {
+        (self == Self::Skip).then(SkipLog::default)
     }
 }
 
@@ -31,16 +31,16 @@ impl OnError {
 type Place = (u64, usize, u64);
 
 #[derive(Default)]
-struct Faults {
+struct ErrorsByPlace {
     by_place: BTreeMap<Place, Error>,
     /// In the order that they were found.
     found: Vec<Place>,
 }
 
-impl Faults {
+impl ErrorsByPlace {
     /// Says whether the place is new.
-    fn insert(&mut self, place: Place, fault: Error) -> bool {
-        let is_new = self.by_place.insert(place, fault).is_none();
+    fn insert(&mut self, place: Place, error: Error) -> bool {
+        let is_new = self.by_place.insert(place, error).is_none();
         self.found.extend(is_new.then_some(place));
         is_new
     }
@@ -48,15 +48,15 @@ impl Faults {
 
 /// Errors that were skipped, by source, file and record.
 #[derive(Clone, Default)]
-pub(crate) struct Losses {
-    faults: Arc<Mutex<Faults>>,
+pub(crate) struct SkipLog {
+    errors: Arc<Mutex<ErrorsByPlace>>,
     /// Sets apart the files of a recipe's sources.
     source: u64,
     /// Whether a file that cannot be read counts too.
     of_any_kind: bool,
 }
 
-impl Losses {
+impl SkipLog {
     pub fn of_any_kind() -> Self {
         Self { of_any_kind: true, ..Self::default() }
     }
@@ -66,25 +66,29 @@ impl Losses {
         Self { source: self.source.rotate_left(16) ^ nth as u64, ..self.clone() }
     }
 
-    fn with<T>(&self, action: impl FnOnce(&mut Faults) -> T) -> T {
-        action(&mut self.faults.lock().unwrap_or_else(PoisonError::into_inner))
+    fn with<T>(&self, action: impl FnOnce(&mut ErrorsByPlace) -> T) -> T {
+        action(&mut self.errors.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     pub fn list(&self) -> Vec<Error> {
-        self.with(|losses| losses.by_place.values().cloned().collect())
+        self.with(|errors| errors.by_place.values().cloned().collect())
     }
 
     /// All but the `known` that were found first, at a cost that does not grow with those.
     pub fn list_after(&self, known: usize) -> Vec<Error> {
-        self.with(|losses| {
-            let new: BTreeSet<_> = losses.found.iter().skip(known).collect();
-            new.into_iter().map(|place| losses.by_place[place].clone()).collect()
+        self.with(|errors| {
+            let new: BTreeSet<_> = errors.found.iter().skip(known).collect();
+            new.into_iter().map(|place| errors.by_place[place].clone()).collect()
         })
     }
 
     pub fn of_file(&self, file: usize) -> Vec<Error> {
-        self.with(|losses| {
-            losses.by_place.range((0, file, 0)..=(0, file, u64::MAX)).map(|(_, loss)| loss.clone()).collect()
+        self.with(|errors| {
+            errors
+                .by_place
+                .range((0, file, 0)..=(0, file, u64::MAX))
+                .map(|(_, error)| error.clone())
+                .collect()
         })
     }
 
@@ -92,18 +96,20 @@ impl Losses {
     pub fn hand_to(&self, all: &Self) -> Vec<Error> {
         let mut new = self.with(std::mem::take).by_place;
         if !new.is_empty() {
-            all.with(|all| new.retain(|place, loss| all.insert(*place, loss.clone()) || !loss.is_shared()));
+            all.with(|all| {
+                new.retain(|place, error| all.insert(*place, error.clone()) || !error.is_shared())
+            });
         }
         new.into_values().collect()
     }
 
     /// Lists the error if it is damage, and otherwise returns it.
-    pub fn absorb(&self, file: usize, fault: Error) -> Result<()> {
-        if !is_damage(&fault) && (!self.of_any_kind || fault.outgrew_sample() || fault.outgrew_allowance()) {
-            return Err(fault);
+    pub fn absorb(&self, file: usize, error: Error) -> Result<()> {
+        if !is_damage(&error) && (!self.of_any_kind || error.outgrew_sample() || error.outgrew_allowance()) {
+            return Err(error);
         }
-        let fault = fault.for_all_it_costs();
-        self.with(|losses| losses.insert((self.source, file, fault.record().unwrap_or(0)), fault));
+        let error = error.for_all_it_costs();
+        self.with(|errors| errors.insert((self.source, file, error.record().unwrap_or(0)), error));
         Ok(())
     }
 
@@ -116,36 +122,36 @@ impl Losses {
         match opened {
             Ok(framer) => Ok(framer.map(|mut inner| {
                 inner.will_skip_damage();
-                Tolerant { file, losses: self.clone() }.around(inner)
+                Tolerant { file, skip_log: self.clone() }.around(inner)
             })),
-            Err(fault) => self.absorb(file, fault).map(|()| None),
+            Err(error) => self.absorb(file, error).map(|()| None),
         }
     }
 }
 
 /// Not a failing disk, a schema that was guessed wrong, or a sound file that cannot be read this way.
-fn is_damage(fault: &Error) -> bool {
-    matches!(fault.kind(), ErrorKind::Corrupt | ErrorKind::Schema | ErrorKind::Format | ErrorKind::Limit)
-        && !fault.outgrew_sample()
-        && !fault.splits_earlier()
+fn is_damage(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Schema | ErrorKind::Format | ErrorKind::Limit)
+        && !error.outgrew_sample()
+        && !error.is_earlier_incomplete()
 }
 
 /// Lets `attempt` work through `runs`. It gives the record at which it failed, if it did; with
-/// `losses`, it is called again for the records after that one.
-pub(crate) fn persevere(
-    losses: Option<&Losses>,
+/// `skip_log`, it is called again for the records after that one.
+pub(crate) fn retry_skipping(
+    skip_log: Option<&SkipLog>,
     runs: &[Run],
     mut attempt: impl FnMut(&[Run]) -> Option<(usize, Error)>,
 ) -> Result<()> {
     let (total, mut start, mut end) = (runs.iter().map(Run::len).sum::<usize>(), 0, 0);
-    let mut fault = attempt(runs);
+    let mut error = attempt(runs);
     loop {
-        start = match (fault, losses) {
+        start = match (error, skip_log) {
             (None, _) if start == 0 => total,
             (None, _) => end,
-            (Some((_, fault)), None) => return Err(fault),
-            (Some((row, fault)), Some(losses)) => {
-                losses.absorb(Run::place(runs, start + row).map_or(0, |(file, ..)| file.index), fault)?;
+            (Some((_, error)), None) => return Err(error),
+            (Some((row, error)), Some(skip_log)) => {
+                skip_log.absorb(Run::place(runs, start + row).map_or(0, |(file, ..)| file.index), error)?;
                 start + row + 1
             }
         };
@@ -153,22 +159,23 @@ pub(crate) fn persevere(
             return Ok(());
         }
         end = total.min(start + RETRIED);
-        fault = attempt(&Run::slice(runs, start..end));
+        error = attempt(&Run::slice(runs, start..end));
     }
 }
 
 struct Tolerant {
     file: usize,
-    losses: Losses,
+    skip_log: SkipLog,
 }
 
 impl FramerAdapter for Tolerant {
     fn next(&mut self, inner: &mut dyn Framer, reader: Reader) -> Framed {
         let Framed { block, end } = inner.next(reader);
-        let Some(Err(fault)) = end else { return Framed { block, end } };
-        let goes_on = is_damage(&fault) && inner.recover();
-        let ends_file = !goes_on && (is_damage(&fault) || self.losses.of_any_kind);
-        let outcome = self.losses.absorb(self.file, if ends_file { fault.ending_its_file() } else { fault });
+        let Some(Err(error)) = end else { return Framed { block, end } };
+        let goes_on = is_damage(&error) && inner.recover();
+        let ends_file = !goes_on && (is_damage(&error) || self.skip_log.of_any_kind);
+        let outcome =
+            self.skip_log.absorb(self.file, if ends_file { error.ending_its_file() } else { error });
         Framed { block, end: (!goes_on).then_some(outcome) }
     }
 }

@@ -99,7 +99,7 @@ impl<W: Work> Shared<W> {
             read = left.as_ref().and_then(RowRange::file).or(read);
             let allowance = self.allowance(self.sweep_allowance, |_| false);
             left.take_if(|rows| self.work_on(std::slice::from_ref(rows), &allowance, scratch, done).is_ok());
-            end = if done.fault.is_none() { end } else { Some(Ok(())) };
+            end = if done.error.is_none() { end } else { Some(Ok(())) };
         }
         self.confirm(read, done);
         (left, end)
@@ -123,22 +123,22 @@ impl<W: Work> Shared<W> {
         let granted = cost.saturating_add(cost / 4).min(self.largest_record);
         let allowance = self.allowance(granted, move |cost| shared.lock().extend(start, cost));
         let mut refused = None;
-        while done.fault.is_none()
+        while done.error.is_none()
             && refused.is_none()
             && let Some(runs) = parts.next()
         {
             match self.work_on(&runs, &allowance, scratch, &mut done) {
                 Ok(()) => {}
-                Err((needed, fault))
+                Err((needed, error))
                     if needed > self.largest_record && matches!(&runs[..], [run] if run.len() == 1) =>
                 {
-                    done.fault = fault
+                    done.error = error
                 }
                 Err((needed, _)) => refused = Some((needed, runs)),
             }
         }
         self.confirm(files, &mut done);
-        let left = refused.filter(|_| done.fault.is_none());
+        let left = refused.filter(|_| done.error.is_none());
         let left = left.map(|(needed, runs)| (needed, [runs].into_iter().chain(parts).collect()));
         let mut schedule = self.lock();
         match left {
@@ -155,14 +155,14 @@ impl<W: Work> Shared<W> {
             }
             Ok(feed.as_mut().map_or((None, Some(Ok(()))), |feed| feed.next(reader)))
         };
-        guarded(next).unwrap_or_else(|fault| (None, Some(Err(fault))))
+        guarded(next).unwrap_or_else(|error| (None, Some(Err(error))))
     }
 
     /// Takes back what a job made of a file that changed meanwhile.
     fn confirm(&self, files: impl IntoIterator<Item = usize>, done: &mut Done<W::Output>) {
-        if let Err(fault) = files.into_iter().try_for_each(|file| self.work.confirm(file)) {
+        if let Err(error) = files.into_iter().try_for_each(|file| self.work.confirm(file)) {
             done.outputs.clear();
-            done.fault = Some(fault);
+            done.error = Some(error);
         }
     }
 
@@ -181,13 +181,13 @@ impl<W: Work> Shared<W> {
             None => Ok(self.work.run(runs, scratch)),
         };
         match (guarded(run), allowance.refused()) {
-            (Ok(Partial { fault, .. }), Some(total)) => return Err((total - taken, fault)),
-            (Ok(Partial { good, fault }), None) => {
+            (Ok(Partial { error, .. }), Some(total)) => return Err((total - taken, error)),
+            (Ok(Partial { good, error }), None) => {
                 done.size = done.size - before + size_of_last(done) + W::size(&good);
                 done.outputs.push(good);
-                done.fault = fault;
+                done.error = error;
             }
-            (Err(fault), _) => done.fault = Some(runs[0].locate(fault)),
+            (Err(error), _) => done.error = Some(runs[0].locate(error)),
         }
         done.rows += runs.iter().map(RowRange::len).sum::<usize>();
         done.stored += runs.iter().map(RowRange::work).sum::<usize>();

@@ -67,7 +67,7 @@ impl Audio {
     }
 
     /// Why the arguments do not go together.
-    pub(crate) fn flaw(&self) -> Option<&'static str> {
+    pub(crate) fn problem(&self) -> Option<&'static str> {
         Some(match self.seconds {
             _ if self.rate == Some(0) => "rate must be at least 1",
             _ if self.channels == Some(0) => "channels must be at least 1, or None",

@@ -194,7 +194,7 @@ impl Image {
     }
 
     /// Why these options do not go together.
-    pub(crate) fn flaw(&self) -> Option<&'static str> {
+    pub(crate) fn problem(&self) -> Option<&'static str> {
         let is_range = |[least, most]: [f64; 2]| least > 0.0 && least <= most && most.is_finite();
         let usual = Self::AS_STORED;
         Some(match *self {
@@ -248,7 +248,7 @@ impl Normalization {
     }
 
     /// Why it does not suit an image of this dtype, and of these channels if they are known.
-    pub fn flaw(&self, dtype: DType, channels: Option<usize>) -> Option<String> {
+    pub fn problem(&self, dtype: DType, channels: Option<usize>) -> Option<String> {
         let all = || self.mean.iter().chain(&self.std);
         let unfit = |count: &usize| *count != 1 && (*count == 0 || channels.is_some_and(|it| it != *count));
         if !dtype.is_float() {

@@ -256,7 +256,7 @@ impl Field {
         // Steps that the format does not keep apart, but that lie in one list.
         let flat_steps = self.steps - usize::from(self.place == FieldPlace::Steps);
         let is_fixed = self.dims.iter().all(|dim| dim.fixed().is_some());
-        let flaw = match self.encoding {
+        let problem = match self.encoding {
             _ if self.steps + self.dims.len() > MOST_DIMS => "a value has at most 30 dimensions",
             _ if flat_steps > 1 + self.row_lengths().count()
                 || (self.place == FieldPlace::Steps && self.steps > 2) =>
@@ -293,21 +293,21 @@ impl Field {
             }
             _ => return Ok(()),
         };
-        Err(Error::argument(flaw))
+        Err(Error::argument(problem))
     }
 
     fn check_image(&self, image: &Image) -> Result<()> {
-        let flaw = match image.flaw() {
+        let problem = match image.problem() {
             None if self.dims.len() != 3 || self.dtype.is_string() => {
                 Some("an image is numbers of height x width x channels".to_owned())
             }
             None => {
                 let channels = self.dims[if image.layout == Layout::Chw { 0 } else { 2 }].fixed();
-                self.normalization.as_ref().and_then(|it| it.flaw(self.dtype, channels))
+                self.normalization.as_ref().and_then(|it| it.problem(self.dtype, channels))
             }
-            flaw => flaw.map(str::to_owned),
+            problem => problem.map(str::to_owned),
         };
-        flaw.map_or(Ok(()), |flaw| Err(Error::argument(flaw)))
+        problem.map_or(Ok(()), |problem| Err(Error::argument(problem)))
     }
 
     pub(crate) fn check_audio(&self, audio: &Audio) -> Result<()> {
@@ -316,7 +316,7 @@ impl Field {
             && self.dims.iter().all(|dim| dim.source().is_none());
         let unfit =
             "audio is floats of the shape (frames,) with channels=1, and otherwise (frames, channels)";
-        audio.flaw().or((!fits).then_some(unfit)).map_or(Ok(()), |flaw| Err(Error::argument(flaw)))
+        audio.problem().or((!fits).then_some(unfit)).map_or(Ok(()), |problem| Err(Error::argument(problem)))
     }
 
     /// The shape as Python prints it.

@@ -159,7 +159,7 @@ fn integers(digits: Column, field: &StoredField, first: u64) -> Result<Column> {
             Ok(())
         });
         let good = Column::scalars(DType::Int64, numbers).with_missing(digits.missing);
-        Partial { good, fault: outcome.err() }
+        Partial { good, error: outcome.err() }
     });
     whole(numbers.then(|numbers| numbers.conform(field.steps, &field.dims)), first, &field.name)
 }

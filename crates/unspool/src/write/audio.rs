@@ -15,8 +15,8 @@ pub(super) fn transform(found: &mut [FieldColumn], declared: &Fields, first: u64
         else {
             continue;
         };
-        if let Some(flaw) = audio.flaw() {
-            return Err(Error::argument(flaw).in_field(&field.name));
+        if let Some(problem) = audio.problem() {
+            return Err(Error::argument(problem).in_field(&field.name));
         }
         if !audio.transforms() {
             continue;

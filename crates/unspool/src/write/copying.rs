@@ -135,10 +135,10 @@ impl CopyPlan {
         target: &Writable,
         options: &WriteOptions,
     ) -> Result<(Self, BatchReader)> {
-        let (access, source, asked) = (&recipe.access, &recipe.access.source, options.fields.as_ref());
+        let (reader, source, asked) = (&recipe.reader, &recipe.reader.source, options.fields.as_ref());
         if let Some(dataset) = recipe.selected_from() {
             let (plan, read) = Self::new(dataset, target, options)?;
-            return Ok((plan, access.of(source.select(&read.schema().fields)?)));
+            return Ok((plan, reader.of(source.select(&read.schema().fields)?)));
         }
         let form = |field: &Field| {
             let uses =
@@ -164,7 +164,7 @@ impl CopyPlan {
             uses: vec![Use::Keep; read.schema().fields.len()],
             fields: read.schema().fields.iter().zip(recipe.arrow_columns()?).map(written).collect(),
         };
-        Ok((plan, access.of(read)))
+        Ok((plan, reader.of(read)))
     }
 
     /// A column beyond the fields is a loader's `__valid__`.

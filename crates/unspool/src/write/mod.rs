@@ -33,7 +33,7 @@ use crate::io::sink::Target;
 use crate::loader::{Epoch, Loader};
 use crate::recipe::Recipe;
 use crate::record::writing::{Records, Writable};
-use crate::scan::Losses;
+use crate::scan::SkipLog;
 use crate::schema::Schema;
 use copying::CopyPlan;
 use pipeline::Pipeline;
@@ -41,7 +41,7 @@ use prepare::check_names;
 use shards::Destination;
 
 /// How long a wait may go on without a call to the [`Watch`].
-const PATIENCE: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// Bytes of an Arrow batch that are copied at a time.
 const SLICE_SIZE: usize = 2 << 20;
 
@@ -114,7 +114,7 @@ impl WriteOptions {
         }
     }
 
-    /// Writes the first `limit` records of a recipe, without padding and stand-ins: as it is iterated, or else in the
+    /// Writes the first `limit` records of a recipe, without padding and replacements: as it is iterated, or else in the
     /// order of a loader's epoch.
     #[doc(hidden)]
     pub fn recipe_watching(
@@ -130,7 +130,7 @@ impl WriteOptions {
             let in_order = || read.in_order(read.pacing, Cut::AsDelivered, recipe.next_pass());
             Ok((plan, epoch.map_or_else(in_order, |epoch| epoch.batches(&read))?))
         };
-        self.copy(target, recipe.schema(), &recipe.access.skipped, limit, read, watch)
+        self.copy(target, recipe.schema(), &recipe.reader.skipped, limit, read, watch)
     }
 
     /// `read` gives batches in which stored bytes stay as they are.
@@ -138,7 +138,7 @@ impl WriteOptions {
         &self,
         target: &Path,
         schema: &Schema,
-        skipped: &Losses,
+        skipped: &SkipLog,
         limit: u64,
         read: impl FnOnce(&Writable) -> Result<(CopyPlan, Batches)>,
         watch: Watch<'_>,
@@ -153,8 +153,8 @@ impl WriteOptions {
         }
         pipeline.push(plan.records(plan.empty.clone(), 0)?, watch)?;
         while pipeline.taken < limit {
-            let polled = batches.poll(PATIENCE);
-            go_on(watch, pipeline.taken, batches.new_losses())?;
+            let polled = batches.poll(POLL_INTERVAL);
+            check_interrupt(watch, pipeline.taken, batches.newly_skipped())?;
             match polled {
                 Poll::Pending => {}
                 Poll::Ready(None) => break,
@@ -205,7 +205,7 @@ impl WriteOptions {
                     .push(Records { first: pipeline.taken, len, fields: fields.clone(), columns }, watch)?;
                 start += len;
             }
-            go_on(watch, pipeline.taken, Vec::new())?;
+            check_interrupt(watch, pipeline.taken, Vec::new())?;
         }
         pipeline.finish(watch)
     }
@@ -238,13 +238,14 @@ fn reinferred(dataset: &Dataset, watch: Watch<'_>) -> Result<Dataset> {
     thread::scope(|scope| {
         let inference = scope.spawn(|| dataset.reinferred(cancelled.clone()));
         while !inference.is_finished() {
-            go_on(watch, 0, Vec::new()).inspect_err(|_| cancelled.store(true, Ordering::Relaxed))?;
-            thread::sleep(PATIENCE);
+            check_interrupt(watch, 0, Vec::new())
+                .inspect_err(|_| cancelled.store(true, Ordering::Relaxed))?;
+            thread::sleep(POLL_INTERVAL);
         }
         inference.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
 
-fn go_on(watch: Watch<'_>, records: u64, losses: Vec<Error>) -> Result<()> {
-    if watch(records, losses) { Ok(()) } else { Err(Error::new(ErrorKind::Io, "interrupted")) }
+fn check_interrupt(watch: Watch<'_>, records: u64, skipped: Vec<Error>) -> Result<()> {
+    if watch(records, skipped) { Ok(()) } else { Err(Error::new(ErrorKind::Io, "interrupted")) }
 }

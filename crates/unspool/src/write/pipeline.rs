@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::prepare::Preparation;
 use super::shards::{Destination, Encoded, Shards};
-use super::{PATIENCE, Watch, WriteOptions, Written, go_on};
+use super::{POLL_INTERVAL, Watch, WriteOptions, Written, check_interrupt};
 use crate::buffer::Recycling;
 use crate::dataset::{checked_threads, cores};
 use crate::error::{Error, ErrorKind, Result};
@@ -99,7 +99,7 @@ impl Pipeline {
             self.submit(watch)?;
             while self.write_oldest(watch)? {}
             let records = self.taken;
-            self.shards.publish(&mut || go_on(watch, records, Vec::new()))
+            self.shards.publish(&mut || check_interrupt(watch, records, Vec::new()))
         };
         finish().map_err(|error| self.locate(error))
     }
@@ -158,7 +158,7 @@ impl Pipeline {
                 || in_flight.iter().map(|it| it.0).sum::<usize>() + weight > threads * MEMORY_PER_THREAD
         };
         while is_crowded(&self.in_flight, self.threads) && self.write_oldest(watch)? {}
-        go_on(watch, self.taken, Vec::new())?;
+        check_interrupt(watch, self.taken, Vec::new())?;
 
         let preparation = self.preparation.clone();
         let mut prepared: Box<dyn FnOnce() -> Result<Records> + Send> =
@@ -200,9 +200,9 @@ impl Pipeline {
     fn write_oldest(&mut self, watch: Watch<'_>) -> Result<bool> {
         let Some((_, outcome)) = self.in_flight.pop_front() else { return Ok(false) };
         loop {
-            match outcome.recv_timeout(PATIENCE) {
+            match outcome.recv_timeout(POLL_INTERVAL) {
                 Ok(encoded) => return self.shards.put(encoded?).map(|()| true),
-                Err(RecvTimeoutError::Timeout) => go_on(watch, self.taken, Vec::new())?,
+                Err(RecvTimeoutError::Timeout) => check_interrupt(watch, self.taken, Vec::new())?,
                 Err(RecvTimeoutError::Disconnected) => {
                     return Err(Error::new(ErrorKind::Io, "unspool failed to encode this, which is a bug")
                         .remedy("Please report it"));

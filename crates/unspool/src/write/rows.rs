@@ -162,8 +162,8 @@ impl Slot {
         let taken = self
             .values
             .take(settled.map(|it| it.dtype).or(self.dtype), settled.map_or(self.steps, StoredField::rank));
-        let Partial { good: Gathered { column, shape, has_dtype }, fault } = taken;
-        let mut column = Partial { good: column, fault };
+        let Partial { good: Gathered { column, shape, has_dtype }, error } = taken;
+        let mut column = Partial { good: column, error };
         if let Some((indices, dim)) = &mut self.indices {
             (indices.rows..len).for_each(|_| indices.missing());
             let indices = whole(indices.take(Some(DType::Int32), 2).map(|it| it.column), first, name)?;
@@ -211,8 +211,8 @@ impl Slot {
         if has_dtype || field.rank() > 0 || matches!(uniformity, Uniformity::Schema | Uniformity::Streams) {
             self.settled.get_or_insert_with(|| field.clone());
         }
-        let Partial { good, fault } = column.convert(&field, true);
-        let column = whole(Partial { good, fault: fault.map(|fault| fault.remedy(UNSETTLED)) }, first, name)?;
+        let Partial { good, error } = column.convert(&field, true);
+        let column = whole(Partial { good, error: error.map(|error| error.remedy(UNSETTLED)) }, first, name)?;
         Ok((field, column))
     }
 
@@ -235,7 +235,7 @@ impl Slot {
 /// Text beside dicts would pass for JSON.
 fn check_json(column: Column) -> Partial<Column> {
     let depth = column.shape().len();
-    let Partial { good, fault } =
+    let Partial { good, error } =
         column.within(depth, &mut |texts| check_documents(texts, Document::Json, &Limits::default()));
-    Partial { good, fault: fault.map(Error::at_fixed_limit) }
+    Partial { good, error: error.map(Error::at_fixed_limit) }
 }

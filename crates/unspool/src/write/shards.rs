@@ -201,9 +201,9 @@ impl Shards {
         Ok(())
     }
 
-    pub fn publish(&mut self, go_on: &mut dyn FnMut() -> Result<()>) -> Result<Written> {
+    pub fn publish(&mut self, check_interrupt: &mut dyn FnMut() -> Result<()>) -> Result<Written> {
         self.end()?;
-        let count = self.store.publish(go_on)?;
+        let count = self.store.publish(check_interrupt)?;
         self.companions.iter_mut().try_for_each(|store| store.publish(&mut || Ok(())).map(drop))?;
         let target = self.destination.target.fitted(count);
         let files = (0..count).map(|shard| target.shard(shard)).collect();

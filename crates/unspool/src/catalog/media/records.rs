@@ -197,24 +197,24 @@ fn named_files(table: &MetadataTable) -> Result<Vec<Named>> {
             Ok(())
         });
         let missing = paths.iter().map(String::is_empty).collect();
-        Partial { good: Column::of_strings(true, paths).with_missing(missing), fault: resolved.err() }
+        Partial { good: Column::of_strings(true, paths).with_missing(missing), error: resolved.err() }
     };
     let mut named = Vec::new();
     for (column, values) in table.rows.schema_ref().fields().iter().zip(table.rows.columns()) {
         let Some(field) = content_field(column.name()) else { continue };
         let is_text = |it: &Column| matches!(it.data, Data::Strings { text: true, .. });
-        let Partial { good: paths, fault } = match import(column, values)?.into_iter().next().map(|it| it.1) {
+        let Partial { good: paths, error } = match import(column, values)?.into_iter().next().map(|it| it.1) {
             Some(names) if is_text(&names) => resolve(names),
             Some(names) if matches!(&names.data, Data::List { items, .. } if is_text(items)) => {
                 names.map_items(|names, _| resolve(names))
             }
             _ => {
-                let error = Error::format("this column has neither paths nor lists of them");
-                return Err(error.remedy("Store them as text").in_field(column.name()));
+                let refusal = Error::format("this column has neither paths nor lists of them");
+                return Err(refusal.remedy("Store them as text").in_field(column.name()));
             }
         };
-        if let Some(fault) = fault {
-            return Err(fault.in_record(paths.len() as u64).in_field(column.name()));
+        if let Some(error) = error {
+            return Err(error.in_record(paths.len() as u64).in_field(column.name()));
         }
         named.push(Named { field: field.map(str::to_owned), paths });
     }

@@ -55,7 +55,7 @@ struct Reshaped {
 
 impl Parser for Reshaping {
     fn parse(&self, runs: &[Run], scratch: &mut Buffer) -> Partial<Table> {
-        let Partial { good: Table { mut len, mut columns }, mut fault } = self.inner.parse(runs, scratch);
+        let Partial { good: Table { mut len, mut columns }, mut error } = self.inner.parse(runs, scratch);
         let shards = runs.iter().flat_map(|run| run.rows.clone().map(|row| run.block.place(row).0.index));
         let shards: Vec<usize> = shards.collect();
         for field in &self.fields {
@@ -69,11 +69,11 @@ impl Parser for Reshaping {
             let flat = std::mem::replace(&mut columns[field.column], Column::absent(0, &field.finished));
             let shaped = flat.reshape(&field.dims, &size).then(|it| it.convert(&field.finished, false));
             if shaped.good.len() < len {
-                (len, fault) = (shaped.good.len(), shaped.fault.map(|it| it.in_field(&field.finished.name)));
+                (len, error) = (shaped.good.len(), shaped.error.map(|it| it.in_field(&field.finished.name)));
             }
             columns[field.column] = shaped.good;
         }
         columns.iter_mut().for_each(|column| column.truncate(len));
-        Partial { good: Table { len, columns }, fault }
+        Partial { good: Table { len, columns }, error }
     }
 }

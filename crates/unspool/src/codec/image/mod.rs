@@ -146,7 +146,7 @@ impl<'a> Decoder<'a> {
         })
     }
 
-    /// Decodes no more than is shown. After a failure, `out` is to be written anew.
+    /// Decodes no more than is shown. After a failure, `out` is to be written again.
     fn render_region(&mut self, image: &Admitted<'_>, reduction: usize, out: &mut [u8]) -> Option<()> {
         let &Admitted { ref file, samples, ref placement } = image;
         let reads = placement.reads(reduction);

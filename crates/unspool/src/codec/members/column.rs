@@ -19,7 +19,7 @@ pub(crate) struct WantedMember {
     pub guessed_shape: bool,
 }
 
-/// Each column goes up to its own first fault, or to that of an earlier one.
+/// Each column goes up to its own first error, or to that of an earlier one.
 pub(crate) fn member_columns(
     documents: &Column,
     wants: &[WantedMember],
@@ -71,8 +71,8 @@ fn columns<'a, C: Cursor<'a>>(
                 Some((mut cursor, path)) => builder.item(&mut cursor, path, 0, depth),
                 None => builder.end(Found::Nothing, 0),
             });
-            builder.fault = pushed.err();
-            builder.fault.is_some()
+            builder.error = pushed.err();
+            builder.error.is_some()
         });
         if failed {
             break;
@@ -125,7 +125,7 @@ struct Builder<'w> {
     shape: Vec<Option<usize>>,
     /// Of each cell, if their numbers of elements cannot tell.
     shapes: Option<Vec<i64>>,
-    fault: Option<Error>,
+    error: Option<Error>,
 }
 
 impl<'w> Builder<'w> {
@@ -140,7 +140,7 @@ impl<'w> Builder<'w> {
             rank: None,
             shape: Vec::new(),
             shapes: (open > 1).then(Vec::new),
-            fault: None,
+            error: None,
         }
     }
 
@@ -308,12 +308,12 @@ impl<'w> Builder<'w> {
             Some(shapes) => Partial::whole(cells.shaped(&layout.dims, shapes)),
             None => cells.reshape(&layout.dims, &|_, _| Ok(0)),
         };
-        let Partial { good, fault } = Partial { good, fault: self.fault }
+        let Partial { good, error } = Partial { good, error: self.error }
             .then(|lists| lists.cast(layout.dtype))
             .then(|lists| lists.within(layout.steps, &mut shape));
         let is_sampled = member.is_sampled && (*guessed_dtype || *guessed_shape);
         let advise =
             |it: Error| if is_sampled && it.kind() == ErrorKind::Schema { it.beyond_sample() } else { it };
-        Partial { good, fault: fault.map(|it| advise(it).in_field(&layout.name)) }
+        Partial { good, error: error.map(|it| advise(it).in_field(&layout.name)) }
     }
 }

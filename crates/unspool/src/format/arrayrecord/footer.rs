@@ -68,16 +68,16 @@ pub(super) fn stretch(data: &Seekable) -> Result<Option<u64>> {
         match header_at(data, offset) {
             Ok((header, _)) if header.records == 0 => offset = header.end(),
             Ok((header, _)) => return Ok(header.stretch()),
-            Err(fault) if is_damage(&fault) => break,
-            Err(fault) => return Err(fault),
+            Err(error) if is_damage(&error) => break,
+            Err(error) => return Err(error),
         }
     }
     Ok(None)
 }
 
-pub(super) fn is_damage(fault: &Error) -> bool {
+pub(super) fn is_damage(error: &Error) -> bool {
     use crate::error::ErrorKind::{Corrupt, Format, Limit};
-    matches!(fault.kind(), Corrupt | Format | Limit)
+    matches!(error.kind(), Corrupt | Format | Limit)
 }
 
 fn postscript(decoded: &DecodedRecords) -> Option<u64> {
@@ -116,7 +116,7 @@ pub(super) fn locate(data: &Seekable) -> Result<Option<u64>> {
         _ => Ok(None),
     });
     match read {
-        Err(fault) if is_damage(&fault) => Ok(None),
+        Err(error) if is_damage(&error) => Ok(None),
         read => Ok(read?.filter(|footer| (START..offset - HEADER).contains(footer))),
     }
 }
@@ -142,9 +142,9 @@ impl Footer {
             let decoded = DecodedRecords::of(&header, &stored, &Limits::default())?;
             Ok(Self { offset, records: metadata(&decoded).ok_or_else(misplaced)?, decoded })
         };
-        read().map_err(|fault: Error| match is_damage(&fault) {
-            true => fault.within(format!("in the footer at byte {offset}")),
-            false => fault,
+        read().map_err(|error: Error| match is_damage(&error) {
+            true => error.within(format!("in the footer at byte {offset}")),
+            false => error,
         })
     }
 

@@ -119,16 +119,16 @@ impl Walk {
         self.read_to(bytes, after(at, HEADER))?;
         let start = (at - self.offset) as usize;
         let header =
-            Header::read(&bytes[start..], at).map_err(|fault| self.find_resume_point(fault, at, record))?;
+            Header::read(&bytes[start..], at).map_err(|error| self.find_resume_point(error, at, record))?;
         if header.end() > self.limit() {
             return Err(self.overrun());
         }
-        if let Err(fault) = check_size(&header, limits) {
+        if let Err(error) = check_size(&header, limits) {
             self.resume = Some((record + header.records, header.end()));
             return Err(if header.records > 1 {
-                fault.costing(record..record + header.records)
+                error.with_lost_records(record..record + header.records)
             } else {
-                fault
+                error
             });
         }
         // With the next header, which spares a read for each large chunk.
@@ -143,7 +143,7 @@ impl Walk {
 
     /// Finds where to go on after a damaged header. Only the footer knows how many records that costs.
     #[cold]
-    fn find_resume_point(&mut self, fault: Error, at: u64, record: u64) -> Error {
+    fn find_resume_point(&mut self, error: Error, at: u64, record: u64) -> Error {
         let data = &self.data;
         let listed = self.listed.get_or_insert_with(|| {
             let list = |footer: Footer| {
@@ -171,8 +171,8 @@ impl Walk {
             None => blocks.filter_map(by_block).next().map(|offset| (record + 1, offset)),
         };
         match self.resume {
-            Some((next, _)) if next > record + 1 => fault.costing(record..next),
-            _ => fault,
+            Some((next, _)) if next > record + 1 => error.with_lost_records(record..next),
+            _ => error,
         }
     }
 
@@ -194,8 +194,8 @@ impl Walk {
         bytes.extend(&self.carry);
         self.resume = None;
         let (mut headers, mut at, mut record) = (Vec::<Header>::new(), self.offset, first_record);
-        let mut fault = self.read_to(&mut bytes, goal).err();
-        while fault.is_none() && at < goal {
+        let mut error = self.read_to(&mut bytes, goal).err();
+        while error.is_none() && at < goal {
             match self.chunk(&mut bytes, at, record, limits) {
                 Ok(header) if header.records > 0 => {
                     (at, record) = (header.end(), record + header.records);
@@ -208,7 +208,7 @@ impl Walk {
                         break;
                     }
                 }
-                Err(error) => fault = Some(error),
+                Err(failure) => error = Some(failure),
             }
         }
         let used = (at - self.offset) as usize;
@@ -216,8 +216,8 @@ impl Walk {
         self.carry.extend(bytes.get(used..).unwrap_or_default());
         bytes.truncate(used);
         (self.record, self.offset) = (record, at);
-        let end = fault.map(Err).or_else(|| (at >= limit).then(|| self.finish()));
-        let end = end.map(|end| end.map_err(|fault| file.locate(fault, record, at)));
+        let end = error.map(Err).or_else(|| (at >= limit).then(|| self.finish()));
+        let end = end.map(|end| end.map_err(|error| file.locate(error, record, at)));
         if headers.is_empty() {
             return Framed { block: None, end };
         }
@@ -238,13 +238,13 @@ impl Walk {
 
 impl Framer for ArrayRecordFramer {
     fn next(&mut self, _: Reader) -> Framed {
-        if let Some(Err(fault)) = self.input.take().map(|input| self.open(input)) {
-            let fault = if is_damage(&fault) {
-                self.file.locate(fault, 0, 0)
+        if let Some(Err(error)) = self.input.take().map(|input| self.open(input)) {
+            let error = if is_damage(&error) {
+                self.file.locate(error, 0, 0)
             } else {
-                fault.in_file(&self.file.path)
+                error.in_file(&self.file.path)
             };
-            return Framed { block: None, end: Some(Err(fault)) };
+            return Framed { block: None, end: Some(Err(error)) };
         }
         match &mut self.walk {
             Some(walk) => walk.next(&self.file, &self.limits),

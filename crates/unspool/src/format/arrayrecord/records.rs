@@ -88,9 +88,9 @@ impl GroupedChunks {
             let outcome = self.decoded(chunk, run, limits);
             let decoded = match outcome.as_deref().and_then(Result::as_ref) {
                 Ok(decoded) => decoded,
-                Err(fault) => {
+                Err(error) => {
                     let lost = first + chunk.rows.start as u64..first + chunk.rows.end as u64;
-                    return Partial { good, fault: Some(fault.clone().costing(lost)) };
+                    return Partial { good, error: Some(error.clone().with_lost_records(lost)) };
                 }
             };
             let end = run.rows.end.min(chunk.rows.end).min(row.saturating_add(most));
@@ -99,11 +99,11 @@ impl GroupedChunks {
             let is_small = |pair: &&[u64]| pair[1] - pair[0] <= limits.record_size;
             let count = bounds[..fitting].windows(2).take_while(is_small).count();
             if count == 0 {
-                return Partial { good, fault: limits.check_record(bounds[1] - bounds[0]).err() };
+                return Partial { good, error: limits.check_record(bounds[1] - bounds[0]).err() };
             }
             let bytes = &decoded.bytes[bounds[0] as usize..bounds[count] as usize];
             let outcome = visit(Group::new(bytes, &bounds[..=count]));
-            if outcome.fault.is_some() {
+            if outcome.error.is_some() {
                 return outcome.map(|more| good + more);
             }
             row += count;
@@ -131,15 +131,15 @@ fn each_single(
     let mut row = run.rows.start;
     Run::each_group(std::slice::from_ref(run), most, scratch, |stored| {
         let mut done = Partial::whole(0);
-        while done.fault.is_none() && done.good < stored.len() {
+        while done.error.is_none() && done.good < stored.len() {
             out.truncate(0);
-            let mut fault = None;
+            let mut error = None;
             while let nth = done.good + out.len()
-                && (nth < stored.len() && out.bytes.len() < GROUP_SIZE && fault.is_none())
+                && (nth < stored.len() && out.bytes.len() < GROUP_SIZE && error.is_none())
             {
-                fault = add_single(stored.record(nth), run.block.place(row + nth).2, limits, out).err();
+                error = add_single(stored.record(nth), run.block.place(row + nth).2, limits, out).err();
             }
-            let visited = Partial { good: (), fault }.then(|()| visit(Group::new(&out.bytes, &out.bounds)));
+            let visited = Partial { good: (), error }.then(|()| visit(Group::new(&out.bytes, &out.bounds)));
             done = visited.map(|more| done.good + more);
         }
         row += done.good;
@@ -178,7 +178,7 @@ impl FrameReader for ArrayRecord {
                     each_single(run, most, limits, scratch, out.get_or_insert_with(room), &mut visit)
                 }
             };
-            if outcome.fault.is_some() {
+            if outcome.error.is_some() {
                 return outcome.map(|more| done + more);
             }
             done += outcome.good;

@@ -112,9 +112,9 @@ impl Batch {
             let array = reader.read(field, node, rows.clone())?;
             let (field, array) = (&self.schema.fields.roots[root].arrow, make_array(array));
             let decoded =
-                Decoded::new(field, &array, rows.start).or_else(|fault| match as_plain_list(&array) {
+                Decoded::new(field, &array, rows.start).or_else(|error| match as_plain_list(&array) {
                     Some(list) => Decoded::new(field, &list, rows.start),
-                    None => Err(fault),
+                    None => Err(error),
                 });
             decoded.map(Arc::new)
         };
@@ -125,14 +125,14 @@ impl Batch {
     fn take(&self, root: usize, rows: Range<usize>, good: &mut DecodedRanges) -> Result<()> {
         match self.decode(&self.body(), root, rows.clone(), &mut Decompressors::default()) {
             Ok(decoded) => good.push((decoded, 0..rows.len())),
-            Err(fault)
-                if rows.len() > 1 && matches!(fault.kind(), ErrorKind::Corrupt | ErrorKind::Format) =>
+            Err(error)
+                if rows.len() > 1 && matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Format) =>
             {
                 let middle = rows.start + rows.len() / 2;
                 self.take(root, rows.start..middle, good)?;
                 self.take(root, middle..rows.end, good)?;
             }
-            Err(fault) => return Err(fault),
+            Err(error) => return Err(error),
         }
         Ok(())
     }
@@ -213,7 +213,7 @@ impl BatchRows {
                 } else {
                     Ok(())
                 };
-                decoded.and_then(|it| ended.map(|()| it)).map_err(|fault| fault.costing(records))
+                decoded.and_then(|it| ended.map(|()| it)).map_err(|error| error.with_lost_records(records))
             });
         }
         if batch.is_held {
@@ -226,7 +226,7 @@ impl BatchRows {
     fn add(&self, root: usize, rows: Range<usize>, good: &mut DecodedRanges) -> Result<()> {
         match self.batch.keeps.then(|| self.kept(root)) {
             Some(Ok(kept)) => good.push((kept, rows.start - self.rows.start..rows.end - self.rows.start)),
-            Some(Err(fault)) if self.batch.layout.is_compressed => return Err(fault),
+            Some(Err(error)) if self.batch.layout.is_compressed => return Err(error),
             _ => self.batch.take(root, rows, good)?,
         }
         Ok(())
@@ -254,7 +254,7 @@ impl BatchRows {
 
     /// Fetches about the part of each buffer that these rows take, all at once.
     fn fetch(&self, remote: &Body, roots: &[usize]) {
-        let (batch, file) = (&self.batch, (*remote.file).clone().anew());
+        let (batch, file) = (&self.batch, (*remote.file).clone().for_new_reader());
         let share =
             |span: &Span, row: usize| (u128::from(span.stored) * row as u128 / batch.len() as u128) as u64;
         let mut hold = |span: &Span| {
@@ -284,11 +284,11 @@ impl Columnar for BatchRows {
 
     fn take(&self, root: usize, rows: Range<usize>) -> Partial<DecodedRanges> {
         let mut good = DecodedRanges::new();
-        let fault = self.add(root, rows, &mut good).err();
-        Partial { good, fault }
+        let error = self.add(root, rows, &mut good).err();
+        Partial { good, error }
     }
 
-    fn fault_at(&self, root: usize, _: usize) -> Option<Error> {
+    fn error_at(&self, root: usize, _: usize) -> Option<Error> {
         self.kept.get(root).filter(|_| self.batch.layout.is_compressed)?.get()?.as_ref().err().cloned()
     }
 
@@ -297,14 +297,14 @@ impl Columnar for BatchRows {
         roots.dedup();
         let runs: Vec<_> = runs.iter().map(Self::of).filter(|(_, rows)| !rows.is_empty()).collect();
         runs.iter().for_each(|(block, _)| block.will_take(&roots));
-        let (mut taken, mut parts, mut fault) = (None, DecodedRanges::new(), None);
+        let (mut taken, mut parts, mut error) = (None, DecodedRanges::new(), None);
         let column = |&(root, nth): &(usize, usize)| {
             if taken.replace(root) != Some(root) {
                 parts.clear();
-                fault = runs.iter().find_map(|(block, rows)| block.add(root, rows.clone(), &mut parts).err());
+                error = runs.iter().find_map(|(block, rows)| block.add(root, rows.clone(), &mut parts).err());
             }
             let parts = parts.iter().map(|(decoded, rows)| (&decoded.columns[nth], rows.clone()));
-            Partial { good: join(parts), fault: fault.clone() }
+            Partial { good: join(parts), error: error.clone() }
         };
         places.iter().map(column).collect()
     }

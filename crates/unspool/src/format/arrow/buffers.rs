@@ -42,7 +42,7 @@ pub(super) struct Body {
 impl Body {
     /// Reads the prefixes of compressed buffers, and takes them off.
     pub fn read_sizes(&self, spans: &mut [Span]) -> Result<()> {
-        let file = (*self.file).clone().anew();
+        let file = (*self.file).clone().for_new_reader();
         if let Some(view) = file.remote() {
             let starts = spans.iter().filter(|it| it.stored > 0).map(|it| self.start + it.start);
             starts.for_each(|start| view.hold(start..start + PREFIX));
@@ -140,7 +140,7 @@ struct Decompressor {
 impl Decompressor {
     fn new(body: &Body, span: &Span, codec: Codec) -> Result<Self> {
         let at = body.start + span.start;
-        let stored = Stored { file: body.file.up_to(at + span.stored).anew(), at };
+        let stored = Stored { file: body.file.up_to(at + span.stored).for_new_reader(), at };
         let stored = BufReader::with_capacity(span.stored.min(64 << 10) as usize, stored);
         let reader: Box<dyn Read + Send> = match codec {
             Codec::Lz4 => Box::new(lz4_flex::frame::FrameDecoder::new(stored)),

@@ -165,7 +165,7 @@ impl Places {
         loop {
             let message = match messages.next() {
                 Ok(Some(message)) => message,
-                Err(fault) if fault.kind() == crate::error::ErrorKind::Io => return Err(fault),
+                Err(error) if error.kind() == crate::error::ErrorKind::Io => return Err(error),
                 _ => return Ok(places),
             };
             match message.kind {

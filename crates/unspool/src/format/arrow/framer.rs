@@ -160,7 +160,8 @@ impl ArrowFramer {
             offset: message.offset,
             is_held: self.is_held(),
             keeps: self.is_held() || layout.is_compressed || (is_in_file && view.is_some()),
-            remote: view.map(|view| Body { file: Arc::new(view.anew()), start: message.body.start }),
+            remote: view
+                .map(|view| Body { file: Arc::new(view.for_new_reader()), start: message.body.start }),
             reading: Reading::new(body, schema.fields.roots.len(), len as usize, layout.is_compressed),
             schema,
             layout,
@@ -229,9 +230,9 @@ impl ArrowFramer {
                 let block = (open.first_record == 0 && reader == Reader::Same).then(|| self.no_rows(open));
                 return Framed { block, end: Some(Ok(())) };
             }
-            Err(fault) => {
-                let fault = self.file.locate(fault, open.first_record, open.messages.offset);
-                return Framed { block: None, end: Some(Err(fault)) };
+            Err(error) => {
+                let error = self.file.locate(error, open.first_record, open.messages.offset);
+                return Framed { block: None, end: Some(Err(error)) };
             }
         };
         let block = self.block(&mut current);
@@ -244,8 +245,8 @@ impl Framer for ArrowFramer {
     fn next(&mut self, reader: Reader) -> Framed {
         let mut open = match (self.input.take().map(|input| self.open(input)), self.open.take()) {
             (Some(Ok(open)), _) | (None, Some(open)) => open,
-            (Some(Err(fault)), _) => {
-                return Framed { block: None, end: Some(Err(self.file.locate(fault, 0, 0))) };
+            (Some(Err(error)), _) => {
+                return Framed { block: None, end: Some(Err(self.file.locate(error, 0, 0))) };
             }
             (None, None) => return Framed { block: None, end: Some(Ok(())) },
         };

@@ -112,10 +112,10 @@ impl CbfFramer {
             (base..chunks[chunks.len() - 1].bytes.end, chunks.iter().map(|it| it.sequences).sum::<usize>());
         let bytes = match self.take(data, range, count * header.streams.len()) {
             Ok(bytes) => bytes,
-            Err(fault) => {
+            Err(error) => {
                 return Framed {
                     block: None,
-                    end: Some(Err(self.file.locate(fault, first.first_record, base))),
+                    end: Some(Err(self.file.locate(error, first.first_record, base))),
                 };
             }
         };
@@ -158,7 +158,7 @@ impl CbfFramer {
         let (Range { start, end }, scratch) = (chunk.bytes.clone(), &mut Buffer::default());
         let locate =
             |sequence: usize, at, error| self.file.locate(error, chunk.first_record + sequence as u64, at);
-        let fault = |sequence, at, cause: String| {
+        let damaged = |sequence, at, cause: String| {
             locate(
                 sequence,
                 at,
@@ -166,14 +166,14 @@ impl CbfFramer {
             )
         };
         if (chunk.sequences * (1 + streams.len()) * 4) as u64 > end - start {
-            return Err(fault(0, start, format!("its {} bytes cannot hold that many", end - start)));
+            return Err(damaged(0, start, format!("its {} bytes cannot hold that many", end - start)));
         }
         let mut at = start + 4 * chunk.sequences as u64;
         let lengths = block.load(start..at, scratch).map_err(|error| locate(0, start, error))?;
         let lengths: Vec<u64> = words(lengths).map(u64::from).collect();
         let sum: u64 = lengths.iter().sum();
         if sum != chunk.samples {
-            return Err(fault(
+            return Err(damaged(
                 0,
                 start,
                 format!("the table counts {} samples, but the lengths add up to {sum}", chunk.samples),
@@ -194,7 +194,7 @@ impl CbfFramer {
                 if next > end {
                     let cause =
                         format!("the counts of stream {:?} run past the end of the chunk", stream.name);
-                    return Err(fault(sequence, at, cause).in_field(&stream.name));
+                    return Err(damaged(sequence, at, cause).in_field(&stream.name));
                 }
                 found.parts[before + sequence * streams.len() + index] = part;
                 (*size, at) = (*size + next - at, next);
@@ -216,7 +216,7 @@ impl CbfFramer {
                     "{} bytes are left over, and the counts of this sequence disagree with its length",
                     end - at
                 );
-                Err(fault(sequence, start, cause))
+                Err(damaged(sequence, start, cause))
             }
             None => Ok(sizes),
         }
@@ -227,7 +227,7 @@ impl Framer for CbfFramer {
     fn next(&mut self, _: Reader) -> Framed {
         match self.open() {
             Ok((data, header)) => self.read(&data, header),
-            Err(fault) => Framed { block: None, end: Some(Err(fault.in_file(&self.file.path))) },
+            Err(error) => Framed { block: None, end: Some(Err(error.in_file(&self.file.path))) },
         }
     }
 

@@ -21,12 +21,12 @@ impl Parser for CbfParser {
         let mut columns: Vec<Steps<'_>> = self.request.wants.iter().map(Steps::new).collect();
         columns.iter_mut().for_each(|steps| reserve(steps, runs));
         let mut done = 0;
-        let fault = runs.iter().find_map(|run| {
+        let error = runs.iter().find_map(|run| {
             let read = self.read(run, &mut columns, scratch);
             done += read.good;
-            read.fault
+            read.error
         });
-        table(columns, Partial { good: done, fault })
+        table(columns, Partial { good: done, error })
     }
 }
 
@@ -39,7 +39,7 @@ impl CbfParser {
         let found = sequences(&run.block);
         let is_unknown = |stream: &&Stream| self.request.all && !self.wanted.contains(&stream.name);
         if let Some(stream) = found.header.streams.iter().find(is_unknown) {
-            return Partial { good: 0, fault: Some(unexpected(&stream.name)) };
+            return Partial { good: 0, error: Some(unexpected(&stream.name)) };
         }
         columns.iter_mut().fold(Partial::whole(run.len()), |rows, steps| {
             rows.then(|rows| {
@@ -58,13 +58,13 @@ impl CbfParser {
                         return Partial::whole(rows);
                     }
                 };
-                let fault = outcome.err().filter(|_| good < rows).map(|fault| {
+                let error = outcome.err().filter(|_| good < rows).map(|error| {
                     let chunk = found.chunk_of(run.block.first_record + (run.rows.start + good) as u64);
-                    fault
+                    error
                         .within(format!("chunk {chunk}, stream {:?}", steps.want.name))
                         .in_field(&steps.want.label)
                 });
-                Partial { good, fault }
+                Partial { good, error }
             })
         })
     }
@@ -132,7 +132,7 @@ fn push(
         steps.values.extend(values);
     } else {
         let aligned = Buffer::copy_of(values);
-        append_cast(&aligned, stream.dtype, steps.dtype, &mut steps.values).map_err(|(_, fault)| fault)?;
+        append_cast(&aligned, stream.dtype, steps.dtype, &mut steps.values).map_err(|(_, error)| error)?;
     }
     if !stream.sparse {
         return Ok(());

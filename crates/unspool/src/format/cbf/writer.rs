@@ -7,7 +7,7 @@ use super::header::{MAGIC, Stream, TABLE_ROW, VERSION};
 use crate::column::Column;
 use crate::error::{Error, ErrorKind, Result};
 use crate::payload::streams::vectors::{Vectors, dim_of, flat};
-use crate::record::writing::{Encode, Piece, Records, Uniformity, Writable, Writing, misfit, notes, whole};
+use crate::record::writing::{Encode, Piece, Records, Uniformity, Writable, Writing, mismatch, notes, whole};
 use crate::schema::{DType, StoredField};
 
 pub(in crate::format) static WRITABLE: Writable = Writable {
@@ -51,8 +51,9 @@ impl Writing for CbfWriting {
         // CNTK opens only files of one precision, so integers take that of the floats.
         let is_wide = sample.fields.iter().any(|field| field.dtype == DType::Float64);
         let stream = |field: &StoredField| {
-            let unknown =
-                || misfit(field, "CBF states the dimension of a sparse stream".to_owned(), "sparse(dim=...)");
+            let unknown = || {
+                mismatch(field, "CBF states the dimension of a sparse stream".to_owned(), "sparse(dim=...)")
+            };
             let dtype =
                 if is_wide && field.dtype != DType::Float32 { DType::Float64 } else { DType::Float32 };
             Ok(Stream {
@@ -116,7 +117,7 @@ fn chunk(Records { first, len, columns, .. }: Records, streams: &[Stream]) -> Re
         };
         let column = present.then(flat).then(|it| it.checked(countable)).then(|it| {
             let mut cast = it.cast_exactly(stream.dtype);
-            cast.fault = cast.fault.map(|it| {
+            cast.error = cast.error.map(|it| {
                 it.remedy("Declare its dtype: \"float64\" to widen it, or \"float32\" to round it")
             });
             cast

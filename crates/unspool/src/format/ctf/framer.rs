@@ -148,7 +148,7 @@ impl Framer for CtfFramer {
         });
         let end = outcome
             .map(|ended| ended.then_some(()))
-            .map_err(|fault| self.file.locate(fault.doubting_earlier(), self.record, self.offset));
+            .map_err(|error| self.file.locate(error.note_if_earlier_unchecked(), self.record, self.offset));
         Framed { block, end: end.transpose() }
     }
 

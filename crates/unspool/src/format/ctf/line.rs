@@ -157,13 +157,13 @@ pub(super) fn each_line(
     let mut read = |run: &Run, row: usize| {
         let block = &run.block;
         let text = block.load(block.bounds[row]..block.bounds[row + 1], scratch)?;
-        let placed = |mut fault: Error, line: usize| {
+        let placed = |mut error: Error, line: usize| {
             if !text.contains(&b'\n') && text.trim_ascii().contains(&b'\r') {
-                fault = Error::corrupt("the lines end in CR alone").remedy("Save the file with LF or CRLF");
+                error = Error::corrupt("the lines end in CR alone").remedy("Save the file with LF or CRLF");
             }
             match block.details() {
-                Some(FirstLines(first)) => fault.within(format!("line {}", first[row] + line as u64)),
-                None => fault.within(format!("line {} of the sequence", line + 1)),
+                Some(FirstLines(first)) => error.within(format!("line {}", first[row] + line as u64)),
+                None => error.within(format!("line {} of the sequence", line + 1)),
             }
         };
         // Nothing else would show this within a comment, or within a stream that is not wanted.
@@ -179,12 +179,12 @@ pub(super) fn each_line(
             line.id()
                 .and_then(has_fields)
                 .and_then(|()| visit(Event::Line(line)))
-                .map_err(|fault| placed(fault, number))?;
+                .map_err(|error| placed(error, number))?;
             (lines, last) = (lines + 1, number);
         }
-        visit(Event::End(lines)).map_err(|fault| placed(fault, last))
+        visit(Event::End(lines)).map_err(|error| placed(error, last))
     };
     let mut rows = runs.iter().flat_map(|run| run.rows.clone().map(move |row| (run, row)));
-    let fault = rows.try_for_each(|(run, row)| read(run, row).map(|()| good += 1)).err();
-    Partial { good, fault }
+    let error = rows.try_for_each(|(run, row)| read(run, row).map(|()| good += 1)).err();
+    Partial { good, error }
 }

@@ -54,7 +54,7 @@ impl CtfParser {
                 let fits = self.request.limits.check_value(counts[index].saturating_mul(size) as u64);
                 fits.and_then(|()| crate::allowance::take(size))
                     .and_then(|()| push(steps, values, counts[index], ends_file))
-                    .map_err(|fault| fault.in_field(&steps.want.label))?;
+                    .map_err(|error| error.in_field(&steps.want.label))?;
             }
         }
         Ok(())
@@ -126,9 +126,9 @@ fn check_exact(text: &[u8], parsed: f64, want: &WantedField) -> Result<()> {
 /// Whether a sample is of the wanted kind. One that is of neither is reported as malformed.
 fn admit(steps: &Steps<'_>, text: &[u8]) -> Result<()> {
     let sparse = tokens(text).next().map_or(steps.want.sparse, |first| first.contains(&b':'));
-    steps.admit(sparse).map_err(|fault| match tokens(text).find(|token| !sparse && width(token).is_none()) {
+    steps.admit(sparse).map_err(|error| match tokens(text).find(|token| !sparse && width(token).is_none()) {
         Some(token) => malformed(format!("{} is not a number", shown(token))),
-        None => fault,
+        None => error,
     })
 }
 

@@ -26,7 +26,7 @@ pub(super) fn survey(run: &Run, limits: &Limits, scratch: &mut Buffer) -> Partia
             limits.check_fields(survey.fields.len())
         })
     });
-    if read.fault.as_ref().is_some_and(|fault| fault.kind() == ErrorKind::Limit) {
+    if read.error.as_ref().is_some_and(|error| error.kind() == ErrorKind::Limit) {
         survey.fields.clear();
     }
     read.map(|records| {

@@ -94,7 +94,7 @@ impl Framer for FolderFramer {
         let (table, data) = match (table_of(self.data.as_ref()), &self.data) {
             (Ok(table), Some(data)) if self.next < table.len() => (table, data.clone()),
             (found, _) => {
-                let end = found.map(drop).map_err(|fault| fault.in_file(&self.file.path));
+                let end = found.map(drop).map_err(|error| error.in_file(&self.file.path));
                 return Framed { block: None, end: Some(end) };
             }
         };

@@ -78,7 +78,7 @@ impl Columnar for FolderRows {
         Partial::whole(vec![(self.held(root).clone(), rows)])
     }
 
-    fn fault_at(&self, _: usize, _: usize) -> Option<Error> {
+    fn error_at(&self, _: usize, _: usize) -> Option<Error> {
         None
     }
 
@@ -95,14 +95,14 @@ impl Columnar for FolderRows {
             let of_table = |own| runs.iter().filter(|run| table(run) == own).cloned().collect::<Vec<_>>();
             let read: Vec<_> = tables.iter().map(|&own| Self::column(&of_table(own), place)).collect();
             let (mut taken, mut parts) = (vec![0; tables.len()], Vec::new());
-            let fault = runs.iter().find_map(|run| {
+            let error = runs.iter().find_map(|run| {
                 let at = tables.partition_point(|&it| it < table(run));
-                let (Partial { good, fault }, end) = (&read[at], taken[at] + run.len());
+                let (Partial { good, error }, end) = (&read[at], taken[at] + run.len());
                 parts.push((good, taken[at]..end.min(good.len())));
                 taken[at] = end;
-                fault.clone().filter(|_| good.len() < end)
+                error.clone().filter(|_| good.len() < end)
             });
-            Partial { good: parts.first().map(|(first, _)| first.joined(parts.iter().cloned())), fault }
+            Partial { good: parts.first().map(|(first, _)| first.joined(parts.iter().cloned())), error }
         };
         places.iter().map(column).collect()
     }

@@ -21,7 +21,7 @@ use crate::schema::FieldSurvey;
 pub(super) const MAGIC: &[u8; 16] = b"\0\xffunspool files\0";
 const HEAD: u64 = 24;
 /// Bytes that show a Git LFS pointer or an error page.
-const STAND_IN_HEAD: usize = 64;
+const PLACEHOLDER_HEAD: usize = 64;
 
 /// What a column of the schema is made from.
 pub(crate) enum Cells {
@@ -109,13 +109,13 @@ impl FileTable {
                     (Some(path), None) => read_local(path, limits, &mut values),
                 };
                 let read = read.and_then(|()| check_content(name, &values[start..]));
-                read.map(|()| offsets.push(values.len() as i64)).map_err(|fault| blame(fault, name))
+                read.map(|()| offsets.push(values.len() as i64)).map_err(|error| blame(error, name))
             })
         };
-        let fault = fetch().err();
+        let error = fetch().err();
         let mut good = Column::strings(false, values, offsets).with_missing(names.missing);
         good.truncate(usize::MAX);
-        Partial { good, fault }
+        Partial { good, error }
     }
 }
 
@@ -131,7 +131,7 @@ fn check_content(name: &[u8], content: &[u8]) -> Result<()> {
     if str::from_utf8(name).ok().and_then(Medium::of).is_none() {
         return Ok(());
     }
-    let head = &content[..content.len().min(STAND_IN_HEAD)];
+    let head = &content[..content.len().min(PLACEHOLDER_HEAD)];
     match impostor(head).filter(|_| is_failed_download(head)) {
         _ if head.is_empty() => Err(Error::damaged("this file is empty")),
         Some((what, remedy)) => Err(Error::corrupt(format!("this is {what}")).remedy(remedy)),
@@ -140,12 +140,12 @@ fn check_content(name: &[u8], content: &[u8]) -> Result<()> {
 }
 
 /// A file that is not there is damage to the dataset, which can be skipped.
-fn blame(fault: Error, name: &[u8]) -> Error {
+fn blame(error: Error, name: &[u8]) -> Error {
     let name = String::from_utf8_lossy(name);
-    match fault.kind() {
+    match error.kind() {
         ErrorKind::NotFound => Error::corrupt(format!("the folder has no file {name:?}"))
             .remedy("Copy it there, or leave its record out with on_error=\"skip\" (--on-error skip)"),
-        _ => fault.within(format!("{name:?}")),
+        _ => error.within(format!("{name:?}")),
     }
 }
 

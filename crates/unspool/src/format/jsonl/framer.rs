@@ -97,7 +97,7 @@ impl JsonFramer {
         if self.is_indented {
             return Err(Error::format("this object is spread over several lines")
                 .remedy("Save one whole object on each line, as `jq -c` does, or one array of objects")
-                .splitting_earlier());
+                .mark_earlier_incomplete());
         }
         let mut search = Search::default();
         while bounds.len() == 1 {
@@ -144,7 +144,7 @@ impl JsonFramer {
                 // If each line is a list, its items are no records.
                 return Err(Error::format("the array is followed by more")
                     .remedy("A file must be one array of objects, or have one object on each line")
-                    .splitting_earlier());
+                    .mark_earlier_incomplete());
             }
         }
         self.input.end()
@@ -164,10 +164,10 @@ impl Framer for JsonFramer {
         if matches!(outcome, Ok(false)) || self.is_at_long_line {
             self.input.unread(rest);
         }
-        let end = outcome.map(|ended| ended.then_some(())).map_err(|fault| {
+        let end = outcome.map(|ended| ended.then_some(())).map_err(|error| {
             let blank = memchr_iter(b'\n', &rest[..rest.len() - trim_start(rest).len()]).count() as u64;
-            let fault = fault.within(format!("line {}", self.line + blank));
-            self.file.locate(fault.doubting_earlier(), self.record, self.offset)
+            let error = error.within(format!("line {}", self.line + blank));
+            self.file.locate(error.note_if_earlier_unchecked(), self.record, self.offset)
         });
         let used = used.len();
         bytes.truncate(used);

@@ -49,7 +49,7 @@ impl Parser for JsonParser {
         let builders = self.leaves.iter().zip(&self.wants).map(builder).collect();
         let mut walk = Walk { parser: self, builders, visited: vec![0; self.nodes.len()], items: 0 };
         let mut done = 0;
-        let Partial { good: mut len, mut fault } = each_object(runs, &self.limits, scratch, |json, depth| {
+        let Partial { good: mut len, mut error } = each_object(runs, &self.limits, scratch, |json, depth| {
             let record = walk.item(0);
             walk.members(json, &self.nodes[0], record, depth)?;
             walk.builders.iter_mut().for_each(|builder| builder.end_item(record));
@@ -64,14 +64,14 @@ impl Parser for JsonParser {
         let mut columns = Vec::new();
         for ((builder, want), layout) in walk.builders.into_iter().zip(&self.wants).zip(&self.layouts) {
             let finished = self.finish(builder.finish(len), want, layout);
-            if let Some(earlier) = finished.fault {
+            if let Some(earlier) = finished.error {
                 len = finished.good.len();
-                fault = Some(on_its_line(earlier.in_field(&want.label), runs, len));
+                error = Some(on_its_line(earlier.in_field(&want.label), runs, len));
             }
             columns.push(finished.good);
         }
         columns.iter_mut().for_each(|column| column.truncate(len));
-        Partial { good: Table { len, columns }, fault }
+        Partial { good: Table { len, columns }, error }
     }
 }
 
@@ -97,14 +97,14 @@ impl Walk<'_> {
         mut action: impl FnMut(&mut ColumnBuilder) -> Result<()>,
     ) -> Result<()> {
         for &want in wants {
-            action(&mut self.builders[want]).map_err(|fault| self.blame(fault, want))?;
+            action(&mut self.builders[want]).map_err(|error| self.blame(error, want))?;
         }
         Ok(())
     }
 
     #[cold]
-    fn blame(&self, fault: Error, want: usize) -> Error {
-        fault.in_field(&self.parser.wants[want].label)
+    fn blame(&self, error: Error, want: usize) -> Error {
+        error.in_field(&self.parser.wants[want].label)
     }
 
     fn members(

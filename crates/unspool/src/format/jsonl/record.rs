@@ -97,15 +97,15 @@ pub(super) fn each_object(
     mut read: impl FnMut(&mut JsonCursor<'_>, Depth<'_>) -> Result<()>,
 ) -> Partial<usize> {
     let depth = Depth(0, limits);
-    let Partial { good, fault } = Run::each_group(runs, usize::MAX - 1, scratch, |group| {
+    let Partial { good, error } = Run::each_group(runs, usize::MAX - 1, scratch, |group| {
         // Also for what is stepped over, so that a line is bad whatever is selected.
         let is_text = simdutf8::basic::from_utf8(group.bytes).is_ok();
         let mut one = |row| {
             let text = trim_start(group.record(row)).trim_ascii_end();
             // An item of an array comes with its comma.
             let text = text.strip_suffix(b",").unwrap_or(text);
-            if !is_text && let Err(error) = str::from_utf8(text) {
-                let cause = format!("byte {} is not UTF-8", error.valid_up_to() + 1);
+            if !is_text && let Err(invalid) = str::from_utf8(text) {
+                let cause = format!("byte {} is not UTF-8", invalid.valid_up_to() + 1);
                 return Err(Error::corrupt(cause).remedy("Save the file as UTF-8"));
             }
             if !text.starts_with(b"{") {
@@ -114,35 +114,35 @@ pub(super) fn each_object(
             }
             let mut json = JsonCursor::new(text);
             let outcome = read(&mut json, depth.deeper()?).and_then(|()| Ok(json.finish()?));
-            outcome.map_err(|fault| match fault.kind() {
-                ErrorKind::Schema | ErrorKind::Corrupt => damage(text, depth, fault),
-                _ => fault,
+            outcome.map_err(|error| match error.kind() {
+                ErrorKind::Schema | ErrorKind::Corrupt => damage(text, depth, error),
+                _ => error,
             })
         };
         match (0..group.len()).find_map(|row| Some((row, one(row).err()?))) {
-            Some((good, fault)) => Partial { good, fault: Some(fault) },
+            Some((good, error)) => Partial { good, error: Some(error) },
             None => Partial::whole(group.len()),
         }
     });
-    Partial { good, fault: fault.map(|fault| on_its_line(fault, runs, good)) }
+    Partial { good, error: error.map(|error| on_its_line(error, runs, good)) }
 }
 
 /// A line that is not JSON is damaged, whatever its start seemed to hold.
-fn damage(text: &[u8], depth: Depth<'_>, misfit: Error) -> Error {
+fn damage(text: &[u8], depth: Depth<'_>, mismatch: Error) -> Error {
     let mut json = JsonCursor::validating(text);
     let checked = json.peek().map_err(Error::from).and_then(|next| skip(&mut json, next, depth));
-    checked.and_then(|()| Ok(json.finish()?)).err().unwrap_or(misfit)
+    checked.and_then(|()| Ok(json.finish()?)).err().unwrap_or(mismatch)
 }
 
 /// For an error of record `row`. A record that an index found has only its number and offset.
 #[cold]
-pub(super) fn on_its_line(fault: Error, runs: &[Run], row: usize) -> Error {
-    let fault = match fault.kind() {
-        ErrorKind::Corrupt => fault.remedy(
+pub(super) fn on_its_line(error: Error, runs: &[Run], row: usize) -> Error {
+    let error = match error.kind() {
+        ErrorKind::Corrupt => error.remedy(
             "Each line must be one whole object, as `jq -c` writes them. \
              Pass over bad ones with on_error=\"skip\" (--on-error skip)",
         ),
-        _ => fault,
+        _ => error,
     };
     let line = || {
         let Run { block, rows: Range { start, .. } } = Run::slice(runs, row..row + 1).pop()?;
@@ -152,7 +152,7 @@ pub(super) fn on_its_line(fault: Error, runs: &[Run], row: usize) -> Error {
         Some(first + memchr::memchr_iter(b'\n', &bytes[..bytes.len() - own.len()]).count() as u64)
     };
     match line() {
-        Some(line) => fault.within(format!("line {line}")),
-        None => fault,
+        Some(line) => error.within(format!("line {line}")),
+        None => error,
     }
 }

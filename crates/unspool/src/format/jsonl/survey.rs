@@ -17,12 +17,12 @@ pub(super) fn survey(run: &Run, limits: &Limits, scratch: &mut Buffer) -> Partia
         each_object(&[run], limits, scratch, |json, depth| members(json, &mut seen, depth))
             .map(|it| (it, seen))
     };
-    let Partial { good: (records, mut seen), fault } = see(run.clone());
-    if fault.is_some() {
+    let Partial { good: (records, mut seen), error } = see(run.clone());
+    if error.is_some() {
         // The start of a bad line has no say in the schema.
         seen = see(run.clone().split_front(records)).good.1;
     }
-    Partial { good: Survey::of_json(records as u64, seen), fault }
+    Partial { good: Survey::of_json(records as u64, seen), error }
 }
 
 fn members(json: &mut JsonCursor<'_>, seen: &mut JsonType, depth: Depth<'_>) -> Result<()> {

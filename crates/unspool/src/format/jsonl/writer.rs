@@ -66,7 +66,7 @@ fn lines(Records { first, len, fields, columns }: Records) -> Result<Piece> {
         push_each(&mut out, b"{}", keys.iter().zip(&columns).enumerate(), |out, (nth, (key, column))| {
             out.extend(key.0.as_bytes());
             push_value(out, column.value(row), key.1)
-                .map_err(|fault| fault.in_record(first + row as u64).in_field(&fields[nth].name))
+                .map_err(|error| error.in_record(first + row as u64).in_field(&fields[nth].name))
         })?;
         out.push(b'\n');
     }

@@ -105,6 +105,6 @@ impl<S: Send> FileDigest for Hashing<S> {
         Err(Error::damaged(format!(
             "the shard's {name} hash is {found:.16}, but index.json lists {digits:.16}"
         ))
-        .garbling())
+        .mark_earlier_unchecked())
     }
 }

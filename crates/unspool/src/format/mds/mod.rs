@@ -79,7 +79,7 @@ impl Format for Mds {
     }
 
     fn framer(&self, input: Input, file: Arc<OpenFile>, limits: Limits) -> Box<dyn Framer> {
-        shard::framer(input, file.clone(), limits).unwrap_or_else(|fault| failing_framer(&file, fault))
+        shard::framer(input, file.clone(), limits).unwrap_or_else(|error| failing_framer(&file, error))
     }
 
     fn surveyor(&self, limits: Limits) -> Box<dyn Surveyor> {

@@ -77,22 +77,22 @@ impl Parser for MdsParser {
         let mut stored: Vec<Vec<Stored<'_>>> =
             self.request.wants.iter().map(|_| Vec::with_capacity(rows)).collect();
         let (mut len, mut columns) = (0, Vec::new());
-        let mut fault = self.split(runs, scratch, &mut stored, &mut len).err().or(unread.map(|it| it.1));
+        let mut error = self.split(runs, scratch, &mut stored, &mut len).err().or(unread.map(|it| it.1));
         for (want, stored) in self.request.wants.iter().zip(&stored) {
             let (mut parts, mut done) = (Vec::new(), 0);
             while done < len {
                 let part = alike(&stored[done..len], want, &self.request.limits);
                 done += part.good.len();
                 parts.push(part.good);
-                if let Some(own) = part.fault {
-                    (len, fault) = (done, Some(own.in_field(&want.label)));
+                if let Some(own) = part.error {
+                    (len, error) = (done, Some(own.in_field(&want.label)));
                 }
             }
             columns.push(want.joined(parts, len));
         }
         scratch.truncate(0);
         columns.iter_mut().for_each(|column| column.truncate(len));
-        Partial { good: Table { len, columns }, fault }
+        Partial { good: Table { len, columns }, error }
     }
 }
 
@@ -118,7 +118,7 @@ fn alike(stored: &[Stored<'_>], want: &WantedField, limits: &Limits) -> Partial<
         .take(if first.varies() { 1 } else { usize::MAX })
         .map_while(|it| it.filter(|it| it.0 == first));
     let mut items = Items::new(room.map(|it| it.1.len()).sum::<usize>().max(value.len()));
-    let (mut ends, mut shape, mut fault) = (vec![0], Vec::new(), None);
+    let (mut ends, mut shape, mut error) = (vec![0], Vec::new(), None);
     for (_, value) in stored.iter().map_while(|it| it.filter(|it| std::ptr::eq(it.0, first) || it.0 == first))
     {
         let mut is_other = false;
@@ -132,7 +132,7 @@ fn alike(stored: &[Stored<'_>], want: &WantedField, limits: &Limits) -> Partial<
             },
         );
         if outcome.is_err() {
-            fault = outcome.err().filter(|_| !is_other || ends.len() == 1);
+            error = outcome.err().filter(|_| !is_other || ends.len() == 1);
             break;
         }
         ends.push(items.offsets.len() as i64 - 1);
@@ -140,7 +140,7 @@ fn alike(stored: &[Stored<'_>], want: &WantedField, limits: &Limits) -> Partial<
     let (len, items) = (ends.len() - 1, items.finish(want));
     let mut good = if first.is_list() && !is_undecoded { Column::list(ends, items) } else { items };
     good.truncate(len);
-    Partial { good, fault }.then(|stored| want.fitted(stored))
+    Partial { good, error }.then(|stored| want.fitted(stored))
 }
 
 impl Encoding {

@@ -182,14 +182,14 @@ impl RecordTable for Offsets {
     }
 
     fn bounds(&self, records: Range<u64>) -> Partial<Vec<u64>> {
-        let fault = |row: usize, start, end| {
+        let error = |row: usize, start, end| {
             let is_last = records.start + row as u64 + 1 == self.records;
             (start > end || end > self.extent || (is_last && end < self.extent)).then(|| {
                 Error::damaged(format!("the shard's header has the record from byte {start} to {end}"))
             })
         };
         Partial::all_or(self.read(records.start..records.end + 1), Vec::new)
-            .then(|all| valid_bounds(all, fault))
+            .then(|all| valid_bounds(all, error))
     }
 
     fn compression(&self) -> Option<Compression> {

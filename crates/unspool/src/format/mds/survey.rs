@@ -14,7 +14,7 @@ pub(super) fn survey(run: &Run, limits: &Limits, scratch: &mut Buffer) -> Partia
         shard::columns(&run.block.file).and_then(|it| limits.check_fields(it.names.len()).map(|()| it));
     let columns = match columns {
         Ok(columns) => columns,
-        Err(fault) => return Partial { good: Survey::default(), fault: Some(fault) },
+        Err(error) => return Partial { good: Survey::default(), error: Some(error) },
     };
     let (mut seen, mut shape) = (vec![FieldSurvey::default(); columns.names.len()], Vec::new());
     let read = Run::each_group(std::slice::from_ref(run), usize::MAX - 1, scratch, |group| {
@@ -27,7 +27,7 @@ pub(super) fn survey(run: &Run, limits: &Limits, scratch: &mut Buffer) -> Partia
                 }
             });
             if outcome.is_err() {
-                return Partial { good: row, fault: outcome.err() };
+                return Partial { good: row, error: outcome.err() };
             }
         }
         Partial::whole(group.len())

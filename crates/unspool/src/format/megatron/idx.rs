@@ -35,13 +35,13 @@ fn damaged(cause: String) -> Error {
 impl Idx {
     pub fn beside(data: &Source) -> Result<Self> {
         let Some(source) = data.companion(Megatron::DATA, Megatron::INDEX)? else {
-            let error = Error::new(ErrorKind::NotFound, "this index of a Megatron .bin is missing");
+            let missing = Error::new(ErrorKind::NotFound, "this index of a Megatron .bin is missing");
             let path = with_ending(&data.path, Megatron::DATA, Megatron::INDEX);
-            return Err(error.remedy("Put it beside the .bin, under the same name").in_file(&path));
+            return Err(missing.remedy("Put it beside the .bin, under the same name").in_file(&path));
         };
         let (pinned, file) = source.pin()?;
         let path = pinned.source.path.clone();
-        Self::parse(pinned, &file).map_err(|fault| fault.in_file(&path))
+        Self::parse(pinned, &file).map_err(|error| error.in_file(&path))
     }
 
     fn parse(pinned: Pinned, file: &Seekable) -> Result<Self> {
@@ -102,11 +102,11 @@ impl Idx {
         };
         let own = (records.start - from) as usize..(records.end - from) as usize + 1;
         let wrong = own.clone().find(is_wrong);
-        let fault =
+        let error =
             wrong.map(|at| damaged(format!("has documents out of order at entry {}", from + at as u64)));
         all.truncate(wrong.unwrap_or(own.end));
         all.drain(..own.start);
-        Ok(Partial { good: all, fault })
+        Ok(Partial { good: all, error })
     }
 
     /// Adds where each of these sequences starts. Every one between them must end where the next starts.
@@ -156,7 +156,7 @@ impl RecordTable for Idx {
             self.add_starts(&file, &firsts.good, &mut bounds)?;
             firsts.into_result()
         });
-        Partial { good: bounds, fault: outcome.err() }
+        Partial { good: bounds, error: outcome.err() }
     }
 
     fn version(&self) -> &str {

@@ -69,7 +69,7 @@ impl Format for Megatron {
                 file.set_header(idx.dtype);
                 TableFramer::boxed(input, file, limits, Arc::new(idx), None)
             }
-            Err(fault) => failing_framer(&file, fault),
+            Err(error) => failing_framer(&file, error),
         }
     }
 

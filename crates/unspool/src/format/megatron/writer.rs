@@ -8,7 +8,7 @@ use super::idx::{DTYPES, MAGIC, VERSION};
 use crate::column::Column;
 use crate::error::{Error, Result};
 use crate::limits::check_size;
-use crate::record::writing::{Encode, Piece, Records, Uniformity, Writable, Writing, misfit, notes, whole};
+use crate::record::writing::{Encode, Piece, Records, Uniformity, Writable, Writing, mismatch, notes, whole};
 use crate::schema::DType;
 use crate::text::quoted;
 
@@ -44,7 +44,7 @@ impl Writing for MegatronWriting {
             }
             [field] => {
                 let cause = "Megatron holds a list of numbers in each record".to_owned();
-                return Err(misfit(field, cause, "tensor(dtype=\"int32\", shape=(None,))"));
+                return Err(mismatch(field, cause, "tensor(dtype=\"int32\", shape=(None,))"));
             }
             fields => {
                 let names = quoted(fields.iter().take(12).map(|it| &it.name[..]));
@@ -105,7 +105,7 @@ fn piece(Records { first, len, fields, mut columns }: Records, dtype: DType) -> 
     };
     let column = column.checked(check).then(Column::flattened).then(|flat| {
         let mut cast = flat.cast_exactly(dtype);
-        cast.fault = cast.fault.map(|fault| fault.remedy("Declare it with dtype=\"int64\""));
+        cast.error = cast.error.map(|error| error.remedy("Declare it with dtype=\"int64\""));
         cast
     });
     let column = whole(column, first, &field.name)?;

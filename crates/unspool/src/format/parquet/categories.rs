@@ -23,7 +23,7 @@ const PAGE_ROWS: usize = 20_000;
 impl HasCategories for RowGroup {
     fn categories(&self, root: usize) -> Option<Vec<String>> {
         let chunks = self.footer.chunks(self.index, root);
-        let file = ChunkFile::new(self.file.clone().anew(), self.limits, chunks);
+        let file = ChunkFile::new(self.file.clone().for_new_reader(), self.limits, chunks);
         let (chunk, shared) = (chunks.first()?, Arc::new(file.clone()));
         let first = || SerializedPageReader::new(shared, chunk, self.len, None)?.get_next_page();
         let Page::DictionaryPage { buf, num_values, .. } = file.guarded("a dictionary", first).ok()?? else {

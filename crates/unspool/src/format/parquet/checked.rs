@@ -74,7 +74,7 @@ struct CheckedPages {
 
 impl CheckedPages {
     fn checked(&self, page: Option<Page>) -> Result<Option<Page>> {
-        page.iter().try_for_each(|page| self.check(page)).map_err(|fault| self.file.keep(fault))?;
+        page.iter().try_for_each(|page| self.check(page)).map_err(|error| self.file.keep(error))?;
         Ok(page)
     }
 

@@ -23,7 +23,7 @@ pub(crate) fn each_column(file: &Seekable, limits: Limits, mut visit: impl FnMut
         if decoded_size(chunks) > MOST_DECODED {
             continue;
         }
-        let _the_rows_before_a_fault = group.find(root, 0..group.len, &mut parts);
+        let _the_rows_before_an_error = group.find(root, 0..group.len, &mut parts);
         let fields: Vec<_> = parts.iter().map(|(part, rows)| (&part.fields[0], rows.clone())).collect();
         let file = ChunkFile::new(file.clone(), limits, chunks);
         if !fields.is_empty()

@@ -30,7 +30,7 @@ pub(super) struct Cursor {
     /// The row from which it cannot be decoded, and why.
     ///
     /// No later page is tried: a wrong count in this one's header would shift its values to other rows.
-    fault: OnceLock<(usize, Error)>,
+    error: OnceLock<(usize, Error)>,
 }
 
 #[derive(Default)]
@@ -40,7 +40,7 @@ struct State {
     kept: VecDeque<(Arc<DecodedPart>, usize)>,
     /// Where those end.
     end: usize,
-    /// Rows that were decoded anew, since skipping a record asks for its neighbours twice.
+    /// Rows that were decoded again, since skipping a record asks for its neighbours twice.
     again: Vec<Arc<DecodedPart>>,
 }
 
@@ -87,15 +87,15 @@ pub(super) enum Help {
 impl Cursor {
     pub fn new(root: usize, rows: Range<usize>) -> Self {
         let state = Mutex::new(State { end: rows.start, ..State::default() });
-        Self { root, rows, state, page_decoded: Condvar::new(), fault: OnceLock::new() }
+        Self { root, rows, state, page_decoded: Condvar::new(), error: OnceLock::new() }
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn fault_at(&self, row: usize) -> Option<Error> {
-        self.fault.get().filter(|(first, _)| *first <= row).map(|(_, fault)| fault.clone())
+    pub fn error_at(&self, row: usize) -> Option<Error> {
+        self.error.get().filter(|(first, _)| *first <= row).map(|(_, error)| error.clone())
     }
 
     pub fn is_unopened(&self) -> bool {
@@ -223,11 +223,11 @@ impl Cursor {
 
     /// Frees the decoder once it has done its rows or has failed: a shuffle holds many row groups.
     fn settle(&self, state: &mut State, group: &RowGroup, outcome: Result<()>) {
-        if let Err(fault) = outcome {
+        if let Err(error) = outcome {
             let lost = group.first_record + state.end as u64..group.first_record + group.len as u64;
-            self.fault.get_or_init(|| (state.end, fault.costing(lost)));
+            self.error.get_or_init(|| (state.end, error.with_lost_records(lost)));
         }
-        if state.end >= self.rows.end || self.fault.get().is_some() {
+        if state.end >= self.rows.end || self.error.get().is_some() {
             state.source = Source::Done;
         }
     }
@@ -278,18 +278,18 @@ impl Cursor {
 
     /// What has the first of `rows`, which is no longer kept or never was.
     fn again(&self, state: &mut State, group: &RowGroup, rows: Range<usize>) -> Result<Arc<DecodedPart>> {
-        self.fault_at(rows.start).map_or(Ok(()), Err)?;
+        self.error_at(rows.start).map_or(Ok(()), Err)?;
         let find =
             |again: &[Arc<DecodedPart>]| again.iter().find(|it| it.rows.contains(&rows.start)).cloned();
         if let Some(part) = find(&state.again) {
             return Ok(part);
         }
-        let end = self.fault.get().map_or(group.len, |it| it.0).min(rows.start + 16 * rows.len());
-        let anew = Self::new(self.root, rows.start..end);
-        anew.advance(group, end, true);
-        anew.fault_at(rows.start).map_or(Ok(()), Err)?;
-        state.again = anew.drain();
-        let Some(part) = find(&state.again) else { unreachable!("a cursor keeps its rows or a fault") };
+        let end = self.error.get().map_or(group.len, |it| it.0).min(rows.start + 16 * rows.len());
+        let fresh = Self::new(self.root, rows.start..end);
+        fresh.advance(group, end, true);
+        fresh.error_at(rows.start).map_or(Ok(()), Err)?;
+        state.again = fresh.drain();
+        let Some(part) = find(&state.again) else { unreachable!("a cursor keeps its rows or an error") };
         Ok(part)
     }
 

@@ -37,7 +37,7 @@ pub(super) fn holding<'a>(
     file: &Seekable,
     chunks: impl Iterator<Item = &'a ColumnChunkMetaData>,
 ) -> Seekable {
-    let file = file.clone().anew();
+    let file = file.clone().for_new_reader();
     if let Some(view) = file.remote() {
         let mut ranges: Vec<Range<u64>> = chunks.filter(|chunk| is_small(chunk)).map(extent).collect();
         ranges.sort_unstable_by_key(|range| range.start);
@@ -60,13 +60,13 @@ pub(super) struct ChunkFile {
     largest: Option<u64>,
     /// Of a remote file: the ranges that are being fetched in order, each from its start on.
     streams: Vec<(u64, Seekable)>,
-    fault: Arc<OnceLock<Error>>,
+    error: Arc<OnceLock<Error>>,
 }
 
 impl ChunkFile {
     pub fn new(whole: Seekable, limits: Limits, chunks: &[ColumnChunkMetaData]) -> Self {
         let largest = chunks.iter().map(|chunk| TRUSTED_PAGE.max(chunk.uncompressed_size() as u64)).max();
-        Self { whole, limits, largest, streams: Vec::new(), fault: Arc::default() }
+        Self { whole, limits, largest, streams: Vec::new(), error: Arc::default() }
     }
 
     /// Starts fetching one of `among` ranges that are read side by side, if the file is remote.
@@ -105,20 +105,20 @@ impl ChunkFile {
         }
     }
 
-    pub fn keep(&self, fault: Error) -> io::Error {
-        io::Error::other(self.fault.get_or_init(|| fault).clone())
+    pub fn keep(&self, error: Error) -> io::Error {
+        io::Error::other(self.error.get_or_init(|| error).clone())
     }
 
     /// Runs the library, and gives its errors and panics as ours.
     pub fn guarded<T, E: ToString>(&self, what: &str, read: impl FnOnce() -> Result<T, E>) -> Result<T> {
         let cause = match contained(read) {
             Some(Ok(value)) => return Ok(value),
-            Some(Err(error)) => error.to_string(),
+            Some(Err(theirs)) => theirs.to_string(),
             None => "its decoder failed".to_owned(),
         };
         let cause = cause.rsplit("Parquet error: ").next().unwrap_or_default();
-        Err(match self.fault.get() {
-            Some(fault) => fault.clone(),
+        Err(match self.error.get() {
+            Some(error) => error.clone(),
             None if cause.ends_with(&io::ErrorKind::OutOfMemory.to_string()) => Error::out_of_memory(what),
             None if cause.contains("NYI") => Error::format(format!("{what} is not supported: {cause}")),
             None if ["first value too large", "'min_delta' too large"]
@@ -156,7 +156,7 @@ impl ChunkReader for ChunkFile {
             )));
         }
         let mut bytes = vec![0; length];
-        self.read(&mut bytes, start).map_err(|fault| self.keep(fault))?;
+        self.read(&mut bytes, start).map_err(|error| self.keep(error))?;
         Ok(bytes.into())
     }
 }
@@ -172,7 +172,7 @@ impl Read for HeaderReader {
         let Self { file, start, at } = self;
         let count = file.stream_at(*at).unwrap_or(&file.whole).size.saturating_sub(*at).min(out.len() as u64);
         let out = &mut out[..count as usize];
-        file.read(out, *at).map_err(|fault| file.keep(fault))?;
+        file.read(out, *at).map_err(|error| file.keep(error))?;
         // A header starts with two Thrift integers: the page's type and its size.
         let checked = match &*out {
             _ if at != start || file.largest.is_none() => Ok(()),
@@ -181,7 +181,7 @@ impl Read for HeaderReader {
             }
             _ => Err(Error::damaged("a page does not start with its type and size")),
         };
-        checked.map_err(|fault| file.keep(fault))?;
+        checked.map_err(|error| file.keep(error))?;
         *at += count;
         Ok(count as usize)
     }

@@ -1,4 +1,4 @@
-//! The footers that a dataset has parsed. A shuffle opens a file anew for each of its blocks.
+//! The footers that a dataset has parsed. A shuffle opens a file again for each of its blocks.
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
@@ -46,7 +46,7 @@ enum Version {
 impl Version {
     fn of(file: &Seekable) -> Result<Self> {
         if let Some(view) = file.remote() {
-            return Ok(Self::Remote(view.anew()));
+            return Ok(Self::Remote(view.for_new_reader()));
         }
         let mut tail = vec![0; file.size.min(TAIL) as usize];
         file.read_at(&mut tail, file.size.saturating_sub(TAIL))?;

@@ -54,7 +54,10 @@ impl ParquetFramer {
     fn group(&mut self) -> Result<Arc<RowGroup>> {
         if let Some(input) = self.input.take() {
             self.opened = input.into_seekable().and_then(|file| {
-                Ok((self.footers.of(&self.file.path, &file, &self.limits, self.stop.is_some())?, file.anew()))
+                Ok((
+                    self.footers.of(&self.file.path, &file, &self.limits, self.stop.is_some())?,
+                    file.for_new_reader(),
+                ))
             });
         }
         let (footer, file) = self.opened.as_ref().map_err(Error::clone)?;
@@ -89,7 +92,7 @@ impl Framer for ParquetFramer {
     fn next(&mut self, reader: Reader) -> Framed {
         let group = match self.group() {
             Ok(group) => group,
-            Err(fault) => return Framed { block: None, end: Some(Err(fault.in_file(&self.file.path))) },
+            Err(error) => return Framed { block: None, end: Some(Err(error.in_file(&self.file.path))) },
         };
         let (left, row_size) = (group.first_record + group.len as u64 - self.next_record, group.row_size);
         let fitting = (BLOCK_SIZE / row_size).max(1);

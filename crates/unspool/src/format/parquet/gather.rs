@@ -49,7 +49,7 @@ pub(super) fn gather(runs: &[Run], places: &[(usize, usize)]) -> Vec<Partial<Opt
         runs.iter().map(|(group, rows)| Some((group.packed.get()?, rows.clone()))).collect();
     let unpacked = Packed::columns(&packed.unwrap_or_default());
     let mut unpacked: Vec<_> = unpacked.into_iter().map(|(root, column)| (root, Some(column))).collect();
-    let (mut found, mut parts, mut fault, mut scratch) = (None, Parts::new(), None, Scratch::default());
+    let (mut found, mut parts, mut error, mut scratch) = (None, Parts::new(), None, Scratch::default());
     let mut column = |&(root, nth): &(usize, usize)| {
         if let Ok(at) = unpacked.binary_search_by_key(&root, |it| it.0)
             && let Some(column) = unpacked[at].1.take()
@@ -63,10 +63,10 @@ pub(super) fn gather(runs: &[Run], places: &[(usize, usize)]) -> Vec<Partial<Opt
         }
         if found.replace(root) != Some(root) {
             parts.clear();
-            fault = runs.iter().find_map(|(group, rows)| group.find(root, rows.clone(), &mut parts).err());
+            error = runs.iter().find_map(|(group, rows)| group.find(root, rows.clone(), &mut parts).err());
         }
         let fields: Vec<_> = parts.iter().map(|(part, rows)| (&part.fields[nth], rows.clone())).collect();
-        Partial { good: fields, fault: fault.clone() }
+        Partial { good: fields, error: error.clone() }
             .then(|fields| if fields.is_empty() { Partial::whole(None) } else { join(&fields).map(Some) })
     };
     // A column that another thread is at comes last, so that threads with neighbouring rows share the work.
@@ -79,7 +79,7 @@ pub(super) fn gather(runs: &[Run], places: &[(usize, usize)]) -> Vec<Partial<Opt
         ready.into_iter().zip(places).map(|(ready, place)| ready.unwrap_or_else(|| column(place))).collect();
     // After an error, such as a lack of memory, the same rows are asked for again.
     let is_retried =
-        columns.iter().any(|it| it.fault.as_ref().is_some_and(|fault| fault.outgrew_allowance()));
+        columns.iter().any(|it| it.error.as_ref().is_some_and(|error| error.outgrew_allowance()));
     for (group, rows) in runs.iter().filter(|(group, _)| !is_retried && group.access != Access::Held) {
         roots.iter().for_each(|&root| group.release(root, rows.clone()));
     }

@@ -204,7 +204,7 @@ impl Columnar for RowGroup {
     /// A survey only asks which rows have text, so that is not spelled out for it, unless it is digits.
     fn take(&self, root: usize, rows: Range<usize>) -> Partial<DecodedRanges> {
         let mut parts = Parts::new();
-        let fault = self.find(root, rows.clone(), &mut parts).err();
+        let error = self.find(root, rows.clone(), &mut parts).err();
         self.release(root, rows);
         let has_digits = self.fields().roots[root].kinds.contains(&Kind::LongIntegers);
         let decoded = |(part, rows): &(Arc<DecodedPart>, Range<usize>)| {
@@ -216,11 +216,11 @@ impl Columnar for RowGroup {
             let first = part.rows.start + rows.start;
             Some((Arc::new(Decoded { rows: first..first + rows.len(), columns }), 0..rows.len()))
         };
-        Partial { good: parts.iter().map_while(decoded).collect(), fault }
+        Partial { good: parts.iter().map_while(decoded).collect(), error }
     }
 
-    fn fault_at(&self, root: usize, row: usize) -> Option<Error> {
-        self.cursors[root].get()?.fault_at(row)
+    fn error_at(&self, root: usize, row: usize) -> Option<Error> {
+        self.cursors[root].get()?.error_at(row)
     }
 
     fn missing(&self, root: usize, rows: &Range<usize>) -> Option<u64> {

@@ -104,25 +104,25 @@ fn storable_leaf(kind: &DataType) -> DataType {
 /// The same values in `kind`, which is what [`storable`] makes of their type.
 pub(super) fn stored(array: ArrayRef, kind: &DataType) -> Result<ArrayRef> {
     const DAY: i64 = 86_400_000;
-    let misfit = || ParquetError::General(format!("a value of {} is no {kind}", array.data_type()));
+    let mismatch = || ParquetError::General(format!("a value of {} is no {kind}", array.data_type()));
     Ok(match array.data_type() {
         own if own == kind => array,
         DataType::Timestamp(..) => {
-            let finer = |seconds: i64| seconds.checked_mul(1000).ok_or_else(misfit);
+            let finer = |seconds: i64| seconds.checked_mul(1000).ok_or_else(mismatch);
             let times = array
                 .as_primitive::<TimestampSecondType>()
                 .try_unary::<_, TimestampMillisecondType, _>(finer)?;
             Arc::new(times.with_data_type(kind.clone()))
         }
         DataType::Time32(_) => {
-            let finer = |seconds: i32| seconds.checked_mul(1000).ok_or_else(misfit);
+            let finer = |seconds: i32| seconds.checked_mul(1000).ok_or_else(mismatch);
             Arc::new(
                 array.as_primitive::<Time32SecondType>().try_unary::<_, Time32MillisecondType, _>(finer)?,
             )
         }
         DataType::Date64 => {
             let days =
-                |time: i64| i32::try_from(time / DAY).ok().filter(|_| time % DAY == 0).ok_or_else(misfit);
+                |time: i64| i32::try_from(time / DAY).ok().filter(|_| time % DAY == 0).ok_or_else(mismatch);
             Arc::new(array.as_primitive::<Date64Type>().try_unary::<_, Date32Type, _>(days)?)
         }
         DataType::Dictionary(_, values) => {

@@ -108,7 +108,7 @@ impl Paged {
     /// Adds these rows to `parts`, or those before an error.
     pub fn find(&self, group: &RowGroup, mut rows: Range<usize>, parts: &mut Parts) -> Result<()> {
         for page in self.pages(group, &rows) {
-            let Partial { good, fault } = page.decoded(group, self.root);
+            let Partial { good, error } = page.decoded(group, self.root);
             for part in good {
                 if part.rows.contains(&rows.start) && !rows.is_empty() {
                     let (start, end) = (part.rows.start, part.rows.end.min(rows.end).min(page.rows.end));
@@ -116,8 +116,8 @@ impl Paged {
                     rows.start = end;
                 }
             }
-            if let Some(fault) = fault.as_ref().filter(|_| rows.start < rows.end.min(page.rows.end)) {
-                return Err(fault.clone());
+            if let Some(error) = error.as_ref().filter(|_| rows.start < rows.end.min(page.rows.end)) {
+                return Err(error.clone());
             }
         }
         match self.rest.get() {
@@ -166,7 +166,7 @@ impl SharedPage {
             decode().map(|part| Partial::whole(vec![Arc::new(part)])).unwrap_or_else(|| {
                 let cursor = Cursor::new(root, self.rows.clone());
                 cursor.advance(group, self.rows.end, true);
-                Partial { fault: cursor.fault_at(self.rows.end), good: cursor.drain() }
+                Partial { error: cursor.error_at(self.rows.end), good: cursor.drain() }
             })
         })
     }

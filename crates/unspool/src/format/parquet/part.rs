@@ -167,11 +167,11 @@ pub(super) fn join(parts: &[(&Numbered, Range<usize>)]) -> Partial<Column> {
     }
     // The footer need not say what a dictionary's strings come to, so the scan learns it here.
     let mut values = Buffer::default();
-    let fault = allowance::take(shared).and_then(|()| values.try_reserve(size + SHORT).map(drop)).err();
+    let error = allowance::take(shared).and_then(|()| values.try_reserve(size + SHORT).map(drop)).err();
     let mut out = first.joined(std::iter::empty());
     *leaf_mut(&mut out) = Column::strings(strings.text, values, vec![0]);
-    if fault.is_some() {
-        return Partial { good: out, fault };
+    if error.is_some() {
+        return Partial { good: out, error };
     }
     for (field, rows) in parts {
         match &field.strings {

@@ -130,7 +130,7 @@ impl TfRecordFramer {
             bytes.advance::<u8>(count);
             let unfinished = match self.walk(&bytes, &mut at, bounds) {
                 Ok(unfinished) => unfinished,
-                Err(fault) => break Some(Err(fault)),
+                Err(error) => break Some(Err(error)),
             };
             if count < wanted {
                 let (rest, length) = ((bytes.len() - at) as u64, unfinished.map(|size| size - FRAMING));

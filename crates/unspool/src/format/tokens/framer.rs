@@ -21,8 +21,8 @@ pub(super) enum Cut {
 impl Cut {
     pub fn after(token: i64, dtype: DType) -> Result<Self> {
         let cast = Column::scalars(DType::Int64, Buffer::copy_of(&[token])).cast(dtype).into_result();
-        let misfit = || Error::argument(format!("the separator {token} does not fit {dtype}"));
-        let bytes = cast.ok().and_then(|it| it.values().cloned()).ok_or_else(misfit)?;
+        let mismatch = || Error::argument(format!("the separator {token} does not fit {dtype}"));
+        let bytes = cast.ok().and_then(|it| it.values().cloned()).ok_or_else(mismatch)?;
         Ok(Self::After(Box::new(memchr::memmem::Finder::new(&bytes[..]).into_owned())))
     }
 
@@ -114,7 +114,8 @@ impl Framer for TokenFramer {
         (self.record, self.offset) = (first_record + count as u64, bounds[count]);
         let (file, bytes, density) = (self.file.clone(), Bytes::Loaded(bytes), self.input.density());
         let block = Block { file, first_record, bounds, bytes, density, layout: RecordLayout::Plain };
-        let locate = |fault: Error| self.file.locate(fault.doubting_earlier(), self.record, self.offset);
+        let locate =
+            |error: Error| self.file.locate(error.note_if_earlier_unchecked(), self.record, self.offset);
         Framed { block: (count > 0).then_some(block), end: end.map(|end| end.map_err(locate)) }
     }
 

@@ -106,7 +106,7 @@ impl Layout {
 
     fn of_datatrove(source: &Source, input: &Input, given: Option<DType>) -> Result<Option<Self>> {
         let described =
-            source.companion("", METADATA)?.map(|it| metadata(&it).map_err(|fault| fault.in_file(&it.path)));
+            source.companion("", METADATA)?.map(|it| metadata(&it).map_err(|error| error.in_file(&it.path)));
         let (described, mut listed) = (described.transpose()?, None);
         let ends = source.companion("", INDEX)?.map(Source::pin).transpose()?;
         if let Some((ends, file)) = &ends {
@@ -168,7 +168,7 @@ fn unknown_dtype(head: &[u8]) -> Error {
     let is_wide = !words.is_empty() && words.iter().all(|word| word[2] < 8 && word[3] == 0);
     let (example, hint) =
         if is_wide { ("uint32", ", which its first bytes suggest") } else { ("uint16", "") };
-    Error::format("nothing tells what this file holds").splitting_earlier().remedy(format!(
+    Error::format("nothing tells what this file holds").mark_earlier_incomplete().remedy(format!(
         "If it is bare tokens, give their dtype, as in format=\"tokens\", options={{\"dtype\": \"{example}\"}} \
          (--format tokens --option dtype={example}){hint}. A Megatron .bin needs its .idx beside it"
     ))

@@ -142,7 +142,7 @@ impl Format for Tokens {
     }
 
     fn framer(&self, input: Input, file: Arc<OpenFile>, limits: Limits) -> Box<dyn Framer> {
-        self.frame(input, file.clone(), limits).unwrap_or_else(|fault| failing_framer(&file, fault))
+        self.frame(input, file.clone(), limits).unwrap_or_else(|error| failing_framer(&file, error))
     }
 
     fn surveyor(&self, _: Limits) -> Box<dyn Surveyor> {

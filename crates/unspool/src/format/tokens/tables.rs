@@ -55,12 +55,12 @@ impl RecordTable for Documents {
                 return Partial::whole(ends);
             }
             let all = [&[0, 0][..(2 + from - records.start) as usize], &ends, &[self.tokens]].concat();
-            let fault = |row: usize, _, _| {
+            let error = |row: usize, _, _| {
                 let is_sound = all[row..row + 4].is_sorted() && all[row + 2] <= self.tokens;
                 (!is_sound).then(|| Error::damaged("its .index has documents out of order here"))
             };
             let bounds = &all[1..(records.end - records.start) as usize + 2];
-            valid_bounds(bounds.iter().map(|end| end.saturating_mul(self.width)).collect(), fault)
+            valid_bounds(bounds.iter().map(|end| end.saturating_mul(self.width)).collect(), error)
         })
     }
 

@@ -153,14 +153,14 @@ impl TarFramer {
                     "the members of the sample {:?} lie apart, and this stream cannot go back to join them",
                     String::from_utf8_lossy(key)
                 );
-                return Err(Error::format(cause).splitting_earlier().remedy(
+                return Err(Error::format(cause).mark_earlier_incomplete().remedy(
                     "Make the archive with `tar --sort=name`, or read it from an uncompressed local file",
                 ));
             }
             self.is_scattered |= is_apart;
             let field = self.field(extension)?;
             let Some(data) = data else {
-                self.found[number - self.delivered].fault.get_or_insert(damage::unreachable_link(&entry));
+                self.found[number - self.delivered].error.get_or_insert(damage::unreachable_link(&entry));
                 continue;
             };
             if let Some(fetching) = &mut self.fetching {
@@ -170,11 +170,11 @@ impl TarFramer {
             }
             let sample = &mut self.found[number - self.delivered];
             if sample.cleared_by.take_if(|lost| *lost == field).is_some() {
-                sample.fault = None;
+                sample.error = None;
             }
-            if let Some(fault) = self.blamed_next.take() {
+            if let Some(error) = self.blamed_next.take() {
                 sample.cleared_by = None;
-                sample.fault.get_or_insert(fault);
+                sample.error.get_or_insert(error);
             }
             if sample.member(&field).is_some() {
                 let twice = || {
@@ -184,7 +184,7 @@ impl TarFramer {
                     ))
                 };
                 sample
-                    .fault
+                    .error
                     .get_or_insert_with(|| twice().remedy("Make the archive with one file of each name"));
             }
             sample.size += data.end - data.start;
@@ -198,7 +198,7 @@ impl TarFramer {
                 sample.members.push(Member { field, data });
             }
             finished?;
-            sample.fault = sample.fault.take().or(self.limits.check_record(sample.size).err());
+            sample.error = sample.error.take().or(self.limits.check_record(sample.size).err());
         }
     }
 
@@ -255,15 +255,15 @@ impl TarFramer {
     fn advance(&mut self, loaded: Option<&mut Buffer>) {
         let end = match self.gather(loaded) {
             Ok(ended) => ended.then(|| (self.walker.offset, self.check_file_end())),
-            Err(fault) => {
+            Err(error) => {
                 self.check_archive_ends();
-                let (offset, fault) = self.abort(fault);
-                Some((offset, Err(fault)))
+                let (offset, error) = self.abort(error);
+                Some((offset, Err(error)))
             }
         };
         self.check_archive_ends();
-        if let Some(fault) = self.damage.clone() {
-            self.fail_incomplete_samples(fault.cause());
+        if let Some(error) = self.damage.clone() {
+            self.fail_incomplete_samples(error.cause());
         }
         let record = self.count() as u64;
         self.end = end.map(|(offset, end)| (offset, end.map_err(|it| self.file.locate(it, record, offset))));
@@ -274,7 +274,7 @@ impl TarFramer {
         if file.size < LEFT_FROM && self.fetching.is_none() {
             let mut bytes = Buffer::default();
             file.read_at(bytes.append(file.size as usize), 0)
-                .map_err(|fault| fault.in_file(&self.file.path))?;
+                .map_err(|error| error.in_file(&self.file.path))?;
             return Ok((self.found.len(), Bytes::Loaded(bytes), u64::MAX));
         }
         if let Some(wanted) = self.wanted.as_ref().filter(|_| self.fetching.is_none()) {
@@ -311,7 +311,7 @@ impl Framer for TarFramer {
                 }
                 match self.block_of(file) {
                     Ok(block) => block,
-                    Err(fault) => return Framed { block: None, end: Some(Err(fault)) },
+                    Err(error) => return Framed { block: None, end: Some(Err(error)) },
                 }
             }
             None => {

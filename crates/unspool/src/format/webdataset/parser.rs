@@ -35,7 +35,7 @@ impl TarParser {
     fn check(&self, sample: &Sample) -> Option<Error> {
         let unknown =
             sample.members.iter().find(|member| self.request.all && !self.wanted.contains(&*member.field));
-        sample.fault.clone().or(unknown.map(|member| unknown_field(&member.field)))
+        sample.error.clone().or(unknown.map(|member| unknown_field(&member.field)))
     }
 
     /// The wanted members of a run with one read, and their offset, if they are small and close together.
@@ -89,7 +89,7 @@ impl TarParser {
         good.truncate(usize::MAX);
         Partial {
             good: good.into_wanted(want.dtype, want.scalar),
-            fault: outcome.err().map(|fault| fault.in_field(&want.label)),
+            error: outcome.err().map(|error| error.in_field(&want.label)),
         }
     }
 
@@ -137,17 +137,17 @@ impl Parser for TarParser {
         let mut rows: Vec<Row<'_>> = zip(runs, &stored)
             .flat_map(|(run, from)| Sample::of_run(run).iter().map(move |sample| (from, sample)))
             .collect();
-        let mut fault =
+        let mut error =
             rows.iter().enumerate().find_map(|(row, (_, sample))| Some((row, self.check(sample)?)));
         let mut columns = Vec::new();
         for want in &self.request.wants {
-            rows.truncate(fault.as_ref().map_or(usize::MAX, |fault| fault.0));
+            rows.truncate(error.as_ref().map_or(usize::MAX, |error| error.0));
             let column = self.column(want, &rows, scratch);
-            fault = column.fault.map(|fault| (column.good.len(), fault)).or(fault);
+            error = column.error.map(|error| (column.good.len(), error)).or(error);
             columns.push(column.good);
         }
-        let len = fault.as_ref().map_or(rows.len(), |fault| fault.0);
+        let len = error.as_ref().map_or(rows.len(), |error| error.0);
         columns.iter_mut().for_each(|column| column.truncate(len));
-        Partial { good: Table { len, columns }, fault: fault.map(|fault| fault.1) }
+        Partial { good: Table { len, columns }, error: error.map(|error| error.1) }
     }
 }

@@ -14,7 +14,7 @@ pub(super) struct Sample {
     pub key: String,
     pub members: SmallVec<[Member; 2]>,
     /// What is wrong with this sample alone.
-    pub fault: Option<Error>,
+    pub error: Option<Error>,
     /// A field that clears it of the error, since the lost member had that name.
     pub cleared_by: Option<Arc<str>>,
     pub start: u64,
@@ -57,7 +57,7 @@ impl RecordDetails for BlockSamples {
             .get(rows)?
             .iter()
             .enumerate()
-            .find_map(|(row, sample)| Some((row, sample.fault.clone()?)))
+            .find_map(|(row, sample)| Some((row, sample.error.clone()?)))
     }
 
     fn share_read(&self) -> Option<f64> {

@@ -203,7 +203,7 @@ impl Inflater {
             }
             (InflateError::Damaged(cause), _) => {
                 Error::damaged(format!("the {name} stream is damaged near stored byte {at} ({cause})"))
-                    .garbling()
+                    .mark_earlier_unchecked()
             }
             (InflateError::TrailingBytes, _) => {
                 Error::damaged(format!("the {name} stream is followed by other bytes near stored byte {at}"))

@@ -34,7 +34,7 @@ use futures_util::StreamExt;
 pub(crate) use folder::BucketFolder;
 pub(super) use listing::add_to_listing;
 pub(crate) use object::Object;
-pub use process::heeding;
+pub use process::interruptible;
 pub(crate) use process::{Task, run, uninterruptible};
 pub(crate) use view::View;
 
@@ -73,7 +73,7 @@ struct Shared {
     state: PerProcess<ProcessState>,
 }
 
-/// What a forked child makes anew.
+/// What a forked child makes again.
 struct ProcessState {
     web: Web,
     buckets: Buckets,

@@ -15,21 +15,21 @@ use crate::error::{Error, ErrorKind, Result};
 /// How often a wait checks whether it was interrupted.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
-type GoOn = Rc<dyn Fn() -> bool>;
+type ShouldContinue = Rc<dyn Fn() -> bool>;
 
-thread_local!(static GO_ON: RefCell<Option<GoOn>> = const { RefCell::new(None) });
+thread_local!(static SHOULD_CONTINUE: RefCell<Option<ShouldContinue>> = const { RefCell::new(None) });
 
-/// Runs `work`, whose waits for a server fail once `go_on` is false. Retries can take minutes.
-pub fn heeding<T>(go_on: GoOn, work: impl FnOnce() -> T) -> T {
-    let before = GO_ON.replace(Some(go_on));
+/// Runs `work`, whose waits for a server fail once `should_continue` is false. Retries can take minutes.
+pub fn interruptible<T>(should_continue: ShouldContinue, work: impl FnOnce() -> T) -> T {
+    let before = SHOULD_CONTINUE.replace(Some(should_continue));
     let outcome = work();
-    GO_ON.set(before);
+    SHOULD_CONTINUE.set(before);
     outcome
 }
 
 /// Runs `work` that must not be left half done.
 pub(crate) fn uninterruptible<T>(work: impl FnOnce() -> T) -> T {
-    heeding(Rc::new(|| true), work)
+    interruptible(Rc::new(|| true), work)
 }
 
 pub(super) fn interrupted() -> Error {
@@ -98,10 +98,12 @@ fn bug() -> Error {
 pub(crate) fn run<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
     let (sender, receiver) = mpsc::channel();
     let task = spawn(work, move |outcome| drop(sender.send(outcome)))?;
-    let Some(go_on) = GO_ON.with_borrow(Clone::clone) else { return receiver.recv().map_err(|_| bug())? };
+    let Some(should_continue) = SHOULD_CONTINUE.with_borrow(Clone::clone) else {
+        return receiver.recv().map_err(|_| bug())?;
+    };
     loop {
         match receiver.recv_timeout(POLL_INTERVAL) {
-            Err(mpsc::RecvTimeoutError::Timeout) if go_on() => {}
+            Err(mpsc::RecvTimeoutError::Timeout) if should_continue() => {}
             Err(mpsc::RecvTimeoutError::Timeout) => {
                 task.abort();
                 return Err(interrupted());
@@ -137,9 +139,9 @@ impl<T: Send + Sync + 'static> Task<T> {
             );
         }
         while self.outcome.get().is_none()
-            && let Some(go_on) = GO_ON.with_borrow(Clone::clone)
+            && let Some(should_continue) = SHOULD_CONTINUE.with_borrow(Clone::clone)
         {
-            if !go_on() {
+            if !should_continue() {
                 return Err(interrupted());
             }
             std::thread::park_timeout(POLL_INTERVAL);

@@ -113,7 +113,7 @@ impl RequestError {
     }
 }
 
-/// When the last quota that is used up starts anew, from a header such as `"api";r=0;t=55`.
+/// When the last quota that is used up starts over, from a header such as `"api";r=0;t=55`.
 fn reset(quotas: &str) -> Option<Duration> {
     let seconds = |quota: &str| {
         let number = |name| quota.split(';').find_map(|it| it.trim().strip_prefix(name)?.parse::<u64>().ok());

@@ -122,7 +122,7 @@ impl View {
     }
 
     /// The same file for another reader, with nothing fetched.
-    pub fn anew(&self) -> Seekable {
+    pub fn for_new_reader(&self) -> Seekable {
         self.empty().into_seekable()
     }
 
@@ -136,12 +136,12 @@ impl View {
         Arc::ptr_eq(&self.file.info, &other.file.info)
     }
 
-    /// [`anew`](Self::anew), for one of several readers that go on together.
+    /// [`for_new_reader`](Self::for_new_reader), for one of several readers that go on together.
     pub fn one_of(&self, among: usize) -> Seekable {
         Self { among: among.max(1) as u64, ..self.empty() }.into_seekable()
     }
 
-    /// [`anew`](Self::anew), for bytes of which other readers will need many again.
+    /// [`for_new_reader`](Self::for_new_reader), for bytes of which other readers will need many again.
     pub fn spilling(&self) -> Seekable {
         Self { spills: true, ..self.empty() }.into_seekable()
     }

@@ -222,7 +222,7 @@ impl Local {
         Ok(())
     }
 
-    fn finish(&mut self, go_on: &mut dyn FnMut() -> Result<()>) -> Result<usize> {
+    fn finish(&mut self, check_interrupt: &mut dyn FnMut() -> Result<()>) -> Result<usize> {
         self.end_shard()?;
         self.behind.wait()?;
         let (target, old) = (self.target.fitted(self.shards.len()), self.replaceable()?);
@@ -235,7 +235,7 @@ impl Local {
             let old = metadata(&target.name(shard)).or_else(|| metadata(old.first()?));
             let _where_possible = old.map(|old| file.set_permissions(old.permissions()));
             file.sync_all()?;
-            go_on()?;
+            check_interrupt()?;
         }
         let others = if self.target.replaces_parts { parts::walk(&self.folder)? } else { Vec::new() };
         let old = self.replaceable()?;
@@ -304,8 +304,8 @@ impl ShardSink for Local {
         Ok(())
     }
 
-    fn publish(&mut self, go_on: &mut dyn FnMut() -> Result<()>) -> Result<usize> {
-        self.finish(go_on).map_err(|error| self.explain(error))
+    fn publish(&mut self, check_interrupt: &mut dyn FnMut() -> Result<()>) -> Result<usize> {
+        self.finish(check_interrupt).map_err(|error| self.explain(error))
     }
 }
 

@@ -35,8 +35,8 @@ pub(crate) trait ShardSink: Send {
     /// Takes a whole file, named from the target's folder, as the next shard.
     fn adopt(&mut self, file: &Path) -> Result<()>;
 
-    /// Puts the shards in place of all old ones, unless `go_on` fails first. Gives their number.
-    fn publish(&mut self, go_on: &mut dyn FnMut() -> Result<()>) -> Result<usize>;
+    /// Puts the shards in place of all old ones, unless `check_interrupt` fails first. Gives their number.
+    fn publish(&mut self, check_interrupt: &mut dyn FnMut() -> Result<()>) -> Result<usize>;
 }
 
 /// Fails at once if a shard exists that may not be replaced. None of `sources` may.

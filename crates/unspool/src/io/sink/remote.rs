@@ -281,10 +281,10 @@ impl ShardSink for Remote {
         Ok(())
     }
 
-    fn publish(&mut self, go_on: &mut dyn FnMut() -> Result<()>) -> Result<usize> {
+    fn publish(&mut self, check_interrupt: &mut dyn FnMut() -> Result<()>) -> Result<usize> {
         self.send(self.shards.len() - 1)?;
         self.wait_for_parts(0)?;
-        go_on()?;
+        check_interrupt()?;
         self.fit_names()?;
         // One file is replaced in one step.
         let claim =

@@ -77,7 +77,7 @@ impl Stretch {
 
 /// The fewest batches, with ranges that count from `offset`.
 fn cut_sorted(sorted: &[(f64, u32)], offset: usize, capacity: Capacity) -> Vec<BatchRange> {
-    // Damaged records count as empty, so their batches leave room for stand-ins.
+    // Damaged records count as empty, so their batches leave room for replacements.
     let filled = sorted.partition_point(|it| it.0 > 0.0);
     let least = filled.checked_sub(1).map_or(0.0, |last| sorted[last].0);
     let (mut cuts, mut start) = (Vec::new(), 0);

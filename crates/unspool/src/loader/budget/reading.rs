@@ -15,35 +15,35 @@ use crate::loader::share::{Last, Share};
 use crate::loader::stepper::Place;
 use crate::order::DoneRows;
 use crate::record::Reader;
-use crate::scan::{Feed, Losses, Pacing, RowRange, Work};
+use crate::scan::{Feed, Pacing, RowRange, SkipLog, Work};
 
 /// Steps that are planned at a time.
 const MOST_PLANNED: usize = 1024;
 /// With less for a row, the scan might give all planned batches to one call.
 const LEAST_ROW_SIZE: usize = 1024;
-/// Up to this distance, a stand-in comes from the damaged record's own source.
+/// Up to this distance, a replacement comes from the damaged record's own source.
 const SAME_SOURCE_DISTANCE: u64 = 64;
 
 /// Those from `start` on, for the rank of `share`: `steps` of them, or the rest of the epoch.
 pub(in crate::loader) fn batches(
-    access: &BatchReader,
+    reader: &BatchReader,
     orders: Arc<Orders>,
     stretches: Arc<Stretches>,
     share: Share,
     start: Place,
     steps: Option<u64>,
 ) -> Batches {
-    let (count, one) = (stretches.lengths.usual_count as usize, access.paced(access.pacing));
+    let (count, one) = (stretches.lengths.usual_count as usize, reader.paced(reader.pacing));
     let pacing = Pacing {
         batch_size: Some(1),
         row_size: one.row_size.saturating_mul(count).max(LEAST_ROW_SIZE),
         ..one
     };
-    let (losses, record_size) = (access.on_error.losses(), access.positions(0).size);
+    let (skip_log, record_size) = (reader.on_error.skip_log(), reader.positions(0).size);
     let planner =
         BatchPlanner { stretches, share, at: start, step: 0, steps, record_size, needs: Arc::default() };
-    let work = Reading { access: access.clone(), orders, planner, losses: losses.clone() };
-    Batches::new(work, 1, pacing, batch::Cut::AsDelivered, losses, access.skipped.clone(), access.limits)
+    let work = Reading { reader: reader.clone(), orders, planner, skip_log: skip_log.clone() };
+    Batches::new(work, 1, pacing, batch::Cut::AsDelivered, skip_log, reader.skipped.clone(), reader.limits)
 }
 
 /// Which records the steps that are not done may need.
@@ -165,10 +165,10 @@ impl RowRange for PlannedBatches {
 }
 
 struct Reading {
-    access: BatchReader,
+    reader: BatchReader,
     orders: Arc<Orders>,
     planner: BatchPlanner,
-    losses: Option<Losses>,
+    skip_log: Option<SkipLog>,
 }
 
 impl Reading {
@@ -182,7 +182,7 @@ impl Reading {
         };
         let pads = self.planner.steps.is_none() && self.planner.share.last == Last::Pad;
         let batch =
-            self.access.gather(rows, job.cut.records.len() as u64, pads, self.losses.clone(), scratch)?;
+            self.reader.gather(rows, job.cut.records.len() as u64, pads, self.skip_log.clone(), scratch)?;
         let needs = &mut *self.planner.needs();
         let done = needs.done.add(job.step..job.step + 1);
         while let Some(entry) = needs.from.first_entry().filter(|entry| *entry.key() <= done) {
@@ -244,16 +244,16 @@ impl Indices for BatchRows {
     }
 
     /// Shorter ones of its stretch, and then any that keep it within the budget.
-    fn stand_ins(&self, rows: &[u64], distance: u64) -> Vec<Option<u64>> {
+    fn replacements(&self, rows: &[u64], distance: u64) -> Vec<Option<u64>> {
         let BatchRange { records, fitting } = &self.cut;
-        let stand_in = |&row: &u64| {
+        let replacement = |&row: &u64| {
             let own = records.start + row as usize;
             let offset = (own - fitting.start + distance as usize * (records.len() + 1)) % fitting.len();
             let candidate = self.position(fitting.start + offset);
-            let is_alike = || self.chain.stand_in(self.position(own), candidate) == Some(candidate);
+            let is_alike = || self.chain.replacement(self.position(own), candidate) == Some(candidate);
             (distance > SAME_SOURCE_DISTANCE || is_alike()).then_some(candidate)
         };
-        rows.iter().map(stand_in).collect()
+        rows.iter().map(replacement).collect()
     }
 
     fn is_padding(&self, _: u64) -> bool {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::strata::Stratified;
 use super::{Permutation, Sampler};
-use crate::access::{Span, running};
+use crate::access::{Span, prefix_sums};
 use crate::hash;
 
 // These decide the order, so other values need a new version of the state.
@@ -60,7 +60,7 @@ impl Windowing {
         let windows = self.count(total, self.weight(&blocks));
         let ends = (1..windows).map(|window| total / windows * window);
         let blocks = self.split(blocks, ends.clone());
-        let sizes = running(blocks.iter().map(|block| block.size));
+        let sizes = prefix_sums(blocks.iter().map(|block| block.size));
         let ends = ends.map(|end| sizes.partition_point(|&size| size < end));
         let bounds: Vec<usize> = [0].into_iter().chain(ends).chain([blocks.len()]).collect();
         (1..bounds.len())
@@ -150,7 +150,7 @@ impl BlockSampler {
         windowing: Windowing,
         key: u64,
     ) -> Self {
-        let lane_starts = running((0..lanes).map(|lane| len.saturating_sub(lane).div_ceil(lanes)));
+        let lane_starts = prefix_sums((0..lanes).map(|lane| len.saturating_sub(lane).div_ceil(lanes)));
         let (mut windows, mut rest) = (Vec::new(), None);
         for lane in lane_starts.windows(2) {
             let (mut dealt, mut wanted) = (Vec::new(), lane[1] - lane[0]);
@@ -169,10 +169,10 @@ impl BlockSampler {
 
     /// One lane of these windows, none of which is empty.
     pub fn of_windows(windows: Vec<Vec<Span>>, windowing: Windowing, key: u64) -> Self {
-        let starts = running(windows.iter().map(|blocks| blocks.len() as u64));
+        let starts = prefix_sums(windows.iter().map(|blocks| blocks.len() as u64));
         let window_starts = starts.into_iter().map(|start| start as usize).collect();
         let blocks: Vec<Span> = windows.into_iter().flatten().collect();
-        let block_starts = running(blocks.iter().map(|block| block.len()));
+        let block_starts = prefix_sums(blocks.iter().map(|block| block.len()));
         let lane_starts = vec![0, block_starts[blocks.len()]];
         Self { blocks, block_starts, lane_starts, window_starts, windowing, key }
     }

@@ -47,7 +47,7 @@ pub(super) fn filled<'a>(
     });
     let mut good = Column::strings(false, values, offsets).with_missing(missing);
     good.truncate(usize::MAX);
-    Partial { good, fault: outcome.err() }
+    Partial { good, error: outcome.err() }
 }
 
 /// The path comes from the data, so it must not lead out of the dataset's folder, not even by a link.

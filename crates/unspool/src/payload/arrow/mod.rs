@@ -28,15 +28,15 @@ pub(crate) trait Columnar: 'static {
     /// Those of its file.
     fn fields(&self) -> &Fields;
 
-    /// The rows of one root, or those before a fault.
+    /// The rows of one root, or those before an error.
     fn take(&self, root: usize, rows: Range<usize>) -> Partial<DecodedRanges>;
 
     /// Why a row cannot be decoded, if that is known already.
-    fn fault_at(&self, root: usize, row: usize) -> Option<Error>;
+    fn error_at(&self, root: usize, row: usize) -> Option<Error>;
 
     /// A column for each of these [places](Fields::places), with the rows of runs whose files have equal fields.
     ///
-    /// One that has a fault has the rows before it, or is `None`.
+    /// One that has an error has the rows before it, or is `None`.
     fn gather(runs: &[Run], places: &[(usize, usize)]) -> Vec<Partial<Option<Column>>>;
 
     /// These rows' share of the nulls, if it is known without decoding them.

@@ -8,7 +8,7 @@ use super::{Columnar, linked};
 use crate::buffer::Buffer;
 use crate::column::Column;
 use crate::error::{Error, Partial};
-use crate::record::{ParseRequest, Parser, Run, Table, WantedField};
+use crate::record::{ParseRequest, Parser, Run, Table, WantedField, unknown_field};
 use crate::schema::StoredField;
 use crate::schema::arrow_types::WHOLE;
 use crate::text::shape_text;
@@ -35,16 +35,13 @@ impl<C: Columnar> ColumnParser<C> {
     fn read(&self, runs: &[Run]) -> Partial<Table> {
         let (group, rows) = C::of(&runs[0]);
         let file = group.fields();
-        let (mut len, mut fault) = (runs.iter().map(Run::len).sum(), None);
+        let (mut len, mut error) = (runs.iter().map(Run::len).sum(), None);
         let unwanted = |root| self.unwanted(root);
         if let Some(unknown) = file.columns().iter().take_while(|_| self.request.all).find_map(unwanted) {
-            (len, fault) = (
-                0,
-                Some(Error::schema("the schema has no such field").in_field(&unknown.name).beyond_sample()),
-            );
+            (len, error) = (0, Some(unknown_field(&unknown.name)));
         }
         let conflict = |(want, stated): (&WantedField, &Option<Box<StoredField>>)| {
-            let error = Error::schema(match file.places.get(&want.name) {
+            let refusal = Error::schema(match file.places.get(&want.name) {
                 Some(&(root, _)) if want.name.starts_with(WHOLE) => {
                     let Root { fields, kinds, .. } = &file.roots[file.roots[root].column];
                     let mut typed = fields.iter().zip(kinds).filter(|(_, kind)| **kind != Kind::Untyped);
@@ -59,19 +56,19 @@ impl<C: Columnar> ColumnParser<C> {
                     format!("this file has {} where another has structs", flat.arrow.data_type())
                 }
             });
-            Some(error.remedy("Open the files apart, or leave this field out").in_field(&want.label))
+            Some(refusal.remedy("Open the files apart, or leave this field out").in_field(&want.label))
         };
         if let Some(conflict) =
             self.request.wants.iter().zip(&self.request.stated).find_map(conflict).filter(|_| len > 0)
         {
-            (len, fault) = (0, Some(conflict));
+            (len, error) = (0, Some(conflict));
         }
         // Skipping asks for each lost row in turn, which must not decode the other columns each time.
         let is_lost = |want: &WantedField| {
-            Some(group.fault_at(file.place(&want.name)?.0, rows.start)?.in_field(&want.label))
+            Some(group.error_at(file.place(&want.name)?.0, rows.start)?.in_field(&want.label))
         };
         if let Some(known) = self.request.wants.iter().find_map(is_lost).filter(|_| len > 0) {
-            (len, fault) = (0, Some(known));
+            (len, error) = (0, Some(known));
         }
         let place = |want: &WantedField| file.place(&want.name).filter(|_| len > 0);
         let places: Vec<_> = self.request.wants.iter().map(place).collect();
@@ -93,7 +90,7 @@ impl<C: Columnar> ColumnParser<C> {
                 Some(Kind::File { .. }) => {
                     let (files, paths) = (next(), next());
                     let source = |row| Run::place(runs, row).map(|(file, ..)| &*file.path);
-                    let files = Partial { fault: files.fault.or(paths.fault), good: files.good };
+                    let files = Partial { error: files.error.or(paths.error), good: files.good };
                     files
                         .then(|files| linked::filled(files, &paths.good, &source, &self.request))
                         .then(convert)
@@ -101,12 +98,12 @@ impl<C: Columnar> ColumnParser<C> {
                 Some(_) => next().then(convert),
             };
             if read.good.len() < len {
-                (len, fault) = (read.good.len(), read.fault.map(|fault| fault.in_field(&want.label)));
+                (len, error) = (read.good.len(), read.error.map(|error| error.in_field(&want.label)));
             }
             columns.push(read.good);
         }
         columns.iter_mut().for_each(|column| column.truncate(len));
-        Partial { good: Table { len, columns }, fault }
+        Partial { good: Table { len, columns }, error }
     }
 
     /// A field of a column that would be left out.
@@ -147,10 +144,10 @@ impl<C: Columnar> ColumnParser<C> {
 impl<C: Columnar> Parser for ColumnParser<C> {
     fn parse(&self, runs: &[Run], _: &mut Buffer) -> Partial<Table> {
         let mut tables = Vec::new();
-        let fault = runs.chunk_by(|a, b| C::of(a).0.fields().is_like(C::of(b).0.fields())).find_map(|runs| {
+        let error = runs.chunk_by(|a, b| C::of(a).0.fields().is_like(C::of(b).0.fields())).find_map(|runs| {
             let read = self.read(runs);
             tables.push(read.good);
-            read.fault
+            read.error
         });
         let join = |(at, layout): (usize, &StoredField)| {
             Column::absent(0, layout)
@@ -163,7 +160,7 @@ impl<C: Columnar> Parser for ColumnParser<C> {
                 columns: self.layouts.iter().enumerate().map(join).collect(),
             },
         };
-        Partial { good, fault }
+        Partial { good, error }
     }
 
     fn has_column(&self, run: &Run, name: &str) -> Option<bool> {

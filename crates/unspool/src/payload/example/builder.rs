@@ -85,8 +85,8 @@ impl<'a> Builder<'a> {
             } else {
                 self.push_entry(entry)
             };
-            if let Err(fault) = pushed {
-                return Partial { good: done, fault: Some(fault.in_field(&self.want.label)) };
+            if let Err(error) = pushed {
+                return Partial { good: done, error: Some(error.in_field(&self.want.label)) };
             }
             done += 1;
         }
@@ -218,11 +218,11 @@ impl<'a> Builder<'a> {
             return Err(wrong_kind());
         }
         let mut push = |number: Number| {
-            let misfit = || Error::schema(format!("{number} does not fit {}", self.want.dtype));
+            let mismatch = || Error::schema(format!("{number} does not fit {}", self.want.dtype));
             if guessed && matches!(number, Number::Int(int) if int as f64 as i128 != int) {
-                return Err(misfit().remedy("The field mixes integers and floats: declare its dtype"));
+                return Err(mismatch().remedy("The field mixes integers and floats: declare its dtype"));
             }
-            with_number_type!(dtype, T => self.values.push(T::from_number(number).ok_or_else(misfit)?), _ => {});
+            with_number_type!(dtype, T => self.values.push(T::from_number(number).ok_or_else(mismatch)?), _ => {});
             Ok(())
         };
         message::each_values(kind, list, self.limits, |values| match values {

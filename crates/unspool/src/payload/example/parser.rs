@@ -49,7 +49,7 @@ impl<F: FrameReader> ExampleParser<F> {
         for want in request
             .wants
             .iter()
-            .filter(|want| want.place != FieldPlace::Record && !request.twins.contains(&want.name))
+            .filter(|want| want.place != FieldPlace::Record && !request.in_both_places.contains(&want.name))
         {
             let (other, key) = (&mut keys[1 - want.place as usize], Key::new(want.name.as_bytes()));
             if other.get(key).is_none() {
@@ -65,8 +65,8 @@ impl<F: FrameReader> ExampleParser<F> {
         let mut spans = vec![Span::default(); self.slot_count * rows];
         let mut outcome = Partial::whole(rows);
         for row in 0..rows {
-            if let Err(fault) = self.note_entries(group, row, &mut spans) {
-                outcome = Partial { good: row, fault: Some(fault) };
+            if let Err(error) = self.note_entries(group, row, &mut spans) {
+                outcome = Partial { good: row, error: Some(error) };
                 break;
             }
         }
@@ -74,9 +74,9 @@ impl<F: FrameReader> ExampleParser<F> {
             outcome = outcome.then(|good| match slot {
                 Some(slot) => builder.extend(group.bytes, &spans[slot * rows..][..good]),
                 None => {
-                    let fault = (0..good)
+                    let error = (0..good)
                         .find_map(|row| builder.push_record(F::unchecked_payload(group.record(row))).err());
-                    Partial { good: if fault.is_some() { 0 } else { good }, fault }
+                    Partial { good: if error.is_some() { 0 } else { good }, error }
                 }
             });
         }

@@ -50,8 +50,8 @@ impl<F: FrameReader> Surveyor for ExampleSurveyor<F> {
             for row in 0..group.len() {
                 let seen = F::payload(group.record(row))
                     .and_then(|payload| self.0.see_record(payload, &mut entries, &limits));
-                if let Err(fault) = seen {
-                    return Partial { good: row, fault: Some(fault) };
+                if let Err(error) = seen {
+                    return Partial { good: row, error: Some(error) };
                 }
             }
             Partial::whole(group.len())
@@ -64,7 +64,7 @@ impl<F: FrameReader> Surveyor for ExampleSurveyor<F> {
         self.0.features.len()
     }
 
-    fn can_go_on(&self) -> bool {
+    fn can_continue(&self) -> bool {
         // Other messages can show a new key in every record.
         self.0.features.iter().all(|feature| feature.observed.is_some())
     }

@@ -7,7 +7,7 @@ use super::encoder::ExampleEncoder;
 use crate::column::Column;
 use crate::error::{Error, ErrorKind, Result};
 use crate::payload::FrameWriter;
-use crate::record::writing::{Encode, Piece, Records, Writing, misfit, whole};
+use crate::record::writing::{Encode, Piece, Records, Writing, mismatch, whole};
 use crate::schema::{DType, Dim, LIST_PREFIX, RECORD_FIELD, StoredField};
 
 /// Protobuf's own bound.
@@ -39,18 +39,18 @@ fn check(field: &StoredField) -> Result<()> {
                 (1, false) => "steps(tensor()), which makes a feature list".to_owned(),
                 _ => "tensor(encoding=\"msgpack\")".to_owned(),
             };
-            misfit(
+            mismatch(
                 field,
                 "an Example has flat lists, in which only one dimension can vary".to_owned(),
                 &remedy,
             )
         }
-        DType::Float64 => misfit(
+        DType::Float64 => mismatch(
             field,
             format!("an Example has no {dtype}"),
             &format!("tensor(dtype=\"float32\") to round it, or as {exact}"),
         ),
-        DType::Complex64 | DType::Complex128 => misfit(field, format!("an Example has no {dtype}"), exact),
+        DType::Complex64 | DType::Complex128 => mismatch(field, format!("an Example has no {dtype}"), exact),
         _ => return Ok(()),
     })
 }
@@ -77,7 +77,7 @@ fn examples<F: FrameWriter>(Records { first, len, fields, columns }: Records) ->
         };
         let column = if field.is_feature_list { column.into_list().with_missing_emptied() } else { column };
         let mut cast = column.cast(dtype);
-        cast.fault = cast.fault.map(|it| it.remedy("Declare it as tensor(encoding=\"tensor_proto\")"));
+        cast.error = cast.error.map(|it| it.remedy("Declare it as tensor(encoding=\"tensor_proto\")"));
         whole(
             cast.then(|it| it.within(field.is_feature_list.into(), &mut Column::flattened)),
             first,
@@ -88,8 +88,9 @@ fn examples<F: FrameWriter>(Records { first, len, fields, columns }: Records) ->
     let mut encoder = ExampleEncoder::new(len);
     for (field, column) in fields.iter().zip(&columns) {
         if field.is_feature_list {
-            let is_twin = |name: &&str| fields.iter().any(|it| it.name == *name && !it.is_feature_list);
-            let name = field.name.strip_prefix(LIST_PREFIX).filter(is_twin).unwrap_or(&field.name);
+            let is_in_both_places =
+                |name: &&str| fields.iter().any(|it| it.name == *name && !it.is_feature_list);
+            let name = field.name.strip_prefix(LIST_PREFIX).filter(is_in_both_places).unwrap_or(&field.name);
             encoder.add_feature_lists(name, column);
         } else {
             encoder.add_features(&field.name, column);

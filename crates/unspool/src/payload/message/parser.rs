@@ -71,9 +71,9 @@ impl<F> MessageParser<F> {
     fn whole(&self, tree: &Tree<'_>, len: usize) -> Partial<Column> {
         let is_text = |(leaf, _): &(usize, Column)| self.message.leaves[*leaf].dtype == DType::Str;
         let texts = tree.has_text().then(|| tree.clone().into_leaves()).into_iter().flatten().filter(is_text);
-        let first_fault =
+        let first_error =
             texts.map(|(_, column)| column.cast(DType::Str).map(|it| it.len())).min_by_key(|it| it.good);
-        first_fault.unwrap_or(Partial::whole(len)).then(|good| {
+        first_error.unwrap_or(Partial::whole(len)).then(|good| {
             let array = tree.clone().into_arrow(len).map_err(|error| Error::corrupt(error.to_string()));
             let packed = array.and_then(|array| pack(&*array.slice(0, good)));
             Partial::all_or(packed, || Column::of_strings::<&[u8]>(false, []))
@@ -130,11 +130,11 @@ impl<F: FrameReader> Parser for MessageParser<F> {
         let mut push = |record: &[u8]| -> Result<()> {
             let payload = F::payload(record)?;
             if has_fields {
-                root.push_record(slot, payload, &mut state).map_err(|fault| match fault.kind() {
+                root.push_record(slot, payload, &mut state).map_err(|error| match error.kind() {
                     ErrorKind::Corrupt => {
-                        fault.remedy(format!("Check that the records are of type {}", self.message.name))
+                        error.remedy(format!("Check that the records are of type {}", self.message.name))
                     }
-                    _ => fault,
+                    _ => error,
                 })?;
             }
             if has_payload {
@@ -144,21 +144,21 @@ impl<F: FrameReader> Parser for MessageParser<F> {
             slot += 1;
             Ok(())
         };
-        let Partial { good: mut len, mut fault } =
+        let Partial { good: mut len, mut error } =
             F::each_group(runs, usize::MAX - 1, &self.limits, scratch, |group| {
-                let fault = (0..group.len()).find_map(|row| Some((row, push(group.record(row)).err()?)));
-                Partial { good: fault.as_ref().map_or(group.len(), |it| it.0), fault: fault.map(|it| it.1) }
+                let error = (0..group.len()).find_map(|row| Some((row, push(group.record(row)).err()?)));
+                Partial { good: error.as_ref().map_or(group.len(), |it| it.0), error: error.map(|it| it.1) }
             });
         root.each_leaf(&mut |leaf, values| self.size_ratios[leaf].note(values.len(), stored));
         let read = self.columns(root.finish(len, &[]), &Column::strings(false, bytes, ends), len);
         let mut columns = Vec::new();
         for ((want, ..), read) in self.wants.iter().zip(read) {
             if read.good.len() < len {
-                (len, fault) = (read.good.len(), read.fault.map(|fault| fault.in_field(&want.label)));
+                (len, error) = (read.good.len(), read.error.map(|error| error.in_field(&want.label)));
             }
             columns.push(read.good);
         }
         columns.iter_mut().for_each(|column| column.truncate(len));
-        Partial { good: Table { len, columns }, fault }
+        Partial { good: Table { len, columns }, error }
     }
 }

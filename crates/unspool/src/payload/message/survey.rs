@@ -45,9 +45,9 @@ impl<F: FrameReader> MessageSurveyor<F> {
                     survey.maybe_opaque += u64::from(state.unknown > 0);
                 }
                 // Left to reading, which may not want that field.
-                Ok(Err(fault)) if matches!(fault.kind(), ErrorKind::Corrupt | ErrorKind::Limit) => {}
-                Ok(Err(fault)) | Err(fault) => {
-                    outcome = Partial { good: row, fault: Some(fault) };
+                Ok(Err(error)) if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Limit) => {}
+                Ok(Err(error)) | Err(error) => {
+                    outcome = Partial { good: row, error: Some(error) };
                     break;
                 }
             }

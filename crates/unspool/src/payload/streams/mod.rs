@@ -67,14 +67,14 @@ impl<'a> Steps<'a> {
     }
 }
 
-/// The columns of the rows that were read without a fault.
+/// The columns of the rows that were read without an error.
 pub(crate) fn table(streams: Vec<Steps<'_>>, mut rows: Partial<usize>) -> Partial<Table> {
     let mut columns = Vec::new();
     for steps in streams {
         let want = steps.want;
-        let Partial { good, fault } = steps.finish(rows.good);
-        if let Some(fault) = fault {
-            rows = Partial { good: good.len(), fault: Some(fault.in_field(&want.label)) };
+        let Partial { good, error } = steps.finish(rows.good);
+        if let Some(error) = error {
+            rows = Partial { good: good.len(), error: Some(error.in_field(&want.label)) };
         }
         columns.push(good);
     }

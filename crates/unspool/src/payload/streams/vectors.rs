@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use crate::column::{Column, Data, row_span};
 use crate::error::{Partial, Result};
-use crate::record::writing::misfit;
+use crate::record::writing::mismatch;
 use crate::schema::{DType, Dim, StoredField};
 
 /// The length of a field's vectors, which only a sparse one may leave unknown.
 pub(crate) fn dim_of(field: &StoredField) -> Result<Option<usize>> {
-    let refuse = |cause: String, remedy| Err(misfit(field, cause, remedy));
+    let refuse = |cause: String, remedy| Err(mismatch(field, cause, remedy));
     if field.dtype.is_string() || field.dtype.complex_part().is_some() {
         let remedy = "raw(dtype=..., shape=...) when opening if it holds numbers, or leave it out";
         return refuse(format!("CNTK's formats hold real numbers, not {}", field.dtype), remedy);

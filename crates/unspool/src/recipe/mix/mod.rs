@@ -19,7 +19,7 @@ use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 use crate::hash;
 use crate::order;
-use crate::scan::{Losses, OnError};
+use crate::scan::{OnError, SkipLog};
 use crate::schema::{Field, Schema};
 
 impl Recipe {
@@ -54,7 +54,7 @@ impl Recipe {
         let shared = Shared {
             tree: Tree::new(&shares),
             names,
-            skips: parts.iter().map(|part| part.access.on_error == OnError::Skip).collect(),
+            skips: parts.iter().map(|part| part.reader.on_error == OnError::Skip).collect(),
             len,
             fingerprint: hash::seed(&[hash::seed(&shares), len]),
         };
@@ -85,7 +85,7 @@ struct Mix {
 }
 
 /// Reads from one epoch of one source.
-type ReadFrom<'a> = &'a mut dyn FnMut(usize, u64, &[Lookup<'_>], Option<&Losses>) -> Result<Found>;
+type ReadFrom<'a> = &'a mut dyn FnMut(usize, u64, &[Lookup<'_>], Option<&SkipLog>) -> Result<Found>;
 
 impl Mix {
     fn new(sources: Vec<AnySource>, shared: Arc<Shared>) -> Result<Self> {
@@ -123,7 +123,7 @@ impl Mix {
         &self,
         schedule: &MixSchedule,
         lookups: &[Lookup<'_>],
-        losses: Option<&Losses>,
+        skip_log: Option<&SkipLog>,
         read: ReadFrom<'_>,
     ) -> Result<Found> {
         let mut wanted: Vec<Vec<(u64, Lookup<'_>)>> = vec![Vec::new(); self.sources.len()];
@@ -138,11 +138,11 @@ impl Mix {
         let sources: Vec<usize> = lookups.iter().map(place).collect();
         let of_source = |(source, wanted): (usize, Vec<(u64, Lookup<'_>)>)| {
             // From 1, or the sources of a first source that is a mix would get the numbers of these.
-            let losses = losses.filter(|_| self.shared.skips[source]).map(|it| it.of_source(source + 1));
+            let skip_log = skip_log.filter(|_| self.shared.skips[source]).map(|it| it.of_source(source + 1));
             let (mut parts, mut is_good) = (Vec::new(), Vec::new());
             for together in wanted.chunk_by(|one, next| one.0 == next.0) {
                 let lookups: Vec<_> = together.iter().map(|it| it.1).collect();
-                let found = read(source, together[0].0, &lookups, losses.as_ref())?;
+                let found = read(source, together[0].0, &lookups, skip_log.as_ref())?;
                 parts.push(found.batch);
                 is_good.extend(found.is_good);
             }
@@ -184,9 +184,14 @@ impl RecordSource for Mix {
         unreachable!("its order loads the blocks of its sources")
     }
 
-    fn read(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>, scratch: &mut Buffer) -> Result<Found> {
-        self.read_by(&self.first, lookups, losses, &mut |source, _, lookups, losses| {
-            self.sources[source].read(lookups, losses, scratch)
+    fn read(
+        &self,
+        lookups: &[Lookup<'_>],
+        skip_log: Option<&SkipLog>,
+        scratch: &mut Buffer,
+    ) -> Result<Found> {
+        self.read_by(&self.first, lookups, skip_log, &mut |source, _, lookups, skip_log| {
+            self.sources[source].read(lookups, skip_log, scratch)
         })
     }
 
@@ -198,8 +203,8 @@ impl RecordSource for Mix {
         })
     }
 
-    fn stand_in(&self, damaged: u64, candidate: u64) -> Option<u64> {
-        self.first.stand_in(damaged, candidate)
+    fn replacement(&self, damaged: u64, candidate: u64) -> Option<u64> {
+        self.first.replacement(damaged, candidate)
     }
 
     fn draw(&self, shuffle: Shuffle) -> Result<Option<Arc<dyn Order>>> {
@@ -244,9 +249,14 @@ impl MixedEpoch {
 }
 
 impl Order for MixedEpoch {
-    fn read(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>, scratch: &mut Buffer) -> Result<Found> {
-        self.mix.read_by(&self.schedule, lookups, losses, &mut |source, epoch, lookups, losses| {
-            self.order(source, epoch)?.read(lookups, losses, scratch)
+    fn read(
+        &self,
+        lookups: &[Lookup<'_>],
+        skip_log: Option<&SkipLog>,
+        scratch: &mut Buffer,
+    ) -> Result<Found> {
+        self.mix.read_by(&self.schedule, lookups, skip_log, &mut |source, epoch, lookups, skip_log| {
+            self.order(source, epoch)?.read(lookups, skip_log, scratch)
         })
     }
 
@@ -261,7 +271,7 @@ impl Order for MixedEpoch {
         });
     }
 
-    fn stand_in(&self, damaged: u64, candidate: u64) -> Option<u64> {
-        self.schedule.stand_in(damaged, candidate)
+    fn replacement(&self, damaged: u64, candidate: u64) -> Option<u64> {
+        self.schedule.replacement(damaged, candidate)
     }
 }

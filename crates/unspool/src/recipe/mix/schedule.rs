@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use crate::hash;
 
-/// How far along its lane a stand-in from the same source is looked for.
+/// How far along its lane a replacement from the same source is looked for.
 const SEARCHED: usize = 1 << 16;
 
 /// A Huffman tree, so that the rounding of few levels reaches a heavy source.
@@ -115,7 +115,7 @@ impl MixSchedule {
     }
 
     /// The first position from `candidate` on, in its lane, that has the source of `damaged`.
-    pub fn stand_in(&self, damaged: u64, candidate: u64) -> Option<u64> {
+    pub fn replacement(&self, damaged: u64, candidate: u64) -> Option<u64> {
         let (source, len) = (self.at(damaged).0, self.stretches[self.stretches.len() - 1].end);
         let lane = (candidate..len).step_by(self.lanes as usize);
         lane.take(SEARCHED).find(|&position| self.at(position).0 == source)

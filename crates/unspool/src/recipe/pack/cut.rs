@@ -7,13 +7,13 @@ use super::Documents;
 use super::rows::{DocumentPiece, LongDocuments};
 use super::stream::{Stream, WindowLayout};
 use crate::access::{AnySource, Costs, Cutting, Found, LoadedBlock, Lookup, Order, RecordSource};
-use crate::access::{Shuffle, ShuffleMode, Span, running};
+use crate::access::{Shuffle, ShuffleMode, Span, prefix_sums};
 use crate::buffer::Buffer;
 use crate::error::Result;
 use crate::hash;
 use crate::order;
 use crate::order::LoadedWindows;
-use crate::scan::Losses;
+use crate::scan::SkipLog;
 use crate::schema::{Field, Schema};
 
 #[derive(Clone)]
@@ -97,8 +97,13 @@ impl RecordSource for CutPacking {
         unreachable!("its order loads the blocks of its documents")
     }
 
-    fn read(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>, scratch: &mut Buffer) -> Result<Found> {
-        self.in_order(lookups, |documents| self.documents.source.read(documents, losses, scratch))
+    fn read(
+        &self,
+        lookups: &[Lookup<'_>],
+        skip_log: Option<&SkipLog>,
+        scratch: &mut Buffer,
+    ) -> Result<Found> {
+        self.in_order(lookups, |documents| self.documents.source.read(documents, skip_log, scratch))
     }
 
     /// Its fields come together, and none is encoded.
@@ -114,7 +119,7 @@ impl RecordSource for CutPacking {
             return Ok(Some(Arc::new(InOrder { documents: order::of(source, shuffle)?, cut })));
         }
         let lanes = shuffle.lanes();
-        let lane_starts = running((0..lanes).map(|lane| self.len().saturating_sub(lane).div_ceil(lanes)));
+        let lane_starts = prefix_sums((0..lanes).map(|lane| self.len().saturating_sub(lane).div_ceil(lanes)));
         let ends: Vec<u64> = lane_starts[1..].iter().map(|row| row * packer.length).collect();
         let stream = Stream::new(&**source, lengths, shuffle, &ends)?;
         let windows = (shuffle.mode != ShuffleMode::Full)
@@ -129,8 +134,13 @@ struct InOrder {
 }
 
 impl Order for InOrder {
-    fn read(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>, scratch: &mut Buffer) -> Result<Found> {
-        self.cut.in_order(lookups, |documents| self.documents.read(documents, losses, scratch))
+    fn read(
+        &self,
+        lookups: &[Lookup<'_>],
+        skip_log: Option<&SkipLog>,
+        scratch: &mut Buffer,
+    ) -> Result<Found> {
+        self.cut.in_order(lookups, |documents| self.documents.read(documents, skip_log, scratch))
     }
 
     fn release(&self, before: u64) {
@@ -158,7 +168,12 @@ impl Shuffled {
 }
 
 impl Order for Shuffled {
-    fn read(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>, scratch: &mut Buffer) -> Result<Found> {
+    fn read(
+        &self,
+        lookups: &[Lookup<'_>],
+        skip_log: Option<&SkipLog>,
+        scratch: &mut Buffer,
+    ) -> Result<Found> {
         let (lanes, sampler) = (self.lanes(), &self.stream.sampler);
         let rows =
             lookups.iter().map(|it| self.lane_starts[(it.position % lanes) as usize] + it.position / lanes);
@@ -177,8 +192,8 @@ impl Order for Shuffled {
             Ok((position, starts[nth]..starts[nth + 1]))
         };
         self.cut.rows(rows, find, |documents| match &self.windows {
-            Some(windows) => windows.read(documents, losses, scratch),
-            None => self.cut.documents.source.read(documents, losses, scratch),
+            Some(windows) => windows.read(documents, skip_log, scratch),
+            None => self.cut.documents.source.read(documents, skip_log, scratch),
         })
     }
 

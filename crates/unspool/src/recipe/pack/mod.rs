@@ -19,7 +19,7 @@ use crate::column::{Data, row_span, scalar_of_json};
 use crate::error::{Error, Result};
 use crate::hash;
 use crate::index::{Progress, report};
-use crate::kept::Numbers;
+use crate::pass_cache::Numbers;
 use crate::schema::{DType, Dim, Encoding, Field};
 
 /// Documents whose lengths are asked of the indexes at a time.
@@ -62,7 +62,7 @@ impl Recipe {
         }
         let fields = self.fields(&packing.fields)?;
         let packer = packer(&fields, packing)?;
-        self.access.limits.check_value(row_size(&packer.schema) as u64)?;
+        self.reader.limits.check_value(row_size(&packer.schema) as u64)?;
         let stored = self.in_stored_order();
         let lengths = stored.lengths(&fields, packing.separator.is_some(), watch)?;
         let separator = packing
@@ -82,7 +82,7 @@ impl Recipe {
             false => self.then(
                 "pack_sequences",
                 arguments,
-                whole::WholePacking::new(documents, truncate, &stored.access, watch)?,
+                whole::WholePacking::new(documents, truncate, &stored.reader, watch)?,
             ),
         })
     }
@@ -91,21 +91,21 @@ impl Recipe {
     fn cut(&self, stored: Documents, fields: &[Field], watch: Progress<'_>) -> Result<cut::CutPacking> {
         let Some(ranks) = self.ranks() else { return Ok(cut::CutPacking::new(stored.clone(), stored)) };
         let what = format!("reordered documents {:x}", stored.fingerprint);
-        let kept = self.access.kept(&what, fields, 1, watch, |keeper, _, _| {
+        let kept = self.reader.cached_pass(&what, fields, 1, watch, |writer, _, _| {
             let lengths = stored.lengths.all()?;
-            ranks.iter().try_for_each(|&rank| keeper.push(0, lengths[rank as usize])).map(|()| true)
+            ranks.iter().try_for_each(|&rank| writer.push(0, lengths[rank as usize])).map(|()| true)
         })?;
         let (source, lengths) = (self.source().select(fields)?, kept.columns[0].clone());
         Ok(cut::CutPacking::new(Documents { source, lengths, ..stored.clone() }, stored))
     }
 
     fn lengths(&self, fields: &[Field], separates: bool, watch: Progress<'_>) -> Result<Arc<Numbers>> {
-        let kept = self.access.kept(
+        let kept = self.reader.cached_pass(
             &format!("documents {separates}"),
             fields,
             1,
             watch,
-            |keeper, reader, watch| {
+            |writer, reader, watch| {
                 let source = reader.source.clone();
                 let mut start = 0;
                 while let ([field], true) = (fields, start < source.len()) {
@@ -113,7 +113,7 @@ impl Recipe {
                     let Some(lengths) = source.listed_lengths(field, &positions)? else { break };
                     lengths
                         .into_iter()
-                        .try_for_each(|length| keeper.push(0, length + u64::from(separates)))?;
+                        .try_for_each(|length| writer.push(0, length + u64::from(separates)))?;
                     start += positions.len() as u64;
                     report(watch, start)?;
                 }
@@ -129,9 +129,9 @@ impl Recipe {
                     positions.iter().enumerate().map(length).collect()
                 };
                 let is_whole = reader.pass(watch, digest, |(position, length)| {
-                    if position < start { Ok(()) } else { keeper.put(0, position, length) }
+                    if position < start { Ok(()) } else { writer.put(0, position, length) }
                 })?;
-                keeper.fill_to(0, self.len()).map(|()| is_whole)
+                writer.fill_to(0, self.len()).map(|()| is_whole)
             },
         )?;
         Ok(kept.columns[0].clone())
@@ -179,8 +179,8 @@ fn packer(fields: &[Field], packing: &Packing) -> Result<Packer> {
             let value = &values[nth];
             let bytes = scalar_of_json(value, field.dtype)
                 .and_then(|it| Some(it.values()?.repeat(shape.iter().product())));
-            let misfit = Error::argument(format!("the {name} {value} does not fit {}", field.dtype));
-            bytes.ok_or_else(|| misfit.remedy("Declare the field with another dtype").in_field(&field.name))
+            let mismatch = Error::argument(format!("the {name} {value} does not fit {}", field.dtype));
+            bytes.ok_or_else(|| mismatch.remedy("Declare the field with another dtype").in_field(&field.name))
         };
         let separator = packing.separator.as_ref().map(|values| token("separator", values)).transpose()?;
         let pad = token("pad", &packing.pad)?;

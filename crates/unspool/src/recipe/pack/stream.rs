@@ -6,10 +6,10 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use crate::access::{RecordSource, Shuffle, ShuffleMode, Span, running};
+use crate::access::{RecordSource, Shuffle, ShuffleMode, Span, prefix_sums};
 use crate::error::Result;
-use crate::kept::{Numbers, PAGE};
 use crate::order::{self, BlockSampler, Permutation, Sampler, Window, Windowing};
+use crate::pass_cache::{Numbers, PAGE};
 
 /// Of a window under a full shuffle. So many are in a true permutation; of more, pages of lengths are the blocks.
 const WINDOW_DOCUMENTS: u64 = 1 << 18;
@@ -81,7 +81,7 @@ impl Stream {
         let sampler = Arc::new(BlockSampler::of_windows(windows, windowing, shuffle.key()));
         Ok(Self {
             sampler,
-            starts: running(sums.into_iter()),
+            starts: prefix_sums(sums.into_iter()),
             lengths: lengths.clone(),
             layouts: Mutex::default(),
         })
@@ -100,7 +100,7 @@ impl Stream {
             let blocks =
                 self.sampler.blocks(number).iter().map(|it| self.lengths.range(it.positions.clone()));
             let lengths = blocks.collect::<Result<Vec<_>>>()?.concat();
-            let mut starts = running((0..window.len()).map(|nth| lengths[window.nth(nth) as usize]));
+            let mut starts = prefix_sums((0..window.len()).map(|nth| lengths[window.nth(nth) as usize]));
             starts.iter_mut().for_each(|start| *start += self.starts[number]);
             Ok(Arc::new(WindowLayout { window, starts }))
         };

@@ -12,9 +12,9 @@ use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 use crate::hash;
 use crate::index::{Progress, report};
-use crate::kept::{Keeper, Numbers};
 use crate::order::BlockSampler;
-use crate::scan::Losses;
+use crate::pass_cache::{Numbers, PassWriter};
+use crate::scan::SkipLog;
 use crate::schema::{Field, Schema};
 
 /// A group ends at this many rows, since its last row is half empty, or at this size, since it is loaded whole.
@@ -45,8 +45,8 @@ impl WholePacking {
     ) -> Result<Self> {
         let (what, fields) =
             (format!("rows {:x} {truncates}", documents.fingerprint), &documents.source.schema().fields);
-        let kept = reader.kept(&what, fields, SIZES + 1, watch, |keeper, _, watch| {
-            plan(&documents, truncates, keeper, watch).map(|()| true)
+        let kept = reader.cached_pass(&what, fields, SIZES + 1, watch, |writer, _, watch| {
+            plan(&documents, truncates, writer, watch).map(|()| true)
         })?;
         let [counts, members] = [COUNTS, MEMBERS].map(|column| kept.columns[column].fingerprint());
         Ok(Self {
@@ -63,7 +63,7 @@ impl WholePacking {
     }
 }
 
-fn plan(documents: &Documents, truncates: bool, keeper: &mut Keeper, watch: Progress<'_>) -> Result<()> {
+fn plan(documents: &Documents, truncates: bool, writer: &mut PassWriter, watch: Progress<'_>) -> Result<()> {
     let (Documents { source, lengths, .. }, length) = (documents, documents.packer.length);
     let (mut own, mut tokens, mut size, mut first) = (Vec::new(), 0, 0, 0);
     let blocks = source.blocks(Cutting::shuffled(BlockSampler::BLOCK_SIZE))?;
@@ -89,11 +89,11 @@ fn plan(documents: &Documents, truncates: bool, keeper: &mut Keeper, watch: Prog
         }
         let rows = best_fit(&own, length);
         for row in &rows {
-            keeper.push(COUNTS, row.len() as u64)?;
-            row.iter().try_for_each(|&nth| keeper.push(MEMBERS, first + nth as u64))?;
+            writer.push(COUNTS, row.len() as u64)?;
+            row.iter().try_for_each(|&nth| writer.push(MEMBERS, first + nth as u64))?;
         }
         for (column, value) in [(ROWS, rows.len() as u64), (DOCUMENTS, own.len() as u64), (SIZES, size)] {
-            keeper.push(column, value)?;
+            writer.push(column, value)?;
         }
         (own, tokens, size, first) = (Vec::new(), 0, 0, block.positions.end);
         report(watch, first)?;
@@ -157,7 +157,12 @@ impl RecordSource for WholePacking {
         Box::new(self.covered(positions).ok().map(|documents| self.documents.source.load(documents)))
     }
 
-    fn read(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>, scratch: &mut Buffer) -> Result<Found> {
+    fn read(
+        &self,
+        lookups: &[Lookup<'_>],
+        skip_log: Option<&SkipLog>,
+        scratch: &mut Buffer,
+    ) -> Result<Found> {
         let (Documents { source, lengths, packer, .. }, mut pieces, mut ends) =
             (&self.documents, Vec::new(), Vec::new());
         for lookup in lookups {
@@ -169,7 +174,7 @@ impl RecordSource for WholePacking {
             ends.push(pieces.len());
         }
         packer.rows(&pieces, &ends, &LongDocuments::default(), |documents| {
-            source.read(documents, losses, scratch)
+            source.read(documents, skip_log, scratch)
         })
     }
 

@@ -119,7 +119,7 @@ impl Lists {
         }
         let reader = self.reader.of(Arc::new(Selected::new(&self.reader.source, 0..end)));
         let asked = [std::slice::from_ref(&self.lead), fields].concat();
-        let kept = reader.kept("lists", &asked, fields.len(), watch, |keeper, reader, watch| {
+        let kept = reader.cached_pass("lists", &asked, fields.len(), watch, |writer, reader, watch| {
             let digest = |_: &[u64], Batch { len, columns, .. }: Batch| {
                 let lengths = |(nth, row): (usize, usize)| {
                     (nth - 1, [&columns[nth], &columns[0]].map(|it: &Column| it.first_dimension(row) as u64))
@@ -128,7 +128,7 @@ impl Lists {
                 Ok(all.map(lengths).filter(|it| !it.1.contains(&0)).collect())
             };
             reader.pass(watch, digest, |(nth, pair): (usize, [u64; 2])| {
-                if keeper.len(nth) < 2 * SAMPLE { keeper.extend(nth, &pair) } else { Ok(()) }
+                if writer.len(nth) < 2 * SAMPLE { writer.extend(nth, &pair) } else { Ok(()) }
             })
         })?;
         kept.columns.iter().map(|it| Ok(Lengths(it.all()?.as_chunks().0.to_vec()))).collect()

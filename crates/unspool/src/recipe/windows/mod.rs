@@ -20,8 +20,8 @@ use crate::access::AnySource;
 use crate::error::{Error, Result};
 use crate::hash;
 use crate::index::Progress;
-use crate::kept::Numbers;
 use crate::limits::Limits;
+use crate::pass_cache::Numbers;
 use crate::schema::Field;
 
 /// A field, and the steps that it gives, counted from a record's own. `None` is the whole episode.
@@ -197,9 +197,9 @@ impl Recipe {
             self.windows_of(picking, projection, counts, Columns::default())?
         } else {
             let picking = self.picking(self.source().clone(), Kind::WindowsOfEpisodes, offsets);
-            let picking = Picking { lists: Some(Lists::new(&self.access, offsets, watch)?), ..picking };
+            let picking = Picking { lists: Some(Lists::new(&self.reader, offsets, watch)?), ..picking };
             let projection = picking.whole_projection()?;
-            let (counts, cached) = steps::pass(&self.access, &projection, watch)?;
+            let (counts, cached) = steps::pass(&self.reader, &projection, watch)?;
             self.windows_of(picking, projection, counts, cached)?
         };
         let arguments = [by, &[windows.episodes.picking.reaches()]].concat().join(", ");
@@ -208,7 +208,7 @@ impl Recipe {
 
     fn check_not_windows(&self, name: &str) -> Result<()> {
         self.check_not_drawn(name)?;
-        if self.access.operations.has("windows") {
+        if self.reader.operations.has("windows") {
             return Err(Error::argument(format!("{name} cannot come after windows"))
                 .remedy("Give windows all offsets at once"));
         }
@@ -218,7 +218,7 @@ impl Recipe {
     fn picking(&self, source: AnySource, kind: Kind, offsets: &[Offsets]) -> Picking {
         let named =
             offsets.iter().map(|(name, offsets)| (name.clone(), offsets.as_deref().map(Arc::from))).collect();
-        Picking { source, kind, by: Vec::new(), named, lists: None, limits: self.access.limits }
+        Picking { source, kind, by: Vec::new(), named, lists: None, limits: self.reader.limits }
     }
 
     fn windows_of(

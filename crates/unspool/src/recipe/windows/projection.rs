@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::access::running;
+use crate::access::prefix_sums;
 use crate::buffer::Buffer;
 use crate::column::{Column, Data, OnMissing};
 use crate::error::{Error, Result};
@@ -206,7 +206,7 @@ impl Projection {
                 Pick::All => place.steps.end - place.steps.start,
                 _ => 1,
             };
-            let ends = || running(places.iter().map(count)).into_iter().map(|it| it as i64).collect();
+            let ends = || prefix_sums(places.iter().map(count)).into_iter().map(|it| it as i64).collect();
             if input.is_list() { Column::list(ends(), items) } else { items }
         };
         picked.into_iter().zip(self.early_inputs()).map(group).collect()

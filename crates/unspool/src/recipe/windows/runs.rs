@@ -6,7 +6,7 @@ use crate::access::{AnySource, Flags};
 use crate::batch::Batch;
 use crate::error::Result;
 use crate::index::Progress;
-use crate::kept::Numbers;
+use crate::pass_cache::Numbers;
 use crate::recipe::Recipe;
 use crate::recipe::keys::keys;
 use crate::recipe::selected::Selected;
@@ -18,8 +18,12 @@ const FLAGS: usize = 1;
 impl Recipe {
     /// The good records, and the length of each run of them that has one key and no gap.
     pub(super) fn runs(&self, by: &[String], watch: Progress<'_>) -> Result<(AnySource, Arc<Numbers>)> {
-        let kept =
-            self.access.kept("runs", &self.key_fields(by)?, FLAGS + 1, watch, |keeper, reader, watch| {
+        let kept = self.reader.cached_pass(
+            "runs",
+            &self.key_fields(by)?,
+            FLAGS + 1,
+            watch,
+            |writer, reader, watch| {
                 let source = reader.source.clone();
                 let digest = move |positions: &[u64], batch: Batch| {
                     let gap = |position: u64| position > 0 && source.is_after_gap(position);
@@ -28,17 +32,18 @@ impl Recipe {
                 let (mut words, mut expected, mut length) = (Flags::clear(self.len()), None, 0);
                 let is_whole = reader.pass(watch, digest, |(position, key, is_after_gap)| {
                     if length > 0 && (is_after_gap || expected != Some((position, key))) {
-                        keeper.push(LENGTHS, std::mem::take(&mut length))?;
+                        writer.push(LENGTHS, std::mem::take(&mut length))?;
                     }
                     (expected, length) = (Some((position + 1, key)), length + 1);
                     Flags::set(&mut words, position);
                     Ok(())
                 })?;
                 if length > 0 {
-                    keeper.push(LENGTHS, length)?;
+                    writer.push(LENGTHS, length)?;
                 }
-                keeper.extend(FLAGS, &words).map(|()| is_whole)
-            })?;
+                writer.extend(FLAGS, &words).map(|()| is_whole)
+            },
+        )?;
         let lengths = kept.columns[LENGTHS].clone();
         if lengths.total() == self.len() {
             return Ok((self.source().clone(), lengths));

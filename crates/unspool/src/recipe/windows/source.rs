@@ -16,7 +16,7 @@ use crate::hash;
 use crate::recipe::cached::Cached;
 use crate::recipe::row_size;
 use crate::recipe::staged::absorb;
-use crate::scan::Losses;
+use crate::scan::SkipLog;
 use crate::schema::{Field, Schema};
 
 /// The fewest steps in a block for each that the next block reads too.
@@ -108,14 +108,14 @@ impl Windows {
     fn table(
         &self,
         lookups: Vec<Lookup<'_>>,
-        losses: Option<&Losses>,
+        skip_log: Option<&SkipLog>,
         scratch: &mut Buffer,
     ) -> Result<Table> {
         Table::read(
             &*self.early,
             lookups,
             self.projection.early_inputs().map(|it| it.has_steps),
-            losses,
+            skip_log,
             scratch,
         )
     }
@@ -147,7 +147,7 @@ impl Windows {
         &self,
         place: &StepPosition,
         table: &Table,
-        losses: Option<&Losses>,
+        skip_log: Option<&SkipLog>,
         out: &mut [Column],
     ) -> Result<bool> {
         let mut rows = Vec::new();
@@ -157,8 +157,8 @@ impl Windows {
             let picked = match &self.cached {
                 Some(cached) => match cached[nth].read(&rows, origin, out) {
                     Ok(()) => Some(()),
-                    Err(fault) => {
-                        absorb(&*self.early, place.episode, fault.in_field(&input.field.name), losses)
+                    Err(error) => {
+                        absorb(&*self.early, place.episode, error.in_field(&input.field.name), skip_log)
                             .map(|()| None)?
                     }
                 },
@@ -247,22 +247,28 @@ impl RecordSource for Windows {
             return Box::new(Some(block));
         }
         let lookups = records.map(|position| Lookup { position, block: Some(&block), salt: 0 }).collect();
-        match allowance::unaccounted(|| self.table(lookups, Some(&Losses::default()), &mut Buffer::default()))
-        {
+        match allowance::unaccounted(|| {
+            self.table(lookups, Some(&SkipLog::default()), &mut Buffer::default())
+        }) {
             Ok(table) => Box::new(table),
             Err(_) => Box::new(()),
         }
     }
 
-    fn read(&self, lookups: &[Lookup<'_>], losses: Option<&Losses>, scratch: &mut Buffer) -> Result<Found> {
+    fn read(
+        &self,
+        lookups: &[Lookup<'_>],
+        skip_log: Option<&SkipLog>,
+        scratch: &mut Buffer,
+    ) -> Result<Found> {
         let places = lookups.iter().map(|it| self.place(it.position)).collect::<Result<Vec<_>>>()?;
-        let table = self.table(self.unread(lookups, &places), losses, scratch)?;
+        let table = self.table(self.unread(lookups, &places), skip_log, scratch)?;
         let (mut columns, mut is_good, mut good) =
             (self.layouts.clone(), vec![false; lookups.len()], Vec::new());
         for (nth, (lookup, place)) in lookups.iter().zip(&places).enumerate() {
             let before: Vec<usize> = columns.iter().map(Column::len).collect();
             is_good[nth] =
-                self.pick(place, Self::loaded(lookup, place).unwrap_or(&table), losses, &mut columns)?;
+                self.pick(place, Self::loaded(lookup, place).unwrap_or(&table), skip_log, &mut columns)?;
             match is_good[nth] {
                 true => good.push(nth),
                 false => columns.iter_mut().zip(before).for_each(|(column, len)| column.truncate(len)),
@@ -279,7 +285,7 @@ impl RecordSource for Windows {
         let columns = self
             .projection
             .staged
-            .finish(columns, &rows, &*self.early, losses, |row| is_good[good[row]] = false)?;
+            .finish(columns, &rows, &*self.early, skip_log, |row| is_good[good[row]] = false)?;
         let places = of_good(&is_good);
         Ok(Found {
             batch: Batch::new(

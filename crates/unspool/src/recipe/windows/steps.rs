@@ -10,10 +10,10 @@ use crate::buffer::Buffer;
 use crate::column::Column;
 use crate::error::{Error, Result};
 use crate::index::Progress;
-use crate::kept::Numbers;
+use crate::pass_cache::Numbers;
 use crate::recipe::cached::{self, Columns, Encoder};
 use crate::recipe::staged::absorb;
-use crate::scan::Losses;
+use crate::scan::SkipLog;
 
 /// The episodes that are looked at before the pass.
 const SAMPLE: u64 = 8;
@@ -26,7 +26,7 @@ const COUNTS: usize = 0;
 fn sample(source: &dyn RecordSource, has_steps: impl Iterator<Item = bool>) -> Option<Table> {
     let lookups = (0..source.len().min(SAMPLE)).map(|position| Lookup::new(position, 0)).collect();
     // The pass will meet any error again.
-    Table::read(source, lookups, has_steps, Some(&Losses::default()), &mut Buffer::default()).ok()
+    Table::read(source, lookups, has_steps, Some(&SkipLog::default()), &mut Buffer::default()).ok()
 }
 
 /// For each early field, the cache's rows of one episode.
@@ -99,18 +99,18 @@ pub(super) fn pass(
         projection.early_inputs().map(|it| it.has_steps).collect::<Vec<_>>(),
     );
     let (what, columns) = (format!("steps {has_steps:?}"), 1 + early.len() * cached::NUMBERS);
-    let kept = reader.kept(&what, &early, columns, watch, |keeper, reader, watch| {
+    let kept = reader.cached_pass(&what, &early, columns, watch, |writer, reader, watch| {
         let counter = StepCounter { source: reader.source.clone(), has_steps: has_steps.clone() };
         let caches = counter.is_worth_a_cache();
-        let uneven = reader.on_error.losses();
-        let losses = uneven.clone();
+        let uneven = reader.on_error.skip_log();
+        let skip_log = uneven.clone();
         let digest = move |positions: &[u64], batch: Batch| {
             let columns = as_lists(batch.columns, counter.has_steps.iter().copied());
             let episode = |(row, &position): (usize, &u64)| {
                 let count = match counter.count(&columns, row) {
                     Ok(count) => count,
-                    Err(fault) => {
-                        return absorb(&*counter.source, position, fault, losses.as_ref()).map(|()| None);
+                    Err(error) => {
+                        return absorb(&*counter.source, position, error, skip_log.as_ref()).map(|()| None);
                     }
                 };
                 let rows = if caches { counter.rows(position, &columns, row, count)? } else { Vec::new() };
@@ -123,15 +123,15 @@ pub(super) fn pass(
             for (nth, (rows, &has_steps)) in rows.iter().zip(&has_steps).enumerate() {
                 let mut numbered = (if has_steps { steps } else { position }..).zip(rows);
                 numbered.try_for_each(|(row, bytes)| {
-                    cached::keep(keeper, 1 + nth * cached::NUMBERS, row, bytes)
+                    cached::keep(writer, 1 + nth * cached::NUMBERS, row, bytes)
                 })?;
             }
             steps += count;
-            keeper.put(COUNTS, position, count)
+            writer.put(COUNTS, position, count)
         })?;
         let are_even = uneven.as_ref().is_none_or(|it| it.list().is_empty());
         uneven.iter().for_each(|it| drop(it.hand_to(&reader.skipped)));
-        keeper.fill_to(COUNTS, reader.source.len()).map(|()| is_whole && are_even)
+        writer.fill_to(COUNTS, reader.source.len()).map(|()| is_whole && are_even)
     })?;
     let has_cache = kept.columns[1..].iter().any(|column| column.len() > 0);
     Ok((

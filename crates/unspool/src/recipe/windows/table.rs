@@ -7,7 +7,7 @@ use crate::access::{Lookup, RecordSource};
 use crate::buffer::Buffer;
 use crate::column::{Column, Data, row_span};
 use crate::error::Result;
-use crate::scan::Losses;
+use crate::scan::SkipLog;
 
 pub(super) struct Table {
     /// Of the good records, ascending.
@@ -22,12 +22,12 @@ impl Table {
         source: &dyn RecordSource,
         mut lookups: Vec<Lookup<'_>>,
         has_steps: impl Iterator<Item = bool>,
-        losses: Option<&Losses>,
+        skip_log: Option<&SkipLog>,
         scratch: &mut Buffer,
     ) -> Result<Self> {
         lookups.sort_unstable_by_key(|it| it.position);
         lookups.dedup_by_key(|it| it.position);
-        let found = source.read(&lookups, losses, scratch)?;
+        let found = source.read(&lookups, skip_log, scratch)?;
         let positions = lookups.iter().zip(found.is_good).filter(|it| it.1).map(|it| it.0.position).collect();
         Ok(Self { positions, columns: as_lists(found.batch.columns, has_steps) })
     }

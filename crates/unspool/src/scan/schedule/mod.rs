@@ -46,12 +46,12 @@ pub(crate) struct Done<T> {
     pub size: usize,
     /// Bytes that decoders took on the way there.
     pub decoded: usize,
-    pub fault: Option<Error>,
+    pub error: Option<Error>,
 }
 
 impl<T> Default for Done<T> {
     fn default() -> Self {
-        Self { outputs: Vec::new(), rows: 0, stored: 0, size: 0, decoded: 0, fault: None }
+        Self { outputs: Vec::new(), rows: 0, stored: 0, size: 0, decoded: 0, error: None }
     }
 }
 
@@ -129,7 +129,7 @@ pub(crate) struct Schedule<I: Feed, T> {
     /// Bytes in queues, `ready` and pieces.
     held: usize,
     /// An error that comes after all that is ready.
-    fault: Option<Error>,
+    error: Option<Error>,
     stopped: bool,
 }
 
@@ -148,7 +148,7 @@ impl<I: Feed, T> Schedule<I, T> {
             pieces: VecDeque::new(),
             deferred: BTreeMap::new(),
             held: 0,
-            fault: None,
+            error: None,
             stopped: false,
         }
     }
@@ -168,7 +168,7 @@ impl<I: Feed, T> Schedule<I, T> {
     }
 
     fn all_framed(&self) -> bool {
-        self.head == self.files || self.fault.is_some()
+        self.head == self.files || self.error.is_some()
     }
 
     /// Whether no more records will join those that are ready.
@@ -406,8 +406,8 @@ impl<I: Feed, T> Schedule<I, T> {
                     self.queues.pop_front();
                     self.head += 1;
                 }
-                Some(Err(fault)) => {
-                    self.fault = Some(fault);
+                Some(Err(error)) => {
+                    self.error = Some(error);
                     self.held -= self
                         .queues
                         .drain(..)
@@ -443,7 +443,7 @@ impl<I: Feed, T> Schedule<I, T> {
         }
         let Some(piece) = self.pieces.pop_front() else {
             return Poll::Ready(
-                self.fault.clone().map(|fault| Done { fault: Some(fault), ..Done::default() }),
+                self.error.clone().map(|error| Done { error: Some(error), ..Done::default() }),
             );
         };
         self.held -= piece.held;

@@ -136,7 +136,7 @@ impl Play {
     /// Gives the most bytes that were held at once.
     fn run(mut self, random: &mut fastrand::Rng) -> usize {
         let (mut running, mut delivered, mut most) = (Vec::new(), Vec::new(), 0);
-        let fault = loop {
+        let error = loop {
             let has_job = running.len() < self.schedule.pacing.threads && self.schedule.has_job();
             assert!(has_job || !running.is_empty() || self.schedule.can_deliver(), "it is stuck");
             match random.usize(0..7) {
@@ -145,7 +145,7 @@ impl Play {
                     self.perform(running.swap_remove(random.usize(0..running.len())))
                 }
                 6 => match self.schedule.deliver() {
-                    Poll::Ready(Some(Done { outputs, fault: None, .. })) => {
+                    Poll::Ready(Some(Done { outputs, error: None, .. })) => {
                         delivered.extend(outputs.concat())
                     }
                     Poll::Ready(end) => break end.is_some(),
@@ -158,13 +158,13 @@ impl Play {
             most = most.max(self.schedule.held - unfinished.map(|it| it.held - it.loaded).sum::<usize>());
         };
         assert!(delivered.into_iter().eq(0..self.expected.0));
-        assert_eq!((fault, self.schedule.held), (self.expected.1, 0));
+        assert_eq!((error, self.schedule.held), (self.expected.1, 0));
         most
     }
 }
 
 #[test]
-fn records_come_once_and_in_order_up_to_the_first_fault() {
+fn records_come_once_and_in_order_up_to_the_first_error() {
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..300 {
         Play::new(&mut random, 3 * MEMORY).run(&mut random);

@@ -76,9 +76,10 @@ impl<'a> Writer<'a> {
             Walk::new(&source, size, placement, self.layout).copy(&source, &blank, out);
             return Ok(());
         };
-        if let Some(flaw) = floats.normalization.and_then(|it| it.flaw(floats.dtype, Some(samples.channels)))
+        if let Some(problem) =
+            floats.normalization.and_then(|it| it.problem(floats.dtype, Some(samples.channels)))
         {
-            return Err(Error::schema(flaw));
+            return Err(Error::schema(problem));
         }
         let conversions: Vec<_> =
             (0..samples.channels).map(|channel| floats.conversion(samples.dtype, channel)).collect();

@@ -39,7 +39,7 @@ pub(super) fn unreachable_link(entry: &Entry) -> Error {
 impl TarFramer {
     /// Gives the error to the sample that lost a member, or to all that may have. `next` follows the gap.
     pub(super) fn blame(&mut self, gap: &Gap, next: Option<&Entry>) {
-        self.damage.get_or_insert_with(|| gap.fault.clone());
+        self.damage.get_or_insert_with(|| gap.error.clone());
         self.ends_in_gap = next.is_none();
         match next {
             _ if !gap.is_local => self.blame_both_sides(gap),
@@ -52,7 +52,7 @@ impl TarFramer {
     }
 
     fn blame_both_sides(&mut self, gap: &Gap) {
-        self.blamed_next = Some(gap.fault.clone());
+        self.blamed_next = Some(gap.error.clone());
         let before = if self.found.is_empty() { gap.name() } else { self.last_key.clone() };
         self.fail_sample(&before, gap);
         if !gap.is_local && !self.is_scattered {
@@ -143,13 +143,13 @@ impl TarFramer {
     fn fail_sample(&mut self, key: &[u8], gap: &Gap) {
         let sample = self.undelivered(key, gap.start);
         sample.cleared_by = None;
-        sample.fault.get_or_insert_with(|| gap.fault.clone());
+        sample.error.get_or_insert_with(|| gap.error.clone());
     }
 
     fn suspect(&mut self, Suspect { key, start, lost }: Suspect<'_>, gap: &Gap) {
         let sample = self.undelivered(key, start);
-        sample.cleared_by = sample.fault.is_none().then_some(lost);
-        sample.fault.get_or_insert_with(|| gap.fault.clone());
+        sample.cleared_by = sample.error.is_none().then_some(lost);
+        sample.error.get_or_insert_with(|| gap.error.clone());
     }
 
     /// The sample with this key, or else a new one at `start`.
@@ -166,21 +166,21 @@ impl TarFramer {
             return;
         }
         let fields = self.fields.values().map(|field| &field.name).collect::<HashSet<_>>().len();
-        let fault = Error::damaged(format!("this sample may have lost members, as {cause}"));
+        let error = Error::damaged(format!("this sample may have lost members, as {cause}"));
         for sample in self.found.iter_mut().filter(|sample| sample.members.len() < fields) {
-            sample.fault.get_or_insert_with(|| fault.clone());
+            sample.error.get_or_insert_with(|| error.clone());
         }
     }
 
     /// Drops what an error that ends the walk may have cut short. Gives where that starts, and the error to report.
-    pub(super) fn abort(&mut self, fault: Error) -> (u64, Error) {
-        if fault.splits_earlier() {
-            return (self.found.drain(..).next().map_or(self.walker.offset, |sample| sample.start), fault);
+    pub(super) fn abort(&mut self, error: Error) -> (u64, Error) {
+        if error.is_earlier_incomplete() {
+            return (self.found.drain(..).next().map_or(self.walker.offset, |sample| sample.start), error);
         }
         // Only the header after it shows that a sample is whole.
-        let (offset, own) = self.found.pop_back().map_or((0, None), |sample| (sample.start, sample.fault));
-        self.fail_incomplete_samples(fault.cause());
-        let own = own.filter(|own| own.kind() == fault.kind() && !fault.is_garbling());
-        (offset, own.unwrap_or(fault).doubting_earlier())
+        let (offset, own) = self.found.pop_back().map_or((0, None), |sample| (sample.start, sample.error));
+        self.fail_incomplete_samples(error.cause());
+        let own = own.filter(|own| own.kind() == error.kind() && !error.is_earlier_unchecked());
+        (offset, own.unwrap_or(error).note_if_earlier_unchecked())
     }
 }

@@ -71,8 +71,8 @@ impl TarFramer {
         let rows = |end_mark: &ArchiveEnd| {
             end_mark.next.saturating_sub(self.delivered + 1)..(end_mark.next + 1).min(count) - self.delivered
         };
-        let faulty = (0..self.found.len()).filter(|&row| self.found[row].fault.is_some());
-        let excused: BTreeSet<usize> = archive_ends.iter().flat_map(rows).chain(faulty).collect();
+        let with_errors = (0..self.found.len()).filter(|&row| self.found[row].error.is_some());
+        let excused: BTreeSet<usize> = archive_ends.iter().flat_map(rows).chain(with_errors).collect();
         let lacking =
             |name: &str| excused.iter().filter(|&&row| self.found[row].member(name).is_none()).count();
         let usual: Vec<&str> = self
@@ -94,12 +94,12 @@ impl TarFramer {
             } else {
                 continue;
             };
-            let fault = Error::damaged(format!("{}: {cause}", missing_data(&end_mark.zeros).cause()));
+            let error = Error::damaged(format!("{}: {cause}", missing_data(&end_mark.zeros).cause()));
             for sample in self.found.range_mut(rows(&end_mark)) {
                 sample.cleared_by = None;
-                sample.fault.get_or_insert_with(|| fault.clone());
+                sample.error.get_or_insert_with(|| error.clone());
             }
-            self.damage.get_or_insert(fault);
+            self.damage.get_or_insert(error);
         }
     }
 
@@ -124,7 +124,7 @@ impl TarFramer {
 
     /// After the last member. A cut between members leaves no zeros, and a download that broke off many.
     pub(super) fn check_file_end(&mut self) -> Result<()> {
-        let (fault, is_cut) = match self.walker.ending() {
+        let (error, is_cut) = match self.walker.ending() {
             Ending::Usual => return Ok(()),
             Ending::Rare(zeros) => {
                 self.end_archive(zeros);
@@ -134,18 +134,18 @@ impl TarFramer {
             // The walk went past damage up to the end, and that has been blamed.
             Ending::Unmarked if self.ends_in_gap => return Ok(()),
             Ending::Unmarked => {
-                let fault = Error::corrupt("the archive has no end mark, so it seems truncated").remedy(
+                let error = Error::corrupt("the archive has no end mark, so it seems truncated").remedy(
                     "Copy, download or write the file again. If only the mark is missing, append 1024 zero bytes",
                 );
-                (fault, true)
+                (error, true)
             }
         };
-        self.fail_incomplete_samples(fault.cause());
+        self.fail_incomplete_samples(error.cause());
         // Zeros can start within a member, but a member before a cut is all there.
         let has_all = |last: &Sample| self.fields.values().all(|field| last.member(&field.name).is_some());
         let is_whole = is_cut && self.count() > 1 && self.found.back().is_some_and(has_all);
-        let Some(last) = self.found.back_mut().filter(|_| !is_whole) else { return Err(fault) };
-        last.fault.get_or_insert(fault);
+        let Some(last) = self.found.back_mut().filter(|_| !is_whole) else { return Err(error) };
+        last.error.get_or_insert(error);
         Ok(())
     }
 }

@@ -29,8 +29,8 @@ pub(in crate::format::webdataset) fn lay_out(block: Block, limits: &Limits, inde
         let found = walk.found.pop_front().filter(|_| walk.found.is_empty() && outcome.is_ok());
         walk.found.clear();
         let Some(mut sample) = found else {
-            let fault = outcome.err().unwrap_or_else(|| Error::damaged("the sample is not where it was"));
-            return Sample { fault: Some(fault), ..Sample::default() };
+            let error = outcome.err().unwrap_or_else(|| Error::damaged("the sample is not where it was"));
+            return Sample { error: Some(error), ..Sample::default() };
         };
         let zeros = base + walk.walker.zeros.start..base + walk.walker.zeros.end;
         let has_zeros = walk.archives > 0 || !zeros.is_empty();
@@ -41,16 +41,16 @@ pub(in crate::format::webdataset) fn lay_out(block: Block, limits: &Limits, inde
             extent => extent.is_some() && has_zeros,
         };
         if is_in_doubt {
-            sample.fault = index.recheck(Recheck::Whole).or(sample.fault);
+            sample.error = index.recheck(Recheck::Whole).or(sample.error);
         }
         // What lies before the first sample belongs to no record.
         if unchecked_extent.is_some() && block.first_record == 0 && (1..=block.bounds[0]).contains(&bounds[0])
         {
-            sample.fault = index.recheck(Recheck::Start).or(sample.fault);
+            sample.error = index.recheck(Recheck::Start).or(sample.error);
         }
         // A disk can lose blocks and leave the file's time as it was, so the index still seems to hold.
         if has_zeros && (sample.start > bounds[0] - base || lacks_a_field(&sample, index)) {
-            sample.fault.get_or_insert(Error::damaged("zeros stand where a member of the sample was"));
+            sample.error.get_or_insert(Error::damaged("zeros stand where a member of the sample was"));
         }
         sample
     };

@@ -30,25 +30,25 @@ pub(crate) fn checksum(bytes: &[u8]) -> u32 {
 }
 
 /// Columns of numbers, and the bytes that they may point to.
-pub(crate) struct Kept {
+pub(crate) struct CachedPass {
     pub columns: Vec<Arc<Numbers>>,
-    pub file: Arc<KeptFile>,
+    pub file: Arc<PassFile>,
 }
 
-pub(crate) struct KeptFile {
+pub(crate) struct PassFile {
     file: File,
     /// `None` if it lives only as long as this process.
     path: Option<PathBuf>,
 }
 
-impl KeptFile {
+impl PassFile {
     pub fn read(&self, offset: u64, size: usize) -> Result<Vec<u8>> {
         let mut bytes = vec![0; size];
         self.file.read_exact_at(&mut bytes, offset).map_err(|_| self.damaged())?;
         Ok(bytes)
     }
 
-    /// Not of the kind `Corrupt`, so it is never skipped. The next run makes the file anew.
+    /// Not of the kind `Corrupt`, so it is never skipped. The next run makes the file again.
     pub fn damaged(&self) -> Error {
         let error = Error::new(ErrorKind::Io, "the kept result of a pass was damaged, and has been removed");
         let removed = self.path.iter().inspect(|path| drop(fs::remove_file(path)));
@@ -56,7 +56,7 @@ impl KeptFile {
     }
 }
 
-impl Kept {
+impl CachedPass {
     /// Finds what is kept under `key`, or has `fill` make it while other processes wait.
     ///
     /// `fill` says whether it met no damage. If it did, nothing is saved, so that every run reports it.
@@ -65,15 +65,15 @@ impl Kept {
         key: &str,
         columns: usize,
         watch: Progress<'_>,
-        fill: impl FnOnce(&mut Keeper, Progress<'_>) -> Result<bool>,
+        fill: impl FnOnce(&mut PassWriter, Progress<'_>) -> Result<bool>,
     ) -> Result<Self> {
         let name = hash::wide(format!("{} {key}", env!("CARGO_PKG_VERSION")).as_bytes());
         let path = cache.map(|cache| cache.join("passes").join(format!("{name:032x}.pass")));
         let saved = || Self::open(File::open(path.as_ref()?).ok()?, path.clone());
         let mut has_waited = false;
         let lock = loop {
-            if let Some(kept) = saved() {
-                return Ok(kept);
+            if let Some(cached) = saved() {
+                return Ok(cached);
             }
             if let Some(lock) = Lock::of(path.as_deref()) {
                 break lock;
@@ -82,8 +82,8 @@ impl Kept {
             report(watch, 0)?;
             std::thread::sleep(POLL_INTERVAL);
         };
-        if let Some(kept) = saved() {
-            return Ok(kept);
+        if let Some(cached) = saved() {
+            return Ok(cached);
         }
         // The other met damage or was stopped. All that wait would otherwise make the pass one after another.
         let _lock = (!has_waited).then_some(lock);
@@ -92,9 +92,10 @@ impl Kept {
         let file =
             draft.as_ref().map_or_else(tempfile::tempfile, |it| it.file.try_clone()).map_err(unwritable)?;
         let out = BufWriter::with_capacity(1 << 18, &file);
-        let mut keeper = Keeper { out, size: 0, columns: (0..columns).map(|_| Pages::default()).collect() };
-        let is_whole = fill(&mut keeper, watch)?;
-        keeper.finish()?;
+        let mut writer =
+            PassWriter { out, size: 0, columns: (0..columns).map(|_| Pages::default()).collect() };
+        let is_whole = fill(&mut writer, watch)?;
+        writer.finish()?;
         let publish = |path: &PathBuf, mut draft: Draft| {
             // What is there is damaged, or else just the same.
             let _usually_absent = fs::remove_file(path);
@@ -114,7 +115,7 @@ impl Kept {
         if u64::from(checksum(bytemuck::cast_slice(&directory))) != trailer[1] || directory.is_empty() {
             return None;
         }
-        let (file, mut left, mut columns) = (Arc::new(KeptFile { file, path }), &directory[..], Vec::new());
+        let (file, mut left, mut columns) = (Arc::new(PassFile { file, path }), &directory[..], Vec::new());
         while let Some((&len, rest)) = left.split_first() {
             let (pages, rest) = rest.split_at_checked(len.div_ceil(PAGE) as usize * size_of::<Page>() / 8)?;
             columns.push(Arc::new(Numbers::new(file.clone(), len, bytemuck::cast_slice(pages).to_vec())));
@@ -130,13 +131,13 @@ fn unwritable(error: std::io::Error) -> Error {
 }
 
 /// Takes what a pass finds, and holds only a page of it at a time.
-pub(crate) struct Keeper<'a> {
+pub(crate) struct PassWriter<'a> {
     out: BufWriter<&'a File>,
     size: u64,
     columns: Vec<Pages>,
 }
 
-impl Keeper<'_> {
+impl PassWriter<'_> {
     pub fn len(&self, column: usize) -> u64 {
         self.columns[column].len()
     }
@@ -197,14 +198,14 @@ mod tests {
         for len in [0, 1, 255, 256, 257, 3000] {
             let values: Vec<u64> = (0..len).map(|row| random.u64(..3) << (row / 300 * 5)).collect();
             let obtain = |is_first: bool| {
-                let fill = |keeper: &mut Keeper, _: Progress<'_>| {
+                let fill = |writer: &mut PassWriter, _: Progress<'_>| {
                     assert!(is_first);
-                    keeper.extend(1, &values).map(|()| true)
+                    writer.extend(1, &values).map(|()| true)
                 };
-                Kept::obtain(Some(cache.path()), &len.to_string(), 2, &mut |_| true, fill).unwrap()
+                CachedPass::obtain(Some(cache.path()), &len.to_string(), 2, &mut |_| true, fill).unwrap()
             };
-            for kept in [obtain(true), obtain(false)] {
-                let (numbers, mut sum) = (&kept.columns[1], 0);
+            for cached in [obtain(true), obtain(false)] {
+                let (numbers, mut sum) = (&cached.columns[1], 0);
                 assert_eq!(numbers.all().unwrap(), values);
                 for (row, &value) in (0..).zip(&values) {
                     assert_eq!((numbers.get(row).unwrap(), numbers.sum_before(row).unwrap()), (value, sum));
@@ -220,11 +221,11 @@ mod tests {
     fn those_that_waited_in_vain_work_side_by_side() {
         let (cache, waiting, working) = (tempfile::tempdir().unwrap(), Barrier::new(3), Barrier::new(2));
         let obtain = |watch: Progress<'_>, work: &dyn Fn()| {
-            let fill = |_: &mut Keeper, _: Progress<'_>| {
+            let fill = |_: &mut PassWriter, _: Progress<'_>| {
                 work();
                 Ok(false)
             };
-            Kept::obtain(Some(cache.path()), "damaged", 1, watch, fill).map(drop).unwrap()
+            CachedPass::obtain(Some(cache.path()), "damaged", 1, watch, fill).map(drop).unwrap()
         };
         let follow = || {
             let mut first = Some(&waiting);

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{KeptFile, checksum};
+use super::{PassFile, checksum};
 use crate::error::Result;
 use crate::hash;
 use crate::index::Budget;
@@ -56,7 +56,7 @@ impl Pages {
 }
 
 pub(crate) struct Numbers {
-    file: Arc<KeptFile>,
+    file: Arc<PassFile>,
     len: u64,
     pages: Vec<Page>,
     /// Each with the sum before every row, and after the last.
@@ -65,7 +65,7 @@ pub(crate) struct Numbers {
 }
 
 impl Numbers {
-    pub(super) fn new(file: Arc<KeptFile>, len: u64, pages: Vec<Page>) -> Self {
+    pub(super) fn new(file: Arc<PassFile>, len: u64, pages: Vec<Page>) -> Self {
         let cached = pages.iter().map(|_| OnceLock::new()).collect();
         Self { file, len, pages, cached, budget: Budget::new(CACHED_BYTES) }
     }

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 const LAST_RESORTS: u64 = 1000;
 
 /// Fills the gaps between the `good` records, whose rows count from `start`. The source has `len` records.
-pub(super) fn with_stand_ins(
+pub(super) fn with_replacements(
     len: u64,
     indices: &dyn Indices,
     good: Batch,
@@ -28,9 +28,9 @@ pub(super) fn with_stand_ins(
         if open.is_empty() {
             break;
         }
-        let tried = open.iter().zip(indices.stand_ins(&open, distance));
+        let tried = open.iter().zip(indices.replacements(&open, distance));
         let (rows, positions): (Vec<u64>, Vec<u64>) = tried.filter_map(|(&row, it)| Some((row, it?))).unzip();
-        let Found { batch, is_good } = indices.read_stand_ins(&positions, read)?;
+        let Found { batch, is_good } = indices.read_replacements(&positions, read)?;
         for (nth, (row, _)) in rows.iter().zip(is_good).filter(|(_, is_good)| *is_good).enumerate() {
             filled[(row - start) as usize] = Some((batches.len(), nth));
         }
