@@ -39,7 +39,7 @@ pub(super) fn with_replacements(
     let mut anywhere = (0..len).step_by(len.div_ceil(LAST_RESORTS) as usize);
     while batches.iter().all(Batch::is_empty) {
         let none = || {
-            Error::corrupt("no good record was found to stand in for a damaged one")
+            Error::corrupt("no good record was found to replace a damaged one")
                 .remedy("Run `unspool verify --deep`")
         };
         batches = vec![read(&[Lookup::new(anywhere.next().ok_or_else(none)?, 0)])?.batch];

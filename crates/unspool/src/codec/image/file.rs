@@ -141,7 +141,7 @@ fn beyond_rgb(what: impl std::fmt::Display) -> Error {
 fn other_bands(found: usize, wanted: usize) -> Error {
     Error::schema(format!("the TIFF has {} where the field has {wanted}", counted(found, "band"))).remedy(
         "Allow any number with tensor(encoding=\"image\", shape=(None, None, None)). Release 0.1 saw only some \
-         bands, so make its schema files anew, and delete its indexes (.uidx)",
+         bands, so make its schema files again, and delete its indexes (.uidx)",
     )
 }
 

@@ -140,7 +140,7 @@ pub(super) fn on_its_line(error: Error, runs: &[Run], row: usize) -> Error {
     let error = match error.kind() {
         ErrorKind::Corrupt => error.remedy(
             "Each line must be one whole object, as `jq -c` writes them. \
-             Pass over bad ones with on_error=\"skip\" (--on-error skip)",
+             Skip bad ones with on_error=\"skip\" (--on-error skip)",
         ),
         _ => error,
     };
