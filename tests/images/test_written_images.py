@@ -106,6 +106,7 @@ def test_a_recipe_copies_files_with_their_declaration(write, tmp_path, shape):
     declared = unspool.tensor(encoding="image", shape=shape) if shape else image()
     dataset = unspool.open(write([example({"id": 0, "x": grey})] * 2), {"id": "id", "x": declared})
     pixels = CLASSES.repeat(3, 2).tolist()
+    assert read(unspool.write(tmp_path / "all.parquet", dataset), ["x"]) == [{"x": pixels}] * 2
     unspool.write(path := tmp_path / "mix.parquet", unspool.mix([dataset, dataset]))
     assert read(path, ["x"]) == [{"x": pixels}] * 4
     assert read(path, ["x"], decode=False)[0]["x"] == grey

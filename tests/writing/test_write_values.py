@@ -316,6 +316,8 @@ def test_json_is_what_python_would_write(tmp_path):
     [path] = unspool.write(tmp_path / "a.tar", [{"json": value}])
     [record] = unspool.open(path, decode=False)
     assert record["json"] == json.dumps(value, ensure_ascii=False).encode()
+    with pytest.raises(TypeError, match="cannot hold a longdouble"):
+        unspool.write(tmp_path / "b.tar", [{"json": {"x": np.longdouble(1)}}])
     value["itself"] = value
     with pytest.raises(ValueError, match="contains itself"):
         unspool.write(tmp_path / "b.tar", [{"json": value}])

@@ -54,8 +54,11 @@ fn write(out: &mut Vec<u8>, value: &Bound<'_, PyAny>, depth: usize) -> PyResult<
             write(out, &item?, depth + 1)?;
         }
         out.push(b']');
-    } else if let Some(tolist) = value.getattr_opt(intern!(py, "tolist"))? {
-        write(out, &tolist.call0()?, depth + 1)?;
+    } else if let Some(tolist) = value.getattr_opt(intern!(py, "tolist"))?
+        && let listed = tolist.call0()?
+        && !listed.get_type().is(value.get_type())
+    {
+        write(out, &listed, depth + 1)?;
     } else {
         let kind = value.get_type().name()?;
         return Err(PyTypeError::new_err(format!("a dict is written as JSON, which cannot hold a {kind}")));

@@ -250,7 +250,7 @@ fn is_media_file(field: &Field) -> bool {
 fn of_stored_bytes(field: &Field) -> Option<Declaration> {
     // What a sample of the bytes showed, the bytes show again, and later ones may differ from it.
     let is_evident = field.guessed_dtype
-        && field.image().is_none_or(|it| it.upright.is_none())
+        && field.image().is_none_or(|it| it.upright.is_none() && field.guessed_shape)
         && matches!(field.encoding, Some(Encoding::Image(_) | Encoding::TensorProto));
     let declaration = Declaration { source: None, default: None, ..field.declaration() };
     Some(declaration).filter(|it| it.encoding.is_some() && !is_evident)
