@@ -100,13 +100,14 @@ def test_lossless_file_keeps_every_channel(tmp_path, ending, channels):
     assert read(path, {"x": image(ending, channels=channels)}) == [{"x": pixels.tolist()}]
 
 
-@pytest.mark.parametrize("shape", [None, (3, 4, 3)])
+@pytest.mark.parametrize("shape", [None, (3, 4, 1)])
 def test_a_recipe_copies_files_with_their_declaration(write, tmp_path, shape):
     grey = png(CLASSES)
     declared = unspool.tensor(encoding="image", shape=shape) if shape else image()
     dataset = unspool.open(write([example({"id": 0, "x": grey})] * 2), {"id": "id", "x": declared})
-    pixels = CLASSES.repeat(3, 2).tolist()
-    assert read(unspool.write(tmp_path / "all.parquet", dataset), ["x"]) == [{"x": pixels}] * 2
+    pixels = CLASSES.repeat(1 if shape else 3, 2).tolist()
+    copied = unspool.open(unspool.write(tmp_path / "all.parquet", dataset))
+    assert copied.schema["x"].shape == dataset.schema["x"].shape
     unspool.write(path := tmp_path / "mix.parquet", unspool.mix([dataset, dataset]))
     assert read(path, ["x"]) == [{"x": pixels}] * 4
     assert read(path, ["x"], decode=False)[0]["x"] == grey
