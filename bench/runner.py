@@ -29,6 +29,8 @@ HICCUP_SECONDS = 0.5
 SIZE_BAR = 1.15
 """Exported files may be this much larger than Pillow's default, for unspool and peers alike."""
 TIMEOUT_SECONDS = 900
+SECONDS = 2
+"""A shorter run would mostly measure the first touch of memory, so its pass is repeated."""
 
 
 class RunError(Exception):
@@ -211,6 +213,7 @@ def run_round(
     with ExitStack() as stack:
         for name, python in pythons.items():
             options = ["--digest", str(digests / f"{name}.npz")] if digests else []
+            options += ["--seconds", str(SECONDS)]
             workers[name] = stack.enter_context(Worker(python, job, name, files, *options))
         each(Worker.paused)
         if job.limit:

@@ -11,12 +11,14 @@ import itertools
 import json
 import os
 import resource
+import shutil
 import sys
 import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from statistics import fmean
 from types import ModuleType
 
 from bench import digest
@@ -71,13 +73,27 @@ def slow_sink() -> Sink:
     return lambda _: time.sleep(0.05 if next(seen) < 60 else 0)
 
 
-def measure(reader: ModuleType, task: Task, data: object, sink: Sink) -> Sample:
-    warm([file for file in task.files if "://" not in file])
+def one_pass(reader: ModuleType, task: Task, data: object, sink: Sink) -> Sample:
+    shutil.rmtree(task.out)
+    task.out.mkdir()
     start, cpu_start = time.perf_counter(), time.process_time()
     records = reader.write(task, data) if task.job.writes else reader.read(task, sink)
     seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
     written = sum(path.stat().st_size for path in task.out.iterdir())
     return Sample(records, seconds, cpu_seconds, peak_mb(), written)
+
+
+def measure(reader: ModuleType, task: Task, data: object, sink: Sink, least: float) -> Sample:
+    """The mean of passes that take `least` seconds in all, with the memory of the first."""
+    warm([file for file in task.files if "://" not in file])
+    passes = [one_pass(reader, task, data, sink)]
+    while sum(it.seconds for it in passes) < least:
+        passes.append(one_pass(reader, task, data, sink))
+    seconds, cpu_seconds = (
+        fmean(it.seconds for it in passes),
+        fmean(it.cpu_seconds for it in passes),
+    )
+    return replace(passes[0], seconds=seconds, cpu_seconds=cpu_seconds)
 
 
 def write_digest(reader: ModuleType, task: Task, path: Path) -> None:
@@ -122,6 +138,7 @@ def main() -> None:
     parser.add_argument("--slow", action="store_true", help="consume the batches slowly")
     parser.add_argument("--shuffled", action="store_true", help="for unspool and tf.data")
     parser.add_argument("--digest", type=Path, help="afterwards, read again for the value check")
+    parser.add_argument("--seconds", type=float, default=0, help="repeat the pass for this long")
     parser.add_argument("--paced", action="store_true", help="pause before and after the timing")
     args = parser.parse_args()
 
@@ -135,7 +152,9 @@ def main() -> None:
         data = reader.prepare(task) if job.writes else None
         if args.paced:
             pause()
-        sample = measure(reader, task, data, slow_sink() if args.slow else lambda _: None)
+        sample = measure(
+            reader, task, data, slow_sink() if args.slow else lambda _: None, args.seconds
+        )
         (pause if args.paced else print)(json.dumps(asdict(sample)))
         if args.digest:
             write_digest(reader, task, args.digest)
