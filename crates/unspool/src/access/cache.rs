@@ -66,6 +66,8 @@ impl BlockCache {
 impl Blocks {
     fn reserve(source: &dyn RecordSource) -> Option<Self> {
         let spans = source.blocks(Cutting::shuffled(BLOCK_SIZE)).ok()?;
+        // An index that proved damaged was built again, and may now list fewer records.
+        (spans.iter().map(Span::len).sum::<u64>() == source.len()).then_some(())?;
         let size: u64 = spans.iter().map(|span| span.size).sum();
         RESERVED
             .fetch_update(Relaxed, Relaxed, |all| Some(all + size).filter(|&all| all <= MOST_CACHED))
