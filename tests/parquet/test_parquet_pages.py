@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import unspool
-from helpers import ids, plain, read, read_until_error, unbatch
+from helpers import ids, plain, read, read_until_error, unbatch, varint
 
 INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
 ITEMS = [*map(pa.type_for_alias, [*INTEGERS, "bool", "float", "double", "string", "binary"])]
@@ -231,3 +231,17 @@ def test_no_room_is_made_for_more_entries_than_a_dictionary_has_bytes(tmp_path):
     path.write_bytes(path.read_bytes().replace(b"\x4c\x15\x04", b"\x4c\x15\x7e", 1))
     with pytest.raises(unspool.CorruptError, match="63 values in 16 bytes"):
         read(path)
+
+
+def test_a_page_cannot_claim_more_than_its_stored_bytes_can_hold(tmp_path):
+    path, size = tmp_path / "a.parquet", 2_000_000
+    options = {"use_dictionary": False, "write_statistics": False, "compression": "zstd"}
+    schema = pa.schema([pa.field("x", pa.binary(), nullable=False)])
+    pq.write_table(pa.table({"x": [bytes(size)]}, schema), path, **options)
+    stored, chunk = path.read_bytes(), pq.read_metadata(path).row_group(0).column(0)
+    for true in size + 4, chunk.total_uncompressed_size:
+        assert varint(2 * true) in stored
+        stored = stored.replace(varint(2 * true), varint(2 * 130_000_000))
+    path.write_bytes(stored)
+    with pytest.raises(unspool.CorruptError, match="claims 130000000 bytes"):
+        list(unspool.open(path))

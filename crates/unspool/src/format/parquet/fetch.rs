@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use parquet::basic::Compression;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length};
@@ -51,6 +52,9 @@ pub(super) fn holding<'a>(
     file
 }
 
+/// At best, zstd makes 4 bytes of 128 KiB. Only Brotli does better.
+const MOST_RATIO: u64 = 32 << 10;
+
 /// The file as one decoder reads it. The library turns errors into text, so ours are kept aside.
 #[derive(Clone)]
 pub(super) struct ChunkFile {
@@ -65,7 +69,12 @@ pub(super) struct ChunkFile {
 
 impl ChunkFile {
     pub fn new(whole: Seekable, limits: Limits, chunks: &[ColumnChunkMetaData]) -> Self {
-        let largest = chunks.iter().map(|chunk| TRUSTED_PAGE.max(chunk.uncompressed_size() as u64)).max();
+        let backed = |chunk: &ColumnChunkMetaData| match chunk.compression() {
+            Compression::BROTLI(_) => u64::MAX,
+            _ => whole.size.min(chunk.compressed_size() as u64).saturating_mul(MOST_RATIO),
+        };
+        let size = |chunk: &ColumnChunkMetaData| (chunk.uncompressed_size() as u64).min(backed(chunk));
+        let largest = chunks.iter().map(|chunk| TRUSTED_PAGE.max(size(chunk))).max();
         Self { whole, limits, largest, streams: Vec::new(), error: Arc::default() }
     }
 
