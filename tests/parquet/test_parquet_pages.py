@@ -245,3 +245,11 @@ def test_a_page_cannot_claim_more_than_its_stored_bytes_can_hold(tmp_path):
     path.write_bytes(stored)
     with pytest.raises(unspool.CorruptError, match="claims 130000000 bytes"):
         list(unspool.open(path))
+
+
+def test_a_page_size_that_is_no_varint_is_refused(tmp_path):
+    pq.write_table(pa.table({"x": range(100)}), path := tmp_path / "a.parquet")
+    stored = path.read_bytes()
+    path.write_bytes(stored[:7] + b"\xc5" * 26 + b"\x10" + stored[34:])
+    with pytest.raises(unspool.CorruptError, match="does not start with its type and size"):
+        list(unspool.open(path))

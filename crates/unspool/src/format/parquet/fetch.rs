@@ -185,8 +185,8 @@ impl Read for HeaderReader {
         // A header starts with two Thrift integers: the page's type and its size.
         let checked = match &*out {
             _ if at != start || file.largest.is_none() => Ok(()),
-            [0x15, _, 0x15, rest @ ..] => {
-                file.check_page(varint::read(rest).map_or(0, |(zigzag, _)| zigzag >> 1))
+            [0x15, ..0x80, 0x15, rest @ ..] if let Some((zigzag, _)) = varint::read(rest) => {
+                file.check_page(zigzag >> 1)
             }
             _ => Err(Error::damaged("a page does not start with its type and size")),
         };
