@@ -2,6 +2,9 @@
 
 use crate::error::{Error, ErrorKind, Result};
 
+/// Bytes that one stored byte can decompress to: at best, zstd makes 4 of 128 KiB. Only Brotli does better.
+pub(crate) const MOST_COMPRESSION: u64 = 32 << 10;
+
 /// Of one value, steps included.
 pub(crate) const MOST_DIMS: usize = 30;
 

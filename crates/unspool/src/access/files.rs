@@ -235,7 +235,8 @@ impl RecordSource for IndexedFiles {
         scratch: &mut Buffer,
     ) -> Result<Found> {
         if self.costs.is_cached
-            && lookups.first().is_some_and(|_| lookups.iter().all(|lookup| lookup.block.is_none()))
+            && !lookups.is_empty()
+            && lookups.iter().all(|lookup| lookup.block.is_none())
             && let Some(blocks) = self.cache.blocks(self)
         {
             let may_load = |span: &Span| {

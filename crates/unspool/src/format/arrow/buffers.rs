@@ -9,13 +9,12 @@ use arrow_buffer::{Buffer, MutableBuffer};
 
 use crate::error::{Error, Result};
 use crate::io::Seekable;
+use crate::limits::MOST_COMPRESSION;
 
 /// Before the bytes of a compressed buffer: their size after decompression, or -1 if they are as they were.
 const PREFIX: u64 = 8;
 /// The most that is allocated on the word of that size.
 const TRUSTED: u64 = 16 << 20;
-/// At best, zstd makes 4 bytes of 128 KiB.
-const MOST_RATIO: u64 = 32 << 10;
 
 #[derive(Clone, Copy)]
 pub(super) enum Codec {
@@ -59,7 +58,7 @@ impl Body {
             file.read_at(&mut size, self.start + span.start)?;
             let (size, codec) = match i64::from_le_bytes(size) {
                 -1 => (stored, None),
-                size @ 0.. if size as u64 / MOST_RATIO <= stored => (size as u64, span.codec),
+                size @ 0.. if size as u64 / MOST_COMPRESSION <= stored => (size as u64, span.codec),
                 size => return Err(Error::damaged(format!("a compressed buffer claims {size} bytes"))),
             };
             *span = Span { start: span.start + PREFIX, stored, size, codec };

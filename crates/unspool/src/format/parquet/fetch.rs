@@ -12,7 +12,7 @@ use parquet::file::reader::{ChunkReader, Length};
 
 use crate::error::{Error, Result};
 use crate::io::Seekable;
-use crate::limits::Limits;
+use crate::limits::{Limits, MOST_COMPRESSION};
 use crate::panics::contained;
 use crate::protobuf::varint;
 
@@ -52,9 +52,6 @@ pub(super) fn holding<'a>(
     file
 }
 
-/// At best, zstd makes 4 bytes of 128 KiB. Only Brotli does better.
-const MOST_RATIO: u64 = 32 << 10;
-
 /// The file as one decoder reads it. The library turns errors into text, so ours are kept aside.
 #[derive(Clone)]
 pub(super) struct ChunkFile {
@@ -71,7 +68,7 @@ impl ChunkFile {
     pub fn new(whole: Seekable, limits: Limits, chunks: &[ColumnChunkMetaData]) -> Self {
         let backed = |chunk: &ColumnChunkMetaData| match chunk.compression() {
             Compression::BROTLI(_) => u64::MAX,
-            _ => whole.size.min(chunk.compressed_size() as u64).saturating_mul(MOST_RATIO),
+            _ => whole.size.min(chunk.compressed_size() as u64).saturating_mul(MOST_COMPRESSION),
         };
         let size = |chunk: &ColumnChunkMetaData| (chunk.uncompressed_size() as u64).min(backed(chunk));
         let largest = chunks.iter().map(|chunk| TRUSTED_PAGE.max(size(chunk))).max();
