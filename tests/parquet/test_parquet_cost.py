@@ -5,6 +5,7 @@ import sys
 
 import duckdb
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -60,6 +61,28 @@ def test_long_strings_in_a_dictionary(column, way, tmp_path):
     count, growth = map(int, run_python(GROWTH, path, way))
     assert count == 20_000
     assert growth < 80 * MIB  # Of 400 MB.
+
+
+def null_arrays(path, rows, width):
+    nulls = pl.Series([None] * (rows // 10), dtype=pl.Array(pl.Float32, width))
+    pl.DataFrame({"id": range(rows), "x": pl.concat([nulls] * 10)}).write_parquet(path)
+    return path
+
+
+@pytest.mark.slow
+@on_linux
+def test_null_arrays_count_with_their_full_size(tmp_path):
+    count, growth = map(
+        int, run_python(GROWTH, null_arrays(tmp_path / "a.parquet", 20_000, 4096), "scan")
+    )
+    assert count == 20_000
+    assert growth < 80 * MIB  # Of 330 MB.
+
+
+def test_a_null_array_can_be_past_the_limit(tmp_path):
+    path = null_arrays(tmp_path / "a.parquet", 10, 4096)
+    with pytest.raises(unspool.LimitError, match="record_size"):
+        list(unspool.open(path, limits={"record_size": 10_000}))
 
 
 def serving(path):

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use arrow_array::new_empty_array;
+use arrow_schema::DataType;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::errors::ParquetError;
@@ -29,6 +30,8 @@ pub(super) struct Footer {
     pub leaves: Vec<Range<usize>>,
     layouts: Vec<OnceLock<Option<Layout>>>,
     levels: Vec<OnceLock<FieldLevels>>,
+    /// The sum of [`Self::least_row_size`] over the roots.
+    pub least_size: u64,
     /// The records before each row group, and in all.
     pub starts: Vec<u64>,
     /// By row group and root. Never waited for, since after a `fork` the lock may belong to no thread.
@@ -87,7 +90,9 @@ impl Footer {
             .iter()
             .for_each(|it| starts.push(starts[starts.len() - 1] + it.num_rows() as u64));
         let levels = vec![OnceLock::new(); layouts.len()];
-        Ok(Self { metadata, fields, leaves, layouts, levels, starts, pages: Mutex::default() })
+        let sizes = fields.roots.iter().map(|root| fixed_size(root.arrow.data_type()));
+        let least_size = sizes.fold(0, u64::saturating_add);
+        Ok(Self { metadata, fields, leaves, layouts, levels, least_size, starts, pages: Mutex::default() })
     }
 
     pub fn groups(&self) -> &[RowGroupMetaData] {
@@ -96,6 +101,11 @@ impl Footer {
 
     pub fn chunks(&self, group: usize, root: usize) -> &[ColumnChunkMetaData] {
         &self.groups()[group].columns()[self.leaves[root].clone()]
+    }
+
+    /// The bytes that a row of a root takes in memory even if it is null. No stored size accounts for them.
+    pub fn least_row_size(&self, root: usize) -> u64 {
+        fixed_size(self.fields.roots[root].arrow.data_type())
     }
 
     pub fn records(&self) -> u64 {
@@ -139,6 +149,18 @@ impl Footer {
             pages.insert((group, root), starts.clone());
         }
         Ok(starts)
+    }
+}
+
+fn fixed_size(kind: &DataType) -> u64 {
+    match kind {
+        DataType::FixedSizeList(item, len) => fixed_size(item.data_type()).saturating_mul(*len as u64),
+        DataType::FixedSizeBinary(size) => *size as u64,
+        DataType::Struct(members) => {
+            members.iter().map(|it| fixed_size(it.data_type())).fold(0, u64::saturating_add)
+        }
+        // As `decoded_size` counts a value.
+        _ => 4,
     }
 }
 

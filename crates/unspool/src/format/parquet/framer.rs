@@ -95,7 +95,7 @@ impl Framer for ParquetFramer {
             Err(error) => return Framed { block: None, end: Some(Err(error.in_file(&self.file.path))) },
         };
         let (left, row_size) = (group.first_record + group.len as u64 - self.next_record, group.row_size);
-        let fitting = (BLOCK_SIZE / row_size).max(1);
+        let fitting = (BLOCK_SIZE / row_size.max(group.footer.least_size)).max(1);
         let count = left.min(if 2 * fitting >= PAGE_ROWS { PAGE_ROWS } else { fitting });
         let is_last = self.next_record + count == group.footer.records();
         // A row is not one range of the file, so the bounds only add up sizes.

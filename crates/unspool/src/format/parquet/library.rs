@@ -40,7 +40,7 @@ impl Decoder {
         file: ChunkFile,
     ) -> Result<Self> {
         let (all, chunks) = (footer.groups()[group].num_rows() as u64, footer.chunks(group, root));
-        let stated = decoded_size(chunks);
+        let stated = decoded_size(chunks).max(footer.least_row_size(root).saturating_mul(all));
         // A few stored bytes can stand for a list of any length, which the library decodes whole.
         file.limits.check_record(stated / all.max(1))?;
         let mut size = stated;
