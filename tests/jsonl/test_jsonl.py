@@ -122,6 +122,16 @@ def test_values_stay_exact_in_a_column_or_else_a_document(values, dtype, saved):
     assert found == values and (dtype == "float64" or repr(found) == repr(values))
 
 
+def test_undecoded_documents_are_their_json_under_their_own_schema_too(saved, tmp_path):
+    path = saved([{"x": "a", "n": "b"}, {"x": 1, "n": "c"}])
+    dataset = unspool.open(path, decode=False)
+    expected = [{"n": "b", "x": b'"a"'}, {"n": "c", "x": b"1"}]
+    assert read(path, decode=False) == read(path, dataset.schema) == expected
+    for name in ("copy.jsonl", "copy.parquet"):
+        unspool.write(tmp_path / name, dataset)
+        assert read(tmp_path / name) == read(path)
+
+
 def test_every_escape_is_read_as_python_reads_it(write):
     codes = [*range(0xD800), *range(0xE000, 0x10000), *range(0x10000, 0x110000, 1023), 0x10FFFF]
     text = "".join(map(chr, codes))

@@ -104,7 +104,7 @@ impl Dataset {
                 let kept = stored
                     .leaf(&field.source)
                     .map(|it| ArrowColumn { categories: categories.unwrap_or_default().into(), ..it });
-                let read = match field.encoding.is_some() && kept.is_some() {
+                let read = match (field.encoding.is_some() || !resolver.decode) && kept.is_some() {
                     true => undecoded.field(&field.name, &bare)?,
                     false => field.clone(),
                 };

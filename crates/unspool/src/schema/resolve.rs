@@ -56,7 +56,10 @@ impl Resolver<'_> {
             if !names.insert(name) {
                 return Err(Error::argument("this name is asked for twice").in_field(name));
             }
-            let field = self.field(name, declaration).map_err(|error| error.in_field(name))?;
+            let mut field = self.field(name, declaration).map_err(|error| error.in_field(name))?;
+            if self.is_undecoded_json(&field) {
+                field.dtype = DType::Bytes;
+            }
             warnings.extend(match field.derived.as_ref().filter(|it| it.annotation.is_some()) {
                 Some(derived) => derived.parts.first().and_then(|part| self.absence(part)),
                 None => self.warning(name, declaration, fields),
@@ -66,6 +69,14 @@ impl Resolver<'_> {
         self.link_to_images(&mut schema.fields, fields)?;
         warnings.extend(self.survey.unknown_fields());
         Ok((schema, warnings))
+    }
+
+    /// Whether it gives the JSON of a document in JSON Lines. Declared as `str`, it would give a string's content.
+    fn is_undecoded_json(&self, field: &Field) -> bool {
+        let stored = self.survey.of(field).and_then(|it| it.stored_field.as_ref());
+        self.survey.json.is_some()
+            && (field.guessed_dtype && field.encoding.is_none())
+            && stored.is_some_and(|it| it.encoding() == Some(Encoding::Json))
     }
 
     /// Whether reading more records could not change the schema of these fields.
