@@ -62,6 +62,7 @@ def frames() -> Seeds:
         return struct.pack("<QI", len(payload), 0) + payload + bytes(4)
 
     yield from modes(b"".join(map(frame, [b"abc", b"", frame(b"in"), b"x" * 40])), [0, 1, 240, 249])
+    yield b"i0 19\n19 16\n35 17\n"
 
 
 def example() -> Seeds:

@@ -28,7 +28,7 @@ impl Index {
         }
         // No field is read, so none needs to be inferred.
         let dataset = self.input.for_all_records()?.fields(Fields::new()).open_all(&self.input.sources)?;
-        if let size @ 1.. = dataset.unindexed_remote_size() {
+        if let size @ 1.. = dataset.unindexed_remote_size(true) {
             warn(format!("indexing remote data downloads up to {}", ByteSize(size).display().si()));
         }
         let (bar, beside) =

@@ -183,7 +183,7 @@ impl Dataset {
     }
 
     fn unindexed_remote_size(&self, py: Python<'_>) -> u64 {
-        py.detach(|| self.0.unindexed_remote_size())
+        py.detach(|| self.0.unindexed_remote_size(false))
     }
 
     fn stored_size(&self) -> u64 {

@@ -79,10 +79,11 @@ impl Dataset {
         self.files.sources.iter().filter_map(|source| source.size).sum()
     }
 
-    /// The bytes of remote files that have no index, and so must be downloaded for one.
+    /// The bytes of remote files that have no index, and so must be downloaded for one. Another tool's index does
+    /// not count if the new one `is_saved`.
     #[doc(hidden)]
-    pub fn unindexed_remote_size(&self) -> u64 {
-        let (indexer, sources) = (self.indexer(), &self.files.sources);
+    pub fn unindexed_remote_size(&self, is_saved: bool) -> u64 {
+        let (indexer, sources) = (Indexer { checks: is_saved, ..self.indexer() }, &self.files.sources);
         Source::prepare(sources.iter());
         let lacking =
             sources.iter().enumerate().filter(|(file, it)| it.is_remote() && indexer.needs_pass(*file));

@@ -11,7 +11,7 @@ mod mds;
 mod megatron;
 #[cfg_attr(not(feature = "parquet"), path = "parquet/without.rs")]
 pub(crate) mod parquet;
-mod tfrecord;
+pub(crate) mod tfrecord;
 mod tokens;
 #[cfg(test)]
 pub(crate) mod toy;

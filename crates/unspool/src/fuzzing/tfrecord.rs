@@ -1,9 +1,11 @@
 //! TFRecord's frames, and the messages in them.
 
 use super::datasets::{check, options, rows};
-use super::{file, pieces, stream, with_mode};
+use super::{file, pieces, seekable, stream, with_mode};
 use crate::column::Value;
 use crate::dataset::inline::Inline;
+use crate::format::tfrecord::index_file::Tfrecord2idx;
+use crate::record::IndexFiles;
 use crate::scan::OnError;
 use crate::schema::{DType, Declaration, Fields};
 
@@ -40,9 +42,23 @@ fn seal(mut bytes: &mut [u8]) {
     }
 }
 
+/// An index that is accepted covers the whole file.
+fn index_file(text: &[u8]) {
+    let (data, mut end) = ([frame(b"abc"), frame(b""), frame(b"z")].concat(), 0);
+    let listed = Tfrecord2idx.list(file(text), &seekable(&data), &mut |bounds, _| {
+        assert!(bounds[0] == end && bounds.is_sorted());
+        end = bounds[bounds.len() - 1];
+        Ok(())
+    });
+    assert!(listed.is_err() || end == data.len() as u64);
+}
+
 /// Against the plainest reader of frames.
 pub fn frames(input: &[u8]) {
     let (mode, bytes) = with_mode(input);
+    if mode == b'i' {
+        return index_file(bytes);
+    }
     let mut bytes = bytes.to_vec();
     seal(&mut bytes);
     // A first record moves the others to the end of a block.

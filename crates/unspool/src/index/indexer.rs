@@ -1,15 +1,17 @@
 //! Finding the indexes of a dataset's files, and building those that are missing.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
+use super::foreign::Naming;
 use super::{Builder, Index, IndexPaths, Lock, Stamp};
 use crate::buffer::Buffer;
 use crate::catalog::Files;
 use crate::error::{Error, ErrorKind, Partial, Result};
 use crate::io::{CheckpointLog, Source};
+use crate::panics::lock;
 use crate::record::{Framer, RandomAccess, Run, Surveyor};
 use crate::scan::{OnError, Pacing, Scan, SkipLog, Work, retry_skipping};
 
@@ -33,11 +35,13 @@ pub(crate) struct Indexer {
     pub beside: bool,
     /// Whether a saved one is read through before it is believed.
     pub checks: bool,
+    pub naming: Arc<OnceLock<Option<Naming>>>,
 }
 
 impl Indexer {
     pub fn new(files: &Arc<Files>, pacing: Pacing) -> Self {
-        Self { files: files.clone(), pacing, on_error: OnError::Raise, beside: false, checks: false }
+        let (files, naming) = (files.clone(), Arc::default());
+        Self { files, pacing, on_error: OnError::Raise, beside: false, checks: false, naming }
     }
 
     fn paths(&self, file: usize) -> IndexPaths {
@@ -59,7 +63,7 @@ impl Indexer {
 
     /// Whether obtaining it is expected to read the whole file.
     pub fn needs_pass(&self, file: usize) -> bool {
-        !self.has_own() && self.find(file).is_none()
+        !self.has_own() && self.find(file).is_none() && self.naming().is_none()
     }
 
     /// `None` unless every file has one.
@@ -177,7 +181,7 @@ struct InProgress(Arc<Mutex<BTreeMap<usize, Building>>>);
 
 impl InProgress {
     fn lock(&self) -> MutexGuard<'_, BTreeMap<usize, Building>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

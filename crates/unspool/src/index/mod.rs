@@ -4,6 +4,7 @@
 //! that finds it damaged gives `None`.
 
 mod builder;
+mod foreign;
 mod indexer;
 mod own;
 mod page;

@@ -4,21 +4,24 @@ use std::sync::Arc;
 
 use super::{Builder, Index, Indexer, Stamp};
 use crate::error::{Error, ErrorKind, Result};
-use crate::io::CheckpointLog;
-use crate::record::{OwnIndex, RandomAccess};
+use crate::io::{CheckpointLog, Seekable};
+use crate::record::{AddRecords, RandomAccess};
 use crate::scan::OnError;
 
 /// Remote files whose own indexes are read at once.
 const TOGETHER: usize = 32;
 
 impl Indexer {
-    /// For each of these files, the index that takes no pass: a saved one or its own.
+    /// For each of these files, the index that takes no pass: a saved one, another tool's or its own.
     pub(super) fn ready<'a>(
         &'a self,
         files: &'a [usize],
     ) -> impl Iterator<Item = Result<Option<Arc<Index>>>> + 'a {
-        let one = move |file: usize| self.find(file).map_or_else(|| self.own(file), |saved| Ok(Some(saved)));
-        let waits = self.has_own() && self.files.is_remote();
+        let one = move |file: usize| {
+            let found = self.find(file).or_else(|| self.foreign(file).map(Arc::new));
+            found.map_or_else(|| self.own(file), |found| Ok(Some(found)))
+        };
+        let waits = self.files.is_remote() && (self.has_own() || self.files.format.index_files().is_some());
         files.chunks(if waits { TOGETHER } else { 1 }).flat_map(move |files| {
             std::thread::scope(|scope| {
                 let start = |&file: &usize| {
@@ -55,7 +58,7 @@ impl Indexer {
                 outcome => Ok(outcome.map_err(|error| error.or_in_file(&source.path))?.map(Arc::new)),
             };
         };
-        match self.list(own, file) {
+        match self.list(file, |data, add| own.list(data, add)) {
             // The pass tells which records are lost.
             Err(error) if self.on_error == OnError::Skip && is_damage(&error) => Ok(None),
             Ok(Some(index)) if source.records.is_some_and(|listed| index.records < listed) => Ok(None),
@@ -63,14 +66,18 @@ impl Indexer {
         }
     }
 
-    fn list(&self, own: &dyn OwnIndex, file: usize) -> Result<Option<Index>> {
+    pub(super) fn list(
+        &self,
+        file: usize,
+        list: impl FnOnce(&Seekable, AddRecords<'_>) -> Result<()>,
+    ) -> Result<Option<Index>> {
         let (stamp, data) = Stamp::take(&self.files.sources[file])?;
         if !self.files.is_plain(file, data.clone())? {
             return Ok(None);
         }
         let mut builder = Builder::new(stamp, self.files.format_id(), None, CheckpointLog::default());
         let (mut records, mut extent) = (0, 0);
-        own.list(&data, &mut |bounds, access| {
+        list(&data, &mut |bounds, access| {
             let &[start, .., end] = bounds else { return Ok(()) };
             if start < extent || !bounds.is_sorted() {
                 return Err(Error::damaged("the records that it lists are out of order"));

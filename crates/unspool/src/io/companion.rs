@@ -14,13 +14,23 @@ pub(crate) fn with_ending(name: &Path, old: &str, new: &str) -> PathBuf {
         name.as_mut_os_string().push(new);
         return name;
     };
-    let (path, query) = text.split_at(text.find('?').filter(|_| is_web_url(text)).unwrap_or(text.len()));
+    let (path, query) = text.split_at(without_query(text).len());
     format!("{}{new}{query}", path.strip_suffix(old).unwrap_or(path)).into()
+}
+
+fn without_query(name: &str) -> &str {
+    name.split_once('?').filter(|_| is_web_url(name)).map_or(name, |(path, _)| path)
 }
 
 impl Source {
     pub fn has_ending(&self, ending: &str) -> bool {
         self.path.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes())
+    }
+
+    /// With its dot, and without the query of a web address.
+    pub fn extension(&self) -> Option<&str> {
+        let path = without_query(self.path.to_str()?);
+        path.rfind(['.', '/']).map(|at| &path[at..]).filter(|it| it.starts_with('.'))
     }
 
     /// The file that is named as [`with_ending`] says, if there is one.

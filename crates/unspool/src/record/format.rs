@@ -77,6 +77,11 @@ pub(crate) trait Format: Send + Sync {
         false
     }
 
+    /// For a format that other tools index.
+    fn index_files(&self) -> Option<&dyn IndexFiles> {
+        None
+    }
+
     /// If a record is nothing but the elements of one list, their size. The index then tells its length.
     fn element_size(&self, _file: &OpenFile) -> Option<u64> {
         None
@@ -193,7 +198,18 @@ pub(crate) enum Recheck {
 pub(crate) trait OwnIndex {
     /// Gives `add` all records of an uncompressed file, in order and in any number of steps: their
     /// bounds as the framer has them, and how they are reached.
-    fn list(&self, file: &Seekable, add: &mut dyn FnMut(&[u64], RandomAccess) -> Result<()>) -> Result<()>;
+    fn list(&self, file: &Seekable, add: AddRecords<'_>) -> Result<()>;
+}
+
+pub(crate) type AddRecords<'a> = &'a mut dyn FnMut(&[u64], RandomAccess) -> Result<()>;
+
+/// The files in which another tool lists where records lie.
+pub(crate) trait IndexFiles {
+    /// Of their names, the most common first.
+    fn endings(&self) -> &'static [&'static str];
+
+    /// As [`OwnIndex::list`]. It is an error if `index` is not of this `data`.
+    fn list(&self, index: Input, data: &Seekable, add: AddRecords<'_>) -> Result<()>;
 }
 
 /// A file of one record.

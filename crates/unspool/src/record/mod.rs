@@ -17,7 +17,8 @@ pub(crate) use block::{
 };
 pub(crate) use extremes::{Extremes, ValueRange};
 pub(crate) use format::{
-    Claim, FileIndex, Format, FormatOptions, OwnIndex, RandomAccess, Recheck, RecordFile, StatedCount,
+    AddRecords, Claim, FileIndex, Format, FormatOptions, IndexFiles, OwnIndex, RandomAccess, Recheck,
+    RecordFile, StatedCount,
 };
 pub(crate) use framer::{Framed, Framer, FramerAdapter, Reader};
 pub(crate) use members::{KEY_FIELD, MemberField, MemberNote, PLACEHOLDER};

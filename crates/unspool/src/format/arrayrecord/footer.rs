@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::io::Seekable;
 use crate::limits::Limits;
 use crate::protobuf::{Wire, next_field, sole, varint};
-use crate::record::{OwnIndex, RandomAccess};
+use crate::record::{AddRecords, OwnIndex, RandomAccess};
 
 pub(super) const MAGIC: u64 = 0x7193_0e70_4fda_e05e;
 /// The postscript has this many copies of its record.
@@ -164,7 +164,7 @@ impl Footer {
 }
 
 impl OwnIndex for ArrayRecord {
-    fn list(&self, file: &Seekable, add: &mut dyn FnMut(&[u64], RandomAccess) -> Result<()>) -> Result<()> {
+    fn list(&self, file: &Seekable, add: AddRecords<'_>) -> Result<()> {
         let footer = Footer::read(file, locate(file)?.ok_or_else(|| absent(file.size))?)?;
         let is_grouped = footer.records != footer.decoded.len() as u64 - 1;
         let stretch = if is_grouped { stretch(file)?.unwrap_or(1) } else { 1 };

@@ -16,8 +16,8 @@ use crate::io::{Input, Seekable};
 use crate::limits::Limits;
 use crate::payload::arrow::ColumnParser;
 use crate::record::{
-    BLOCK_SIZE, Block, Bytes, FieldStorage, FileIndex, Format, FormatOptions, Framed, Framer, OpenFile,
-    OwnIndex, ParseRequest, Parser, RandomAccess, Reader, RecordLayout, RunByRun, Surveyor,
+    AddRecords, BLOCK_SIZE, Block, Bytes, FieldStorage, FileIndex, Format, FormatOptions, Framed, Framer,
+    OpenFile, OwnIndex, ParseRequest, Parser, RandomAccess, Reader, RecordLayout, RunByRun, Surveyor,
 };
 use rows::FolderRows;
 
@@ -77,7 +77,7 @@ fn table_of(data: Option<&Seekable>) -> Result<Arc<FileTable>> {
 }
 
 impl OwnIndex for MediaFiles {
-    fn list(&self, file: &Seekable, add: &mut dyn FnMut(&[u64], RandomAccess) -> Result<()>) -> Result<()> {
+    fn list(&self, file: &Seekable, add: AddRecords<'_>) -> Result<()> {
         add(&table_of(Some(file))?.bounds, RandomAccess::Bytes)
     }
 }

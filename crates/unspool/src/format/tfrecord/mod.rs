@@ -2,6 +2,7 @@
 
 mod checksum;
 mod framer;
+pub(crate) mod index_file;
 mod resync;
 mod writer;
 
@@ -14,7 +15,8 @@ use crate::io::Input;
 use crate::limits::Limits;
 use crate::payload::Payload;
 use crate::record::{
-    FieldStorage, Format, FormatOptions, Framer, OpenFile, ParseRequest, Parser, RecordFile, Surveyor,
+    FieldStorage, Format, FormatOptions, Framer, IndexFiles, OpenFile, ParseRequest, Parser, RecordFile,
+    Surveyor,
 };
 
 pub(crate) struct TfRecord(Payload);
@@ -59,6 +61,10 @@ impl Format for TfRecord {
 
     fn surveyor(&self, limits: Limits) -> Box<dyn Surveyor> {
         self.0.surveyor::<Self>(limits)
+    }
+
+    fn index_files(&self) -> Option<&dyn IndexFiles> {
+        Some(&index_file::Tfrecord2idx)
     }
 
     fn has_plain_records(&self) -> bool {

@@ -11,8 +11,8 @@ use crate::error::{Error, Partial, Result};
 use crate::io::{Input, Seekable};
 use crate::limits::Limits;
 use crate::record::{
-    Block, Bytes, Format, FormatOptions, Framed, Framer, OpenFile, OwnIndex, ParseRequest, Parser,
-    RandomAccess, Reader, RecordLayout, Run, Surveyor, Table,
+    AddRecords, Block, Bytes, Format, FormatOptions, Framed, Framer, OpenFile, OwnIndex, ParseRequest,
+    Parser, RandomAccess, Reader, RecordLayout, Run, Surveyor, Table,
 };
 use crate::schema::{DType, FieldPlace, Survey};
 
@@ -85,7 +85,7 @@ impl Format for Toy {
 }
 
 impl OwnIndex for Toy {
-    fn list(&self, file: &Seekable, add: &mut dyn FnMut(&[u64], RandomAccess) -> Result<()>) -> Result<()> {
+    fn list(&self, file: &Seekable, add: AddRecords<'_>) -> Result<()> {
         bounds(file)?.windows(2).try_for_each(|record| add(record, RandomAccess::Bytes))
     }
 }
