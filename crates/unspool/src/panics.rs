@@ -1,8 +1,9 @@
-//! Libraries that panic on damaged input.
+//! Going on after a panic, as libraries have on damaged input.
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 thread_local!(static IS_EXPECTED: Cell<bool> = const { Cell::new(false) });
 
@@ -22,4 +23,9 @@ pub(crate) fn contained<T>(decode: impl FnOnce() -> T) -> Option<T> {
     let outcome = panic::catch_unwind(AssertUnwindSafe(decode));
     IS_EXPECTED.set(before);
     outcome.ok()
+}
+
+/// The thread that panicked reports that itself, so the others need not fail too.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

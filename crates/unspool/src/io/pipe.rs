@@ -2,10 +2,11 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::Input;
 use crate::error::Result;
+use crate::panics::lock;
 
 /// A pipe that ends within this many bytes is held whole, and behaves as a file.
 const HELD: usize = 64 << 20;
@@ -48,7 +49,7 @@ impl Pipe {
     }
 
     fn tape(&self) -> MutexGuard<'_, Tape> {
-        self.tape.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.tape)
     }
 
     pub fn open(self: &Arc<Self>, reading: Reading) -> Result<Input> {

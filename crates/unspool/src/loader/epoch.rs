@@ -1,7 +1,7 @@
 //! The batches that one rank has left of one epoch.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::orders::Orders;
 use super::share::{Last, Share};
@@ -14,6 +14,7 @@ use crate::hash;
 use crate::order::{
     BlockSampler, DoneRows, LoadedWindows, Permutation, Sampler, Sequential, Windowing, shuffled_block_size,
 };
+use crate::panics::lock;
 
 /// How positions map to records.
 #[derive(Clone, Copy)]
@@ -138,7 +139,7 @@ impl Indices for EpochRows {
             Held::Nothing => {}
             Held::Windows(windows) => windows.release_rows(rows, first_needed),
             Held::Drawn(order, done) => {
-                let row = done.lock().unwrap_or_else(PoisonError::into_inner).add(rows);
+                let row = lock(done).add(rows);
                 order.release(first_needed(row));
             }
         }

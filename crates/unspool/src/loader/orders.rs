@@ -1,7 +1,7 @@
 //! The orders of the epochs that a loop runs through, with the blocks that are held for them.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::stepper::Place;
 use crate::access::{AnySource, Found, Lookup, Order, Shuffle, ShuffleMode};
@@ -10,6 +10,7 @@ use crate::buffer::Buffer;
 use crate::error::Result;
 use crate::hash;
 use crate::order;
+use crate::panics::lock;
 use crate::scan::SkipLog;
 
 pub(super) struct Orders {
@@ -34,7 +35,7 @@ impl Orders {
     }
 
     fn lock(&self) -> MutexGuard<'_, BTreeMap<u64, Arc<dyn Order>>> {
-        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.held)
     }
 
     fn epoch(&self, epoch: u64) -> Result<Arc<dyn Order>> {

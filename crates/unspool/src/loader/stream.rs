@@ -1,7 +1,7 @@
 //! Batches of one size that run on through the epochs. Record `n` of the stream goes to rank `n % world_size`.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::orders::{Chain, Orders};
 use super::share::Share;
@@ -10,6 +10,7 @@ use crate::access::{BatchReader, Found, Indices, Lookup, Order, Read};
 use crate::batch::Batches;
 use crate::error::{Error, Result};
 use crate::order::DoneRows;
+use crate::panics::lock;
 
 /// Those of `steps` steps from `start`, for the rank and the batch size of `share`.
 pub(super) fn batches(
@@ -53,7 +54,7 @@ impl Indices for StreamRows {
     }
 
     fn release(&self, rows: Range<u64>) {
-        let row = self.done.lock().unwrap_or_else(PoisonError::into_inner).add(rows);
+        let row = lock(&self.done).add(rows);
         self.chain.release(self.position(row));
     }
 

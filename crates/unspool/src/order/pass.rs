@@ -1,7 +1,7 @@
 //! All records of a source in stored order, with no replacements for damaged ones.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
@@ -11,6 +11,7 @@ use crate::batch::{Batch, Batches, Cut};
 use crate::buffer::Buffer;
 use crate::error::{Partial, Result};
 use crate::index::{Progress, report};
+use crate::panics::lock;
 use crate::scan::{Pacing, Positions, Scan, SkipLog, Work};
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(50);
@@ -69,7 +70,7 @@ impl<T: Digest, F: Fn(u64, Partial<Found>) -> Partial<T> + Send + Sync + 'static
         let positions = rows[0].range.start..rows[rows.len() - 1].range.end;
         let digest = (self.digest)(positions.start, self.read(positions.clone(), scratch));
         if digest.error.is_none() {
-            let before = self.done.lock().unwrap_or_else(PoisonError::into_inner).add(positions);
+            let before = lock(&self.done).add(positions);
             self.order.release(before);
         }
         digest

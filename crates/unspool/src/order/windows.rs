@@ -3,12 +3,13 @@
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, Once, OnceLock, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, Once, OnceLock};
 
 use super::{BlockSampler, DoneRows, Sampler, Window};
 use crate::access::{AnySource, BatchReader, Found, LoadedBlock, Lookup, Order, Read};
 use crate::buffer::Buffer;
 use crate::error::Result;
+use crate::panics::lock;
 use crate::scan::SkipLog;
 
 pub(crate) struct LoadedWindows {
@@ -64,7 +65,7 @@ impl LoadedWindows {
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     /// Stops before a row whose window should wait until the rows before it are done.

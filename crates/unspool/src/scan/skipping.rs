@@ -1,9 +1,10 @@
 //! Skipping damaged records, and listing them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::panics::lock;
 use crate::record::{Framed, Framer, FramerAdapter, Reader, Run};
 
 /// After an error, records are retried this many at a time, so that dense damage stays cheap.
@@ -67,7 +68,7 @@ impl SkipLog {
     }
 
     fn with<T>(&self, action: impl FnOnce(&mut ErrorsByPlace) -> T) -> T {
-        action(&mut self.errors.lock().unwrap_or_else(PoisonError::into_inner))
+        action(&mut lock(&self.errors))
     }
 
     pub fn list(&self) -> Vec<Error> {

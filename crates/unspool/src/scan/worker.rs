@@ -9,6 +9,7 @@ use super::{Feed, RowRange, Work};
 use crate::allowance::Allowance;
 use crate::buffer::Buffer;
 use crate::error::{Error, ErrorKind, Partial, Result};
+use crate::panics::lock;
 use crate::record::Reader;
 
 /// Bytes that a thread sweeps before it hands in their outputs.
@@ -29,7 +30,7 @@ pub(super) struct Shared<W: Work> {
 
 impl<W: Work> Shared<W> {
     pub fn lock(&self) -> MutexGuard<'_, Schedule<W::Feed, W::Output>> {
-        self.schedule.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.schedule)
     }
 
     /// Unlocks, and wakes a thread only if there is a job for it: a wake-up costs more than a small job.

@@ -3,12 +3,13 @@
 //! This is no part of a [`Survey`](super::Survey), and so of no index: documents are read only once a member is asked for.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde::{Deserialize, Serialize};
 
 use super::{DType, Declaration, Dim, Encoding, FieldSurvey, Number, StoredField};
 use crate::limits::MOST_DIMS;
+use crate::panics::lock;
 
 /// Keys can be data, such as ids. Beyond this many, only the members that were asked for are noted.
 pub(crate) const MOST_MEMBERS: usize = 4096;
@@ -25,7 +26,7 @@ impl DocumentSurveys {
     }
 
     fn all(&self) -> MutexGuard<'_, BTreeMap<String, Arc<DocumentSurvey>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     pub fn get(&self, name: &str) -> Option<Arc<DocumentSurvey>> {

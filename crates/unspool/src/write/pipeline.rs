@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::prepare::Preparation;
 use super::shards::{Destination, Encoded, Shards};
@@ -15,6 +15,7 @@ use super::{POLL_INTERVAL, Watch, WriteOptions, Written, check_interrupt};
 use crate::buffer::Recycling;
 use crate::dataset::{checked_threads, cores};
 use crate::error::{Error, ErrorKind, Result};
+use crate::panics::lock;
 use crate::record::writing::{Encode, Records, Uniformity, Writable};
 use crate::schema::StoredField;
 
@@ -187,7 +188,7 @@ impl Pipeline {
         let _the_queue_lives_as_long = self.jobs.send(Box::new(move || drop(done.send(work()))));
         if self.started < self.threads.min(self.in_flight.len()) {
             let queue = self.queue.clone();
-            let next = move || queue.lock().unwrap_or_else(PoisonError::into_inner).recv().ok();
+            let next = move || lock(&queue).recv().ok();
             std::thread::Builder::new()
                 .name("unspool".into())
                 .spawn(|| std::iter::from_fn(next).for_each(|job| job()))?;

@@ -1,7 +1,7 @@
 //! Decoding the records of runs, on the threads that parse them.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::ArrayRecord;
 use super::chunk::{DecodedRecords, check_size};
@@ -11,6 +11,7 @@ use crate::allowance;
 use crate::buffer::Buffer;
 use crate::error::{Partial, Result};
 use crate::limits::Limits;
+use crate::panics::lock;
 use crate::payload::FrameReader;
 use crate::record::{GROUP_SIZE, Group, RecordDetails, Run};
 
@@ -63,7 +64,7 @@ impl GroupedChunks {
     /// An error is remembered too, since skipping asks for each lost record.
     fn decoded(&self, chunk: &Chunk, run: &Run, limits: &Limits) -> Result<Outcome> {
         let Chunk { header, rows, decoded } = chunk;
-        let recent = || self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+        let recent = || lock(&self.recent);
         let last = || recent().clone().filter(|it| it.0 == header.offset).map(|it| it.1);
         if let Some(known) = decoded.get().cloned().or_else(last) {
             return Ok(known);

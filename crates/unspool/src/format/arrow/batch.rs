@@ -3,7 +3,7 @@
 use std::mem::discriminant;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, LargeListArray, make_array, new_empty_array};
@@ -17,7 +17,7 @@ use super::dictionaries::Dictionaries;
 use super::layout::{Layout, Node};
 use crate::column::Column;
 use crate::error::{Error, ErrorKind, Partial, Result};
-use crate::panics::contained;
+use crate::panics::{contained, lock};
 use crate::payload::arrow::{Columnar, Decoded, DecodedRanges, Fields};
 use crate::record::{RandomAccess, RecordDetails, Run};
 use crate::schema::arrow_types::WHOLE;
@@ -60,10 +60,6 @@ impl Reading {
             decompressors: (0..roots).filter(|_| is_compressed).map(|_| Mutex::default()).collect(),
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Batch {

@@ -17,6 +17,7 @@ use super::part::DecodedPart;
 use crate::allowance::unaccounted;
 use crate::error::{Error, Result};
 use crate::io::Seekable;
+use crate::panics::lock;
 
 /// Each with some of its rows, counted from its start.
 pub(super) type Parts = Vec<(Arc<DecodedPart>, Range<usize>)>;
@@ -91,7 +92,7 @@ impl Cursor {
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     pub fn error_at(&self, row: usize) -> Option<Error> {

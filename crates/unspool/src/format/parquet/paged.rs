@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::cursor::{Cursor, Parts};
 use super::fetch::ChunkFile;
@@ -17,6 +17,7 @@ use super::part::DecodedPart;
 use crate::buffer::Buffer;
 use crate::column::Column;
 use crate::error::{Partial, Result};
+use crate::panics::lock;
 use crate::schema::DType;
 
 pub(super) struct Paged {
@@ -41,10 +42,6 @@ struct SharedPage {
     is_claimed: AtomicBool,
     stored: Mutex<Option<StoredPage>>,
     decoded: OnceLock<Partial<Vec<Arc<DecodedPart>>>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Paged {

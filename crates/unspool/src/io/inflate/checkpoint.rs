@@ -2,13 +2,14 @@
 //!
 //! The stream's own checksum covers only a whole member, so the stored bytes get sums of their own.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use crc_fast::CrcAlgorithm::Crc32Iscsi;
 
 use super::{Checksum, Inflater, State, WINDOW};
 use crate::error::Result;
 use crate::io::{Compression, Input, Seekable};
+use crate::panics::lock;
 
 /// Output between checkpoints. Both numbers are part of the index format.
 const SPACING: u64 = 2 << 20;
@@ -31,7 +32,7 @@ pub(crate) struct CheckpointLog(Arc<Mutex<(Vec<Checkpoint>, Vec<u32>)>>);
 
 impl CheckpointLog {
     fn with<T>(&self, action: impl FnOnce(&mut (Vec<Checkpoint>, Vec<u32>)) -> T) -> T {
-        action(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+        action(&mut lock(&self.0))
     }
 
     pub(in crate::io) fn note(&self, checkpoint: Checkpoint) {

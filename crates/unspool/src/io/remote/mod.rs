@@ -40,11 +40,12 @@ pub(crate) use view::View;
 
 use super::{Storage, is_url};
 use crate::error::{Error, ErrorKind, Result};
+use crate::panics::lock;
 use bucket::Buckets;
 use cache::Cache;
 use location::Location;
 use object::ObjectInfo;
-use process::{PerProcess, lock};
+use process::PerProcess;
 use settings::Settings;
 use spill::Spill;
 use version::Seen;

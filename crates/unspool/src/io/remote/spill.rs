@@ -16,9 +16,9 @@ use tokio::sync::OnceCell;
 use tokio::task::block_in_place;
 
 use super::object::{ObjectInfo, OpenObject};
-use super::process::lock;
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
+use crate::panics::lock;
 
 const MOST_SIZE: u64 = 16 << 30;
 /// Several ranks may share the disk, so each takes only this part of what is free.

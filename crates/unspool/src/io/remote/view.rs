@@ -10,11 +10,12 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use super::object::{ObjectInfo, OpenObject};
-use super::process::{PerProcess, Task, lock};
+use super::process::{PerProcess, Task};
 use crate::buffer::Buffer;
 use crate::error::Result;
 use crate::io::seekable::ReadAt;
 use crate::io::{HEAD, Reading, Seekable};
+use crate::panics::lock;
 
 /// The most bytes in one request.
 const CHUNK: u64 = 4 << 20;

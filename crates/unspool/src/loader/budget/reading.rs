@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::cutting::{BatchRange, Stretch};
 use super::{BatchNumber, Stretches};
@@ -14,6 +14,7 @@ use crate::loader::orders::{Chain, Orders};
 use crate::loader::share::{Last, Share};
 use crate::loader::stepper::Place;
 use crate::order::DoneRows;
+use crate::panics::lock;
 use crate::record::Reader;
 use crate::scan::{Feed, Pacing, RowRange, SkipLog, Work};
 
@@ -68,7 +69,7 @@ struct BatchPlanner {
 
 impl BatchPlanner {
     fn needs(&self) -> MutexGuard<'_, Needs> {
-        self.needs.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.needs)
     }
 
     /// Where in the order the stretch of the next step starts. Padding needs the last one.

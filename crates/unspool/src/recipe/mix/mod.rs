@@ -5,7 +5,7 @@ mod union;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use schedule::{MixSchedule, Tree};
 use union::{SOURCE, Union};
@@ -19,6 +19,7 @@ use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 use crate::hash;
 use crate::order;
+use crate::panics::lock;
 use crate::scan::{OnError, SkipLog};
 use crate::schema::{Field, Schema};
 
@@ -231,7 +232,7 @@ struct MixedEpoch {
 
 impl MixedEpoch {
     fn orders(&self) -> MutexGuard<'_, Orders> {
-        self.orders.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.orders)
     }
 
     fn order(&self, source: usize, epoch: u64) -> Result<Arc<dyn Order>> {

@@ -4,11 +4,12 @@
 //! window that is in use has its documents put in order. Stored states pin all of this.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use crate::access::{RecordSource, Shuffle, ShuffleMode, Span, prefix_sums};
 use crate::error::Result;
 use crate::order::{self, BlockSampler, Permutation, Sampler, Window, Windowing};
+use crate::panics::lock;
 use crate::pass_cache::{Numbers, PAGE};
 
 /// Of a window under a full shuffle. So many are in a true permutation; of more, pages of lengths are the blocks.
@@ -88,7 +89,7 @@ impl Stream {
     }
 
     fn layouts(&self) -> MutexGuard<'_, Layouts> {
-        self.layouts.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.layouts)
     }
 
     /// Of the window that has this token.

@@ -11,7 +11,7 @@ mod reader;
 pub(crate) mod snappy;
 mod values;
 
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use arrow_schema::DataType;
 use parquet::basic::{Repetition, Type};
@@ -26,7 +26,7 @@ use crate::buffer::Buffer;
 use crate::column::{Column, Data};
 use crate::error::Result;
 use crate::io::Seekable;
-use crate::panics::contained;
+use crate::panics::{contained, lock};
 use crate::payload::arrow::Root;
 use crate::schema::DType;
 
@@ -130,7 +130,7 @@ struct Dictionary {
 impl Dictionary {
     fn values(&self) -> Result<Option<&Values>> {
         let decode = || {
-            let Some(page) = self.page.lock().unwrap_or_else(PoisonError::into_inner).take() else {
+            let Some(page) = lock(&self.page).take() else {
                 return Ok(None);
             };
             let (stored, count) = (page.layout.stored, page.header.values);

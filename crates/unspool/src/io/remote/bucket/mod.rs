@@ -19,10 +19,10 @@ pub(super) use options::{Cloud, OPTIONS};
 pub(super) use profile::Profile;
 
 use super::Client;
-use super::process::lock;
 use super::request_error::RequestError;
 use super::web::Web;
 use crate::error::{Error, Result};
+use crate::panics::lock;
 use crate::text::counted;
 use request::Signer;
 
