@@ -14,6 +14,8 @@ use crate::record::{Block, Bytes, Framed, Framer, OpenFile, Reader, RecordLayout
 const BLOCK_SIZE: u64 = 2 << 20;
 /// Most writers end a page of numbers after these, so such a block shares no page with the next.
 const PAGE_ROWS: u64 = 20_000;
+/// Null arrays make no block smaller than this, since their column may not be read at all.
+const LEAST_NULL_ROWS: u64 = 64;
 
 pub(super) struct ParquetFramer {
     input: Option<Input>,
@@ -95,7 +97,8 @@ impl Framer for ParquetFramer {
             Err(error) => return Framed { block: None, end: Some(Err(error.in_file(&self.file.path))) },
         };
         let (left, row_size) = (group.first_record + group.len as u64 - self.next_record, group.row_size);
-        let fitting = (BLOCK_SIZE / row_size.max(group.footer.least_size)).max(1);
+        let with_nulls = (BLOCK_SIZE / group.footer.least_size.max(1)).max(LEAST_NULL_ROWS);
+        let fitting = (BLOCK_SIZE / row_size).clamp(1, with_nulls);
         let count = left.min(if 2 * fitting >= PAGE_ROWS { PAGE_ROWS } else { fitting });
         let is_last = self.next_record + count == group.footer.records();
         // A row is not one range of the file, so the bounds only add up sizes.
