@@ -44,7 +44,7 @@ class Indexed:
 
     @functools.cached_property
     def schema(self) -> Schema:
-        """The fields, inferred from all records."""
+        """The fields, inferred from all records if unspool built the indexes."""
         return schema_of(_native.Recipe(self._native))
 
     @property

@@ -1,5 +1,6 @@
 """The index files of `tfrecord2idx`, which spare remote TFRecords the download for an index."""
 
+import gzip
 import importlib.util
 import itertools
 import runpy
@@ -105,6 +106,37 @@ def test_damage_is_found_when_its_record_is_read(web, folder):
     assert data[498]["id"] == 498
     with pytest.raises(unspool.CorruptError, match="record 499"):
         data[499]
+
+
+def test_a_stale_index_file_is_named_and_costs_no_record_when_skipping(web, folder):
+    payloads = [example({"id": n, "blob": b"x" * n}) for n in range(100)]
+    (path := folder / "a").write_bytes(frames(payloads))
+    create_index(path, folder / "a.idx")
+    payloads[3], payloads[20] = payloads[20], payloads[3]
+    path.write_bytes(frames(payloads))
+    with pytest.raises(unspool.CorruptError, match=r"where the index says.*\.idx"):
+        unspool.open(f"{web.base}/a").indexed()[10]
+    with pytest.warns(UserWarning, match="downloads up to"):
+        loader = unspool.Loader(unspool.open(f"{web.base}/a", on_error="skip"), 10)
+    assert sorted(order(loader)) == list(range(100))
+
+
+def test_the_download_of_a_compressed_file_is_announced(web, folder):
+    create_index(path := write_records(folder / "a", range(10)), folder / "a.idx")
+    (folder / "a.gz").write_bytes(gzip.compress(path.read_bytes()))
+    with pytest.warns(UserWarning, match="downloads up to"):
+        assert len(unspool.open(f"{web.base}/a.gz").indexed()) == 10
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:indexing remote data")
+def test_a_server_that_fails_for_missing_files_is_asked_for_one(web, folder):
+    write_records(folder / "a.tfrecord", range(10))
+    dataset = unspool.open(f"{web.base}/a.tfrecord")
+    web.before = lambda request: None if request.path.endswith("tfrecord") else (500, {}, b"")
+    web.reset()
+    assert len(dataset.indexed()) == 10
+    assert len({it.path for it in web.requests if not it.path.endswith("tfrecord")}) == 1
 
 
 def test_the_command_builds_and_saves_its_own(s3, folder):

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::Catalog;
 use crate::error::{Error, Result};
 use crate::format::{self, JsonLines, MediaFiles};
 use crate::io::impostor::{impostor, is_placeholder};
 use crate::io::{
-    CheckpointLog, Client, Compression, Input, JsonName, Medium, Reading, Seekable, Source, Version,
+    CheckpointLog, Client, Compression, Input, JsonName, Medium, Naming, Reading, Seekable, Source, Version,
     unsupported,
 };
 use crate::limits::Limits;
@@ -37,6 +37,8 @@ pub(crate) struct Files {
     pub folders: Arc<[PathBuf]>,
     /// Where indexes are saved.
     pub cache: Option<PathBuf>,
+    /// How the index files of other tools are named, once they have been looked for.
+    pub index_naming: OnceLock<Option<Naming>>,
     /// For a partition, the number of its first file in the whole dataset.
     pub first: u64,
 }
@@ -98,6 +100,7 @@ impl Files {
             base,
             folders: Arc::default(),
             cache: None,
+            index_naming: OnceLock::new(),
             first: 0,
         })
     }
@@ -109,6 +112,7 @@ impl Files {
     /// Those with these numbers.
     pub fn picked(&self, files: impl Iterator<Item = usize> + Clone) -> Self {
         Self {
+            index_naming: self.index_naming.clone(),
             first: self.first + files.clone().next().unwrap_or(0) as u64,
             catalog: Catalog::of_shards(
                 files.clone().map(|file| self.catalog.shards[file].clone()).collect(),

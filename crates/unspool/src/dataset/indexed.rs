@@ -244,7 +244,7 @@ impl Indexed {
         self.len() == 0
     }
 
-    /// The fields, inferred from all records.
+    /// The fields, inferred from all records if unspool built the indexes.
     pub fn schema(&self) -> &Schema {
         self.dataset.schema()
     }

@@ -1,11 +1,10 @@
 //! Finding the indexes of a dataset's files, and building those that are missing.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use super::foreign::Naming;
 use super::{Builder, Index, IndexPaths, Lock, Stamp};
 use crate::buffer::Buffer;
 use crate::catalog::Files;
@@ -35,13 +34,11 @@ pub(crate) struct Indexer {
     pub beside: bool,
     /// Whether a saved one is read through before it is believed.
     pub checks: bool,
-    pub naming: Arc<OnceLock<Option<Naming>>>,
 }
 
 impl Indexer {
     pub fn new(files: &Arc<Files>, pacing: Pacing) -> Self {
-        let (files, naming) = (files.clone(), Arc::default());
-        Self { files, pacing, on_error: OnError::Raise, beside: false, checks: false, naming }
+        Self { files: files.clone(), pacing, on_error: OnError::Raise, beside: false, checks: false }
     }
 
     fn paths(&self, file: usize) -> IndexPaths {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Seekable, Source, SourceKind};
 use crate::error::{Error, ErrorKind, Result};
-use crate::text::is_web_url;
+use crate::text::{is_web_url, split_url};
 
 /// A name with `new` in place of the ending `old`, or after it if it has another. The query of a web address stays.
 pub(crate) fn with_ending(name: &Path, old: &str, new: &str) -> PathBuf {
@@ -19,7 +19,27 @@ pub(crate) fn with_ending(name: &Path, old: &str, new: &str) -> PathBuf {
 }
 
 fn without_query(name: &str) -> &str {
-    name.split_once('?').filter(|_| is_web_url(name)).map_or(name, |(path, _)| path)
+    name.split_once(['?', '#']).filter(|_| is_web_url(name)).map_or(name, |(path, _)| path)
+}
+
+/// Whether it names only a host, whose name an ending would turn into another's.
+fn lacks_path(url: &Path) -> bool {
+    url.to_str().and_then(|url| split_url(without_query(url))).is_some_and(|(_, rest)| !rest.contains('/'))
+}
+
+/// How a companion is named after its data file.
+#[derive(Clone, Copy)]
+pub(crate) struct Naming {
+    pub ending: &'static str,
+    pub replaces_extension: bool,
+}
+
+impl Naming {
+    /// A server may answer for a missing file with any error.
+    pub fn find(self, data: &Source) -> Option<Source> {
+        let old = if self.replaces_extension { data.extension()? } else { "" };
+        data.companion(old, self.ending).ok()?
+    }
 }
 
 impl Source {
@@ -28,7 +48,7 @@ impl Source {
     }
 
     /// With its dot, and without the query of a web address.
-    pub fn extension(&self) -> Option<&str> {
+    fn extension(&self) -> Option<&str> {
         let path = without_query(self.path.to_str()?);
         path.rfind(['.', '/']).map(|at| &path[at..]).filter(|it| it.starts_with('.'))
     }
@@ -41,6 +61,7 @@ impl Source {
             SourceKind::File(own) => super::locate(&with_ending(own, old, new), Path::new(""), false).map(
                 |(origin, size, version)| Self { path: path.clone(), size, version, origin, ..self.clone() },
             ),
+            SourceKind::Remote(object) if lacks_path(&object.url) => return Ok(None),
             SourceKind::Remote(object) => {
                 // The client remembers the answer.
                 let url = [with_ending(&object.url, old, new)];
@@ -94,5 +115,19 @@ impl Seekable {
             u64::from_le_bytes(word)
         };
         Ok(bytes.as_chunks().0.iter().map(widen).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_ending_changes_only_the_path_of_a_url() {
+        let named = |url: &str| with_ending(Path::new(url), ".bin", ".idx");
+        assert_eq!(named("http://localhost/a.bin?key=b.bin"), Path::new("http://localhost/a.idx?key=b.bin"));
+        assert_eq!(named("http://localhost/a.bin#part"), Path::new("http://localhost/a.idx#part"));
+        assert!(lacks_path(Path::new("http://localhost?name=a/b")));
+        assert!(!lacks_path(Path::new("http://localhost/a")));
     }
 }

@@ -25,7 +25,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub(crate) use companion::{Pinned, with_ending};
+pub(crate) use companion::{Naming, Pinned, with_ending};
 pub(crate) use compression::Compression;
 pub(crate) use contents::{Contents, Entry, Medium, size_and_version};
 pub(crate) use inflate::{Checkpoint, CheckpointLog};

@@ -51,7 +51,7 @@ impl FrameReader for TfRecord {
         if frame.len() >= FRAMING as usize && frame.ends_with(&masked_crc(payload)) {
             Ok(payload)
         } else {
-            Err(Error::damaged("the checksum of the payload is wrong"))
+            Err(wrong_checksum(frame))
         }
     }
 
@@ -235,6 +235,17 @@ impl Framer for TfRecordFramer {
     fn is_slow(&self) -> bool {
         self.file.compression.is_some()
     }
+}
+
+/// The framer has checked the header of each frame that it found, so a wrong one was reached through an index.
+#[cold]
+fn wrong_checksum(frame: &[u8]) -> Error {
+    if frame.first_chunk().and_then(payload_size) == Some((frame.len() as u64).wrapping_sub(FRAMING)) {
+        return Error::damaged("the checksum of the payload is wrong");
+    }
+    Error::corrupt("no record with a right checksum lies where the index says").remedy(
+        "If the file has an .idx, .tfindex or .index file, make that again. Otherwise copy or download the file again",
+    )
 }
 
 #[cold]
