@@ -18,10 +18,14 @@ use crate::scan::{OnError, SkipLog, retry_skipping};
 pub(crate) struct Inline(Arc<Files>);
 
 impl Inline {
+    /// Rows of nulls or of no columns take no bytes in a file. A scan streams them, but here all are held.
+    const MOST_RECORDS: u64 = 1 << 20;
+
     pub fn new(options: &Options) -> Result<Self> {
         Ok(Self(Arc::new(options.files(Catalog::default(), PathBuf::new(), &options.client()?)?)))
     }
 
+    /// Stops once it [has too many](Self::has_too_many) records.
     pub fn frame(&self, input: Input, on_error: OnError) -> Partial<Vec<Run>> {
         let mut runs = Vec::new();
         let frame = || {
@@ -36,11 +40,16 @@ impl Inline {
                 if let Some(end) = end {
                     return end;
                 }
+                framer.take_if(|_| Self::has_too_many(&runs));
             }
             Ok(())
         };
         let error = frame().err();
         Partial { good: runs, error }
+    }
+
+    pub fn has_too_many(runs: &[Run]) -> bool {
+        runs.last().is_some_and(|run| run.records().end > Self::MOST_RECORDS)
     }
 
     /// With the schema of all good records.

@@ -50,13 +50,12 @@ pub(super) fn check_with(options: Options, bytes: &[u8], mode: u8) {
     let options = options.decode(mode & 8 == 0);
     let inline = Inline::new(&options).unwrap();
     let runs = inline.frame(file(bytes), OnError::Skip).good;
+    if Inline::has_too_many(&runs) {
+        return;
+    }
     let Ok(dataset) = inline.infer(&options, &runs) else { return };
     let read = |input| inline.frame(input, OnError::Raise).then(|runs| dataset.parse(&runs, OnError::Raise));
     let Partial { good: skipping, error } = dataset.parse(&runs, OnError::Skip);
-    // Rows of nulls take no bytes in a file, but would fill the memory here.
-    if skipping.len() > 1 << 20 {
-        return;
-    }
     let all = rows(&skipping);
     match mode % 8 {
         0 => {
