@@ -12,7 +12,7 @@ import pytest
 import unspool
 from command import run
 from helpers import example, flipped, frames, ids
-from remote import flags, write_records
+from remote import flags, order, write_records
 
 pytestmark = pytest.mark.needs_library
 
@@ -21,10 +21,6 @@ def create_index(data, index):
     # Importing the package would register TensorFlow's messages a second time.
     tool = Path(importlib.util.find_spec("tfrecord").origin).with_name("tools") / "tfrecord2idx.py"
     runpy.run_path(str(tool))["create_index"](data, index)
-
-
-def order(batches):
-    return [number for batch in batches for number in batch["id"].tolist()]
 
 
 def shards(folder, name="{}.tfindex", count=3):

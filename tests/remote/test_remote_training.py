@@ -13,13 +13,9 @@ import pytest
 import unspool
 from command import run
 from helpers import ids, plain, read
-from remote import flags, noise, write_records
+from remote import flags, noise, order, write_records
 
 pytestmark = pytest.mark.filterwarnings("ignore:indexing remote data")
-
-
-def order(batches):
-    return [number for batch in batches for number in batch["id"].tolist()]
 
 
 @pytest.mark.parametrize("ending", ["tfrecord", "tfrecord.gz", "tar", "parquet"])

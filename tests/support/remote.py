@@ -126,6 +126,10 @@ def records(*ids):
     return frames([example({"id": n}) for n in ids])
 
 
+def order(batches):
+    return [number for batch in batches for number in batch["id"].tolist()]
+
+
 def flags(storage):
     return [word for key, value in storage.items() for word in ("--storage", f"{key}={value}")]
 
